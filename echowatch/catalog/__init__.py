@@ -1,0 +1,1 @@
+"""The SQLite catalogue: schema, ledger, results, event tracking and queries."""

@@ -1,0 +1,1 @@
+"""The long-running service, and the processing path that one-off commands share with it."""

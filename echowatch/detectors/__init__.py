@@ -1,0 +1,1 @@
+"""One detector per stream: pure functions from observations to detections and events."""

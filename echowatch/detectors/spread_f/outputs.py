@@ -1,0 +1,52 @@
+"""What the spread-F network's outputs mean, and the verdict that follows from them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from echowatch.ingest.ionograms.sounding import FULL_CELL, GRID_SIZE, Grid
+
+SPREAD_TYPES = ("frequency", "range", "mixed", "strong")
+TRACE_MAP_SIZE = 20
+# Four full cells are 46 pixels of an IPS-42 frame.
+MIN_TRACE_CELLS = 4.0
+MAX_NOISE_FILL = 0.3
+# With noise like this around it, a missing trace may be drowned rather than absent.
+DROWNING_FILL = 0.02
+UNDECIDED_SCORES = (0.4, 0.6)
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    name: str
+    """spread-f, normal or unsure."""
+    score: float | None
+    """The probability of spread-F, where there is a trace to judge."""
+    reason: str | None
+    spread_type: str
+    trace: Grid
+    """The echoes that the network takes for the first hop from the F region."""
+
+
+def network_input(grid: Grid) -> Grid:
+    return grid[None]
+
+
+def verdict_from(grid: Grid, outputs: Mapping[str, NDArray[np.floating]]) -> Verdict:
+    """`outputs` holds one sounding's probabilities: `spread`, `has_trace`, `spread_type` and `trace_map`."""
+    cell = GRID_SIZE // TRACE_MAP_SIZE
+    trace = grid * (outputs["trace_map"][0] > 0.5).repeat(cell, axis=0).repeat(cell, axis=1)
+    spread_type = SPREAD_TYPES[int(outputs["spread_type"].argmax())]
+    trace_cells = float(trace.sum()) / FULL_CELL
+    noise_fill = (float(grid.sum()) / FULL_CELL - trace_cells) / grid.size
+    no_trace = trace_cells < MIN_TRACE_CELLS or outputs["has_trace"].item() < 0.5
+    if noise_fill > (DROWNING_FILL if no_trace else MAX_NOISE_FILL):
+        return Verdict("unsure", None, "too much noise, or not an ionogram", spread_type, trace)
+    if no_trace:
+        return Verdict("unsure", None, "too few echoes from the F region", spread_type, trace)
+    score = round(outputs["spread"].item(), 4)
+    if UNDECIDED_SCORES[0] < score < UNDECIDED_SCORES[1]:
+        return Verdict("unsure", score, "the trace is between sharp and spread", spread_type, trace)
+    return Verdict("spread-f" if score > 0.5 else "normal", score, None, spread_type, trace)

@@ -1,0 +1,68 @@
+"""Model bundles: a folder with an ONNX file, a card, and probe inputs with their expected outputs."""
+
+import hashlib
+import json
+import zipfile
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from echowatch.atomic import atomic_write
+from echowatch.errors import EngineError
+
+FORMAT_VERSION = 1
+SHIPPED = Path(__file__).parents[1] / "models"
+MODEL, CARD, PROBES = "model.onnx", "card.json", "probes.npz"
+PROBE_INPUT = "input"
+
+Array = NDArray[Any]
+Outputs = Mapping[str, Array]
+
+
+@dataclass(frozen=True)
+class Bundle:
+    """The network has one input and named outputs. The first axis of each is the batch; the rest are fixed."""
+
+    folder: Path
+    onnx: bytes
+    sha256: str
+    card: dict[str, Any]
+    probe_input: Array
+    probe_outputs: Outputs
+
+    @property
+    def max_batch(self) -> int:
+        return int(self.card["max_batch"])
+
+
+def load_bundle(folder: Path) -> Bundle:
+    try:
+        onnx = (folder / MODEL).read_bytes()
+        card = json.loads((folder / CARD).read_bytes())
+        if card["format_version"] > FORMAT_VERSION:
+            raise EngineError(f"{folder}: the model bundle was made by a newer echowatch")
+        with np.load(folder / PROBES) as stored:
+            probes = dict(stored)
+        bundle = Bundle(folder, onnx, hashlib.sha256(onnx).hexdigest(), card, probes.pop(PROBE_INPUT), probes)
+        intact = bundle.sha256 == card["sha256"] and bundle.max_batch > 0 and card["stream"] and card["name"]
+    except (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile) as error:
+        raise EngineError(f"{folder}: not a readable model bundle ({error!r})") from error
+    if not intact:
+        raise EngineError(f"{folder}: {MODEL} is not the model that {CARD} describes")
+    return bundle
+
+
+def write_bundle(folder: Path, onnx: bytes, card: Mapping[str, Any], probe_input: Array, outputs: Outputs) -> Bundle:
+    """The card goes last and names the model's hash, so that a half-written bundle never loads."""
+    with atomic_write(folder / MODEL) as file:
+        file.write(onnx)
+    with atomic_write(folder / PROBES) as file:
+        np.savez_compressed(file, allow_pickle=False, **{PROBE_INPUT: probe_input, **outputs})
+    full_card = {"format_version": FORMAT_VERSION, "sha256": hashlib.sha256(onnx).hexdigest(), **card}
+    with atomic_write(folder / CARD) as file:
+        file.write(json.dumps(full_card, indent=2).encode() + b"\n")
+    return load_bundle(folder)

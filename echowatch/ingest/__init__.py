@@ -1,0 +1,1 @@
+"""Where bytes come from (sources) and what they mean (readers)."""

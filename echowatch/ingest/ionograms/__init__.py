@@ -1,0 +1,1 @@
+"""Readers that turn every form of ionogram into one echo grid."""

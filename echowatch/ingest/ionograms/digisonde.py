@@ -1,0 +1,84 @@
+"""Digisonde RSF and SBF files: 4096-byte blocks, each a header and several frequency groups."""
+
+from datetime import UTC, datetime
+
+import numpy as np
+from numpy.typing import NDArray
+
+from echowatch.errors import BadInput
+from echowatch.ingest.ionograms.sounding import Echoes, Stamp
+from echowatch.ingest.ionograms.sweep import sweep_echoes
+
+BLOCK_BYTES = 4096
+HEADER_BYTES = 60
+PRELUDE_BYTES = 6
+END_MARKER = 0xEE
+DB_PER_STEP = 3
+RSF, SBF = 7, 3
+# Bins stored per group, by the number of heights that the header announces.
+BINS = {RSF: {128: 128, 256: 249, 512: 501}, SBF: {128: 128, 256: 256, 512: 498}}
+BYTES_PER_BIN = {RSF: 2, SBF: 1}
+# A whole file may lack both its end marker and the last frequency or two of its sweep.
+MAX_SHORTFALL_MHZ = 0.4
+
+Bytes = NDArray[np.uint8]
+
+
+def is_digisonde(data: bytes) -> bool:
+    return len(data) > 2 and data[0] in BINS and data[1] == HEADER_BYTES and data[2] >= 0xFD
+
+
+def read_digisonde(data: bytes) -> tuple[Stamp, Echoes]:
+    """The header gives the time, but only the file's name gives the station."""
+    if len(data) % BLOCK_BYTES:
+        raise BadInput(f"the Digisonde file is cut short: {len(data)} bytes is not a whole number of blocks")
+    groups = _frequency_groups(data)
+    amplitudes = groups[:, PRELUDE_BYTES :: BYTES_PER_BIN[data[0]]] >> 3
+    snr_db = DB_PER_STEP * (amplitudes.astype(np.float32) - _bcd(groups[:, 5:6]))
+    frequencies, column = np.unique(_group_frequencies_mhz(groups), return_inverse=True)
+    strongest = np.zeros((frequencies.size, snr_db.shape[1]), np.float32)
+    for index, group in zip(column, snr_db, strict=True):
+        np.maximum(strongest[index], group, out=strongest[index])
+    step = _number(data[37:38])
+    heights = _number(data[35:37]) + np.arange(snr_db.shape[1]) * (2.5 if step == 2 else float(step))
+    return Stamp(None, _start_time(data)), sweep_echoes(strongest.T, heights, frequencies)
+
+
+def _frequency_groups(data: bytes) -> Bytes:
+    height_count = _number(data[38:40])
+    if height_count not in BINS[data[0]]:
+        raise BadInput(f"the Digisonde header announces {height_count} heights, not 128, 256 or 512")
+    group_bytes = PRELUDE_BYTES + BINS[data[0]][height_count] * BYTES_PER_BIN[data[0]]
+    used = (BLOCK_BYTES - HEADER_BYTES) // group_bytes * group_bytes
+    blocks = np.frombuffer(data, np.uint8).reshape(-1, BLOCK_BYTES)
+    groups = blocks[:, HEADER_BYTES : HEADER_BYTES + used].reshape(-1, group_bytes)
+    ends = np.flatnonzero(np.isin(groups[:, 0], (END_MARKER, 0)))
+    last_mhz, stop_mhz = _group_frequencies_mhz(groups).max(), _number(data[24:27]) / 10_000
+    if ends.size and groups[ends[0], 0] == END_MARKER:
+        return groups[: ends[0]]
+    if last_mhz < stop_mhz - MAX_SHORTFALL_MHZ:
+        raise BadInput(f"the Digisonde file is cut short: it ends at {last_mhz:g} of {stop_mhz:g} MHz")
+    return groups[: ends[0]] if ends.size else groups
+
+
+def _group_frequencies_mhz(groups: Bytes) -> NDArray[np.floating]:
+    return _bcd(groups[:, 1]) + _bcd(groups[:, 2]) / 100
+
+
+def _start_time(header: bytes) -> float:
+    year, month, day, hour, minute, second = (_number(header[i : i + 1]) for i in (3, 6, 7, 8, 9, 10))
+    year += 1900 if year >= 80 else 2000
+    try:
+        return datetime(year, month, day, hour, minute, second, tzinfo=UTC).timestamp()
+    except ValueError as error:
+        raise BadInput(f"the Digisonde header has an impossible time: {error}") from error
+
+
+def _number(packed: bytes) -> int:
+    if not packed.hex().isdigit():
+        raise BadInput("the Digisonde header is damaged: a field is not packed decimal")
+    return int(packed.hex())
+
+
+def _bcd(packed: Bytes) -> NDArray[np.float64]:
+    return (packed >> 4) * 10.0 + (packed & 0x0F)

@@ -1,0 +1,93 @@
+"""Telling a plot's echoes from its background, grid, text, cursors and fitted curves."""
+
+import cv2
+import numpy as np
+
+from echowatch.errors import BadInput
+from echowatch.ingest.ionograms.plot_frame import Frame, Pixels
+
+MIN_CHROMA = 56
+MIN_CONTRAST = 60
+# Against a colour map's lowest colour, the next few colours are still noise.
+MIN_COLOUR_MAP_CONTRAST = 110
+BACKGROUND_TOLERANCE = 20
+MIN_BACKGROUND_SHARE = {"framed": 0.3, "bare": 0.7}
+RULED_SHARE = 0.8
+# SAO Explorer draws its cursors, fitted traces and remarks in yellow (BGR).
+OVERLAY_YELLOW = ((0, 70, 70), (70, 255, 255))
+
+
+def echo_pixels(page: Pixels, frame: Frame | None) -> Pixels:
+    """A mask of 0 and 255 over the plot. Without a frame the whole picture is taken as the plot."""
+    plot = page[frame.inside] if frame else page
+    background, share = _background(plot)
+    if share < MIN_BACKGROUND_SHARE["framed" if frame else "bare"]:
+        raise BadInput("no ionogram plot was found in the picture: it has no plain background")
+    if np.ptp(background) >= MIN_CHROMA / 2:
+        lit = _contrast(plot, background) > MIN_COLOUR_MAP_CONTRAST
+    elif _has_colour(page):
+        # In a coloured plot the grid, the text and the density profile are black, white or grey.
+        lit = _chroma(plot) > MIN_CHROMA
+    else:
+        lit = _monochrome_echoes(_contrast(plot, background))
+    mask = lit.view(np.uint8) * np.uint8(255)
+    had_cursors = _erase_ruled_lines(mask)
+    if had_cursors and plot.ndim == 3:
+        _erase_yellow_strokes(mask, plot)
+    return mask
+
+
+def _background(plot: Pixels) -> tuple[Pixels, float]:
+    """The commonest colour, and the share of the plot that is close to it."""
+    samples = np.atleast_3d(plot)[3::13, 3::11]
+    samples = samples.reshape(-1, samples.shape[2]).astype(np.int32)
+    keys = (samples >> 4) @ (256, 16, 1)[: samples.shape[1]]
+    colour = samples[keys == np.bincount(keys).argmax()].mean(axis=0).round()
+    return colour, float((np.abs(samples - colour) <= BACKGROUND_TOLERANCE).all(axis=1).mean())
+
+
+def _has_colour(page: Pixels) -> bool:
+    if page.ndim == 2:
+        return False
+    samples = cv2.resize(page, None, fx=0.2, fy=0.2, interpolation=cv2.INTER_NEAREST)
+    return bool(np.count_nonzero(_chroma(samples) > MIN_CHROMA) > 3)
+
+
+def _chroma(pixels: Pixels) -> Pixels:
+    blue, green, red = cv2.split(pixels)
+    return cv2.subtract(cv2.max(cv2.max(blue, green), red), cv2.min(cv2.min(blue, green), red))
+
+
+def _contrast(plot: Pixels, background: Pixels) -> Pixels:
+    planes = zip(cv2.split(plot), background, strict=True)
+    return np.maximum.reduce([cv2.absdiff(plane, np.full_like(plane, level)) for plane, level in planes])
+
+
+def _monochrome_echoes(contrast: Pixels) -> Pixels:
+    """In a grey copy of a coloured plot, the echoes are the mid-tones and the curves are full ink."""
+    lit = contrast > MIN_CONTRAST
+    ink = contrast > 235
+    mid_tones = cv2.erode((lit & ~ink).view(np.uint8), np.ones((2, 2), np.uint8))
+    return lit & ~ink if np.count_nonzero(mid_tones) > np.count_nonzero(ink) / 8 else lit
+
+
+def _erase_ruled_lines(mask: Pixels) -> bool:
+    """Clear rows and columns that are lit from end to end, and say whether any column was."""
+    ruled = [cv2.reduce(mask, axis, cv2.REDUCE_AVG).ravel() > 255 * RULED_SHARE for axis in (0, 1)]
+    for view, lines in zip((mask.T, mask), ruled, strict=True):
+        # Resampling smears a line over its neighbours.
+        erased = np.convolve(lines, (1, 1, 1), "same") > 0
+        if erased.any() and (kept := np.flatnonzero(~erased)).size:
+            # Where echoes lie on both sides, they lay under the line too.
+            after = np.searchsorted(kept, np.flatnonzero(erased))
+            view[erased] = view[kept[np.maximum(after - 1, 0)]] & view[kept[np.minimum(after, kept.size - 1)]]
+    return bool(ruled[0].any())
+
+
+def _erase_yellow_strokes(mask: Pixels, plot: Pixels) -> None:
+    """Echoes from the south-south-east are yellow too, but they come as dots and patches, not strokes."""
+    yellow = cv2.inRange(plot, np.array(OVERLAY_YELLOW[0]), np.array(OVERLAY_YELLOW[1])) & mask
+    outlines, _ = cv2.findContours(yellow, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)
+    # A stroke's outline runs along it and back, and encloses next to nothing.
+    strokes = [line for line in outlines if len(line) > 40 and cv2.contourArea(line) < 0.5 * len(line)]
+    cv2.drawContours(mask, strokes, -1, (0,), cv2.FILLED)

@@ -1,0 +1,68 @@
+"""Ionogram pictures: decode, find the plot, and keep its echoes."""
+
+import io
+import warnings
+
+import cv2
+import numpy as np
+from PIL import Image
+
+from echowatch.errors import BadInput
+from echowatch.ingest.ionograms.echo_pixels import echo_pixels
+from echowatch.ingest.ionograms.ips42 import read_ips42
+from echowatch.ingest.ionograms.plot_frame import Pixels, find_frame
+from echowatch.ingest.ionograms.sounding import Echoes, to_grid
+
+MAX_PIXELS = 25_000_000
+MIN_SIDE = 100
+FORMATS = ("PNG", "GIF", "JPEG", "BMP", "TIFF", "WEBP")
+_SIGNATURES = (b"\x89PNG", b"GIF8", b"\xff\xd8\xff", b"BM", b"II*\0", b"MM\0*", b"RIFF")
+
+# Pictures are small and come many at a time, so the parallelism is across them.
+cv2.setNumThreads(1)
+cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
+warnings.simplefilter("ignore", Image.DecompressionBombWarning)  # MAX_PIXELS is stricter
+
+
+def is_picture(data: bytes) -> bool:
+    return data.startswith(_SIGNATURES)
+
+
+def read_picture(data: bytes) -> Echoes:
+    return picture_echoes(_decode(data))
+
+
+def picture_echoes(pixels: Pixels) -> Echoes:
+    """`pixels` is grey or BGR, top row first."""
+    grey = pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_BGR2GRAY)
+    if echoes := read_ips42(grey):
+        return echoes
+    return Echoes(to_grid(cv2.flip(echo_pixels(pixels, find_frame(grey)), 0)))
+
+
+def _decode(data: bytes) -> Pixels:
+    """Pillow checks the picture without decoding it; OpenCV decodes it in less than half the time."""
+    try:
+        with Image.open(io.BytesIO(data), formats=FORMATS) as image:
+            _check_size(*image.size)
+            if image.format != "PNG" or image.has_transparency_data:
+                page = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+                return cv2.cvtColor(np.asarray(page), cv2.COLOR_RGBA2BGR)
+            image.verify()
+    except Image.DecompressionBombError as error:
+        raise BadInput(f"the picture has more than the limit of {MAX_PIXELS:,} pixels") from error
+    except Image.UnidentifiedImageError as error:
+        raise BadInput("the picture's header is cut short or damaged") from error
+    except (OSError, SyntaxError, ValueError, EOFError) as error:
+        raise BadInput(f"the picture is cut short or damaged ({error})") from error
+    pixels = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_ANYCOLOR)
+    if pixels is None:
+        raise BadInput("the picture is cut short or damaged")
+    return pixels
+
+
+def _check_size(width: int, height: int) -> None:
+    if width * height > MAX_PIXELS:
+        raise BadInput(f"the picture is {width} x {height}, more than the limit of {MAX_PIXELS:,} pixels")
+    if min(width, height) < MIN_SIDE:
+        raise BadInput(f"the picture is {width} x {height}, too small to hold an ionogram")

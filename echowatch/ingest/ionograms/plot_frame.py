@@ -1,0 +1,116 @@
+"""Finding the rectangle that bounds the plot, whatever the page around it."""
+
+from itertools import combinations
+from typing import Any, NamedTuple
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+Pixels = NDArray[Any]
+
+EDGE_CONTRAST = 48
+STRIDE = 4
+MIN_SIDE_SHARE = 0.3
+MIN_SIDE_DRAWN = 0.93
+MAX_LINES = 90
+# A rectangle that takes this much of the picture may be the page's border, with the plot inside it.
+PAGE_SHARE = 0.85
+
+
+class Frame(NamedTuple):
+    """The middles of the four sides, and the region within them."""
+
+    left: float
+    top: float
+    right: float
+    bottom: float
+    inside: tuple[slice, slice]
+
+
+class _Line(NamedTuple):
+    """A long straight edge: the rows or columns that it occupies, and a running count along it."""
+
+    first: int
+    last: int
+    counts: NDArray[np.intp]
+
+    @property
+    def middle(self) -> float:
+        return (self.first + self.last) / 2
+
+    def drawn_between(self, start: "_Line", end: "_Line") -> float:
+        low, high = start.last // STRIDE + 1, end.first // STRIDE
+        return float(self.counts[high] - self.counts[low]) / (high - low) if high > low else 0.0
+
+
+_Sides = tuple[_Line, _Line, _Line, _Line]
+
+
+def find_frame(grey: Pixels) -> Frame | None:
+    rows, columns = _lines(grey[:, ::STRIDE]), _lines(grey[::STRIDE].T)
+    if max(len(rows), len(columns)) > MAX_LINES or not (sides := _largest_box(rows, columns, grey.shape)):
+        return None
+    left, top, right, bottom = _inside_page_border(sides, rows, columns, grey.shape) or sides
+    inside = np.s_[top.last : bottom.first + 1, left.last : right.first + 1]
+    return Frame(left.middle, top.middle, right.middle, bottom.middle, inside)
+
+
+def _lines(samples: Pixels) -> list[_Line]:
+    """Rows of `samples` where brightness changes along much of the row. A drawn line gives two."""
+    # Repeating the outer rows lets a side that lies on the picture's very edge be seen.
+    samples = cv2.copyMakeBorder(np.ascontiguousarray(samples), 1, 1, 0, 0, cv2.BORDER_REPLICATE)
+    edges = cv2.absdiff(samples[2:], samples[:-2]) > EDGE_CONTRAST
+    long_rows = np.flatnonzero(np.count_nonzero(edges, axis=1) >= MIN_SIDE_SHARE * edges.shape[1])
+    solid = [row for row in long_rows.tolist() if _has_long_run(edges[row])]
+    reach = max(2, len(samples) // 300)
+    groups: list[list[int]] = []
+    for row in solid:
+        if groups and row - groups[-1][-1] <= reach:
+            groups[-1].append(row)
+        else:
+            groups.append([row])
+    return [_Line(g[0], g[-1], np.cumulative_sum(edges[g].any(axis=0), include_initial=True)) for g in groups]
+
+
+def _has_long_run(edge: NDArray[np.bool_]) -> bool:
+    """Text and echoes make many edges in a row too, but broken ones."""
+    return b"\1" * (edge.size // 8) in edge.tobytes()
+
+
+def _largest_box(rows: list[_Line], columns: list[_Line], shape: tuple[int, ...]) -> _Sides | None:
+    if len(rows) < 2:
+        return None
+    best, best_area = None, 0.0
+    for left, right in _pairs(columns, shape[1]):
+        width = right.middle - left.middle
+        if width * (rows[-1].middle - rows[0].middle) <= best_area:
+            break
+        spanning = [row for row in rows if row.drawn_between(left, right) >= MIN_SIDE_DRAWN]
+        for top, bottom in _pairs(spanning, shape[0]):
+            if (area := width * (bottom.middle - top.middle)) <= best_area:
+                break
+            if min(left.drawn_between(top, bottom), right.drawn_between(top, bottom)) >= MIN_SIDE_DRAWN:
+                best, best_area = (left, top, right, bottom), area
+    return best
+
+
+def _pairs(lines: list[_Line], extent: int) -> list[tuple[_Line, _Line]]:
+    """Those far enough apart to be opposite sides of a plot, the furthest first."""
+    apart = [(a, b) for a, b in combinations(lines, 2) if b.first - a.last >= MIN_SIDE_SHARE * extent]
+    return sorted(apart, key=lambda pair: pair[0].middle - pair[1].middle)
+
+
+def _inside_page_border(
+    outer: _Sides, rows: list[_Line], columns: list[_Line], shape: tuple[int, ...]
+) -> _Sides | None:
+    left, top, right, bottom = outer
+    if (right.middle - left.middle) * (bottom.middle - top.middle) < PAGE_SHARE * shape[0] * shape[1]:
+        return None
+    inner = _largest_box(
+        [row for row in rows if top.last < row.first < bottom.first],
+        [column for column in columns if left.last < column.first < right.first],
+        shape,
+    )
+    # Grid lines make boxes too, but theirs run on to the outer one.
+    return inner if inner and inner[3].drawn_between(left, inner[0]) < 0.6 else None

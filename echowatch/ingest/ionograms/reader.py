@@ -1,0 +1,69 @@
+"""The spread-F stream's reader: tells the forms apart by content and returns observations."""
+
+import re
+from pathlib import Path
+from typing import NoReturn
+
+from echowatch.errors import BadInput
+from echowatch.ingest.ionograms.digisonde import is_digisonde, read_digisonde
+from echowatch.ingest.ionograms.names import stamp_from_name
+from echowatch.ingest.ionograms.picture import is_picture, read_picture
+from echowatch.ingest.ionograms.sao import is_sao, read_sao
+from echowatch.ingest.ionograms.sounding import ScaledValues, Sounding, Stamp, encode
+from echowatch.ingest.ionograms.text import read_text_ionogram
+from echowatch.ingest.ionograms.vipir import is_vipir, read_vipir
+from echowatch.ingest.web_page import is_web_page
+from echowatch.records import Observation
+from echowatch.stations import site_code
+
+MAX_FILE_BYTES = 64 * 2**20
+UNKNOWN_SITE = "UNKNOWN"
+# What Digisondes file beside their ionograms: density profiles, drift data and the like.
+_BY_PRODUCTS = re.compile(r"(_EDP\.PNG|\.EDP|\.DFT|\.DVL|\.SKY|\.TLT|SAO\.XML)$", re.IGNORECASE)
+
+
+def is_by_product(name: str) -> bool:
+    return _BY_PRODUCTS.search(name) is not None
+
+
+def read_ionogram(path: Path, site: str | None = None) -> list[Observation]:
+    """The content says where and when; failing that the name does; failing that `site` says where."""
+    if is_by_product(path.name):
+        raise BadInput("its name marks it as a density profile or other by-product, not an ionogram")
+    named = stamp_from_name(path.name)
+    observations = []
+    for stamp, record in _records(path.read_bytes()):
+        stations = (stamp.station, named.station, site)
+        code = next((code for name in stations if name and (code := site_code(name))), UNKNOWN_SITE)
+        time = named.time if stamp.time is None else stamp.time
+        observations.append(Observation(code, time or 0.0, time or 0.0, encode(record), time is not None))
+    return observations
+
+
+def scaled_files_beside(path: Path) -> list[Path]:
+    """SAO files that may describe this sounding, for commands that are handed one file at a time."""
+    stem = re.sub(r"_IO$", "", path.stem, flags=re.IGNORECASE)
+    folders = (path.parent, path.parent.parent / "scaled")
+    candidates = (folder / f"{stem}.{suffix}" for folder in folders for suffix in ("SAO", "sao"))
+    return [candidate for candidate in candidates if candidate != path and candidate.is_file()]
+
+
+def _records(data: bytes) -> list[tuple[Stamp, Sounding | ScaledValues]]:
+    if is_picture(data):
+        return [(Stamp(None, None), Sounding("picture", read_picture(data), len(data)))]
+    if is_digisonde(data):
+        stamp, echoes = read_digisonde(data)
+    elif is_vipir(data):
+        stamp, echoes = read_vipir(data)
+    else:
+        lines = data.decode("utf-8-sig", errors="replace").splitlines()
+        if is_sao(lines):
+            return list(read_sao(lines))
+        stamp, echoes = read_text_ionogram(lines) or _refuse(data)
+    return [(stamp, Sounding("raw", echoes, len(data)))]
+
+
+def _refuse(data: bytes) -> NoReturn:
+    if is_web_page(data):
+        raise BadInput("it is an HTML page, probably a server's error message, not an ionogram")
+    raise BadInput("it is none of the ionogram forms: picture, RSF, SBF, NGI, SAO or UTF-8 text table")

@@ -1,0 +1,92 @@
+"""The one form that every ionogram takes after reading, and its stored encoding."""
+
+import json
+import zlib
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+GRID_SIZE = 160
+FULL_CELL = 15
+
+Grid = NDArray[np.uint8]
+
+
+class Axis(NamedTuple):
+    """The values at the two outer edges of the grid."""
+
+    low: float
+    high: float
+    logarithmic: bool = False
+
+    def at(self, fraction: float) -> float:
+        if self.logarithmic:
+            return self.low * (self.high / self.low) ** fraction
+        return self.low + (self.high - self.low) * fraction
+
+
+@dataclass(frozen=True, slots=True)
+class Echoes:
+    """How much of each cell holds echoes, 0 to FULL_CELL. Row 0 is the lowest height."""
+
+    grid: Grid
+    height_km: Axis | None = None
+    frequency_mhz: Axis | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Sounding:
+    form: Literal["raw", "picture"]
+    echoes: Echoes
+    file_size: int
+    """Tells a whole file from an earlier, half-written copy of it."""
+
+
+@dataclass(frozen=True, slots=True)
+class ScaledValues:
+    """Characteristics from an SAO record, by the names that results give them."""
+
+    values: dict[str, float]
+
+
+class Stamp(NamedTuple):
+    """Where and when, as far as a file or its name says."""
+
+    station: str | None
+    time: float | None
+
+
+def to_grid(lit: Grid) -> Grid:
+    """Resample a mask of 0 and 255, lowest height first, onto the grid."""
+    height, width = lit.shape
+    if min(height, width) < GRID_SIZE:
+        # Area resampling averages only when both sides shrink.
+        lit = lit.repeat(-(-GRID_SIZE // height), axis=0).repeat(-(-GRID_SIZE // width), axis=1)
+    shrunk = cv2.resize(lit, (GRID_SIZE, GRID_SIZE), interpolation=cv2.INTER_AREA)
+    return np.asarray(cv2.convertScaleAbs(shrunk, alpha=FULL_CELL / 255))
+
+
+def encode(record: Sounding | ScaledValues) -> bytes:
+    """One line of JSON, followed for a sounding by its compressed grid."""
+    if isinstance(record, ScaledValues):
+        return json.dumps({"scaled": record.values}).encode() + b"\n"
+    header = {
+        "form": record.form,
+        "file_size": record.file_size,
+        "height_km": record.echoes.height_km,
+        "frequency_mhz": record.echoes.frequency_mhz,
+    }
+    return json.dumps(header).encode() + b"\n" + zlib.compress(record.echoes.grid.tobytes(), 3)
+
+
+def decode(payload: bytes) -> Sounding | ScaledValues:
+    line, _, packed = payload.partition(b"\n")
+    header = json.loads(line)
+    if "scaled" in header:
+        return ScaledValues(header["scaled"])
+    grid = np.frombuffer(zlib.decompress(packed), np.uint8).reshape(GRID_SIZE, GRID_SIZE)
+    height, frequency = (header[key] and Axis(*header[key]) for key in ("height_km", "frequency_mhz"))
+    return Sounding(header["form"], Echoes(grid, height, frequency), header["file_size"])

@@ -1,0 +1,94 @@
+"""Ionograms as text: SAO Explorer's list of echoes, and Shigaraki's table of power."""
+
+import re
+from datetime import UTC, datetime, timedelta, timezone, tzinfo
+
+import numpy as np
+from dateutil import parser as dates
+
+from echowatch.errors import BadInput
+from echowatch.ingest.ionograms.sounding import Echoes, Stamp
+from echowatch.ingest.ionograms.sweep import MAX_CELLS, Floats, above_noise, sweep_echoes
+from echowatch.ingest.text_table import is_number, numeric_rows, split_fields
+
+MAX_HEADER_LINES = 60
+ECHO_COLUMNS = ("freq", "range", "mpa", "amp")
+JAPAN_TIME = timezone(timedelta(hours=9))
+_CLOCK = re.compile(r"\d:\d\d")
+_NUMERIC_DATE = re.compile(r"(?<![\d./-])(\d\d?)[./-](\d\d?)[./-]\d\d")
+_DAY_OF_YEAR = re.compile(r"\(\d+\)")
+
+
+def read_text_ionogram(lines: list[str]) -> tuple[Stamp, Echoes] | None:
+    """Read either form, or return None if the text is neither."""
+    for index, line in enumerate(lines[:MAX_HEADER_LINES]):
+        fields = [field.lower() for field in split_fields(line)]
+        if all(name in fields for name in ECHO_COLUMNS):
+            return _read_echo_list(lines, index, fields)
+        if len(fields) > 15 and all(map(is_number, fields)) and _setting(lines[:index], "start time"):
+            return _read_power_table(lines, index, len(fields))
+    return None
+
+
+def _read_echo_list(lines: list[str], column_line: int, names: list[str]) -> tuple[Stamp, Echoes]:
+    header = lines[:column_line]
+    clock_line = next((line for line in header if _CLOCK.search(line) and not _is_remark(line)), None)
+    time = _parse_time(clock_line, UTC) if clock_line else None
+    rows = numeric_rows(lines, column_line + 1, len(names))
+    frequency, height, noise, amplitude = (rows[:, names.index(name)] for name in ECHO_COLUMNS)
+    (frequencies, columns), (heights, height_rows) = _steps(frequency), _steps(height)
+    if frequencies.size * heights.size > MAX_CELLS:
+        raise BadInput(f"its frequencies and heights span more than {MAX_CELLS:,} cells")
+    snr_db = np.zeros((heights.size, frequencies.size), np.float32)
+    np.maximum.at(snr_db, (height_rows, columns), amplitude - noise)
+    station = _setting(header, "ursi code") or _setting(header, "station name")
+    return Stamp(station, time), sweep_echoes(snr_db, heights, frequencies)
+
+
+def _steps(values: Floats) -> tuple[Floats, np.ndarray]:
+    """Recover the sweep's even steps, of which a list names only those that had echoes."""
+    seen = np.unique(values)
+    if seen.size < 2:
+        raise BadInput("it lists too few echoes to show its frequency and height steps")
+    step = max(float(np.percentile(np.diff(seen), 25, method="lower")), float(np.ptp(seen)) / 4000)
+    index = np.rint((values - seen[0]) / step).astype(np.intp)
+    return seen[0] + np.arange(index.max() + 1) * step, index
+
+
+def _read_power_table(lines: list[str], frequency_line: int, width: int) -> tuple[Stamp, Echoes]:
+    header = lines[:frequency_line]
+    frequencies = numeric_rows(lines[: frequency_line + 1], frequency_line, width)[0]
+    rows = numeric_rows(lines, frequency_line + 1, width + 1)
+    heights, announced = rows[:, 0], _setting(header, "maximum height") or ""
+    if announced.isdigit() and heights.max() < 0.98 * int(announced):
+        raise BadInput(f"the table is cut short: it ends at {heights.max():g} of {announced} km")
+    title = re.search(r"(\w+) ionosonde data", "\n".join(header), re.IGNORECASE)
+    station = title[1] if title else None
+    # Shigaraki writes Japan Standard Time and does not say so.
+    zone = JAPAN_TIME if station and station.lower() == "shigaraki" else UTC
+    time = _parse_time(_setting(header, "start time") or "", zone)
+    return Stamp(station, time), sweep_echoes(above_noise(rows[:, 1:]), heights, frequencies)
+
+
+def _setting(header: list[str], name: str) -> str | None:
+    pattern = re.compile(rf'\W*{name}(?: \(\w+\))?[\s:=,;"]+(.*)', re.IGNORECASE)
+    values = (match[1].strip('",;\t ') for line in header if (match := pattern.match(line)))
+    return next(values, None)
+
+
+def _is_remark(line: str) -> bool:
+    return re.match(r"\W*[A-Za-z]{3,}\W+[A-Za-z]{2}", line) is not None or line.startswith("#")
+
+
+def _parse_time(text: str, zone: tzinfo) -> float:
+    text = re.sub(r'[";\t]|,(?!\d{3}\b)', " ", _DAY_OF_YEAR.sub(" ", text)).strip()
+    if (short := _NUMERIC_DATE.search(text)) and int(short[2]) != int(short[1]) <= 12 >= int(short[2]):
+        raise BadInput(f"the date in {text!r} could be day first or month first: write it year first")
+    try:
+        # Two different defaults expose a date or an hour that the text leaves out.
+        first, second = (dates.parse(text, default=datetime(2000 + n, n, n, n, tzinfo=zone)) for n in (1, 3))
+    except (ValueError, OverflowError) as error:
+        raise BadInput(f"{text!r} is not a date and time") from error
+    if first != second:
+        raise BadInput(f"{text!r} is not a whole date and time")
+    return first.timestamp()

@@ -1,0 +1,52 @@
+"""Tables of numbers in text, separated by spaces, tabs, commas or semicolons."""
+
+import re
+
+import numpy as np
+from numpy.typing import NDArray
+
+from echowatch.errors import BadInput
+
+# A comma is a decimal mark only where something else already separates the numbers.
+_OTHER_SEPARATOR = re.compile(r"[;\t]|\d +[-+\d]|\d\",\"[-+]?\d+,\d")
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+_TO_SPACES = str.maketrans({";": " ", ",": " ", '"': " ", "|": " ", "\N{MINUS SIGN}": "-"})
+_DECIMAL_COMMA = re.compile(r"(?<=\d),(?=\d)")
+
+
+def split_fields(line: str) -> list[str]:
+    return _with_spaces(line).split()
+
+
+def is_number(field: str) -> bool:
+    return _NUMBER.fullmatch(field) is not None
+
+
+def numeric_rows(lines: list[str], first: int, width: int) -> NDArray[np.float64]:
+    """Parse `lines[first:]` as rows of `width` numbers. Empty rows and # comments are passed over."""
+    rows = [_with_spaces(line).partition("#")[0] for line in lines[first:]]
+    if not any(row.strip() for row in rows):
+        raise BadInput("the table has no rows")
+    try:
+        table = np.loadtxt(rows, ndmin=2)
+    except ValueError:
+        table = np.empty((0, 0))
+    if table.shape[1] != width or not np.isfinite(table).all():
+        raise BadInput(_first_fault(rows, first, width))
+    return table
+
+
+def _with_spaces(line: str) -> str:
+    if "," in line and _OTHER_SEPARATOR.search(line):
+        line = _DECIMAL_COMMA.sub(".", line)
+    return line.translate(_TO_SPACES)
+
+
+def _first_fault(rows: list[str], first: int, width: int) -> str:
+    for number, row in enumerate(rows, start=first + 1):
+        fields = row.split()
+        if bad := [field for field in fields if not is_number(field)]:
+            return f"line {number}: {bad[0][:30]!r} is not a number"
+        if fields and len(fields) != width:
+            return f"line {number} has {len(fields)} values where {width} are expected"
+    return "the table holds a number too large to represent"

@@ -1,0 +1,1 @@
+"""Physics-based instruments with exact labels, for the demo, the tests and training."""

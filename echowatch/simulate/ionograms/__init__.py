@@ -1,0 +1,1 @@
+"""A simulated ionosonde, from electron density to the files that archives hold."""

@@ -1,0 +1,47 @@
+"""The instruments: what they sweep, and how sharply and strongly they hear."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.random import Generator
+
+from echowatch.ingest.ionograms import ips42
+from echowatch.simulate.ionograms.ionosphere import Floats
+
+
+@dataclass(frozen=True)
+class Sounder:
+    frequencies: Floats
+    heights: Floats
+    pulse_km: float
+    """The thickness of a clean trace of ordinary strength."""
+    signal_db: float
+    lowest_mhz: float
+    """Below this the antenna radiates too little."""
+    fo_f2_range: tuple[float, float]
+    """The critical frequencies for which an operator would choose this sweep."""
+
+
+def random_digisonde(rng: Generator) -> Sounder:
+    start, stop = rng.choice([0.5, 1, 1, 1.5, 2]), rng.choice([8, 10, 12, 12, 15, 16, 18, 20, 20])
+    step = rng.choice([0.05, 0.075, 0.1]) if stop > 12 else rng.choice([0.025, 0.05, 0.1])
+    top = rng.choice([650, 700, 800, 900, 1280, 1280, 1320])
+    heights = np.arange(rng.choice([60, 80, 90]), top, 5.0 if top > 800 else rng.choice([2.5, 5.0]))
+    lowest = max(start, rng.uniform(1.0, 2.4))
+    fo_f2_range = (lowest + 1, min(0.92 * stop, 14))
+    return Sounder(np.arange(start, stop, step), heights, rng.uniform(7, 27), rng.uniform(17, 38), lowest, fo_f2_range)
+
+
+def random_ips42(rng: Generator) -> Sounder:
+    frequencies = 2 ** (np.arange(ips42.WIDTH) / 128)
+    heights = np.arange(ips42.HEIGHT) * ips42.HEIGHT_KM.high / ips42.HEIGHT
+    return Sounder(frequencies, heights, rng.uniform(5, 11), rng.uniform(11, 25), rng.uniform(1.5, 1.8), (2.1, 8))
+
+
+def random_research_sounder(rng: Generator) -> Sounder:
+    """A VIPIR or the like: fine ranges, high sensitivity, and often a logarithmic sweep."""
+    start, stop = rng.uniform(1, 2), rng.uniform(10, 22)
+    spacing = np.geomspace if rng.random() < 0.5 else np.linspace
+    frequencies = spacing(start, stop, int(rng.integers(150, 400)))
+    heights = np.arange(50, rng.uniform(650, 1000), 3.0)
+    return Sounder(frequencies, heights, rng.uniform(6, 16), rng.uniform(20, 48), start, (start + 1.2, 0.65 * stop))

@@ -1,0 +1,49 @@
+"""The shipped table of stations, and the spelling of site codes."""
+
+import csv
+import re
+import unicodedata
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+MAX_CODE_LENGTH = 32
+
+
+class Station(NamedTuple):
+    code: str
+    name: str | None
+    latitude: float | None
+    longitude: float | None
+    """Degrees east, -180 to 180."""
+
+
+@cache
+def known_stations() -> tuple[Station, ...]:
+    with Path(__file__).with_name("stations.csv").open(encoding="utf-8") as file:
+        rows = list(csv.reader(file))[1:]
+    return tuple(Station(code, name, float(latitude), float(longitude)) for code, name, latitude, longitude in rows)
+
+
+def find_station(code_or_name: str) -> Station | None:
+    return _by_spelling().get(_spelling(code_or_name))
+
+
+def site_code(text: str) -> str:
+    """The code under which a site is catalogued. Safe in paths, labels and terminals; may be empty."""
+    if station := find_station(text):
+        return station.code
+    return re.sub(r"[^A-Z0-9_]+", "-", _ascii_upper(text)).strip("-")[:MAX_CODE_LENGTH]
+
+
+@cache
+def _by_spelling() -> dict[str, Station]:
+    return {_spelling(text): station for station in known_stations() for text in station[:2] if text}
+
+
+def _spelling(text: str) -> str:
+    return re.sub(r"[^A-Z0-9]", "", _ascii_upper(text))
+
+
+def _ascii_upper(text: str) -> str:
+    return unicodedata.normalize("NFKD", text.upper().replace("Ø", "O")).encode("ascii", "ignore").decode()

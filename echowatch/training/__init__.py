@@ -1,0 +1,1 @@
+"""Making and judging models. The only package that imports torch."""

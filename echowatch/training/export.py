@@ -1,0 +1,39 @@
+"""From a PyTorch network to a model bundle."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from onnx_ir.passes.common import ClearMetadataAndDocStringPass
+from torch import nn
+
+from echowatch.engines.bundle import PROBE_INPUT, Array, Bundle, write_bundle
+
+OPSET = 18
+
+
+def predict(network: nn.Module, inputs: Array) -> dict[str, Array]:
+    """`network` returns a dictionary of named tensors."""
+    with torch.inference_mode():
+        parts = [network.eval()(batch) for batch in torch.from_numpy(inputs).split(128)]
+    return {name: np.concatenate([part[name].numpy() for part in parts]) for name in parts[0]}
+
+
+def export_bundle(network: nn.Module, probes: Array, card: Mapping[str, Any], folder: Path) -> Bundle:
+    """The probes' expected outputs are PyTorch's, so every back end is checked against the trained network."""
+    expected = predict(network, probes)
+    program = torch.onnx.export(
+        network,
+        (torch.from_numpy(probes),),
+        input_names=[PROBE_INPUT],
+        output_names=list(expected),
+        dynamic_shapes=({0: torch.export.Dim("batch")},),
+        opset_version=OPSET,
+        verbose=False,
+    )
+    assert program is not None
+    # The exporter notes source paths on every node; they would make the hash depend on the machine.
+    ClearMetadataAndDocStringPass()(program.model)
+    return write_bundle(folder, program.model_proto.SerializeToString(), card, probes, expected)

@@ -1,0 +1,1 @@
+"""The compact spread-F network and its recipe."""
