@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
+from echowatch.times import iso
+
 Details = dict[str, Any]
 
 
@@ -57,6 +59,12 @@ class Detection:
     top_m: float | None = None
     details: Details = field(default_factory=dict)
 
+    def as_record(self) -> Details:
+        """The fields as users see them."""
+        times = {"start": iso(self.start), "end": iso(self.end)}
+        heights = {"bottom_m": self.bottom_m, "top_m": self.top_m}
+        return {"kind": self.kind, **times, "score": self.score, **heights, **self.details}
+
 
 @dataclass(frozen=True, slots=True)
 class Findings:
@@ -83,5 +91,7 @@ class Tracker(Protocol):
     def gap_s(self) -> float:
         """Nothing further than this from an event can change it, other than to close it."""
 
-    def join(self, detections: Sequence[Detection], coverage: Sequence[Coverage], newest: float) -> list[Event]:
+    def join(
+        self, detections: Sequence[Detection], coverage: Sequence[Coverage], newest: float
+    ) -> list[Event]:
         """Join one site's detections. Both lists are in time order; `newest` is its latest data."""

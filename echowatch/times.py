@@ -2,6 +2,7 @@
 
 from datetime import UTC, datetime
 
+DAY_S = 86_400
 SECONDS_PER_DEGREE = 240
 
 

@@ -22,9 +22,18 @@ def stamp_from_name(name: str) -> Stamp:
     return Stamp(_known_station(name), None)
 
 
+def day_from_name(name: str) -> float | None:
+    """The start of the day that a whole-day file is named for."""
+    return stamp_from_name(re.sub(r"(?<!\d)\d{7,8}(?!\d)", r"\g<0>_0000", name, count=1)).time
+
+
 def day_of_year(year: int, ordinal: int) -> datetime:
     """NOAA files the end of 31 December under day 000 of the same year."""
-    day = datetime(year, 1, 1, tzinfo=UTC) + timedelta(ordinal - 1) if ordinal else datetime(year, 12, 31, tzinfo=UTC)
+    day = (
+        datetime(year, 1, 1, tzinfo=UTC) + timedelta(ordinal - 1)
+        if ordinal
+        else datetime(year, 12, 31, tzinfo=UTC)
+    )
     if day.year != year:
         raise ValueError(f"{year} has no day {ordinal}")
     return day

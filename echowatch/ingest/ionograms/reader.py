@@ -1,12 +1,14 @@
 """The spread-F stream's reader: tells the forms apart by content and returns observations."""
 
 import re
+from functools import cache
 from pathlib import Path
 from typing import NoReturn
 
 from echowatch.errors import BadInput
+from echowatch.ingest.input_files import InputFiles
 from echowatch.ingest.ionograms.digisonde import is_digisonde, read_digisonde
-from echowatch.ingest.ionograms.names import stamp_from_name
+from echowatch.ingest.ionograms.names import day_from_name, stamp_from_name
 from echowatch.ingest.ionograms.picture import is_picture, read_picture
 from echowatch.ingest.ionograms.sao import is_sao, read_sao
 from echowatch.ingest.ionograms.sounding import ScaledValues, Sounding, Stamp, encode
@@ -15,6 +17,7 @@ from echowatch.ingest.ionograms.vipir import is_vipir, read_vipir
 from echowatch.ingest.web_page import is_web_page
 from echowatch.records import Observation
 from echowatch.stations import site_code
+from echowatch.times import DAY_S
 
 MAX_FILE_BYTES = 64 * 2**20
 UNKNOWN_SITE = "UNKNOWN"
@@ -40,12 +43,32 @@ def read_ionogram(path: Path, site: str | None = None) -> list[Observation]:
     return observations
 
 
-def scaled_files_beside(path: Path) -> list[Path]:
-    """SAO files that may describe this sounding, for commands that are handed one file at a time."""
-    stem = re.sub(r"_IO$", "", path.stem, flags=re.IGNORECASE)
-    folders = (path.parent, path.parent.parent / "scaled")
-    candidates = (folder / f"{stem}.{suffix}" for folder in folders for suffix in ("SAO", "sao"))
-    return [candidate for candidate in candidates if candidate != path and candidate.is_file()]
+def group_files(paths: list[Path]) -> list[InputFiles]:
+    """Each file is an input, with the SAO files of its station and day as companions."""
+    scaled_in = cache(_scaled_files)
+    inputs = []
+    for path in paths:
+        station, time = stamp_from_name(path.name)
+        beside = [scaled_in(folder) for folder in (path.parent, path.parent.parent / "scaled")]
+        keys = [path.stem.upper()]
+        if time is not None:
+            keys += [f"{station} {time // 60}", f"{station} day {time // DAY_S}"]
+        companions = {file for files in beside for key in keys for file in files.get(key, ())} - {path}
+        inputs.append(InputFiles(path, [path], sorted(companions)))
+    return inputs
+
+
+def _scaled_files(folder: Path) -> dict[str, list[Path]]:
+    """A folder's SAO files, by stem and by the minute or the day that their names give."""
+    files: dict[str, list[Path]] = {}
+    for path in folder.glob("*.[Ss][Aa][Oo]"):
+        station, time = stamp_from_name(path.name)
+        files.setdefault(path.stem.upper(), []).append(path)
+        if time is not None:
+            files.setdefault(f"{station} {time // 60}", []).append(path)
+        elif (day := day_from_name(path.name)) is not None:
+            files.setdefault(f"{station} day {day // DAY_S}", []).append(path)
+    return files
 
 
 def _records(data: bytes) -> list[tuple[Stamp, Sounding | ScaledValues]]:

@@ -1,6 +1,7 @@
 """The one form that every ionogram takes after reading, and its stored encoding."""
 
 import json
+import math
 import zlib
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
@@ -26,6 +27,11 @@ class Axis(NamedTuple):
         if self.logarithmic:
             return self.low * (self.high / self.low) ** fraction
         return self.low + (self.high - self.low) * fraction
+
+    def fraction(self, value: float) -> float:
+        if self.logarithmic:
+            return math.log(value / self.low, self.high / self.low)
+        return (value - self.low) / (self.high - self.low)
 
 
 @dataclass(frozen=True, slots=True)

@@ -19,8 +19,12 @@ class SpreadFNet(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.texture = nn.Sequential(_layer(1, 16, 2, kernel=4), _layer(16, 24, 2), _layer(24, 32, 2), _layer(32, 32))
-        self.layout = nn.Sequential(_layer(32, 48, 2), _layer(48, 48, dilation=2), _layer(48, 64, 2), _layer(64, 64))
+        self.texture = nn.Sequential(
+            _layer(1, 16, 2, kernel=4), _layer(16, 24, 2), _layer(24, 32, 2), _layer(32, 32)
+        )
+        self.layout = nn.Sequential(
+            _layer(32, 48, 2), _layer(48, 48, dilation=2), _layer(48, 64, 2), _layer(64, 64)
+        )
         self.context = nn.Conv2d(64, 32, 1)
         self.trace = nn.Sequential(_layer(32, 16), nn.Conv2d(16, 1, 1))
         # A convolution, unlike a matrix product, gives the same bits whatever the batch size.
@@ -34,7 +38,12 @@ class SpreadFNet(nn.Module):
         pooled = torch.cat([functional.avg_pool2d(layout, 5), functional.max_pool2d(layout, 5)], dim=1)
         verdict = self.verdict(pooled).flatten(1)
         trace_map = self.trace(texture + functional.interpolate(self.context(layout), scale_factor=4.0))
-        return {"spread": verdict[:, :1], "has_trace": verdict[:, 1:2], "spread_type": verdict[:, 2:], "trace_map": trace_map}
+        return {
+            "spread": verdict[:, :1],
+            "has_trace": verdict[:, 1:2],
+            "spread_type": verdict[:, 2:],
+            "trace_map": trace_map,
+        }
 
     def forward(self, grid: Tensor) -> dict[str, Tensor]:
         logits = self.logits(grid)

@@ -8,12 +8,11 @@ from echowatch.errors import BadInput
 from echowatch.ingest.ionograms.reader import read_ionogram
 from echowatch.ingest.ionograms.sounding import Grid, Sounding, decode
 from echowatch.stations import find_station
-from echowatch.times import SECONDS_PER_DEGREE
+from echowatch.times import DAY_S, SECONDS_PER_DEGREE
 
 OWN_LABELS = Path(__file__).with_name("chillan_labels.csv")
 LISTED_LABELS = "labels.csv"
 CHILLAN = "chillan_ips42"
-DAY_S = 86_400
 
 
 @dataclass(frozen=True)
@@ -57,4 +56,6 @@ def _read(data: Path, path: str, label: str | None, listed: bool) -> RealSoundin
     sounding, station = decode(observation.payload), find_station(observation.site)
     assert isinstance(sounding, Sounding)
     offset = (station.longitude or 0) * SECONDS_PER_DEGREE if station else 0
-    return RealSounding(path, observation.site, observation.start + offset, sounding.echoes.grid, label, listed)
+    return RealSounding(
+        path, observation.site, observation.start + offset, sounding.echoes.grid, label, listed
+    )

@@ -46,7 +46,10 @@ def train(data: Path, out: Path, work: Path, effort: float = 1.0) -> Bundle:
     card = json.loads(CARD_TEXT.read_bytes()) | {
         "weights": sum(parameter.numel() for parameter in network.parameters()),
         "temperature": temperature,
-        "training_counts": {"simulated": len(trainer.simulated), "real": Counter(s.label for s in soundings if s.label)},
+        "training_counts": {
+            "simulated": len(trainer.simulated),
+            "real": Counter(s.label for s in soundings if s.label),
+        },
         "scores": {
             "real_nights_held_out": held_out,
             "real_after_simulation_only": scores.real_scores(soundings, untuned),
@@ -79,7 +82,11 @@ class _Trainer:
         weights = np.array([sizes[s.site, s.label] ** -0.5 for s in real])
 
         def draw(rng: Generator) -> Batch:
-            chosen = [examples[i] for i in rng.choice(len(real), REAL_IN_BATCH, p=weights / weights.sum())] if real else []
+            chosen = (
+                [examples[i] for i in rng.choice(len(real), REAL_IN_BATCH, p=weights / weights.sum())]
+                if real
+                else []
+            )
             chosen += [self.simulated[i] for i in rng.integers(len(self.simulated), size=BATCH - len(chosen))]
             return make_batch(rng, chosen)
 
@@ -97,7 +104,9 @@ def _cross_validate(
     logits, scaled, names = np.zeros(len(grids)), np.zeros(len(grids)), np.empty(len(grids), object)
     networks = {}
     for fold in np.unique(folds):
-        networks[fold] = trainer.tune(pretrained, [s for s in soundings if s.night % FOLDS != fold], f"fold{fold}")
+        networks[fold] = trainer.tune(
+            pretrained, [s for s in soundings if s.night % FOLDS != fold], f"fold{fold}"
+        )
         with torch.inference_mode():
             inputs = torch.from_numpy(np.stack([network_input(grid) for grid in grids[folds == fold]]))
             logits[folds == fold] = networks[fold].logits(inputs)["spread"][:, 0].numpy()
@@ -105,6 +114,8 @@ def _cross_validate(
         others = clear & (folds != fold)
         network.temperature = scores.fit_temperature(logits[others], is_spread[others])
         scaled[folds == fold] = logits[folds == fold] / network.temperature
-        names[folds == fold] = [verdict.name for verdict in scores.verdicts(network, list(grids[folds == fold]))]
+        names[folds == fold] = [
+            verdict.name for verdict in scores.verdicts(network, list(grids[folds == fold]))
+        ]
     report = scores.real_scores(soundings, list(names)) | scores.calibration(scaled[clear], is_spread[clear])
     return report, scores.fit_temperature(logits[clear], is_spread[clear])

@@ -1,0 +1,86 @@
+"""Opening the catalogue: one writer that threads take turns at, and any number of readers."""
+
+import sqlite3
+import threading
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from echowatch.catalog.schema import SCRIPTS, migrate, schema_version
+from echowatch.errors import CatalogError
+
+BUSY_TIMEOUT_S = 10
+WAL_LIMIT_BYTES = 32 * 2**20
+
+Connection = sqlite3.Connection
+
+
+class Catalog:
+    """The writer."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._lock = threading.Lock()
+        with _explained(path):
+            self._connection = sqlite3.connect(
+                path, BUSY_TIMEOUT_S, isolation_level=None, check_same_thread=False
+            )
+            try:
+                self._prepare()
+            except BaseException:
+                self._connection.close()
+                raise
+
+    def _prepare(self) -> None:
+        schema_version(self._connection, self.path)
+        # FULL, because people delete an input once it shows as done.
+        self._connection.executescript(
+            "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON;"
+            f"PRAGMA journal_size_limit = {WAL_LIMIT_BYTES};"
+        )
+        migrate(self._connection, self.path)
+        self._connection.row_factory = sqlite3.Row
+
+    @contextmanager
+    def read(self) -> Iterator[Connection]:
+        with self._lock, _explained(self.path):
+            yield self._connection
+
+    @contextmanager
+    def transaction(self) -> Iterator[Connection]:
+        with self.read() as connection, connection:
+            connection.execute("BEGIN IMMEDIATE")
+            yield connection
+
+    def close(self) -> None:
+        """Leave the WAL files in place, emptied: without them a user who may only read cannot open the file.
+
+        The last connection to close removes them, unless it is a read-only one.
+        """
+        with self.read() as connection, open_read_only(self.path), closing(connection):
+            connection.execute("PRAGMA busy_timeout = 500")
+            connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+
+@contextmanager
+def open_read_only(path: Path) -> Iterator[Connection]:
+    if not path.exists():
+        raise CatalogError(f"there is no catalogue at {path}: pass --home, or start `echowatch run` there")
+    with (
+        _explained(path),
+        closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", BUSY_TIMEOUT_S, uri=True)) as db,
+    ):
+        if schema_version(db, path) < len(SCRIPTS):
+            raise CatalogError(f"{path} is not at this version's schema yet: start `echowatch run` once")
+        db.row_factory = sqlite3.Row
+        yield db
+
+
+@contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except sqlite3.IntegrityError:
+        raise  # the fault of what was being written, not of the catalogue
+    except sqlite3.Error as error:
+        raise CatalogError(f"{path}: {error}") from error

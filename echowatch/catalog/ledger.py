@@ -1,0 +1,91 @@
+"""The ledger: a durable queue of files, and the inputs that they turned out to be."""
+
+import json
+import os
+import time
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from echowatch.catalog.connection import Connection
+
+
+class QueuedFile(NamedTuple):
+    id: int
+    site: str
+    path: Path
+    signature: str
+
+
+class InputKey(NamedTuple):
+    """Two soundings can have identical bytes, so the hash alone does not identify an input."""
+
+    stream: str
+    site: str
+    name: str
+    sha256: str
+
+
+def is_finished(db: Connection, stream: str, path: Path) -> bool:
+    query = "SELECT 1 FROM files WHERE stream = ? AND path = ? AND NOT pending"
+    return db.execute(query, (stream, os.fsencode(path))).fetchone() is not None
+
+
+def has_file(db: Connection, stream: str, path: Path) -> bool:
+    query = "SELECT 1 FROM files WHERE stream = ? AND path = ?"
+    return db.execute(query, (stream, os.fsencode(path))).fetchone() is not None
+
+
+def enqueue(db: Connection, stream: str, site: str, files: Iterable[tuple[Path, str]]) -> None:
+    """Queue each file, given with its signature, unless it is known and unchanged."""
+    db.executemany(
+        """INSERT INTO files (stream, site, path, signature, pending) VALUES (?, ?, ?, ?, 1)
+           ON CONFLICT DO UPDATE SET site = excluded.site, signature = excluded.signature, pending = 1
+           WHERE signature != excluded.signature""",
+        ((stream, site, os.fsencode(path), signature) for path, signature in files),
+    )
+
+
+def next_files(db: Connection, stream: str, limit: int, except_ids: Iterable[int] = ()) -> list[QueuedFile]:
+    rows = db.execute(
+        """SELECT id, site, path, signature FROM files
+           WHERE pending AND stream = ? AND id NOT IN (SELECT value FROM json_each(?)) ORDER BY id LIMIT ?""",
+        (stream, json.dumps(list(except_ids)), limit),
+    )
+    return [QueuedFile(id_, site, Path(os.fsdecode(path)), signature) for id_, site, path, signature in rows]
+
+
+def forget_file(db: Connection, file: QueuedFile) -> None:
+    """For a file that went away unread. It is queued afresh if it comes back."""
+    db.execute("DELETE FROM files WHERE id = ? AND signature = ?", (file.id, file.signature))
+
+
+def find_input(db: Connection, key: InputKey) -> int | None:
+    row = db.execute(
+        "SELECT id FROM inputs WHERE stream = ? AND site = ? AND name = ? AND sha256 = ?", key
+    ).fetchone()
+    return row[0] if row else None
+
+
+def add_input(db: Connection, key: InputKey, rejection: str | None) -> int:
+    return db.execute(
+        "INSERT INTO inputs (stream, site, name, sha256, state, reason, finished) VALUES (?, ?, ?, ?, ?, ?, ?) RETURNING id",
+        (*key, "rejected" if rejection else "done", rejection, time.time()),
+    ).fetchone()[0]
+
+
+def finish_file(db: Connection, file: QueuedFile, input_id: int, look_again: bool) -> None:
+    """Take the file off the queue, unless it changed meanwhile. `look_again` has the next scan queue it anew."""
+    earlier = db.execute("SELECT input_id FROM files WHERE id = ?", (file.id,)).fetchone()[0]
+    db.execute(
+        """UPDATE files SET input_id = :input, pending = signature != :signature,
+                            signature = iif(:look_again AND signature = :signature, '', signature)
+           WHERE id = :id""",
+        {"input": input_id, "signature": file.signature, "look_again": look_again, "id": file.id},
+    )
+    # The rejection of a half-written file is void once the file has become something else.
+    db.execute(
+        """DELETE FROM inputs WHERE id = :id AND state = 'rejected'
+           AND NOT EXISTS (SELECT 1 FROM files WHERE input_id = :id)""",
+        {"id": earlier},
+    )

@@ -1,0 +1,97 @@
+"""Storing observations, and replacing what was found in a window."""
+
+import json
+import sqlite3
+import time
+from collections.abc import Iterable, Sequence
+
+from echowatch.catalog.connection import Connection
+from echowatch.catalog.rows import COVERAGE_COLUMNS, SUMMARY_COLUMNS, coverage_row, summary_row
+from echowatch.engines.engine import Engine
+from echowatch.records import Detection, Findings, Observation, Window
+
+# The bound on the start lets the index serve: no observation is longer than a window.
+_REACHING = (
+    """stream = :stream AND site = :site AND start >= :low - :length AND start < :high AND end >= :low"""
+)
+
+
+def register_engine(db: Connection, engine: Engine) -> int:
+    return db.execute(
+        """INSERT INTO engines (model_sha256, backend, runtime, card) VALUES (?, ?, ?, ?)
+           ON CONFLICT DO UPDATE SET card = excluded.card RETURNING id""",
+        (engine.bundle.sha256, engine.backend, engine.runtime, json.dumps(engine.bundle.card)),
+    ).fetchone()[0]
+
+
+def add_observations(db: Connection, stream: str, input_id: int, observations: Iterable[Observation]) -> None:
+    db.executemany(
+        "INSERT INTO observations (input_id, stream, site, start, end, payload) VALUES (?, ?, ?, ?, ?, ?)",
+        ((input_id, stream, each.site, each.start, each.end, each.payload) for each in observations),
+    )
+
+
+def stored_observations(db: Connection, stream: str, window: Window, context_s: float) -> list[Observation]:
+    query = f"SELECT site, start, end, payload FROM observations WHERE {_REACHING}"
+    return [Observation(*row) for row in db.execute(query, _reach(stream, window, context_s))]
+
+
+def replace_window(
+    db: Connection, stream: str, window: Window, context_s: float, findings: Findings, engine_id: int
+) -> tuple[Findings, set[int]]:
+    """Return the part of the findings that is news, and the events that the replaced detections belonged to."""
+    window_id = db.execute(
+        """INSERT INTO windows (stream, site, start, end, engine_id) VALUES (?, ?, ?, ?, ?)
+           ON CONFLICT DO UPDATE SET engine_id = excluded.engine_id RETURNING id""",
+        (stream, window.site, window.start, window.end, engine_id),
+    ).fetchone()[0]
+    db.execute(
+        f"INSERT OR IGNORE INTO window_inputs SELECT :window, input_id FROM observations WHERE {_REACHING}",
+        {"window": window_id, **_reach(stream, window, context_s)},
+    )
+    db.execute(
+        """INSERT INTO site_totals (stream, site, newest, arrived) VALUES (?, ?, ?, ?)
+           ON CONFLICT DO UPDATE SET newest = max(newest, excluded.newest), arrived = excluded.arrived""",
+        (stream, window.site, max(look.end for look in findings.coverage), time.time()),
+    )
+    place = (window_id, stream, window.site)
+    old_looks = db.execute(
+        "DELETE FROM coverage WHERE window_id = ? RETURNING start, outcome", place[:1]
+    ).fetchall()
+    db.executemany(
+        f"INSERT INTO coverage (window_id, stream, site, {COVERAGE_COLUMNS}) VALUES (?, ?, ?{', ?' * 9})",
+        ((*place, *coverage_row(look)) for look in findings.coverage),
+    )
+    old = db.execute("DELETE FROM detections WHERE window_id = ? RETURNING *", place[:1]).fetchall()
+    inherited = [_predecessor_event(detection, old) for detection in findings.detections]
+    db.executemany(
+        f"INSERT INTO detections (window_id, stream, site, event_id, {SUMMARY_COLUMNS}) VALUES (?, ?, ?{', ?' * 8})",
+        (
+            (*place, event, *summary_row(found))
+            for event, found in zip(inherited, findings.detections, strict=True)
+        ),
+    )
+    seen = {tuple(row) for row in old_looks}
+    news = Findings(
+        [look for look in findings.coverage if (look.start, look.outcome) not in seen],
+        [found for event, found in zip(inherited, findings.detections, strict=True) if event is None],
+    )
+    return news, {row["event_id"] for row in old}
+
+
+def _reach(stream: str, window: Window, context_s: float) -> dict[str, object]:
+    low, high, length = window.start - context_s, window.end + context_s, window.end - window.start
+    return {"stream": stream, "site": window.site, "low": low, "high": high, "length": length}
+
+
+def _predecessor_event(detection: Detection, old: Sequence[sqlite3.Row]) -> int | None:
+    """A redone detection stays in the event of the one that it replaces, which is how events keep their ids."""
+    slack_s = 60
+    alike = [
+        row
+        for row in old
+        if row["kind"] == detection.kind
+        and row["start"] - slack_s <= detection.end
+        and detection.start <= row["end"] + slack_s
+    ]
+    return min((row["event_id"] for row in alike), default=None)

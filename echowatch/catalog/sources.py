@@ -1,0 +1,47 @@
+"""Where each source has got to, how it last fared, and where the stations are."""
+
+import json
+import time
+from collections.abc import Collection, Iterable
+from typing import Any, NamedTuple
+
+from echowatch.catalog.connection import Connection
+from echowatch.stations import Station
+
+_ONE = "stream = ? AND site = ? AND name = ?"
+
+
+class SourceKey(NamedTuple):
+    stream: str
+    site: str
+    name: str
+
+
+def register_sources(db: Connection, keys: Collection[SourceKey]) -> None:
+    """A source that is no longer configured keeps its position, should it return, but drops out of reports."""
+    db.executemany("INSERT OR IGNORE INTO sources (stream, site, name) VALUES (?, ?, ?)", keys)
+    retired = [
+        tuple(row) for row in db.execute("SELECT stream, site, name FROM sources") if tuple(row) not in keys
+    ]
+    db.executemany(f"UPDATE sources SET succeeded = NULL, error = NULL WHERE {_ONE}", retired)
+
+
+def position(db: Connection, key: SourceKey) -> Any:
+    stored = db.execute(f"SELECT position FROM sources WHERE {_ONE}", key).fetchone()[0]
+    return stored and json.loads(stored)
+
+
+def save_position(db: Connection, key: SourceKey, value: Any) -> None:
+    db.execute(f"UPDATE sources SET position = ? WHERE {_ONE}", (json.dumps(value), *key))
+
+
+def record_visit(db: Connection, key: SourceKey, error: str | None) -> None:
+    succeeded = None if error else time.time()
+    db.execute(
+        f"UPDATE sources SET error = ?, succeeded = coalesce(?, succeeded) WHERE {_ONE}",
+        (error, succeeded, *key),
+    )
+
+
+def register_stations(db: Connection, stations: Iterable[Station]) -> None:
+    db.executemany("INSERT OR REPLACE INTO stations VALUES (?, ?, ?, ?)", stations)

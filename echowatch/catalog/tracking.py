@@ -1,0 +1,132 @@
+"""Keeping events and observed time in step with the detections and coverage under them."""
+
+import json
+import sqlite3
+import time
+from collections.abc import Iterable, Iterator, Sequence
+
+from echowatch.catalog.connection import Connection
+from echowatch.catalog.rows import (
+    COVERAGE_COLUMNS,
+    SUMMARY_COLUMNS,
+    coverage_from,
+    detection_from,
+    summary_row,
+)
+from echowatch.records import Event, Tracker, Window
+
+_SITE = "stream = :stream AND site = :site"
+
+
+def retrack(
+    db: Connection, stream: str, tracker: Tracker, windows: Sequence[Window], disturbed: set[int]
+) -> None:
+    """Bring one site up to date after `windows` were replaced. `disturbed` events lost detections to that.
+
+    Every event that the change could reach is joined afresh from its detections, so the result does not
+    depend on the order in which the data came.
+    """
+    site = {"stream": stream, "site": windows[0].site}
+    newest = db.execute(f"SELECT newest FROM site_totals WHERE {_SITE}", site).fetchone()[0]
+    still_open = db.execute(f"SELECT end, end FROM events WHERE state = 'open' AND {_SITE}", site).fetchall()
+    reach = tracker.gap_s + windows[0].end - windows[0].start
+    for low, high in _merged([(window.start, window.end) for window in windows], reach):
+        _measure_coverage(db, site | {"low": low, "high": high})
+    for low, high in _merged(
+        [*((window.start, window.end) for window in windows), *map(tuple, still_open)], reach
+    ):
+        _rejoin(db, tracker, site | {"low": low, "high": high}, newest)
+    db.executemany(
+        """UPDATE events SET state = 'withdrawn' WHERE id = :id AND state IN ('open', 'closed')
+           AND NOT EXISTS (SELECT 1 FROM detections WHERE event_id = :id)""",
+        ({"id": event_id} for event_id in disturbed),
+    )
+
+
+def close_silent(db: Connection, stream: str, silent_s: float) -> None:
+    """An instrument that stops leaves its last event open. It ends where it was last seen, and may yet reopen."""
+    db.execute(
+        """UPDATE events SET state = 'closed' WHERE state = 'open' AND stream = :stream
+           AND site IN (SELECT site FROM site_totals WHERE stream = :stream AND arrived < :since)""",
+        {"stream": stream, "since": time.time() - silent_s},
+    )
+
+
+def _merged(spans: Iterable[tuple[float, ...]], margin: float) -> Iterator[tuple[float, float]]:
+    (low, high), *rest = sorted(spans)
+    for start, end in rest:
+        if start - high > 2 * margin:
+            yield low - margin, high + margin
+            low = start
+        high = max(high, end)
+    yield low - margin, high + margin
+
+
+def _measure_coverage(db: Connection, span: dict[str, object]) -> None:
+    """Each look stands until its hold runs out or the next look starts, so that no second counts twice."""
+    db.execute(
+        f"""UPDATE coverage SET seconds = measured.seconds FROM (
+                SELECT id, min(end + hold_s, coalesce(
+                    (SELECT min(start) FROM coverage WHERE {_SITE} AND start > look.start), end + hold_s
+                )) - start AS seconds
+                FROM coverage AS look WHERE {_SITE} AND start BETWEEN :low AND :high
+            ) AS measured
+            WHERE coverage.id = measured.id AND coverage.seconds != measured.seconds""",
+        span,
+    )
+
+
+def _rejoin(db: Connection, tracker: Tracker, span: dict[str, object], newest: float) -> None:
+    rows = db.execute(
+        f"""WITH near AS (SELECT id, event_id FROM detections WHERE {_SITE} AND start BETWEEN :low AND :high)
+            SELECT * FROM detections WHERE id IN (SELECT id FROM near) OR event_id IN (SELECT event_id FROM near)
+            ORDER BY start, end, kind, bottom_m""",
+        span,
+    ).fetchall()
+    if not rows:
+        return
+    looks = db.execute(
+        f"SELECT {COVERAGE_COLUMNS} FROM coverage WHERE {_SITE} AND start BETWEEN :low AND :high ORDER BY start",
+        span | {"low": rows[0]["start"], "high": max(row["end"] for row in rows) + tracker.gap_s},
+    )
+    events = tracker.join(
+        [detection_from(row) for row in rows], [coverage_from(row) for row in looks], newest
+    )
+    _store(db, span, events, rows)
+
+
+def _store(db: Connection, site: dict[str, object], events: list[Event], rows: list[sqlite3.Row]) -> None:
+    """In a merge the oldest id survives. In a split the earliest part keeps the id."""
+    kept: set[int] = set()
+    absorbed: dict[int, int] = {}
+    for event in events:
+        members = [rows[index] for index in event.members]
+        earlier_ids = {row["event_id"] for row in members} - {None} - kept
+        event_id = _write_event(db, site, event, min(earlier_ids, default=None))
+        kept.add(event_id)
+        absorbed = dict.fromkeys(earlier_ids, event_id) | absorbed
+        moved = json.dumps([row["id"] for row in members if row["event_id"] != event_id])
+        db.execute(
+            "UPDATE detections SET event_id = ? WHERE id IN (SELECT value FROM json_each(?))",
+            (event_id, moved),
+        )
+    db.executemany(
+        "UPDATE events SET state = 'merged', merged_into = :survivor WHERE id = :id OR merged_into = :id",
+        ({"id": old, "survivor": survivor} for old, survivor in absorbed.items() if old not in kept),
+    )
+
+
+def _write_event(db: Connection, site: dict[str, object], event: Event, event_id: int | None) -> int:
+    return db.execute(
+        f"""INSERT INTO events (id, stream, site, state, {SUMMARY_COLUMNS}) VALUES (?{", ?" * 10})
+            ON CONFLICT DO UPDATE SET (state, {SUMMARY_COLUMNS}) = (
+                excluded.state, excluded.{SUMMARY_COLUMNS.replace(", ", ", excluded.")}
+            ) RETURNING id""",
+        (
+            event_id,
+            site["stream"],
+            site["site"],
+            "open" if event.is_open else "closed",
+            *summary_row(event.summary),
+        ),
+    ).fetchone()[0]

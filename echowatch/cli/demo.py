@@ -1,0 +1,108 @@
+"""`echowatch demo`."""
+
+import logging
+import pkgutil
+import tempfile
+import time
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from echowatch.catalog import queries
+from echowatch.catalog.connection import open_read_only
+from echowatch.cli.console import start_logging
+from echowatch.cli.events import print_events
+from echowatch.cli.status import status_report
+from echowatch.daemon.home import Home
+from echowatch.errors import ConfigError, EchowatchError
+
+if TYPE_CHECKING:
+    from echowatch.simulate.demo_feed import DemoFeed
+
+STEP_S = 3600
+PATIENCE_S = 60
+
+
+def demo(
+    home_folder: Annotated[
+        Path | None, typer.Option("--home", metavar="DIR", help="Keep the results in this new folder.")
+    ] = None,
+    listen: Annotated[
+        str, typer.Option(metavar="HOST:PORT", help="Where to serve. Port 0 takes a free one.")
+    ] = "127.0.0.1:0",
+    hours: Annotated[int, typer.Option(min=1, max=48, help="How many past hours to play.")] = 30,
+    stay: Annotated[bool, typer.Option("--stay", help="Then carry on in real time, until Ctrl-C.")] = False,
+) -> None:
+    """Run the real daemon on simulated feeds served from loopback. Needs no network and no GPU."""
+    from echowatch.daemon.config import load_config
+    from echowatch.daemon.service import running
+
+    start_logging(logging.ERROR)
+    with ExitStack() as stack:
+        home = Home(
+            home_folder or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="echowatch-demo-")))
+        )
+        feeds = _start_feeds(home, stack)
+        daemon = stack.enter_context(running(home, load_config(home).overridden(listen)))
+        print(
+            f"Playing the last {hours} hours of simulated data.\nhome     {home.root}\nmetrics  {daemon.url}/metrics\n"
+        )
+        player = _Player(home, feeds, time.time() - hours * 3600)
+        for _ in range(hours * 3600 // STEP_S):
+            player.play_until(player.clock + STEP_S)
+        with open_read_only(home.catalog) as db:
+            print(f"\n{player.published} simulated files gave these events:\n")
+            print_events(queries.events(db))
+        if stay:
+            print("\nCarrying on in real time. Ctrl-C stops.", flush=True)
+        with suppress(KeyboardInterrupt):
+            while stay:
+                time.sleep(5)
+                player.play_until(time.time())
+
+
+def _start_feeds(home: Home, stack: ExitStack) -> list["DemoFeed"]:
+    from echowatch.daemon.streams import STREAMS
+    from echowatch.simulate.loopback import loopback_server
+
+    if home.config.exists() or home.catalog.exists():
+        raise ConfigError(
+            f"{home.root} is in use already, and simulated events do not belong in it: name a new folder"
+        )
+    home.root.mkdir(parents=True, exist_ok=True)
+    feeds = [
+        pkgutil.resolve_name(stream.demo_feed)(home.root / "instruments" / name)
+        for name, stream in STREAMS.items()
+    ]
+    home.config.write_text(
+        "\n".join(feed.settings(stack.enter_context(loopback_server(feed.respond))) for feed in feeds)
+    )
+    return feeds
+
+
+class _Player:
+    """Publishes simulated data, waits for the daemon to take it in, and tells what came of it."""
+
+    def __init__(self, home: Home, feeds: list["DemoFeed"], clock: float) -> None:
+        self.clock, self.published = clock, 0
+        self._home, self._feeds = home, feeds
+        self._states: dict[int, str] = {}
+
+    def play_until(self, end: float) -> None:
+        self.published += sum(feed.advance(self.clock, end) for feed in self._feeds)
+        self.clock = end
+        deadline = time.monotonic() + PATIENCE_S
+        while (inputs := status_report(self._home)["inputs"])["done"] + inputs["rejected"] < self.published:
+            if time.monotonic() > deadline:
+                raise EchowatchError(f"the daemon has fallen behind the simulated feeds: {inputs}")
+            time.sleep(0.05)
+        with open_read_only(self._home.catalog) as db:
+            for event in queries.events(db):
+                if self._states.get(event["id"]) != event["state"]:
+                    self._states[event["id"]] = event["state"]
+                    when, verb = (
+                        (event["start"], "opens") if event["state"] == "open" else (event["end"], "ends")
+                    )
+                    print(f"{when}  {event['site']}  {event['kind']} event {event['id']} {verb}", flush=True)

@@ -1,0 +1,23 @@
+"""`echowatch init`."""
+
+from importlib.resources import files
+from pathlib import Path
+
+from echowatch.cli.options import HomeOption
+from echowatch.daemon.home import Home
+from echowatch.errors import ConfigError
+
+
+def init(home_folder: HomeOption = Path()) -> None:
+    """Write a commented echowatch.toml, with the Jicamarca feeds on."""
+    from echowatch.daemon.streams import STREAMS
+
+    home = Home(home_folder)
+    for name in STREAMS:
+        home.inbox(name).mkdir(parents=True, exist_ok=True)
+    try:
+        with home.config.open("xb") as file:
+            file.write(files("echowatch.daemon").joinpath("starter.toml").read_bytes())
+    except FileExistsError:
+        raise ConfigError(f"{home.config} exists already, and was left as it is") from None
+    print(f"Wrote {home.config}\nStart with: echowatch run --home {home.root}")

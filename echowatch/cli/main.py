@@ -1,0 +1,52 @@
+"""The `echowatch` command."""
+
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from echowatch.cli import demo, detect, doctor, events, init, models, run, status, train
+from echowatch.cli.console import printable
+from echowatch.errors import EchowatchError
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+for command in (
+    demo.demo,
+    init.init,
+    run.run,
+    detect.detect,
+    events.events,
+    status.status,
+    doctor.doctor,
+    train.train,
+):
+    app.command()(command)
+app.add_typer(models.app, name="models")
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"echowatch {version('echowatch')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Watch radar data streams and keep a catalogue of the events in them."""
+
+
+def main() -> None:
+    # The work is spread over inputs, so BLAS threads would only spin, and cost time to start.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    try:
+        app(prog_name="echowatch")
+    except (EchowatchError, OSError) as error:
+        print(f"echowatch: {printable(str(error))}", file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,27 @@
+"""`echowatch run`."""
+
+import logging
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from echowatch.cli.console import start_logging
+from echowatch.cli.options import BackendOption, HomeOption
+from echowatch.daemon.home import Home
+
+
+def run(
+    home_folder: HomeOption = Path(),
+    listen: Annotated[
+        str | None, typer.Option(metavar="HOST:PORT", help="Where to serve, whatever the settings say.")
+    ] = None,
+    backend: BackendOption = None,
+) -> None:
+    """Run the daemon. With no settings it watches inbox/STREAM/ in the home folder and contacts nothing."""
+    from echowatch.daemon.config import load_config
+    from echowatch.daemon.service import run_until_signalled
+
+    start_logging(logging.INFO)
+    home = Home(home_folder)
+    run_until_signalled(home, load_config(home).overridden(listen, backend))

@@ -1,0 +1,85 @@
+"""`echowatch status`."""
+
+import json
+import time
+from pathlib import Path
+
+from echowatch.catalog import queries
+from echowatch.catalog.connection import open_read_only
+from echowatch.catalog.queries import INPUT_STATES, Record
+from echowatch.cli.console import print_table
+from echowatch.cli.options import HomeOption, JsonOption
+from echowatch.daemon.home import Home
+from echowatch.times import iso
+
+REJECTIONS_SHOWN = 20
+
+
+def status(home_folder: HomeOption = Path(), as_json: JsonOption = False) -> None:
+    """Show what the daemon has done: inputs, each site's newest data, sources, and the latest rejections."""
+    report = status_report(Home(home_folder))
+    if as_json:
+        print(json.dumps(report, indent=2))
+    else:
+        _print_report(report)
+
+
+def status_report(home: Home) -> Record:
+    with open_read_only(home.catalog) as db:
+        streams, events = queries.input_counts(db), queries.event_totals(db)
+        return {
+            "running": home.is_claimed(),
+            "inputs": {state: sum(counts[state] for counts in streams.values()) for state in INPUT_STATES},
+            "streams": streams,
+            "events": {name: sum(row[name] for row in events) for name in ("events", "open")},
+            "sites": [
+                site | {"newest": iso(site["newest"]), "age_s": round(time.time() - site["newest"])}
+                for site in queries.site_totals(db)
+            ],
+            "sources": [
+                s | {"succeeded": s["succeeded"] and iso(s["succeeded"])} for s in queries.source_states(db)
+            ],
+            "rejections": [
+                r | {"finished": iso(r["finished"])} for r in queries.latest_rejections(db, REJECTIONS_SHOWN)
+            ],
+        }
+
+
+def _print_report(report: Record) -> None:
+    print(f"daemon  {'running' if report['running'] else 'not running'}")
+    print("inputs  " + ", ".join(f"{count} {state}" for state, count in report["inputs"].items()))
+    print("events  {events}, of which {open} open".format(**report["events"]))
+    tables = {
+        ("stream", "site", "newest data", "age", "observed h", "detected h"): [
+            (
+                s["stream"],
+                s["site"],
+                s["newest"],
+                _age(s["age_s"]),
+                f"{s['observed_s'] / 3600:.1f}",
+                f"{s['detected_s'] / 3600:.1f}",
+            )
+            for s in report["sites"]
+        ],
+        ("stream", "site", "source", "last success", "error"): [
+            (s["stream"], s["site"] or None, s["source"], s["succeeded"], s["error"])
+            for s in report["sources"]
+        ],
+        ("rejected", "name", "reason"): [
+            (r["finished"], r["name"], r["reason"]) for r in report["rejections"]
+        ],
+    }
+    for headings, rows in tables.items():
+        if rows:
+            print()
+            print_table(headings, rows)
+
+
+def _age(seconds: float) -> str:
+    return (
+        f"{seconds / 60:.0f} min"
+        if seconds < 7200
+        else f"{seconds / 3600:.0f} h"
+        if seconds < 172_800
+        else f"{seconds / 86_400:.0f} days"
+    )

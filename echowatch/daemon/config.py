@@ -1,0 +1,136 @@
+"""The settings in echowatch.toml."""
+
+import tomllib
+from collections.abc import Iterator, Mapping
+from difflib import get_close_matches
+from typing import Annotated, Any, NamedTuple, Self
+
+from pydantic import BeforeValidator, Field, ValidationError, field_validator, model_validator
+
+from echowatch.daemon.home import Home
+from echowatch.daemon.streams import STREAMS, find_stream
+from echowatch.engines.choice import Backend
+from echowatch.errors import ConfigError
+from echowatch.ingest.sources.folder import FolderSource
+from echowatch.ingest.sources.giro import GiroSource
+from echowatch.ingest.sources.noaa import NoaaSource
+from echowatch.ingest.sources.settings import HomePath, Settings
+from echowatch.stations import Station, known_stations, site_code
+
+Source = Annotated[FolderSource | NoaaSource | GiroSource, Field(discriminator="type")]
+
+
+class Address(NamedTuple):
+    host: str
+    port: int
+
+
+def parse_address(text: object) -> Address:
+    host, colon, port = str(text).rpartition(":")
+    if not (host and colon and port.isdecimal() and int(port) < 2**16):
+        raise ValueError(f"{text!r} is not HOST:PORT, such as 127.0.0.1:9478")
+    return Address(host.strip("[]"), int(port))
+
+
+class Site(Settings):
+    name: str | None = None
+    latitude: float | None = Field(None, ge=-90, le=90)
+    longitude: float | None = Field(None, ge=-180, le=360)
+    sources: list[Source] = Field([])
+
+    @field_validator("sources")
+    @classmethod
+    def _distinct(cls, sources: list[Source]) -> list[Source]:
+        if len({source.name for source in sources}) < len(sources):
+            raise ValueError("a site can have each archive, and each folder, only once")
+        return sources
+
+
+class StreamSettings(Settings):
+    enabled: bool = True
+    model: HomePath | None = None
+    sites: dict[str, Site] = Field({})
+
+    @field_validator("sites")
+    @classmethod
+    def _by_code(cls, sites: dict[str, Site]) -> dict[str, Site]:
+        coded = {site_code(name): site for name, site in sites.items()}
+        if len(coded) < len(sites) or "" in coded:
+            raise ValueError("each site needs a code of its own, with a letter or digit in it")
+        return coded
+
+
+class Config(Settings):
+    listen: Annotated[Address, BeforeValidator(parse_address)] = Address("127.0.0.1", 9478)
+    backend: Backend = Backend.AUTO
+    rescan_seconds: float = Field(60, ge=0.1)
+    keep_downloads_days: float = Field(30, gt=0)
+    streams: dict[str, StreamSettings] = Field({})
+
+    @model_validator(mode="after")
+    def _sources_suit_streams(self) -> Self:
+        for name, settings in self.streams.items():
+            usable = ("folder", *find_stream(name).archives)
+            for source in (source for site in settings.sites.values() for source in site.sources):
+                if source.type not in usable:
+                    raise ValueError(f"{name} cannot use a {source.type} source, only {', '.join(usable)}")
+        return self
+
+    def overridden(self, listen: str | None = None, backend: Backend | None = None) -> Self:
+        """With what the command line says."""
+        try:
+            address = parse_address(listen) if listen else self.listen
+        except ValueError as error:
+            raise ConfigError(f"--listen: {error}") from None
+        return self.model_copy(update={"listen": address, "backend": backend or self.backend})
+
+    def stream(self, name: str) -> StreamSettings:
+        return self.streams.get(name, StreamSettings())
+
+    def enabled_streams(self) -> list[str]:
+        return [name for name in STREAMS if self.stream(name).enabled]
+
+    def sources(self, stream: str, home: Home) -> Iterator[tuple[str, Source]]:
+        """Each source with its site. The inbox belongs to none."""
+        configured = [
+            (code, source) for code, site in self.stream(stream).sites.items() for source in site.sources
+        ]
+        inbox = FolderSource(type="folder", path=home.inbox(stream))
+        yield from [("", inbox)] if all(source != inbox for _, source in configured) else []
+        yield from configured
+
+    def stations(self) -> list[Station]:
+        """The shipped table, with what the configured sites add or correct."""
+        stations = {station.code: station for station in known_stations()}
+        for code, site in (item for stream in self.streams.values() for item in stream.sites.items()):
+            given = site.model_dump(exclude={"sources"}, exclude_none=True)
+            if given.get("longitude", 0) > 180:
+                given["longitude"] -= 360
+            stations[code] = stations.get(code, Station(code, None, None, None))._replace(**given)
+        return list(stations.values())
+
+
+def load_config(home: Home) -> Config:
+    """With no file, the defaults: every stream's inbox, and nothing that uses the network."""
+    try:
+        table = tomllib.loads(home.config.read_text(encoding="utf-8-sig"))
+        return Config.model_validate(table, context={"home": home.root})
+    except FileNotFoundError:
+        return Config()
+    except ValidationError as error:
+        # The values are left out, since a URL may hold a password.
+        raise ConfigError(f"{home.config}: " + "; ".join(map(_explain, error.errors()))) from None
+    except (OSError, ValueError, ConfigError) as error:
+        raise ConfigError(f"{home.config}: {error}") from error
+
+
+def _explain(fault: Mapping[str, Any]) -> str:
+    where = ".".join(str(part) for part in fault["loc"])
+    if fault["type"] != "extra_forbidden":
+        return f"{where}: {fault['msg'].removeprefix('Value error, ')}".removeprefix(": ")
+    schema = Config.model_json_schema()
+    keys = {key for table in (schema, *schema["$defs"].values()) for key in table.get("properties", ())}
+    if fault["loc"][-1] in keys:
+        return f"the key {where} does not belong in that table"
+    guesses = get_close_matches(fault["loc"][-1], keys, n=1)
+    return f"unknown key {where}" + (f" (did you mean {guesses[0]}?)" if guesses else "")

@@ -1,0 +1,142 @@
+"""Connecting the configured sources to the ledger."""
+
+import logging
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import closing, suppress
+from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from echowatch.catalog import ledger, sources
+from echowatch.catalog.connection import Catalog
+from echowatch.catalog.sources import SourceKey
+from echowatch.daemon.config import Config
+from echowatch.daemon.home import Home
+from echowatch.daemon.metrics import Metrics
+from echowatch.daemon.scheduler import Scheduler
+from echowatch.daemon.worker import Worker
+from echowatch.errors import CatalogError, EchowatchError
+from echowatch.ingest.sources.archive import ArchiveSource, Poll
+from echowatch.ingest.sources.folder import FolderSource, file_state
+from echowatch.ingest.sources.http import Client, Pacer
+from echowatch.ingest.sources.watcher import FolderWatcher
+from echowatch.times import DAY_S
+
+log = logging.getLogger(__name__)
+
+
+class Inlet:
+    """One source's way into the ledger."""
+
+    def __init__(self, key: SourceKey, worker: Worker, catalog: Catalog, folder: Path) -> None:
+        self.key, self.folder = key, folder
+        self._worker, self._catalog = worker, catalog
+
+    def offer(self, files: list[tuple[Path, str]]) -> None:
+        wanted = [(path, signature) for path, signature in files if self._worker.stream.wants(path)]
+        if wanted:
+            with self._catalog.transaction() as db:
+                ledger.enqueue(db, self.key.stream, self.key.site, wanted)
+            self._worker.wake.set()
+
+    def deliver(self, path: Path) -> None:
+        if state := file_state(path):
+            self.offer([(path, state.signature)])
+
+    def has(self, path: Path) -> bool:
+        with self._catalog.read() as db:
+            return ledger.has_file(db, self.key.stream, path)
+
+    def position(self) -> Any:
+        with self._catalog.read() as db:
+            return sources.position(db, self.key)
+
+    def save_position(self, value: Any) -> None:
+        with self._catalog.transaction() as db:
+            sources.save_position(db, self.key, value)
+
+
+class Feeds:
+    def __init__(
+        self, home: Home, config: Config, catalog: Catalog, metrics: Metrics, stop: threading.Event
+    ) -> None:
+        self._home, self._config, self._catalog, self._metrics, self._stop = (
+            home,
+            config,
+            catalog,
+            metrics,
+            stop,
+        )
+        self._watchers: list[FolderWatcher] = []
+        self._pacers: defaultdict[object, Pacer] = defaultdict(Pacer)
+        self._last_errors: dict[SourceKey, str | None] = {}
+
+    def start(self, workers: list[Worker], scheduler: Scheduler) -> None:
+        feeds = {
+            SourceKey(worker.stream.name, site, source.name): (worker, source)
+            for worker in workers
+            for site, source in self._config.sources(worker.stream.name, self._home)
+        }
+        with self._catalog.transaction() as db:
+            sources.register_sources(db, feeds)
+        for key, (worker, source) in feeds.items():
+            self._metrics.announce_source(worker.stream, key)
+            if isinstance(source, FolderSource):
+                self._watchers.append(
+                    FolderWatcher(source.path, Inlet(key, worker, self._catalog, source.path).offer)
+                )
+                seconds, visit = self._config.rescan_seconds, self._watchers[-1].scan
+            else:
+                inlet = Inlet(key, worker, self._catalog, self._home.downloads.joinpath(*key))
+                pacer = self._pacers[source.url.host, source.url.port]
+                seconds, visit = source.interval_seconds, partial(self._poll, source, inlet, pacer)
+            scheduler.every(seconds, " ".join(key), partial(self._visit, key, visit))
+        scheduler.every(3600, "prune downloads", self.prune_downloads)
+
+    def stop(self) -> None:
+        for watcher in self._watchers:
+            watcher.stop()
+
+    def prune_downloads(self) -> None:
+        """Only the daemon's own downloads are ever deleted, and only once they are processed."""
+        oldest = time.time() - self._config.keep_downloads_days * DAY_S
+        for day in self._home.downloads.glob("*/*/*/*/"):
+            stream = day.parents[2].name
+            # What cannot be removed now is tried again within the hour.
+            with suppress(OSError, CatalogError):
+                for path in [path for path in day.iterdir() if path.stat().st_mtime < oldest]:
+                    with self._catalog.read() as db:
+                        abandoned = path.name.startswith(".") and path.suffix == ".part"
+                        if abandoned or ledger.is_finished(db, stream, path):
+                            path.unlink()
+                if day.stat().st_mtime < oldest:
+                    day.rmdir()
+
+    def _poll(self, source: ArchiveSource, inlet: Inlet, pacer: Pacer) -> None:
+        with closing(Client(pacer, source.pause_seconds, self._stop)) as client:
+            Poll(source, inlet.key.site, client, inlet, datetime.now(UTC).date()).run()
+
+    def _visit(self, key: SourceKey, visit: Callable[[], None]) -> None:
+        error = None
+        try:
+            visit()
+        except Exception as failure:
+            error = str(failure) if isinstance(failure, EchowatchError | OSError) else repr(failure)
+        if self._stop.is_set():
+            return
+        if error:
+            self._metrics.source_errors.labels(*key).inc()
+        if error != self._last_errors.get(key):
+            log.log(
+                logging.WARNING if error else logging.INFO, "%s: %s", " ".join(key), error or "working again"
+            )
+        self._last_errors[key] = error
+        with (
+            suppress(CatalogError),
+            self._catalog.transaction() as db,
+        ):  # the workers report a broken catalogue
+            sources.record_visit(db, key, error)

@@ -1,0 +1,150 @@
+"""Prometheus metrics. Counters count what this process did; gauges are read from the catalogue."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
+from importlib.metadata import version
+from pathlib import Path
+
+from prometheus_client import (
+    CollectorRegistry,
+    Counter,
+    Gauge,
+    Histogram,
+    ProcessCollector,
+    disable_created_metrics,
+)
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from echowatch.catalog import queries
+from echowatch.catalog.connection import Connection, open_read_only
+from echowatch.catalog.queries import Record
+from echowatch.catalog.sources import SourceKey
+from echowatch.daemon.streams import Stream
+from echowatch.engines.engine import Engine
+from echowatch.errors import CatalogError
+from echowatch.records import Findings
+
+log = logging.getLogger(__name__)
+
+PREFIX = "echowatch"
+STAGES = ("read", "judge", "commit")
+LATENCY_BUCKETS_S = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5, 30, 300)
+SITE, KIND, SOURCE = ("stream", "site"), ("stream", "site", "kind"), ("stream", "site", "source")
+# Name, help, labels, and the field that holds the value.
+CATALOG_GAUGES = (
+    ("queue_depth", "Files waiting to be processed", ("stream",), "pending"),
+    ("events", "Events in the catalogue", KIND, "events"),
+    ("open_events", "Events that are still growing", KIND, "open"),
+    ("observed_seconds", "Usable observed time in the catalogue", SITE, "observed_s"),
+    ("detected_seconds", "Observed time with a detection", SITE, "detected_s"),
+    ("newest_data_timestamp_seconds", "Time of the newest observation; 0 before the first", SITE, "newest"),
+    ("source_success_timestamp_seconds", "When the source was last read without error", SOURCE, "succeeded"),
+)
+
+
+class Metrics:
+    def __init__(self, catalog: Path) -> None:
+        disable_created_metrics()
+        self.registry = registry = CollectorRegistry()
+        ProcessCollector(PREFIX, registry=registry)
+        self._totals = _CatalogTotals(catalog)
+        registry.register(self._totals)
+
+        def counter(name: str, text: str, labels: Sequence[str]) -> Counter:
+            return Counter(name, text, labels, PREFIX, registry=registry)
+
+        def gauge(name: str, text: str, labels: Sequence[str]) -> Gauge:
+            return Gauge(name, text, labels, PREFIX, registry=registry)
+
+        self._inputs = counter("inputs", "Inputs finished", ("stream", "state"))
+        self._observations = counter("observations", "Observations judged", (*SITE, "outcome"))
+        self._detections = counter("detections", "Detections made", KIND)
+        self.source_errors = counter("source_errors", "Polls and scans that failed", SOURCE)
+        self.missed_runs = counter(
+            "missed_runs", "Scheduled runs skipped because the last was still going", ()
+        )
+        self.healthy = gauge("healthy", "Whether the stream's work is advancing", ("stream",))
+        self._engine = gauge(
+            "engine_info",
+            "The model and back end in use, and why",
+            ("stream", "model", "model_sha256", "backend", "runtime", "reason"),
+        )
+        self._stages = Histogram(
+            "stage_seconds",
+            "Time taken by one step of a stage",
+            ("stream", "stage"),
+            PREFIX,
+            registry=registry,
+            buckets=LATENCY_BUCKETS_S,
+        )
+        gauge("build_info", "The version running", ("version",)).labels(version("echowatch")).set(1)
+
+    def announce_stream(self, stream: Stream, engine: Engine) -> None:
+        """Series start at zero, so that Prometheus sees their first rise."""
+        bundle = engine.bundle
+        self._engine.labels(
+            stream.name, bundle.card["name"], bundle.sha256, engine.backend, engine.runtime, engine.reason
+        ).set(1)
+        self._totals.expected.append({"stream": stream.name, "pending": 0})
+        for state in ("done", "rejected"):
+            self._inputs.labels(stream.name, state)
+        for stage in STAGES:
+            self._stages.labels(stream.name, stage)
+
+    def announce_source(self, stream: Stream, key: SourceKey) -> None:
+        self.source_errors.labels(*key)
+        self._totals.expected.append(
+            {"stream": key.stream, "site": key.site, "source": key.name, "succeeded": 0}
+        )
+        if key.site:
+            self.count_findings(stream, key.site, [])
+            zeros = dict.fromkeys(("events", "open", "observed_s", "detected_s", "newest"), 0)
+            self._totals.expected += [
+                {"stream": key.stream, "site": key.site, "kind": kind, **zeros}
+                for kind in stream.detector.kinds
+            ]
+
+    def timing(self, stream: str, stage: str) -> AbstractContextManager[object]:
+        return self._stages.labels(stream, stage).time()
+
+    def count_input(self, stream: str, rejected: bool) -> None:
+        self._inputs.labels(stream, "rejected" if rejected else "done").inc()
+
+    def count_findings(self, stream: Stream, site: str, news: Sequence[Findings]) -> None:
+        outcomes = [look.outcome for findings in news for look in findings.coverage]
+        kinds = [detection.kind for findings in news for detection in findings.detections]
+        for outcome in stream.detector.outcomes:
+            self._observations.labels(stream.name, site, outcome).inc(outcomes.count(outcome))
+        for kind in stream.detector.kinds:
+            self._detections.labels(stream.name, site, kind).inc(kinds.count(kind))
+
+
+class _CatalogTotals(Collector):
+    """Gauges rather than counters, because late data can merge events and withdraw detections."""
+
+    def __init__(self, catalog: Path) -> None:
+        self._catalog = catalog
+        self.expected: list[Record] = []
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        try:
+            with open_read_only(self._catalog) as db:
+                records = self.expected + _totals(db)
+        except CatalogError as error:
+            log.warning("the catalogue's metrics are left out: %s", error)
+            return
+        for name, text, labels, field in CATALOG_GAUGES:
+            family = GaugeMetricFamily(f"{PREFIX}_{name}", text, labels=labels)
+            values = {
+                tuple(r[label] for label in labels): r[field] for r in records if r.get(field) is not None
+            }
+            for label_values, value in values.items():
+                family.add_metric(label_values, value)
+            yield family
+
+
+def _totals(db: Connection) -> list[Record]:
+    queues = [{"stream": stream, **counts} for stream, counts in queries.input_counts(db).items()]
+    return queues + queries.site_totals(db) + queries.event_totals(db) + queries.source_states(db)

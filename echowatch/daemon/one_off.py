@@ -1,0 +1,112 @@
+"""Judging files without a catalogue, for `echowatch detect`."""
+
+import logging
+from collections import Counter, deque
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import islice
+from math import inf
+from pathlib import Path
+
+from echowatch.daemon.pipeline import CPU_COUNT, cut_windows, judge, read_file
+from echowatch.daemon.streams import Stream
+from echowatch.detectors.detector import UNUSABLE
+from echowatch.engines.engine import Engine
+from echowatch.errors import BadInput
+from echowatch.ingest.input_files import InputFiles
+from echowatch.ingest.sources.folder import walk_files
+from echowatch.records import Details, Findings, Window
+
+log = logging.getLogger(__name__)
+
+MAX_CHUNK = 8
+
+
+def find_inputs(stream: Stream, paths: Sequence[Path]) -> list[InputFiles]:
+    """Folders stand for the files below them. One that cannot be listed becomes an input, to be reported."""
+    files: list[Path] = []
+    for path in paths:
+        if path.is_dir():
+            files += filter(
+                stream.wants, list(walk_files(path, lambda error: files.append(Path(error.filename))))
+            )
+        else:
+            files.append(path)
+    return stream.group_files(files)
+
+
+def detect(
+    stream: Stream, engine: Engine, inputs: Sequence[InputFiles], out: Path | None
+) -> Iterator[Details]:
+    """One report per input, in order. Chunks of inputs go through side by side, a few at a time."""
+    jobs = list(zip(inputs, _output_stems(inputs, out), strict=True))
+    size = min(MAX_CHUNK, -(-len(jobs) // CPU_COUNT)) or 1
+    running: deque[Future[list[Details]]] = deque()
+    with ThreadPoolExecutor(CPU_COUNT) as pool:
+        for first in range(0, len(jobs), size):
+            running.append(pool.submit(_detect_chunk, stream, engine, jobs[first : first + size]))
+            if len(running) > 2 * CPU_COUNT:
+                yield from running.popleft().result()
+        for future in running:
+            yield from future.result()
+
+
+def _output_stems(inputs: Sequence[InputFiles], out: Path | None) -> Iterator[Path | None]:
+    """Inputs that share a stem are numbered, so that none overwrites another's output."""
+    seen: Counter[str] = Counter()
+    for each in inputs:
+        stem = each.path.absolute().name if each.path.is_dir() else each.path.stem
+        seen[stem] += 1
+        yield out and out / (stem if seen[stem] == 1 else f"{stem}~{seen[stem]}")
+
+
+def _detect_chunk(
+    stream: Stream, engine: Engine, jobs: Sequence[tuple[InputFiles, Path | None]]
+) -> list[Details]:
+    readings = [_read(stream, files) for files, _ in jobs]
+    findings = iter(judge(stream.detector, engine, [window for windows, _ in readings for window in windows]))
+    reports = []
+    for (files, stem), (windows, rejection) in zip(jobs, readings, strict=True):
+        judged = [
+            pair for pair in zip(windows, islice(findings, len(windows)), strict=True) if pair[1].coverage
+        ]
+        report = {"path": str(files.path), **_report(stream, judged)}
+        reports.append(report | {"status": "rejected", "reason": rejection} if rejection else report)
+        if stem and judged:
+            stream.detector.write_outputs(judged, stem)
+    return reports
+
+
+def _read(stream: Stream, files: InputFiles) -> tuple[list[Window], str | None]:
+    """One bad file among several rejects the input by name, but the rest are still judged."""
+    observations, rejection = [], None
+    for path in files.files:
+        try:
+            observations += read_file(stream, path, None)
+        except (BadInput, OSError) as error:
+            rejection = rejection or (str(error) if path == files.path else f"{path.name}: {error}")
+    own = {(window.site, window.start) for window in cut_windows(stream.detector, observations)}
+    for path in files.companions:
+        try:
+            observations += read_file(stream, path, observations[0].site) if own else []
+        except (BadInput, OSError) as error:
+            log.warning("%s is left out: %s", path, error)
+    windows = cut_windows(stream.detector, observations)
+    return [window for window in windows if (window.site, window.start) in own], rejection
+
+
+def _report(stream: Stream, judged: Sequence[tuple[Window, Findings]]) -> Details:
+    coverage = [look for _, findings in judged for look in findings.coverage]
+    found = [detection for _, findings in judged for detection in findings.detections]
+    detections = [event.summary.as_record() for event in stream.tracker.join(found, coverage, inf)]
+    if judged and not judged[0][0].observations[0].dated:
+        detections = [detection | {"start": None, "end": None} for detection in detections]
+    usable = any(look.outcome != UNUSABLE for look in coverage)
+    why_not = coverage[0].reason if coverage else stream.detector.nothing_to_judge
+    return {
+        "status": "ok" if usable else UNUSABLE,
+        "reason": None if usable else why_not,
+        "site": judged[0][0].site if judged else None,
+        **stream.detector.describe(coverage),
+        "detections": detections,
+    }

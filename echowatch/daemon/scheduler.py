@@ -1,0 +1,40 @@
+"""APScheduler, set up so that no run is dropped for lateness and no job can delay another or the exit."""
+
+import threading
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import Any
+
+from apscheduler.events import EVENT_JOB_MAX_INSTANCES, EVENT_JOB_MISSED
+from apscheduler.executors.base import BaseExecutor, run_job
+from apscheduler.schedulers.background import BackgroundScheduler
+from apscheduler.triggers.interval import IntervalTrigger
+
+
+class _ThreadPerRun(BaseExecutor):  # type: ignore[misc]
+    """A pool would let a few stalled servers starve the rest, and would be waited for at exit."""
+
+    def _do_submit_job(self, job: Any, run_times: list[datetime]) -> None:
+        def run() -> None:
+            self._run_job_success(job.id, run_job(job, job._jobstore_alias, run_times, self._logger.name))
+
+        threading.Thread(target=run, name=job.name, daemon=True).start()
+
+
+class Scheduler:
+    def __init__(self, on_missed: Callable[[], None]) -> None:
+        self._scheduler = BackgroundScheduler(
+            executors={"default": _ThreadPerRun()},
+            job_defaults={"coalesce": True, "misfire_grace_time": None, "max_instances": 1},
+            timezone=UTC,
+        )
+        self._scheduler.add_listener(lambda _: on_missed(), EVENT_JOB_MISSED | EVENT_JOB_MAX_INSTANCES)
+        self._scheduler.start()
+
+    def every(self, seconds: float, name: str, job: Callable[[], None]) -> None:
+        """Run `job` now, and then at intervals."""
+        trigger = IntervalTrigger(seconds=seconds, timezone=UTC)
+        self._scheduler.add_job(job, trigger, name=name, next_run_time=datetime.now(UTC))
+
+    def stop(self) -> None:
+        self._scheduler.shutdown(wait=False)

@@ -1,0 +1,111 @@
+"""Putting the daemon together, and taking it apart in order."""
+
+import logging
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
+
+from echowatch.catalog import sources, tracking
+from echowatch.catalog.connection import Catalog
+from echowatch.daemon.config import Config
+from echowatch.daemon.feeds import Feeds
+from echowatch.daemon.health import heartbeat_interval_s, notify_systemd
+from echowatch.daemon.home import Home
+from echowatch.daemon.metrics import Metrics
+from echowatch.daemon.scheduler import Scheduler
+from echowatch.daemon.server import serving
+from echowatch.daemon.streams import STREAMS
+from echowatch.daemon.worker import Worker
+from echowatch.engines.backends import Backends
+from echowatch.errors import CatalogError
+
+log = logging.getLogger(__name__)
+
+FINISH_WITHIN_S = 20
+# A site's open events close once it has sent nothing for this many of its stream's joining gaps.
+SILENT_GAPS = 2
+
+
+@dataclass
+class Daemon:
+    workers: list[Worker]
+    url: str = ""
+
+    def troubles(self) -> dict[str, str]:
+        return {worker.stream.name: trouble for worker in self.workers if (trouble := worker.pulse.trouble())}
+
+
+def run_until_signalled(home: Home, config: Config) -> None:
+    stop = threading.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        # Setting the event takes a lock that the interrupted thread may hold.
+        signal.signal(number, lambda *_: threading.Thread(target=stop.set).start())
+    with running(home, config) as daemon:
+        notify_systemd("READY=1")
+        while not stop.wait(heartbeat_interval_s()):
+            troubles = "; ".join(f"{stream}: {trouble}" for stream, trouble in daemon.troubles().items())
+            notify_systemd(
+                f"STATUS={' '.join(troubles.split())}" if troubles else "WATCHDOG=1\nSTATUS=working"
+            )
+        notify_systemd("STOPPING=1")
+    log.info("stopped")
+
+
+@contextmanager
+def running(home: Home, config: Config) -> Iterator[Daemon]:
+    """The daemon works in the background for as long as the block lasts."""
+    stop = threading.Event()
+    with ExitStack() as stack:
+        stack.enter_context(home.claim())
+        for name in config.enabled_streams():
+            home.inbox(name).mkdir(parents=True, exist_ok=True)
+        catalog = stack.enter_context(closing(Catalog(home.catalog)))
+        with catalog.transaction() as db:
+            sources.register_stations(db, config.stations())
+        metrics = Metrics(home.catalog)
+        backends = stack.enter_context(Backends(config.backend, home.engine_cache))
+        daemon = Daemon(
+            [_make_worker(name, config, backends, catalog, metrics) for name in config.enabled_streams()]
+        )
+        for worker in daemon.workers:
+            stack.enter_context(_working(worker, stop))
+        feeds, scheduler = Feeds(home, config, catalog, metrics, stop), Scheduler(metrics.missed_runs.inc)
+        for undo in (feeds.stop, scheduler.stop, stop.set):
+            stack.callback(undo)
+        feeds.start(daemon.workers, scheduler)
+        scheduler.every(60, "close silent events", partial(_close_silent_events, catalog, daemon.workers))
+        daemon.url = stack.enter_context(serving(config.listen, metrics.registry, daemon.troubles))
+        log.info("ready: home %s, metrics at %s/metrics", home.root, daemon.url)
+        yield daemon
+
+
+def _make_worker(name: str, config: Config, backends: Backends, catalog: Catalog, metrics: Metrics) -> Worker:
+    stream = STREAMS[name]
+    engine = backends.load(stream.bundle(config.stream(name).model))
+    worker = Worker(stream, engine, catalog, metrics)
+    metrics.announce_stream(stream, engine)
+    metrics.healthy.labels(name).set_function(lambda: not worker.pulse.trouble())
+    return worker
+
+
+@contextmanager
+def _working(worker: Worker, stop: threading.Event) -> Iterator[None]:
+    thread = threading.Thread(target=worker.run, args=(stop,), name=worker.stream.name, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        worker.wake.set()
+        thread.join(FINISH_WITHIN_S)
+        if thread.is_alive():
+            log.warning("%s: its current files stay queued for the next start", worker.stream.name)
+
+
+def _close_silent_events(catalog: Catalog, workers: list[Worker]) -> None:
+    with suppress(CatalogError), catalog.transaction() as db:  # the workers report a broken catalogue
+        for worker in workers:
+            tracking.close_silent(db, worker.stream.name, SILENT_GAPS * worker.stream.tracker.gap_s)

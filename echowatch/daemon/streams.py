@@ -1,0 +1,69 @@
+"""The table of streams. Nothing else in the daemon, the catalogue or the commands knows one by name."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from echowatch.detectors.detector import Detector
+from echowatch.detectors.plot import QUICKLOOK_SUFFIX
+from echowatch.detectors.spread_f.detector import SpreadFDetector
+from echowatch.detectors.spread_f.episodes import EpisodeTracker
+from echowatch.engines.bundle import SHIPPED, Bundle, load_bundle
+from echowatch.errors import ConfigError
+from echowatch.ingest.input_files import InputFiles
+from echowatch.ingest.ionograms import reader as ionograms
+from echowatch.records import Observation, Tracker
+
+
+@dataclass(frozen=True)
+class Stream:
+    name: str
+    read: Callable[[Path, str | None], list[Observation]]
+    """Takes a file, and the site to assume if the file names none."""
+    max_file_bytes: int
+    is_by_product: Callable[[str], bool]
+    """Names that are expected among the inputs, and passed over in silence."""
+    group_files: Callable[[list[Path]], list[InputFiles]]
+    """How `detect` makes inputs of the files in a folder."""
+    detector: Detector[Any]
+    tracker: Tracker
+    archives: tuple[str, ...]
+    """The types of polled source that it can use."""
+    recipe: str
+    demo_feed: str
+    """This and the recipe are "module:name", so that the daemon loads neither."""
+
+    def wants(self, path: Path) -> bool:
+        return not (self.is_by_product(path.name) or path.name.endswith(QUICKLOOK_SUFFIX))
+
+    def bundle(self, folder: Path | None = None) -> Bundle:
+        bundle = load_bundle(folder or SHIPPED / self.name)
+        if bundle.card["stream"] != self.name:
+            raise ConfigError(f"{bundle.folder} is a model for {bundle.card['stream']}, not for {self.name}")
+        return bundle
+
+
+STREAMS = {
+    stream.name: stream
+    for stream in (
+        Stream(
+            name="spread-f",
+            read=ionograms.read_ionogram,
+            max_file_bytes=ionograms.MAX_FILE_BYTES,
+            is_by_product=ionograms.is_by_product,
+            group_files=ionograms.group_files,
+            detector=SpreadFDetector(),
+            tracker=EpisodeTracker(),
+            archives=("noaa", "giro"),
+            recipe="echowatch.training.spread_f.recipe:train",
+            demo_feed="echowatch.simulate.ionograms.feed:IonogramFeed",
+        ),
+    )
+}
+
+
+def find_stream(name: str) -> Stream:
+    if name not in STREAMS:
+        raise ConfigError(f"there is no stream called {name!r}: choose from {', '.join(STREAMS)}")
+    return STREAMS[name]

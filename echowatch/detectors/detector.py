@@ -1,0 +1,36 @@
+"""What the processing path asks of a stream's detector."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Protocol, TypeVar
+
+from echowatch.engines.bundle import Array, Outputs
+from echowatch.records import Coverage, Details, Findings, Window
+
+Prepared = TypeVar("Prepared")
+UNUSABLE = "unusable"
+
+
+class Detector(Protocol[Prepared]):
+    """Its answer for a window depends on which observations the window has, never on their order."""
+
+    window_s: int
+    """The length of a window. No observation is longer."""
+    context_s: int
+    """How far to either side of a window its observations reach."""
+    kinds: tuple[str, ...]
+    outcomes: tuple[str, ...]
+    nothing_to_judge: str
+    """Why a readable input may yield no coverage at all."""
+
+    def prepare(self, window: Window) -> tuple[Prepared, Sequence[Array]]:
+        """Return what `interpret` will need, and any number of network inputs."""
+
+    def interpret(self, prepared: Prepared, outputs: Sequence[Outputs]) -> Findings:
+        """`outputs` has one entry for each of the network inputs."""
+
+    def describe(self, coverage: Sequence[Coverage]) -> Details:
+        """The stream's own fields in the report on one input."""
+
+    def write_outputs(self, judged: Sequence[tuple[Window, Findings]], stem: Path) -> None:
+        """Write one input's quick-look and data files, with names that begin with `stem`."""

@@ -1,0 +1,59 @@
+"""The frame, axes and title that every stream's quick-look shares."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from echowatch.atomic import atomic_write
+from echowatch.engines.bundle import Array
+
+QUICKLOOK_SUFFIX = ".quicklook.png"
+LEFT, TOP, RIGHT, BOTTOM = 70, 52, 24, 52
+
+Ticks = Iterable[tuple[float, str]]
+"""Each a position from 0 to 1 along the axis, and its label."""
+
+
+class Plot:
+    def __init__(self, rgb: Array, title: str, subtitle: str, right: int = RIGHT) -> None:
+        """`rgb` is the plot area at its final size, lowest row first."""
+        self.height, self.width = rgb.shape[:2]
+        self.image = Image.new("RGB", (LEFT + self.width + right, TOP + self.height + BOTTOM), "white")
+        self.image.paste(Image.fromarray(np.ascontiguousarray(rgb[::-1])), (LEFT, TOP))
+        self.draw = ImageDraw.Draw(self.image)
+        self.draw.rectangle((LEFT - 1, TOP - 1, LEFT + self.width, TOP + self.height), outline="black")
+        self.write((LEFT, 8), title, "la", size=16)
+        self.write((LEFT, 30), subtitle, "la")
+
+    def x_axis(self, label: str, ticks: Ticks) -> None:
+        bottom = TOP + self.height
+        for position, text in ticks:
+            x = LEFT + position * self.width
+            self.draw.line((x, bottom, x, bottom + 5), "black")
+            self.write((x, bottom + 7), text, "ma")
+        self.write((LEFT + self.width / 2, bottom + 28), label, "ma")
+
+    def y_axis(self, label: str, ticks: Ticks) -> None:
+        for position, text in ticks:
+            y = TOP + (1 - position) * self.height
+            self.draw.line((LEFT - 6, y, LEFT - 1, y), "black")
+            self.write((LEFT - 9, y), text, "rm")
+        strip = Image.new("RGB", (self.height, 20), "white")
+        ImageDraw.Draw(strip).text((self.height / 2, 2), label, "black", ImageFont.load_default(13), "ma")
+        self.image.paste(strip.transpose(Image.Transpose.ROTATE_90), (6, TOP))
+
+    def write(self, xy: tuple[float, float], text: str, anchor: str, size: int = 13) -> None:
+        self.draw.text(xy, text, "black", ImageFont.load_default(size), anchor)
+
+    def save(self, stem: Path) -> None:
+        with atomic_write(stem.with_name(stem.name + QUICKLOOK_SUFFIX)) as file:
+            self.image.save(file, "PNG")
+
+
+def round_values(low: float, high: float, most: int = 12) -> list[float]:
+    """Multiples of 1, 2 or 5 times a power of ten, between `low` and `high`."""
+    decade = 10 ** np.floor(np.log10((high - low) / most))
+    step = next(decade * factor for factor in (1, 2, 5, 10) if (high - low) / (decade * factor) <= most)
+    return (np.arange(np.ceil(low / step), np.floor(high / step) + 1) * step).tolist()

@@ -1,0 +1,9 @@
+"""The back ends that can be asked for, importable without loading any."""
+
+from enum import StrEnum
+
+
+class Backend(StrEnum):
+    AUTO = "auto"
+    CPU = "cpu"
+    TENSORRT = "tensorrt"

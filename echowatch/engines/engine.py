@@ -1,0 +1,57 @@
+"""What every back end gives its callers, and the check that it must pass first."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from echowatch.engines.bundle import Array, Bundle, Outputs
+from echowatch.errors import EngineError
+
+# Outputs are probabilities, so these are absolute.
+PROBE_TOLERANCE = {"float32": 1e-3, "float16": 0.05}
+
+
+@dataclass(frozen=True)
+class Engine:
+    bundle: Bundle
+    backend: str
+    """cpu or tensorrt."""
+    runtime: str
+    """The library, its version, the device and the precision."""
+    run_batch: Callable[[Array], Outputs]
+    """Any thread may call it."""
+    batch_size: int
+    reason: str = "asked for"
+
+    def run(self, inputs: Array) -> dict[str, Array]:
+        probe, step = self.bundle.probe_input, self.batch_size
+        if inputs.shape[1:] != probe.shape[1:] or inputs.dtype != probe.dtype:
+            raise EngineError(
+                f"{self.bundle.folder}: the model takes {probe.dtype} {probe.shape[1:]}, "
+                f"not {inputs.dtype} {inputs.shape[1:]}"
+            )
+        try:
+            parts = [self.run_batch(inputs[first : first + step]) for first in range(0, len(inputs), step)]
+        except Exception as error:  # each library has exception types of its own
+            raise EngineError(f"{self.runtime} failed to run {self.bundle.folder}: {error}") from error
+        return {
+            name: np.concatenate([expected[:0], *(part[name] for part in parts)])
+            for name, expected in self.bundle.probe_outputs.items()
+        }
+
+
+def check_probes(engine: Engine, precision: str) -> float:
+    """Return the largest difference from the expected outputs, alone and in a batch, or refuse the engine."""
+    bundle = engine.bundle
+    differences = [
+        np.abs(output.astype(np.float32) - bundle.probe_outputs[name][:count]).max()
+        for count in (1, len(bundle.probe_input))
+        for name, output in engine.run(bundle.probe_input[:count]).items()
+    ]
+    worst = float(np.max(differences))
+    if not worst <= PROBE_TOLERANCE[precision]:
+        raise EngineError(
+            f"{engine.runtime} does not reproduce the probes of {bundle.folder}: off by {worst:.3g}"
+        )
+    return worst

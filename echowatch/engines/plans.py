@@ -1,0 +1,99 @@
+"""Building TensorRT engines, serialised as plans, and caching them."""
+
+import hashlib
+import importlib
+import logging
+from functools import cache
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from echowatch.atomic import atomic_write
+from echowatch.engines.bundle import Bundle
+from echowatch.errors import EngineError
+
+log = logging.getLogger(__name__)
+
+LIBRARIES = ("tensorrt", "tensorrt_rtx")
+PRECISION = "float16"
+INSTALL_HINT = 'install echowatch with its "gpu" extra, or "gpu-rtx" for an RTX card'
+_DIGEST_BYTES = 32
+
+
+def import_tensorrt() -> ModuleType:
+    """TensorRT and TensorRT-RTX have the same API, so whichever is installed serves."""
+    for name in LIBRARIES:
+        try:
+            return importlib.import_module(name)
+        except ImportError as error:
+            if error.name != name:
+                raise EngineError(f"{name} is installed but does not load: {error}") from error
+    raise EngineError(f"TensorRT is not installed: {INSTALL_HINT}")
+
+
+@cache
+def tensorrt_logger(trt: ModuleType) -> Any:
+    """The library keeps the first logger that it is given for good, so there is only ever one."""
+    return trt.Logger(trt.Logger.ERROR)
+
+
+def to_float16(model: bytes) -> bytes:
+    """Networks are strongly typed, so precision is set in the graph. Inputs and outputs keep their types."""
+    try:
+        import onnx
+        from onnxruntime.transformers.float16 import convert_float_to_float16
+        from onnxruntime.transformers.onnx_model import OnnxModel
+    except ImportError as error:
+        raise EngineError(f"{error.name} is not installed: {INSTALL_HINT}") from error
+    converted = convert_float_to_float16(onnx.load_from_string(model), keep_io_types=True, op_block_list=[])
+    OnnxModel(converted).topological_sort()
+    return converted.SerializeToString()
+
+
+def build_plan(trt: ModuleType, bundle: Bundle, model: bytes, for_this_gpu: bool) -> bytes:
+    """Build `model` for every batch size up to the bundle's largest. TensorRT-RTX can do so without a GPU."""
+    logger = tensorrt_logger(trt)
+    builder = trt.Builder(logger)
+    network = builder.create_network(1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
+    parser = trt.OnnxParser(network, logger)
+    if not parser.parse(model):
+        raise EngineError(f"{bundle.folder}: TensorRT cannot parse the model: {parser.get_error(0)}")
+    shape = bundle.probe_input.shape[1:]
+    profile = builder.create_optimization_profile()
+    profile.set_shape(
+        network.get_input(0).name, (1, *shape), (bundle.max_batch, *shape), (bundle.max_batch, *shape)
+    )
+    config = builder.create_builder_config()
+    config.add_optimization_profile(profile)
+    if for_this_gpu and hasattr(trt, "ComputeCapability"):
+        # TensorRT-RTX otherwise targets its list of RTX cards, which leaves out the data-centre ones.
+        config.num_compute_capabilities = 1
+        config.set_compute_capability(trt.ComputeCapability.CURRENT, 0)
+    plan = builder.build_serialized_network(network, config)
+    if plan is None:
+        raise EngineError(f"{bundle.folder}: TensorRT could not build an engine; its own message is above")
+    return bytes(plan)
+
+
+class PlanCache:
+    """One model's plan for one library version, GPU and precision."""
+
+    def __init__(self, folder: Path, bundle: Bundle, runtime: str) -> None:
+        key = hashlib.sha256(f"{bundle.sha256} {bundle.max_batch} {runtime}".encode()).hexdigest()
+        self.path = folder / f"{bundle.sha256[:12]}-{key[:16]}.plan"
+
+    def read(self) -> bytes | None:
+        """A damaged plan can crash the library that loads it, so each is stored behind its digest."""
+        try:
+            stored = self.path.read_bytes()
+        except OSError:
+            return None
+        digest, plan = stored[:_DIGEST_BYTES], stored[_DIGEST_BYTES:]
+        return plan if hashlib.sha256(plan).digest() == digest else None
+
+    def write(self, plan: bytes) -> None:
+        try:
+            with atomic_write(self.path) as file:
+                file.write(hashlib.sha256(plan).digest() + plan)
+        except OSError as error:
+            log.warning("the engine will be built again next time: %s", error)

@@ -1,0 +1,131 @@
+"""Polling an archive that is arranged by day, from a stored position."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterator
+from datetime import date, timedelta
+from functools import partial
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple, Protocol
+
+from pydantic import Field, HttpUrl
+
+from echowatch.errors import SourceError
+from echowatch.ingest.sources.http import Client, Request, Unavailable
+from echowatch.ingest.sources.settings import Settings
+
+
+class RemoteFile(NamedTuple):
+    name: str
+    """Its name on disk. The source makes sure that it is a plain one."""
+    request: Request
+
+
+class Day(NamedTuple):
+    date: date
+    list_files: Callable[[], list[RemoteFile]]
+
+
+class Mailbox(Protocol):
+    """What the daemon lends a poller."""
+
+    folder: Path
+
+    def position(self) -> Any: ...
+    def save_position(self, value: Any) -> None: ...
+    def has(self, path: Path) -> bool: ...
+    def deliver(self, path: Path) -> None: ...
+
+
+class ArchiveSource(Settings):
+    type: str
+    url: HttpUrl
+    interval_seconds: float = Field(300, ge=0.1)
+    pause_seconds: float = Field(0.5, ge=0)
+    late_days: int = Field(2, ge=0, le=366)
+    since: date | None = None
+
+    max_file_bytes: ClassVar[int] = 64 * 2**20
+
+    @property
+    def name(self) -> str:
+        return self.type
+
+    @property
+    def base(self) -> str:
+        return str(self.url).rstrip("/") + "/"
+
+    @abstractmethod
+    def days(self, client: Client, site: str, first: date, last: date) -> Iterator[Day]:
+        """The days in the range that may have files, oldest first. A listing that fails must raise."""
+
+    def is_whole(self, head: bytes, tail: bytes) -> bool:
+        """A server may list a picture while it is still receiving it."""
+        return not head.startswith(b"\x89PNG") or b"IEND" in tail
+
+
+class Poll:
+    """One pass over an archive.
+
+    The position trails the newest day that had files, not the clock, so neither downtime here nor a delay of
+    weeks there loses anything. A day with a failure is remembered until a later pass gets all of it.
+    """
+
+    def __init__(
+        self, source: ArchiveSource, site: str, client: Client, mailbox: Mailbox, today: date
+    ) -> None:
+        self._source, self._site, self._client, self._mailbox, self._today = (
+            source,
+            site,
+            client,
+            mailbox,
+            today,
+        )
+        self._late = timedelta(source.late_days)
+        self._since = source.since and source.since.isoformat()
+        stored = mailbox.position()
+        if not stored or (self._since and stored["since"] != self._since):
+            stored = {"from": self._since or (today - self._late).isoformat(), "retry": []}
+        self._from = min(date.fromisoformat(stored["from"]), today)
+        self._retry = {date.fromisoformat(day) for day in stored["retry"]}
+        self._errors: list[SourceError] = []
+
+    def run(self) -> None:
+        self._save()
+        overdue = sorted(day for day in self._retry if day < self._from)
+        for first, last in [(self._from, self._today), *((day, day) for day in overdue)]:
+            for day in self._source.days(self._client, self._site, first, last):
+                self._take(day)
+        if self._errors:
+            more = f" (and {len(self._errors) - 1} more failures)" if len(self._errors) > 1 else ""
+            raise SourceError(f"{self._errors[0]}{more}")
+
+    def _take(self, day: Day) -> None:
+        errors_before = len(self._errors)
+        files: list[RemoteFile] = []
+        self._attempt(lambda: files.extend(day.list_files()))
+        for file in files:
+            if not self._mailbox.has(path := self._mailbox.folder / day.date.isoformat() / file.name):
+                self._attempt(partial(self._download, file, path))
+        if len(self._errors) > errors_before:
+            self._retry.add(day.date)
+        else:
+            self._retry.discard(day.date)
+        if files:
+            self._from = max(self._from, day.date - self._late)
+        self._save()
+
+    def _download(self, file: RemoteFile, path: Path) -> None:
+        self._client.download(file.request, path, self._source.max_file_bytes, self._source.is_whole)
+        self._mailbox.deliver(path)
+
+    def _attempt(self, action: Callable[[], None]) -> None:
+        try:
+            action()
+        except Unavailable:
+            raise
+        except SourceError as error:
+            self._errors.append(error)
+
+    def _save(self) -> None:
+        retry = sorted(day.isoformat() for day in self._retry)
+        self._mailbox.save_position({"from": self._from.isoformat(), "retry": retry, "since": self._since})

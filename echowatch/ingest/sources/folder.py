@@ -1,0 +1,61 @@
+"""Folders as sources: which files count, and how to tell that one has changed."""
+
+import os
+import stat
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from echowatch.ingest.sources.settings import HomePath, Settings
+
+TEMPORARY_ENDINGS = (
+    "~",
+    ".part",
+    ".partial",
+    ".tmp",
+    ".temp",
+    ".crdownload",
+    ".filepart",
+    ".swp",
+    "thumbs.db",
+)
+
+
+class FolderSource(Settings):
+    type: Literal["folder"]
+    path: HomePath
+
+    @property
+    def name(self) -> str:
+        return str(self.path)
+
+
+class FileState(NamedTuple):
+    signature: str
+    """Differs whenever the content or the permissions may have."""
+    age_s: float
+
+
+def file_state(path: Path) -> FileState | None:
+    """None if there is no regular file there. Opening a pipe or a device could block for ever."""
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    if not stat.S_ISREG(status.st_mode):
+        return None
+    return FileState(
+        f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}", abs(time.time() - status.st_ctime)
+    )
+
+
+def is_temporary(name: str) -> bool:
+    return name.startswith((".", "~$")) or name.lower().endswith(TEMPORARY_ENDINGS)
+
+
+def walk_files(root: Path, on_error: Callable[[OSError], None]) -> Iterator[Path]:
+    """Every lasting name below `root`, in sorted order."""
+    for folder, subfolders, names in os.walk(root, onerror=on_error):
+        subfolders[:] = sorted(name for name in subfolders if not is_temporary(name))
+        yield from (Path(folder, name) for name in sorted(names) if not is_temporary(name))

@@ -1,0 +1,167 @@
+"""Polite, bounded HTTP. Messages never quote a URL's credentials or query."""
+
+import io
+import threading
+import time
+from collections.abc import Callable, Mapping
+from importlib.metadata import version
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+from urllib.parse import urljoin, urlsplit
+
+import requests
+import urllib3
+from requests.adapters import HTTPAdapter
+
+from echowatch.atomic import atomic_write
+from echowatch.errors import SourceError
+from echowatch.ingest.web_page import is_web_page
+
+TIMEOUTS_S = (10, 60)
+MAX_LISTING_BYTES = 32 * 2**20
+MAX_REDIRECTS = 3
+# A transfer gets this long, plus what its bytes so far would take at the slowest rate.
+GRACE_S, SLOWEST_BYTES_PER_S = 120, 2_000
+DEFAULT_REST_S, MAX_REST_S = 60, 3600
+CHUNK_BYTES = 2**18
+RETRY = urllib3.Retry(
+    total=2,
+    backoff_factor=0.5,
+    status_forcelist=(500, 502, 503, 504),
+    raise_on_status=False,
+    respect_retry_after_header=False,
+)
+
+Query = Mapping[str, str | int]
+
+
+class NotFound(SourceError):
+    """The server says that there is no such thing."""
+
+
+class Unavailable(SourceError):
+    """The server as a whole is out of reach or wants a rest, so there is no point in asking for more."""
+
+
+class Request(NamedTuple):
+    url: str
+    query: Query | None = None
+
+    def __str__(self) -> str:
+        parts = urlsplit(self.url)
+        return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+
+
+class Pacer:
+    """Spaces the requests to one host, across all the sites that it serves."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._next_turn = self._rest_until = 0.0
+
+    def wait_turn(self, pause_s: float, stop: threading.Event) -> None:
+        with self._lock:
+            now = time.monotonic()
+            if now < self._rest_until:
+                raise Unavailable(
+                    f"the server asked for a rest (HTTP 429), with {self._rest_until - now:.0f} s to go"
+                )
+            turn = max(now, self._next_turn)
+            self._next_turn = turn + pause_s
+        if stop.wait(turn - now):
+            raise Unavailable("the daemon is stopping")
+
+    def rest(self, retry_after: str) -> None:
+        try:
+            seconds = RETRY.parse_retry_after(retry_after)
+        except urllib3.exceptions.InvalidHeader:
+            seconds = DEFAULT_REST_S
+        self._rest_until = time.monotonic() + min(seconds, MAX_REST_S)
+
+
+class Client:
+    def __init__(self, pacer: Pacer, pause_s: float, stop: threading.Event) -> None:
+        self._pacer, self._pause_s, self._stop = pacer, pause_s, stop
+        self._session = requests.Session()
+        self._session.headers["User-Agent"] = f"echowatch/{version('echowatch')}"
+        for scheme in ("http://", "https://"):
+            self._session.mount(scheme, HTTPAdapter(max_retries=RETRY))
+
+    def close(self) -> None:
+        self._session.close()
+
+    def text(self, request: Request) -> str:
+        body = io.BytesIO()
+        self._fetch(request, body, MAX_LISTING_BYTES)
+        return body.getvalue().decode("utf-8", errors="replace")
+
+    def download(
+        self, request: Request, path: Path, max_bytes: int, is_whole: Callable[[bytes, bytes], bool]
+    ) -> None:
+        """The file appears only if it is not a web page and `is_whole` accepts its first and last bytes."""
+        with atomic_write(path) as file:
+            self._fetch(request, file, max_bytes)
+            file.seek(max(file.tell() - 1024, 0))
+            tail = file.read()
+            file.seek(0)
+            head = file.read(1024)
+            if is_web_page(head):
+                raise SourceError(f"{request}: the server sent a web page in place of {path.name}")
+            if not head or not is_whole(head, tail):
+                raise SourceError(f"{request}: {path.name} came empty, incomplete or as something else")
+
+    def _fetch(self, request: Request, sink: BinaryIO, max_bytes: int) -> None:
+        with self._respond(request) as response:
+            started = time.monotonic()
+            try:
+                while chunk := response.raw.read1(CHUNK_BYTES, decode_content=True):
+                    sink.write(chunk)
+                    if sink.tell() > max_bytes:
+                        raise SourceError(f"{request}: the reply is over the limit of {max_bytes:,} bytes")
+                    if (
+                        time.monotonic() - started > GRACE_S + sink.tell() / SLOWEST_BYTES_PER_S
+                        or self._stop.is_set()
+                    ):
+                        raise Unavailable(f"{request}: the transfer was too slow and was given up")
+            except urllib3.exceptions.HTTPError as error:
+                raise SourceError(f"{request}: the transfer broke off ({type(error).__name__})") from None
+
+    def _respond(self, request: Request) -> requests.Response:
+        for _ in range(MAX_REDIRECTS + 1):
+            response = self._get(request)
+            if response.status_code == 200:
+                return response
+            response.close()
+            if not response.is_redirect:
+                raise self._refusal(request, response)
+            target = Request(urljoin(response.url, response.headers["Location"]))
+            if not _stays_on_server(request.url, target.url):
+                raise Unavailable(
+                    f"{request} redirects to another server, {target}: if it is right, configure it"
+                )
+            request = target
+        raise SourceError(f"{request}: too many redirects")
+
+    def _get(self, request: Request) -> requests.Response:
+        self._pacer.wait_turn(self._pause_s, self._stop)
+        try:
+            return self._session.get(
+                request.url, params=request.query, stream=True, timeout=TIMEOUTS_S, allow_redirects=False
+            )
+        except requests.RequestException as error:
+            raise Unavailable(f"{request}: no answer ({type(error).__name__})") from None
+
+    def _refusal(self, request: Request, response: requests.Response) -> SourceError:
+        message = f"{request}: HTTP {response.status_code}"
+        if response.status_code == 429:
+            self._pacer.rest(response.headers.get("Retry-After", ""))
+            return Unavailable(f"{message}, too many requests")
+        return NotFound(message) if response.status_code == 404 else SourceError(message)
+
+
+def _stays_on_server(url: str, target: str) -> bool:
+    old, new = urlsplit(url), urlsplit(target)
+    same_service = (old.scheme, old.port) == (new.scheme, new.port)
+    return old.hostname == new.hostname and (
+        same_service or (old.scheme, new.scheme, new.port) == ("http", "https", None)
+    )

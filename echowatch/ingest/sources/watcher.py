@@ -1,0 +1,139 @@
+"""Watching one folder. Events from the kernel are only hints; scans are what guarantee that no file is missed."""
+
+import logging
+import os
+import threading
+import time
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from watchdog import events
+from watchdog.observers import Observer
+from watchdog.observers.api import BaseObserver
+
+from echowatch.errors import EchowatchError, SourceError
+from echowatch.ingest.sources.folder import FileState, file_state, is_temporary, walk_files
+
+log = logging.getLogger(__name__)
+
+# How long a file must stay unchanged: after its writer closed it, and when it may still be open.
+CLOSED_QUIET_S = 0.04
+OPEN_QUIET_S = 1.5
+OFFER_BATCH = 500
+
+Offer = Callable[[list[tuple[Path, str]]], None]
+"""Takes settled files, each with its signature."""
+
+
+class FolderWatcher(events.FileSystemEventHandler):
+    def __init__(self, root: Path, offer: Offer) -> None:
+        self._root, self._offer = root, offer
+        self._observer: BaseObserver | None = None
+        self._watched_folder: tuple[int, int] | None = None
+        self._open_files: set[Path] = set()
+        self._waiting: dict[Path, tuple[float, FileState | None]] = {}
+        self._changed = threading.Condition()
+        self._stopped = False
+        threading.Thread(target=self._settle, name=f"settle {root.name}", daemon=True).start()
+
+    def scan(self) -> None:
+        """Offer everything in the folder, and renew the watch if the folder was replaced or remounted."""
+        errors: list[OSError] = []
+        try:
+            self._renew_watch()
+        except OSError as error:
+            errors.append(error)
+        self._offer_or_wait(walk_files(self._root, errors.append))
+        if errors:
+            raise SourceError(f"cannot watch {errors[0].filename or self._root}: {errors[0].strerror}")
+
+    def stop(self) -> None:
+        with self._changed:
+            self._stopped = True
+            self._changed.notify()
+        self._stop_observer()
+
+    def on_any_event(self, event: events.FileSystemEvent) -> None:
+        path = Path(os.fsdecode(event.dest_path or event.src_path))
+        match event:
+            case events.FileOpenedEvent():
+                self._open_files.add(path)
+            case events.FileClosedNoWriteEvent() | events.FileDeletedEvent():
+                self._open_files.discard(path)
+            case events.FileClosedEvent():
+                self._open_files.discard(path)
+                self._wait_for(path, CLOSED_QUIET_S)
+            case events.EventsLostEvent():
+                self._open_files.clear()
+                self._wait_for(self._root, OPEN_QUIET_S)
+            case events.DirModifiedEvent() | events.DirDeletedEvent() | events.DirAttribEvent():
+                pass
+            case events.FileMovedEvent():
+                self._open_files.discard(Path(os.fsdecode(event.src_path)))
+                self._wait_for(path, CLOSED_QUIET_S)
+            case _:
+                self._wait_for(path, OPEN_QUIET_S if path in self._open_files else CLOSED_QUIET_S)
+
+    def _renew_watch(self) -> None:
+        status = self._root.stat()
+        alive = self._observer and all(emitter.is_alive() for emitter in self._observer.emitters)
+        if self._stopped or (alive and self._watched_folder == (status.st_dev, status.st_ino)):
+            return
+        self._stop_observer()
+        observer = Observer()
+        observer.schedule(self, self._root, recursive=True)
+        observer.start()
+        self._observer, self._watched_folder = observer, (status.st_dev, status.st_ino)
+
+    def _stop_observer(self) -> None:
+        observer, self._observer = self._observer, None
+        if observer:
+            observer.stop()
+            observer.join()
+
+    def _offer_or_wait(self, paths: Iterable[Path]) -> None:
+        settled = []
+        for path in paths:
+            if (state := file_state(path)) and state.age_s > OPEN_QUIET_S:
+                settled.append((path, state.signature))
+            elif state and path not in self._waiting:
+                self._wait_for(path, OPEN_QUIET_S - state.age_s)
+            if len(settled) == OFFER_BATCH:
+                self._offer(settled)
+                settled = []
+        self._offer(settled)
+
+    def _wait_for(self, path: Path, quiet_s: float) -> None:
+        if path.is_relative_to(self._root) and not any(map(is_temporary, path.relative_to(self._root).parts)):
+            entry = (time.monotonic() + quiet_s, file_state(path))
+            with self._changed:
+                if not self._waiting:
+                    self._changed.notify()
+                self._waiting[path] = entry
+
+    def _settle(self) -> None:
+        while (due := self._next_due()) is not None:
+            try:
+                self._check(due)
+            except EchowatchError as error:
+                log.warning("%s: files are left for the next scan: %s", self._root, error)
+
+    def _next_due(self) -> dict[Path, FileState | None] | None:
+        with self._changed:
+            self._changed.wait_for(lambda: self._waiting or self._stopped)
+            self._changed.wait(CLOSED_QUIET_S / 2)
+            now = time.monotonic()
+            due = [path for path, (deadline, _) in self._waiting.items() if deadline <= now]
+            return None if self._stopped else {path: self._waiting.pop(path)[1] for path in due}
+
+    def _check(self, due: dict[Path, FileState | None]) -> None:
+        settled = []
+        for path, before in due.items():
+            if (state := file_state(path)) is None:
+                # Perhaps a folder that was moved in whole. The next scan reports any that cannot be read.
+                self._offer_or_wait(walk_files(path, lambda _: None))
+            elif before and before.signature == state.signature:
+                settled.append((path, state.signature))
+            elif path not in self._waiting:
+                self._wait_for(path, OPEN_QUIET_S)
+        self._offer(settled)

@@ -1,0 +1,59 @@
+"""Two simulated equatorial stations for the demo, one behind each kind of archive."""
+
+import math
+from datetime import UTC, datetime
+from pathlib import Path
+
+import numpy as np
+
+from echowatch.simulate.ionograms.archives import GiroArchive, NoaaArchive
+from echowatch.simulate.ionograms.pictures import Layout, draw_digisonde, to_png
+from echowatch.simulate.ionograms.sounder import Sounder
+from echowatch.simulate.ionograms.sweep import simulate_sweep
+from echowatch.simulate.loopback import Reply
+from echowatch.times import DAY_S, SECONDS_PER_DEGREE
+
+CADENCE_S = 900
+LONGITUDES = {"SIM01": -76.8, "SIM02": -44.2}
+DIGISONDE = Sounder(np.arange(1, 16, 0.075), np.arange(80, 1280, 5.0), 14, 30, 1.6, (6, 11))
+
+
+def sounding_picture(spread: str | None, seed: int, day: bool = False, title: str = "") -> bytes:
+    rng = np.random.default_rng(seed)
+    return to_png(draw_digisonde(rng, simulate_sweep(rng, DIGISONDE, spread, day), Layout(), title))
+
+
+class IonogramFeed:
+    def __init__(self, folder: Path) -> None:
+        self._noaa, self._giro = NoaaArchive(), GiroArchive()
+
+    def settings(self, url: str) -> str:
+        return "".join(
+            f"[streams.spread-f.sites.{site}]\nlongitude = {longitude}\n"
+            f'sources = [{{ type = "{archive}", url = "{url}", interval_seconds = 0.5, pause_seconds = 0 }}]\n'
+            for (site, longitude), archive in zip(LONGITUDES.items(), ("noaa", "giro"), strict=True)
+        )
+
+    def respond(self, path: str, query: dict[str, str]) -> Reply:
+        return (self._giro if path.startswith("/ionoweb/") else self._noaa).respond(path, query)
+
+    def advance(self, start: float, end: float) -> int:
+        times = range(math.ceil(start / CADENCE_S) * CADENCE_S, math.ceil(end), CADENCE_S)
+        for seconds in times:
+            time = datetime.fromtimestamp(seconds, UTC)
+            for (site, longitude), archive in zip(LONGITUDES.items(), (self._noaa, self._giro), strict=True):
+                local = round(seconds + longitude * SECONDS_PER_DEGREE)
+                is_day = 6 <= local % DAY_S / 3600 < 18
+                title = f"{site} {time:%Y %b%d %j %H%M%S} simulated"
+                archive.publish(
+                    site, time, sounding_picture(_spread_at(local, longitude), local, is_day, title)
+                )
+        return len(times) * len(LONGITUDES)
+
+
+def _spread_at(local: int, longitude: float) -> str | None:
+    """Each night's episode starts after sunset, peaks, and decays into frequency spread."""
+    night, since_noon = divmod(local - DAY_S // 2, DAY_S)
+    rng = np.random.default_rng((night, round(longitude) % 360))
+    progress = (since_noon / 3600 - rng.uniform(7.5, 9)) / rng.uniform(3, 6)
+    return ("range", "strong", "mixed", "frequency")[int(progress * 4)] if 0 <= progress < 1 else None
