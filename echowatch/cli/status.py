@@ -49,7 +49,7 @@ def _print_report(report: Record) -> None:
     print(f"daemon  {'running' if report['running'] else 'not running'}")
     print("inputs  " + ", ".join(f"{count} {state}" for state, count in report["inputs"].items()))
     print("events  {events}, of which {open} open".format(**report["events"]))
-    tables = {
+    tables: dict[tuple[str, ...], list[tuple[object, ...]]] = {
         ("stream", "site", "newest data", "age", "observed h", "detected h"): [
             (
                 s["stream"],

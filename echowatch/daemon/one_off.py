@@ -25,11 +25,13 @@ MAX_CHUNK = 8
 def find_inputs(stream: Stream, paths: Sequence[Path]) -> list[InputFiles]:
     """Folders stand for the files below them. One that cannot be listed becomes an input, to be reported."""
     files: list[Path] = []
+
+    def unlisted(error: OSError) -> None:
+        files.append(Path(error.filename))
+
     for path in paths:
         if path.is_dir():
-            files += filter(
-                stream.wants, list(walk_files(path, lambda error: files.append(Path(error.filename))))
-            )
+            files.extend(filter(stream.wants, walk_files(path, unlisted)))
         else:
             files.append(path)
     return stream.group_files(files)

@@ -42,7 +42,7 @@ def _summary(members: list[Detection]) -> Detection:
     }
     for name, combine in (("low_mhz", min), ("high_mhz", max), ("foF2_mhz", median), ("hF_km", median)):
         if values := [member.details[name] for member in members if name in member.details]:
-            details[name] = round(combine(values), 3)  # type: ignore[operator]
+            details[name] = round(combine(values), 3)
     bottom = min((member.bottom_m for member in members if member.bottom_m is not None), default=None)
     top = max((member.top_m for member in members if member.top_m is not None), default=None)
     score = round(fmean(member.score for member in members), 4)

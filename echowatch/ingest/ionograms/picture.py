@@ -5,9 +5,10 @@ import warnings
 
 import cv2
 import numpy as np
-from PIL import Image
+from PIL import Image, UnidentifiedImageError
 
 from echowatch.errors import BadInput
+from echowatch.ingest.ionograms.axis_labels import read_axes
 from echowatch.ingest.ionograms.echo_pixels import echo_pixels
 from echowatch.ingest.ionograms.ips42 import read_ips42
 from echowatch.ingest.ionograms.plot_frame import Pixels, find_frame
@@ -37,7 +38,9 @@ def picture_echoes(pixels: Pixels) -> Echoes:
     grey = pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_BGR2GRAY)
     if echoes := read_ips42(grey):
         return echoes
-    return Echoes(to_grid(cv2.flip(echo_pixels(pixels, find_frame(grey)), 0)))
+    frame = find_frame(grey)
+    grid = to_grid(cv2.flip(echo_pixels(pixels, frame), 0))
+    return Echoes(grid, *read_axes(grey, frame)) if frame else Echoes(grid)
 
 
 def _decode(data: bytes) -> Pixels:
@@ -51,7 +54,7 @@ def _decode(data: bytes) -> Pixels:
             image.verify()
     except Image.DecompressionBombError as error:
         raise BadInput(f"the picture has more than the limit of {MAX_PIXELS:,} pixels") from error
-    except Image.UnidentifiedImageError as error:
+    except UnidentifiedImageError as error:
         raise BadInput("the picture's header is cut short or damaged") from error
     except (OSError, SyntaxError, ValueError, EOFError) as error:
         raise BadInput(f"the picture is cut short or damaged ({error})") from error

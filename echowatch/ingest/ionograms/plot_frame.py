@@ -39,6 +39,10 @@ class _Line(NamedTuple):
     def middle(self) -> float:
         return (self.first + self.last) / 2
 
+    @property
+    def crosses_picture(self) -> bool:
+        return bool(min(self.counts[3], self.counts[-1] - self.counts[-4]) >= 2)
+
     def drawn_between(self, start: "_Line", end: "_Line") -> float:
         low, high = start.last // STRIDE + 1, end.first // STRIDE
         return float(self.counts[high] - self.counts[low]) / (high - low) if high > low else 0.0
@@ -51,6 +55,8 @@ def find_frame(grey: Pixels) -> Frame | None:
     rows, columns = _lines(grey[:, ::STRIDE]), _lines(grey[::STRIDE].T)
     if max(len(rows), len(columns)) > MAX_LINES or not (sides := _largest_box(rows, columns, grey.shape)):
         return None
+    if sum(side.crosses_picture for side in sides) >= 3:
+        return None  # the grid of a plot that was cropped inside its frame
     left, top, right, bottom = _inside_page_border(sides, rows, columns, grey.shape) or sides
     inside = np.s_[top.last : bottom.first + 1, left.last : right.first + 1]
     return Frame(left.middle, top.middle, right.middle, bottom.middle, inside)

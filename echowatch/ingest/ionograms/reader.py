@@ -79,7 +79,7 @@ def _records(data: bytes) -> list[tuple[Stamp, Sounding | ScaledValues]]:
     elif is_vipir(data):
         stamp, echoes = read_vipir(data)
     else:
-        lines = data.decode("utf-8-sig", errors="replace").splitlines()
+        lines = data.decode("utf-8-sig", errors="replace").replace("\N{NO-BREAK SPACE}", " ").splitlines()
         if is_sao(lines):
             return list(read_sao(lines))
         stamp, echoes = read_text_ionogram(lines) or _refuse(data)

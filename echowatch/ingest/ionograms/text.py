@@ -62,10 +62,10 @@ def _read_power_table(lines: list[str], frequency_line: int, width: int) -> tupl
     heights, announced = rows[:, 0], _setting(header, "maximum height") or ""
     if announced.isdigit() and heights.max() < 0.98 * int(announced):
         raise BadInput(f"the table is cut short: it ends at {heights.max():g} of {announced} km")
-    title = re.search(r"(\w+) ionosonde data", "\n".join(header), re.IGNORECASE)
-    station = title[1] if title else None
-    # Shigaraki writes Japan Standard Time and does not say so.
-    zone = JAPAN_TIME if station and station.lower() == "shigaraki" else UTC
+    title = "\n".join(header)
+    other = None if "shigaraki" in title.lower() else re.search(r"(\w+) ionosonde data", title, re.IGNORECASE)
+    # The form is Shigaraki's own, where times are in Japan Standard Time without saying so.
+    station, zone = (other[1], UTC) if other else ("Shigaraki", JAPAN_TIME)
     time = _parse_time(_setting(header, "start time") or "", zone)
     return Stamp(station, time), sweep_echoes(above_noise(rows[:, 1:]), heights, frequencies)
 

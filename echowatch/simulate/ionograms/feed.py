@@ -1,6 +1,7 @@
 """Two simulated equatorial stations for the demo, one behind each kind of archive."""
 
 import math
+from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -39,15 +40,14 @@ class IonogramFeed:
 
     def advance(self, start: float, end: float) -> int:
         times = range(math.ceil(start / CADENCE_S) * CADENCE_S, math.ceil(end), CADENCE_S)
+        publishers: list[Callable[[str, datetime, bytes], object]] = [self._noaa.publish, self._giro.publish]
         for seconds in times:
             time = datetime.fromtimestamp(seconds, UTC)
-            for (site, longitude), archive in zip(LONGITUDES.items(), (self._noaa, self._giro), strict=True):
+            for (site, longitude), publish in zip(LONGITUDES.items(), publishers, strict=True):
                 local = round(seconds + longitude * SECONDS_PER_DEGREE)
                 is_day = 6 <= local % DAY_S / 3600 < 18
                 title = f"{site} {time:%Y %b%d %j %H%M%S} simulated"
-                archive.publish(
-                    site, time, sounding_picture(_spread_at(local, longitude), local, is_day, title)
-                )
+                publish(site, time, sounding_picture(_spread_at(local, longitude), local, is_day, title))
         return len(times) * len(LONGITUDES)
 
 

@@ -36,7 +36,10 @@ def _scatter_chart(rng: Generator, mask: Grid) -> None:
 
 def _shapes(rng: Generator, mask: Grid) -> None:
     for _ in range(rng.integers(1, 9)):
-        x, y, width, height = (*rng.integers(0, SIZE, 2).tolist(), *rng.integers(12, 130, 2).tolist())
+        (x, y), (width, height) = (
+            map(int, rng.integers(0, SIZE, size=2)),
+            map(int, rng.integers(12, 130, size=2)),
+        )
         thickness = int(rng.choice([cv2.FILLED, cv2.FILLED, 2]))
         if rng.random() < 0.5:
             cv2.rectangle(

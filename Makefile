@@ -1,0 +1,37 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test test-gpu benchmark
+
+demo: .venv-demo/installed
+	.venv-demo/bin/echowatch demo
+
+test: .venv/installed .venv/tools
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	PATH="$$PATH:$(CURDIR)/.venv/tools/usr/bin" $(BIN)/pytest
+
+# Fails, rather than skips, where there is no usable GPU. GPU_EXTRA=gpu takes TensorRT in place of TensorRT-RTX.
+GPU_EXTRA ?= gpu-rtx
+test-gpu: .venv/installed
+	$(BIN)/pip install --quiet --editable ".[$(GPU_EXTRA)]"
+	$(BIN)/python scripts/gpu_check.py
+	ECHOWATCH_REQUIRE_GPU=1 $(BIN)/pytest -m gpu
+
+benchmark: .venv/installed
+	$(BIN)/python -m benchmarks.spread_f
+
+.venv-demo/installed: pyproject.toml
+	$(PYTHON) -m venv .venv-demo
+	.venv-demo/bin/pip install --quiet --editable .
+	touch $@
+
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable ".[dev,train]"
+	touch $@
+
+.venv/tools: | .venv/installed
+	scripts/fetch_test_tools.sh $@

@@ -1,0 +1,50 @@
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from echowatch.daemon.streams import STREAMS
+from echowatch.engines.cpu import load_cpu_engine
+from tests.support.bench import Bench
+from tests.support.daemon import DaemonProcess
+
+SHARED = Path(__file__).parents[2] / "shared" / "data"
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+def samples(name):
+    if not (SHARED / name).is_dir():
+        pytest.skip(f"the real samples are not in ../shared/data/{name}")
+    return SHARED / name
+
+
+@pytest.fixture(scope="session")
+def ionograms():
+    return samples("ionograms")
+
+
+@pytest.fixture(scope="session")
+def spread_f_engine():
+    return load_cpu_engine(STREAMS["spread-f"].bundle())
+
+
+@pytest.fixture
+def bench(tmp_path, spread_f_engine):
+    with closing(Bench(tmp_path / "bench", STREAMS["spread-f"], spread_f_engine)) as made:
+        yield made
+
+
+@pytest.fixture
+def start_daemon(tmp_path):
+    started = []
+
+    def start(home=tmp_path / "home", **options):
+        started.append(DaemonProcess(home, **options))
+        return started[-1].wait_until_ready()
+
+    yield start
+    for daemon in started:
+        daemon.kill()

@@ -1,0 +1,117 @@
+import tempfile
+from contextlib import closing
+from datetime import timedelta
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from echowatch.catalog import tracking
+from echowatch.daemon.streams import STREAMS
+from tests.spread_f import files
+from tests.spread_f.files import name_at, night, picture
+from tests.support.bench import Bench
+
+
+def spans(bench):
+    return [(e["start"][11:16], e["end"][11:16], e["state"]) for e in bench.events()]
+
+
+@pytest.mark.parametrize(
+    ("marks", "expected"),
+    [
+        ("NSSN", [("00:15", "00:30", "closed")]),
+        ("SUUS", [("00:00", "00:45", "open")]),
+        ("SNS", [("00:00", "00:00", "closed"), ("00:30", "00:30", "open")]),
+        ("S.....S", [("00:00", "01:30", "open")]),
+        ("S......S", [("00:00", "00:00", "closed"), ("01:45", "01:45", "open")]),
+        ("SUUUUUUU", [("00:00", "00:00", "closed")]),
+        ("NUN", []),
+    ],
+)
+def test_how_soundings_join(bench, marks, expected):
+    bench.feed(night(marks))
+    assert spans(bench) == expected
+
+
+def test_a_growing_event_keeps_its_id(bench):
+    for name, content in night("SSSN").items():
+        bench.feed({name: content})
+    assert [(e["id"], e["soundings"], e["state"]) for e in bench.events()] == [(1, 3, "closed")]
+
+
+def test_late_data_merges_events_into_the_oldest_id(bench):
+    for index in (24, 12, 0, 6, 18):
+        bench.feed({name_at(index * 15): picture("S")})
+    assert spans(bench) == [("00:00", "06:00", "open")]
+    assert bench.rows("SELECT id, state, merged_into FROM events") == [
+        (1, "open", None),
+        (2, "merged", 1),
+        (3, "merged", 1),
+    ]
+
+
+def test_a_late_normal_sounding_splits_an_event(bench):
+    bench.feed(night("S.S"))
+    bench.feed(night(".N."))
+    assert [(e["id"], e["start"][11:16]) for e in bench.events()] == [(1, "00:00"), (2, "00:30")]
+
+
+def test_a_raw_file_replaces_its_picture_and_can_withdraw_the_event(bench):
+    bench.feed({"JI91J_20220101_0000.png": picture("S")})
+    bench.feed({"JI91J.RSF": files.digisonde(files.sweep(), time=files.MIDNIGHT + timedelta(seconds=4))})
+    assert bench.rows("SELECT state FROM events") == [("withdrawn",)]
+    assert bench.rows("SELECT outcome, details, seconds FROM coverage") == [("normal", '{"form":"raw"}', 900)]
+
+
+def test_late_scaled_values_attach_without_a_new_event_or_count(bench):
+    bench.feed(night("S"))
+    bench.feed({"day.SAO": files.sao() + files.sao(files.MIDNIGHT + timedelta(hours=3))})
+    assert [(e["id"], e["foF2_mhz"], e["hF_km"]) for e in bench.events()] == [(1, 7.25, 262.5)]
+    labels = {"stream": "spread-f", "site": "JI91J", "outcome": "spread-f"}
+    assert bench.metrics.registry.get_sample_value("echowatch_observations_total", labels) == 1
+
+
+def test_observed_time_leaves_out_gaps_and_unsure_soundings(bench):
+    bench.feed(night("SSUN" + "." * 20 + "N", cadence=5))
+    assert bench.rows("SELECT observed_s, detected_s FROM site_totals") == [(600 + 900 + 900, 600)]
+
+
+def test_a_silent_site_closes_its_event_at_the_last_sounding(bench):
+    bench.feed(night("SS"))
+    for silent_s, state in ((3600, "open"), (0, "closed")):
+        with bench.catalog.transaction() as db:
+            tracking.close_silent(db, "spread-f", silent_s)
+        assert spans(bench) == [("00:00", "00:15", state)]
+    bench.feed(night("..S"))
+    assert [(e["id"], e["state"]) for e in bench.events()] == [(1, "open")]
+
+
+@settings(max_examples=40)
+@given(
+    st.lists(st.text("SSNU...", min_size=1, max_size=20), min_size=2, max_size=2),
+    st.randoms(use_true_random=False),
+)
+def test_order_repeats_and_batches_do_not_matter(spread_f_engine, nights, random):
+    inputs = night(nights[0], cadence=30) | night(nights[1], "SAA0K", cadence=45)
+    for minutes in random.sample(range(0, 600, 30), 3):
+        raw = files.digisonde(
+            files.sweep(random.choice([None, "range"])), time=files.MIDNIGHT + timedelta(minutes=minutes)
+        )
+        inputs[name_at(minutes, ending=".RSF")] = raw
+    arrivals = list(inputs) + random.choices(list(inputs), k=4)
+    random.shuffle(arrivals)
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        closing(Bench(Path(folder, "a"), STREAMS["spread-f"], spread_f_engine)) as ordered,
+        closing(Bench(Path(folder, "b"), STREAMS["spread-f"], spread_f_engine)) as shuffled,
+    ):
+        ordered.feed(inputs)
+        while arrivals:
+            size = random.randint(1, 4)
+            shuffled.feed({name: inputs[name] for name in arrivals[:size]})
+            del arrivals[:size]
+        assert shuffled.contents() == ordered.contents()
+        standing = "SELECT total(count) FROM event_totals WHERE state IN ('open', 'closed')"
+        assert shuffled.rows(standing) == [(len(ordered.events()),)]

@@ -1,0 +1,76 @@
+import json
+
+import numpy as np
+import pytest
+import torch
+
+from echowatch.engines.bundle import load_bundle
+from echowatch.engines.cpu import load_cpu_engine
+from echowatch.simulate.ionograms.ionosphere import Ionosphere
+from echowatch.training.loop import CHECKPOINT_EVERY, Schedule, fit
+from echowatch.training.spread_f import scores
+from echowatch.training.spread_f.batches import loss, make_batch
+from echowatch.training.spread_f.network import SpreadFNet
+from echowatch.training.spread_f.simulated import simulated_example
+from tests.spread_f import files
+from tests.support.daemon import echowatch
+
+
+def test_virtual_heights_match_the_closed_form_for_a_parabolic_layer():
+    layer = Ionosphere(8, 350, 100, fo_e=0, fo_f1=0, gyrofrequency=1, ripple=0, ripple_phase=0)
+    x = np.array([0.2, 0.5, 0.834, 0.95])
+    assert layer.virtual_height(8 * x) == pytest.approx(250 + 50 * x * np.log((1 + x) / (1 - x)), abs=1.5)
+    assert np.isinf(layer.virtual_height(np.array([8.3]))) and np.isfinite(
+        layer.virtual_height(np.array([8.3]), True)
+    )
+
+
+def test_the_network_learns(tmp_path):
+    examples = [simulated_example((9, index)) for index in range(16)]
+    torch.manual_seed(0)
+    network = SpreadFNet()
+    fit(network, lambda rng: make_batch(rng, examples), loss, Schedule(90, 5e-3), tmp_path / "checkpoint")
+    verdicts = scores.verdicts(network, [example.grid for example in examples])
+    assert sum(v.name == e.label for v, e in zip(verdicts, examples, strict=True)) >= 14
+
+
+def test_a_stopped_run_resumes_to_the_same_weights(tmp_path):
+    def train(checkpoint, stop_at=None):
+        steps = iter(range(10_000))
+
+        def draw(rng):
+            if next(steps) == stop_at:
+                raise KeyboardInterrupt
+            return [rng.random((4, 3), np.float32)]
+
+        torch.manual_seed(0)
+        network = torch.nn.Linear(3, 1)
+        fit(
+            network,
+            draw,
+            lambda net, x: net(x).square().mean(),
+            Schedule(CHECKPOINT_EVERY + 20, 1e-3),
+            checkpoint,
+        )
+        return network.weight.tolist(), next(steps)
+
+    with pytest.raises(KeyboardInterrupt):
+        train(tmp_path / "stopped", CHECKPOINT_EVERY + 5)
+    assert train(tmp_path / "stopped") == (train(tmp_path / "whole")[0], 20)
+
+
+def test_the_train_command_makes_a_bundle_that_serves(tmp_path):
+    soundings = files.night("SNSNSN", cadence=24 * 60)
+    for name, content in soundings.items():
+        (tmp_path / name).write_bytes(content)
+    rows = (
+        f"{name},{'spread-f' if content == files.picture('S') else 'normal'}\n"
+        for name, content in soundings.items()
+    )
+    (tmp_path / "labels.csv").write_text("path,label\n" + "".join(rows))
+    printed = echowatch(
+        "train", "spread-f", "--data", tmp_path, "--out", tmp_path / "bundle", "--effort", 0.001
+    ).stdout
+    assert json.loads(printed)["real_nights_held_out"]["listed_labels_right"]["of"] == 6
+    bundle = load_cpu_engine(load_bundle(tmp_path / "bundle")).bundle
+    assert b"site-packages" not in bundle.onnx

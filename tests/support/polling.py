@@ -1,0 +1,42 @@
+"""A real poller against a loopback archive, with faults on chosen requests."""
+
+import json
+import tempfile
+import threading
+from contextlib import closing
+from pathlib import Path
+
+from echowatch.ingest.sources.archive import Poll
+from echowatch.ingest.sources.http import Client, Pacer
+from echowatch.simulate.loopback import loopback_server
+
+
+class Poller:
+    def __init__(self, stack, folder, archive, site, make_source):
+        self.folder = Path(tempfile.mkdtemp(dir=folder))
+        self.delivered, self.requests, self.faults = [], [], {}
+        self._archive, self._site, self._pacer, self._position = archive, site, Pacer(), "null"
+        self.source = make_source(stack.enter_context(loopback_server(self._respond)))
+
+    def poll(self, today):
+        """The names that this pass delivered."""
+        before, self.requests = len(self.delivered), []
+        with closing(Client(self._pacer, 0, threading.Event())) as client:
+            Poll(self.source, self._site, client, self, today).run()
+        return [path.name for path in self.delivered[before:]]
+
+    def _respond(self, path, query):
+        self.requests.append(path)
+        return self.faults.pop(len(self.requests) - 1, None) or self._archive.respond(path, query)
+
+    def position(self):
+        return json.loads(self._position)
+
+    def save_position(self, value):
+        self._position = json.dumps(value)
+
+    def has(self, path):
+        return path in self.delivered
+
+    def deliver(self, path):
+        self.delivered.append(path)

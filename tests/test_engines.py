@@ -1,0 +1,141 @@
+import json
+import os
+import shutil
+import sys
+from dataclasses import replace
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+
+from echowatch.engines import gpu as gpu_module
+from echowatch.engines.backends import Backends
+from echowatch.engines.bundle import SHIPPED, load_bundle
+from echowatch.engines.choice import Backend
+from echowatch.engines.cpu import load_cpu_engine
+from echowatch.engines.engine import PROBE_TOLERANCE
+from echowatch.engines.plans import PlanCache, build_plan, to_float16
+from echowatch.errors import EngineError
+from tests.support.stand_in_gpu import StandInGpu
+
+
+@pytest.fixture(params=sorted(SHIPPED.iterdir()), ids=lambda folder: folder.name)
+def bundle(request):
+    return load_bundle(request.param)
+
+
+def batch_of(bundle, size):
+    return np.resize(bundle.probe_input, (size, *bundle.probe_input.shape[1:]))
+
+
+def assert_agrees_with_the_cpu(engine):
+    cpu = load_cpu_engine(engine.bundle)
+    for size in (1, 3, engine.bundle.max_batch + 1):
+        inputs = batch_of(engine.bundle, size)
+        for name, output in engine.run(inputs).items():
+            np.testing.assert_allclose(output, cpu.run(inputs)[name], atol=PROBE_TOLERANCE["float16"])
+
+
+def test_the_card_says_what_the_model_knows(bundle):
+    assert all(source["licence"] and source["labels"] for source in bundle.card["training_data"])
+    assert bundle.card["limits"] and "simulated" in bundle.card["scores"] and len(bundle.card["scores"]) > 1
+
+
+def test_cpu_results_do_not_depend_on_the_batch(bundle):
+    engine = load_cpu_engine(bundle)
+    together = engine.run(bundle.probe_input)
+    for index, probe in enumerate(bundle.probe_input):
+        for name, alone in engine.run(probe[None]).items():
+            np.testing.assert_array_equal(alone[0], together[name][index])
+
+
+def test_an_engine_that_misses_its_probes_does_not_serve(bundle):
+    wrong = replace(
+        bundle, probe_outputs={name: array + 0.01 for name, array in bundle.probe_outputs.items()}
+    )
+    with pytest.raises(EngineError, match="does not reproduce the probes"):
+        load_cpu_engine(wrong)
+
+
+@pytest.mark.parametrize("name", ["model.onnx", "card.json", "probes.npz"])
+def test_a_damaged_bundle_is_refused(tmp_path, name):
+    folder = shutil.copytree(SHIPPED / "spread-f", tmp_path / "bundle")
+    (folder / name).write_bytes((folder / name).read_bytes()[:500])
+    with pytest.raises(EngineError, match=str(folder)):
+        load_bundle(folder)
+
+
+def test_a_bundle_from_a_newer_version_is_refused(tmp_path):
+    folder = shutil.copytree(SHIPPED / "spread-f", tmp_path / "bundle")
+    (folder / "card.json").write_text(json.dumps({"format_version": 99}))
+    with pytest.raises(EngineError, match="newer echowatch"):
+        load_bundle(folder)
+
+
+def test_the_float16_graph_reproduces_the_probes(bundle):
+    model = to_float16(bundle.onnx)
+    assert onnx.TensorProto.FLOAT not in {
+        tensor.data_type
+        for tensor in onnx.load_from_string(model).graph.initializer
+        if np.prod(tensor.dims) > 8
+    }
+    outputs = onnxruntime.InferenceSession(model).run(
+        list(bundle.probe_outputs), {"input": bundle.probe_input}
+    )
+    for output, expected in zip(outputs, bundle.probe_outputs.values(), strict=True):
+        np.testing.assert_allclose(output, expected, atol=PROBE_TOLERANCE["float16"] / 2)
+
+
+def test_tensorrt_rtx_builds_a_real_engine(bundle):
+    trt = pytest.importorskip("tensorrt_rtx")
+    assert len(build_plan(trt, bundle, to_float16(bundle.onnx), for_this_gpu=False)) > len(bundle.onnx) / 4
+    with pytest.raises(EngineError, match="cannot parse"):
+        build_plan(trt, bundle, b"not a model", for_this_gpu=False)
+
+
+def test_the_cache_is_keyed_and_checked(bundle, tmp_path):
+    cache = PlanCache(tmp_path, bundle, "tensorrt 11.4, H100, float16")
+    cache.write(b"plan")
+    assert cache.read() == b"plan"
+    assert PlanCache(tmp_path, bundle, "tensorrt 11.5, H100, float16").read() is None
+    assert (
+        PlanCache(tmp_path, replace(bundle, sha256="0" * 64), "tensorrt 11.4, H100, float16").read() is None
+    )
+    cache.path.write_bytes(cache.path.read_bytes()[:-1])
+    assert cache.read() is None
+
+
+def test_without_a_gpu_auto_says_why_and_tensorrt_is_an_error(bundle, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pycuda.driver", None)
+    engine = Backends(Backend.AUTO, tmp_path).load(bundle)
+    assert engine.backend == "cpu" and "PyCUDA" in engine.reason
+    with pytest.raises(EngineError, match=r'was asked for.*"gpu" extra'):
+        Backends(Backend.TENSORRT, tmp_path).load(bundle)
+
+
+def test_the_gpu_path_against_a_stand_in_driver(bundle, tmp_path, monkeypatch):
+    """Buffers, ordering, threads and the cache. Only the tests marked gpu show that a real one works."""
+    stand_in = StandInGpu(pytest.importorskip("tensorrt_rtx"), monkeypatch, gpu_module)
+    for _ in range(2):
+        with Backends(Backend.TENSORRT, tmp_path) as backends:
+            engine = backends.load(bundle)
+            allocated = len(stand_in.memory)
+            assert_agrees_with_the_cpu(engine)
+            assert len(stand_in.memory) == allocated
+        assert (stand_in.memory, stand_in.pushed) == ({}, None)
+    assert stand_in.builds == 1
+
+
+@pytest.mark.gpu
+def test_a_real_gpu_agrees_with_the_cpu(bundle, tmp_path):
+    for _ in ("built", "from the cache"):
+        with Backends(Backend.AUTO, tmp_path) as backends:
+            if not os.environ.get("ECHOWATCH_REQUIRE_GPU"):
+                pytest.importorskip(
+                    "pycuda.driver", reason="no GPU: PyCUDA does not load", exc_type=ImportError
+                )
+            engine = backends.load(bundle)
+            assert engine.backend == "tensorrt", engine.reason
+            assert_agrees_with_the_cpu(engine)
+        assert len(list(tmp_path.iterdir())) == 1
