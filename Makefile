@@ -22,6 +22,7 @@ test-gpu: .venv/installed
 
 benchmark: .venv/installed
 	$(BIN)/python -m benchmarks.spread_f
+	$(BIN)/python -m benchmarks.pmse
 
 .venv-demo/installed: pyproject.toml
 	$(PYTHON) -m venv .venv-demo

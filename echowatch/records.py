@@ -58,6 +58,8 @@ class Detection:
     bottom_m: float | None = None
     top_m: float | None = None
     details: Details = field(default_factory=dict)
+    mask: bytes | None = None
+    """Where in time and height it lies, in its stream's encoding."""
 
     def as_record(self) -> Details:
         """The fields as users see them."""
@@ -91,7 +93,5 @@ class Tracker(Protocol):
     def gap_s(self) -> float:
         """Nothing further than this from an event can change it, other than to close it."""
 
-    def join(
-        self, detections: Sequence[Detection], coverage: Sequence[Coverage], newest: float
-    ) -> list[Event]:
+    def join(self, detections: Sequence[Detection], coverage: Sequence[Coverage], newest: float) -> list[Event]:
         """Join one site's detections. Both lists are in time order; `newest` is its latest data."""

@@ -7,6 +7,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+UNKNOWN_SITE = "UNKNOWN"
 MAX_CODE_LENGTH = 32
 
 
@@ -22,9 +23,7 @@ class Station(NamedTuple):
 def known_stations() -> tuple[Station, ...]:
     with Path(__file__).with_name("stations.csv").open(encoding="utf-8") as file:
         rows = list(csv.reader(file))[1:]
-    return tuple(
-        Station(code, name, float(latitude), float(longitude)) for code, name, latitude, longitude in rows
-    )
+    return tuple(Station(code, name, float(latitude), float(longitude)) for code, name, latitude, longitude in rows)
 
 
 def find_station(code_or_name: str) -> Station | None:

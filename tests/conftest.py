@@ -31,6 +31,16 @@ def spread_f_engine():
     return load_cpu_engine(STREAMS["spread-f"].bundle())
 
 
+@pytest.fixture(scope="session")
+def eiscat():
+    return samples("eiscat")
+
+
+@pytest.fixture(scope="session")
+def pmse_engine():
+    return load_cpu_engine(STREAMS["pmse"].bundle())
+
+
 @pytest.fixture
 def bench(tmp_path, spread_f_engine):
     with closing(Bench(tmp_path / "bench", STREAMS["spread-f"], spread_f_engine)) as made:

@@ -26,11 +26,7 @@ def test_events_in_every_format_and_status(bench):
     assert [(row["site"], row["soundings"]) for row in rows] == [("JI91J", "2"), ("SAA0K", "1")]
     assert len(echowatch("events", *home, "--site", "jicamarca").stdout.splitlines()) == 2
     assert json.loads(echowatch("events", *home, "--site", "none", "--format", "json").stdout) == []
-    assert json.loads(echowatch("status", *home, "--json").stdout)["inputs"] == {
-        "pending": 0,
-        "done": 4,
-        "rejected": 0,
-    }
+    assert json.loads(echowatch("status", *home, "--json").stdout)["inputs"] == {"pending": 0, "done": 4, "rejected": 0}
     assert "2, of which 1 open" in echowatch("status", *home).stdout
 
 
@@ -45,9 +41,7 @@ def test_doctor_passes_a_fit_box_and_names_what_is_wrong_with_another(tmp_path):
     assert "probes pass" in echowatch("doctor", "--home", tmp_path).stdout
     (tmp_path / "catalog.db").write_bytes(b"not a database" * 100)
     with (tmp_path / "echowatch.toml").open("a") as settings:
-        settings.write(
-            '\n[streams.spread-f]\nmodel = "gone"\nsites.A1.sources = [{ type = "folder", path = "gone" }]'
-        )
+        settings.write('\n[streams.spread-f]\nmodel = "gone"\nsites.A1.sources = [{ type = "folder", path = "gone" }]')
     failed = re.findall(r"FAIL +(.+?)  ", echowatch("doctor", "--home", tmp_path, status=1).stdout)
     assert failed == ["catalogue", "spread-f folder", "spread-f model"]
 
@@ -65,7 +59,8 @@ def test_the_demo_finds_events_in_every_stream(tmp_path):
 
 
 def test_the_daemon_needs_no_torch_and_training_says_what_to_install(tmp_path):
-    program = "import sys; sys.modules['torch'] = None\nimport echowatch.daemon.service, echowatch.cli.main as m; m.main()"
+    program = "import sys; sys.modules['torch'] = None\nimport echowatch.daemon.service, echowatch.cli.main as m"
+    program += "; m.main()"
     arguments = ["train", "spread-f", "--data", tmp_path, "--out", tmp_path / "bundle"]
     result = subprocess.run([sys.executable, "-c", program, *arguments], capture_output=True, text=True)
     assert result.stderr == 'echowatch: training needs torch: install echowatch with its "train" extra\n'
@@ -81,8 +76,7 @@ def test_every_command_and_option_is_documented():
 
 def test_every_metric_is_documented(start_daemon):
     names = re.findall(
-        r"(?m)^# TYPE echowatch_(?!process_)(\w+)",
-        requests.get(f"{start_daemon().url}/metrics", timeout=10).text,
+        r"(?m)^# TYPE echowatch_(?!process_)(\w+)", requests.get(f"{start_daemon().url}/metrics", timeout=10).text
     )
     page = (DOCS / "operations.md").read_text()
     assert len(names) > 10 and [name for name in names if f"`{name}`" not in page] == []

@@ -21,9 +21,7 @@ def load(home, text):
 
 
 def test_with_no_file_only_the_inbox_is_watched(home):
-    assert [source.path for _, source in load_config(home).sources("spread-f", home)] == [
-        home.inbox("spread-f")
-    ]
+    assert [source.path for _, source in load_config(home).sources("spread-f", home)] == [home.inbox("spread-f")]
 
 
 def test_init_turns_jicamarca_on_and_never_overwrites(home):
@@ -37,6 +35,7 @@ def test_every_commented_example_in_the_starter_file_is_valid(home):
     echowatch("init", "--home", home.root)
     config = load(home, re.sub(r"(?m)^# (?=\w+ = |\[)", "", home.config.read_text()))
     assert config.stream("spread-f").model == home.root / "models/my-bundle"
+    assert len(list(config.sources("pmse", home))) == 3
     assert config.model_copy(update={"streams": {}}) == type(config)()
 
 
@@ -44,10 +43,7 @@ def test_every_commented_example_in_the_starter_file_is_valid(home):
     ("text", "message"),
     [
         ('lisen = "127.0.0.1:1"', r"unknown key lisen \(did you mean listen\?\)"),
-        (
-            SOURCE + 'type = "noaa"\nintervall_seconds = 5',
-            r"JI91J.*intervall_seconds \(did you mean interval_seconds",
-        ),
+        (SOURCE + 'type = "noaa"\nintervall_seconds = 5', r"JI91J.*intervall_seconds \(did you mean interval_seconds"),
         (SOURCE + 'type = "noaa"\nbackend = "cpu"', "backend does not belong"),
         (SOURCE + 'type = "noah"', "noah"),
         (SOURCE + 'type = "giro"\n' + SOURCE + 'type = "giro"', "only once"),
@@ -65,8 +61,6 @@ def test_mistakes_are_named(home, text, message):
 
 
 def test_sites_add_to_and_correct_the_station_table(home):
-    config = load(
-        home, "[streams.spread-f.sites]\nxy123 = { longitude = 283.5 }\nJicamarca = { latitude = -11 }"
-    )
+    config = load(home, "[streams.spread-f.sites]\nxy123 = { longitude = 283.5 }\nJicamarca = { latitude = -11 }")
     stations = {station.code: station for station in config.stations()}
     assert (stations["XY123"].longitude, stations["JI91J"][2:]) == (-76.5, (-11, -76.8))

@@ -58,9 +58,9 @@ def test_from_inbox_to_events_and_metrics(start_daemon):
     assert daemon.metric("engine_info", stream="spread-f", model="spread-f-compact") == 1
     assert requests.get(f"{daemon.url}/healthz", timeout=10).json()["status"] == "ok"
     assert daemon.terminate() == 0
-    assert {p.name: p.read_bytes() for p in daemon.home.inbox("spread-f").iterdir()} == night(
-        "NSSUN"
-    ) | night("S", "XY123")
+    assert {p.name: p.read_bytes() for p in daemon.home.inbox("spread-f").iterdir()} == night("NSSUN") | night(
+        "S", "XY123"
+    )
 
 
 def bomb():
@@ -105,10 +105,7 @@ def assert_a_crash_changes_nothing(start_daemon, tmp_path, files):
     survivor.wait_for_inputs(len(files))
     assert len(ordered.events()) > 5
     assert without_ids(survivor.events()) == without_ids(ordered.events())
-    totals = [
-        [(s["observed_s"], s["detected_s"]) for s in daemon.status()["sites"]]
-        for daemon in (ordered, survivor)
-    ]
+    totals = [[(s["observed_s"], s["detected_s"]) for s in daemon.status()["sites"]] for daemon in (ordered, survivor)]
     assert totals[0] == totals[1]
 
 
@@ -162,15 +159,11 @@ def test_systemd_is_fed_only_while_work_advances(start_daemon, tmp_path):
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
         systemd.bind(f"\0echowatch-test-{os.getpid()}")
         systemd.settimeout(30)
-        daemon = start_daemon(
-            env={"NOTIFY_SOCKET": f"@echowatch-test-{os.getpid()}", "WATCHDOG_USEC": "400000"}
-        )
+        daemon = start_daemon(env={"NOTIFY_SOCKET": f"@echowatch-test-{os.getpid()}", "WATCHDOG_USEC": "400000"})
         assert [systemd.recv(999).split()[0] for _ in range(2)] == [b"READY=1", b"WATCHDOG=1"]
         with closing(sqlite3.connect(daemon.home.catalog, isolation_level=None)) as saboteur:
             saboteur.execute("ALTER TABLE files RENAME TO hidden")
-            assert b"no such table" in wait_for(
-                lambda: b"WATCHDOG" not in (message := systemd.recv(999)) and message
-            )
+            assert b"no such table" in wait_for(lambda: b"WATCHDOG" not in (message := systemd.recv(999)) and message)
             assert requests.get(f"{daemon.url}/healthz", timeout=10).status_code == 503
             saboteur.execute("ALTER TABLE hidden RENAME TO files")
         wait_for(lambda: b"WATCHDOG" in systemd.recv(999))
@@ -188,10 +181,7 @@ def test_a_worker_that_stops_beating_is_in_trouble(monkeypatch):
 
 def test_a_second_daemon_is_refused(start_daemon):
     daemon = start_daemon()
-    assert (
-        "already running"
-        in echowatch("run", "--home", daemon.home.root, "--listen", "127.0.0.1:0", status=2).stderr
-    )
+    assert "already running" in echowatch("run", "--home", daemon.home.root, "--listen", "127.0.0.1:0", status=2).stderr
     assert daemon.status()["running"] and daemon.terminate() == 0 and not daemon.status()["running"]
 
 
@@ -214,9 +204,7 @@ def test_prometheus_can_scrape_it(start_daemon, tmp_path):
 
     def query():
         try:
-            reply = requests.get(
-                f"http://{address}/api/v1/query?query=echowatch_detected_seconds", timeout=10
-            )
+            reply = requests.get(f"http://{address}/api/v1/query?query=echowatch_detected_seconds", timeout=10)
             return reply.ok and reply.json()["data"]["result"]
         except requests.ConnectionError:
             return None

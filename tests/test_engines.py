@@ -51,9 +51,7 @@ def test_cpu_results_do_not_depend_on_the_batch(bundle):
 
 
 def test_an_engine_that_misses_its_probes_does_not_serve(bundle):
-    wrong = replace(
-        bundle, probe_outputs={name: array + 0.01 for name, array in bundle.probe_outputs.items()}
-    )
+    wrong = replace(bundle, probe_outputs={name: array + 0.01 for name, array in bundle.probe_outputs.items()})
     with pytest.raises(EngineError, match="does not reproduce the probes"):
         load_cpu_engine(wrong)
 
@@ -76,13 +74,9 @@ def test_a_bundle_from_a_newer_version_is_refused(tmp_path):
 def test_the_float16_graph_reproduces_the_probes(bundle):
     model = to_float16(bundle.onnx)
     assert onnx.TensorProto.FLOAT not in {
-        tensor.data_type
-        for tensor in onnx.load_from_string(model).graph.initializer
-        if np.prod(tensor.dims) > 8
+        tensor.data_type for tensor in onnx.load_from_string(model).graph.initializer if np.prod(tensor.dims) > 8
     }
-    outputs = onnxruntime.InferenceSession(model).run(
-        list(bundle.probe_outputs), {"input": bundle.probe_input}
-    )
+    outputs = onnxruntime.InferenceSession(model).run(list(bundle.probe_outputs), {"input": bundle.probe_input})
     for output, expected in zip(outputs, bundle.probe_outputs.values(), strict=True):
         np.testing.assert_allclose(output, expected, atol=PROBE_TOLERANCE["float16"] / 2)
 
@@ -99,9 +93,7 @@ def test_the_cache_is_keyed_and_checked(bundle, tmp_path):
     cache.write(b"plan")
     assert cache.read() == b"plan"
     assert PlanCache(tmp_path, bundle, "tensorrt 11.5, H100, float16").read() is None
-    assert (
-        PlanCache(tmp_path, replace(bundle, sha256="0" * 64), "tensorrt 11.4, H100, float16").read() is None
-    )
+    assert PlanCache(tmp_path, replace(bundle, sha256="0" * 64), "tensorrt 11.4, H100, float16").read() is None
     cache.path.write_bytes(cache.path.read_bytes()[:-1])
     assert cache.read() is None
 
@@ -132,9 +124,7 @@ def test_a_real_gpu_agrees_with_the_cpu(bundle, tmp_path):
     for _ in ("built", "from the cache"):
         with Backends(Backend.AUTO, tmp_path) as backends:
             if not os.environ.get("ECHOWATCH_REQUIRE_GPU"):
-                pytest.importorskip(
-                    "pycuda.driver", reason="no GPU: PyCUDA does not load", exc_type=ImportError
-                )
+                pytest.importorskip("pycuda.driver", reason="no GPU: PyCUDA does not load", exc_type=ImportError)
             engine = backends.load(bundle)
             assert engine.backend == "tensorrt", engine.reason
             assert_agrees_with_the_cpu(engine)

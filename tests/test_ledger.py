@@ -42,18 +42,16 @@ def test_a_failed_commit_leaves_nothing_and_the_file_queued(bench, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(CatalogError, match="disk is full"):
         patch.setattr(tracking, "retrack", full_disk)
         bench.feed(night("S"))
-    assert [
-        bench.rows(f"SELECT count(*) FROM {table}") for table in ("inputs", "observations", "coverage")
-    ] == [[(0,)]] * 3
+    assert [bench.rows(f"SELECT count(*) FROM {table}") for table in ("inputs", "observations", "coverage")] == [
+        [(0,)]
+    ] * 3
     bench.feed({})
     assert len(bench.events()) == 1
 
 
 def test_an_input_that_breaks_the_detector_takes_no_other_with_it(bench, monkeypatch):
     prepare = bench.stream.detector.prepare
-    monkeypatch.setattr(
-        bench.stream.detector, "prepare", lambda w: 1 / 0 if w.start % 3600 == 900 else prepare(w)
-    )
+    monkeypatch.setattr(bench.stream.detector, "prepare", lambda w: 1 / 0 if w.start % 3600 == 900 else prepare(w))
     bench.feed(night("SSS"))
     assert bench.rows("SELECT name FROM inputs WHERE state = 'rejected'") == [(name_at(15),)]
     assert bench.events()[0]["soundings"] == 2
@@ -118,7 +116,5 @@ def test_a_user_who_may_only_read_can_open_a_stopped_catalogue():
         Catalog(Path(folder, "catalog.db")).close()
         for path in (*Path(folder).iterdir(), Path(folder)):
             path.chmod(0o555)
-        result = subprocess.run(
-            [sys.executable, "-c", program, f"{folder}/catalog.db"], capture_output=True, text=True
-        )
+        result = subprocess.run([sys.executable, "-c", program, f"{folder}/catalog.db"], capture_output=True, text=True)
     assert (result.stdout, result.stderr) == ("(0,)\n", "")

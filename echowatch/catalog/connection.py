@@ -22,9 +22,7 @@ class Catalog:
         self.path = path
         self._lock = threading.Lock()
         with _explained(path):
-            self._connection = sqlite3.connect(
-                path, BUSY_TIMEOUT_S, isolation_level=None, check_same_thread=False
-            )
+            self._connection = sqlite3.connect(path, BUSY_TIMEOUT_S, isolation_level=None, check_same_thread=False)
             try:
                 self._prepare()
             except BaseException:

@@ -61,15 +61,14 @@ def forget_file(db: Connection, file: QueuedFile) -> None:
 
 
 def find_input(db: Connection, key: InputKey) -> int | None:
-    row = db.execute(
-        "SELECT id FROM inputs WHERE stream = ? AND site = ? AND name = ? AND sha256 = ?", key
-    ).fetchone()
+    row = db.execute("SELECT id FROM inputs WHERE stream = ? AND site = ? AND name = ? AND sha256 = ?", key).fetchone()
     return row[0] if row else None
 
 
 def add_input(db: Connection, key: InputKey, rejection: str | None) -> int:
     return db.execute(
-        "INSERT INTO inputs (stream, site, name, sha256, state, reason, finished) VALUES (?, ?, ?, ?, ?, ?, ?) RETURNING id",
+        """INSERT INTO inputs (stream, site, name, sha256, state, reason, finished)
+           VALUES (?, ?, ?, ?, ?, ?, ?) RETURNING id""",
         (*key, "rejected" if rejection else "done", rejection, time.time()),
     ).fetchone()[0]
 

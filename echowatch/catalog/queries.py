@@ -13,9 +13,7 @@ EVENT_FIELDS = (
     *("id", "stream", "site", "state", "kind", "start", "end", "score"),
     *("bottom_m", "top_m", "local_start", "local_end"),
 )
-_CHOSEN = (
-    "state IN ('open', 'closed') AND stream = coalesce(:stream, stream) AND site = coalesce(:site, site)"
-)
+_CHOSEN = "state IN ('open', 'closed') AND stream = coalesce(:stream, stream) AND site = coalesce(:site, site)"
 
 
 def events(db: Connection, stream: str | None = None, site: str | None = None) -> Iterator[Record]:
@@ -25,13 +23,10 @@ def events(db: Connection, stream: str | None = None, site: str | None = None) -
     for row in db.execute(query, {"stream": stream, "site": site}):
         longitude = row["longitude"]
         local = {
-            f"local_{edge}": None if longitude is None else local_iso(row[edge], longitude)
-            for edge in ("start", "end")
+            f"local_{edge}": None if longitude is None else local_iso(row[edge], longitude) for edge in ("start", "end")
         }
         yield (
-            {name: row[name] for name in ("id", "stream", "site", "state")}
-            | detection_from(row).as_record()
-            | local
+            {name: row[name] for name in ("id", "stream", "site", "state")} | detection_from(row).as_record() | local
         )
 
 
@@ -52,9 +47,7 @@ def input_counts(db: Connection) -> dict[str, dict[str, int]]:
 
 
 def site_totals(db: Connection) -> list[Record]:
-    return _records(
-        db, "SELECT stream, site, newest, observed_s, detected_s FROM site_totals ORDER BY stream, site"
-    )
+    return _records(db, "SELECT stream, site, newest, observed_s, detected_s FROM site_totals ORDER BY stream, site")
 
 
 def event_totals(db: Connection) -> list[Record]:
@@ -69,7 +62,8 @@ def event_totals(db: Connection) -> list[Record]:
 def source_states(db: Connection) -> list[Record]:
     return _records(
         db,
-        "SELECT stream, site, name AS source, succeeded, error FROM sources WHERE coalesce(succeeded, error) IS NOT NULL",
+        """SELECT stream, site, name AS source, succeeded, error FROM sources
+           WHERE coalesce(succeeded, error) IS NOT NULL""",
     )
 
 

@@ -11,9 +11,7 @@ from echowatch.engines.engine import Engine
 from echowatch.records import Detection, Findings, Observation, Window
 
 # The bound on the start lets the index serve: no observation is longer than a window.
-_REACHING = (
-    """stream = :stream AND site = :site AND start >= :low - :length AND start < :high AND end >= :low"""
-)
+_REACHING = """stream = :stream AND site = :site AND start >= :low - :length AND start < :high AND end >= :low"""
 
 
 def register_engine(db: Connection, engine: Engine) -> int:
@@ -55,9 +53,7 @@ def replace_window(
         (stream, window.site, max(look.end for look in findings.coverage), time.time()),
     )
     place = (window_id, stream, window.site)
-    old_looks = db.execute(
-        "DELETE FROM coverage WHERE window_id = ? RETURNING start, outcome", place[:1]
-    ).fetchall()
+    old_looks = db.execute("DELETE FROM coverage WHERE window_id = ? RETURNING start, outcome", place[:1]).fetchall()
     db.executemany(
         f"INSERT INTO coverage (window_id, stream, site, {COVERAGE_COLUMNS}) VALUES (?, ?, ?{', ?' * 9})",
         ((*place, *coverage_row(look)) for look in findings.coverage),
@@ -65,9 +61,10 @@ def replace_window(
     old = db.execute("DELETE FROM detections WHERE window_id = ? RETURNING *", place[:1]).fetchall()
     inherited = [_predecessor_event(detection, old) for detection in findings.detections]
     db.executemany(
-        f"INSERT INTO detections (window_id, stream, site, event_id, {SUMMARY_COLUMNS}) VALUES (?, ?, ?{', ?' * 8})",
+        f"""INSERT INTO detections (window_id, stream, site, event_id, mask, {SUMMARY_COLUMNS})
+            VALUES (?, ?, ?{", ?" * 9})""",
         (
-            (*place, event, *summary_row(found))
+            (*place, event, found.mask, *summary_row(found))
             for event, found in zip(inherited, findings.detections, strict=True)
         ),
     )

@@ -15,16 +15,7 @@ def summary_row(found: Detection) -> tuple[Any, ...]:
 
 
 def coverage_row(look: Coverage) -> tuple[Any, ...]:
-    values = (
-        look.start,
-        look.end,
-        look.outcome,
-        look.usable,
-        look.detected,
-        look.hold_s,
-        look.reason,
-        look.score,
-    )
+    values = (look.start, look.end, look.outcome, look.usable, look.detected, look.hold_s, look.reason, look.score)
     return *values, _json(look.details)
 
 
@@ -35,9 +26,7 @@ def detection_from(row: sqlite3.Row) -> Detection:
 
 def coverage_from(row: sqlite3.Row) -> Coverage:
     start, end, outcome, usable, detected, hold_s, reason, score, details = row
-    return Coverage(
-        start, end, outcome, bool(usable), bool(detected), hold_s, reason, score, json.loads(details)
-    )
+    return Coverage(start, end, outcome, bool(usable), bool(detected), hold_s, reason, score, json.loads(details))
 
 
 def _json(details: Details) -> str:

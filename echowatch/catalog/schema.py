@@ -14,9 +14,7 @@ MIN_SQLITE = (3, 37)
 def schema_version(connection: sqlite3.Connection, path: Path) -> int:
     """The number of scripts applied. A catalogue from a newer echowatch is refused before anything writes."""
     if sqlite3.sqlite_version_info < MIN_SQLITE:
-        raise CatalogError(
-            f"the catalogue needs SQLite 3.37 or later, and Python has {sqlite3.sqlite_version}"
-        )
+        raise CatalogError(f"the catalogue needs SQLite 3.37 or later, and Python has {sqlite3.sqlite_version}")
     (version,) = connection.execute("PRAGMA user_version").fetchone()
     if version > len(SCRIPTS):
         raise CatalogError(f"{path} was written by a newer echowatch: upgrade this one to use it")

@@ -20,9 +20,7 @@ class SourceKey(NamedTuple):
 def register_sources(db: Connection, keys: Collection[SourceKey]) -> None:
     """A source that is no longer configured keeps its position, should it return, but drops out of reports."""
     db.executemany("INSERT OR IGNORE INTO sources (stream, site, name) VALUES (?, ?, ?)", keys)
-    retired = [
-        tuple(row) for row in db.execute("SELECT stream, site, name FROM sources") if tuple(row) not in keys
-    ]
+    retired = [tuple(row) for row in db.execute("SELECT stream, site, name FROM sources") if tuple(row) not in keys]
     db.executemany(f"UPDATE sources SET succeeded = NULL, error = NULL WHERE {_ONE}", retired)
 
 
@@ -38,8 +36,7 @@ def save_position(db: Connection, key: SourceKey, value: Any) -> None:
 def record_visit(db: Connection, key: SourceKey, error: str | None) -> None:
     succeeded = None if error else time.time()
     db.execute(
-        f"UPDATE sources SET error = ?, succeeded = coalesce(?, succeeded) WHERE {_ONE}",
-        (error, succeeded, *key),
+        f"UPDATE sources SET error = ?, succeeded = coalesce(?, succeeded) WHERE {_ONE}", (error, succeeded, *key)
     )
 
 

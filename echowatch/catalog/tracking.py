@@ -6,21 +6,13 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 
 from echowatch.catalog.connection import Connection
-from echowatch.catalog.rows import (
-    COVERAGE_COLUMNS,
-    SUMMARY_COLUMNS,
-    coverage_from,
-    detection_from,
-    summary_row,
-)
+from echowatch.catalog.rows import COVERAGE_COLUMNS, SUMMARY_COLUMNS, coverage_from, detection_from, summary_row
 from echowatch.records import Event, Tracker, Window
 
 _SITE = "stream = :stream AND site = :site"
 
 
-def retrack(
-    db: Connection, stream: str, tracker: Tracker, windows: Sequence[Window], disturbed: set[int]
-) -> None:
+def retrack(db: Connection, stream: str, tracker: Tracker, windows: Sequence[Window], disturbed: set[int]) -> None:
     """Bring one site up to date after `windows` were replaced. `disturbed` events lost detections to that.
 
     Every event that the change could reach is joined afresh from its detections, so the result does not
@@ -32,9 +24,7 @@ def retrack(
     reach = tracker.gap_s + windows[0].end - windows[0].start
     for low, high in _merged([(window.start, window.end) for window in windows], reach):
         _measure_coverage(db, site | {"low": low, "high": high})
-    for low, high in _merged(
-        [*((window.start, window.end) for window in windows), *map(tuple, still_open)], reach
-    ):
+    for low, high in _merged([*((window.start, window.end) for window in windows), *map(tuple, still_open)], reach):
         _rejoin(db, tracker, site | {"low": low, "high": high}, newest)
     db.executemany(
         """UPDATE events SET state = 'withdrawn' WHERE id = :id AND state IN ('open', 'closed')
@@ -89,9 +79,7 @@ def _rejoin(db: Connection, tracker: Tracker, span: dict[str, object], newest: f
         f"SELECT {COVERAGE_COLUMNS} FROM coverage WHERE {_SITE} AND start BETWEEN :low AND :high ORDER BY start",
         span | {"low": rows[0]["start"], "high": max(row["end"] for row in rows) + tracker.gap_s},
     )
-    events = tracker.join(
-        [detection_from(row) for row in rows], [coverage_from(row) for row in looks], newest
-    )
+    events = tracker.join([detection_from(row) for row in rows], [coverage_from(row) for row in looks], newest)
     _store(db, span, events, rows)
 
 
@@ -106,10 +94,7 @@ def _store(db: Connection, site: dict[str, object], events: list[Event], rows: l
         kept.add(event_id)
         absorbed = dict.fromkeys(earlier_ids, event_id) | absorbed
         moved = json.dumps([row["id"] for row in members if row["event_id"] != event_id])
-        db.execute(
-            "UPDATE detections SET event_id = ? WHERE id IN (SELECT value FROM json_each(?))",
-            (event_id, moved),
-        )
+        db.execute("UPDATE detections SET event_id = ? WHERE id IN (SELECT value FROM json_each(?))", (event_id, moved))
     db.executemany(
         "UPDATE events SET state = 'merged', merged_into = :survivor WHERE id = :id OR merged_into = :id",
         ({"id": old, "survivor": survivor} for old, survivor in absorbed.items() if old not in kept),
@@ -122,11 +107,5 @@ def _write_event(db: Connection, site: dict[str, object], event: Event, event_id
             ON CONFLICT DO UPDATE SET (state, {SUMMARY_COLUMNS}) = (
                 excluded.state, excluded.{SUMMARY_COLUMNS.replace(", ", ", excluded.")}
             ) RETURNING id""",
-        (
-            event_id,
-            site["stream"],
-            site["site"],
-            "open" if event.is_open else "closed",
-            *summary_row(event.summary),
-        ),
+        (event_id, site["stream"], site["site"], "open" if event.is_open else "closed", *summary_row(event.summary)),
     ).fetchone()[0]

@@ -11,10 +11,7 @@ def printable(text: str) -> str:
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Plain columns that are never wrapped or cut, so that grep and cut work on them."""
-    cells = [
-        list(headings),
-        *([printable("-" if value is None else str(value)) for value in row] for row in rows),
-    ]
+    cells = [list(headings), *([printable("-" if value is None else str(value)) for value in row] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
         print("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())

@@ -41,9 +41,7 @@ def demo(
 
     start_logging(logging.ERROR)
     with ExitStack() as stack:
-        home = Home(
-            home_folder or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="echowatch-demo-")))
-        )
+        home = Home(home_folder or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="echowatch-demo-"))))
         feeds = _start_feeds(home, stack)
         daemon = stack.enter_context(running(home, load_config(home).overridden(listen)))
         print(
@@ -68,13 +66,10 @@ def _start_feeds(home: Home, stack: ExitStack) -> list["DemoFeed"]:
     from echowatch.simulate.loopback import loopback_server
 
     if home.config.exists() or home.catalog.exists():
-        raise ConfigError(
-            f"{home.root} is in use already, and simulated events do not belong in it: name a new folder"
-        )
+        raise ConfigError(f"{home.root} is in use already, and simulated events do not belong in it: name a new folder")
     home.root.mkdir(parents=True, exist_ok=True)
     feeds = [
-        pkgutil.resolve_name(stream.demo_feed)(home.root / "instruments" / name)
-        for name, stream in STREAMS.items()
+        pkgutil.resolve_name(stream.demo_feed)(home.root / "instruments" / name) for name, stream in STREAMS.items()
     ]
     home.config.write_text(
         "\n".join(feed.settings(stack.enter_context(loopback_server(feed.respond))) for feed in feeds)
@@ -102,7 +97,5 @@ class _Player:
             for event in queries.events(db):
                 if self._states.get(event["id"]) != event["state"]:
                     self._states[event["id"]] = event["state"]
-                    when, verb = (
-                        (event["start"], "opens") if event["state"] == "open" else (event["end"], "ends")
-                    )
+                    when, verb = (event["start"], "opens") if event["state"] == "open" else (event["end"], "ends")
                     print(f"{when}  {event['site']}  {event['kind']} event {event['id']} {verb}", flush=True)

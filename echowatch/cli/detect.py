@@ -17,13 +17,9 @@ from echowatch.records import Details
 
 def detect(
     stream_name: StreamArgument,
-    paths: Annotated[
-        list[Path], typer.Argument(metavar="PATH...", readable=False, help="Files, or folders of them.")
-    ],
+    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", readable=False, help="Files, or folders of them.")],
     as_json: JsonOption = False,
-    out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Write a quick-look of each input here.")
-    ] = None,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Write a quick-look of each input here.")] = None,
     model: Annotated[
         Path | None, typer.Option(metavar="DIR", help="A bundle to use in place of the shipped one.")
     ] = None,
@@ -51,15 +47,7 @@ def _in_words(report: Details) -> str:
     headline = report.get("verdict") or report["status"]
     lines = [f"{report['path']}: {headline}" + (f": {report['reason']}" if report["reason"] else "")]
     for found in report["detections"]:
-        when = (
-            "undated"
-            if found["start"] is None
-            else " to ".join(dict.fromkeys((found["start"], found["end"])))
-        )
-        heights = (
-            ""
-            if found["top_m"] is None
-            else f", {found['bottom_m'] / 1000:g} to {found['top_m'] / 1000:g} km"
-        )
+        when = "undated" if found["start"] is None else " to ".join(dict.fromkeys((found["start"], found["end"])))
+        heights = "" if found["top_m"] is None else f", {found['bottom_m'] / 1000:g} to {found['top_m'] / 1000:g} km"
         lines.append(f"  {found['kind']} {when}{heights}, score {found['score']:.2f}")
     return "\n".join(map(printable, lines))

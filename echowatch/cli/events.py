@@ -49,10 +49,7 @@ def events(
 
 
 def print_events(records: Iterable[Record]) -> None:
-    print_table(
-        ("id", "site", "kind", "start", "end", "local start", "km", "score", "state"),
-        map(_table_row, records),
-    )
+    print_table(("id", "site", "kind", "start", "end", "local start", "km", "score", "state"), map(_table_row, records))
 
 
 def _table_row(event: Record) -> tuple[object, ...]:

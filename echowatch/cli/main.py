@@ -11,16 +11,7 @@ from echowatch.cli.console import printable
 from echowatch.errors import EchowatchError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (
-    demo.demo,
-    init.init,
-    run.run,
-    detect.detect,
-    events.events,
-    status.status,
-    doctor.doctor,
-    train.train,
-):
+for command in (demo.demo, init.init, run.run, detect.detect, events.events, status.status, doctor.doctor, train.train):
     app.command()(command)
 app.add_typer(models.app, name="models")
 
@@ -35,9 +26,7 @@ def _print_version(wanted: bool) -> None:
 
 @app.callback()
 def _root(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
-    ] = False,
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
 ) -> None:
     """Watch radar data streams and keep a catalogue of the events in them."""
 

@@ -34,10 +34,7 @@ def list_models(home_folder: HomeOption = Path(), as_json: JsonOption = False) -
     if as_json:
         print(json.dumps([bundle.card for bundle in bundles.values()], indent=2))
     else:
-        rows = (
-            (name, b.card["name"], b.sha256[:12], len(b.onnx) // 1000, b.folder)
-            for name, b in bundles.items()
-        )
+        rows = ((name, b.card["name"], b.sha256[:12], len(b.onnx) // 1000, b.folder) for name, b in bundles.items())
         print_table(("stream", "model", "sha256", "kB", "folder"), rows)
 
 

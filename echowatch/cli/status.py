@@ -36,9 +36,7 @@ def status_report(home: Home) -> Record:
                 site | {"newest": iso(site["newest"]), "age_s": round(time.time() - site["newest"])}
                 for site in queries.site_totals(db)
             ],
-            "sources": [
-                s | {"succeeded": s["succeeded"] and iso(s["succeeded"])} for s in queries.source_states(db)
-            ],
+            "sources": [s | {"succeeded": s["succeeded"] and iso(s["succeeded"])} for s in queries.source_states(db)],
             "rejections": [
                 r | {"finished": iso(r["finished"])} for r in queries.latest_rejections(db, REJECTIONS_SHOWN)
             ],
@@ -62,12 +60,9 @@ def _print_report(report: Record) -> None:
             for s in report["sites"]
         ],
         ("stream", "site", "source", "last success", "error"): [
-            (s["stream"], s["site"] or None, s["source"], s["succeeded"], s["error"])
-            for s in report["sources"]
+            (s["stream"], s["site"] or None, s["source"], s["succeeded"], s["error"]) for s in report["sources"]
         ],
-        ("rejected", "name", "reason"): [
-            (r["finished"], r["name"], r["reason"]) for r in report["rejections"]
-        ],
+        ("rejected", "name", "reason"): [(r["finished"], r["name"], r["reason"]) for r in report["rejections"]],
     }
     for headings, rows in tables.items():
         if rows:

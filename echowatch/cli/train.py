@@ -15,12 +15,8 @@ from echowatch.errors import ConfigError
 
 def train(
     stream: StreamArgument,
-    data: Annotated[
-        Path, typer.Option(metavar="DIR", exists=True, file_okay=False, help="The real training data.")
-    ],
-    out: Annotated[
-        Path, typer.Option(metavar="DIR", help="Where the bundle goes. Checkpoints go in DIR.work.")
-    ],
+    data: Annotated[Path, typer.Option(metavar="DIR", exists=True, file_okay=False, help="The real training data.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where the bundle goes. Checkpoints go in DIR.work.")],
     effort: Annotated[float, typer.Option(min=0.001, help="Scales the number of examples and steps.")] = 1.0,
 ) -> None:
     """Make a stream's shipped model again, with its scores. A stopped run resumes from its checkpoints."""

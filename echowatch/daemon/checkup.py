@@ -32,9 +32,7 @@ class Check(NamedTuple):
 def run_checks(home: Home, backend: Backend | None) -> Iterator[Check]:
     try:
         config = load_config(home)
-        yield Check(
-            OK, "settings", str(home.config) if home.config.exists() else "none, so the defaults apply"
-        )
+        yield Check(OK, "settings", str(home.config) if home.config.exists() else "none, so the defaults apply")
     except EchowatchError as error:
         config = Config()
         yield Check(FAIL, "settings", str(error))
@@ -55,19 +53,13 @@ def _check_home(home: Home) -> Iterator[Check]:
         yield Check(OK, "home", str(home.root))
     free_gb = shutil.disk_usage(existing).free / 1e9
     yield Check(
-        OK if free_gb > LOW_DISK_GB else NOTE if free_gb > FULL_DISK_GB else FAIL,
-        "disk",
-        f"{free_gb:.1f} GB free",
+        OK if free_gb > LOW_DISK_GB else NOTE if free_gb > FULL_DISK_GB else FAIL, "disk", f"{free_gb:.1f} GB free"
     )
 
 
 def _file_system(folder: Path) -> str:
     table = Path("/proc/self/mounts")
-    mounts = (
-        [line.split()[1:3] for line in table.read_text(errors="replace").splitlines()]
-        if table.exists()
-        else []
-    )
+    mounts = [line.split()[1:3] for line in table.read_text(errors="replace").splitlines()] if table.exists() else []
     holding = {point: kind for point, kind in mounts if folder.is_relative_to(point)}
     return holding[max(holding, key=len)] if holding else ""
 
@@ -100,9 +92,7 @@ def _check_folders(home: Home, config: Config) -> Iterator[Check]:
             if isinstance(source, FolderSource) and (site or source.path.exists()):
                 readable = source.path.is_dir() and os.access(source.path, os.R_OK | os.X_OK)
                 yield Check(
-                    OK if readable else FAIL,
-                    f"{name} folder",
-                    f"{source.path}{'' if readable else ' cannot be read'}",
+                    OK if readable else FAIL, f"{name} folder", f"{source.path}{'' if readable else ' cannot be read'}"
                 )
 
 
@@ -117,7 +107,5 @@ def _check_models(config: Config) -> Iterator[Check]:
             else:
                 fell_back = config.backend == Backend.AUTO and engine.backend == Backend.CPU
                 yield Check(
-                    NOTE if fell_back else OK,
-                    f"{name} model",
-                    f"probes pass on {engine.runtime} ({engine.reason})",
+                    NOTE if fell_back else OK, f"{name} model", f"probes pass on {engine.runtime} ({engine.reason})"
                 )

@@ -13,11 +13,12 @@ from echowatch.engines.choice import Backend
 from echowatch.errors import ConfigError
 from echowatch.ingest.sources.folder import FolderSource
 from echowatch.ingest.sources.giro import GiroSource
+from echowatch.ingest.sources.madrigal import MadrigalSource
 from echowatch.ingest.sources.noaa import NoaaSource
 from echowatch.ingest.sources.settings import HomePath, Settings
 from echowatch.stations import Station, known_stations, site_code
 
-Source = Annotated[FolderSource | NoaaSource | GiroSource, Field(discriminator="type")]
+Source = Annotated[FolderSource | NoaaSource | GiroSource | MadrigalSource, Field(discriminator="type")]
 
 
 class Address(NamedTuple):
@@ -71,9 +72,11 @@ class Config(Settings):
     def _sources_suit_streams(self) -> Self:
         for name, settings in self.streams.items():
             usable = ("folder", *find_stream(name).archives)
-            for source in (source for site in settings.sites.values() for source in site.sources):
+            for code, source in ((code, source) for code, site in settings.sites.items() for source in site.sources):
                 if source.type not in usable:
                     raise ValueError(f"{name} cannot use a {source.type} source, only {', '.join(usable)}")
+                if not isinstance(source, FolderSource):
+                    source.check_site(code)
         return self
 
     def overridden(self, listen: str | None = None, backend: Backend | None = None) -> Self:
@@ -92,9 +95,7 @@ class Config(Settings):
 
     def sources(self, stream: str, home: Home) -> Iterator[tuple[str, Source]]:
         """Each source with its site. The inbox belongs to none."""
-        configured = [
-            (code, source) for code, site in self.stream(stream).sites.items() for source in site.sources
-        ]
+        configured = [(code, source) for code, site in self.stream(stream).sites.items() for source in site.sources]
         inbox = FolderSource(type="folder", path=home.inbox(stream))
         yield from [("", inbox)] if all(source != inbox for _, source in configured) else []
         yield from configured

@@ -61,16 +61,8 @@ class Inlet:
 
 
 class Feeds:
-    def __init__(
-        self, home: Home, config: Config, catalog: Catalog, metrics: Metrics, stop: threading.Event
-    ) -> None:
-        self._home, self._config, self._catalog, self._metrics, self._stop = (
-            home,
-            config,
-            catalog,
-            metrics,
-            stop,
-        )
+    def __init__(self, home: Home, config: Config, catalog: Catalog, metrics: Metrics, stop: threading.Event) -> None:
+        self._home, self._config, self._catalog, self._metrics, self._stop = (home, config, catalog, metrics, stop)
         self._watchers: list[FolderWatcher] = []
         self._pacers: defaultdict[object, Pacer] = defaultdict(Pacer)
         self._last_errors: dict[SourceKey, str | None] = {}
@@ -86,9 +78,7 @@ class Feeds:
         for key, (worker, source) in feeds.items():
             self._metrics.announce_source(worker.stream, key)
             if isinstance(source, FolderSource):
-                self._watchers.append(
-                    FolderWatcher(source.path, Inlet(key, worker, self._catalog, source.path).offer)
-                )
+                self._watchers.append(FolderWatcher(source.path, Inlet(key, worker, self._catalog, source.path).offer))
                 seconds, visit = self._config.rescan_seconds, self._watchers[-1].scan
             else:
                 inlet = Inlet(key, worker, self._catalog, self._home.downloads.joinpath(*key))
@@ -131,12 +121,7 @@ class Feeds:
         if error:
             self._metrics.source_errors.labels(*key).inc()
         if error != self._last_errors.get(key):
-            log.log(
-                logging.WARNING if error else logging.INFO, "%s: %s", " ".join(key), error or "working again"
-            )
+            log.log(logging.WARNING if error else logging.INFO, "%s: %s", " ".join(key), error or "working again")
         self._last_errors[key] = error
-        with (
-            suppress(CatalogError),
-            self._catalog.transaction() as db,
-        ):  # the workers report a broken catalogue
+        with suppress(CatalogError), self._catalog.transaction() as db:  # the workers report a broken catalogue
             sources.record_visit(db, key, error)

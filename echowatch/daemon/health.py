@@ -19,7 +19,7 @@ class Pulse:
         self._last = time.monotonic()
 
     def beat(self) -> None:
-        self.fault, self._last = None, time.monotonic()
+        self._last = time.monotonic()
 
     def trouble(self) -> str | None:
         still_s = time.monotonic() - self._last

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from echowatch.catalog import ledger
 from echowatch.catalog.connection import Catalog
 from echowatch.catalog.ledger import InputKey, QueuedFile
-from echowatch.daemon.pipeline import check_size, read_file
+from echowatch.daemon.reading import check_size, read_file
 from echowatch.daemon.streams import Stream
 from echowatch.errors import BadInput
 from echowatch.records import Observation
@@ -23,7 +23,7 @@ class Arrival:
     """Empty for a repeat of an input that is already in the catalogue."""
     rejection: str | None = None
     may_recover: bool = False
-    """The fault lay in getting at the file, not in its content."""
+    """The fault may pass without the file changing, so each scan tries it again."""
 
 
 def take_in(stream: Stream, catalog: Catalog, file: QueuedFile) -> Arrival:
@@ -36,18 +36,18 @@ def take_in(stream: Stream, catalog: Catalog, file: QueuedFile) -> Arrival:
             if ledger.find_input(db, key):
                 return Arrival(file, key)
         observations = read_file(stream, file.path, file.site or None)
-        _check_times(observations)
+        if not all(each.dated for each in observations):
+            raise BadInput("neither it nor its name gives a date and time: name it like STATION_20130316_2200")
     except BadInput as error:
         return Arrival(file, key, rejection=str(error))
     except OSError as error:
-        rejection = f"it cannot be read: {error.strerror or error}"
-        return Arrival(file, key._replace(sha256=""), rejection=rejection, may_recover=True)
+        return _rejected_for_now(file, key, f"it cannot be read: {error.strerror or error}")
+    # One such file would make a dead feed look fresh for ever. But it may be this box's clock that is wrong.
+    if (latest := max((each.end for each in observations), default=0)) > time.time() + DAY_S:
+        return _rejected_for_now(file, key, f"it is dated {iso(latest)}, which is in the future")
     return Arrival(file, key, observations)
 
 
-def _check_times(observations: list[Observation]) -> None:
-    if not all(each.dated for each in observations):
-        raise BadInput("neither it nor its name gives a date and time: name it like STATION_20130316_2200")
-    # One such file would make a dead feed look fresh for ever.
-    if (latest := max((each.end for each in observations), default=0)) > time.time() + DAY_S:
-        raise BadInput(f"it is dated {iso(latest)}, which is in the future")
+def _rejected_for_now(file: QueuedFile, key: InputKey, reason: str) -> Arrival:
+    """Recorded without its hash, so that a later attempt is not taken for a repeat."""
+    return Arrival(file, key._replace(sha256=""), rejection=reason, may_recover=True)

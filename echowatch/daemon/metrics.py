@@ -6,14 +6,7 @@ from contextlib import AbstractContextManager
 from importlib.metadata import version
 from pathlib import Path
 
-from prometheus_client import (
-    CollectorRegistry,
-    Counter,
-    Gauge,
-    Histogram,
-    ProcessCollector,
-    disable_created_metrics,
-)
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, disable_created_metrics
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
@@ -62,9 +55,7 @@ class Metrics:
         self._observations = counter("observations", "Observations judged", (*SITE, "outcome"))
         self._detections = counter("detections", "Detections made", KIND)
         self.source_errors = counter("source_errors", "Polls and scans that failed", SOURCE)
-        self.missed_runs = counter(
-            "missed_runs", "Scheduled runs skipped because the last was still going", ()
-        )
+        self.missed_runs = counter("missed_runs", "Scheduled runs skipped because the last was still going", ())
         self.healthy = gauge("healthy", "Whether the stream's work is advancing", ("stream",))
         self._engine = gauge(
             "engine_info",
@@ -95,15 +86,12 @@ class Metrics:
 
     def announce_source(self, stream: Stream, key: SourceKey) -> None:
         self.source_errors.labels(*key)
-        self._totals.expected.append(
-            {"stream": key.stream, "site": key.site, "source": key.name, "succeeded": 0}
-        )
+        self._totals.expected.append({"stream": key.stream, "site": key.site, "source": key.name, "succeeded": 0})
         if key.site:
             self.count_findings(stream, key.site, [])
             zeros = dict.fromkeys(("events", "open", "observed_s", "detected_s", "newest"), 0)
             self._totals.expected += [
-                {"stream": key.stream, "site": key.site, "kind": kind, **zeros}
-                for kind in stream.detector.kinds
+                {"stream": key.stream, "site": key.site, "kind": kind, **zeros} for kind in stream.detector.kinds
             ]
 
     def timing(self, stream: str, stage: str) -> AbstractContextManager[object]:
@@ -137,9 +125,7 @@ class _CatalogTotals(Collector):
             return
         for name, text, labels, field in CATALOG_GAUGES:
             family = GaugeMetricFamily(f"{PREFIX}_{name}", text, labels=labels)
-            values = {
-                tuple(r[label] for label in labels): r[field] for r in records if r.get(field) is not None
-            }
+            values = {tuple(r[label] for label in labels): r[field] for r in records if r.get(field) is not None}
             for label_values, value in values.items():
                 family.add_metric(label_values, value)
             yield family

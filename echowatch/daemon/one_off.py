@@ -8,11 +8,12 @@ from itertools import islice
 from math import inf
 from pathlib import Path
 
-from echowatch.daemon.pipeline import CPU_COUNT, cut_windows, judge, read_file
+from echowatch.daemon.reading import CPU_COUNT, read_file
 from echowatch.daemon.streams import Stream
 from echowatch.detectors.detector import UNUSABLE
+from echowatch.detectors.windows import cut_windows, judge
 from echowatch.engines.engine import Engine
-from echowatch.errors import BadInput
+from echowatch.errors import BadInput, EchowatchError
 from echowatch.ingest.input_files import InputFiles
 from echowatch.ingest.sources.folder import walk_files
 from echowatch.records import Details, Findings, Window
@@ -20,6 +21,9 @@ from echowatch.records import Details, Findings, Window
 log = logging.getLogger(__name__)
 
 MAX_CHUNK = 8
+
+Job = tuple[InputFiles, Path | None]
+"""An input, and the stem of its output files if any are wanted."""
 
 
 def find_inputs(stream: Stream, paths: Sequence[Path]) -> list[InputFiles]:
@@ -34,19 +38,17 @@ def find_inputs(stream: Stream, paths: Sequence[Path]) -> list[InputFiles]:
             files.extend(filter(stream.wants, walk_files(path, unlisted)))
         else:
             files.append(path)
-    return stream.group_files(files)
+    return stream.group_files(files, set(paths))
 
 
-def detect(
-    stream: Stream, engine: Engine, inputs: Sequence[InputFiles], out: Path | None
-) -> Iterator[Details]:
+def detect(stream: Stream, engine: Engine, inputs: Sequence[InputFiles], out: Path | None) -> Iterator[Details]:
     """One report per input, in order. Chunks of inputs go through side by side, a few at a time."""
     jobs = list(zip(inputs, _output_stems(inputs, out), strict=True))
     size = min(MAX_CHUNK, -(-len(jobs) // CPU_COUNT)) or 1
     running: deque[Future[list[Details]]] = deque()
     with ThreadPoolExecutor(CPU_COUNT) as pool:
         for first in range(0, len(jobs), size):
-            running.append(pool.submit(_detect_chunk, stream, engine, jobs[first : first + size]))
+            running.append(pool.submit(_detect_isolating_faults, stream, engine, jobs[first : first + size]))
             if len(running) > 2 * CPU_COUNT:
                 yield from running.popleft().result()
         for future in running:
@@ -62,18 +64,25 @@ def _output_stems(inputs: Sequence[InputFiles], out: Path | None) -> Iterator[Pa
         yield out and out / (stem if seen[stem] == 1 else f"{stem}~{seen[stem]}")
 
 
-def _detect_chunk(
-    stream: Stream, engine: Engine, jobs: Sequence[tuple[InputFiles, Path | None]]
-) -> list[Details]:
+def _detect_isolating_faults(stream: Stream, engine: Engine, jobs: Sequence[Job]) -> list[Details]:
+    """If an input breaks the detector, find which one it is and reject that alone."""
+    try:
+        return _detect_chunk(stream, engine, jobs)
+    except (EchowatchError, OSError):
+        raise
+    except Exception as error:
+        if len(jobs) > 1:
+            return [report for job in jobs for report in _detect_isolating_faults(stream, engine, [job])]
+        return [_report(stream, jobs[0][0].path, [], f"it could not be judged: {error!r}")]
+
+
+def _detect_chunk(stream: Stream, engine: Engine, jobs: Sequence[Job]) -> list[Details]:
     readings = [_read(stream, files) for files, _ in jobs]
     findings = iter(judge(stream.detector, engine, [window for windows, _ in readings for window in windows]))
     reports = []
     for (files, stem), (windows, rejection) in zip(jobs, readings, strict=True):
-        judged = [
-            pair for pair in zip(windows, islice(findings, len(windows)), strict=True) if pair[1].coverage
-        ]
-        report = {"path": str(files.path), **_report(stream, judged)}
-        reports.append(report | {"status": "rejected", "reason": rejection} if rejection else report)
+        judged = [pair for pair in zip(windows, islice(findings, len(windows)), strict=True) if pair[1].coverage]
+        reports.append(_report(stream, files.path, judged, rejection))
         if stem and judged:
             stream.detector.write_outputs(judged, stem)
     return reports
@@ -97,7 +106,7 @@ def _read(stream: Stream, files: InputFiles) -> tuple[list[Window], str | None]:
     return [window for window in windows if (window.site, window.start) in own], rejection
 
 
-def _report(stream: Stream, judged: Sequence[tuple[Window, Findings]]) -> Details:
+def _report(stream: Stream, path: Path, judged: Sequence[tuple[Window, Findings]], rejection: str | None) -> Details:
     coverage = [look for _, findings in judged for look in findings.coverage]
     found = [detection for _, findings in judged for detection in findings.detections]
     detections = [event.summary.as_record() for event in stream.tracker.join(found, coverage, inf)]
@@ -106,9 +115,11 @@ def _report(stream: Stream, judged: Sequence[tuple[Window, Findings]]) -> Detail
     usable = any(look.outcome != UNUSABLE for look in coverage)
     why_not = coverage[0].reason if coverage else stream.detector.nothing_to_judge
     return {
+        "path": str(path),
         "status": "ok" if usable else UNUSABLE,
         "reason": None if usable else why_not,
         "site": judged[0][0].site if judged else None,
         **stream.detector.describe(coverage),
         "detections": detections,
+        **({"status": "rejected", "reason": rejection} if rejection else {}),
     }

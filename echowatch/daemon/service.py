@@ -47,9 +47,7 @@ def run_until_signalled(home: Home, config: Config) -> None:
         notify_systemd("READY=1")
         while not stop.wait(heartbeat_interval_s()):
             troubles = "; ".join(f"{stream}: {trouble}" for stream, trouble in daemon.troubles().items())
-            notify_systemd(
-                f"STATUS={' '.join(troubles.split())}" if troubles else "WATCHDOG=1\nSTATUS=working"
-            )
+            notify_systemd(f"STATUS={' '.join(troubles.split())}" if troubles else "WATCHDOG=1\nSTATUS=working")
         notify_systemd("STOPPING=1")
     log.info("stopped")
 
@@ -67,9 +65,7 @@ def running(home: Home, config: Config) -> Iterator[Daemon]:
             sources.register_stations(db, config.stations())
         metrics = Metrics(home.catalog)
         backends = stack.enter_context(Backends(config.backend, home.engine_cache))
-        daemon = Daemon(
-            [_make_worker(name, config, backends, catalog, metrics) for name in config.enabled_streams()]
-        )
+        daemon = Daemon([_make_worker(name, config, backends, catalog, metrics) for name in config.enabled_streams()])
         for worker in daemon.workers:
             stack.enter_context(_working(worker, stop))
         feeds, scheduler = Feeds(home, config, catalog, metrics, stop), Scheduler(metrics.missed_runs.inc)

@@ -1,16 +1,19 @@
 """The table of streams. Nothing else in the daemon, the catalogue or the commands knows one by name."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from echowatch.detectors.detector import Detector
 from echowatch.detectors.plot import QUICKLOOK_SUFFIX
+from echowatch.detectors.pmse.detector import PmseDetector
+from echowatch.detectors.pmse.layers import LayerTracker
 from echowatch.detectors.spread_f.detector import SpreadFDetector
 from echowatch.detectors.spread_f.episodes import EpisodeTracker
 from echowatch.engines.bundle import SHIPPED, Bundle, load_bundle
 from echowatch.errors import ConfigError
+from echowatch.ingest.eiscat import reader as eiscat
 from echowatch.ingest.input_files import InputFiles
 from echowatch.ingest.ionograms import reader as ionograms
 from echowatch.records import Observation, Tracker
@@ -24,8 +27,8 @@ class Stream:
     max_file_bytes: int
     is_by_product: Callable[[str], bool]
     """Names that are expected among the inputs, and passed over in silence."""
-    group_files: Callable[[list[Path]], list[InputFiles]]
-    """How `detect` makes inputs of the files in a folder."""
+    group_files: Callable[[list[Path], Collection[Path]], list[InputFiles]]
+    """How `detect` makes inputs of files, given those that were named rather than found in a folder."""
     detector: Detector[Any]
     tracker: Tracker
     archives: tuple[str, ...]
@@ -58,6 +61,18 @@ STREAMS = {
             archives=("noaa", "giro"),
             recipe="echowatch.training.spread_f.recipe:train",
             demo_feed="echowatch.simulate.ionograms.feed:IonogramFeed",
+        ),
+        Stream(
+            name="pmse",
+            read=eiscat.read_eiscat,
+            max_file_bytes=eiscat.MAX_FILE_BYTES,
+            is_by_product=eiscat.is_by_product,
+            group_files=eiscat.group_files,
+            detector=PmseDetector(),
+            tracker=LayerTracker(),
+            archives=("madrigal",),
+            recipe="echowatch.training.pmse.recipe:train",
+            demo_feed="echowatch.simulate.eiscat.feed:EiscatFeed",
         ),
     )
 }

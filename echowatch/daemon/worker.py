@@ -13,8 +13,9 @@ from echowatch.catalog.connection import Catalog, Connection
 from echowatch.daemon.health import Pulse
 from echowatch.daemon.intake import Arrival, take_in
 from echowatch.daemon.metrics import Metrics
-from echowatch.daemon.pipeline import CPU_COUNT, cut_windows, judge
+from echowatch.daemon.reading import CPU_COUNT
 from echowatch.daemon.streams import Stream
+from echowatch.detectors.windows import cut_windows, judge
 from echowatch.engines.engine import Engine
 from echowatch.errors import EchowatchError
 from echowatch.ingest.sources.folder import file_state
@@ -48,12 +49,11 @@ class Worker:
                     busy = self.step()
                 except Exception as error:
                     if self.pulse.fault != str(error):
-                        log.error(
-                            "%s: %s", self.stream.name, error, exc_info=not isinstance(error, EchowatchError)
-                        )
+                        log.error("%s: %s", self.stream.name, error, exc_info=not isinstance(error, EchowatchError))
                     self.pulse.fault = str(error)
                     stop.wait(RETRY_AFTER_FAULT_S)
                     continue
+                self.pulse.fault = None
                 self.pulse.beat()
                 if not busy:
                     self.wake.wait(IDLE_WAKE_S)
@@ -71,7 +71,9 @@ class Worker:
 
     def _take_in(self, file: ledger.QueuedFile) -> Arrival:
         with self._metrics.timing(self.stream.name, "read"):
-            return take_in(self.stream, self._catalog, file)
+            arrival = take_in(self.stream, self._catalog, file)
+        self.pulse.beat()
+        return arrival
 
     def _is_final(self, arrival: Arrival) -> bool:
         """What was read counts only if the file held still throughout."""
@@ -101,9 +103,7 @@ class Worker:
                     self._process([arrival])
                 return
             log.exception("%s could not be judged", arrivals[0].file.path)
-            self._commit(
-                [replace(arrivals[0], observations=[], rejection=f"it could not be judged: {error!r}")], []
-            )
+            self._commit([replace(arrivals[0], observations=[], rejection=f"it could not be judged: {error!r}")], [])
 
     def _judge(self, arrivals: list[Arrival]) -> list[tuple[Window, Findings]]:
         detector = self.stream.detector
@@ -117,13 +117,8 @@ class Worker:
         name, detector = self.stream.name, self.stream.detector
         with self._metrics.timing(name, "judge"):
             with self._catalog.read() as db:
-                stored = [
-                    results.stored_observations(db, name, window, detector.context_s) for window in windows
-                ]
-            whole = [
-                replace(w, observations=[*w.observations, *old])
-                for w, old in zip(windows, stored, strict=True)
-            ]
+                stored = [results.stored_observations(db, name, window, detector.context_s) for window in windows]
+            whole = [replace(w, observations=[*w.observations, *old]) for w, old in zip(windows, stored, strict=True)]
             findings = judge(detector, self._engine, whole)
         self.pulse.beat()
         return [(window, found) for window, found in zip(windows, findings, strict=True) if found.coverage]
@@ -133,8 +128,7 @@ class Worker:
         with self._metrics.timing(self.stream.name, "commit"), self._catalog.transaction() as db:
             new = [arrival for arrival in arrivals if self._record_input(db, arrival)]
             news = {
-                site: self._record_site(db, list(pairs))
-                for site, pairs in groupby(judged, lambda pair: pair[0].site)
+                site: self._record_site(db, list(pairs)) for site, pairs in groupby(judged, lambda pair: pair[0].site)
             }
         for arrival in new:
             self._metrics.count_input(self.stream.name, rejected=bool(arrival.rejection))
@@ -154,8 +148,7 @@ class Worker:
     def _record_site(self, db: Connection, judged: list[tuple[Window, Findings]]) -> list[Findings]:
         name, context_s = self.stream.name, self.stream.detector.context_s
         replaced = [
-            results.replace_window(db, name, window, context_s, found, self._engine_id)
-            for window, found in judged
+            results.replace_window(db, name, window, context_s, found, self._engine_id) for window, found in judged
         ]
         disturbed = {event_id for _, event_ids in replaced for event_id in event_ids}
         tracking.retrack(db, name, self.stream.tracker, [window for window, _ in judged], disturbed)

@@ -8,6 +8,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from echowatch.atomic import atomic_write
 from echowatch.engines.bundle import Array
+from echowatch.times import DAY_S, iso
 
 QUICKLOOK_SUFFIX = ".quicklook.png"
 LEFT, TOP, RIGHT, BOTTOM = 70, 52, 24, 52
@@ -40,9 +41,20 @@ class Plot:
             y = TOP + (1 - position) * self.height
             self.draw.line((LEFT - 6, y, LEFT - 1, y), "black")
             self.write((LEFT - 9, y), text, "rm")
+        self._write_upright(6, label)
+
+    def colour_bar(self, colours: Array, label: str, ticks: Ticks) -> None:
+        """`colours` is one column, as high as the plot."""
+        left = LEFT + self.width + 14
+        self.image.paste(Image.fromarray(colours[::-1].repeat(16, axis=1)), (left, TOP))
+        for position, text in ticks:
+            self.write((left + 21, TOP + (1 - position) * self.height), text, "lm")
+        self._write_upright(left + 48, label)
+
+    def _write_upright(self, x: int, label: str) -> None:
         strip = Image.new("RGB", (self.height, 20), "white")
         ImageDraw.Draw(strip).text((self.height / 2, 2), label, "black", ImageFont.load_default(13), "ma")
-        self.image.paste(strip.transpose(Image.Transpose.ROTATE_90), (6, TOP))
+        self.image.paste(strip.transpose(Image.Transpose.ROTATE_90), (x, TOP))
 
     def write(self, xy: tuple[float, float], text: str, anchor: str, size: int = 13) -> None:
         self.draw.text(xy, text, "black", ImageFont.load_default(size), anchor)
@@ -50,6 +62,13 @@ class Plot:
     def save(self, stem: Path) -> None:
         with atomic_write(stem.with_name(stem.name + QUICKLOOK_SUFFIX)) as file:
             self.image.save(file, "PNG")
+
+
+def time_ticks(first: float, last: float, most: int = 12) -> Ticks:
+    steps = (60, 120, 300, 600, 900, 1800, 3600, 7200, 10_800, 21_600, 43_200)
+    step = next((s for s in steps if last - first <= most * s), DAY_S * np.ceil((last - first) / DAY_S / most))
+    times = np.arange(np.ceil(first / step), np.floor(last / step) + 1) * step
+    return [((t - first) / (last - first), iso(t)[11:16] if t % DAY_S else iso(t)[:10]) for t in times]
 
 
 def round_values(low: float, high: float, most: int = 12) -> list[float]:

@@ -56,9 +56,7 @@ def load_bundle(folder: Path) -> Bundle:
     return bundle
 
 
-def write_bundle(
-    folder: Path, onnx: bytes, card: Mapping[str, Any], probe_input: Array, outputs: Outputs
-) -> Bundle:
+def write_bundle(folder: Path, onnx: bytes, card: Mapping[str, Any], probe_input: Array, outputs: Outputs) -> Bundle:
     """The card goes last and names the model's hash, so that a half-written bundle never loads."""
     with atomic_write(folder / MODEL) as file:
         file.write(onnx)

@@ -24,8 +24,6 @@ def load_cpu_engine(bundle: Bundle) -> Engine:
     def run_batch(inputs: Array) -> Outputs:
         return dict(zip(output_names, session.run(output_names, {input_name: inputs}), strict=True))
 
-    engine = Engine(
-        bundle, "cpu", f"onnxruntime {onnxruntime.__version__}, CPU, float32", run_batch, CPU_BATCH
-    )
+    engine = Engine(bundle, "cpu", f"onnxruntime {onnxruntime.__version__}, CPU, float32", run_batch, CPU_BATCH)
     check_probes(engine, "float32")
     return engine

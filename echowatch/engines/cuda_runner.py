@@ -33,9 +33,7 @@ class CudaRunner:
         self._context = _required(self._engine.create_execution_context(), "make an execution context")
         self._stream = cuda.Stream()
         names = [self._engine.get_tensor_name(index) for index in range(self._engine.num_io_tensors)]
-        (self._input,) = (
-            name for name in names if self._engine.get_tensor_mode(name) == trt.TensorIOMode.INPUT
-        )
+        (self._input,) = (name for name in names if self._engine.get_tensor_mode(name) == trt.TensorIOMode.INPUT)
         tensors = {self._input: bundle.probe_input, **bundle.probe_outputs}
         self._buffers = {name: Buffer(cuda, tensors[name], bundle.max_batch) for name in names}
         for name, buffer in self._buffers.items():

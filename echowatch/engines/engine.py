@@ -51,7 +51,5 @@ def check_probes(engine: Engine, precision: str) -> float:
     ]
     worst = float(np.max(differences))
     if not worst <= PROBE_TOLERANCE[precision]:
-        raise EngineError(
-            f"{engine.runtime} does not reproduce the probes of {bundle.folder}: off by {worst:.3g}"
-        )
+        raise EngineError(f"{engine.runtime} does not reproduce the probes of {bundle.folder}: off by {worst:.3g}")
     return worst

@@ -10,14 +10,7 @@ from typing import Any, TypeVar
 from echowatch.engines.bundle import Bundle
 from echowatch.engines.cuda_runner import CudaRunner
 from echowatch.engines.engine import Engine, check_probes
-from echowatch.engines.plans import (
-    INSTALL_HINT,
-    PRECISION,
-    PlanCache,
-    build_plan,
-    import_tensorrt,
-    to_float16,
-)
+from echowatch.engines.plans import INSTALL_HINT, PRECISION, PlanCache, build_plan, import_tensorrt, to_float16
 from echowatch.errors import EngineError
 
 log = logging.getLogger(__name__)
@@ -62,9 +55,7 @@ class Gpu:
 
     def serve(self, bundle: Bundle, plan: bytes) -> Engine:
         runner = self.call(CudaRunner, self._trt, self.cuda, bundle, plan)
-        engine = Engine(
-            bundle, "tensorrt", self.runtime, lambda batch: self.call(runner.run, batch), bundle.max_batch
-        )
+        engine = Engine(bundle, "tensorrt", self.runtime, lambda batch: self.call(runner.run, batch), bundle.max_batch)
         try:
             check_probes(engine, PRECISION)
         except EngineError:
@@ -86,9 +77,7 @@ class Gpu:
         self._context = device.retain_primary_context()
         self._context.push()
         major, minor = device.compute_capability()
-        return (
-            f"{self._trt.__name__} {self._trt.__version__}, {device.name()} (sm_{major}{minor}), {PRECISION}"
-        )
+        return f"{self._trt.__name__} {self._trt.__version__}, {device.name()} (sm_{major}{minor}), {PRECISION}"
 
     def _release(self) -> None:
         try:

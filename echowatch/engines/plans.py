@@ -60,9 +60,7 @@ def build_plan(trt: ModuleType, bundle: Bundle, model: bytes, for_this_gpu: bool
         raise EngineError(f"{bundle.folder}: TensorRT cannot parse the model: {parser.get_error(0)}")
     shape = bundle.probe_input.shape[1:]
     profile = builder.create_optimization_profile()
-    profile.set_shape(
-        network.get_input(0).name, (1, *shape), (bundle.max_batch, *shape), (bundle.max_batch, *shape)
-    )
+    profile.set_shape(network.get_input(0).name, (1, *shape), (bundle.max_batch, *shape), (bundle.max_batch, *shape))
     config = builder.create_builder_config()
     config.add_optimization_profile(profile)
     if for_this_gpu and hasattr(trt, "ComputeCapability"):

@@ -11,7 +11,12 @@ from echowatch.errors import BadInput
 _OTHER_SEPARATOR = re.compile(r"[;\t]|\d +[-+\d]|\d\",\"[-+]?\d+,\d")
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _TO_SPACES = str.maketrans({";": " ", ",": " ", '"': " ", "|": " ", "\N{MINUS SIGN}": "-"})
+_MISSING = re.compile(r"nan|missing|assumed|knownbad", re.IGNORECASE)
 _DECIMAL_COMMA = re.compile(r"(?<=\d),(?=\d)")
+
+
+def text_lines(data: bytes) -> list[str]:
+    return data.decode("utf-8-sig", errors="replace").replace("\N{NO-BREAK SPACE}", " ").splitlines()
 
 
 def split_fields(line: str) -> list[str]:
@@ -22,17 +27,19 @@ def is_number(field: str) -> bool:
     return _NUMBER.fullmatch(field) is not None
 
 
-def numeric_rows(lines: list[str], first: int, width: int) -> NDArray[np.float64]:
+def numeric_rows(lines: list[str], first: int, width: int, allow_missing: bool = False) -> NDArray[np.float64]:
     """Parse `lines[first:]` as rows of `width` numbers. Empty rows and # comments are passed over."""
     rows = [_with_spaces(line).partition("#")[0] for line in lines[first:]]
+    if allow_missing:
+        rows = [_MISSING.sub("nan", row) for row in rows]
     if not any(row.strip() for row in rows):
         raise BadInput("the table has no rows")
     try:
         table = np.loadtxt(rows, ndmin=2)
     except ValueError:
         table = np.empty((0, 0))
-    if table.shape[1] != width or not np.isfinite(table).all():
-        raise BadInput(_first_fault(rows, first, width))
+    if table.shape[1] != width or not (allow_missing or np.isfinite(table).all()):
+        raise BadInput(_first_fault(rows, first, width, allow_missing))
     return table
 
 
@@ -42,10 +49,10 @@ def _with_spaces(line: str) -> str:
     return line.translate(_TO_SPACES)
 
 
-def _first_fault(rows: list[str], first: int, width: int) -> str:
+def _first_fault(rows: list[str], first: int, width: int, allow_missing: bool) -> str:
     for number, row in enumerate(rows, start=first + 1):
         fields = row.split()
-        if bad := [field for field in fields if not is_number(field)]:
+        if bad := [field for field in fields if not (is_number(field) or (allow_missing and field == "nan"))]:
             return f"line {number}: {bad[0][:30]!r} is not a number"
         if fields and len(fields) != width:
             return f"line {number} has {len(fields)} values where {width} are expected"

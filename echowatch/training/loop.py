@@ -49,9 +49,7 @@ def fit(
         optimiser.step()
         losses.append(value.item())
         if (step + 1) % CHECKPOINT_EVERY == 0 or step + 1 == schedule.steps:
-            log.info(
-                "%s: step %d of %d, loss %.4f", checkpoint.stem, step + 1, schedule.steps, np.mean(losses)
-            )
+            log.info("%s: step %d of %d, loss %.4f", checkpoint.stem, step + 1, schedule.steps, np.mean(losses))
             losses.clear()
             with atomic_write(checkpoint) as file:
                 torch.save((step + 1, network.state_dict(), optimiser.state_dict()), file)

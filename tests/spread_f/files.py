@@ -57,12 +57,8 @@ def digisonde(sweep, form="RSF", heights=256, time=MIDNIGHT, end_marker=True):
         for mode, extraordinary in ((0x30, False), (0x20, True)):
             heard = sweep.snr_db[rows, column] * (sweep.extraordinary[rows, column] == extraordinary)
             amplitudes = (noise + heard // 3).clip(0, 31).astype(np.uint8) << 3 | 5
-            body = (
-                np.stack([amplitudes, np.full(bins, 0xAB, np.uint8)], axis=1) if form == "RSF" else amplitudes
-            )
-            groups.append(
-                bytes([mode]) + bytes.fromhex(f"{round(frequency * 100):04}2000{noise:02}") + body.tobytes()
-            )
+            body = np.stack([amplitudes, np.full(bins, 0xAB, np.uint8)], axis=1) if form == "RSF" else amplitudes
+            groups.append(bytes([mode]) + bytes.fromhex(f"{round(frequency * 100):04}2000{noise:02}") + body.tobytes())
     per_block = 4036 // len(groups[0])
     groups += [b"\xee" * 6] * end_marker
     blocks = (bytes(header) + b"".join(groups[i : i + per_block]) for i in range(0, len(groups), per_block))
@@ -83,11 +79,9 @@ def vipir(sweep):
 
 
 def echo_list(sweep):
-    header = (
-        "2022.01.01 (001) 00:00:00.000\nStation name: Jicamarca\nURSI code: JI91J\nIonosonde model: DPS-4D\n"
-    )
+    header = "2022.01.01 (001) 00:00:00.000\nStation name: Jicamarca\nURSI code: JI91J\nIonosonde model: DPS-4D\n"
     rows = (
-        f"{sweep.sounder.frequencies[c]:6.3f} {sweep.sounder.heights[r]:6.1f}  90  40 {40 + sweep.snr_db[r, c]:3.0f}   0.781\n"
+        f"{SOUNDER.frequencies[c]:6.3f} {SOUNDER.heights[r]:6.1f}  90  40 {40 + sweep.snr_db[r, c]:3.0f}   0.781\n"
         for c, r in zip(*np.nonzero(sweep.snr_db.T > 2), strict=True)
     )
     return header + "  Freq  Range Pol MPA Amp Doppler\n" + "".join(rows)
@@ -96,9 +90,7 @@ def echo_list(sweep):
 def power_table(sweep):
     header = "Shigaraki ionosonde data\nStart time: 2022-01-01 09:00\nMaximum height (km): 1315\n"
     rows = np.column_stack([sweep.sounder.heights, sweep.snr_db.clip(0) - 85])
-    return header + "".join(
-        "".join(f"{v:8.2f}" for v in row) + "\n" for row in (sweep.sounder.frequencies, *rows)
-    )
+    return header + "".join("".join(f"{v:8.2f}" for v in row) + "\n" for row in (sweep.sounder.frequencies, *rows))
 
 
 def sao(time=MIDNIGHT, fo_f2=7.25, h_f=262.5):

@@ -22,9 +22,7 @@ def poller(tmp_path):
 
         def make(archive, **settings):
             kind, source = ("giro", GiroSource) if isinstance(archive, GiroArchive) else ("noaa", NoaaSource)
-            return Poller(
-                stack, tmp_path, archive, "JI91J", lambda url: source(type=kind, url=url, **settings)
-            )
+            return Poller(stack, tmp_path, archive, "JI91J", lambda url: source(type=kind, url=url, **settings))
 
         yield make
 
@@ -45,11 +43,7 @@ def test_noaa_in_either_path_order_across_the_new_year(poller, order):
     ):
         archive.publish("JI91J", days(-1), PNG, folder, ending)
     noaa = poller(archive)
-    assert noaa.poll(TODAY) == [
-        "JI91J_2021365000304.RSF",
-        "JI91J_2021365000304_IO.PNG",
-        "JI91J_2021365000304.SAO",
-    ]
+    assert noaa.poll(TODAY) == ["JI91J_2021365000304.RSF", "JI91J_2021365000304_IO.PNG", "JI91J_2021365000304.SAO"]
     archive.publish("JI91J", days(0), PNG)
     assert noaa.poll(TODAY) == ["JI91J_2022001000304_IO.PNG"]
     assert not any("_EDP" in path for path in noaa.requests)

@@ -78,12 +78,7 @@ def test_the_shipped_model_has_not_regressed_on_pictures_it_trained_on(ionograms
 
 def test_instruments_that_the_model_never_saw(ionograms):
     quiet = detect(
-        "spread-f",
-        ionograms / "grahamstown_dps4d_txt",
-        ionograms / "jicamarca_vipir",
-        *ionograms.glob("shig*/201806*"),
+        "spread-f", ionograms / "grahamstown_dps4d_txt", ionograms / "jicamarca_vipir", *ionograms.glob("shig*/201806*")
     )
     assert [report["verdict"] for report in quiet] == ["normal"] * 7
-    assert (
-        detect("spread-f", ionograms / "shigaraki_txt/201808032200_ionogram.txt")[0]["verdict"] == "spread-f"
-    )
+    assert detect("spread-f", ionograms / "shigaraki_txt/201808032200_ionogram.txt")[0]["verdict"] == "spread-f"

@@ -89,10 +89,7 @@ def test_a_silent_site_closes_its_event_at_the_last_sounding(bench):
 
 
 @settings(max_examples=40)
-@given(
-    st.lists(st.text("SSNU...", min_size=1, max_size=20), min_size=2, max_size=2),
-    st.randoms(use_true_random=False),
-)
+@given(st.lists(st.text("SSNU...", min_size=1, max_size=20), min_size=2, max_size=2), st.randoms(use_true_random=False))
 def test_order_repeats_and_batches_do_not_matter(spread_f_engine, nights, random):
     inputs = night(nights[0], cadence=30) | night(nights[1], "SAA0K", cadence=45)
     for minutes in random.sample(range(0, 600, 30), 3):

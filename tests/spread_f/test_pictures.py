@@ -53,10 +53,7 @@ def test_text_grid_legend_cursors_and_curves_are_not_echoes(theme):
 )
 def test_a_resaved_picture_gives_the_same_echoes(resave):
     original = files.picture("S")
-    assert (
-        likeness(read_picture(resave(Image.open(io.BytesIO(original)))).grid, read_picture(original).grid)
-        > 0.9
-    )
+    assert likeness(read_picture(resave(Image.open(io.BytesIO(original)))).grid, read_picture(original).grid) > 0.9
 
 
 def test_without_labels_the_axes_are_unknown():

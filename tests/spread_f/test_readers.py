@@ -25,9 +25,7 @@ def read(tmp_path):
 def trace_height_km(echoes, megahertz):
     """The lowest F-region echo near a frequency."""
     column = int(echoes.frequency_mhz.fraction(megahertz) * GRID_SIZE)
-    heights = [
-        echoes.height_km.at((row + 0.5) / GRID_SIZE) for row in np.flatnonzero(echoes.grid[:, column] > 4)
-    ]
+    heights = [echoes.height_km.at((row + 0.5) / GRID_SIZE) for row in np.flatnonzero(echoes.grid[:, column] > 4)]
     return min(height for height in heights if height > 170)
 
 
@@ -134,10 +132,7 @@ def test_the_content_outranks_the_name_and_the_name_outranks_the_configured_site
 
 def test_a_day_of_scaled_values_leaves_missing_ones_out(read):
     day = files.sao() + files.sao(files.MIDNIGHT + timedelta(minutes=5), fo_f2=9999)
-    assert [decode(o.payload).values for o in read(day)] == [
-        {"foF2_mhz": 7.25, "hF_km": 262.5},
-        {"hF_km": 262.5},
-    ]
+    assert [decode(o.payload).values for o in read(day)] == [{"foF2_mhz": 7.25, "hF_km": 262.5}, {"hF_km": 262.5}]
 
 
 def test_every_real_sample_reads(ionograms):

@@ -20,9 +20,7 @@ def test_virtual_heights_match_the_closed_form_for_a_parabolic_layer():
     layer = Ionosphere(8, 350, 100, fo_e=0, fo_f1=0, gyrofrequency=1, ripple=0, ripple_phase=0)
     x = np.array([0.2, 0.5, 0.834, 0.95])
     assert layer.virtual_height(8 * x) == pytest.approx(250 + 50 * x * np.log((1 + x) / (1 - x)), abs=1.5)
-    assert np.isinf(layer.virtual_height(np.array([8.3]))) and np.isfinite(
-        layer.virtual_height(np.array([8.3]), True)
-    )
+    assert np.isinf(layer.virtual_height(np.array([8.3]))) and np.isfinite(layer.virtual_height(np.array([8.3]), True))
 
 
 def test_the_network_learns(tmp_path):
@@ -45,13 +43,7 @@ def test_a_stopped_run_resumes_to_the_same_weights(tmp_path):
 
         torch.manual_seed(0)
         network = torch.nn.Linear(3, 1)
-        fit(
-            network,
-            draw,
-            lambda net, x: net(x).square().mean(),
-            Schedule(CHECKPOINT_EVERY + 20, 1e-3),
-            checkpoint,
-        )
+        fit(network, draw, lambda net, x: net(x).square().mean(), Schedule(CHECKPOINT_EVERY + 20, 1e-3), checkpoint)
         return network.weight.tolist(), next(steps)
 
     with pytest.raises(KeyboardInterrupt):
@@ -64,13 +56,10 @@ def test_the_train_command_makes_a_bundle_that_serves(tmp_path):
     for name, content in soundings.items():
         (tmp_path / name).write_bytes(content)
     rows = (
-        f"{name},{'spread-f' if content == files.picture('S') else 'normal'}\n"
-        for name, content in soundings.items()
+        f"{name},{'spread-f' if content == files.picture('S') else 'normal'}\n" for name, content in soundings.items()
     )
     (tmp_path / "labels.csv").write_text("path,label\n" + "".join(rows))
-    printed = echowatch(
-        "train", "spread-f", "--data", tmp_path, "--out", tmp_path / "bundle", "--effort", 0.001
-    ).stdout
+    printed = echowatch("train", "spread-f", "--data", tmp_path, "--out", tmp_path / "bundle", "--effort", 0.001).stdout
     assert json.loads(printed)["real_nights_held_out"]["listed_labels_right"]["of"] == 6
     bundle = load_cpu_engine(load_bundle(tmp_path / "bundle")).bundle
     assert b"site-packages" not in bundle.onnx

@@ -43,12 +43,8 @@ class Bench:
         """Everything that must not depend on the order of arrival."""
         return (
             without_ids(self.events()),
-            self.rows(
-                "SELECT site, start, end, outcome, seconds, score, details FROM coverage ORDER BY 1, 2"
-            ),
-            self.rows(
-                "SELECT site, newest, round(observed_s, 3), round(detected_s, 3) FROM site_totals ORDER BY 1"
-            ),
+            self.rows("SELECT site, start, end, outcome, seconds, score, details FROM coverage ORDER BY 1, 2"),
+            self.rows("SELECT site, newest, round(observed_s, 3), round(detected_s, 3) FROM site_totals ORDER BY 1"),
         )
 
 

@@ -71,9 +71,7 @@ class DaemonProcess:
 
     def metric(self, name, **labels):
         families = text_string_to_metric_families(requests.get(f"{self.url}/metrics", timeout=10).text)
-        samples = [
-            sample for family in families for sample in family.samples if sample.name == f"echowatch_{name}"
-        ]
+        samples = [sample for family in families for sample in family.samples if sample.name == f"echowatch_{name}"]
         (value,) = (sample.value for sample in samples if labels.items() <= sample.labels.items())
         return value
 

@@ -28,8 +28,7 @@ class StandInGpu:
 
     def Device(self, index):
         context = SimpleNamespace(
-            push=lambda: setattr(self, "pushed", threading.get_ident()),
-            pop=lambda: setattr(self, "pushed", None),
+            push=lambda: setattr(self, "pushed", threading.get_ident()), pop=lambda: setattr(self, "pushed", None)
         )
         return SimpleNamespace(
             retain_primary_context=lambda: context, compute_capability=lambda: (9, 0), name=lambda: "stand-in"
@@ -70,9 +69,7 @@ class StandInGpu:
 
         def execute():
             inputs = self._view(addresses["input"], shapes["input"], trt.nptype(types[tensors["input"].type]))
-            for tensor, output in zip(
-                session.get_outputs(), session.run(None, {"input": inputs}), strict=True
-            ):
+            for tensor, output in zip(session.get_outputs(), session.run(None, {"input": inputs}), strict=True):
                 self._view(addresses[tensor.name], output.shape, output.dtype)[...] = output
 
         context = like(
@@ -86,9 +83,7 @@ class StandInGpu:
             create_execution_context=lambda: context,
             num_io_tensors=len(tensors),
             get_tensor_name=list(tensors).__getitem__,
-            get_tensor_mode=lambda name: (
-                trt.TensorIOMode.INPUT if name == "input" else trt.TensorIOMode.OUTPUT
-            ),
+            get_tensor_mode=lambda name: trt.TensorIOMode.INPUT if name == "input" else trt.TensorIOMode.OUTPUT,
             get_tensor_dtype=lambda name: types[tensors[name].type],
         )
 

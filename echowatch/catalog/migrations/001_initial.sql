@@ -5,7 +5,7 @@ CREATE TABLE inputs (
     stream TEXT NOT NULL,
     site TEXT NOT NULL,  -- the configured site that it came in for; '' from the inbox
     name TEXT NOT NULL,
-    sha256 TEXT NOT NULL,  -- '' if its bytes could not be read
+    sha256 TEXT NOT NULL,  -- '' for one that was too large or will be tried again
     state TEXT NOT NULL CHECK (state IN ('done', 'rejected')),
     reason TEXT,
     finished REAL NOT NULL,
@@ -132,7 +132,8 @@ CREATE TABLE detections (
     score REAL NOT NULL,
     bottom_m REAL,
     top_m REAL,
-    details TEXT NOT NULL
+    details TEXT NOT NULL,
+    mask BLOB
 ) STRICT;
 CREATE INDEX detections_by_time ON detections (stream, site, start);
 CREATE INDEX detections_by_window ON detections (window_id);

@@ -43,9 +43,7 @@ class SpreadFDetector:
             details = {"form": sounding.form, **scaled}
             usable, detected = verdict.name != "unsure", verdict.name == KIND
             coverage.append(
-                Coverage(
-                    time, time, verdict.name, usable, detected, HOLD_S, verdict.reason, verdict.score, details
-                )
+                Coverage(time, time, verdict.name, usable, detected, HOLD_S, verdict.reason, verdict.score, details)
             )
             if detected:
                 detections.append(_detection(time, verdict, sounding.echoes, scaled))
@@ -74,9 +72,7 @@ def choose_soundings(window: Window) -> list[Chosen]:
 
 
 def _nearest_scaling(time: float, scalings: list[tuple[float, dict[str, float]]]) -> Details:
-    return (
-        min(scalings, key=lambda pair: (abs(pair[0] - time), pair[0], -len(pair[1])))[1] if scalings else {}
-    )
+    return min(scalings, key=lambda pair: (abs(pair[0] - time), pair[0], -len(pair[1])))[1] if scalings else {}
 
 
 def _detection(time: float, verdict: Verdict, echoes: Echoes, scaled: Details) -> Detection:

@@ -14,9 +14,7 @@ class EpisodeTracker:
 
     gap_s = 90 * 60.0
 
-    def join(
-        self, detections: Sequence[Detection], coverage: Sequence[Coverage], newest: float
-    ) -> list[Event]:
+    def join(self, detections: Sequence[Detection], coverage: Sequence[Coverage], newest: float) -> list[Event]:
         normal_times = [look.start for look in coverage if look.usable and not look.detected] + [inf]
 
         def continues(last: Detection, time: float) -> bool:

@@ -36,6 +36,4 @@ def write_quicklook(echoes: Echoes, window: Window, findings: Findings, stem: Pa
 def _axis(name: str, unit: str, axis: Axis | None) -> tuple[str, Ticks]:
     if axis is None:
         return f"{name} (scale unknown)", []
-    return f"{name} ({unit})", [
-        (axis.fraction(value), f"{value:g}") for value in round_values(axis.low, axis.high)
-    ]
+    return f"{name} ({unit})", [(axis.fraction(value), f"{value:g}") for value in round_values(axis.low, axis.high)]

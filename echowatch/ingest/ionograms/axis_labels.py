@@ -95,13 +95,5 @@ def _fit(
             agreeing = max(agreeing, np.abs(expected - positions) <= tolerance, key=np.count_nonzero)
     if agreeing.sum() < max(MIN_LABELS, MIN_AGREEING_SHARE * len(labels)):
         return None
-    ends = (
-        np.polyval(np.polyfit(positions[agreeing], numbers[agreeing], 1), (low_edge, high_edge))
-        .round(2)
-        .tolist()
-    )
-    return (
-        Axis(*ends)
-        if all(low <= end <= high for end, (low, high) in zip(ends, plausible, strict=True))
-        else None
-    )
+    ends = np.polyval(np.polyfit(positions[agreeing], numbers[agreeing], 1), (low_edge, high_edge)).round(2).tolist()
+    return Axis(*ends) if all(low <= end <= high for end, (low, high) in zip(ends, plausible, strict=True)) else None

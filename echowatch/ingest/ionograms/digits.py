@@ -39,9 +39,7 @@ def _features(glyph: Pixels) -> Pixels:
     """Blurred and of unit length, so that weight and serifs matter little."""
     # A 1 keeps its slimness; stretched to the cell, it would look like any other blot.
     margin = max(0, round(0.3 * len(glyph) - glyph.shape[1] / 2))
-    cell = cv2.resize(
-        np.pad(glyph, ((0, 0), (margin, margin))).astype(np.float32), CELL, interpolation=cv2.INTER_AREA
-    )
+    cell = cv2.resize(np.pad(glyph, ((0, 0), (margin, margin))).astype(np.float32), CELL, interpolation=cv2.INTER_AREA)
     blurred = cv2.GaussianBlur(cell, (0, 0), 0.9, borderType=cv2.BORDER_CONSTANT).ravel()
     centred = blurred - blurred.mean()
     return centred / max(float(np.linalg.norm(centred)), 1e-6)

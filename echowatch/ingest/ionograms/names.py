@@ -29,11 +29,7 @@ def day_from_name(name: str) -> float | None:
 
 def day_of_year(year: int, ordinal: int) -> datetime:
     """NOAA files the end of 31 December under day 000 of the same year."""
-    day = (
-        datetime(year, 1, 1, tzinfo=UTC) + timedelta(ordinal - 1)
-        if ordinal
-        else datetime(year, 12, 31, tzinfo=UTC)
-    )
+    day = datetime(year, 1, 1, tzinfo=UTC) + timedelta(ordinal - 1) if ordinal else datetime(year, 12, 31, tzinfo=UTC)
     if day.year != year:
         raise ValueError(f"{year} has no day {ordinal}")
     return day

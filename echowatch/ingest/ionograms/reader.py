@@ -1,6 +1,7 @@
 """The spread-F stream's reader: tells the forms apart by content and returns observations."""
 
 import re
+from collections.abc import Collection
 from functools import cache
 from pathlib import Path
 from typing import NoReturn
@@ -14,13 +15,13 @@ from echowatch.ingest.ionograms.sao import is_sao, read_sao
 from echowatch.ingest.ionograms.sounding import ScaledValues, Sounding, Stamp, encode
 from echowatch.ingest.ionograms.text import read_text_ionogram
 from echowatch.ingest.ionograms.vipir import is_vipir, read_vipir
+from echowatch.ingest.text_table import text_lines
 from echowatch.ingest.web_page import is_web_page
 from echowatch.records import Observation
-from echowatch.stations import site_code
+from echowatch.stations import UNKNOWN_SITE, site_code
 from echowatch.times import DAY_S
 
 MAX_FILE_BYTES = 64 * 2**20
-UNKNOWN_SITE = "UNKNOWN"
 # What Digisondes file beside their ionograms: density profiles, drift data and the like.
 _BY_PRODUCTS = re.compile(r"(_EDP\.PNG|\.EDP|\.DFT|\.DVL|\.SKY|\.TLT|SAO\.XML)$", re.IGNORECASE)
 
@@ -43,7 +44,7 @@ def read_ionogram(path: Path, site: str | None = None) -> list[Observation]:
     return observations
 
 
-def group_files(paths: list[Path]) -> list[InputFiles]:
+def group_files(paths: list[Path], named: Collection[Path]) -> list[InputFiles]:
     """Each file is an input, with the SAO files of its station and day as companions."""
     scaled_in = cache(_scaled_files)
     inputs = []
@@ -79,7 +80,7 @@ def _records(data: bytes) -> list[tuple[Stamp, Sounding | ScaledValues]]:
     elif is_vipir(data):
         stamp, echoes = read_vipir(data)
     else:
-        lines = data.decode("utf-8-sig", errors="replace").replace("\N{NO-BREAK SPACE}", " ").splitlines()
+        lines = text_lines(data)
         if is_sao(lines):
             return list(read_sao(lines))
         stamp, echoes = read_text_ionogram(lines) or _refuse(data)

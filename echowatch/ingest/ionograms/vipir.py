@@ -19,9 +19,7 @@ def is_vipir(data: bytes) -> bool:
 
 def read_vipir(data: bytes) -> tuple[Stamp, Echoes]:
     variables = _variables(data)
-    powers: list[str] = [name for name in ("O-mode_power", "X-mode_power") if name in variables] or [
-        "total_power"
-    ]
+    powers: list[str] = [name for name in ("O-mode_power", "X-mode_power") if name in variables] or ["total_power"]
     if missing := [name for name in ("Frequency", "Range", *powers, *TIME_FIELDS) if name not in variables]:
         raise BadInput(f"the netCDF file is not a VIPIR ionogram: it has no {missing[0]}")
     heights, frequencies = variables["Range"], variables["Frequency"] / 1000

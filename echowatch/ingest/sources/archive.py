@@ -58,6 +58,9 @@ class ArchiveSource(Settings):
     def days(self, client: Client, site: str, first: date, last: date) -> Iterator[Day]:
         """The days in the range that may have files, oldest first. A listing that fails must raise."""
 
+    def check_site(self, site: str) -> None:
+        """Raise ValueError if the archive cannot be asked about a site with this code."""
+
     def is_whole(self, head: bytes, tail: bytes) -> bool:
         """A server may list a picture while it is still receiving it."""
         return not head.startswith(b"\x89PNG") or b"IEND" in tail
@@ -70,16 +73,8 @@ class Poll:
     weeks there loses anything. A day with a failure is remembered until a later pass gets all of it.
     """
 
-    def __init__(
-        self, source: ArchiveSource, site: str, client: Client, mailbox: Mailbox, today: date
-    ) -> None:
-        self._source, self._site, self._client, self._mailbox, self._today = (
-            source,
-            site,
-            client,
-            mailbox,
-            today,
-        )
+    def __init__(self, source: ArchiveSource, site: str, client: Client, mailbox: Mailbox, today: date) -> None:
+        self._source, self._site, self._client, self._mailbox, self._today = (source, site, client, mailbox, today)
         self._late = timedelta(source.late_days)
         self._since = source.since and source.since.isoformat()
         stored = mailbox.position()

@@ -9,17 +9,7 @@ from typing import Literal, NamedTuple
 
 from echowatch.ingest.sources.settings import HomePath, Settings
 
-TEMPORARY_ENDINGS = (
-    "~",
-    ".part",
-    ".partial",
-    ".tmp",
-    ".temp",
-    ".crdownload",
-    ".filepart",
-    ".swp",
-    "thumbs.db",
-)
+TEMPORARY_ENDINGS = ("~", ".part", ".partial", ".tmp", ".temp", ".crdownload", ".filepart", ".swp", "thumbs.db")
 
 
 class FolderSource(Settings):
@@ -45,9 +35,7 @@ def file_state(path: Path) -> FileState | None:
         return None
     if not stat.S_ISREG(status.st_mode):
         return None
-    return FileState(
-        f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}", abs(time.time() - status.st_ctime)
-    )
+    return FileState(f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}", abs(time.time() - status.st_ctime))
 
 
 def is_temporary(name: str) -> bool:

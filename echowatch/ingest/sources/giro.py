@@ -35,14 +35,12 @@ class GiroSource(ArchiveSource):
 
     def _soundings(self, client: Client, site: str, start: date, end: date) -> list[tuple[datetime, str]]:
         request = Request(
-            f"{self.base}ionoweb/ionolist",
-            {"ursiCode": site, "from": f"{start:%Y.%m.%d}", "to": f"{end:%Y.%m.%d}"},
+            f"{self.base}ionoweb/ionolist", {"ursiCode": site, "from": f"{start:%Y.%m.%d}", "to": f"{end:%Y.%m.%d}"}
         )
         text = client.text(request)
         try:
             return [
-                (datetime.fromisoformat(entry["T"]), str(entry["mid"]))
-                for entry in json.loads(text)["IonogramList"]
+                (datetime.fromisoformat(entry["T"]), str(entry["mid"])) for entry in json.loads(text)["IonogramList"]
             ]
         except (ValueError, KeyError, TypeError, RecursionError):
             raise SourceError(f"{request}: the reply is not a list of ionograms") from None

@@ -63,9 +63,7 @@ class Pacer:
         with self._lock:
             now = time.monotonic()
             if now < self._rest_until:
-                raise Unavailable(
-                    f"the server asked for a rest (HTTP 429), with {self._rest_until - now:.0f} s to go"
-                )
+                raise Unavailable(f"the server asked for a rest (HTTP 429), with {self._rest_until - now:.0f} s to go")
             turn = max(now, self._next_turn)
             self._next_turn = turn + pause_s
         if stop.wait(turn - now):
@@ -95,9 +93,7 @@ class Client:
         self._fetch(request, body, MAX_LISTING_BYTES)
         return body.getvalue().decode("utf-8", errors="replace")
 
-    def download(
-        self, request: Request, path: Path, max_bytes: int, is_whole: Callable[[bytes, bytes], bool]
-    ) -> None:
+    def download(self, request: Request, path: Path, max_bytes: int, is_whole: Callable[[bytes, bytes], bool]) -> None:
         """The file appears only if it is not a web page and `is_whole` accepts its first and last bytes."""
         with atomic_write(path) as file:
             self._fetch(request, file, max_bytes)
@@ -118,10 +114,7 @@ class Client:
                     sink.write(chunk)
                     if sink.tell() > max_bytes:
                         raise SourceError(f"{request}: the reply is over the limit of {max_bytes:,} bytes")
-                    if (
-                        time.monotonic() - started > GRACE_S + sink.tell() / SLOWEST_BYTES_PER_S
-                        or self._stop.is_set()
-                    ):
+                    if time.monotonic() - started > GRACE_S + sink.tell() / SLOWEST_BYTES_PER_S or self._stop.is_set():
                         raise Unavailable(f"{request}: the transfer was too slow and was given up")
             except urllib3.exceptions.HTTPError as error:
                 raise SourceError(f"{request}: the transfer broke off ({type(error).__name__})") from None
@@ -136,9 +129,7 @@ class Client:
                 raise self._refusal(request, response)
             target = Request(urljoin(response.url, response.headers["Location"]))
             if not _stays_on_server(request.url, target.url):
-                raise Unavailable(
-                    f"{request} redirects to another server, {target}: if it is right, configure it"
-                )
+                raise Unavailable(f"{request} redirects to another server, {target}: if it is right, configure it")
             request = target
         raise SourceError(f"{request}: too many redirects")
 

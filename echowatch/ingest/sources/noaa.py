@@ -17,11 +17,7 @@ from echowatch.ingest.sources.archive import ArchiveSource, Day, RemoteFile
 from echowatch.ingest.sources.http import Client, NotFound, Request
 
 # What is wanted from each of a day's folders. Density profiles end in _EDP.PNG.
-WANTED = {
-    "ionogram": r"[\w.()-]+\.(RSF|SBF|NGI)",
-    "image": r"[\w.()-]+(?<!_EDP)\.PNG",
-    "scaled": r"[\w.()-]+\.SAO",
-}
+WANTED = {"ionogram": r"[\w.()-]+\.(RSF|SBF|NGI)", "image": r"[\w.()-]+(?<!_EDP)\.PNG", "scaled": r"[\w.()-]+\.SAO"}
 _HREF = re.compile(r"""href\s*=\s*["']([^"']+)["']""", re.IGNORECASE)
 
 YearFolder = Annotated[str, Field(pattern=r"^[\w/.-]*\{station\}[\w/.-]*\{year\}[\w/.-]*$")]
@@ -29,15 +25,11 @@ YearFolder = Annotated[str, Field(pattern=r"^[\w/.-]*\{station\}[\w/.-]*\{year\}
 
 class NoaaSource(ArchiveSource):
     type: Literal["noaa"]
-    url: HttpUrl = HttpUrl(
-        "https://data.ngdc.noaa.gov/instruments/remote-sensing/active/profilers-sounders/ionosonde/"
-    )
+    url: HttpUrl = HttpUrl("https://data.ngdc.noaa.gov/instruments/remote-sensing/active/profilers-sounders/ionosonde/")
     year_folders: list[YearFolder] = Field(
         ["data/{station}/{year}/individual", "data/{station}/individual/{year}"], min_length=1
     )
-    folders: list[Literal["ionogram", "image", "scaled"]] = Field(
-        ["ionogram", "image", "scaled"], min_length=1
-    )
+    folders: list[Literal["ionogram", "image", "scaled"]] = Field(["ionogram", "image", "scaled"], min_length=1)
 
     def days(self, client: Client, site: str, first: date, last: date) -> Iterator[Day]:
         found = False
@@ -69,9 +61,7 @@ class NoaaSource(ArchiveSource):
             for folder in (folder for folder in self.folders if f"{folder}/" in present):
                 url = f"{day_url}{folder}/"
                 names = _index(client, url, r"\w+_\d{7}.*")
-                wanted = (
-                    name for name in names if re.fullmatch(WANTED[folder], name, re.IGNORECASE | re.ASCII)
-                )
+                wanted = (name for name in names if re.fullmatch(WANTED[folder], name, re.IGNORECASE | re.ASCII))
                 files += [RemoteFile(name, Request(url + name)) for name in wanted if len(name) < 200]
         return files
 

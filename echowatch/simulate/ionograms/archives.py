@@ -41,9 +41,7 @@ class GiroArchive:
 
     def respond(self, path: str, query: dict[str, str]) -> Reply:
         if path == "/ionoweb/ionolist":
-            start, end = (
-                datetime.strptime(query[key], "%Y.%m.%d").replace(tzinfo=UTC) for key in ("from", "to")
-            )
+            start, end = (datetime.strptime(query[key], "%Y.%m.%d").replace(tzinfo=UTC) for key in ("from", "to"))
             entries = [
                 {"T": f"{time:%Y-%m-%dT%H:%M:%S}.000Z", "mid": mid, "C": "SI"}
                 for mid, (station, time, _) in enumerate(list(self._soundings))

@@ -33,9 +33,7 @@ class Ionosphere:
         )
         squared = np.max([fo**2 * (1 - ((heights - peak) / half) ** 2) for fo, peak, half in layers], axis=0)
         valley = np.where(heights > E_PEAK_KM, (0.93 * self.fo_e) ** 2, 0)
-        wave = (
-            1 + self.ripple * np.sin(heights / 14 + self.ripple_phase) * (self.hm_f2 - heights) / self.ym_f2
-        )
+        wave = 1 + self.ripple * np.sin(heights / 14 + self.ripple_phase) * (self.hm_f2 - heights) / self.ym_f2
         return np.sqrt(np.maximum(squared * wave, valley))
 
     def virtual_height(self, frequencies: Floats, extraordinary: bool = False) -> Floats:

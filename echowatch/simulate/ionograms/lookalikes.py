@@ -36,15 +36,10 @@ def _scatter_chart(rng: Generator, mask: Grid) -> None:
 
 def _shapes(rng: Generator, mask: Grid) -> None:
     for _ in range(rng.integers(1, 9)):
-        (x, y), (width, height) = (
-            map(int, rng.integers(0, SIZE, size=2)),
-            map(int, rng.integers(12, 130, size=2)),
-        )
+        (x, y), (width, height) = (map(int, rng.integers(0, SIZE, size=2)), map(int, rng.integers(12, 130, size=2)))
         thickness = int(rng.choice([cv2.FILLED, cv2.FILLED, 2]))
         if rng.random() < 0.5:
-            cv2.rectangle(
-                mask, (x, y if rng.random() < 0.5 else 0), (x + width, y + height), (255,), thickness
-            )
+            cv2.rectangle(mask, (x, y if rng.random() < 0.5 else 0), (x + width, y + height), (255,), thickness)
         else:
             cv2.ellipse(mask, (x, y), (width, height), rng.uniform(0, 180), 0, 360, (255,), thickness)
 
@@ -59,9 +54,7 @@ def _text(rng: Generator, mask: Grid) -> None:
 
 
 def _clouds(rng: Generator, mask: Grid) -> None:
-    octaves = (
-        cv2.resize(rng.normal(size=(n, n)), mask.shape) / n ** rng.uniform(0.6, 1) for n in (4, 12, 40, 160)
-    )
+    octaves = (cv2.resize(rng.normal(size=(n, n)), mask.shape) / n ** rng.uniform(0.6, 1) for n in (4, 12, 40, 160))
     field = np.sum(list(octaves), axis=0)
     mask[field > np.quantile(field, rng.uniform(0.6, 0.95))] = 255
 

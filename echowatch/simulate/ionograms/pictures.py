@@ -44,12 +44,7 @@ def random_layout(rng: Generator) -> Layout:
     sizes = ((700, 600), (800, 600), (900, 600), (550, 730), (640, 480))
     width, height = sizes[rng.integers(len(sizes))]
     left = int(rng.integers(150, 190) if width >= 700 else rng.integers(45, 70))
-    box = (
-        left,
-        int(rng.integers(6, 60)),
-        width - int(rng.integers(48, 75)),
-        height - int(rng.integers(28, 85)),
-    )
+    box = (left, int(rng.integers(6, 60)), width - int(rng.integers(48, 75)), height - int(rng.integers(28, 85)))
     theme = rng.choice(["white", "white", "black", "black-in-white"])
     return Layout(width, height, box, theme, rng.choice([0, 0.3, 0.55]))
 
@@ -80,9 +75,7 @@ def draw_ips42(rng: Generator, sweep: Sweep) -> Pixels:
 def degrade(rng: Generator, page: Pixels) -> Pixels:
     """What happens to pictures on their way through figures and web pages."""
     if rng.random() < 0.35:
-        page = cv2.resize(
-            page, None, fx=rng.uniform(0.7, 1.2), fy=rng.uniform(0.7, 1.2), interpolation=cv2.INTER_AREA
-        )
+        page = cv2.resize(page, None, fx=rng.uniform(0.7, 1.2), fy=rng.uniform(0.7, 1.2), interpolation=cv2.INTER_AREA)
     if rng.random() < 0.1:
         packed = cv2.imencode(".jpg", page, (cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(60, 95))))[1]
         page = np.asarray(cv2.imdecode(packed, cv2.IMREAD_COLOR))
@@ -137,9 +130,7 @@ def _draw_scaling(plot: Pixels, sweep: Sweep, on_black: bool) -> None:
         return [np.stack([x, plot.shape[0] - _position(heights, sounder.heights, plot.shape[0])], axis=1)]
 
     heights = np.linspace(95, ionosphere.hm_f2 + 0.9 * ionosphere.ym_f2, 80)
-    cv2.polylines(
-        plot, points(ionosphere.plasma_frequency(heights), heights), False, WHITE if on_black else BLACK
-    )
+    cv2.polylines(plot, points(ionosphere.plasma_frequency(heights), heights), False, WHITE if on_black else BLACK)
     frequencies = np.linspace(sounder.lowest_mhz, 0.995 * ionosphere.fo_f2, 80)
     trace = points(frequencies, ionosphere.virtual_height(frequencies) - sounder.pulse_km / 2)
     cv2.polylines(plot, trace, False, YELLOW if on_black else BLACK)
@@ -150,9 +141,7 @@ def _draw_scaling(plot: Pixels, sweep: Sweep, on_black: bool) -> None:
 def _draw_margins(page: Pixels, layout: Layout, title: str, ink: Colour) -> None:
     left, top, right, _ = layout.box
     for row, (name, colour) in enumerate(LEGEND.items()):
-        cv2.rectangle(
-            page, (right + 6, top + 18 * row), (right + 44, top + 18 * row + 16), colour, cv2.FILLED
-        )
+        cv2.rectangle(page, (right + 6, top + 18 * row), (right + 44, top + 18 * row + 16), colour, cv2.FILLED)
         _write(page, name, right + 8, top + 18 * row + 13, WHITE)
     for row, name in enumerate(TABLE if left > 140 else ()):
         _write(page, f"{name}   N/A", 6, top + 10 + 20 * row, ink)

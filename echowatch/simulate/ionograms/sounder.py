@@ -29,17 +29,13 @@ def random_digisonde(rng: Generator) -> Sounder:
     heights = np.arange(rng.choice([60, 80, 90]), top, 5.0 if top > 800 else rng.choice([2.5, 5.0]))
     lowest = max(start, rng.uniform(1.0, 2.4))
     fo_f2_range = (lowest + 1, min(0.92 * stop, 14))
-    return Sounder(
-        np.arange(start, stop, step), heights, rng.uniform(7, 27), rng.uniform(17, 38), lowest, fo_f2_range
-    )
+    return Sounder(np.arange(start, stop, step), heights, rng.uniform(7, 27), rng.uniform(17, 38), lowest, fo_f2_range)
 
 
 def random_ips42(rng: Generator) -> Sounder:
     frequencies = 2 ** (np.arange(ips42.WIDTH) / 128)
     heights = np.arange(ips42.HEIGHT) * ips42.HEIGHT_KM.high / ips42.HEIGHT
-    return Sounder(
-        frequencies, heights, rng.uniform(5, 11), rng.uniform(11, 25), rng.uniform(1.5, 1.8), (2.1, 8)
-    )
+    return Sounder(frequencies, heights, rng.uniform(5, 11), rng.uniform(11, 25), rng.uniform(1.5, 1.8), (2.1, 8))
 
 
 def random_research_sounder(rng: Generator) -> Sounder:
@@ -48,6 +44,4 @@ def random_research_sounder(rng: Generator) -> Sounder:
     spacing = np.geomspace if rng.random() < 0.5 else np.linspace
     frequencies = spacing(start, stop, int(rng.integers(150, 400)))
     heights = np.arange(50, rng.uniform(650, 1000), 3.0)
-    return Sounder(
-        frequencies, heights, rng.uniform(6, 16), rng.uniform(20, 48), start, (start + 1.2, 0.65 * stop)
-    )
+    return Sounder(frequencies, heights, rng.uniform(6, 16), rng.uniform(20, 48), start, (start + 1.2, 0.65 * stop))

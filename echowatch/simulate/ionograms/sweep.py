@@ -41,9 +41,7 @@ class _Band(NamedTuple):
     fade_db: float = 0.0
 
     def hop(self, count: int, loss_db: float) -> "_Band":
-        return _Band(
-            self.low * count, self.high * count, self.strength_db - loss_db * (count - 1), self.fade_db
-        )
+        return _Band(self.low * count, self.high * count, self.strength_db - loss_db * (count - 1), self.fade_db)
 
 
 def simulate_sweep(
@@ -91,9 +89,7 @@ class _Scene:
     def trace(self, extraordinary: bool, loss_db: float) -> _Band:
         """Within one frequency step a steep trace climbs through many heights."""
         half_step = np.gradient(self.f) / 2
-        one, other = (
-            self.ionosphere.virtual_height(self.f + side, extraordinary) for side in (-half_step, half_step)
-        )
+        one, other = (self.ionosphere.virtual_height(self.f + side, extraordinary) for side in (-half_step, half_step))
         low = np.minimum(one, other)
         high = np.minimum(np.maximum(one, other), low + self.rng.uniform(30, 160))
         # A wave that lingers near its critical frequency is absorbed and defocused.
@@ -103,9 +99,7 @@ class _Scene:
 
     def spread(self, kind: str) -> list[_Band]:
         rng, ionosphere = self.rng, self.ionosphere
-        strength = np.minimum(self.level, rng.uniform(8, 0.75 * self.sounder.signal_db + 3)) + self._wander(
-            2.0, 1
-        )
+        strength = np.minimum(self.level, rng.uniform(8, 0.75 * self.sounder.signal_db + 3)) + self._wander(2.0, 1)
         strength = np.where(self.f < self.blanketed_below, SILENCE_DB, strength)
         bands = []
         if kind in ("frequency", "mixed"):
@@ -127,9 +121,7 @@ class _Scene:
         width = min(max(width, self.rng.uniform(0.12, 0.25)), 0.5)
         low = ionosphere.virtual_height(self.f / (1 + 0.7 * width))
         high = ionosphere.virtual_height(self.f / (1 - 0.4 * width)) + self.sounder.pulse_km
-        return _Band(
-            low, np.minimum(high, low + self.rng.uniform(110, 330)), strength, self.rng.uniform(2, 9)
-        )
+        return _Band(low, np.minimum(high, low + self.rng.uniform(110, 330)), strength, self.rng.uniform(2, 9))
 
     def _cloud_base(self, frequencies: Floats) -> Floats:
         """Scatter comes from the bottom of the F layer, and shows neither the E cusp nor the F2 one."""
@@ -140,17 +132,11 @@ class _Scene:
         """A diffuse sheet with a sharp lower edge, sometimes with patches from plumes above or beyond it."""
         rng = self.rng
         strength = strength - 14 * (self.f / reach) ** 14
-        depths = depth * np.exp(
-            self._wander(0.22, 14) + rng.uniform(-0.7, 0.6) * (self.f / reach - 0.5).clip(None, 1)
-        )
+        depths = depth * np.exp(self._wander(0.22, 14) + rng.uniform(-0.7, 0.6) * (self.f / reach - 0.5).clip(None, 1))
         bands = [_Band(base, base + depths, strength + 2, rng.uniform(6, 12) + max(strength.max() - 16, 0))]
         for _ in range(rng.poisson(0.5)):
             low = base + rng.uniform(0.3, 1.4) * depth
-            patch = (
-                strength.max()
-                - 3
-                - 12 * ((self.f / reach - rng.uniform(0.4, 1.2)) / rng.uniform(0.1, 0.4)) ** 4
-            )
+            patch = strength.max() - 3 - 12 * ((self.f / reach - rng.uniform(0.4, 1.2)) / rng.uniform(0.1, 0.4)) ** 4
             bands.append(_Band(low, low + rng.uniform(30, 130), patch + self._wander(2.5, 1), 6))
         return bands
 
@@ -171,12 +157,8 @@ class _Scene:
             weaker = ordinary.strength_db - rng.uniform(4, 14) + self._wander(4, 20)
             bands.append(_Band(ordinary.low + offset, ordinary.high + offset, weaker))
         if rng.random() < 0.06:
-            oblique = self.ionosphere.virtual_height(self.f / rng.uniform(1.2, 1.7)) * 0.5 + rng.uniform(
-                250, 400
-            )
-            bands.append(
-                _Band(oblique, oblique, self.level - 8 - 30 * (self.f < self.ionosphere.fo_f2 * 0.8))
-            )
+            oblique = self.ionosphere.virtual_height(self.f / rng.uniform(1.2, 1.7)) * 0.5 + rng.uniform(250, 400)
+            bands.append(_Band(oblique, oblique, self.level - 8 - 30 * (self.f < self.ionosphere.fo_f2 * 0.8)))
         return bands
 
     def sporadic_e(self, blanketing: bool) -> list[_Band]:
@@ -185,9 +167,7 @@ class _Scene:
         self.blanketed_below = 0.0 if blanketing else min(fo_es, self.ionosphere.fo_f2) * rng.uniform(0, 0.7)
         height = np.full_like(self.f, rng.uniform(95, 130))
         depth = rng.uniform(15, 70) if rng.random() < 0.35 else 0.0
-        layer = _Band(
-            height, height + depth, self.level - rng.uniform(0, 8) - 15 * (self.f / fo_es) ** 8, depth / 4
-        )
+        layer = _Band(height, height + depth, self.level - rng.uniform(0, 8) - 15 * (self.f / fo_es) ** 8, depth / 4)
         loss_db = rng.uniform(3, 16)
         return [layer.hop(count, loss_db) for count in range(1, 5)]
 

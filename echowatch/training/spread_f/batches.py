@@ -31,9 +31,7 @@ def make_batch(rng: Generator, examples: Sequence[Example]) -> Batch:
     )
 
 
-def loss(
-    network: SpreadFNet, grids: Tensor, spread: Tensor, has_trace: Tensor, types: Tensor, maps: Tensor
-) -> Tensor:
+def loss(network: SpreadFNet, grids: Tensor, spread: Tensor, has_trace: Tensor, types: Tensor, maps: Tensor) -> Tensor:
     logits = network.logits(grids)
     type_loss = functional.cross_entropy(logits["spread_type"], types, ignore_index=UNKNOWN, reduction="sum")
     return (
@@ -60,9 +58,7 @@ def _augment(rng: Generator, example: Example) -> tuple[Grid, np.ndarray]:
     warp = np.array([[stretch_x, 0, shift_x], [0, stretch_y, shift_y]])
     size = (GRID_SIZE, GRID_SIZE)
     method = cv2.INTER_NEAREST if rng.random() < 0.6 else cv2.INTER_LINEAR
-    grid = cv2.warpAffine(example.grid, warp, size, flags=method) * np.float32(
-        np.exp(rng.uniform(-0.35, 0.5))
-    )
+    grid = cv2.warpAffine(example.grid, warp, size, flags=method) * np.float32(np.exp(rng.uniform(-0.35, 0.5)))
     if is_real and rng.random() < 0.4:
         specks = rng.random(size, np.float32) < rng.uniform(0, 0.01) + 0.3 * (rng.random(GRID_SIZE) < 0.02)
         grid += specks * np.float32(rng.uniform(1, 10))

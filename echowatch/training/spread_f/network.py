@@ -6,12 +6,7 @@ from torch.nn import functional
 
 from echowatch.detectors.spread_f.outputs import SPREAD_TYPES
 from echowatch.ingest.ionograms.sounding import FULL_CELL
-
-
-def _layer(inputs: int, outputs: int, stride: int = 1, dilation: int = 1, kernel: int = 3) -> nn.Sequential:
-    padding = dilation * ((kernel - 1) // 2)
-    convolution = nn.Conv2d(inputs, outputs, kernel, stride, padding, dilation, bias=False)
-    return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
+from echowatch.training.layers import conv_layer
 
 
 class SpreadFNet(nn.Module):
@@ -20,13 +15,13 @@ class SpreadFNet(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.texture = nn.Sequential(
-            _layer(1, 16, 2, kernel=4), _layer(16, 24, 2), _layer(24, 32, 2), _layer(32, 32)
+            conv_layer(1, 16, 2, kernel=4), conv_layer(16, 24, 2), conv_layer(24, 32, 2), conv_layer(32, 32)
         )
         self.layout = nn.Sequential(
-            _layer(32, 48, 2), _layer(48, 48, dilation=2), _layer(48, 64, 2), _layer(64, 64)
+            conv_layer(32, 48, 2), conv_layer(48, 48, dilation=2), conv_layer(48, 64, 2), conv_layer(64, 64)
         )
         self.context = nn.Conv2d(64, 32, 1)
-        self.trace = nn.Sequential(_layer(32, 16), nn.Conv2d(16, 1, 1))
+        self.trace = nn.Sequential(conv_layer(32, 16), nn.Conv2d(16, 1, 1))
         # A convolution, unlike a matrix product, gives the same bits whatever the batch size.
         self.verdict = nn.Conv2d(128, 2 + len(SPREAD_TYPES), 1)
         self.temperature = 1.0

@@ -56,6 +56,4 @@ def _read(data: Path, path: str, label: str | None, listed: bool) -> RealSoundin
     sounding, station = decode(observation.payload), find_station(observation.site)
     assert isinstance(sounding, Sounding)
     offset = (station.longitude or 0) * SECONDS_PER_DEGREE if station else 0
-    return RealSounding(
-        path, observation.site, observation.start + offset, sounding.echoes.grid, label, listed
-    )
+    return RealSounding(path, observation.site, observation.start + offset, sounding.echoes.grid, label, listed)

@@ -83,9 +83,7 @@ class _Trainer:
 
         def draw(rng: Generator) -> Batch:
             chosen = (
-                [examples[i] for i in rng.choice(len(real), REAL_IN_BATCH, p=weights / weights.sum())]
-                if real
-                else []
+                [examples[i] for i in rng.choice(len(real), REAL_IN_BATCH, p=weights / weights.sum())] if real else []
             )
             chosen += [self.simulated[i] for i in rng.integers(len(self.simulated), size=BATCH - len(chosen))]
             return make_batch(rng, chosen)
@@ -104,9 +102,7 @@ def _cross_validate(
     logits, scaled, names = np.zeros(len(grids)), np.zeros(len(grids)), np.empty(len(grids), object)
     networks = {}
     for fold in np.unique(folds):
-        networks[fold] = trainer.tune(
-            pretrained, [s for s in soundings if s.night % FOLDS != fold], f"fold{fold}"
-        )
+        networks[fold] = trainer.tune(pretrained, [s for s in soundings if s.night % FOLDS != fold], f"fold{fold}")
         with torch.inference_mode():
             inputs = torch.from_numpy(np.stack([network_input(grid) for grid in grids[folds == fold]]))
             logits[folds == fold] = networks[fold].logits(inputs)["spread"][:, 0].numpy()
@@ -114,8 +110,6 @@ def _cross_validate(
         others = clear & (folds != fold)
         network.temperature = scores.fit_temperature(logits[others], is_spread[others])
         scaled[folds == fold] = logits[folds == fold] / network.temperature
-        names[folds == fold] = [
-            verdict.name for verdict in scores.verdicts(network, list(grids[folds == fold]))
-        ]
+        names[folds == fold] = [verdict.name for verdict in scores.verdicts(network, list(grids[folds == fold]))]
     report = scores.real_scores(soundings, list(names)) | scores.calibration(scaled[clear], is_spread[clear])
     return report, scores.fit_temperature(logits[clear], is_spread[clear])

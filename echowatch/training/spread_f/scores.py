@@ -26,9 +26,7 @@ NEAR_EMPTY_LEVELS = 30 * FULL_CELL * GRID_SIZE**2 / (ips42.WIDTH * ips42.HEIGHT)
 
 def verdicts(network: SpreadFNet, grids: Sequence[Grid]) -> list[Verdict]:
     outputs = predict(network, np.stack([network_input(grid) for grid in grids]))
-    return [
-        verdict_from(grid, {name: rows[i] for name, rows in outputs.items()}) for i, grid in enumerate(grids)
-    ]
+    return [verdict_from(grid, {name: rows[i] for name, rows in outputs.items()}) for i, grid in enumerate(grids)]
 
 
 def fit_temperature(logits: np.ndarray, is_spread: np.ndarray) -> float:
@@ -37,9 +35,7 @@ def fit_temperature(logits: np.ndarray, is_spread: np.ndarray) -> float:
     target = np.where(is_spread, (positives + 1) / (positives + 2), 1 / (negatives + 2))
 
     def surprise(temperature: float) -> float:
-        return -np.mean(
-            target * log_expit(logits / temperature) + (1 - target) * log_expit(-logits / temperature)
-        )
+        return -np.mean(target * log_expit(logits / temperature) + (1 - target) * log_expit(-logits / temperature))
 
     return round(float(minimize_scalar(surprise, bounds=(0.3, 10)).x), 3)
 
@@ -64,9 +60,7 @@ def real_scores(soundings: Sequence[RealSounding], names: Sequence[str]) -> dict
         "listed_labels_right": _share([s.label == name for s, name in clear if s.listed]),
         "listed_labels_missed": {s.path: name for s, name in clear if s.listed and s.label != name},
         "own_labels_right": _share([s.label == name for s, name in clear if not s.listed]),
-        "own_labels_to_verdicts": _confusion(
-            [(s.label, name) for s, name in pairs if s.label and not s.listed]
-        ),
+        "own_labels_to_verdicts": _confusion([(s.label, name) for s, name in pairs if s.label and not s.listed]),
         "chillan_daytime_spread_f": _share([name == "spread-f" for name in daytime]),
         "chillan_near_empty_unsure": _share([name == "unsure" for name in near_empty]),
     }
@@ -77,9 +71,7 @@ def simulated_scores(network: SpreadFNet, examples: Sequence[Example]) -> dict[s
     return {
         "verdict_right": _share([e.label == verdict.name for e, verdict in pairs]),
         "labels_to_verdicts": _confusion([(e.label, verdict.name) for e, verdict in pairs]),
-        "spread_type_right": _share(
-            [e.spread_type == verdict.spread_type for e, verdict in pairs if e.spread_type]
-        ),
+        "spread_type_right": _share([e.spread_type == verdict.spread_type for e, verdict in pairs if e.spread_type]),
     }
 
 

@@ -17,12 +17,7 @@ from echowatch.simulate.ionograms.pictures import degrade, draw_digisonde, draw_
 from echowatch.simulate.ionograms.sounder import random_digisonde, random_ips42, random_research_sounder
 from echowatch.simulate.ionograms.sweep import Sweep, simulate_sweep
 
-SOUNDERS = {
-    "page": random_digisonde,
-    "ips42": random_ips42,
-    "raw": random_research_sounder,
-    "rsf": random_digisonde,
-}
+SOUNDERS = {"page": random_digisonde, "ips42": random_ips42, "raw": random_research_sounder, "rsf": random_digisonde}
 FORM_SHARES = (0.55, 0.2, 0.13, 0.12)
 # Spread counts as visible when this much of the F echo, and this many cells, are scattered.
 MIN_SCATTERED_SHARE, MIN_SCATTERED_CELLS = 0.35, 8
@@ -45,9 +40,7 @@ def simulated_example(seed: tuple[int, int]) -> Example:
     rng = np.random.default_rng(seed)
     choice = rng.random()
     if choice < 0.05:
-        return Example(
-            to_grid(random_lookalike(rng)), "unsure", trace=np.zeros((GRID_SIZE, GRID_SIZE), np.uint8)
-        )
+        return Example(to_grid(random_lookalike(rng)), "unsure", trace=np.zeros((GRID_SIZE, GRID_SIZE), np.uint8))
     spread = str(rng.choice(SPREAD_TYPES)) if choice > 0.58 else None
     form = str(rng.choice(list(SOUNDERS), p=FORM_SHARES))
     while True:
@@ -56,9 +49,7 @@ def simulated_example(seed: tuple[int, int]) -> Example:
         trace = _on_grid(sweep, sweep.f_echoes, form)
         if label := _visible_label(trace, _on_grid(sweep, sweep.f_echoes & sweep.scattered, form), spread):
             try:
-                return Example(
-                    _read_back(rng, sweep, form), label, spread if label == "spread-f" else None, trace
-                )
+                return Example(_read_back(rng, sweep, form), label, spread if label == "spread-f" else None, trace)
             except BadInput:
                 continue
 
@@ -70,9 +61,7 @@ def _visible_label(trace: Grid, scattered: Grid, spread: str | None) -> str | No
         return "unsure" if trace_cells < 0.6 * MIN_TRACE_CELLS else None
     if spread is None:
         return "normal"
-    return (
-        "spread-f" if scattered_cells > max(MIN_SCATTERED_SHARE * trace_cells, MIN_SCATTERED_CELLS) else None
-    )
+    return "spread-f" if scattered_cells > max(MIN_SCATTERED_SHARE * trace_cells, MIN_SCATTERED_CELLS) else None
 
 
 def _on_grid(sweep: Sweep, cells: np.ndarray, form: str) -> Grid:

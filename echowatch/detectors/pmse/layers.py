@@ -1,0 +1,85 @@
+"""Measuring PMSE in one window, and joining the pieces into events."""
+
+from collections.abc import Sequence
+from itertools import zip_longest
+
+import numpy as np
+from numpy.typing import NDArray
+
+from echowatch.detectors.pmse.masks import Mask, StoredMask
+from echowatch.detectors.pmse.scene import Scene
+from echowatch.ingest.eiscat.profiles import Floats
+from echowatch.records import Coverage, Detection, Event
+
+KIND = "pmse"
+# A count of layers must hold for this long, or for half of a shorter event, to be the event's.
+LAYERS_HOLD_S = 300
+
+
+def measure(scene: Scene, rows: NDArray[np.intp], mask: Mask, probability: Floats) -> Detection:
+    """One unbroken stretch of echo. Its details are sums and means that combine exactly across windows."""
+    records = scene.records[rows]
+    seconds = np.maximum(records["end"] - records["start"], 0.01)
+    record, gate = np.nonzero(mask)
+    weights, altitude_m = seconds[record], 1000 * scene.altitude_km[gate].astype(float)
+    density, spacing_m = 10.0 ** scene.log_density[rows][mask].astype(float), 1000 * scene.spacing_km
+    layers = np.count_nonzero(np.diff(mask, axis=1, prepend=False) & mask, axis=1)
+    details = {
+        "area_m_s": float(weights.sum()) * spacing_m,
+        "seconds_by_layers": np.bincount(layers, seconds).tolist(),
+        "mean_altitude_m": float(np.average(altitude_m, weights=weights)),
+        "mean_density_m3": float(np.average(density, weights=weights)),
+        "peak_density_m3": float(density.max()),
+    }
+    return Detection(
+        KIND,
+        float(records["start"][0]),
+        float(records["end"].max()),
+        round(float(np.average(probability[mask], weights=weights)), 4),
+        float(round(altitude_m.min() - spacing_m / 2)),
+        float(round(altitude_m.max() + spacing_m / 2)),
+        details,
+        StoredMask(records["start"], records["end"], scene.altitude_km, mask).encode(),
+    )
+
+
+class LayerTracker:
+    """Echoes up to ten minutes apart are one event, at whatever heights. That spans any usual heater cycle."""
+
+    gap_s = 600.0
+
+    def join(self, detections: Sequence[Detection], coverage: Sequence[Coverage], newest: float) -> list[Event]:
+        groups: list[list[int]] = []
+        for index, detection in enumerate(detections):
+            if not groups or detection.start - detections[index - 1].end > self.gap_s:
+                groups.append([])
+            groups[-1].append(index)
+        summaries = [_summary([detections[index] for index in group]) for group in groups]
+        return [
+            Event(summary, group, newest - summary.end <= self.gap_s)
+            for summary, group in zip(summaries, groups, strict=True)
+        ]
+
+
+def _summary(pieces: list[Detection]) -> Detection:
+    areas = [piece.details["area_m_s"] for piece in pieces]
+    seconds = np.sum(list(zip_longest(*(piece.details["seconds_by_layers"] for piece in pieces), fillvalue=0)), axis=1)
+    seconds_with_at_least = np.cumsum(seconds[::-1])[::-1]
+
+    def mean(values: list[float]) -> float:
+        return float(np.average(values, weights=areas))
+
+    details = {
+        "mean_altitude_m": round(mean([piece.details["mean_altitude_m"] for piece in pieces])),
+        "thickness_m": round(sum(areas) / float(seconds @ np.arange(len(seconds)))),
+        "layers": int(np.flatnonzero(seconds_with_at_least >= min(LAYERS_HOLD_S, seconds.sum() / 2))[-1]),
+        "peak_density_m3": _three_figures(max(piece.details["peak_density_m3"] for piece in pieces)),
+        "mean_density_m3": _three_figures(mean([piece.details["mean_density_m3"] for piece in pieces])),
+    }
+    bottom, top = min(piece.bottom_m or 0 for piece in pieces), max(piece.top_m or 0 for piece in pieces)
+    score = round(mean([piece.score for piece in pieces]), 4)
+    return Detection(KIND, pieces[0].start, pieces[-1].end, score, bottom, top, details)
+
+
+def _three_figures(value: float) -> float:
+    return float(f"{value:.3g}")

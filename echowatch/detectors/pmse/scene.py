@@ -1,0 +1,143 @@
+"""From the records around a window to the picture that the network sees, and back."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from echowatch.engines.bundle import Array
+from echowatch.ingest.eiscat.profiles import MAX_GATES, Floats, Records, decode
+from echowatch.records import Window
+
+COLUMN_S = 60
+WINDOW_COLUMNS, CONTEXT_COLUMNS = 96, 16
+COLUMNS = WINDOW_COLUMNS + 2 * CONTEXT_COLUMNS
+# Columns turn over 7 s before the minute, where no usual cadence has its midpoints, so jitter moves no record.
+PHASE_S = 7
+MAX_RESOLUTION_KM = 1.2
+PMSE_KM = (80.0, 90.0)
+MIN_PMSE_SPAN_KM = 5.0
+MAX_INTEGRATION_S = 660
+
+
+@dataclass(frozen=True)
+class Scene:
+    """Usable records on one set of altitudes."""
+
+    records: Records
+    column: NDArray[np.intp]
+    """The column of each record."""
+    altitude_km: Floats
+    log_density: Floats
+    """Record by altitude, NaN where nothing was measured."""
+
+    @property
+    def spacing_km(self) -> float:
+        return float(np.ptp(self.altitude_km)) / (len(self.altitude_km) - 1)
+
+    @property
+    def is_own(self) -> NDArray[np.bool_]:
+        return is_in_window(self.column)
+
+
+def window_records(window: Window) -> tuple[Records, NDArray[np.intp]]:
+    """The records of a window and its context, one for each time, and the column of each."""
+    records = decode(window.observations)
+    column = _column(records, window)
+    # Column 0 begins before the context does, so whether its records are at hand would depend on their files.
+    records = records[(column > 0) & (column < COLUMNS)]
+    records = _without_superseded(records[np.lexsort((records["end"], records["start"]))])
+    return records, _column(records, window)
+
+
+def _column(records: Records, window: Window) -> NDArray[np.intp]:
+    middle = (records["start"] + records["end"]) / 2
+    return ((middle + PHASE_S - window.start) // COLUMN_S).astype(np.intp) + CONTEXT_COLUMNS
+
+
+def is_in_window(column: NDArray[np.intp]) -> NDArray[np.bool_]:
+    return (column >= CONTEXT_COLUMNS) & (column < CONTEXT_COLUMNS + WINDOW_COLUMNS)
+
+
+def faults(records: Records) -> NDArray[np.object_]:
+    """Why each record cannot show PMSE, or None."""
+    altitude, resolution = records["altitude_km"], records["resolution_km"]
+    measured = (altitude >= PMSE_KM[0]) & (altitude <= PMSE_KM[1]) & np.isfinite(records["log_density"])
+    is_known = np.isfinite(resolution)
+    reasons = np.full(len(records), None, object)
+    reasons[records["end"] - records["start"] > MAX_INTEGRATION_S] = (
+        "records over 11 minutes long are too long to resolve PMSE"
+    )
+    reasons[measured.sum(axis=1) * np.where(is_known, resolution, 0) < MIN_PMSE_SPAN_KM] = (
+        "too few gates with a density between 80 and 90 km"
+    )
+    reasons[is_known & (resolution > MAX_RESOLUTION_KM)] = (
+        f"gates coarser than {MAX_RESOLUTION_KM} km cannot resolve PMSE"
+    )
+    return reasons
+
+
+def make_scene(records: Records, column: NDArray[np.intp]) -> Scene:
+    altitude_km = usual_altitudes(records)
+    return Scene(records, column, altitude_km, regrid(records["altitude_km"], records["log_density"], altitude_km))
+
+
+def usual_altitudes(records: Records) -> Floats:
+    """The gates that most records have. Keeping to them spares thin layers any resampling."""
+    sizes = np.isfinite(records["altitude_km"]).sum(axis=1)
+    size = np.bincount(sizes).argmax()
+    return np.median(records["altitude_km"][sizes == size, :size], axis=0)
+
+
+def regrid(altitude_km: Floats, values: Array, onto_km: Floats) -> Floats:
+    """Give each row of `values` the altitudes `onto_km`, from its nearest gate. NaN beyond its gates."""
+    rows = np.arange(len(values))[:, None]
+    sizes = np.isfinite(altitude_km).sum(axis=1, keepdims=True)
+    # Lifting each row far above the last lets one search serve them all.
+    lifted = np.nan_to_num(altitude_km, nan=500) + 1000.0 * rows
+    borders = ((lifted[:, 1:] + lifted[:, :-1]) / 2).ravel()
+    nearest = np.searchsorted(borders, onto_km + 1000.0 * rows) - rows * (altitude_km.shape[1] - 1)
+    spacing = (altitude_km[rows, sizes - 1] - altitude_km[:, :1]) / np.maximum(sizes - 1, 1)
+    return np.where(np.abs(altitude_km[rows, nearest] - onto_km) <= spacing, values[rows, nearest], np.nan)
+
+
+def to_columns(scene: Scene) -> Floats:
+    """Altitude by minute. Short records are averaged as one longer integration would; long ones repeat."""
+    records, measured = scene.records, np.isfinite(scene.log_density)
+    weights = measured * np.maximum(records["end"] - records["start"], 0.01)[:, None]
+    columns, firsts = np.unique(scene.column, return_index=True)
+    total = np.add.reduceat(weights * 10.0 ** np.nan_to_num(scene.log_density.astype(float)), firsts)
+    weight = np.add.reduceat(weights, firsts)
+    picture = np.full((COLUMNS, len(scene.altitude_km)), np.nan, np.float32)
+    for index in np.flatnonzero((reach := (records["end"] - records["start"]) / COLUMN_S) > 1.02):
+        side = int(np.ceil((reach[index] - 1) / 2))
+        picture[max(scene.column[index] - side, 0) : scene.column[index] + side + 1] = scene.log_density[index]
+    picture[columns] = np.log10(np.divide(total, weight, out=np.full_like(total, np.nan), where=weight > 0))
+    return picture.T
+
+
+def network_input(log_density: Floats, altitude_km: Floats) -> Array:
+    """Density with 0 for none, height above 85 km, and gate spacing, padded to the most gates there can be."""
+    gates, columns = log_density.shape
+    planes = np.zeros((3, MAX_GATES, columns), np.float32)
+    planes[0, :gates] = np.nan_to_num(log_density)
+    planes[1, :gates] = altitude_km[:, None] - 85
+    planes[2, :gates] = np.ptp(altitude_km) / (gates - 1)
+    return planes
+
+
+def _without_superseded(records: Records) -> Records:
+    """Two records clash if one holds the other's midpoint. The usable, fitted, later analysed, longer one wins."""
+    start, end = records["start"], np.maximum(records["end"], records["start"] + 0.01)
+    middle = (start + end) / 2
+    if (middle[1:] >= end[:-1]).all() and (start[1:] > middle[:-1]).all():
+        return records
+    content = [record.tobytes() for record in records]
+    usable = ~faults(records).astype(bool)
+    rank = list(zip(usable, records["fitted"], records["analysed"], end - start, content, strict=True))
+    kept = np.zeros(len(records), bool)
+    for index in sorted(range(len(records)), key=rank.__getitem__, reverse=True):
+        holds_it = (start <= middle[index]) & (middle[index] < end)
+        held_by_it = (start[index] <= middle) & (middle < end[index])
+        kept[index] = not (kept & (holds_it | held_by_it)).any()
+    return records[kept]

@@ -1,0 +1,1 @@
+"""Readers that turn every form of EISCAT result into one height-time form."""

@@ -1,0 +1,109 @@
+"""GUISDAP results: one MATLAB file per integration, loose or in a tar archive."""
+
+import bz2
+import io
+import tarfile
+import zlib
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from pathlib import Path, PurePosixPath
+from typing import IO, Any
+
+import numpy as np
+
+from echowatch.errors import BadInput
+from echowatch.ingest.eiscat.profiles import Gates, altitude_from_range
+from echowatch.ingest.eiscat.radars import analysis_time, site_from_names
+
+MAX_RESULT_BYTES = 16 * 2**20
+MAX_UNPACKED_BYTES = 8 * 2**30
+VARIABLES = ("r_time", "r_h", "r_param", "r_pp", "r_pprange", "r_ppw", "r_el", "name_ant", "name_site", "name_sig")
+RAW_DUMP_VARIABLES = {"d_parbl", "d_data", "d_raw"}
+RAW_DUMP = "it is a raw correlator dump, not a result: analyse it with GUISDAP first"
+
+
+def read_result(file: IO[bytes]) -> Gates:
+    data = _read_at_most(file)
+    if data.startswith(b"BZh"):
+        with bz2.open(io.BytesIO(data)) as unpacked:
+            data = _read_at_most(unpacked)
+    variables = _variables(data)
+    if RAW_DUMP_VARIABLES & variables.keys():
+        raise BadInput(RAW_DUMP)
+    if "r_time" not in variables:
+        raise BadInput("the MATLAB file is cut short, or is a velocity file or other non-result: it has no r_time")
+    start, end = (np.array([_unix_time(*row)]) for row in variables["r_time"].tolist())
+    antenna, letter, signature = ("".join(map(str, variables.get(name, ()))) for name in VARIABLES[-3:])
+    altitude, density, width = _profile(variables)
+    if altitude.shape != density.shape:
+        raise BadInput("its densities and altitudes differ in number")
+    record = np.zeros(len(altitude), np.intp)
+    return Gates(
+        site_from_names(antenna, letter), start, end, analysis_time(signature), record, altitude, density, width
+    )
+
+
+def read_archive(path: Path) -> Iterator[Gates]:
+    """Members are read as they stream past, and nothing is unpacked to disk."""
+    try:
+        with tarfile.open(path, "r|*") as archive:
+            for member in archive:
+                if member.offset_data + member.size > MAX_UNPACKED_BYTES:
+                    raise BadInput(f"it unpacks to more than the limit of {MAX_UNPACKED_BYTES:,} bytes")
+                if member.isfile() and is_result_name(name := PurePosixPath(member.name).name):
+                    yield _read_member(archive, member, name)
+    except (tarfile.TarError, EOFError, zlib.error) as error:
+        raise BadInput(f"the archive is cut short or damaged ({error})") from error
+
+
+def is_result_name(name: str) -> bool:
+    return name[:1].isdigit() and name.endswith((".mat", ".mat.bz2"))
+
+
+def _read_member(archive: tarfile.TarFile, member: tarfile.TarInfo, name: str) -> Gates:
+    try:
+        return read_result(archive.extractfile(member) or io.BytesIO())
+    except BadInput as error:
+        raise BadInput(f"its member {name}: {error}") from error
+
+
+def _read_at_most(file: IO[bytes]) -> bytes:
+    try:
+        data = file.read(MAX_RESULT_BYTES + 1)
+    except (EOFError, OSError) as error:
+        if getattr(error, "errno", None):
+            raise
+        raise BadInput(f"the compressed file is cut short or damaged ({error})") from error
+    if len(data) > MAX_RESULT_BYTES:
+        raise BadInput(f"it is over {MAX_RESULT_BYTES:,} bytes, the limit for a result, so perhaps a raw dump")
+    return data
+
+
+def _variables(data: bytes) -> dict[str, Any]:
+    from scipy.io.matlab import MatReadError, loadmat  # slow to import, and most runs never need it
+
+    try:
+        return loadmat(io.BytesIO(data), variable_names=[*VARIABLES, *RAW_DUMP_VARIABLES])
+    except NotImplementedError as error:
+        raise BadInput("it is a MATLAB 7.3 file: have GUISDAP save with -v7, or export HDF5") from error
+    except (MatReadError, OSError, ValueError, TypeError, IndexError, zlib.error) as error:
+        raise BadInput(f"the MATLAB file is cut short or damaged ({error})") from error
+
+
+def _profile(variables: dict[str, Any]) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+    """Fitted density, which is what the model learned from, or else the power profile."""
+    if {"r_h", "r_param"} <= variables.keys():
+        return variables["r_h"].ravel().astype(float), variables["r_param"][:, 0].astype(float), None
+    if {"r_pp", "r_pprange", "r_el"} <= variables.keys() and "r_h" not in variables:
+        ranges = variables["r_pprange"].ravel().astype(float)
+        widths = variables["r_ppw"].ravel() if "r_ppw" in variables else np.zeros_like(ranges)
+        return (altitude_from_range(ranges, variables["r_el"].item()), variables["r_pp"].ravel().astype(float), widths)
+    raise BadInput("the result is cut short or has no densities: it has neither r_param nor r_pp")
+
+
+def _unix_time(year: float, month: float, day: float, hour: float, minute: float, second: float) -> float:
+    try:
+        midnight = datetime(int(year), int(month), int(day), tzinfo=UTC)
+    except (ValueError, OverflowError) as error:
+        raise BadInput(f"r_time is not a time: {error}") from error
+    return midnight.timestamp() + 3600 * hour + 60 * minute + second

@@ -1,0 +1,101 @@
+"""A Madrigal server: experiments, their files, and downloads in the user's own name."""
+
+import re
+from collections.abc import Iterator
+from datetime import date
+from functools import partial
+from pathlib import PurePosixPath
+from typing import ClassVar, Literal
+
+from pydantic import Field, HttpUrl, SecretStr
+
+from echowatch.errors import SourceError
+from echowatch.ingest.eiscat.radars import INSTRUMENT_CODES
+from echowatch.ingest.eiscat.reader import HDF5_SIGNATURE, MAX_FILE_BYTES
+from echowatch.ingest.sources.archive import ArchiveSource, Day, RemoteFile
+from echowatch.ingest.sources.http import Client, Request
+
+FITTED_KINDS = range(6400, 6414)
+DEFAULT_OR_REAL_TIME = ("1", "4")
+HDF5 = -2
+# Replies have no quoting, and names may hold commas, so fields are found by their neighbours.
+_EXPERIMENT = re.compile(r"(?P<id>\d+),.*?,(?P<year>\d{4}),(?P<month>\d+),(?P<day>\d+),(?:\d+,){3}\d{4},.*")
+_FILE = re.compile(r"(?P<path>/[^,]+),(?P<kind>\d+),.*?,(?P<category>[1-4]),.*,(?P<private>[01])(?:,[^,]*)?")
+_FILE_TIME = re.compile(r"'(?P<path>.+)', (?P<time>\d{4}-\d\d-\d\d \d\d:\d\d:\d\d)")
+
+
+class MadrigalSource(ArchiveSource):
+    type: Literal["madrigal"]
+    url: HttpUrl = HttpUrl("https://madrigal.eiscat.se/madrigal/")
+    # Madrigal logs who downloads. These are kept out of echowatch's own logs and catalogue.
+    user_fullname: SecretStr = Field(min_length=1)
+    user_email: SecretStr = Field(min_length=3)
+    user_affiliation: SecretStr = Field(min_length=1)
+    instrument: int | None = None
+    interval_seconds: float = Field(1800, ge=0.1)
+    # Files appear, and are re-analysed, weeks after the run.
+    late_days: int = Field(45, ge=0, le=3660)
+
+    max_file_bytes: ClassVar[int] = MAX_FILE_BYTES
+
+    def check_site(self, site: str) -> None:
+        if self.instrument is None and site not in INSTRUMENT_CODES:
+            raise ValueError(
+                f"give {site} its Madrigal instrument code, or name it one of {', '.join(INSTRUMENT_CODES)}"
+            )
+
+    def days(self, client: Client, site: str, first: date, last: date) -> Iterator[Day]:
+        """No experiments is a normal answer: the radars run in campaigns."""
+        query = {"code": self.instrument or INSTRUMENT_CODES[site], "local": 1}
+        for edge, day, clock in (("start", first, (0, 0, 0)), ("end", last, (23, 59, 59))):
+            parts = zip(
+                ("year", "month", "day", "hour", "min", "sec"), (day.year, day.month, day.day, *clock), strict=True
+            )
+            query |= {edge + name: value for name, value in parts}
+        experiments: dict[date, list[str]] = {}
+        for match in _lines(client, Request(f"{self.base}getExperimentsService.py", query), _EXPERIMENT):
+            began = date(int(match["year"]), int(match["month"]), int(match["day"]))
+            experiments.setdefault(began, []).append(match["id"])
+        return (Day(day, partial(self._files, client, experiments[day])) for day in sorted(experiments))
+
+    def is_whole(self, head: bytes, tail: bytes) -> bool:
+        return head.startswith(HDF5_SIGNATURE)
+
+    def _files(self, client: Client, experiment_ids: list[str]) -> list[RemoteFile]:
+        files = []
+        for experiment_id in experiment_ids:
+            listed = _lines(client, Request(f"{self.base}getExperimentFilesService.py", {"id": experiment_id}), _FILE)
+            paths = [
+                PurePosixPath(match["path"])
+                for match in listed
+                if int(match["kind"]) in FITTED_KINDS
+                and match["category"] in DEFAULT_OR_REAL_TIME
+                and match["private"] == "0"
+            ]
+            for folder in sorted({path.parent for path in paths}):
+                request = Request(f"{self.base}listFileTimesService.py", {"expDir": str(folder)})
+                times = {
+                    PurePosixPath(match["path"]).name: match["time"] for match in _lines(client, request, _FILE_TIME)
+                }
+                files += [self._remote(path, times, request) for path in paths if path.parent == folder]
+        return files
+
+    def _remote(self, path: PurePosixPath, times: dict[str, str], listing: Request) -> RemoteFile:
+        """A re-analysis keeps its name, so the time of its last change goes into the name on disk."""
+        if path.name not in times:
+            raise SourceError(f"{listing}: it gives no time for {path.name}")
+        stem, version = (re.sub(r"[^\w@.-]", "_", path.stem, flags=re.ASCII)[:180], re.sub(r"\D", "", times[path.name]))
+        user = {
+            name: getattr(self, name).get_secret_value() for name in ("user_fullname", "user_email", "user_affiliation")
+        }
+        request = Request(f"{self.base}getMadfile.cgi", {"fileName": str(path), "fileType": HDF5, **user})
+        return RemoteFile(f"{stem.lstrip('.')}.{version}.hdf5", request)
+
+
+def _lines(client: Client, request: Request, pattern: re.Pattern[str]) -> list[re.Match[str]]:
+    """Errors come with HTTP 200, so a reply counts only if every line has the expected form."""
+    lines = [line.strip()[:2000] for line in client.text(request).splitlines() if line.strip()]
+    matches = [match for line in lines if (match := pattern.fullmatch(line))]
+    if len(matches) < len(lines):
+        raise SourceError(f"{request}: the reply is an error message, not a listing")
+    return matches

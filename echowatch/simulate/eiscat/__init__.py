@@ -1,0 +1,1 @@
+"""A simulated incoherent scatter radar, looking at the summer mesosphere."""

@@ -1,0 +1,102 @@
+"""Writing densities as the files that EISCAT and Madrigal hand out."""
+
+import io
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+import h5py
+import numpy as np
+from scipy.io import savemat
+
+from echowatch.ingest.eiscat.profiles import Floats
+from echowatch.ingest.eiscat.radars import INSTRUMENT_CODES
+
+_ANTENNAS = {"TRO-VHF": ("vhf", "V"), "TRO-UHF": ("uhf", "T"), "ESR": ("42m", "L")}
+
+
+@dataclass(frozen=True)
+class Run:
+    """Records end to end from `start`, pointing straight up."""
+
+    altitude_km: Floats
+    log_density: Floats
+    """Altitude by record."""
+    start: float
+    record_s: float = 60
+    site: str = "TRO-VHF"
+    analysed: datetime = datetime(2020, 1, 1, tzinfo=UTC)
+
+    @property
+    def edges(self) -> Floats:
+        return self.start + self.record_s * np.arange(self.log_density.shape[1] + 1)
+
+    @property
+    def signature(self) -> str:
+        return f"simulated {self.analysed:%d-%b-%Y %H:%M:%S}"
+
+
+def madrigal_file(run: Run) -> bytes:
+    gates, records = run.log_density.shape
+    columns = {
+        "recno": np.arange(records).repeat(gates),
+        "kindat": np.full(gates * records, 6400),
+        "kinst": np.full(gates * records, INSTRUMENT_CODES[run.site]),
+        "ut1_unix": run.edges[:-1].repeat(gates),
+        "ut2_unix": run.edges[1:].repeat(gates),
+        "elm": np.full(gates * records, 90.0),
+        "range": np.tile(run.altitude_km, records),
+        "gdalt": np.tile(run.altitude_km, records),
+        "ne": 10.0 ** run.log_density.T.ravel().astype(float),
+    }
+    note = f"CANDATE  {run.analysed:%a %b %d %H:%M:%S %Y} UT"
+    table = np.rec.fromarrays(list(columns.values()), dtype=[(name, array.dtype) for name, array in columns.items()])
+    return _hdf5(
+        {"Data/Table Layout": table, "Metadata/Experiment Notes": np.array([(note,)], [("File Notes", "S80")])}
+    )
+
+
+def level3_file(run: Run) -> bytes:
+    gates, records = run.log_density.shape
+    antenna, letter = _ANTENNAS[run.site]
+    altitude_m = np.tile(1000 * run.altitude_km, records)
+    return _hdf5(
+        {
+            "data/utime": np.stack([run.edges[:-1], run.edges[1:]]),
+            "data/par0d": np.array([[90], [gates]], np.float32),
+            "data/par2d": np.array(
+                [altitude_m, altitude_m, 10.0 ** run.log_density.T.ravel().astype(float)], np.float32
+            ),
+            "metadata/par0d": np.array([["el  "], ["nrec"]], "S"),
+            "metadata/par2d": np.array([["h    "], ["range"], ["Ne   "]], "S"),
+            "metadata/names": np.array(
+                [["name_site", letter], ["name_ant", antenna], ["name_sig", run.signature]], "S"
+            ),
+        }
+    )
+
+
+def guisdap_files(run: Run) -> dict[str, bytes]:
+    """One per record, named for the second of the year at which it ends."""
+    antenna, letter = _ANTENNAS[run.site]
+    files = {}
+    for index, profile in enumerate(run.log_density.T):
+        start, end = (datetime.fromtimestamp(edge, UTC) for edge in run.edges[index : index + 2])
+        variables = {
+            "name_ant": antenna,
+            "name_site": letter,
+            "name_sig": run.signature,
+            "r_time": [[*time.timetuple()[:5], time.second + time.microsecond / 1e6] for time in (start, end)],
+            "r_el": 90.0,
+            "r_h": run.altitude_km[:, None],
+            "r_param": np.pad(10.0 ** profile[:, None].astype(float), ((0, 0), (0, 4))),
+        }
+        savemat(buffer := io.BytesIO(), variables)
+        files[f"{int((end - datetime(end.year, 1, 1, tzinfo=UTC)).total_seconds()):08}.mat"] = buffer.getvalue()
+    return files
+
+
+def _hdf5(datasets: dict[str, np.ndarray]) -> bytes:
+    with h5py.File(buffer := io.BytesIO(), "w") as file:
+        for name, array in datasets.items():
+            file.create_dataset(name, data=array, compression="gzip", compression_opts=1)
+    return buffer.getvalue()

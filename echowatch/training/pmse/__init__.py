@@ -1,0 +1,1 @@
+"""The compact PMSE network and its recipe."""

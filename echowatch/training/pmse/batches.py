@@ -1,0 +1,77 @@
+"""Augmented crops of real and simulated pictures, and the loss on them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from numpy.random import Generator
+from torch import Tensor
+from torch.nn import functional
+
+from echowatch.detectors.pmse.scene import network_input
+from echowatch.ingest.eiscat.profiles import FLOOR, MAX_GATES
+from echowatch.simulate.eiscat.mesosphere import Mesosphere, random_layers, simulate
+from echowatch.training.loop import Batch
+from echowatch.training.pmse.network import SmallUNet, features
+
+CROP = 32
+REAL_IN_BATCH, SIMULATED_IN_BATCH = 14, 4
+# The real pictures have 22, 46, 58 or 60 gates. Others are learned from simulation.
+GATE_COUNTS = (18, 22, 28, 34, 40, 46, 46, 50, 56, 56, 58, 60, 64)
+
+
+def simulated_pictures(count: int, seed: int) -> list[Mesosphere]:
+    """Most have no echo, which no labelled day lacks."""
+    rng = np.random.default_rng(seed)
+    return [
+        simulate(
+            rng, 64, random_layers(rng, 64) if rng.random() < 0.3 else [], rng.random() < 0.6, rng.choice(GATE_COUNTS)
+        )
+        for _ in range(count)
+    ]
+
+
+def make_batch(rng: Generator, real: Sequence[Mesosphere], simulated: Sequence[Mesosphere]) -> Batch:
+    widths = np.array([picture.pmse.shape[1] for picture in real])
+    pictures = [real[i] for i in rng.choice(len(real), REAL_IN_BATCH, p=widths / widths.sum())]
+    pictures += [simulated[i] for i in rng.integers(len(simulated), size=SIMULATED_IN_BATCH)]
+    inputs, targets = zip(*(_augmented(rng, picture) for picture in pictures), strict=True)
+    return np.stack(inputs), np.stack(targets)
+
+
+def loss(network: SmallUNet, planes: Tensor, targets: Tensor) -> Tensor:
+    """Cross-entropy plus Dice, pooled over the batch, on measured cells only."""
+    measured = (planes[:, :1] > 0).float()
+    logits, targets = (network(features(planes).contiguous(memory_format=torch.channels_last)), targets * measured)
+    entropy = functional.binary_cross_entropy_with_logits(logits, targets, measured, reduction="sum") / measured.sum()
+    predicted = torch.sigmoid(logits) * measured
+    return entropy + 1 - (2 * (predicted * targets).sum() + 1) / (predicted.sum() + targets.sum() + 1)
+
+
+def _augmented(rng: Generator, picture: Mesosphere) -> tuple[np.ndarray, np.ndarray]:
+    density, mask = _crop(rng, picture)
+    if rng.random() < 0.3:
+        cut = rng.integers(4, CROP - 4)
+        for whole, other in zip((density, mask), _crop(rng, picture), strict=True):
+            whole[:, cut:] = other[:, cut:]
+    if rng.random() < 0.15:
+        # A gap, or the live edge, where the newest record has nothing after it.
+        first = rng.integers(CROP // 2, CROP)
+        density[:, first : first + rng.choice([1, 3, CROP, CROP])] = np.nan
+    # Cross-validation prefers small changes of level, but calibration does drift by 0.3 now and then.
+    offset = rng.uniform(-1, 1) * (0.3 if rng.random() < 0.15 else 0.08)
+    density = np.where(density > FLOOR + 0.01, 9.5 + (density - 9.5) * rng.uniform(0.96, 1.04) + offset, density)
+    altitude_km = 85 + (picture.altitude_km - 85) * rng.uniform(0.96, 1.04)
+    target = np.pad(mask, ((0, MAX_GATES - len(mask)), (0, 0)))[None].astype(np.float32)
+    return network_input(density, altitude_km), target
+
+
+def _crop(rng: Generator, picture: Mesosphere) -> tuple[np.ndarray, np.ndarray]:
+    """Stretched or reversed in time, shifted a little in height, and free to overhang the ends."""
+    gates, width = picture.pmse.shape
+    stretch = np.exp(rng.uniform(-0.3, 0.3))
+    start = rng.uniform(-CROP / 4, max(width - 0.75 * CROP * stretch, 0))
+    columns = np.floor(start + np.arange(CROP) * stretch).astype(int)[:: rng.choice([-1, 1])]
+    rows = np.abs(np.arange(gates) + round(rng.integers(-2, 3) * gates / 46))
+    cells = np.ix_(np.where(rows < gates, rows, 2 * gates - 2 - rows), columns.clip(0, width - 1))
+    return np.where((columns >= 0) & (columns < width), picture.log_density[cells], np.nan), picture.pmse[cells]

@@ -1,0 +1,59 @@
+"""Scoring a bundle along the whole path: Madrigal file, reader, windows, engine, mask."""
+
+import tempfile
+from collections.abc import Sequence
+from dataclasses import replace
+from math import inf
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from echowatch.detectors.pmse.detector import PmseDetector
+from echowatch.detectors.pmse.layers import LayerTracker
+from echowatch.detectors.pmse.output_files import assemble
+from echowatch.detectors.windows import cut_windows, judge
+from echowatch.engines.engine import Engine
+from echowatch.ingest.eiscat.reader import read_eiscat
+from echowatch.records import Findings, Window
+from echowatch.simulate.eiscat.files import Run, madrigal_file
+from echowatch.simulate.eiscat.mesosphere import simulate
+from echowatch.training.pmse.labelled import Piece
+
+MIDSUMMER = 1_593_561_600.0
+# Simulated conditions change this often, so that a day holds several.
+RECORDS_PER_CONDITION = 240
+
+
+def overlap(engine: Engine, pieces: Sequence[Piece], offset: float = 0.0) -> np.ndarray:
+    """The pooled sizes of intersection and union. `offset` is an error of calibration, in log10."""
+    counts = np.zeros(2, int)
+    for piece in pieces:
+        run, truth = piece.as_run(), piece.picture.pmse.T
+        run = replace(run, log_density=np.where(run.log_density > 6, run.log_density + offset, run.log_density))
+        mask = assemble(_judged(engine, run)).mask
+        counts += np.count_nonzero(mask & truth), np.count_nonzero(mask | truth)
+    return counts
+
+
+def iou(counts: np.ndarray) -> float:
+    return round(float(counts[0] / max(counts[1], 1)), 4)
+
+
+def false_events(engine: Engine, days: int, seed: int) -> dict[str, Any]:
+    rng, counts = np.random.default_rng(seed), {"quiet": 0, "disturbed": 0}
+    for name in counts:
+        for _ in range(days * 1440 // RECORDS_PER_CONDITION):
+            sky = simulate(rng, RECORDS_PER_CONDITION, [], name == "disturbed", rng.choice([22, 46, 56, 60]))
+            judged = _judged(engine, Run(sky.altitude_km, sky.log_density, MIDSUMMER))
+            counts[name] += len(
+                LayerTracker().join([d for _, findings in judged for d in findings.detections], [], inf)
+            )
+    return {"days_of_each": days, "false_events": counts}
+
+
+def _judged(engine: Engine, run: Run) -> list[tuple[Window, Findings]]:
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder, "run.hdf5")).write_bytes(madrigal_file(run))
+        windows = cut_windows(PmseDetector(), read_eiscat(path))
+    return [pair for pair in zip(windows, judge(PmseDetector(), engine, windows), strict=True) if pair[1].coverage]

@@ -1,0 +1,35 @@
+"""Simulated runs, and the archives that hold them."""
+
+import io
+import tarfile
+from dataclasses import replace
+from datetime import UTC, datetime
+
+import numpy as np
+
+from echowatch.simulate.eiscat.files import Run
+from echowatch.simulate.eiscat.mesosphere import simulate
+
+# Half an hour before midnight, which is also the edge of a window.
+LATE_EVENING = datetime(2021, 7, 1, 23, 30, tzinfo=UTC).timestamp()
+
+
+def sky(layers=(), records=120, gates=56, record_s=60, seed=1):
+    return simulate(np.random.default_rng(seed), records, list(layers), False, gates, record_s)
+
+
+def run_of(picture, record_s=60, **changes):
+    return replace(Run(picture.altitude_km, picture.log_density, LATE_EVENING, record_s), **changes)
+
+
+def part_of(run, first, last):
+    return replace(run, log_density=run.log_density[:, first:last], start=run.start + first * run.record_s)
+
+
+def tar_gz(files):
+    with tarfile.open(fileobj=(buffer := io.BytesIO()), mode="w:gz") as archive:
+        for name, content in {"notes.txt": b"notes", **dict(reversed(files.items()))}.items():
+            member = tarfile.TarInfo(f"2021-07-01_manda_60@vhf/{name}")
+            member.size = len(content)
+            archive.addfile(member, io.BytesIO(content))
+    return buffer.getvalue()
