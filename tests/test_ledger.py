@@ -9,10 +9,11 @@ from pathlib import Path
 
 import pytest
 
-from echowatch.catalog import schema, tracking
+from echowatch.catalog import ledger, schema, tracking
 from echowatch.catalog.connection import Catalog, open_read_only
 from echowatch.daemon import worker
 from echowatch.errors import CatalogError
+from echowatch.ingest.sources.folder import file_state
 from tests.spread_f.files import name_at, night, picture
 
 
@@ -62,6 +63,19 @@ def test_the_rejection_of_a_half_written_file_goes_when_it_is_whole(bench):
     assert bench.rows("SELECT state FROM inputs") == [("rejected",)]
     bench.feed(night("S"))
     assert bench.rows("SELECT state, count FROM input_totals ORDER BY 1") == [("done", 1), ("rejected", 0)]
+
+
+def test_a_rejection_is_reconsidered_after_a_restart(bench, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(bench.stream.detector, "prepare", None)
+        bench.feed(night("S"))
+    path = bench.folder / name_at(0)
+    with bench.catalog.transaction() as db:
+        ledger.retry_rejected(db)
+        ledger.enqueue(db, "spread-f", "", [(path, file_state(path).signature)])
+    bench.feed({})
+    assert bench.rows("SELECT state, count FROM input_totals ORDER BY 1") == [("done", 1), ("rejected", 0)]
+    assert len(bench.events()) == 1
 
 
 def test_a_file_that_goes_away_unread_is_forgotten_until_it_returns(bench):

@@ -60,15 +60,25 @@ def forget_file(db: Connection, file: QueuedFile) -> None:
     db.execute("DELETE FROM files WHERE id = ? AND signature = ?", (file.id, file.signature))
 
 
-def find_input(db: Connection, key: InputKey) -> int | None:
-    row = db.execute("SELECT id FROM inputs WHERE stream = ? AND site = ? AND name = ? AND sha256 = ?", key).fetchone()
+def retry_rejected(db: Connection) -> None:
+    """Have the next scan queue every rejected file again, since the settings or the readers may have changed."""
+    db.execute("""UPDATE files SET signature = ''
+           WHERE NOT pending AND input_id IN (SELECT id FROM inputs WHERE state = 'rejected')""")
+
+
+def input_state(db: Connection, key: InputKey) -> str | None:
+    query = "SELECT state FROM inputs WHERE stream = ? AND site = ? AND name = ? AND sha256 = ?"
+    row = db.execute(query, key).fetchone()
     return row[0] if row else None
 
 
-def add_input(db: Connection, key: InputKey, rejection: str | None) -> int:
+def record_input(db: Connection, key: InputKey, rejection: str | None) -> int:
+    """An input that is done stays as it is. A rejected one takes the latest attempt's outcome."""
     return db.execute(
-        """INSERT INTO inputs (stream, site, name, sha256, state, reason, finished)
-           VALUES (?, ?, ?, ?, ?, ?, ?) RETURNING id""",
+        """INSERT INTO inputs (stream, site, name, sha256, state, reason, finished) VALUES (?, ?, ?, ?, ?, ?, ?)
+           ON CONFLICT DO UPDATE SET reason = iif(state = 'done', reason, excluded.reason),
+                                     state = iif(state = 'done', state, excluded.state)
+           RETURNING id""",
         (*key, "rejected" if rejection else "done", rejection, time.time()),
     ).fetchone()[0]
 

@@ -33,7 +33,7 @@ def take_in(stream: Stream, catalog: Catalog, file: QueuedFile) -> Arrival:
         with file.path.open("rb") as content:
             key = key._replace(sha256=hashlib.file_digest(content, "sha256").hexdigest())
         with catalog.read() as db:
-            if ledger.find_input(db, key):
+            if ledger.input_state(db, key) == "done":
                 return Arrival(file, key)
         observations = read_file(stream, file.path, file.site or None)
         if not all(each.dated for each in observations):
@@ -41,13 +41,8 @@ def take_in(stream: Stream, catalog: Catalog, file: QueuedFile) -> Arrival:
     except BadInput as error:
         return Arrival(file, key, rejection=str(error))
     except OSError as error:
-        return _rejected_for_now(file, key, f"it cannot be read: {error.strerror or error}")
+        return Arrival(file, key, rejection=f"it cannot be read: {error.strerror or error}", may_recover=True)
     # One such file would make a dead feed look fresh for ever. But it may be this box's clock that is wrong.
     if (latest := max((each.end for each in observations), default=0)) > time.time() + DAY_S:
-        return _rejected_for_now(file, key, f"it is dated {iso(latest)}, which is in the future")
+        return Arrival(file, key, rejection=f"it is dated {iso(latest)}, which is in the future", may_recover=True)
     return Arrival(file, key, observations)
-
-
-def _rejected_for_now(file: QueuedFile, key: InputKey, reason: str) -> Arrival:
-    """Recorded without its hash, so that a later attempt is not taken for a repeat."""
-    return Arrival(file, key._replace(sha256=""), rejection=reason, may_recover=True)

@@ -8,7 +8,7 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 
-from echowatch.catalog import sources, tracking
+from echowatch.catalog import ledger, sources, tracking
 from echowatch.catalog.connection import Catalog
 from echowatch.daemon.config import Config
 from echowatch.daemon.feeds import Feeds
@@ -63,6 +63,7 @@ def running(home: Home, config: Config) -> Iterator[Daemon]:
         catalog = stack.enter_context(closing(Catalog(home.catalog)))
         with catalog.transaction() as db:
             sources.register_stations(db, config.stations())
+            ledger.retry_rejected(db)
         metrics = Metrics(home.catalog)
         backends = stack.enter_context(Backends(config.backend, home.engine_cache))
         daemon = Daemon([_make_worker(name, config, backends, catalog, metrics) for name in config.enabled_streams()])

@@ -138,12 +138,13 @@ class Worker:
             self._metrics.count_findings(self.stream, site, findings)
 
     def _record_input(self, db: Connection, arrival: Arrival) -> bool:
-        known_id = ledger.find_input(db, arrival.key)
-        input_id = known_id or ledger.add_input(db, arrival.key, arrival.rejection)
-        if not known_id:
+        """Say whether it is news, rather than a repeat or the same rejection again."""
+        before = ledger.input_state(db, arrival.key)
+        input_id = ledger.record_input(db, arrival.key, arrival.rejection)
+        if before != "done":
             results.add_observations(db, self.stream.name, input_id, arrival.observations)
         ledger.finish_file(db, arrival.file, input_id, arrival.may_recover)
-        return not known_id
+        return before is None or (before == "rejected" and not arrival.rejection)
 
     def _record_site(self, db: Connection, judged: list[tuple[Window, Findings]]) -> list[Findings]:
         name, context_s = self.stream.name, self.stream.detector.context_s

@@ -5,7 +5,7 @@ CREATE TABLE inputs (
     stream TEXT NOT NULL,
     site TEXT NOT NULL,  -- the configured site that it came in for; '' from the inbox
     name TEXT NOT NULL,
-    sha256 TEXT NOT NULL,  -- '' for one that was too large or will be tried again
+    sha256 TEXT NOT NULL,  -- '' if it was too large or could not be read
     state TEXT NOT NULL CHECK (state IN ('done', 'rejected')),
     reason TEXT,
     finished REAL NOT NULL,
@@ -196,6 +196,10 @@ CREATE TABLE input_totals (
     PRIMARY KEY (stream, state)
 ) STRICT;
 CREATE TRIGGER input_added AFTER INSERT ON inputs BEGIN
+    INSERT INTO input_totals VALUES (new.stream, new.state, 1) ON CONFLICT DO UPDATE SET count = count + 1;
+END;
+CREATE TRIGGER input_changed AFTER UPDATE OF state ON inputs WHEN old.state != new.state BEGIN
+    UPDATE input_totals SET count = count - 1 WHERE stream = old.stream AND state = old.state;
     INSERT INTO input_totals VALUES (new.stream, new.state, 1) ON CONFLICT DO UPDATE SET count = count + 1;
 END;
 CREATE TRIGGER input_removed AFTER DELETE ON inputs BEGIN
