@@ -76,6 +76,11 @@ def test_the_shipped_model_has_not_regressed_on_pictures_it_trained_on(ionograms
     assert {report["path"]: report["verdict"] for report in detect("spread-f", *labels)} == labels
 
 
+def test_cluttered_real_soundings_are_not_called_spread(ionograms):
+    reports = detect("spread-f", *ionograms.glob("digisonde_raw/*.RSF"), ionograms / "gakona_ion2png")
+    assert [report["verdict"] in ("normal", "unsure") for report in reports] == [True, True]
+
+
 def test_instruments_that_the_model_never_saw(ionograms):
     quiet = detect(
         "spread-f", ionograms / "grahamstown_dps4d_txt", ionograms / "jicamarca_vipir", *ionograms.glob("shig*/201806*")

@@ -62,7 +62,15 @@ def test_without_labels_the_axes_are_unknown():
     assert (echoes.height_km, echoes.frequency_mhz) == (None, None)
 
 
-@pytest.mark.parametrize("change", [lambda f: f, lambda f: 255 - f, lambda f: cv2.resize(f, (1152, 1024))])
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda f: f,
+        lambda f: 255 - f,
+        lambda f: np.pad(f, 60, constant_values=255),
+        lambda f: cv2.resize(f, (1152, 1024)),
+    ],
+)
 def test_an_ips42_frame_has_its_fixed_axes_and_no_markings(change):
     rng = np.random.default_rng(0)
     frame = draw_ips42(rng, simulate_sweep(rng, random_ips42(rng), None))

@@ -12,6 +12,7 @@ from echowatch.ingest.eiscat.profiles import Floats
 
 Mask = NDArray[np.bool_]
 
+MIN_PROBABILITY = 0.4
 # A patch is PMSE if it lasts, has some size, and the network is sure of it somewhere.
 MIN_COLUMNS = 2
 MIN_AREA_KM_MIN = 2.4
@@ -41,7 +42,9 @@ def decode_mask(data: bytes) -> StoredMask:
 
 def without_specks(probability: Floats, spacing_km: float) -> Mask:
     """`probability` is altitude by minute."""
-    _, patch, stats, _ = cv2.connectedComponentsWithStats((probability > 0.5).view(np.uint8), connectivity=8)
+    _, patch, stats, _ = cv2.connectedComponentsWithStats(
+        (probability > MIN_PROBABILITY).view(np.uint8), connectivity=8
+    )
     sure = np.bincount(patch[probability >= MIN_PEAK_PROBABILITY], minlength=len(stats)) > 0
     keep = (
         sure

@@ -16,6 +16,8 @@ MAX_NOISE_FILL = 0.3
 # With noise like this around it, a missing trace may be drowned rather than absent.
 DROWNING_FILL = 0.02
 UNDECIDED_SCORES = (0.4, 0.6)
+# The score is calibrated on clean soundings, so a cluttered one must score more clearly.
+CLUTTERED_FILL, UNDECIDED_IN_CLUTTER = 0.05, (0.1, 0.9)
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,6 +49,8 @@ def verdict_from(grid: Grid, outputs: Mapping[str, NDArray[np.floating]]) -> Ver
     if no_trace:
         return Verdict("unsure", None, "too few echoes from the F region", spread_type, trace)
     score = round(outputs["spread"].item(), 4)
+    if noise_fill > CLUTTERED_FILL and UNDECIDED_IN_CLUTTER[0] < score < UNDECIDED_IN_CLUTTER[1]:
+        return Verdict("unsure", score, "too much noise to tell whether the trace is spread", spread_type, trace)
     if UNDECIDED_SCORES[0] < score < UNDECIDED_SCORES[1]:
         return Verdict("unsure", score, "the trace is between sharp and spread", spread_type, trace)
     return Verdict("spread-f" if score > 0.5 else "normal", score, None, spread_type, trace)

@@ -36,11 +36,18 @@ def read_picture(data: bytes) -> Echoes:
 def picture_echoes(pixels: Pixels) -> Echoes:
     """`pixels` is grey or BGR, top row first."""
     grey = pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_BGR2GRAY)
-    if echoes := read_ips42(grey):
+    if echoes := read_ips42(grey) or read_ips42(_without_white_margin(grey)):
         return echoes
     frame = find_frame(grey)
     grid = to_grid(cv2.flip(echo_pixels(pixels, frame), 0))
     return Echoes(grid, *read_axes(grey, frame)) if frame else Echoes(grid)
+
+
+def _without_white_margin(grey: Pixels) -> Pixels:
+    if grey[0, 0] < 250:
+        return grey
+    left, top, width, height = cv2.boundingRect(cv2.compare(grey, 128, cv2.CMP_LT))
+    return grey[top : top + height, left : left + width] if height else grey
 
 
 def _decode(data: bytes) -> Pixels:

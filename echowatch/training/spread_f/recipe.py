@@ -5,6 +5,7 @@ import json
 import logging
 from collections import Counter
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -35,8 +36,8 @@ FOLDS = 5
 def train(data: Path, out: Path, work: Path, effort: float = 1.0) -> Bundle:
     """`effort` scales the number of examples and steps. Checkpoints in `work` let a stopped run resume."""
     soundings = real_soundings(data)
-    log.info("read %d real soundings; simulating", len(soundings))
-    trainer = _Trainer(simulated_examples(round(SIMULATED * effort), TRAINING_SEED), work, effort)
+    log.info("read %d real soundings", len(soundings))
+    trainer = _Trainer(work, effort)
     pretrained = trainer.pretrain()
     held_out, temperature = _cross_validate(trainer, pretrained, soundings)
     network = trainer.tune(pretrained, soundings, "final")
@@ -47,7 +48,7 @@ def train(data: Path, out: Path, work: Path, effort: float = 1.0) -> Bundle:
         "weights": sum(parameter.numel() for parameter in network.parameters()),
         "temperature": temperature,
         "training_counts": {
-            "simulated": len(trainer.simulated),
+            "simulated": round(SIMULATED * effort),
             "real": Counter(s.label for s in soundings if s.label),
         },
         "scores": {
@@ -60,8 +61,14 @@ def train(data: Path, out: Path, work: Path, effort: float = 1.0) -> Bundle:
 
 
 class _Trainer:
-    def __init__(self, simulated: list[Example], work: Path, effort: float) -> None:
-        self.simulated, self.work, self.effort = simulated, work, effort
+    def __init__(self, work: Path, effort: float) -> None:
+        self.work, self.effort = work, effort
+
+    @cached_property
+    def simulated(self) -> list[Example]:
+        """Made when first drawn from, which a run that resumes after its last step never does."""
+        log.info("simulating")
+        return simulated_examples(round(SIMULATED * self.effort), TRAINING_SEED)
 
     def pretrain(self) -> SpreadFNet:
         torch.manual_seed(TRAINING_SEED)
