@@ -15,7 +15,7 @@ from echowatch.training.loop import Batch
 from echowatch.training.pmse.network import SmallUNet, features
 
 CROP = 32
-REAL_IN_BATCH, SIMULATED_IN_BATCH = 14, 4
+REAL_IN_BATCH, SIMULATED_IN_BATCH = 16, 3
 # The real pictures have 22, 46, 58 or 60 gates. Others are learned from simulation.
 GATE_COUNTS = (18, 22, 28, 34, 40, 46, 46, 50, 56, 56, 58, 60, 64)
 

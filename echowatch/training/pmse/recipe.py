@@ -23,7 +23,7 @@ from echowatch.training.pmse.labelled import Piece, read_split
 from echowatch.training.pmse.network import PmseNet, SmallUNet
 
 CARD_TEXT = Path(__file__).with_name("card_text.json")
-MEMBERS, STEPS = 3, 2400
+MEMBERS, STEPS = 3, 1800
 SIMULATED, QUIET_DAYS = 4000, 30
 TRAINING_SEED, TEST_SEED = 1, 2
 DAY_FOLDS = 3
