@@ -23,6 +23,7 @@ test-gpu: .venv/installed
 benchmark: .venv/installed
 	$(BIN)/python -m benchmarks.spread_f
 	$(BIN)/python -m benchmarks.pmse
+	$(BIN)/python -m benchmarks.insects
 
 .venv-demo/installed: pyproject.toml
 	$(PYTHON) -m venv .venv-demo

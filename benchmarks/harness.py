@@ -68,10 +68,11 @@ def time_backlog(running: DaemonProcess, stream: str, files: dict[str, bytes]) -
 
 
 def latencies_ms(running: DaemonProcess, stream: str, files: Iterable[tuple[str, bytes]]) -> np.ndarray:
-    """For each file in turn, from its being closed to its rows being visible to another connection."""
+    """For each file in turn, new or appended to: from its closing to its rows being visible to a reader."""
     times = []
     for count, (name, content) in enumerate(files, running.status()["inputs"]["done"] + 1):
-        (running.home.inbox(stream) / name).write_bytes(content)
+        with (running.home.inbox(stream) / name).open("ab") as file:
+            file.write(content)
         started = time.perf_counter()
         wait_until_done(running, count, 0.002)
         times.append(time.perf_counter() - started)

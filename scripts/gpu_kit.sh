@@ -37,12 +37,14 @@ PYTHON
 run() {
     tar -xf "$kit/kit.tar.xz" -C "$work"
     export PYTHONPATH=$work/site
+    # Where containers keep the driver's library, and where the toolkit keeps its stub.
+    export LIBRARY_PATH=/usr/local/nvidia/lib64:/usr/local/cuda/lib64/stubs${LIBRARY_PATH:+:$LIBRARY_PATH}
     if (cd "$work/pycuda" && python3 configure.py --no-cuda-enable-curand &&
         python3 setup.py build --parallel "$(nproc)" --build-lib "$work/site") >"$work/pycuda.log" 2>&1; then
         echo "ok    compile PyCUDA"
     else
         echo "FAIL  compile PyCUDA"
-        tail -n 20 "$work/pycuda.log"
+        grep -iE 'error|cannot' "$work/pycuda.log" | cut -c 1-300 | tail -n 20
     fi
     python3 scripts/gpu_check.py "$work/float16"
 }

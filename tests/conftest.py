@@ -1,4 +1,5 @@
-from contextlib import closing
+from contextlib import ExitStack, closing
+from itertools import count
 from pathlib import Path
 
 import pytest
@@ -41,10 +42,31 @@ def pmse_engine():
     return load_cpu_engine(STREAMS["pmse"].bundle())
 
 
+@pytest.fixture(scope="session")
+def insects():
+    return samples("insects")
+
+
+@pytest.fixture(scope="session")
+def insect_engine():
+    return load_cpu_engine(STREAMS["insects"].bundle())
+
+
 @pytest.fixture
-def bench(tmp_path, spread_f_engine):
-    with closing(Bench(tmp_path / "bench", STREAMS["spread-f"], spread_f_engine)) as made:
-        yield made
+def new_bench(tmp_path):
+    with ExitStack() as stack:
+        numbers = count()
+
+        def make(engine, **options):
+            bench = Bench(tmp_path / f"bench{next(numbers)}", STREAMS[engine.bundle.card["stream"]], engine, **options)
+            return stack.enter_context(closing(bench))
+
+        yield make
+
+
+@pytest.fixture
+def bench(new_bench, spread_f_engine):
+    return new_bench(spread_f_engine)
 
 
 @pytest.fixture

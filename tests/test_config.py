@@ -1,12 +1,15 @@
 import re
+from zoneinfo import ZoneInfo
 
 import pytest
 
 from echowatch.daemon.config import load_config
 from echowatch.daemon.home import Home
 from echowatch.errors import ConfigError
+from echowatch.ingest.insects.settings import InsectInput
 from tests.support.daemon import echowatch
 
+UTC = ZoneInfo("UTC")
 SOURCE = "[[streams.spread-f.sites.JI91J.sources]]\n"
 
 
@@ -36,6 +39,9 @@ def test_every_commented_example_in_the_starter_file_is_valid(home):
     config = load(home, re.sub(r"(?m)^# (?=\w+ = |\[)", "", home.config.read_text()))
     assert config.stream("spread-f").model == home.root / "models/my-bundle"
     assert len(list(config.sources("pmse", home))) == 3
+    assert (
+        config.sites("insects")["DONGYING"].input.model_copy(update={"columns": {}, "time_zone": UTC}) == InsectInput()
+    )
     assert config.model_copy(update={"streams": {}}) == type(config)()
 
 
@@ -48,6 +54,9 @@ def test_every_commented_example_in_the_starter_file_is_valid(home):
         (SOURCE + 'type = "noah"', "noah"),
         (SOURCE + 'type = "giro"\n' + SOURCE + 'type = "giro"', "only once"),
         (SOURCE + 'type = "giro"\nurl = "ftp://me:hunter2@x"', r"^(?!.*hunter2).*url"),
+        ("[streams.pmse.sites.A1.input]", "take no input"),
+        ("[streams.insects.sites.A1.input]\nring = [0, 1]", "did you mean ring_m"),
+        ("[streams.insects.sites.A1.input]\ntime_zone = 'Mars'", "time_zone"),
         ("[streams.spreadf]", "no stream called 'spreadf'"),
         ('backend = "gpu"', "backend: Input should be 'auto', 'cpu' or 'tensorrt'"),
         ("listen = 9000", "HOST:PORT"),

@@ -83,7 +83,7 @@ def test_each_bad_file_gets_a_reason_and_the_next_is_processed(start_daemon):
     daemon = start_daemon()
     drop(daemon, {name_at(-1 - index): content for index, content in enumerate(bad.values())} | night("S"))
     daemon.wait_for_inputs(1, rejected=5)
-    reasons = {rejection["name"]: rejection["reason"] for rejection in daemon.status()["rejections"]}
+    reasons = {rejection["name"]: rejection["reason"] for rejection in daemon.status()["faults"]}
     assert all(cause in reasons[name_at(-1 - index)] for index, cause in enumerate(bad))
     drop(daemon, {name_at(-2): picture("S")})
     daemon.wait_for_inputs(2, rejected=4)

@@ -30,6 +30,13 @@ def test_a_file_is_not_offered_during_a_pause_in_its_writing(watched):
     assert set(wait_for(lambda: offers)) == {("slow", 12)}
 
 
+def test_a_file_that_never_rests_is_offered_all_the_same(watched, monkeypatch):
+    inbox, _, offers = watched
+    monkeypatch.setattr(watching, "MAX_WAIT_S", 0.3)
+    with (inbox / "log").open("wb", buffering=0) as file:
+        assert wait_for(lambda: file.write(b"1") and len(offers) > 1)
+
+
 def test_only_the_final_name_of_a_transfer_is_offered(watched):
     inbox, _, offers = watched
     os.mkfifo(inbox / "pipe")

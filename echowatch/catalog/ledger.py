@@ -15,6 +15,7 @@ class QueuedFile(NamedTuple):
     site: str
     path: Path
     signature: str
+    bookmark: str | None
 
 
 class InputKey(NamedTuple):
@@ -48,11 +49,11 @@ def enqueue(db: Connection, stream: str, site: str, files: Iterable[tuple[Path, 
 
 def next_files(db: Connection, stream: str, limit: int, except_ids: Iterable[int] = ()) -> list[QueuedFile]:
     rows = db.execute(
-        """SELECT id, site, path, signature FROM files
+        """SELECT id, site, path, signature, bookmark FROM files
            WHERE pending AND stream = ? AND id NOT IN (SELECT value FROM json_each(?)) ORDER BY id LIMIT ?""",
         (stream, json.dumps(list(except_ids)), limit),
     )
-    return [QueuedFile(id_, site, Path(os.fsdecode(path)), signature) for id_, site, path, signature in rows]
+    return [QueuedFile(id_, site, Path(os.fsdecode(path)), *rest) for id_, site, path, *rest in rows]
 
 
 def forget_file(db: Connection, file: QueuedFile) -> None:
@@ -72,25 +73,25 @@ def input_state(db: Connection, key: InputKey) -> str | None:
     return row[0] if row else None
 
 
-def record_input(db: Connection, key: InputKey, rejection: str | None) -> int:
+def record_input(db: Connection, key: InputKey, rejection: str | None, note: str | None) -> int:
     """An input that is done stays as it is. A rejected one takes the latest attempt's outcome."""
     return db.execute(
         """INSERT INTO inputs (stream, site, name, sha256, state, reason, finished) VALUES (?, ?, ?, ?, ?, ?, ?)
            ON CONFLICT DO UPDATE SET reason = iif(state = 'done', reason, excluded.reason),
                                      state = iif(state = 'done', state, excluded.state)
            RETURNING id""",
-        (*key, "rejected" if rejection else "done", rejection, time.time()),
+        (*key, "rejected" if rejection else "done", rejection or note, time.time()),
     ).fetchone()[0]
 
 
-def finish_file(db: Connection, file: QueuedFile, input_id: int, look_again: bool) -> None:
+def finish_file(db: Connection, file: QueuedFile, input_id: int, look_again: bool, bookmark: str | None) -> None:
     """Take the file off the queue, unless it changed meanwhile. `look_again` has the next scan queue it anew."""
     earlier = db.execute("SELECT input_id FROM files WHERE id = ?", (file.id,)).fetchone()[0]
     db.execute(
-        """UPDATE files SET input_id = :input, pending = signature != :signature,
+        """UPDATE files SET input_id = :input, bookmark = :bookmark, pending = signature != :signature,
                             signature = iif(:look_again AND signature = :signature, '', signature)
            WHERE id = :id""",
-        {"input": input_id, "signature": file.signature, "look_again": look_again, "id": file.id},
+        {"input": input_id, "signature": file.signature, "look_again": look_again, "id": file.id, "bookmark": bookmark},
     )
     # The rejection of a half-written file is void once the file has become something else.
     db.execute(

@@ -67,9 +67,10 @@ def source_states(db: Connection) -> list[Record]:
     )
 
 
-def latest_rejections(db: Connection, limit: int) -> list[Record]:
-    query = "SELECT stream, name, reason, finished FROM inputs WHERE state = 'rejected' ORDER BY finished DESC LIMIT ?"
-    return _records(db, query, limit)
+def latest_faults(db: Connection, limit: int) -> list[Record]:
+    """Inputs that were rejected, or done with some of their rows left out."""
+    query = "SELECT stream, name, state, reason, finished FROM inputs WHERE reason IS NOT NULL"
+    return _records(db, f"{query} ORDER BY finished DESC LIMIT ?", limit)
 
 
 def integrity_fault(db: Connection) -> str | None:

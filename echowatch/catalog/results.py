@@ -83,12 +83,16 @@ def _reach(stream: str, window: Window, context_s: float) -> dict[str, object]:
 
 def _predecessor_event(detection: Detection, old: Sequence[sqlite3.Row]) -> int | None:
     """A redone detection stays in the event of the one that it replaces, which is how events keep their ids."""
-    slack_s = 60
-    alike = [
-        row
-        for row in old
-        if row["kind"] == detection.kind
-        and row["start"] - slack_s <= detection.end
-        and detection.start <= row["end"] + slack_s
-    ]
-    return min((row["event_id"] for row in alike), default=None)
+    claims = [(_likeness(detection, row), row["event_id"]) for row in old if row["kind"] == detection.kind]
+    best = max((likeness for likeness, _ in claims), default=0)
+    # Near ties go to the oldest event, as in any merge.
+    return min((event_id for likeness, event_id in claims if likeness >= best / 2 and likeness > 0), default=None)
+
+
+def _likeness(detection: Detection, row: sqlite3.Row) -> float:
+    """The time that the two share, scaled by how alike their heights are. Instants share their minute."""
+    shared_s = max(min(detection.end, row["end"]) - max(detection.start, row["start"]) + 60, 0)
+    if detection.bottom_m is None or detection.top_m is None or row["top_m"] is None:
+        return shared_s
+    lows, highs = (detection.bottom_m, row["bottom_m"]), (detection.top_m, row["top_m"])
+    return shared_s * max(min(highs) - max(lows), 0) / max(max(highs) - min(lows), 1)

@@ -18,14 +18,16 @@ def retrack(db: Connection, stream: str, tracker: Tracker, windows: Sequence[Win
     Every event that the change could reach is joined afresh from its detections, so the result does not
     depend on the order in which the data came.
     """
-    site = {"stream": stream, "site": windows[0].site}
+    site: dict[str, object] = {"stream": stream, "site": windows[0].site}
     newest = db.execute(f"SELECT newest FROM site_totals WHERE {_SITE}", site).fetchone()[0]
     still_open = db.execute(f"SELECT end, end FROM events WHERE state = 'open' AND {_SITE}", site).fetchall()
-    reach = tracker.gap_s + windows[0].end - windows[0].start
-    for low, high in _merged([(window.start, window.end) for window in windows], reach):
+    changed = [(window.start, window.end) for window in windows]
+    # A window's records can stick out of it, though by less than its length.
+    window_s = windows[0].end - windows[0].start
+    for low, high in _merged(changed, tracker.gap_s + window_s):
         _measure_coverage(db, site | {"low": low, "high": high})
-    for low, high in _merged([*((window.start, window.end) for window in windows), *map(tuple, still_open)], reach):
-        _rejoin(db, tracker, site | {"low": low, "high": high}, newest)
+    spans = _merged([*changed, *map(tuple, still_open)], tracker.gap_s + window_s)
+    _rejoin(db, tracker, site, [_cluster(db, site, *span, tracker.gap_s, window_s) for span in spans], newest)
     db.executemany(
         """UPDATE events SET state = 'withdrawn' WHERE id = :id AND state IN ('open', 'closed')
            AND NOT EXISTS (SELECT 1 FROM detections WHERE event_id = :id)""",
@@ -66,21 +68,33 @@ def _measure_coverage(db: Connection, span: dict[str, object]) -> None:
     )
 
 
-def _rejoin(db: Connection, tracker: Tracker, span: dict[str, object], newest: float) -> None:
-    rows = db.execute(
-        f"""WITH near AS (SELECT id, event_id FROM detections WHERE {_SITE} AND start BETWEEN :low AND :high)
-            SELECT * FROM detections WHERE id IN (SELECT id FROM near) OR event_id IN (SELECT event_id FROM near)
-            ORDER BY start, end, kind, bottom_m""",
-        span,
-    ).fetchall()
-    if not rows:
-        return
-    looks = db.execute(
-        f"SELECT {COVERAGE_COLUMNS} FROM coverage WHERE {_SITE} AND start BETWEEN :low AND :high ORDER BY start",
-        span | {"low": rows[0]["start"], "high": max(row["end"] for row in rows) + tracker.gap_s},
-    )
-    events = tracker.join([detection_from(row) for row in rows], [coverage_from(row) for row in looks], newest)
-    _store(db, span, events, rows)
+def _cluster(
+    db: Connection, site: dict[str, object], low: float, high: float, gap_s: float, window_s: float
+) -> list[sqlite3.Row]:
+    """The detections in a span, and all that a chain of gaps links to them, since those compete to be joined."""
+    query = f"""SELECT id, event_id, {SUMMARY_COLUMNS} FROM detections
+                WHERE {_SITE} AND start BETWEEN :low - :slack AND :high AND end >= :low ORDER BY start"""
+    while rows := db.execute(query, site | {"low": low, "high": high, "slack": 2 * window_s}).fetchall():
+        reach = min(low, rows[0]["start"] - gap_s), max(high, max(row["end"] for row in rows) + gap_s)
+        if reach == (low, high):
+            break
+        low, high = reach
+    return rows
+
+
+def _rejoin(
+    db: Connection, tracker: Tracker, site: dict[str, object], clusters: list[list[sqlite3.Row]], newest: float
+) -> None:
+    """All clusters at once, since they may overlap, or hold the pieces of one event that has split."""
+    query = f"SELECT {COVERAGE_COLUMNS} FROM coverage WHERE {_SITE} AND start BETWEEN :low AND :high ORDER BY start"
+    extents = [(rows[0]["start"], max(row["end"] for row in rows) + tracker.gap_s) for rows in clusters if rows]
+    if extents:
+        looks = [
+            row for low, high in _merged(extents, 0) for row in db.execute(query, site | {"low": low, "high": high})
+        ]
+        distinct = {row["id"]: row for cluster in clusters for row in cluster}.values()
+        rows = sorted(distinct, key=lambda row: (row["start"], row["end"], row["kind"], row["bottom_m"] or 0))
+        _store(db, site, tracker.join(list(map(detection_from, rows)), list(map(coverage_from, looks)), newest), rows)
 
 
 def _store(db: Connection, site: dict[str, object], events: list[Event], rows: list[sqlite3.Row]) -> None:

@@ -9,10 +9,13 @@ from typing import Annotated
 import typer
 
 from echowatch.cli.console import printable, start_logging
-from echowatch.cli.options import JsonOption, StreamArgument
+from echowatch.cli.options import HomeOption, JsonOption, StreamArgument
+from echowatch.daemon.home import Home
 from echowatch.engines.choice import Backend
-from echowatch.errors import BadInput
+from echowatch.errors import BadInput, ConfigError
+from echowatch.ingest.reading import NO_SITE, Site
 from echowatch.records import Details
+from echowatch.stations import site_code
 
 
 def detect(
@@ -24,6 +27,10 @@ def detect(
         Path | None, typer.Option(metavar="DIR", help="A bundle to use in place of the shipped one.")
     ] = None,
     backend: Annotated[Backend, typer.Option(help="What runs the model.")] = Backend.AUTO,
+    site_name: Annotated[
+        str | None, typer.Option("--site", metavar="CODE", help="Read the files with this site's settings.")
+    ] = None,
+    home_folder: HomeOption = Path(),
 ) -> None:
     """Judge files once, with no catalogue. The exit status is 1 if any is rejected."""
     from echowatch.daemon import one_off
@@ -32,15 +39,24 @@ def detect(
 
     start_logging(logging.WARNING)
     stream = find_stream(stream_name)
+    site = _configured_site(Home(home_folder), stream.name, site_name) if site_name else NO_SITE
     if not (inputs := one_off.find_inputs(stream, paths)):
         raise BadInput(f"there are no files to judge in {', '.join(map(str, paths))}")
     cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "echowatch"
     rejected = False
     with Backends(backend, cache) as backends:
-        for report in one_off.detect(stream, backends.load(stream.bundle(model)), inputs, out):
+        for report in one_off.OneOff(stream, backends.load(stream.bundle(model)), site).detect(inputs, out):
             print(json.dumps(report) if as_json else _in_words(report))
             rejected = rejected or report["status"] == "rejected"
     raise typer.Exit(rejected)
+
+
+def _configured_site(home: Home, stream: str, name: str) -> Site:
+    from echowatch.daemon.config import load_config
+
+    if (site := load_config(home).sites(stream).get(site_code(name))) is None:
+        raise ConfigError(f"{home.config} has no table [streams.{stream}.sites.{name}]")
+    return site
 
 
 def _in_words(report: Details) -> str:

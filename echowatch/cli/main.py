@@ -1,6 +1,5 @@
 """The `echowatch` command."""
 
-import os
 import sys
 from typing import Annotated
 
@@ -8,6 +7,7 @@ import typer
 
 from echowatch.cli import demo, detect, doctor, events, init, models, run, status, train
 from echowatch.cli.console import printable
+from echowatch.cli.process import tune_process
 from echowatch.errors import EchowatchError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -32,8 +32,7 @@ def _root(
 
 
 def main() -> None:
-    # The work is spread over inputs, so BLAS threads would only spin, and cost time to start.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    tune_process()
     try:
         app(prog_name="echowatch")
     except (EchowatchError, OSError) as error:

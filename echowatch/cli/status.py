@@ -12,11 +12,11 @@ from echowatch.cli.options import HomeOption, JsonOption
 from echowatch.daemon.home import Home
 from echowatch.times import iso
 
-REJECTIONS_SHOWN = 20
+FAULTS_SHOWN = 20
 
 
 def status(home_folder: HomeOption = Path(), as_json: JsonOption = False) -> None:
-    """Show what the daemon has done: inputs, each site's newest data, sources, and the latest rejections."""
+    """Show what the daemon has done: inputs, each site's newest data, sources, and the latest faulty inputs."""
     report = status_report(Home(home_folder))
     if as_json:
         print(json.dumps(report, indent=2))
@@ -37,9 +37,7 @@ def status_report(home: Home) -> Record:
                 for site in queries.site_totals(db)
             ],
             "sources": [s | {"succeeded": s["succeeded"] and iso(s["succeeded"])} for s in queries.source_states(db)],
-            "rejections": [
-                r | {"finished": iso(r["finished"])} for r in queries.latest_rejections(db, REJECTIONS_SHOWN)
-            ],
+            "faults": [r | {"finished": iso(r["finished"])} for r in queries.latest_faults(db, FAULTS_SHOWN)],
         }
 
 
@@ -62,7 +60,9 @@ def _print_report(report: Record) -> None:
         ("stream", "site", "source", "last success", "error"): [
             (s["stream"], s["site"] or None, s["source"], s["succeeded"], s["error"]) for s in report["sources"]
         ],
-        ("rejected", "name", "reason"): [(r["finished"], r["name"], r["reason"]) for r in report["rejections"]],
+        ("finished", "input", "state", "reason"): [
+            (r["finished"], r["name"], r["state"], r["reason"]) for r in report["faults"]
+        ],
     }
     for headings, rows in tables.items():
         if rows:

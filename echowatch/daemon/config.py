@@ -11,6 +11,8 @@ from echowatch.daemon.home import Home
 from echowatch.daemon.streams import STREAMS, find_stream
 from echowatch.engines.choice import Backend
 from echowatch.errors import ConfigError
+from echowatch.ingest.insects.settings import InsectInput
+from echowatch.ingest.reading import Site
 from echowatch.ingest.sources.folder import FolderSource
 from echowatch.ingest.sources.giro import GiroSource
 from echowatch.ingest.sources.madrigal import MadrigalSource
@@ -33,11 +35,12 @@ def parse_address(text: object) -> Address:
     return Address(host.strip("[]"), int(port))
 
 
-class Site(Settings):
+class SiteSettings(Settings):
     name: str | None = None
     latitude: float | None = Field(None, ge=-90, le=90)
     longitude: float | None = Field(None, ge=-180, le=360)
     sources: list[Source] = Field([])
+    input: InsectInput | None = None
 
     @field_validator("sources")
     @classmethod
@@ -50,11 +53,11 @@ class Site(Settings):
 class StreamSettings(Settings):
     enabled: bool = True
     model: HomePath | None = None
-    sites: dict[str, Site] = Field({})
+    sites: dict[str, SiteSettings] = Field({})
 
     @field_validator("sites")
     @classmethod
-    def _by_code(cls, sites: dict[str, Site]) -> dict[str, Site]:
+    def _by_code(cls, sites: dict[str, SiteSettings]) -> dict[str, SiteSettings]:
         coded = {site_code(name): site for name, site in sites.items()}
         if len(coded) < len(sites) or "" in coded:
             raise ValueError("each site needs a code of its own, with a letter or digit in it")
@@ -71,6 +74,8 @@ class Config(Settings):
     @model_validator(mode="after")
     def _sources_suit_streams(self) -> Self:
         for name, settings in self.streams.items():
+            if not find_stream(name).takes_input_settings and any(site.input for site in settings.sites.values()):
+                raise ValueError(f"the sites of {name} take no input table")
             usable = ("folder", *find_stream(name).archives)
             for code, source in ((code, source) for code, site in settings.sites.items() for source in site.sources):
                 if source.type not in usable:
@@ -100,11 +105,19 @@ class Config(Settings):
         yield from [("", inbox)] if all(source != inbox for _, source in configured) else []
         yield from configured
 
+    def sites(self, stream: str) -> dict[str, Site]:
+        """What the stream's reader is told about each configured site."""
+        stations = {station.code: station for station in self.stations()}
+        return {
+            code: Site(code, stations[code].latitude, stations[code].longitude, site.input)
+            for code, site in self.stream(stream).sites.items()
+        }
+
     def stations(self) -> list[Station]:
         """The shipped table, with what the configured sites add or correct."""
         stations = {station.code: station for station in known_stations()}
         for code, site in (item for stream in self.streams.values() for item in stream.sites.items()):
-            given = site.model_dump(exclude={"sources"}, exclude_none=True)
+            given = site.model_dump(include=set(Station._fields), exclude_none=True)
             if given.get("longitude", 0) > 180:
                 given["longitude"] -= 360
             stations[code] = stations.get(code, Station(code, None, None, None))._replace(**given)

@@ -4,13 +4,15 @@ import hashlib
 import os
 import time
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from echowatch.catalog import ledger
 from echowatch.catalog.connection import Catalog
 from echowatch.catalog.ledger import InputKey, QueuedFile
-from echowatch.daemon.reading import check_size, read_file
+from echowatch.daemon.reading import check_size, explaining_faults
 from echowatch.daemon.streams import Stream
 from echowatch.errors import BadInput
+from echowatch.ingest.reading import Reading, Site
 from echowatch.records import Observation
 from echowatch.times import DAY_S, iso
 
@@ -24,25 +26,41 @@ class Arrival:
     rejection: str | None = None
     may_recover: bool = False
     """The fault may pass without the file changing, so each scan tries it again."""
+    note: str | None = None
+    bookmark: str | None = None
+    """For a file that grows: where its next reading starts."""
 
 
-def take_in(stream: Stream, catalog: Catalog, file: QueuedFile) -> Arrival:
+def take_in(stream: Stream, catalog: Catalog, file: QueuedFile, site: Site) -> Arrival:
     key = InputKey(stream.name, file.site, os.fsencode(file.path.name).decode(errors="backslashreplace"), "")
+    bookmark = None
     try:
         check_size(stream, file.path)
-        with file.path.open("rb") as content:
-            key = key._replace(sha256=hashlib.file_digest(content, "sha256").hexdigest())
-        with catalog.read() as db:
-            if ledger.input_state(db, key) == "done":
-                return Arrival(file, key)
-        observations = read_file(stream, file.path, file.site or None)
-        if not all(each.dated for each in observations):
+        with explaining_faults(file.path):
+            if stream.follow and (increment := stream.follow(file.path, site, file.bookmark)):
+                reading, offset, sha256, bookmark = increment
+                key = key._replace(name=f"{key.name}@{offset}" if offset else key.name, sha256=sha256)
+            else:
+                key = key._replace(sha256=_sha256(file.path))
+                reading = Reading([] if _is_done(catalog, key) else stream.read(file.path, site))
+        if not all(each.dated for each in reading.observations):
             raise BadInput("neither it nor its name gives a date and time: name it like STATION_20130316_2200")
     except BadInput as error:
         return Arrival(file, key, rejection=str(error))
     except OSError as error:
         return Arrival(file, key, rejection=f"it cannot be read: {error.strerror or error}", may_recover=True)
     # One such file would make a dead feed look fresh for ever. But it may be this box's clock that is wrong.
-    if (latest := max((each.end for each in observations), default=0)) > time.time() + DAY_S:
+    if (latest := max((each.end for each in reading.observations), default=0)) > time.time() + DAY_S:
         return Arrival(file, key, rejection=f"it is dated {iso(latest)}, which is in the future", may_recover=True)
-    return Arrival(file, key, observations)
+    is_repeat = bookmark and _is_done(catalog, key)
+    return Arrival(file, key, [] if is_repeat else reading.observations, note=reading.note, bookmark=bookmark)
+
+
+def _sha256(path: Path) -> str:
+    with path.open("rb", buffering=0) as content:
+        return hashlib.file_digest(content, "sha256").hexdigest()
+
+
+def _is_done(catalog: Catalog, key: InputKey) -> bool:
+    with catalog.read() as db:
+        return ledger.input_state(db, key) == "done"

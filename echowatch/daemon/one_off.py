@@ -4,9 +4,11 @@ import logging
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
 from itertools import islice
 from math import inf
 from pathlib import Path
+from typing import NamedTuple
 
 from echowatch.daemon.reading import CPU_COUNT, read_file
 from echowatch.daemon.streams import Stream
@@ -15,6 +17,7 @@ from echowatch.detectors.windows import cut_windows, judge
 from echowatch.engines.engine import Engine
 from echowatch.errors import BadInput, EchowatchError
 from echowatch.ingest.input_files import InputFiles
+from echowatch.ingest.reading import Site
 from echowatch.ingest.sources.folder import walk_files
 from echowatch.records import Details, Findings, Window
 
@@ -24,6 +27,12 @@ MAX_CHUNK = 8
 
 Job = tuple[InputFiles, Path | None]
 """An input, and the stem of its output files if any are wanted."""
+
+
+class _Read(NamedTuple):
+    windows: list[Window]
+    rejection: str | None = None
+    note: str | None = None
 
 
 def find_inputs(stream: Stream, paths: Sequence[Path]) -> list[InputFiles]:
@@ -41,18 +50,83 @@ def find_inputs(stream: Stream, paths: Sequence[Path]) -> list[InputFiles]:
     return stream.group_files(files, set(paths))
 
 
-def detect(stream: Stream, engine: Engine, inputs: Sequence[InputFiles], out: Path | None) -> Iterator[Details]:
-    """One report per input, in order. Chunks of inputs go through side by side, a few at a time."""
-    jobs = list(zip(inputs, _output_stems(inputs, out), strict=True))
-    size = min(MAX_CHUNK, -(-len(jobs) // CPU_COUNT)) or 1
-    running: deque[Future[list[Details]]] = deque()
-    with ThreadPoolExecutor(CPU_COUNT) as pool:
-        for first in range(0, len(jobs), size):
-            running.append(pool.submit(_detect_isolating_faults, stream, engine, jobs[first : first + size]))
-            if len(running) > 2 * CPU_COUNT:
-                yield from running.popleft().result()
-        for future in running:
-            yield from future.result()
+@dataclass(frozen=True)
+class OneOff:
+    stream: Stream
+    engine: Engine
+    site: Site
+
+    def detect(self, inputs: Sequence[InputFiles], out: Path | None) -> Iterator[Details]:
+        """One report per input, in order. Chunks of inputs go through side by side, a few at a time."""
+        jobs = list(zip(inputs, _output_stems(inputs, out), strict=True))
+        size = min(MAX_CHUNK, -(-len(jobs) // CPU_COUNT)) or 1
+        running: deque[Future[list[Details]]] = deque()
+        with ThreadPoolExecutor(CPU_COUNT) as pool:
+            for first in range(0, len(jobs), size):
+                running.append(pool.submit(self._isolating_faults, jobs[first : first + size]))
+                if len(running) > 2 * CPU_COUNT:
+                    yield from running.popleft().result()
+            for future in running:
+                yield from future.result()
+
+    def _isolating_faults(self, jobs: Sequence[Job]) -> list[Details]:
+        """If an input breaks the detector, find which one it is and reject that alone."""
+        try:
+            return self._detect_chunk(jobs)
+        except (EchowatchError, OSError):
+            raise
+        except Exception as error:
+            if len(jobs) > 1:
+                return [report for job in jobs for report in self._isolating_faults([job])]
+            return [self._report(jobs[0][0].path, _Read([], f"it could not be judged: {error!r}"), [])]
+
+    def _detect_chunk(self, jobs: Sequence[Job]) -> list[Details]:
+        readings = [self._read(files) for files, _ in jobs]
+        findings = iter(judge(self.stream.detector, self.engine, [w for read in readings for w in read.windows]))
+        reports = []
+        for (files, stem), read in zip(jobs, readings, strict=True):
+            pairs = zip(read.windows, islice(findings, len(read.windows)), strict=True)
+            judged = [(window, found) for window, found in pairs if found.coverage]
+            reports.append(self._report(files.path, read, judged))
+            if stem and judged:
+                self.stream.detector.write_outputs(judged, stem)
+        return reports
+
+    def _read(self, files: InputFiles) -> _Read:
+        """One bad file among several rejects the input by name, but the rest are still judged."""
+        observations, rejection, note = [], None, None
+        for path in files.files:
+            try:
+                found, note = read_file(self.stream, path, self.site)
+                observations += found
+            except (BadInput, OSError) as error:
+                rejection = rejection or (str(error) if path == files.path else f"{path.name}: {error}")
+        own = {(window.site, window.start) for window in cut_windows(self.stream.detector, observations)}
+        for path in files.companions if own else ():
+            try:
+                observations += read_file(self.stream, path, Site(observations[0].site)).observations
+            except (BadInput, OSError) as error:
+                log.warning("%s is left out: %s", path, error)
+        windows = cut_windows(self.stream.detector, observations)
+        return _Read([window for window in windows if (window.site, window.start) in own], rejection, note)
+
+    def _report(self, path: Path, read: _Read, judged: Sequence[tuple[Window, Findings]]) -> Details:
+        coverage = [look for _, findings in judged for look in findings.coverage]
+        found = [detection for _, findings in judged for detection in findings.detections]
+        detections = [event.summary.as_record() for event in self.stream.tracker.join(found, coverage, inf)]
+        if judged and not judged[0][0].observations[0].dated:
+            detections = [detection | {"start": None, "end": None} for detection in detections]
+        usable = any(look.outcome != UNUSABLE for look in coverage)
+        why_not = coverage[0].reason if coverage else self.stream.detector.nothing_to_judge
+        return {
+            "path": str(path),
+            "status": "ok" if usable else UNUSABLE,
+            "reason": read.note if usable else why_not,
+            "site": judged[0][0].site if judged else None,
+            **self.stream.detector.describe(coverage),
+            "detections": detections,
+            **({"status": "rejected", "reason": read.rejection} if read.rejection else {}),
+        }
 
 
 def _output_stems(inputs: Sequence[InputFiles], out: Path | None) -> Iterator[Path | None]:
@@ -62,64 +136,3 @@ def _output_stems(inputs: Sequence[InputFiles], out: Path | None) -> Iterator[Pa
         stem = each.path.absolute().name if each.path.is_dir() else each.path.stem
         seen[stem] += 1
         yield out and out / (stem if seen[stem] == 1 else f"{stem}~{seen[stem]}")
-
-
-def _detect_isolating_faults(stream: Stream, engine: Engine, jobs: Sequence[Job]) -> list[Details]:
-    """If an input breaks the detector, find which one it is and reject that alone."""
-    try:
-        return _detect_chunk(stream, engine, jobs)
-    except (EchowatchError, OSError):
-        raise
-    except Exception as error:
-        if len(jobs) > 1:
-            return [report for job in jobs for report in _detect_isolating_faults(stream, engine, [job])]
-        return [_report(stream, jobs[0][0].path, [], f"it could not be judged: {error!r}")]
-
-
-def _detect_chunk(stream: Stream, engine: Engine, jobs: Sequence[Job]) -> list[Details]:
-    readings = [_read(stream, files) for files, _ in jobs]
-    findings = iter(judge(stream.detector, engine, [window for windows, _ in readings for window in windows]))
-    reports = []
-    for (files, stem), (windows, rejection) in zip(jobs, readings, strict=True):
-        judged = [pair for pair in zip(windows, islice(findings, len(windows)), strict=True) if pair[1].coverage]
-        reports.append(_report(stream, files.path, judged, rejection))
-        if stem and judged:
-            stream.detector.write_outputs(judged, stem)
-    return reports
-
-
-def _read(stream: Stream, files: InputFiles) -> tuple[list[Window], str | None]:
-    """One bad file among several rejects the input by name, but the rest are still judged."""
-    observations, rejection = [], None
-    for path in files.files:
-        try:
-            observations += read_file(stream, path, None)
-        except (BadInput, OSError) as error:
-            rejection = rejection or (str(error) if path == files.path else f"{path.name}: {error}")
-    own = {(window.site, window.start) for window in cut_windows(stream.detector, observations)}
-    for path in files.companions:
-        try:
-            observations += read_file(stream, path, observations[0].site) if own else []
-        except (BadInput, OSError) as error:
-            log.warning("%s is left out: %s", path, error)
-    windows = cut_windows(stream.detector, observations)
-    return [window for window in windows if (window.site, window.start) in own], rejection
-
-
-def _report(stream: Stream, path: Path, judged: Sequence[tuple[Window, Findings]], rejection: str | None) -> Details:
-    coverage = [look for _, findings in judged for look in findings.coverage]
-    found = [detection for _, findings in judged for detection in findings.detections]
-    detections = [event.summary.as_record() for event in stream.tracker.join(found, coverage, inf)]
-    if judged and not judged[0][0].observations[0].dated:
-        detections = [detection | {"start": None, "end": None} for detection in detections]
-    usable = any(look.outcome != UNUSABLE for look in coverage)
-    why_not = coverage[0].reason if coverage else stream.detector.nothing_to_judge
-    return {
-        "path": str(path),
-        "status": "ok" if usable else UNUSABLE,
-        "reason": None if usable else why_not,
-        "site": judged[0][0].site if judged else None,
-        **stream.detector.describe(coverage),
-        "detections": detections,
-        **({"status": "rejected", "reason": rejection} if rejection else {}),
-    }

@@ -2,11 +2,14 @@
 
 import logging
 import os
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from echowatch.daemon.streams import Stream
-from echowatch.errors import BadInput
-from echowatch.records import Observation
+from echowatch.errors import BadInput, EchowatchError
+from echowatch.ingest.reading import Reading, Site
 
 log = logging.getLogger(__name__)
 
@@ -14,20 +17,27 @@ CPU_COUNT = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") els
 
 
 def check_size(stream: Stream, path: Path) -> None:
-    if not path.is_file():
-        raise BadInput("it is not a regular file" if path.exists() else "there is no such file")
-    if (size := path.stat().st_size) > stream.max_file_bytes:
-        raise BadInput(f"it has {size:,} bytes, over the limit of {stream.max_file_bytes:,}")
+    if not stat.S_ISREG((status := path.stat()).st_mode):
+        raise BadInput("it is not a regular file")
+    if not 0 < (size := status.st_size) <= stream.max_file_bytes:
+        raise BadInput(
+            f"it has {size:,} bytes, over the limit of {stream.max_file_bytes:,}" if size else "the file is empty"
+        )
 
 
-def read_file(stream: Stream, path: Path, site: str | None) -> list[Observation]:
-    """Raises BadInput for anything wrong with the content, and OSError if there is no getting at it."""
+def read_file(stream: Stream, path: Path, site: Site) -> Reading:
+    """All of it. Raises BadInput for anything wrong with the content, and OSError if there is no getting at it."""
     check_size(stream, path)
-    if not path.stat().st_size:
-        raise BadInput("the file is empty")
+    with explaining_faults(path):
+        increment = stream.follow and stream.follow(path, site, None)
+        return increment.reading if increment else Reading(stream.read(path, site))
+
+
+@contextmanager
+def explaining_faults(path: Path) -> Iterator[None]:
     try:
-        return stream.read(path, site)
-    except (BadInput, OSError):
+        yield
+    except (EchowatchError, OSError):
         raise
     except Exception as error:
         log.debug("reading %s", path, exc_info=True)

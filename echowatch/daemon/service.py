@@ -82,7 +82,7 @@ def running(home: Home, config: Config) -> Iterator[Daemon]:
 def _make_worker(name: str, config: Config, backends: Backends, catalog: Catalog, metrics: Metrics) -> Worker:
     stream = STREAMS[name]
     engine = backends.load(stream.bundle(config.stream(name).model))
-    worker = Worker(stream, engine, catalog, metrics)
+    worker = Worker(stream, engine, catalog, metrics, config.sites(name))
     metrics.announce_stream(stream, engine)
     metrics.healthy.labels(name).set_function(lambda: not worker.pulse.trouble())
     return worker

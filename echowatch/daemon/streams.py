@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from echowatch.detectors.detector import Detector
+from echowatch.detectors.insects.detector import InsectDetector
+from echowatch.detectors.insects.tracker import InstanceTracker
 from echowatch.detectors.plot import QUICKLOOK_SUFFIX
 from echowatch.detectors.pmse.detector import PmseDetector
 from echowatch.detectors.pmse.layers import LayerTracker
@@ -15,15 +17,16 @@ from echowatch.engines.bundle import SHIPPED, Bundle, load_bundle
 from echowatch.errors import ConfigError
 from echowatch.ingest.eiscat import reader as eiscat
 from echowatch.ingest.input_files import InputFiles
+from echowatch.ingest.insects import reader as insects
 from echowatch.ingest.ionograms import reader as ionograms
+from echowatch.ingest.reading import Increment, Site
 from echowatch.records import Observation, Tracker
 
 
 @dataclass(frozen=True)
 class Stream:
     name: str
-    read: Callable[[Path, str | None], list[Observation]]
-    """Takes a file, and the site to assume if the file names none."""
+    read: Callable[[Path, Site], list[Observation]]
     max_file_bytes: int
     is_by_product: Callable[[str], bool]
     """Names that are expected among the inputs, and passed over in silence."""
@@ -36,6 +39,9 @@ class Stream:
     recipe: str
     demo_feed: str
     """This and the recipe are "module:name", so that the daemon loads neither."""
+    follow: Callable[[Path, Site, str | None], Increment | None] | None = None
+    """Reads a file of a kind that is appended to, from a bookmark. It returns None for those that `read` takes."""
+    takes_input_settings: bool = False
 
     def wants(self, path: Path) -> bool:
         return not (self.is_by_product(path.name) or path.name.endswith(QUICKLOOK_SUFFIX))
@@ -73,6 +79,20 @@ STREAMS = {
             archives=("madrigal",),
             recipe="echowatch.training.pmse.recipe:train",
             demo_feed="echowatch.simulate.eiscat.feed:EiscatFeed",
+        ),
+        Stream(
+            name="insects",
+            read=insects.read_matrix,
+            follow=insects.follow_targets,
+            takes_input_settings=True,
+            max_file_bytes=insects.MAX_FILE_BYTES,
+            is_by_product=insects.is_by_product,
+            group_files=insects.group_files,
+            detector=InsectDetector(),
+            tracker=InstanceTracker(),
+            archives=(),
+            recipe="echowatch.training.insects.recipe:train",
+            demo_feed="echowatch.simulate.insects.feed:InsectFeed",
         ),
     )
 }

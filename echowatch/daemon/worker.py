@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from itertools import groupby
@@ -18,6 +18,7 @@ from echowatch.daemon.streams import Stream
 from echowatch.detectors.windows import cut_windows, judge
 from echowatch.engines.engine import Engine
 from echowatch.errors import EchowatchError
+from echowatch.ingest.reading import Site
 from echowatch.ingest.sources.folder import file_state
 from echowatch.records import Findings, Window
 
@@ -31,10 +32,12 @@ RETRY_AFTER_FAULT_S = 2.0
 
 
 class Worker:
-    def __init__(self, stream: Stream, engine: Engine, catalog: Catalog, metrics: Metrics) -> None:
+    def __init__(
+        self, stream: Stream, engine: Engine, catalog: Catalog, metrics: Metrics, sites: Mapping[str, Site]
+    ) -> None:
         self.stream, self.pulse = stream, Pulse()
         self.wake = threading.Event()
-        self._engine, self._catalog, self._metrics = engine, catalog, metrics
+        self._engine, self._catalog, self._metrics, self._sites = engine, catalog, metrics, sites
         self._pool = ThreadPoolExecutor(CPU_COUNT, thread_name_prefix=stream.name)
         self._postponed: dict[int, float] = {}
         with catalog.transaction() as db:
@@ -71,12 +74,12 @@ class Worker:
 
     def _take_in(self, file: ledger.QueuedFile) -> Arrival:
         with self._metrics.timing(self.stream.name, "read"):
-            arrival = take_in(self.stream, self._catalog, file)
+            arrival = take_in(self.stream, self._catalog, file, self._sites.get(file.site, Site(file.site or None)))
         self.pulse.beat()
         return arrival
 
     def _is_final(self, arrival: Arrival) -> bool:
-        """What was read counts only if the file held still throughout."""
+        """What was read counts only if the file held still throughout, or is of a kind that grows."""
         file, state = arrival.file, file_state(arrival.file.path)
         if state is None:
             log.warning("%s went away before it was processed", file.path)
@@ -89,7 +92,7 @@ class Worker:
         elif not arrival.rejection or state.age_s > REJECT_AFTER_S:
             return True
         self._postponed[file.id] = time.monotonic() + IDLE_WAKE_S
-        return False
+        return arrival.bookmark is not None
 
     def _process(self, arrivals: list[Arrival]) -> None:
         """If an input breaks the detector, find which one it is and reject that alone."""
@@ -103,7 +106,10 @@ class Worker:
                     self._process([arrival])
                 return
             log.exception("%s could not be judged", arrivals[0].file.path)
-            self._commit([replace(arrivals[0], observations=[], rejection=f"it could not be judged: {error!r}")], [])
+            self._commit(
+                [replace(arrivals[0], observations=[], bookmark=None, rejection=f"it could not be judged: {error!r}")],
+                [],
+            )
 
     def _judge(self, arrivals: list[Arrival]) -> list[tuple[Window, Findings]]:
         detector = self.stream.detector
@@ -132,18 +138,18 @@ class Worker:
             }
         for arrival in new:
             self._metrics.count_input(self.stream.name, rejected=bool(arrival.rejection))
-            if arrival.rejection:
-                log.warning("rejected %s: %s", arrival.file.path, arrival.rejection)
+            if fault := arrival.rejection or arrival.note:
+                log.warning("%s %s: %s", "rejected" if arrival.rejection else "in", arrival.file.path, fault)
         for site, findings in news.items():
             self._metrics.count_findings(self.stream, site, findings)
 
     def _record_input(self, db: Connection, arrival: Arrival) -> bool:
         """Say whether it is news, rather than a repeat or the same rejection again."""
         before = ledger.input_state(db, arrival.key)
-        input_id = ledger.record_input(db, arrival.key, arrival.rejection)
+        input_id = ledger.record_input(db, arrival.key, arrival.rejection, arrival.note)
         if before != "done":
             results.add_observations(db, self.stream.name, input_id, arrival.observations)
-        ledger.finish_file(db, arrival.file, input_id, arrival.may_recover)
+        ledger.finish_file(db, arrival.file, input_id, arrival.may_recover, arrival.bookmark)
         return before is None or (before == "rejected" and not arrival.rejection)
 
     def _record_site(self, db: Connection, judged: list[tuple[Window, Findings]]) -> list[Findings]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
@@ -27,6 +28,12 @@ class Plot:
         self.draw.rectangle((LEFT - 1, TOP - 1, LEFT + self.width, TOP + self.height), outline="black")
         self.write((LEFT, 8), title, "la", size=16)
         self.write((LEFT, 30), subtitle, "la")
+
+    @classmethod
+    def over_time(cls, rgb: Array, site: str, first: float, last: float, subtitle: str, right: int = RIGHT) -> Self:
+        plot = cls(rgb, f"{site}  {iso(first)} to {iso(last)}", subtitle, right)
+        plot.x_axis("Time (UTC)", _time_ticks(first, max(last, first + 1)))
+        return plot
 
     def x_axis(self, label: str, ticks: Ticks) -> None:
         bottom = TOP + self.height
@@ -59,12 +66,23 @@ class Plot:
     def write(self, xy: tuple[float, float], text: str, anchor: str, size: int = 13) -> None:
         self.draw.text(xy, text, "black", ImageFont.load_default(size), anchor)
 
+    def label(self, xy: tuple[float, float], text: str) -> None:
+        """Legible on any background."""
+        self.draw.text(xy, text, "black", ImageFont.load_default(14), "ld", stroke_width=2, stroke_fill="white")
+
     def save(self, stem: Path) -> None:
         with atomic_write(stem.with_name(stem.name + QUICKLOOK_SUFFIX)) as file:
             self.image.save(file, "PNG")
 
 
-def time_ticks(first: float, last: float, most: int = 12) -> Ticks:
+def record_at_each_pixel(start: Array, end: Array, width: int) -> tuple[Array, Array]:
+    """Along a time axis: which record each pixel shows, and whether it has one."""
+    times = start[0] + (np.arange(width) + 0.5) / width * (end.max() - start[0])
+    record = np.searchsorted(start, times, "right") - 1
+    return record, times <= end[record] + 1
+
+
+def _time_ticks(first: float, last: float, most: int = 12) -> Ticks:
     steps = (60, 120, 300, 600, 900, 1800, 3600, 7200, 10_800, 21_600, 43_200)
     step = next((s for s in steps if last - first <= most * s), DAY_S * np.ceil((last - first) / DAY_S / most))
     times = np.arange(np.ceil(first / step), np.floor(last / step) + 1) * step

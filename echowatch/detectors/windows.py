@@ -31,3 +31,11 @@ def judge(detector: Detector[Any], engine: Engine, windows: Sequence[Window]) ->
         rows = ({name: array[index] for name, array in outputs.items()} for index in range(len(inputs)))
         findings += [detector.interpret(state, list(islice(rows, len(arrays)))) for state, arrays in prepared]
     return findings
+
+
+def judge_observations(
+    detector: Detector[Any], engine: Engine, observations: Iterable[Observation]
+) -> list[tuple[Window, Findings]]:
+    """The windows in which something was looked at, each with its findings."""
+    windows = cut_windows(detector, observations)
+    return [pair for pair in zip(windows, judge(detector, engine, windows), strict=True) if pair[1].coverage]

@@ -15,8 +15,8 @@ _MISSING = re.compile(r"nan|missing|assumed|knownbad", re.IGNORECASE)
 _DECIMAL_COMMA = re.compile(r"(?<=\d),(?=\d)")
 
 
-def text_lines(data: bytes) -> list[str]:
-    return data.decode("utf-8-sig", errors="replace").replace("\N{NO-BREAK SPACE}", " ").splitlines()
+def decode_text(data: bytes) -> str:
+    return data.decode("utf-8-sig", errors="replace").replace("\N{NO-BREAK SPACE}", " ")
 
 
 def split_fields(line: str) -> list[str]:

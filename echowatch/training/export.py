@@ -37,3 +37,8 @@ def export_bundle(network: nn.Module, probes: Array, card: Mapping[str, Any], fo
     # The exporter notes source paths on every node; they would make the hash depend on the machine.
     ClearMetadataAndDocStringPass()(program.model)
     return write_bundle(folder, program.model_proto.SerializeToString(), card, probes, expected)
+
+
+def with_scores(bundle: Bundle, scores: Mapping[str, Any], folder: Path) -> Bundle:
+    """The same model in `folder`, with the scores that it was then found to have."""
+    return write_bundle(folder, bundle.onnx, bundle.card | {"scores": scores}, bundle.probe_input, bundle.probe_outputs)

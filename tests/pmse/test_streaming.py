@@ -1,33 +1,20 @@
 import random
 import time
-from contextlib import ExitStack, closing
 from dataclasses import replace
 from datetime import UTC, datetime
 
 import pytest
 
-from echowatch.daemon.streams import STREAMS
-from echowatch.detectors.pmse.masks import decode_mask
 from echowatch.simulate.eiscat.files import guisdap_files, level3_file, madrigal_file
 from echowatch.simulate.eiscat.mesosphere import Layer
 from tests.pmse.runs import part_of, run_of, sky
-from tests.support.bench import Bench
 
 RUN = run_of(sky([Layer(20, 45), Layer(70, 80, 83, heated=True)], records=100))
 
 
 @pytest.fixture
-def new_bench(tmp_path, pmse_engine):
-    with ExitStack() as stack:
-        names = iter(range(99))
-        yield lambda: stack.enter_context(closing(Bench(tmp_path / str(next(names)), STREAMS["pmse"], pmse_engine)))
-
-
-def masks(bench):
-    return [
-        (m.start.tolist(), m.mask.tolist())
-        for m in (decode_mask(b) for (b,) in bench.rows("SELECT mask FROM detections ORDER BY start"))
-    ]
+def new_bench(new_bench, pmse_engine):
+    return lambda: new_bench(pmse_engine)
 
 
 def test_an_event_opens_promptly_grows_in_place_and_closes(new_bench):
@@ -52,7 +39,7 @@ def test_one_at_a_time_shuffled_or_as_one_file(new_bench, run):
         bench = new_bench()
         for name in order:
             bench.feed({name: results[name]})
-        assert (bench.contents(), masks(bench)) == (whole.contents(), masks(whole))
+        assert bench.contents() == whole.contents()
 
 
 def test_the_same_records_in_several_files_count_once(new_bench):

@@ -6,13 +6,7 @@ from PIL import Image
 
 from tests.spread_f import files
 from tests.support.daemon import detect, echowatch
-
-
-def write(folder, contents):
-    for name, content in contents.items():
-        (folder / name).parent.mkdir(exist_ok=True)
-        (folder / name).write_bytes(content)
-    return folder
+from tests.support.files import write
 
 
 def test_one_line_per_input_in_order(tmp_path):

@@ -9,6 +9,7 @@ from echowatch.ingest.ionograms.names import stamp_from_name
 from echowatch.ingest.ionograms.reader import read_ionogram
 from echowatch.ingest.ionograms.sounding import GRID_SIZE, decode
 from echowatch.ingest.ionograms.sweep import sweep_echoes
+from echowatch.ingest.reading import Site
 from echowatch.times import iso
 from tests.spread_f import files
 
@@ -17,7 +18,7 @@ from tests.spread_f import files
 def read(tmp_path):
     def read(content, name="JI91J_2022001000000.dat", site=None):
         (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_ionogram(tmp_path / name, site)
+        return read_ionogram(tmp_path / name, Site(site))
 
     return read
 

@@ -1,19 +1,23 @@
 """A real worker and catalogue, stepped by hand."""
 
-from echowatch.catalog import ledger, queries
+from echowatch.catalog import ledger, queries, sources
 from echowatch.catalog.connection import Catalog
 from echowatch.daemon.metrics import Metrics
 from echowatch.daemon.worker import Worker
+from echowatch.ingest.reading import NO_SITE
 from echowatch.ingest.sources.folder import file_state
+from echowatch.stations import known_stations
 
 
 class Bench:
-    def __init__(self, folder, stream, engine):
+    def __init__(self, folder, stream, engine, site=NO_SITE):
         folder.mkdir(parents=True)
         self.folder, self.stream = folder, stream
         self.catalog = Catalog(folder / "catalog.db")
+        with self.catalog.transaction() as db:
+            sources.register_stations(db, known_stations())
         self.metrics = Metrics(self.catalog.path)
-        self.worker = Worker(stream, engine, self.catalog, self.metrics)
+        self.worker = Worker(stream, engine, self.catalog, self.metrics, {"": site})
 
     def close(self):
         self.catalog.close()
@@ -23,8 +27,17 @@ class Bench:
             path = self.folder / name
             path.parent.mkdir(exist_ok=True)
             path.write_bytes(content)
-            with self.catalog.transaction() as db:
-                ledger.enqueue(db, self.stream.name, "", [(path, file_state(path).signature)])
+            self._enqueue(path)
+
+    def append(self, name, content):
+        with (self.folder / name).open("ab") as file:
+            file.write(content)
+        self._enqueue(self.folder / name)
+        self.feed({})
+
+    def _enqueue(self, path):
+        with self.catalog.transaction() as db:
+            ledger.enqueue(db, self.stream.name, "", [(path, file_state(path).signature)])
 
     def feed(self, files):
         self.queue(files)
@@ -43,6 +56,7 @@ class Bench:
         """Everything that must not depend on the order of arrival."""
         return (
             without_ids(self.events()),
+            self.rows("SELECT mask FROM detections ORDER BY site, start, kind, bottom_m"),
             self.rows("SELECT site, start, end, outcome, seconds, score, details FROM coverage ORDER BY 1, 2"),
             self.rows("SELECT site, newest, round(observed_s, 3), round(detected_s, 3) FROM site_totals ORDER BY 1"),
         )

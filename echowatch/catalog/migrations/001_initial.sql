@@ -11,7 +11,7 @@ CREATE TABLE inputs (
     finished REAL NOT NULL,
     UNIQUE (stream, site, name, sha256)
 ) STRICT;
-CREATE INDEX inputs_rejected ON inputs (finished) WHERE state = 'rejected';
+CREATE INDEX inputs_with_faults ON inputs (finished) WHERE reason IS NOT NULL;
 
 CREATE TABLE files (
     id INTEGER PRIMARY KEY,
@@ -20,6 +20,7 @@ CREATE TABLE files (
     path BLOB NOT NULL,  -- a name on disk need not be valid text
     signature TEXT NOT NULL,
     pending INTEGER NOT NULL,
+    bookmark TEXT,  -- how far a growing file has been read
     input_id INTEGER REFERENCES inputs,
     UNIQUE (stream, path)
 ) STRICT;

@@ -1,6 +1,6 @@
 """From the records of one window to PMSE masks, detections and coverage."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,8 +9,9 @@ import numpy as np
 from echowatch.detectors.detector import UNUSABLE
 from echowatch.detectors.pmse import scene as scenes
 from echowatch.detectors.pmse.layers import KIND, measure
-from echowatch.detectors.pmse.masks import without_specks
 from echowatch.detectors.pmse.output_files import write_output_files
+from echowatch.detectors.pmse.specks import without_specks
+from echowatch.detectors.stretches import Looks, stretch_coverage, stretches, usable_seconds
 from echowatch.engines.bundle import Array, Outputs
 from echowatch.ingest.eiscat.profiles import Floats, Records
 from echowatch.records import Coverage, Details, Detection, Findings, Window
@@ -19,8 +20,6 @@ QUIET, OUT_OF_SEASON = "quiet", "out-of-season"
 # Month and day. The earliest onsets are in mid-May, and winter echoes begin in September.
 SEASON = (510, 905)
 OUT_OF_SEASON_REASON = "outside the PMSE season (10 May to 5 September), when a layer is not PMSE"
-# Records this close count as one unbroken look.
-MAX_PAUSE_S = 5.0
 
 
 class Prepared(NamedTuple):
@@ -52,24 +51,23 @@ class PmseDetector:
 
     def interpret(self, prepared: Prepared, outputs: Sequence[Outputs]) -> Findings:
         records, reasons, scene, columns = prepared
-        has_echo = np.zeros(len(records), bool)
+        outcomes = np.where(reasons == OUT_OF_SEASON_REASON, OUT_OF_SEASON, UNUSABLE).astype(object)
         detections: list[Detection] = []
         if scene is not None and columns is not None:
             probability = outputs[0]["pmse"][0, : len(columns)] * np.isfinite(columns)
-            mask = without_specks(probability, scene.spacing_km).T[scene.column] & np.isfinite(scene.log_density)
-            own = np.flatnonzero(scene.is_own)
-            has_echo[~reasons.astype(bool)] = own_echo = np.count_nonzero(mask[own], axis=1) > 0
-            for run in _runs(scene.records[own], own_echo):
-                if own_echo[run.start]:
-                    rows = own[run]
-                    detections.append(measure(scene, rows, mask[rows], probability.T[scene.column[rows]]))
-        states = np.where(reasons.astype(bool), reasons, has_echo)
-        return Findings([_coverage(records[run], states[run.start]) for run in _runs(records, states)], detections)
+            mask = without_specks(probability, columns, scene.spacing_km).T[scene.column] & np.isfinite(
+                scene.log_density
+            )
+            own, judged = np.flatnonzero(scene.is_own), ~reasons.astype(bool)
+            outcomes[judged] = np.where(mask[own].any(axis=1), KIND, QUIET)
+            looks = Looks(records["start"][judged], records["end"][judged], outcomes[judged], reasons[judged])
+            for rows in (own[run] for run in stretches(looks) if looks.outcomes[run.start] == KIND):
+                detections.append(measure(scene, rows, mask[rows], probability.T[scene.column[rows]]))
+        return Findings(stretch_coverage(Looks(records["start"], records["end"], outcomes, reasons), KIND), detections)
 
     def describe(self, coverage: Sequence[Coverage]) -> Details:
-        usable = [look for look in coverage if look.usable]
-        details: Details = {"observed_s": round(sum(look.end - look.start for look in usable), 1)}
-        if not usable and any(look.outcome == OUT_OF_SEASON for look in coverage):
+        details: Details = {"observed_s": usable_seconds(coverage)}
+        if not details["observed_s"] and any(look.outcome == OUT_OF_SEASON for look in coverage):
             details["reason"] = OUT_OF_SEASON_REASON
         return details
 
@@ -82,19 +80,3 @@ def _in_season(times: Floats) -> Array:
     months = days.astype("datetime64[M]")
     month_and_day = 100 * (months.astype(int) % 12 + 1) + (days - months).astype(int) + 1
     return (month_and_day >= SEASON[0]) & (month_and_day <= SEASON[1])
-
-
-def _runs(records: Records, states: Array) -> Iterator[slice]:
-    """Stretches of records with one state and no pause."""
-    breaks = (states[1:] != states[:-1]) | (records["start"][1:] - records["end"][:-1] > MAX_PAUSE_S)
-    edges = [0, *(np.flatnonzero(breaks) + 1).tolist(), len(records)] if len(records) else []
-    return map(slice, edges[:-1], edges[1:])
-
-
-def _coverage(records: Records, state: bool | str) -> Coverage:
-    """`state` is whether there was an echo, or why there is no telling."""
-    start, end, details = float(records["start"][0]), float(records["end"].max()), {"records": len(records)}
-    if isinstance(state, str):
-        outcome = OUT_OF_SEASON if state == OUT_OF_SEASON_REASON else UNUSABLE
-        return Coverage(start, end, outcome, usable=False, detected=False, reason=state, details=details)
-    return Coverage(start, end, KIND if state else QUIET, usable=True, detected=bool(state), details=details)

@@ -6,7 +6,7 @@ from itertools import zip_longest
 import numpy as np
 from numpy.typing import NDArray
 
-from echowatch.detectors.pmse.masks import Mask, StoredMask
+from echowatch.detectors.masks import Mask, StoredMask
 from echowatch.detectors.pmse.scene import Scene
 from echowatch.ingest.eiscat.profiles import Floats
 from echowatch.records import Coverage, Detection, Event
@@ -39,7 +39,7 @@ def measure(scene: Scene, rows: NDArray[np.intp], mask: Mask, probability: Float
         float(round(altitude_m.min() - spacing_m / 2)),
         float(round(altitude_m.max() + spacing_m / 2)),
         details,
-        StoredMask(records["start"], records["end"], scene.altitude_km, mask).encode(),
+        StoredMask(records["start"], records["end"], 1000 * scene.altitude_km.astype(float), mask).encode(),
     )
 
 

@@ -27,6 +27,9 @@ class Scene:
     records: Records
     column: NDArray[np.intp]
     """The column of each record."""
+    column_s: int
+    is_own: NDArray[np.bool_]
+    """Whether each record is the window's own, rather than context."""
     altitude_km: Floats
     log_density: Floats
     """Record by altitude, NaN where nothing was measured."""
@@ -34,10 +37,6 @@ class Scene:
     @property
     def spacing_km(self) -> float:
         return float(np.ptp(self.altitude_km)) / (len(self.altitude_km) - 1)
-
-    @property
-    def is_own(self) -> NDArray[np.bool_]:
-        return is_in_window(self.column)
 
 
 def window_records(window: Window) -> tuple[Records, NDArray[np.intp]]:
@@ -77,9 +76,13 @@ def faults(records: Records) -> NDArray[np.object_]:
     return reasons
 
 
-def make_scene(records: Records, column: NDArray[np.intp]) -> Scene:
+def make_scene(records: Records, minute: NDArray[np.intp]) -> Scene:
+    """Long records get a column each. Repeated over their minutes, their noise would look like layers."""
+    minutes_each = max(int(np.median(records["end"] - records["start"]) / COLUMN_S + 0.05), 1)
     altitude_km = usual_altitudes(records)
-    return Scene(records, column, altitude_km, regrid(records["altitude_km"], records["log_density"], altitude_km))
+    log_density = regrid(records["altitude_km"], records["log_density"], altitude_km)
+    column = minute // minutes_each
+    return Scene(records, column, minutes_each * COLUMN_S, is_in_window(minute), altitude_km, log_density)
 
 
 def usual_altitudes(records: Records) -> Floats:
@@ -102,14 +105,14 @@ def regrid(altitude_km: Floats, values: Array, onto_km: Floats) -> Floats:
 
 
 def to_columns(scene: Scene) -> Floats:
-    """Altitude by minute. Short records are averaged as one longer integration would; long ones repeat."""
+    """Altitude by column. Short records are averaged as one longer integration would; longer ones fill any holes."""
     records, measured = scene.records, np.isfinite(scene.log_density)
     weights = measured * np.maximum(records["end"] - records["start"], 0.01)[:, None]
     columns, firsts = np.unique(scene.column, return_index=True)
     total = np.add.reduceat(weights * 10.0 ** np.nan_to_num(scene.log_density.astype(float)), firsts)
     weight = np.add.reduceat(weights, firsts)
     picture = np.full((COLUMNS, len(scene.altitude_km)), np.nan, np.float32)
-    for index in np.flatnonzero((reach := (records["end"] - records["start"]) / COLUMN_S) > 1.02):
+    for index in np.flatnonzero((reach := (records["end"] - records["start"]) / scene.column_s) > 1.02):
         side = int(np.ceil((reach[index] - 1) / 2))
         picture[max(scene.column[index] - side, 0) : scene.column[index] + side + 1] = scene.log_density[index]
     picture[columns] = np.log10(np.divide(total, weight, out=np.full_like(total, np.nan), where=weight > 0))

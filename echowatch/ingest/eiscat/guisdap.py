@@ -16,7 +16,7 @@ from echowatch.ingest.eiscat.profiles import Gates, altitude_from_range
 from echowatch.ingest.eiscat.radars import analysis_time, site_from_names
 
 MAX_RESULT_BYTES = 16 * 2**20
-MAX_UNPACKED_BYTES = 8 * 2**30
+MAX_UNPACKED_BYTES = 2 * 2**30
 VARIABLES = ("r_time", "r_h", "r_param", "r_pp", "r_pprange", "r_ppw", "r_el", "name_ant", "name_site", "name_sig")
 RAW_DUMP_VARIABLES = {"d_parbl", "d_data", "d_raw"}
 RAW_DUMP = "it is a raw correlator dump, not a result: analyse it with GUISDAP first"
@@ -37,9 +37,9 @@ def read_result(file: IO[bytes]) -> Gates:
     altitude, density, width = _profile(variables)
     if altitude.shape != density.shape:
         raise BadInput("its densities and altitudes differ in number")
-    record = np.zeros(len(altitude), np.intp)
+    counts = np.array([len(altitude)])
     return Gates(
-        site_from_names(antenna, letter), start, end, analysis_time(signature), record, altitude, density, width
+        site_from_names(antenna, letter), start, end, analysis_time(signature), counts, altitude, density, width
     )
 
 

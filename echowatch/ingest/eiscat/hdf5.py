@@ -9,7 +9,3 @@ MAX_GATE_ROWS = 20_000_000
 def check_rows(count: int) -> None:
     if count > MAX_GATE_ROWS:
         raise BadInput(f"it has {count:,} gates, over the limit of {MAX_GATE_ROWS:,}")
-
-
-def text(value: bytes) -> str:
-    return value.decode(errors="replace").strip()

@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 
 from echowatch.errors import BadInput
-from echowatch.ingest.eiscat.hdf5 import check_rows, text
+from echowatch.ingest.eiscat.hdf5 import check_rows
 from echowatch.ingest.eiscat.profiles import Gates, altitude_from_range
 from echowatch.ingest.eiscat.radars import analysis_time, site_from_names
+from echowatch.ingest.netcdf import text
 
 
 def read_level3(file: Any) -> Gates:
@@ -25,7 +26,7 @@ def read_level3(file: Any) -> Gates:
             start,
             end,
             analysed,
-            _record_of_gates(file, "nrec", len(start), len(density)),
+            _gate_counts(file, "nrec", len(start), len(density)),
             altitude_m / 1000,
             density,
         )
@@ -33,9 +34,9 @@ def read_level3(file: Any) -> Gates:
         raise BadInput("the EISCAT file has neither fitted densities nor a power profile")
     start, end = _array(file, "utime")[()]
     range_m, density, width_m = _rows(file, "par2d_pp", power, ("pprange", "pp", "ppw"))
-    record = _record_of_gates(file, "ppnrec", len(start), len(density))
-    altitude = altitude_from_range(range_m / 1000, _per_record(file, "el", len(start))[record])
-    return Gates(site, start, end, analysed, record, altitude, density, width_m / 1000)
+    counts = _gate_counts(file, "ppnrec", len(start), len(density))
+    altitude = altitude_from_range(range_m.astype(float) / 1000, _per_record(file, "el", len(start)).repeat(counts))
+    return Gates(site, start, end, analysed, counts, altitude, density, width_m / 1000)
 
 
 def _array(file: Any, name: str) -> Any:
@@ -45,14 +46,14 @@ def _array(file: Any, name: str) -> Any:
 
 
 def _row_names(file: Any, table: str) -> list[str]:
-    return [text(row[0]) for row in file[f"metadata/{table}"][()]] if f"metadata/{table}" in file else []
+    return [text(name) for name in file[f"metadata/{table}"][()][:, 0].tolist()] if f"metadata/{table}" in file else []
 
 
 def _rows(file: Any, table: str, names: list[str], wanted: tuple[str, ...]) -> list[np.ndarray]:
     """In one read, since rows share their compressed chunks."""
     rows = [names.index(name) for name in wanted]
     block = _array(file, table)[min(rows) : max(rows) + 1]
-    return [block[row - min(rows)].astype(float) for row in rows]
+    return [block[row - min(rows)] for row in rows]
 
 
 def _per_record(file: Any, name: str, count: int) -> np.ndarray:
@@ -63,8 +64,8 @@ def _per_record(file: Any, name: str, count: int) -> np.ndarray:
     raise BadInput(f"the EISCAT file has no {name}")
 
 
-def _record_of_gates(file: Any, count_name: str, records: int, gates: int) -> np.ndarray:
+def _gate_counts(file: Any, count_name: str, records: int, gates: int) -> np.ndarray:
     counts = _per_record(file, count_name, records)
     if not (counts >= 0).all() or counts.sum(dtype=float) != gates:
         raise BadInput(f"the EISCAT file's {count_name} does not add up to its {gates} gates")
-    return np.repeat(np.arange(records), counts.astype(np.intp))
+    return counts.astype(np.intp)

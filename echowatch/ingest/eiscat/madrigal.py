@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from echowatch.errors import BadInput
-from echowatch.ingest.eiscat.hdf5 import check_rows, text
+from echowatch.ingest.eiscat.hdf5 import check_rows
 from echowatch.ingest.eiscat.profiles import Gates, altitude_from_range
 from echowatch.ingest.eiscat.radars import analysis_time, site_from_instrument
+from echowatch.ingest.netcdf import text
 from echowatch.ingest.text_table import numeric_rows, split_fields
 
 TABLE = "Data/Table Layout"
@@ -65,8 +66,9 @@ def _gates(columns: Mapping[str, np.ndarray], analysed: float) -> Gates:
     width = None if name in FITTED else columns.get("rgate", np.zeros(len(altitude)))
     code = int(columns["kinst"][0]) if "kinst" in columns and len(opens) else None
     site = None if code is None else site_from_instrument(code) or f"MADRIGAL-{code}"
-    start, end = (columns[edge][opens].astype(float) for edge in ("ut1_unix", "ut2_unix"))
-    return Gates(site, start, end, analysed, np.cumsum(opens) - 1, altitude, density, width)
+    firsts = np.flatnonzero(opens)
+    start, end = (columns[edge][firsts].astype(float) for edge in ("ut1_unix", "ut2_unix"))
+    return Gates(site, start, end, analysed, np.diff(firsts, append=len(opens)), altitude, density, width)
 
 
 def _check_latitude(file: Any) -> None:

@@ -2,8 +2,9 @@
 
 import struct
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,12 +24,13 @@ _EPOCH_RANGE = (0.0, 4e9)
 _HEADER = struct.Struct("<H")
 
 Floats = NDArray[np.floating]
+Counts = NDArray[np.integer]
 Records = NDArray[np.void]
-"""Profiles in time order. Gates rise, and unused ones at the end have no altitude."""
+"""Profiles. Gates rise, and unused ones at the end have no altitude."""
 
 
 @cache
-def record_type(gates: int = MAX_GATES) -> np.dtype[np.void]:
+def record_type(gates: int) -> np.dtype[np.void]:
     times = [("start", "<f8"), ("end", "<f8"), ("analysed", "<f8")]
     profile = [("altitude_km", "<f4", (gates,)), ("log_density", "<f4", (gates,))]
     return np.dtype([*times, ("fitted", "?"), ("resolution_km", "<f4"), *profile])
@@ -43,12 +45,28 @@ class Gates:
     end: Floats
     analysed: Floats | float
     """When the analysis was run, or 0 if the file does not say."""
-    record: NDArray[np.integer]
-    """For each gate, the position of its record."""
+    counts: Counts
+    """How many gates each record has."""
     altitude_km: Floats
     density: Floats
     width_km: Floats | None = None
     """Given for power profiles, whose gates may be far wider than their spacing."""
+
+    @cached_property
+    def record(self) -> Counts:
+        """For each gate, the position of its record."""
+        return np.repeat(np.arange(len(self.counts)), self.counts)
+
+    def selection(self, is_kept: NDArray[np.bool_]) -> Self:
+        if is_kept.all():
+            return self
+        kept = np.flatnonzero(is_kept)
+        return self.taking(kept, np.diff(np.searchsorted(kept, np.cumsum(self.counts)), prepend=0))
+
+    def taking(self, positions: Counts, counts: Counts) -> Self:
+        width = None if self.width_km is None else self.width_km[positions]
+        altitude, density = self.altitude_km[positions], self.density[positions]
+        return replace(self, counts=counts, altitude_km=altitude, density=density, width_km=width)
 
 
 def altitude_from_range(range_km: Floats, elevation_deg: Floats | float) -> Floats:
@@ -57,35 +75,39 @@ def altitude_from_range(range_km: Floats, elevation_deg: Floats | float) -> Floa
 
 
 def to_records(gates: Gates) -> Records:
-    """Keep the mesosphere's gates, each record on its own altitudes."""
+    """Keep the mesosphere's gates, each record on its own altitudes, and no more slots than the fullest needs."""
     _check_times(gates.start, gates.end)
-    count = len(gates.start)
-    chosen = _mesospheric(gates)
-    record, altitude = gates.record[chosen], gates.altitude_km[chosen]
-    record, place, altitude, density = _at_most_max_gates(record, altitude, gates.density[chosen], count)
-    records = np.zeros(count, record_type())
+    kept = _mesospheric(gates)
+    sizes, altitude, density = _at_most_max_gates(kept.counts, kept.altitude_km, kept.density)
+    records = np.zeros(len(sizes), record_type(max(int(sizes.max()), 1)))
     records["start"], records["end"], records["analysed"] = gates.start, gates.end, gates.analysed
     records["fitted"] = gates.width_km is None
-    records["altitude_km"] = records["log_density"] = np.nan
-    records["altitude_km"][record, place] = altitude
-    records["log_density"][record, place] = np.log10(np.clip(density, 10**FLOOR, 10**CEILING))
-    records["resolution_km"] = _spacing(records["altitude_km"], np.bincount(record, minlength=count))
-    if gates.width_km is not None:
-        np.maximum.at(records["resolution_km"], gates.record[chosen], gates.width_km[chosen])
-    return records if (np.diff(gates.start) >= 0).all() else records[np.argsort(gates.start, kind="stable")]
+    log_density = np.log10(np.clip(density, 10**FLOOR, 10**CEILING).astype(np.float32))
+    for name, values in (("altitude_km", altitude), ("log_density", log_density)):
+        records[name] = _side_by_side(values, sizes, records[name].shape[1])
+    records["resolution_km"] = _spacing(records["altitude_km"], sizes)
+    if kept.width_km is not None:
+        np.maximum.at(records["resolution_km"], kept.record, kept.width_km)
+    return records
 
 
 def to_observations(site: str, records: Records) -> list[Observation]:
-    """Blocks of up to half an hour, stored without the gates that no record uses."""
-    gates = max(int(np.isfinite(records["altitude_km"]).any(axis=0).sum()), 1)
-    packed, header = _with_gates(records, gates), _HEADER.pack(gates)
+    """In blocks of up to half an hour."""
+    if (np.diff(records["start"]) < 0).any():
+        records = records[np.argsort(records["start"], kind="stable")]
     firsts = np.flatnonzero(np.diff(records["start"] // BLOCK_S, prepend=-1))
     starts, ends = records["start"][firsts].tolist(), np.maximum.reduceat(records["end"], firsts).tolist()
-    data, edges = packed.tobytes(), [*(firsts * packed.itemsize).tolist(), None]
+    header, data = _HEADER.pack(records["altitude_km"].shape[1]), records.view(np.uint8).data
+    edges = [*(firsts * records.itemsize).tolist(), None]
     return [
         Observation(site, start, end, header + data[first:last])
         for start, end, first, last in zip(starts, ends, edges, edges[1:], strict=False)
     ]
+
+
+def joined(parts: Sequence[Records]) -> Records:
+    gates = max(part["altitude_km"].shape[1] for part in parts)
+    return parts[0] if len(parts) == 1 else np.concatenate([_with_gates(part, gates) for part in parts])
 
 
 def decode(observations: Sequence[Observation]) -> Records:
@@ -116,33 +138,41 @@ def _check_times(start: Floats, end: Floats) -> None:
         raise BadInput(f"a record is integrated over {longest:.0f} s, more than the limit of {MAX_RECORD_S}")
 
 
-def _mesospheric(gates: Gates) -> NDArray[np.intp]:
-    """Positions of the gates in the height range, by record and then altitude."""
-    chosen = np.flatnonzero((gates.altitude_km >= LOWEST_KM) & (gates.altitude_km <= HIGHEST_KM))
-    if gates.width_km is not None:
+def _mesospheric(gates: Gates) -> Gates:
+    """The gates in the height range, rising within each record."""
+    kept = gates.selection((gates.altitude_km >= LOWEST_KM) & (gates.altitude_km <= HIGHEST_KM))
+    if kept.width_km is not None:
         # A record may hold several power profiles over the same heights. Take its finest.
-        finest = np.full(len(gates.start), np.inf)
-        np.minimum.at(finest, gates.record[chosen], gates.width_km[chosen])
-        chosen = chosen[gates.width_km[chosen] <= 1.5 * finest[gates.record[chosen]]]
-    return chosen[np.argsort(gates.record[chosen] * 128.0 + gates.altitude_km[chosen], kind="stable")]
+        finest = np.full(len(kept.counts), np.inf)
+        np.minimum.at(finest, kept.record, kept.width_km)
+        kept = kept.selection(kept.width_km <= 1.5 * finest[kept.record])
+    falls = np.flatnonzero(kept.altitude_km[1:] < kept.altitude_km[:-1]) + 1
+    if np.isin(falls, np.cumsum(kept.counts), kind="table").all():
+        return kept
+    return kept.taking(np.lexsort((kept.altitude_km, kept.record)), kept.counts)
 
 
-def _at_most_max_gates(
-    record: NDArray[np.integer], altitude: Floats, density: Floats, count: int
-) -> tuple[NDArray[np.integer], NDArray[np.integer], Floats, Floats]:
-    """Number the gates within each record, averaging neighbours where there are too many."""
-    sizes = np.bincount(record, minlength=count)
-    place = np.arange(len(record)) - (np.cumsum(sizes) - sizes)[record]
+def _at_most_max_gates(sizes: Counts, altitude: Floats, density: Floats) -> tuple[Counts, Floats, Floats]:
+    """Average neighbouring gates in records that have too many."""
     if sizes.max() <= MAX_GATES:
-        return record, place, altitude, density
-    place //= -(-sizes // MAX_GATES)[record]
-    firsts = np.flatnonzero(np.diff(record * MAX_GATES + place, prepend=-1))
-    members = np.diff(firsts, append=len(record))
+        return sizes, altitude, density
+    together = np.maximum(-(-sizes // MAX_GATES), 1)
+    place = np.arange(len(altitude)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+    firsts = np.flatnonzero(place % np.repeat(together, sizes) == 0)
+    members = np.diff(firsts, append=len(altitude))
     altitude, density = (np.add.reduceat(values, firsts) / members for values in (altitude, density))
-    return record[firsts], place[firsts], altitude, density
+    return -(-sizes // together), altitude, density
 
 
-def _spacing(altitude_km: Floats, sizes: NDArray[np.integer]) -> Floats:
+def _side_by_side(values: Floats, sizes: Counts, slots: int) -> Floats:
+    if len(values) == len(sizes) * slots:
+        return values.reshape(-1, slots)
+    table = np.full((len(sizes), slots), np.nan, np.float32)
+    table[np.arange(slots) < sizes[:, None]] = values
+    return table
+
+
+def _spacing(altitude_km: Floats, sizes: Counts) -> Floats:
     """The mean distance between each record's gates. Infinite if it has fewer than two."""
     span = altitude_km[np.arange(len(sizes)), np.maximum(sizes - 1, 0)] - altitude_km[:, 0]
     return np.where(sizes > 1, span / np.maximum(sizes - 1, 1), np.inf)

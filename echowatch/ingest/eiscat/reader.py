@@ -4,22 +4,21 @@ import re
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
-import numpy as np
-
 from echowatch.errors import BadInput
 from echowatch.ingest.eiscat import guisdap, madrigal
 from echowatch.ingest.eiscat.level3 import read_level3
-from echowatch.ingest.eiscat.profiles import Gates, Records, to_observations, to_records
+from echowatch.ingest.eiscat.profiles import Gates, Records, joined, to_observations, to_records
 from echowatch.ingest.eiscat.radars import site_from_names
 from echowatch.ingest.input_files import InputFiles
-from echowatch.ingest.text_table import text_lines
+from echowatch.ingest.netcdf import HDF5_SIGNATURE, open_hdf5
+from echowatch.ingest.reading import NO_SITE, Site
+from echowatch.ingest.text_table import decode_text
 from echowatch.ingest.web_page import is_web_page
 from echowatch.records import Observation
 from echowatch.stations import UNKNOWN_SITE
 
 MAX_FILE_BYTES = 4 * 2**30
 MAX_TEXT_BYTES = 256 * 2**20
-HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
 # What GUISDAP leaves beside its results: plots, settings and notes.
 _BY_PRODUCTS = re.compile(r"(\.(png|pdf|eps|gup|m)|^notes.*\.txt|^filelist\.dat)$", re.IGNORECASE)
 
@@ -28,15 +27,15 @@ def is_by_product(name: str) -> bool:
     return _BY_PRODUCTS.search(name) is not None
 
 
-def read_eiscat(path: Path, site: str | None = None) -> list[Observation]:
+def read_eiscat(path: Path, site: Site = NO_SITE) -> list[Observation]:
     """The content names the radar; failing that the antenna after the @ in the name does; failing that `site`."""
     by_site: dict[str, list[Records]] = {}
     for gates in _read_gates(path):
-        code = gates.site or site_from_names(path.name.partition("@")[2]) or site or UNKNOWN_SITE
+        code = gates.site or site_from_names(path.name.partition("@")[2]) or site.code or UNKNOWN_SITE
         by_site.setdefault(code, []).append(to_records(gates))
     if not by_site:
         raise BadInput("the archive holds no GUISDAP results")
-    return [each for code, parts in by_site.items() for each in to_observations(code, _in_time_order(parts))]
+    return [each for code, parts in by_site.items() for each in to_observations(code, joined(parts))]
 
 
 def group_files(paths: list[Path], named: Collection[Path]) -> list[InputFiles]:
@@ -46,10 +45,6 @@ def group_files(paths: list[Path], named: Collection[Path]) -> list[InputFiles]:
         in_result_folder = guisdap.is_result_name(path.name) and path not in named
         groups.setdefault(path.parent if in_result_folder else path, []).append(path)
     return [InputFiles(path, files) for path, files in groups.items()]
-
-
-def _in_time_order(parts: list[Records]) -> Records:
-    return parts[0] if len(parts) == 1 else np.concatenate(sorted(parts, key=lambda part: part["start"][0]))
 
 
 def _read_gates(path: Path) -> Iterable[Gates]:
@@ -68,20 +63,15 @@ def _read_gates(path: Path) -> Iterable[Gates]:
         if b"ut1_unix" in file.read(4096).lower():
             if path.stat().st_size > MAX_TEXT_BYTES:
                 raise BadInput(f"the text is over the limit of {MAX_TEXT_BYTES:,} bytes: use Madrigal's HDF5")
-            if gates := madrigal.read_madrigal_text(text_lines(path.read_bytes())):
+            if gates := madrigal.read_madrigal_text(decode_text(path.read_bytes()).splitlines()):
                 return [gates]
     raise BadInput("it is none of the EISCAT forms: GUISDAP result or archive, level-3 HDF5, or Madrigal HDF5 or text")
 
 
 def _read_hdf5(path: Path) -> Gates:
-    import h5py  # a tenth of a second and 15 MB that a daemon without EISCAT data never needs
-
-    try:
-        with h5py.File(path, "r", locking=False) as file:
-            if madrigal.TABLE in file:
-                return madrigal.read_madrigal(file)
-            if "data/utime" in file:
-                return read_level3(file)
-    except (OSError, KeyError, ValueError, RuntimeError) as error:
-        raise BadInput(f"the HDF5 file is cut short or damaged ({error})") from error
+    with open_hdf5(path) as file:
+        if madrigal.TABLE in file:
+            return madrigal.read_madrigal(file)
+        if "data/utime" in file:
+            return read_level3(file)
     raise BadInput("the HDF5 file has neither Madrigal's layout nor that of an EISCAT result")

@@ -13,27 +13,28 @@ MIN_COLOUR_MAP_CONTRAST = 110
 BACKGROUND_TOLERANCE = 20
 MIN_BACKGROUND_SHARE = {"framed": 0.3, "bare": 0.7}
 RULED_SHARE = 0.8
-# SAO Explorer draws its cursors, fitted traces and remarks in yellow (BGR).
-OVERLAY_YELLOW = ((0, 70, 70), (70, 255, 255))
+# SAO Explorer draws its cursors, fitted traces and remarks in yellow: red and green above this, blue not.
+YELLOW_LEVEL = 70
 
 
 def echo_pixels(page: Pixels, frame: Frame | None) -> Pixels:
     """A mask of 0 and 255 over the plot. Without a frame the whole picture is taken as the plot."""
     plot = page[frame.inside] if frame else page
+    planes = _planes(plot)
     background, share = _background(plot)
     if share < MIN_BACKGROUND_SHARE["framed" if frame else "bare"]:
         raise BadInput("no ionogram plot was found in the picture: it has no plain background")
     if np.ptp(background) >= MIN_CHROMA / 2:
-        lit = _contrast(plot, background) > MIN_COLOUR_MAP_CONTRAST
+        lit = _contrast(planes, background) > MIN_COLOUR_MAP_CONTRAST
     elif _has_colour(page):
         # In a coloured plot the grid, the text and the density profile are black, white or grey.
-        lit = _chroma(plot) > MIN_CHROMA
+        lit = _chroma(planes) > MIN_CHROMA
     else:
-        lit = _monochrome_echoes(_contrast(plot, background))
+        lit = _monochrome_echoes(_contrast(planes, background))
     mask = lit.view(np.uint8) * np.uint8(255)
     had_cursors = _erase_ruled_lines(mask)
     if had_cursors and plot.ndim == 3:
-        _erase_yellow_strokes(mask, plot)
+        _erase_yellow_strokes(mask, planes)
     return mask
 
 
@@ -50,17 +51,22 @@ def _has_colour(page: Pixels) -> bool:
     if page.ndim == 2:
         return False
     samples = cv2.resize(page, None, fx=0.2, fy=0.2, interpolation=cv2.INTER_NEAREST)
-    return bool(np.count_nonzero(_chroma(samples) > MIN_CHROMA) > 3)
+    return bool(np.count_nonzero(_chroma(_planes(samples)) > MIN_CHROMA) > 3)
 
 
-def _chroma(pixels: Pixels) -> Pixels:
-    blue, green, red = cv2.split(pixels)
+def _planes(pixels: Pixels) -> list[Pixels]:
+    """Quicker than cv2.split."""
+    return [pixels] if pixels.ndim == 2 else [cv2.extractChannel(pixels, channel) for channel in range(3)]
+
+
+def _chroma(planes: list[Pixels]) -> Pixels:
+    red, green, blue = planes
     return cv2.subtract(cv2.max(cv2.max(blue, green), red), cv2.min(cv2.min(blue, green), red))
 
 
-def _contrast(plot: Pixels, background: Pixels) -> Pixels:
-    planes = zip(cv2.split(plot), background, strict=True)
-    return np.maximum.reduce([cv2.absdiff(plane, np.full_like(plane, level)) for plane, level in planes])
+def _contrast(planes: list[Pixels], background: Pixels) -> Pixels:
+    pairs = zip(planes, background, strict=True)
+    return np.maximum.reduce([cv2.absdiff(plane, np.full_like(plane, level)) for plane, level in pairs])
 
 
 def _monochrome_echoes(contrast: Pixels) -> Pixels:
@@ -84,9 +90,10 @@ def _erase_ruled_lines(mask: Pixels) -> bool:
     return bool(ruled[0].any())
 
 
-def _erase_yellow_strokes(mask: Pixels, plot: Pixels) -> None:
+def _erase_yellow_strokes(mask: Pixels, planes: list[Pixels]) -> None:
     """Echoes from the south-south-east are yellow too, but they come as dots and patches, not strokes."""
-    yellow = cv2.inRange(plot, np.array(OVERLAY_YELLOW[0]), np.array(OVERLAY_YELLOW[1])) & mask
+    red, green, blue = planes
+    yellow = ((cv2.min(red, green) >= YELLOW_LEVEL) & (blue <= YELLOW_LEVEL)).view(np.uint8) & mask
     outlines, _ = cv2.findContours(yellow, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)
     # A stroke's outline runs along it and back, and encloses next to nothing.
     strokes = [line for line in outlines if len(line) > 40 and cv2.contourArea(line) < 0.5 * len(line)]

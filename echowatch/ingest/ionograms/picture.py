@@ -5,6 +5,7 @@ import warnings
 
 import cv2
 import numpy as np
+import pyspng
 from PIL import Image, UnidentifiedImageError
 
 from echowatch.errors import BadInput
@@ -18,10 +19,10 @@ MAX_PIXELS = 25_000_000
 MIN_SIDE = 100
 FORMATS = ("PNG", "GIF", "JPEG", "BMP", "TIFF", "WEBP")
 _SIGNATURES = (b"\x89PNG", b"GIF8", b"\xff\xd8\xff", b"BM", b"II*\0", b"MM\0*", b"RIFF")
+_PNG_BIT_DEPTH = 24
 
 # Pictures are small and come many at a time, so the parallelism is across them.
 cv2.setNumThreads(1)
-cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
 warnings.simplefilter("ignore", Image.DecompressionBombWarning)  # MAX_PIXELS is stricter
 
 
@@ -34,8 +35,8 @@ def read_picture(data: bytes) -> Echoes:
 
 
 def picture_echoes(pixels: Pixels) -> Echoes:
-    """`pixels` is grey or BGR, top row first."""
-    grey = pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_BGR2GRAY)
+    """`pixels` is grey or RGB, top row first."""
+    grey = pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
     if echoes := read_ips42(grey) or read_ips42(_without_white_margin(grey)):
         return echoes
     frame = find_frame(grey)
@@ -51,24 +52,25 @@ def _without_white_margin(grey: Pixels) -> Pixels:
 
 
 def _decode(data: bytes) -> Pixels:
-    """Pillow checks the picture without decoding it; OpenCV decodes it in less than half the time."""
+    """Pillow checks every picture. Colour PNG, the archives' form, is decoded by libspng in a quarter of its time."""
     try:
         with Image.open(io.BytesIO(data), formats=FORMATS) as image:
             _check_size(*image.size)
-            if image.format != "PNG" or image.has_transparency_data:
+            if image.has_transparency_data:
                 page = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-                return cv2.cvtColor(np.asarray(page), cv2.COLOR_RGBA2BGR)
-            image.verify()
+                return np.asarray(page.convert("RGB"))
+            if (image.format, image.mode) == ("PNG", "RGB") and data[_PNG_BIT_DEPTH] == 8:
+                image.verify()
+                return pyspng.load(data)
+            if image.mode.startswith("I;16"):
+                return (np.asarray(image) >> 8).astype(np.uint8)
+            return np.asarray(image.convert("L" if image.mode in ("1", "L") else "RGB"))
     except Image.DecompressionBombError as error:
         raise BadInput(f"the picture has more than the limit of {MAX_PIXELS:,} pixels") from error
     except UnidentifiedImageError as error:
         raise BadInput("the picture's header is cut short or damaged") from error
-    except (OSError, SyntaxError, ValueError, EOFError) as error:
+    except (OSError, SyntaxError, ValueError, EOFError, RuntimeError) as error:
         raise BadInput(f"the picture is cut short or damaged ({error})") from error
-    pixels = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_ANYCOLOR)
-    if pixels is None:
-        raise BadInput("the picture is cut short or damaged")
-    return pixels
 
 
 def _check_size(width: int, height: int) -> None:

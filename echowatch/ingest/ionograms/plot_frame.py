@@ -29,11 +29,11 @@ class Frame(NamedTuple):
 
 
 class _Line(NamedTuple):
-    """A long straight edge: the rows or columns that it occupies, and a running count along it."""
+    """A long straight edge: the rows or columns that it occupies, and a 1 for each sample on it."""
 
     first: int
     last: int
-    counts: NDArray[np.intp]
+    drawn: bytes
 
     @property
     def middle(self) -> float:
@@ -41,18 +41,18 @@ class _Line(NamedTuple):
 
     @property
     def crosses_picture(self) -> bool:
-        return bool(min(self.counts[3], self.counts[-1] - self.counts[-4]) >= 2)
+        return min(sum(self.drawn[:3]), sum(self.drawn[-3:])) >= 2
 
     def drawn_between(self, start: "_Line", end: "_Line") -> float:
         low, high = start.last // STRIDE + 1, end.first // STRIDE
-        return float(self.counts[high] - self.counts[low]) / (high - low) if high > low else 0.0
+        return self.drawn.count(1, low, high) / (high - low) if high > low else 0.0
 
 
 _Sides = tuple[_Line, _Line, _Line, _Line]
 
 
 def find_frame(grey: Pixels) -> Frame | None:
-    rows, columns = _lines(grey[:, ::STRIDE]), _lines(grey[::STRIDE].T)
+    rows, columns = _lines(grey[:, ::STRIDE]), _lines(cv2.transpose(grey[::STRIDE]))
     if max(len(rows), len(columns)) > MAX_LINES or not (sides := _largest_box(rows, columns, grey.shape)):
         return None
     if sum(side.crosses_picture for side in sides) >= 3:
@@ -66,22 +66,20 @@ def _lines(samples: Pixels) -> list[_Line]:
     """Rows of `samples` where brightness changes along much of the row. A drawn line gives two."""
     # Repeating the outer rows lets a side that lies on the picture's very edge be seen.
     samples = cv2.copyMakeBorder(np.ascontiguousarray(samples), 1, 1, 0, 0, cv2.BORDER_REPLICATE)
-    edges = cv2.absdiff(samples[2:], samples[:-2]) > EDGE_CONTRAST
-    long_rows = np.flatnonzero(np.count_nonzero(edges, axis=1) >= MIN_SIDE_SHARE * edges.shape[1])
-    solid = [row for row in long_rows.tolist() if _has_long_run(edges[row])]
-    reach = max(2, len(samples) // 300)
-    groups: list[list[int]] = []
-    for row in solid:
-        if groups and row - groups[-1][-1] <= reach:
-            groups[-1].append(row)
+    edges = cv2.threshold(cv2.absdiff(samples[2:], samples[:-2]), EDGE_CONTRAST, 1, cv2.THRESH_BINARY)[1]
+    length, reach = edges.shape[1], max(2, len(samples) // 300)
+    long_rows = np.flatnonzero(cv2.reduce(edges, 1, cv2.REDUCE_SUM, dtype=cv2.CV_32S) >= MIN_SIDE_SHARE * length)
+    lines: list[_Line] = []
+    for row in long_rows.tolist():
+        # Text and echoes make many edges in a row too, but broken ones.
+        if b"\1" * (length // 8) not in (drawn := edges[row].tobytes()):
+            continue
+        if lines and row - lines[-1].last <= reach:
+            either = int.from_bytes(lines[-1].drawn) | int.from_bytes(drawn)
+            lines[-1] = _Line(lines[-1].first, row, either.to_bytes(length))
         else:
-            groups.append([row])
-    return [_Line(g[0], g[-1], np.cumulative_sum(edges[g].any(axis=0), include_initial=True)) for g in groups]
-
-
-def _has_long_run(edge: NDArray[np.bool_]) -> bool:
-    """Text and echoes make many edges in a row too, but broken ones."""
-    return b"\1" * (edge.size // 8) in edge.tobytes()
+            lines.append(_Line(row, row, drawn))
+    return lines
 
 
 def _largest_box(rows: list[_Line], columns: list[_Line], shape: tuple[int, ...]) -> _Sides | None:

@@ -15,7 +15,8 @@ from echowatch.ingest.ionograms.sao import is_sao, read_sao
 from echowatch.ingest.ionograms.sounding import ScaledValues, Sounding, Stamp, encode
 from echowatch.ingest.ionograms.text import read_text_ionogram
 from echowatch.ingest.ionograms.vipir import is_vipir, read_vipir
-from echowatch.ingest.text_table import text_lines
+from echowatch.ingest.reading import NO_SITE, Site
+from echowatch.ingest.text_table import decode_text
 from echowatch.ingest.web_page import is_web_page
 from echowatch.records import Observation
 from echowatch.stations import UNKNOWN_SITE, site_code
@@ -30,14 +31,14 @@ def is_by_product(name: str) -> bool:
     return _BY_PRODUCTS.search(name) is not None
 
 
-def read_ionogram(path: Path, site: str | None = None) -> list[Observation]:
+def read_ionogram(path: Path, site: Site = NO_SITE) -> list[Observation]:
     """The content says where and when; failing that the name does; failing that `site` says where."""
     if is_by_product(path.name):
         raise BadInput("its name marks it as a density profile or other by-product, not an ionogram")
     named = stamp_from_name(path.name)
     observations = []
     for stamp, record in _records(path.read_bytes()):
-        stations = (stamp.station, named.station, site)
+        stations = (stamp.station, named.station, site.code)
         code = next((code for name in stations if name and (code := site_code(name))), UNKNOWN_SITE)
         time = named.time if stamp.time is None else stamp.time
         observations.append(Observation(code, time or 0.0, time or 0.0, encode(record), time is not None))
@@ -80,7 +81,7 @@ def _records(data: bytes) -> list[tuple[Stamp, Sounding | ScaledValues]]:
     elif is_vipir(data):
         stamp, echoes = read_vipir(data)
     else:
-        lines = text_lines(data)
+        lines = decode_text(data).splitlines()
         if is_sao(lines):
             return list(read_sao(lines))
         stamp, echoes = read_text_ionogram(lines) or _refuse(data)

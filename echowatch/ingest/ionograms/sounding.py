@@ -67,12 +67,13 @@ class Stamp(NamedTuple):
 
 def to_grid(lit: Grid) -> Grid:
     """Resample a mask of 0 and 255, lowest height first, onto the grid."""
-    height, width = lit.shape
-    if min(height, width) < GRID_SIZE:
-        # Area resampling averages only when both sides shrink.
-        lit = lit.repeat(-(-GRID_SIZE // height), axis=0).repeat(-(-GRID_SIZE // width), axis=1)
-    shrunk = cv2.resize(lit, (GRID_SIZE, GRID_SIZE), interpolation=cv2.INTER_AREA)
-    return np.asarray(cv2.convertScaleAbs(shrunk, alpha=FULL_CELL / 255))
+    # A summed-area table gives each cell's exact mean, at any scale, in half the time of an area resize.
+    sums = cv2.integral(lit >> 7)
+    for _ in range(2):
+        edges = np.linspace(0, len(sums) - 1, GRID_SIZE + 1)
+        before = np.minimum(edges.astype(np.intp), len(sums) - 2)
+        sums = (sums[before] + (edges - before)[:, None] * (sums[before + 1] - sums[before])).T
+    return np.rint(np.diff(np.diff(sums), axis=0) * (FULL_CELL * GRID_SIZE**2 / lit.size)).astype(np.uint8, order="C")
 
 
 def encode(record: Sounding | ScaledValues) -> bytes:

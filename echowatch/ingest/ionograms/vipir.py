@@ -1,6 +1,5 @@
 """VIPIR NGI files: netCDF-3 with received power by frequency and range."""
 
-import io
 from datetime import UTC, datetime
 from typing import Any
 
@@ -9,16 +8,17 @@ import numpy as np
 from echowatch.errors import BadInput
 from echowatch.ingest.ionograms.sounding import Echoes, Stamp
 from echowatch.ingest.ionograms.sweep import above_noise, sweep_echoes
+from echowatch.ingest.netcdf import CLASSIC_SIGNATURES, classic_dataset
 
 TIME_FIELDS = ("year", "month", "day", "hour", "minute", "second")
 
 
 def is_vipir(data: bytes) -> bool:
-    return data[:4] in (b"CDF\x01", b"CDF\x02")
+    return data.startswith(CLASSIC_SIGNATURES)
 
 
 def read_vipir(data: bytes) -> tuple[Stamp, Echoes]:
-    variables = _variables(data)
+    variables = {name: variable.data for name, variable in classic_dataset(data).variables.items()}
     powers: list[str] = [name for name in ("O-mode_power", "X-mode_power") if name in variables] or ["total_power"]
     if missing := [name for name in ("Frequency", "Range", *powers, *TIME_FIELDS) if name not in variables]:
         raise BadInput(f"the netCDF file is not a VIPIR ionogram: it has no {missing[0]}")
@@ -27,19 +27,6 @@ def read_vipir(data: bytes) -> tuple[Stamp, Echoes]:
         raise BadInput("the VIPIR file's power is not frequency by range")
     snr_db = np.max([above_noise(variables[name].T.astype(np.float32)) for name in powers], axis=0)
     return _stamp(variables), sweep_echoes(snr_db, heights, frequencies)
-
-
-def _variables(data: bytes) -> dict[str, Any]:
-    from scipy.io import netcdf_file  # a fifth of a second that most runs never need
-
-    try:
-        file = netcdf_file(io.BytesIO(data))
-    except (ValueError, IndexError, KeyError, TypeError, OverflowError, MemoryError) as error:
-        raise BadInput(f"the netCDF file is cut short or damaged ({error})") from error
-    # NGI files have an attribute called "mode", which SciPy stores over its own and trips on at close.
-    file.__dict__["mode"] = "r"
-    with file:
-        return {name: variable.data for name, variable in file.variables.items()}
 
 
 def _stamp(variables: dict[str, Any]) -> Stamp:

@@ -11,7 +11,8 @@ from pydantic import Field, HttpUrl, SecretStr
 
 from echowatch.errors import SourceError
 from echowatch.ingest.eiscat.radars import INSTRUMENT_CODES
-from echowatch.ingest.eiscat.reader import HDF5_SIGNATURE, MAX_FILE_BYTES
+from echowatch.ingest.eiscat.reader import MAX_FILE_BYTES
+from echowatch.ingest.netcdf import HDF5_SIGNATURE
 from echowatch.ingest.sources.archive import ArchiveSource, Day, RemoteFile
 from echowatch.ingest.sources.http import Client, Request
 

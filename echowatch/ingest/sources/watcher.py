@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import NamedTuple
 
 from watchdog import events
 from watchdog.observers import Observer
@@ -19,10 +20,23 @@ log = logging.getLogger(__name__)
 # How long a file must stay unchanged: after its writer closed it, and when it may still be open.
 CLOSED_QUIET_S = 0.04
 OPEN_QUIET_S = 1.5
+# A log that is appended to without pause is offered this often all the same.
+MAX_WAIT_S = 5.0
 OFFER_BATCH = 500
+# Opening and reading raise events too, several for every file that the daemon itself reads.
+HINTS: list[type[events.FileSystemEvent]] = [
+    *(events.FileCreatedEvent, events.FileModifiedEvent, events.FileAttribEvent, events.FileClosedEvent),
+    *(events.FileMovedEvent, events.DirCreatedEvent, events.DirMovedEvent, events.EventsLostEvent),
+]
 
 Offer = Callable[[list[tuple[Path, str]]], None]
 """Takes settled files, each with its signature."""
+
+
+class _Wait(NamedTuple):
+    deadline: float
+    since: float
+    state: FileState | None
 
 
 class FolderWatcher(events.FileSystemEventHandler):
@@ -30,8 +44,7 @@ class FolderWatcher(events.FileSystemEventHandler):
         self._root, self._offer = root, offer
         self._observer: BaseObserver | None = None
         self._watched_folder: tuple[int, int] | None = None
-        self._open_files: set[Path] = set()
-        self._waiting: dict[Path, tuple[float, FileState | None]] = {}
+        self._waiting: dict[Path, _Wait] = {}
         self._changed = threading.Condition()
         self._stopped = False
         threading.Thread(target=self._settle, name=f"settle {root.name}", daemon=True).start()
@@ -55,24 +68,10 @@ class FolderWatcher(events.FileSystemEventHandler):
 
     def on_any_event(self, event: events.FileSystemEvent) -> None:
         path = Path(os.fsdecode(event.dest_path or event.src_path))
-        match event:
-            case events.FileOpenedEvent():
-                self._open_files.add(path)
-            case events.FileClosedNoWriteEvent() | events.FileDeletedEvent():
-                self._open_files.discard(path)
-            case events.FileClosedEvent():
-                self._open_files.discard(path)
-                self._wait_for(path, CLOSED_QUIET_S)
-            case events.EventsLostEvent():
-                self._open_files.clear()
-                self._wait_for(self._root, OPEN_QUIET_S)
-            case events.DirModifiedEvent() | events.DirDeletedEvent() | events.DirAttribEvent():
-                pass
-            case events.FileMovedEvent():
-                self._open_files.discard(Path(os.fsdecode(event.src_path)))
-                self._wait_for(path, CLOSED_QUIET_S)
-            case _:
-                self._wait_for(path, OPEN_QUIET_S if path in self._open_files else CLOSED_QUIET_S)
+        if isinstance(event, events.EventsLostEvent):
+            self._wait_for(self._root, OPEN_QUIET_S)
+        else:
+            self._wait_for(path, OPEN_QUIET_S if isinstance(event, events.FileModifiedEvent) else CLOSED_QUIET_S)
 
     def _renew_watch(self) -> None:
         status = self._root.stat()
@@ -81,7 +80,7 @@ class FolderWatcher(events.FileSystemEventHandler):
             return
         self._stop_observer()
         observer = Observer()
-        observer.schedule(self, self._root, recursive=True)
+        observer.schedule(self, self._root, recursive=True, event_filter=HINTS)
         observer.start()
         self._observer, self._watched_folder = observer, (status.st_dev, status.st_ino)
 
@@ -103,13 +102,14 @@ class FolderWatcher(events.FileSystemEventHandler):
                 settled = []
         self._offer(settled)
 
-    def _wait_for(self, path: Path, quiet_s: float) -> None:
+    def _wait_for(self, path: Path, quiet_s: float, since: float | None = None) -> None:
         if path.is_relative_to(self._root) and not any(map(is_temporary, path.relative_to(self._root).parts)):
-            entry = (time.monotonic() + quiet_s, file_state(path))
+            now, state = time.monotonic(), file_state(path)
             with self._changed:
                 if not self._waiting:
                     self._changed.notify()
-                self._waiting[path] = entry
+                since = self._waiting[path].since if path in self._waiting else since or now
+                self._waiting[path] = _Wait(min(now + quiet_s, since + MAX_WAIT_S), since, state)
 
     def _settle(self) -> None:
         while (due := self._next_due()) is not None:
@@ -118,22 +118,22 @@ class FolderWatcher(events.FileSystemEventHandler):
             except EchowatchError as error:
                 log.warning("%s: files are left for the next scan: %s", self._root, error)
 
-    def _next_due(self) -> dict[Path, FileState | None] | None:
+    def _next_due(self) -> dict[Path, _Wait] | None:
         with self._changed:
             self._changed.wait_for(lambda: self._waiting or self._stopped)
             self._changed.wait(CLOSED_QUIET_S / 2)
             now = time.monotonic()
-            due = [path for path, (deadline, _) in self._waiting.items() if deadline <= now]
-            return None if self._stopped else {path: self._waiting.pop(path)[1] for path in due}
+            due = [path for path, wait in self._waiting.items() if wait.deadline <= now]
+            return None if self._stopped else {path: self._waiting.pop(path) for path in due}
 
-    def _check(self, due: dict[Path, FileState | None]) -> None:
+    def _check(self, due: dict[Path, _Wait]) -> None:
         settled = []
-        for path, before in due.items():
+        for path, (deadline, since, before) in due.items():
             if (state := file_state(path)) is None:
                 # Perhaps a folder that was moved in whole. The next scan reports any that cannot be read.
                 self._offer_or_wait(walk_files(path, lambda _: None))
-            elif before and before.signature == state.signature:
+            elif (before and before.signature == state.signature) or deadline >= since + MAX_WAIT_S:
                 settled.append((path, state.signature))
             elif path not in self._waiting:
-                self._wait_for(path, OPEN_QUIET_S)
+                self._wait_for(path, OPEN_QUIET_S, since)
         self._offer(settled)

@@ -11,6 +11,7 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from echowatch.ingest.eiscat.profiles import CEILING, FLOOR, Floats
+from echowatch.simulate.wander import wander
 
 
 class Mesosphere(NamedTuple):
@@ -48,7 +49,7 @@ def simulate(
     background = _background(rng, altitude, minutes)
     if disturbed:
         background = background + _precipitation(rng, altitude, minutes) + _sporadic_e(rng, altitude, minutes)
-    noise = 10 ** rng.uniform(8.0, 9.5) * np.sqrt(60 / record_s) * 10 ** (0.1 * _wander(rng, minutes, 40))
+    noise = 10 ** rng.uniform(8.0, 9.5) * np.sqrt(60 / record_s) * 10 ** (0.1 * wander(rng, minutes, 40))
     echo, pmse = np.zeros_like(background), np.zeros(background.shape, bool)
     for layer in layers:
         strength, extent = _echo(rng, layer, altitude, minutes)
@@ -60,15 +61,10 @@ def simulate(
     return Mesosphere(altitude[:, 0], log_density, pmse)
 
 
-def _wander(rng: Generator, minutes: Floats, period: float) -> Floats:
-    knots = rng.standard_normal(int(minutes[-1] / period) + 3)
-    return np.interp(minutes / period + rng.random(), np.arange(len(knots)), knots)
-
-
 def _background(rng: Generator, altitude: Floats, minutes: Floats) -> Floats:
     """The D region, and above a ledge the sunlit base of the E region."""
-    top = rng.uniform(9.6, 11.1) + 0.12 * _wander(rng, minutes, 120)
-    ledge = rng.uniform(84, 91) + 0.6 * _wander(rng, minutes, 45)
+    top = rng.uniform(9.6, 11.1) + 0.12 * wander(rng, minutes, 120)
+    ledge = rng.uniform(84, 91) + 0.6 * wander(rng, minutes, 45)
     e_region = 10 ** (top - rng.uniform(0.02, 0.08) * (95 - altitude)) / (
         1 + np.exp((ledge - altitude) / rng.uniform(0.6, 2.5))
     )
@@ -77,20 +73,20 @@ def _background(rng: Generator, altitude: Floats, minutes: Floats) -> Floats:
 
 def _precipitation(rng: Generator, altitude: Floats, minutes: Floats) -> Floats:
     """Curtains from above. Harder electrons reach lower, and the density falls off quickly below their peak."""
-    flux = rng.uniform(10.2, 11.5) + rng.uniform(0.2, 0.6) * _wander(rng, minutes, rng.uniform(3, 30))
-    flux += rng.uniform(0, 0.2) * _wander(rng, minutes, 1)
-    peak = rng.uniform(90, 105) + 2 * _wander(rng, minutes, rng.uniform(4, 30))
+    flux = rng.uniform(10.2, 11.5) + rng.uniform(0.2, 0.6) * wander(rng, minutes, rng.uniform(3, 30))
+    flux += rng.uniform(0, 0.2) * wander(rng, minutes, 1)
+    peak = rng.uniform(90, 105) + 2 * wander(rng, minutes, rng.uniform(4, 30))
     depth = (peak - altitude) / rng.uniform(5, 10)
     return (
         10 ** np.minimum(flux, 12.1)
         * np.exp(0.5 * (1 + depth - np.exp(depth)))
-        * (_wander(rng, minutes, 35) > rng.uniform(-2, 0.3))
+        * (wander(rng, minutes, 35) > rng.uniform(-2, 0.3))
     )
 
 
 def _sporadic_e(rng: Generator, altitude: Floats, minutes: Floats) -> Floats:
-    height = rng.uniform(93, 96) + 0.4 * _wander(rng, minutes, 40)
-    strength = 10 ** (rng.uniform(10.5, 11.6) + 0.25 * _wander(rng, minutes, 15)) * (rng.random() < 0.25)
+    height = rng.uniform(93, 96) + 0.4 * wander(rng, minutes, 40)
+    strength = 10 ** (rng.uniform(10.5, 11.6) + 0.25 * wander(rng, minutes, 15)) * (rng.random() < 0.25)
     return strength * np.exp(-(((altitude - height) / rng.uniform(0.4, 1.0)) ** 2))
 
 
@@ -98,10 +94,10 @@ def _echo(rng: Generator, layer: Layer, altitude: Floats, minutes: Floats) -> tu
     """A layer that rides gravity waves and sinks, and where it is within its own thickness."""
     liveliness = rng.uniform(0, 1)
     age = minutes - layer.first_minute
-    waves = 0.5 * _wander(rng, minutes, 25) + 0.25 * np.sin(2 * np.pi * minutes / rng.uniform(5, 20))
+    waves = 0.5 * wander(rng, minutes, 25) + 0.25 * np.sin(2 * np.pi * minutes / rng.uniform(5, 20))
     centre = np.clip(layer.altitude_km + liveliness * (waves - np.clip(age, 0, 120) / 80), 80.5, 89.5)
-    half = layer.thickness_km / 2 * np.exp(0.25 * liveliness * _wander(rng, minutes, 12))
-    level = layer.log_peak + liveliness * (0.3 * _wander(rng, minutes, 15) + 0.12 * _wander(rng, minutes, 1))
+    half = layer.thickness_km / 2 * np.exp(0.25 * liveliness * wander(rng, minutes, 12))
+    level = layer.log_peak + liveliness * (0.3 * wander(rng, minutes, 15) + 0.12 * wander(rng, minutes, 1))
     if layer.heated:
         level -= rng.uniform(0.6, 2.5) * (minutes * 60 % 216 < 48)
     offset = np.abs(altitude - centre) / half

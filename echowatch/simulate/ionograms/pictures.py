@@ -1,29 +1,31 @@
-"""Drawing a sweep as the pictures that archives hold. Pictures are BGR or grey arrays."""
+"""Drawing a sweep as the pictures that archives hold. Pictures are RGB or grey arrays."""
 
+import io
 from dataclasses import dataclass
 from typing import Literal
 
 import cv2
 import numpy as np
 from numpy.random import Generator
+from PIL import Image
 
 from echowatch.ingest.ionograms import ips42
 from echowatch.ingest.ionograms.plot_frame import Pixels
 from echowatch.simulate.ionograms.sweep import Sweep
 
 Colour = tuple[int, int, int]
-WHITE, BLACK, YELLOW = (255, 255, 255), (0, 0, 0), (0, 230, 230)
+WHITE, BLACK, YELLOW = (255, 255, 255), (0, 0, 0), (230, 230, 0)
 LEGEND: dict[str, Colour] = {
-    "NNE": (255, 222, 16),
-    "E": (255, 173, 66),
-    "W": (156, 0, 181),
-    "Vo-": (156, 66, 255),
-    "Vo+": (49, 0, 255),
-    "SSW": (173, 181, 247),
+    "NNE": (16, 222, 255),
+    "E": (66, 173, 255),
+    "W": (181, 0, 156),
+    "Vo-": (255, 66, 156),
+    "Vo+": (255, 0, 49),
+    "SSW": (247, 181, 173),
     "X-": (0, 128, 0),
-    "X+": (96, 184, 129),
-    "SSE": (6, 216, 214),
-    "NNW": (231, 0, 41),
+    "X+": (129, 184, 96),
+    "SSE": (214, 216, 6),
+    "NNW": (41, 0, 231),
 }
 ORDINARY_KEY, EXTRAORDINARY_KEY = 3, 6
 TABLE = ("foF2", "foF1", "foE", "fxI", "foEs", "fmin", "MUF(D)", "M(D)", "h'F", "h'E", "hmF2", "yF2", "B0")
@@ -79,11 +81,12 @@ def degrade(rng: Generator, page: Pixels) -> Pixels:
     if rng.random() < 0.1:
         packed = cv2.imencode(".jpg", page, (cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(60, 95))))[1]
         page = np.asarray(cv2.imdecode(packed, cv2.IMREAD_COLOR))
-    return cv2.cvtColor(page, cv2.COLOR_BGR2GRAY) if rng.random() < 0.06 else page
+    return cv2.cvtColor(page, cv2.COLOR_RGB2GRAY) if rng.random() < 0.06 else page
 
 
 def to_png(picture: Pixels) -> bytes:
-    return cv2.imencode(".png", picture)[1].tobytes()
+    Image.fromarray(picture).save(buffer := io.BytesIO(), "PNG")
+    return buffer.getvalue()
 
 
 def _draw_echoes(rng: Generator, plot: Pixels, sweep: Sweep, dot_gap: float) -> None:
@@ -109,7 +112,7 @@ def _position(values: Pixels, axis: Pixels, length: int) -> Pixels:
 def _draw_axes(page: Pixels, sweep: Sweep, layout: Layout, ink: Colour) -> None:
     left, top, right, bottom = layout.box
     frequencies, heights = sweep.sounder.frequencies, sweep.sounder.heights
-    grid = (176, 176, 176) if layout.theme == "white" else (64, 56, 56)
+    grid = (176, 176, 176) if layout.theme == "white" else (56, 56, 64)
     megahertz = np.arange(np.ceil(frequencies[0]), frequencies[-1], 1 if frequencies[-1] < 13 else 2)
     for value, x in zip(megahertz, left + _position(megahertz, frequencies, right - left), strict=True):
         cv2.line(page, (x, top), (x, bottom), grid)

@@ -5,10 +5,9 @@ from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from echowatch.ingest.eiscat.profiles import FLOOR
-from echowatch.training.layers import conv_layer
+from echowatch.training.layers import UpPath, conv_layer
 
 WIDTHS = (16, 24, 40, 56)
 FEATURES = 5
@@ -31,9 +30,7 @@ class SmallUNet(nn.Module):
             nn.Sequential(conv_layer(inputs, outputs, 1 if inputs == FEATURES else 2), conv_layer(outputs, outputs))
             for inputs, outputs in pairwise((FEATURES, *WIDTHS))
         )
-        self.narrow = nn.ModuleList(nn.Conv2d(wide, width, 1) for width, wide in pairwise(WIDTHS))
-        self.up = nn.ModuleList(conv_layer(width, width) for width in WIDTHS[:-1])
-        self.dropout = nn.Dropout2d(0.1)
+        self.up = UpPath(WIDTHS, dropout=0.1)
         self.head = nn.Conv2d(WIDTHS[0], 1, 1)
 
     def forward(self, x: Tensor) -> Tensor:
@@ -41,11 +38,7 @@ class SmallUNet(nn.Module):
         skips = []
         for stage in self.down:
             skips.append(x := stage(x))
-        for level in reversed(range(len(self.up))):
-            x = self.up[level](
-                skips[level] + functional.interpolate(self.narrow[level](self.dropout(x)), scale_factor=2.0)
-            )
-        return self.head(x)
+        return self.head(self.up(x, skips))
 
 
 class PmseNet(nn.Module):

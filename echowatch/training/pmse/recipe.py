@@ -11,11 +11,11 @@ import numpy as np
 import torch
 
 from echowatch.detectors.pmse.scene import COLUMNS, network_input
-from echowatch.engines.bundle import Bundle, write_bundle
+from echowatch.engines.bundle import Bundle
 from echowatch.engines.cpu import load_cpu_engine
 from echowatch.engines.engine import Engine
 from echowatch.simulate.eiscat.mesosphere import Layer, simulate
-from echowatch.training.export import export_bundle
+from echowatch.training.export import export_bundle, with_scores
 from echowatch.training.loop import Schedule, fit
 from echowatch.training.pmse import scores
 from echowatch.training.pmse.batches import loss, make_batch, simulated_pictures
@@ -37,19 +37,16 @@ def train(data: Path, out: Path, work: Path, effort: float = 1.0) -> Bundle:
     trainer = Trainer(work, effort)
     paper_split = trainer.train(training, "train-only")
     final = trainer.train(training + validation, "final")
-    card = trainer.card | {
-        "scores": {
-            "real_validation_trained_on_train": {
-                "iou": scores.iou(scores.overlap(paper_split, validation)),
-                "iou_with_calibration_off": {
-                    f"{offset:+}": scores.iou(scores.overlap(paper_split, validation, offset)) for offset in (-0.3, 0.3)
-                },
-            },
-            "real_days_held_out": _days_held_out(trainer, training + validation),
-            "simulated": scores.false_events(final, max(round(QUIET_DAYS * effort), 1), TEST_SEED),
-        }
+    offsets = {f"{offset:+}": scores.iou(scores.overlap(paper_split, validation, offset)) for offset in (-0.3, 0.3)}
+    measured = {
+        "real_validation_trained_on_train": {
+            "iou": scores.iou(scores.overlap(paper_split, validation)),
+            "iou_with_calibration_off": offsets,
+        },
+        "real_days_held_out": _days_held_out(trainer, training + validation),
+        "simulated": scores.false_events(final, max(round(QUIET_DAYS * effort), 1), TEST_SEED),
     }
-    return write_bundle(out, final.bundle.onnx, card, final.bundle.probe_input, final.bundle.probe_outputs)
+    return with_scores(final.bundle, measured, out)
 
 
 class Trainer:

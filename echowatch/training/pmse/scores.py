@@ -12,7 +12,7 @@ import numpy as np
 from echowatch.detectors.pmse.detector import PmseDetector
 from echowatch.detectors.pmse.layers import LayerTracker
 from echowatch.detectors.pmse.output_files import assemble
-from echowatch.detectors.windows import cut_windows, judge
+from echowatch.detectors.windows import judge_observations
 from echowatch.engines.engine import Engine
 from echowatch.ingest.eiscat.reader import read_eiscat
 from echowatch.records import Findings, Window
@@ -55,5 +55,4 @@ def false_events(engine: Engine, days: int, seed: int) -> dict[str, Any]:
 def _judged(engine: Engine, run: Run) -> list[tuple[Window, Findings]]:
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder, "run.hdf5")).write_bytes(madrigal_file(run))
-        windows = cut_windows(PmseDetector(), read_eiscat(path))
-    return [pair for pair in zip(windows, judge(PmseDetector(), engine, windows), strict=True) if pair[1].coverage]
+        return judge_observations(PmseDetector(), engine, read_eiscat(path))

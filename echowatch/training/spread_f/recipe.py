@@ -17,11 +17,12 @@ from echowatch.detectors.spread_f.outputs import network_input
 from echowatch.engines.bundle import Bundle
 from echowatch.training.export import export_bundle
 from echowatch.training.loop import Batch, Schedule, fit
+from echowatch.training.parallel import simulate_many
 from echowatch.training.spread_f import scores
 from echowatch.training.spread_f.batches import loss, make_batch
 from echowatch.training.spread_f.network import SpreadFNet
 from echowatch.training.spread_f.real import RealSounding, real_soundings
-from echowatch.training.spread_f.simulated import Example, simulated_examples
+from echowatch.training.spread_f.simulated import Example, simulated_example
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +43,7 @@ def train(data: Path, out: Path, work: Path, effort: float = 1.0) -> Bundle:
     held_out, temperature = _cross_validate(trainer, pretrained, soundings)
     network = trainer.tune(pretrained, soundings, "final")
     network.temperature = temperature
-    test = simulated_examples(max(round(SIMULATED_TEST * effort), PROBES), TEST_SEED)
+    test = simulate_many(simulated_example, max(round(SIMULATED_TEST * effort), PROBES), TEST_SEED)
     untuned = [verdict.name for verdict in scores.verdicts(pretrained, [s.grid for s in soundings])]
     card = json.loads(CARD_TEXT.read_bytes()) | {
         "weights": sum(parameter.numel() for parameter in network.parameters()),
@@ -68,7 +69,7 @@ class _Trainer:
     def simulated(self) -> list[Example]:
         """Made when first drawn from, which a run that resumes after its last step never does."""
         log.info("simulating")
-        return simulated_examples(round(SIMULATED * self.effort), TRAINING_SEED)
+        return simulate_many(simulated_example, round(SIMULATED * self.effort), TRAINING_SEED)
 
     def pretrain(self) -> SpreadFNet:
         torch.manual_seed(TRAINING_SEED)

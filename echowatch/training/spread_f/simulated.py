@@ -1,7 +1,5 @@
 """Simulated training examples, each drawn as a file would be and read back by the real readers."""
 
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
 from typing import NamedTuple
 
 import numpy as np
@@ -29,11 +27,6 @@ class Example(NamedTuple):
     spread_type: str | None = None
     trace: Grid | None = None
     """On the grid, the first-hop F echoes. Known only in simulation."""
-
-
-def simulated_examples(count: int, seed: int) -> list[Example]:
-    with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
-        return list(pool.map(simulated_example, [(seed, index) for index in range(count)], chunksize=50))
 
 
 def simulated_example(seed: tuple[int, int]) -> Example:

@@ -1,0 +1,1 @@
+"""The detector of insect layers, take-off and landing."""

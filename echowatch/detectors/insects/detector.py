@@ -1,0 +1,88 @@
+"""From the scans of one window to insect layers, take-off, landing and coverage."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from echowatch.detectors.detector import UNUSABLE
+from echowatch.detectors.insects import heatmap as heatmaps
+from echowatch.detectors.insects.heatmap import COLUMN_S, Heatmap
+from echowatch.detectors.insects.instances import KINDS, MAPS, STEP_S, find_instances
+from echowatch.detectors.insects.measures import measure
+from echowatch.detectors.insects.output_files import write_output_files
+from echowatch.detectors.stretches import Looks, stretch_coverage, usable_seconds
+from echowatch.engines.bundle import Array, Outputs
+from echowatch.records import Coverage, Details, Findings, Window
+
+INSECTS, QUIET, RAIN = "insects", "quiet", "rain"
+MAX_ROW_M, MAX_SCAN_S = 60.0, 330.0
+MIN_MEASURED_M = 300.0
+
+
+class Prepared(NamedTuple):
+    own: Heatmap
+    origin: float
+    reasons: Array
+    """For each scan, why it cannot be judged, or None."""
+    measured: Array | None
+    """Which of the network's cells had data."""
+
+
+class InsectDetector:
+    window_s = heatmaps.WINDOW_COLUMNS * COLUMN_S
+    context_s = heatmaps.CONTEXT_COLUMNS * COLUMN_S
+    kinds: tuple[str, ...] = KINDS
+    outcomes: tuple[str, ...] = (INSECTS, QUIET, RAIN, UNUSABLE)
+    nothing_to_judge = "it holds no scans"
+
+    def prepare(self, window: Window) -> tuple[Prepared | None, list[Array]]:
+        if (heatmap := heatmaps.window_heatmap(window)) is None:
+            return None, []
+        own, origin = heatmap.between(window.start, window.end), window.start - self.context_s
+        if (reasons := _faults(own)).astype(bool).all():
+            return Prepared(own, origin, reasons, None), []
+        planes = heatmaps.network_input(heatmap, origin)
+        return Prepared(own, origin, reasons, planes[1, :, ::2] + planes[1, :, 1::2] > 0), [planes]
+
+    def interpret(self, prepared: Prepared | None, outputs: Sequence[Outputs]) -> Findings:
+        if prepared is None:
+            return Findings([], [])
+        own, origin, reasons, measured = prepared
+        detections = []
+        if measured is not None:
+            maps = outputs[0]["maps"] * measured
+            if not own.instrument.presence:
+                # A counting radar does not say when it rains, so the network does.
+                is_rain = maps[MAPS.index(RAIN)].sum(axis=0) > 0.5 * measured.sum(axis=0)
+                reasons[is_rain[((own.middle - origin) // STEP_S).astype(int)] & ~reasons.astype(bool)] = RAIN
+                maps[:, :, is_rain] = 0
+            parts = (measure(instance, own, origin, ~reasons.astype(bool)) for instance in find_instances(maps))
+            detections = sorted(filter(None, parts), key=lambda part: (part.start, part.end, part.kind, part.bottom_m))
+        outcomes = np.where(reasons == RAIN, RAIN, np.where(reasons.astype(bool), UNUSABLE, QUIET)).astype(object)
+        for part in detections:
+            outcomes[(own.middle > part.start) & (own.middle < part.end) & (outcomes == QUIET)] = INSECTS
+        return Findings(stretch_coverage(Looks(own.start, own.end, outcomes, reasons), INSECTS), detections)
+
+    def describe(self, coverage: Sequence[Coverage]) -> Details:
+        rain_s = sum(look.end - look.start for look in coverage if look.outcome == RAIN)
+        return {"observed_s": usable_seconds(coverage), "rain_s": round(rain_s, 1)}
+
+    def write_outputs(self, judged: Sequence[tuple[Window, Findings]], stem: Path) -> None:
+        write_output_files(judged, stem)
+
+
+def _faults(heatmap: Heatmap) -> Array:
+    instrument, reasons = heatmap.instrument, np.full(len(heatmap.start), None, object)
+    depths = np.diff(instrument.edges)
+    reasons[np.isfinite(heatmap.values) @ depths < MIN_MEASURED_M] = (
+        f"less than {MIN_MEASURED_M:g} m of the column was measured"
+    )
+    reasons[heatmap.rain] = RAIN
+    reasons[heatmap.end - heatmap.start > MAX_SCAN_S] = "scans over 5.5 minutes apart cannot resolve a take-off"
+    if (depth := np.median(depths)) > MAX_ROW_M:
+        reasons[:] = f"height bins of {depth:g} m cannot resolve layers: the limit is {MAX_ROW_M:g} m"
+    elif instrument.fault:
+        reasons[:] = instrument.fault
+    return reasons

@@ -1,0 +1,31 @@
+"""The form in which a height-time detection's mask is stored."""
+
+import struct
+import zlib
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Mask = NDArray[np.bool_]
+_SHAPE = struct.Struct("<II")
+
+
+class StoredMask(NamedTuple):
+    start: NDArray[np.floating]
+    end: NDArray[np.floating]
+    altitude_m: NDArray[np.floating]
+    mask: Mask
+    """Record by altitude."""
+
+    def encode(self) -> bytes:
+        axes = np.concatenate([self.start, self.end, self.altitude_m]).astype("<f8")
+        return _SHAPE.pack(*self.mask.shape) + zlib.compress(axes.tobytes() + np.packbits(self.mask).tobytes(), 1)
+
+
+def decode_mask(data: bytes) -> StoredMask:
+    records, gates = _SHAPE.unpack_from(data)
+    body = zlib.decompress(data[_SHAPE.size :])
+    axes = np.frombuffer(body, "<f8", 2 * records + gates)
+    bits = np.unpackbits(np.frombuffer(body, np.uint8, offset=axes.nbytes), count=records * gates)
+    return StoredMask(axes[:records], axes[records:-gates], axes[-gates:], bits.reshape(records, gates).view(bool))

@@ -1,0 +1,62 @@
+"""The insect stream's reader: tells the forms apart by content and returns observations."""
+
+from collections.abc import Collection
+from pathlib import Path
+
+from echowatch.errors import BadInput
+from echowatch.ingest.input_files import InputFiles
+from echowatch.ingest.insects.datasets import read_dataset
+from echowatch.ingest.insects.scans import to_observations
+from echowatch.ingest.insects.settings import input_of
+from echowatch.ingest.netcdf import CLASSIC_SIGNATURES, HDF5_SIGNATURE, open_netcdf
+from echowatch.ingest.reading import NO_SITE, Increment, Site
+from echowatch.ingest.web_page import is_web_page
+from echowatch.records import Observation
+from echowatch.stations import UNKNOWN_SITE
+
+MAX_FILE_BYTES = 8 * 2**30
+MAX_MATRIX_CSV_BYTES = 64 * 2**20
+
+
+def is_by_product(name: str) -> bool:
+    return name.lower().endswith((".png", ".jpg", ".pdf", ".log"))
+
+
+def group_files(paths: list[Path], named: Collection[Path]) -> list[InputFiles]:
+    return [InputFiles(path, [path]) for path in paths]
+
+
+def follow_targets(path: Path, site: Site, bookmark: str | None) -> Increment | None:
+    """What a list of targets has gained since `bookmark`. None if the file is not such a list."""
+    if _is_netcdf(path):
+        return None
+    # These bring in Arrow: 60 MB that a daemon without CSV never needs.
+    from echowatch.ingest.insects import matrix_csv, table, target_list
+
+    with path.open("rb") as file:
+        layout = table.sniff(file, input_of(site))
+        return None if matrix_csv.is_matrix(layout) else target_list.read_target_list(file, layout, site, bookmark)
+
+
+def read_matrix(path: Path, site: Site = NO_SITE) -> list[Observation]:
+    """Counts, or a Cloudnet classification."""
+    if _is_netcdf(path):
+        with open_netcdf(path) as dataset:
+            named, scans = read_dataset(dataset, site)
+        return to_observations(named or site.code or UNKNOWN_SITE, scans)
+    from echowatch.ingest.insects import matrix_csv, table
+
+    if path.stat().st_size > MAX_MATRIX_CSV_BYTES:
+        raise BadInput(f"it is over {MAX_MATRIX_CSV_BYTES:,} bytes, the limit for a matrix as CSV: use netCDF")
+    with path.open("rb") as file:
+        layout = table.sniff(file, input_of(site))
+        file.seek(layout.header_bytes)
+        return to_observations(site.code or UNKNOWN_SITE, matrix_csv.read_matrix(layout, file.read(), site))
+
+
+def _is_netcdf(path: Path) -> bool:
+    with path.open("rb") as file:
+        head = file.read(512)
+    if is_web_page(head):
+        raise BadInput("it is an HTML page, probably a server's error message, not insect data")
+    return head.startswith((HDF5_SIGNATURE, *CLASSIC_SIGNATURES))

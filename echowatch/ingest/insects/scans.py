@@ -1,0 +1,121 @@
+"""The one form that every insect input takes after reading, and its stored encoding."""
+
+import json
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from echowatch.errors import BadInput
+from echowatch.records import Observation
+
+MISSING = np.iinfo(np.uint16).max
+HIGHEST_M = 3076
+MAX_ROWS = 2000
+MAX_SCAN_S = 3600
+BLOCK_S = 3600
+MAX_STAMPS = 4
+
+Floats = NDArray[np.floating]
+Records = NDArray[np.void]
+
+
+@dataclass(frozen=True)
+class Instrument:
+    heights_m: tuple[float, ...]
+    """The middles of the rows, above ground, rising."""
+    presence: bool = False
+    """Whether a cell says only that insects were there, not how many."""
+    area_km2: float | None = None
+    """The ground area over which targets are counted."""
+    latitude: float | None = None
+    longitude: float | None = None
+    altitude_m: float | None = None
+    wavelength_cm: float | None = None
+    fault: str | None = None
+    """Why nothing from it can be judged."""
+
+    @cached_property
+    def heights(self) -> Floats:
+        return np.array(self.heights_m)
+
+    @cached_property
+    def edges(self) -> Floats:
+        middles = (self.heights[1:] + self.heights[:-1]) / 2
+        return np.concatenate([2 * self.heights[:1] - middles[:1], middles, 2 * self.heights[-1:] - middles[-1:]])
+
+
+@dataclass(frozen=True)
+class Scans:
+    instrument: Instrument
+    records: Records
+    """In time order."""
+
+
+@lru_cache(64)
+def record_type(rows: int) -> np.dtype[np.void]:
+    """`first` and `last` bound the part of the scan that a record holds; of rival records the `fuller` wins.
+
+    `stamps` is how many distinct times a list's rows had, counted no further than one past MAX_STAMPS.
+    """
+    times = [(name, "<f8") for name in ("start", "end", "first", "last", "fuller")]
+    return np.dtype([*times, ("stamps", "u1"), ("rain", "?"), ("values", "<u2", (rows,))])
+
+
+def whole_scans(instrument: Instrument, start: Floats, duration_s: float, values: NDArray[Any]) -> Scans:
+    """From `values`, scan by row with NaN for missing. A longer file outranks a shorter, as a grown one should."""
+    if not (len(start) and ((start > 0) & (start < 4e9)).all()):
+        raise BadInput("it has no scans, or one without a valid time")
+    if duration_s > MAX_SCAN_S:
+        raise BadInput(f"its scans are {duration_s:.0f} s apart, over the limit of {MAX_SCAN_S}")
+    if (values < 0).any():
+        raise BadInput("it holds negative counts: mark missing cells as empty or NaN, or declare a fill value")
+    records = np.zeros(len(start), record_type(len(instrument.heights_m)))
+    records["start"], records["end"], records["fuller"] = start, start + duration_s, len(start)
+    records["first"], records["last"] = start + 0.25 * duration_s, start + 0.75 * duration_s
+    records["values"] = np.nan_to_num(np.minimum(np.rint(values), MISSING - 1), nan=MISSING)
+    return Scans(instrument, records)
+
+
+def usable_rows(heights_m: Floats) -> NDArray[np.intp]:
+    """The positions of the rows within reach, lowest first."""
+    rows = np.flatnonzero((heights_m >= 0) & (heights_m <= HIGHEST_M))
+    if not 2 <= len(rows) <= MAX_ROWS or len(np.unique(heights_m[rows])) < len(rows):
+        raise BadInput(f"it needs 2 to {MAX_ROWS} distinct heights between 0 and {HIGHEST_M} m above ground")
+    return rows[np.argsort(heights_m[rows])]
+
+
+def to_observations(site: str, scans: Scans) -> list[Observation]:
+    fields = {name: getattr(scans.instrument, name) for name in Instrument.__dataclass_fields__}
+    header = json.dumps(fields, separators=(",", ":")).encode() + b"\n"
+    records = scans.records[np.argsort(scans.records["start"], kind="stable")]
+    blocks = np.split(records, np.flatnonzero(np.diff(records["start"] // BLOCK_S)) + 1) if len(records) else []
+    return [
+        Observation(
+            site, float(block["start"][0]), float(block["end"].max()), zlib.compress(header + block.tobytes(), 1)
+        )
+        for block in blocks
+    ]
+
+
+def decode(observations: Sequence[Observation]) -> list[Scans]:
+    """One for each instrument among them, in a fixed order. Their records are in none."""
+    bodies: dict[bytes, list[bytes]] = {}
+    for each in observations:
+        header, _, body = zlib.decompress(each.payload).partition(b"\n")
+        bodies.setdefault(header, []).append(body)
+    instruments = {header: _instrument(header) for header in sorted(bodies)}
+    return [
+        Scans(instrument, np.frombuffer(b"".join(bodies[header]), record_type(len(instrument.heights_m))))
+        for header, instrument in instruments.items()
+    ]
+
+
+@lru_cache(64)
+def _instrument(header: bytes) -> Instrument:
+    fields = json.loads(header)
+    return Instrument(**fields | {"heights_m": tuple(fields["heights_m"])})

@@ -1,0 +1,53 @@
+"""A site's `input` table: how its files spell things, and the geometry of its heatmap."""
+
+import math
+from typing import Literal, Self
+from zoneinfo import ZoneInfo
+
+from pydantic import Field, model_validator
+
+from echowatch.ingest.insects.scans import HIGHEST_M, MAX_ROWS, Instrument
+from echowatch.ingest.reading import Site
+from echowatch.ingest.sources.settings import Settings
+
+Quantity = Literal["time", "date", "x", "y", "z", "range", "azimuth", "elevation", "count"]
+
+
+class InsectInput(Settings):
+    """The defaults are the paper's."""
+
+    columns: dict[Quantity, str] = Field({})
+    length_unit: Literal["m", "km", "ft"] | None = None
+    angle_unit: Literal["deg", "rad"] | None = None
+    decimal: Literal[".", ","] | None = None
+    time_zone: ZoneInfo = ZoneInfo("UTC")
+    day_first: bool | None = None
+    scan_seconds: float = Field(66, ge=1, le=330)
+    row_m: float = Field(8, ge=1, le=60)
+    heights_m: tuple[float, float] = (100, 1500)
+    ring_m: tuple[float, float] = (525, 1000)
+    altitude_m: float | None = None
+    wavelength_cm: float | None = Field(None, ge=0.1, le=100)
+
+    @model_validator(mode="after")
+    def _has_room(self) -> Self:
+        if not (self.heights_m[0] >= 0 and self.heights_m[1] <= HIGHEST_M and 2 <= self.rows <= MAX_ROWS):
+            raise ValueError(f"heights_m must rise, within 0 to {HIGHEST_M}, over 2 to {MAX_ROWS} rows")
+        if not 0 <= self.ring_m[0] < self.ring_m[1]:
+            raise ValueError("ring_m must be an inner and a larger outer radius")
+        return self
+
+    @property
+    def rows(self) -> int:
+        return int((self.heights_m[1] - self.heights_m[0]) // self.row_m)
+
+
+def input_of(site: Site) -> InsectInput:
+    return site.input or InsectInput()
+
+
+def counting_instrument(site: Site, heights_m: list[float]) -> Instrument:
+    settings = input_of(site)
+    area_km2 = math.pi * (settings.ring_m[1] ** 2 - settings.ring_m[0] ** 2) / 1e6
+    position = (site.latitude, site.longitude, settings.altitude_m)
+    return Instrument(tuple(heights_m), False, area_km2, *position, settings.wavelength_cm)

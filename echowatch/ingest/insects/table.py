@@ -1,0 +1,188 @@
+"""The layout of a CSV file: its header, separator and decimal mark, and which column holds what."""
+
+import csv
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import BinaryIO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from echowatch.errors import BadInput
+from echowatch.ingest.insects.clock import Clock, infer_day_first
+from echowatch.ingest.insects.scans import Floats
+from echowatch.ingest.insects.settings import InsectInput
+from echowatch.ingest.text_table import decode_text
+
+SAMPLE_BYTES = 2**17
+MAX_TITLE_LINES = 50
+SEPARATORS = (";", "\t", ",", "|", " ")
+SPELLINGS = {
+    "time": ("time", "timestamp", "datetime", "utc", "t", "epoch", "unixtime", "timeutc", "utctime"),
+    "date": ("date",),
+    "x": ("x", "east", "easting"),
+    "y": ("y", "north", "northing"),
+    "z": ("z", "height", "altitude", "alt", "h", "up"),
+    "range": ("range", "r", "slantrange"),
+    "azimuth": ("azimuth", "az", "azi"),
+    "elevation": ("elevation", "el", "elev"),
+    "count": ("count", "counts", "n", "targets"),
+}
+# To metres and to radians.
+UNITS = {"m": 1.0, "km": 1000.0, "ft": 0.3048, "deg": np.pi / 180, "degrees": np.pi / 180, "rad": 1.0}
+_QUALIFIERS = {*UNITS, "agl", "utc", "s", "ms", "local"}
+
+
+@dataclass(frozen=True)
+class Table:
+    names: list[str]
+    columns: dict[str, int]
+    """By quantity."""
+    separator: str
+    decimal: str
+    clock: Clock
+    settings: InsectInput
+    header_lines: int
+    header_bytes: int
+
+    def scale(self, quantity: str) -> float:
+        """A unit in the column's name holds unless the settings give one."""
+        is_angle = quantity in ("azimuth", "elevation")
+        named = (word for word in _words(self.names[self.columns[quantity]])[1:] if word in UNITS)
+        given: str | None = self.settings.angle_unit if is_angle else self.settings.length_unit
+        return UNITS[given or next(named, "deg" if is_angle else "m")]
+
+    def data_rows(self, data: bytes, first_line: int) -> tuple[dict[int, list[str]], dict[int, str]]:
+        """By line number: the rows, and what is wrong with lines of another width. Each line is split by itself,
+        so that a stray quote spoils only its own. Empty rows, remarks and repeated headers are passed over.
+        """
+        rows, faults, width = {}, {}, max(index for index, name in enumerate(self.names) if name) + 1
+        for number, line in enumerate(_lines(data), first_line):
+            if any(row := split_line(line, self.separator)) and not row[0].startswith("#") and row != self.names:
+                if len(row) < width or any(row[len(self.names) :]):
+                    faults[number] = f"it has {len(row)} values where the header has {width}"
+                else:
+                    rows[number] = row
+        return rows, faults
+
+    def numbers(self, texts: Sequence[str]) -> Floats:
+        """NaN for what is not a number. The other mark is taken only where it can be nothing but a thousands one."""
+        other = "." if self.decimal == "," else ","
+        cells = pc.replace_substring(pa.array(texts, pa.string()), "\N{MINUS SIGN}", "-")
+        is_grouped = pc.match_substring_regex(
+            cells, rf"^[-+]?[1-9]\d{{0,2}}([{other} ']\d{{3}})+([{self.decimal}]\d*)?$"
+        )
+        cells = pc.if_else(is_grouped, pc.replace_substring_regex(cells, f"[{other} ']", ""), cells)
+        is_number = pc.match_substring_regex(
+            cells, rf"^[-+]?(\d+[{self.decimal}]?\d*|[{self.decimal}]\d+)([eE][-+]?\d+)?$"
+        )
+        plain = pc.replace_substring(pc.if_else(is_number, cells, "nan"), ",", ".")
+        return plain.cast(pa.float64()).to_numpy()
+
+    def times_of(self, rows: Sequence[list[str]]) -> Floats:
+        texts = {
+            name: pa.array([row[self.columns[name]] for row in rows], pa.string())
+            for name in ("time", "date")
+            if name in self.columns
+        }
+        return self.times(texts["time"], texts.get("date")) if rows else np.empty(0)
+
+    def times(self, times: pa.Array, days: pa.Array | None) -> Floats:
+        """A column of dates is needed only where the times have none of their own."""
+        if days is not None:
+            is_bare = pc.match_substring_regex(times, r"^ *\d\d?:")
+            times = pc.if_else(is_bare, pc.binary_join_element_wise(days, times, " "), times)
+        return self.clock.seconds(times)
+
+
+def split_line(line: str, separator: str) -> list[str]:
+    if '"' not in line:
+        return line.split() if separator == " " else [cell.strip() for cell in line.split(separator)]
+    return [cell.strip() for cell in next(csv.reader([line[:100_000]], delimiter=separator, skipinitialspace=True))]
+
+
+def sniff(file: BinaryIO, settings: InsectInput) -> Table:
+    """From the file's two ends, so that the cost does not grow with it."""
+    head = file.read(SAMPLE_BYTES)
+    file.seek(max(file.seek(0, 2) - SAMPLE_BYTES, len(head)))
+    lines = _lines(head)
+    for number, line in enumerate(lines[:MAX_TITLE_LINES], start=1):
+        for separator in SEPARATORS:
+            names = split_line(line.lstrip("# "), separator)
+            if _is_header(names, columns := _columns(names, settings), separator):
+                sample = [
+                    split_line(row, separator) for row in lines[number : number + 200] + _lines(file.read())[1:][-200:]
+                ]
+                cells = [cell for row in sample for cell in row[:400]]
+                day_first = infer_day_first(names + cells) if settings.day_first is None else settings.day_first
+                decimal = settings.decimal or _decimal_mark(cells, separator)
+                offset = sum(map(len, head.splitlines(keepends=True)[:number]))
+                return Table(
+                    names, columns, separator, decimal, Clock(settings.time_zone, day_first), settings, number, offset
+                )
+    raise BadInput(
+        "it is not netCDF, nor UTF-8 CSV with a header that names time and height, x, y and z, or range and elevation: "
+        "other names can be given in the site's input.columns"
+    )
+
+
+def _lines(data: bytes) -> list[str]:
+    """Only line feeds and carriage returns end a line, as for an editor that shows its number."""
+    return decode_text(data).replace("\r\n", "\n").replace("\r", "\n").split("\n")
+
+
+def _words(name: str) -> list[str]:
+    return re.findall(r"[^\W_]+", name.lower())
+
+
+def _columns(names: list[str], settings: InsectInput) -> dict[str, int]:
+    bare = [
+        "".join(words[:1] + [word for word in words[1:] if word not in _QUALIFIERS]) for words in map(_words, names)
+    ]
+    columns = {}
+    for quantity, spellings in SPELLINGS.items():
+        if given := settings.columns.get(quantity):  # type: ignore[call-overload]
+            found = [index for index, name in enumerate(names) if _words(name) == _words(given)]
+        else:
+            found = [bare.index(spelling) for spelling in spellings if spelling in bare]
+        if found:
+            columns[quantity] = found[0]
+    if "date" in columns and "time" not in columns:
+        columns["time"] = columns.pop("date")
+    return columns
+
+
+def _is_header(names: list[str], columns: dict[str, int], separator: str) -> bool:
+    """A matrix's header has a name or two, and then heights or times."""
+    if "time" in columns and ("z" in columns or {"range", "elevation"} <= columns.keys()):
+        # With spaces between them, the words of a title could pass for names.
+        return separator != " " or len(columns) >= len(names) - 2
+    labels = [name for name in names[2:] if name]
+    return (
+        bool(columns.keys() & {"time", "z"})
+        and separator != " "
+        and bool(labels)
+        and all(re.search(r"\d", n) for n in labels)
+    )
+
+
+def _decimal_mark(cells: list[str], separator: str) -> str:
+    """The mark that is seen where a thousands mark could not be."""
+    numbers = [
+        cell
+        for cell in cells
+        if re.fullmatch(r"[-+]?[\d.,]+([eE][-+]?\d+)?", cell) and not re.fullmatch(r"\d+\.\d+\.\d+", cell)
+    ]
+    doubtful = None
+    for number in numbers:
+        if marks := re.findall("[.,]", number):
+            if not re.fullmatch(rf"[-+]?[1-9]\d{{0,2}}([{marks[0]}]\d{{3}})+", number):
+                return marks[-1]
+            doubtful = number
+    if doubtful and (separator != "," or "," in doubtful):
+        if all(re.search("[.,]", number) for number in numbers):
+            return doubtful[-4]
+        raise BadInput(f"{doubtful} could have a decimal mark or a thousands mark: set the site's input.decimal")
+    return "."

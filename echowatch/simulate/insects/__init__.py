@@ -1,0 +1,1 @@
+"""Simulated insect migration, as a counting radar and as a cloud radar see it."""

@@ -1,0 +1,56 @@
+"""Writing a recording as the files that the insect stream reads."""
+
+import io
+from datetime import UTC, datetime
+
+import h5py
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+from numpy.random import Generator
+
+from echowatch.ingest.insects.settings import InsectInput
+from echowatch.simulate.insects.radar import Recording
+
+TARGET_HEADER = b"time,x,y,z\n"
+GROUND_M = 100.0
+
+
+def target_rows(rng: Generator, recording: Recording, scans: slice = slice(None)) -> bytes:
+    """A row for each count, at a random place in its cell. Each scan also has one target outside the ring."""
+    counts, edges = recording.values[scans], recording.instrument.edges
+    extra = np.isfinite(counts).any(axis=1, keepdims=True)
+    cells = np.repeat(
+        np.arange(counts.size + len(counts)), np.hstack([np.nan_to_num(counts), extra]).astype(int).ravel()
+    )
+    scan, row = np.divmod(cells, len(edges))
+    inner, outer = InsectInput().ring_m
+    distance = np.where(
+        row == len(edges) - 1, inner / 2, np.sqrt(rng.uniform((inner + 1) ** 2, (outer - 1) ** 2, len(cells)))
+    )
+    bearing = rng.uniform(0, 2 * np.pi, len(cells))
+    seconds = recording.start[scans][scan] + recording.scan_s * bearing / (2 * np.pi) * 0.999
+    columns = [(seconds * 1000).astype("datetime64[ms]"), distance * np.sin(bearing), distance * np.cos(bearing)]
+    columns.append(edges[row] + (edges[1] - edges[0]) * rng.uniform(0.05, 0.95, len(cells)))
+    order = np.argsort(seconds)
+    table = pa.table([columns[0][order], *(column[order].round(1) for column in columns[1:])], names=list("txyz"))
+    pyarrow.csv.write_csv(table, buffer := io.BytesIO(), pyarrow.csv.WriteOptions(include_header=False))
+    return buffer.getvalue()
+
+
+def netcdf_file(recording: Recording, site: str = "Simulated") -> bytes:
+    """A count matrix, or for a cloud radar a Cloudnet classification."""
+    instrument, values = recording.instrument, recording.values
+    day = datetime.fromtimestamp(recording.start[0], UTC).replace(hour=0, minute=0, second=0, microsecond=0)
+    with h5py.File(buffer := io.BytesIO(), "w") as file:
+        file.attrs["location"], file["latitude"], file["longitude"] = site, instrument.latitude, instrument.longitude
+        file["time"] = (recording.start + instrument.presence * recording.scan_s / 2 - day.timestamp()) / 3600
+        file["time"].attrs["units"] = f"hours since {day:%Y-%m-%d} 00:00:00 +00:00"
+        file["height"] = instrument.heights + instrument.presence * GROUND_M
+        if instrument.presence:
+            classes = np.where(recording.rain[:, None], 2, np.where(np.isnan(values), 1, 9 * values))
+            file["altitude"] = GROUND_M
+            file.create_dataset("target_classification", data=classes.astype(np.int32), compression="gzip")
+        else:
+            file.create_dataset("counts", data=values, compression="gzip", compression_opts=1)
+    return buffer.getvalue()

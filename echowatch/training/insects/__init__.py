@@ -1,0 +1,1 @@
+"""The compact insect network and its recipe."""
