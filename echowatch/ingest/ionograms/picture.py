@@ -4,8 +4,8 @@ import io
 import warnings
 
 import cv2
+import imagecodecs
 import numpy as np
-import pyspng
 from PIL import Image, UnidentifiedImageError
 
 from echowatch.errors import BadInput
@@ -52,7 +52,7 @@ def _without_white_margin(grey: Pixels) -> Pixels:
 
 
 def _decode(data: bytes) -> Pixels:
-    """Pillow checks every picture. Colour PNG, the archives' form, is decoded by libspng in a quarter of its time."""
+    """Pillow checks every picture. Colour PNG, the archives' form, goes to libspng: quicker, and free of the GIL."""
     try:
         with Image.open(io.BytesIO(data), formats=FORMATS) as image:
             _check_size(*image.size)
@@ -61,7 +61,7 @@ def _decode(data: bytes) -> Pixels:
                 return np.asarray(page.convert("RGB"))
             if (image.format, image.mode) == ("PNG", "RGB") and data[_PNG_BIT_DEPTH] == 8:
                 image.verify()
-                return pyspng.load(data)
+                return imagecodecs.spng_decode(data)
             if image.mode.startswith("I;16"):
                 return (np.asarray(image) >> 8).astype(np.uint8)
             return np.asarray(image.convert("L" if image.mode in ("1", "L") else "RGB"))
