@@ -93,5 +93,9 @@ class Tracker(Protocol):
     def gap_s(self) -> float:
         """Nothing further than this from an event can change it, other than to close it."""
 
+    @property
+    def competes(self) -> bool:
+        """Whether events run side by side and vie for detections, so that changing one can change the next."""
+
     def join(self, detections: Sequence[Detection], coverage: Sequence[Coverage], newest: float) -> list[Event]:
         """Join one site's detections. Both lists are in time order; `newest` is its latest data."""

@@ -27,7 +27,7 @@ def retrack(db: Connection, stream: str, tracker: Tracker, windows: Sequence[Win
     for low, high in _merged(changed, tracker.gap_s + window_s):
         _measure_coverage(db, site | {"low": low, "high": high})
     spans = _merged([*changed, *map(tuple, still_open)], tracker.gap_s + window_s)
-    _rejoin(db, tracker, site, [_cluster(db, site, *span, tracker.gap_s, window_s) for span in spans], newest)
+    _rejoin(db, tracker, site, [_cluster(db, site, *span, tracker, window_s) for span in spans], newest)
     db.executemany(
         """UPDATE events SET state = 'withdrawn' WHERE id = :id AND state IN ('open', 'closed')
            AND NOT EXISTS (SELECT 1 FROM detections WHERE event_id = :id)""",
@@ -69,17 +69,29 @@ def _measure_coverage(db: Connection, span: dict[str, object]) -> None:
 
 
 def _cluster(
-    db: Connection, site: dict[str, object], low: float, high: float, gap_s: float, window_s: float
+    db: Connection, site: dict[str, object], low: float, high: float, tracker: Tracker, window_s: float
 ) -> list[sqlite3.Row]:
-    """The detections in a span, and all that a chain of gaps links to them, since those compete to be joined."""
+    """The detections in a span, and all others that joining them afresh could affect."""
     query = f"""SELECT id, event_id, {SUMMARY_COLUMNS} FROM detections
                 WHERE {_SITE} AND start BETWEEN :low - :slack AND :high AND end >= :low ORDER BY start"""
     while rows := db.execute(query, site | {"low": low, "high": high, "slack": 2 * window_s}).fetchall():
-        reach = min(low, rows[0]["start"] - gap_s), max(high, max(row["end"] for row in rows) + gap_s)
-        if reach == (low, high):
+        first, last = _reach(db, tracker, rows)
+        if low <= first and last <= high:
             break
-        low, high = reach
+        low, high = min(low, first), max(high, last)
     return rows
+
+
+def _reach(db: Connection, tracker: Tracker, rows: list[sqlite3.Row]) -> tuple[float, float]:
+    """Where events compete, anything within a gap of `rows` matters. Otherwise only the rest of their own events."""
+    first, last = rows[0]["start"], max(row["end"] for row in rows)
+    if tracker.competes:
+        return first - tracker.gap_s, last + tracker.gap_s
+    return db.execute(
+        """SELECT coalesce(min(start), :first), coalesce(max(end), :last) FROM events
+           WHERE id IN (SELECT value FROM json_each(:ids))""",
+        {"first": first, "last": last, "ids": json.dumps(list({row["event_id"] for row in rows}))},
+    ).fetchone()
 
 
 def _rejoin(

@@ -112,3 +112,13 @@ def test_order_repeats_and_batches_do_not_matter(spread_f_engine, nights, random
         assert shuffled.contents() == ordered.contents()
         standing = "SELECT total(count) FROM event_totals WHERE state IN ('open', 'closed')"
         assert shuffled.rows(standing) == [(len(ordered.events()),)]
+
+
+def test_a_sounding_rejoins_nearby_episodes_only(new_bench, spread_f_engine, monkeypatch):
+    bench, tracker, joined = new_bench(spread_f_engine), STREAMS["spread-f"].tracker, []
+    *earlier, last = night("SN" * 40 + "S").items()
+    bench.feed(dict(earlier))
+    join = tracker.join
+    monkeypatch.setattr(tracker, "join", lambda found, *rest: joined.extend(found) or join(found, *rest))
+    bench.feed(dict([last]))
+    assert len(bench.events()) == 41 and 0 < len(joined) < 10

@@ -11,6 +11,7 @@ class InstanceTracker:
     """Each part has at most one successor, the nearest, so layers side by side stay apart."""
 
     gap_s = float(MAX_GAP_S)
+    competes = True
 
     def join(self, detections: Sequence[Detection], coverage: Sequence[Coverage], newest: float) -> list[Event]:
         successor: dict[int, int] = {}

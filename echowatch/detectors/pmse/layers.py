@@ -47,6 +47,7 @@ class LayerTracker:
     """Echoes up to ten minutes apart are one event, at whatever heights. That spans any usual heater cycle."""
 
     gap_s = 600.0
+    competes = False
 
     def join(self, detections: Sequence[Detection], coverage: Sequence[Coverage], newest: float) -> list[Event]:
         groups: list[list[int]] = []

@@ -13,6 +13,7 @@ class EpisodeTracker:
     """Soundings up to 90 minutes apart join, unless a normal one lies between. Unsure ones say nothing."""
 
     gap_s = 90 * 60.0
+    competes = False
 
     def join(self, detections: Sequence[Detection], coverage: Sequence[Coverage], newest: float) -> list[Event]:
         normal_times = [look.start for look in coverage if look.usable and not look.detected] + [inf]
