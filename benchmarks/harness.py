@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
+from echowatch.daemon.service import RELEASE_MEMORY_EVERY_S
 from tests.support.daemon import COMMAND, DaemonProcess
 
 SAMPLES = Path(sys.argv[1] if sys.argv[1:] else Path(__file__).parents[2] / "shared/data")
@@ -84,4 +85,5 @@ def percentiles(times_ms: np.ndarray) -> str:
 
 
 def resident_mb(running: DaemonProcess) -> str:
+    time.sleep(RELEASE_MEMORY_EVERY_S + 1)
     return f"{running.metric('process_resident_memory_bytes') / 1e6:.0f} MB"

@@ -7,7 +7,7 @@ import typer
 
 from echowatch.cli import demo, detect, doctor, events, init, models, run, status, train
 from echowatch.cli.console import printable
-from echowatch.cli.process import tune_process
+from echowatch.daemon.process import tune_process
 from echowatch.errors import EchowatchError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)

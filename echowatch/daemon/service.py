@@ -15,6 +15,7 @@ from echowatch.daemon.feeds import Feeds
 from echowatch.daemon.health import heartbeat_interval_s, notify_systemd
 from echowatch.daemon.home import Home
 from echowatch.daemon.metrics import Metrics
+from echowatch.daemon.process import release_free_memory
 from echowatch.daemon.scheduler import Scheduler
 from echowatch.daemon.server import serving
 from echowatch.daemon.streams import STREAMS
@@ -25,6 +26,7 @@ from echowatch.errors import CatalogError
 log = logging.getLogger(__name__)
 
 FINISH_WITHIN_S = 20
+RELEASE_MEMORY_EVERY_S = 5
 # A site's open events close once it has sent nothing for this many of its stream's joining gaps.
 SILENT_GAPS = 2
 
@@ -74,6 +76,7 @@ def running(home: Home, config: Config) -> Iterator[Daemon]:
             stack.callback(undo)
         feeds.start(daemon.workers, scheduler)
         scheduler.every(60, "close silent events", partial(_close_silent_events, catalog, daemon.workers))
+        scheduler.every(RELEASE_MEMORY_EVERY_S, "release free memory", release_free_memory)
         daemon.url = stack.enter_context(serving(config.listen, metrics.registry, daemon.troubles))
         log.info("ready: home %s, metrics at %s/metrics", home.root, daemon.url)
         yield daemon

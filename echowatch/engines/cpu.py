@@ -14,6 +14,8 @@ def load_cpu_engine(bundle: Bundle) -> Engine:
     options = onnxruntime.SessionOptions()
     # Callers run batches side by side. One thread each also makes results independent of the core count.
     options.intra_op_num_threads = 1
+    # Its arena would keep the largest batches' memory for as long as the daemon lives.
+    options.enable_cpu_mem_arena = False
     options.log_severity_level = 3
     try:
         session = onnxruntime.InferenceSession(bundle.onnx, options, providers=["CPUExecutionProvider"])

@@ -1,0 +1,27 @@
+"""Settings for the whole process, which a library has no business making but a command has."""
+
+import ctypes
+import os
+import platform
+
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_ARENA_MAX = -1, -3, -8
+
+_glibc = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
+
+
+def tune_process() -> None:
+    # The work is spread over inputs, so BLAS threads would only spin, and cost time to start.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Arrow's own allocator would keep what a large list needed.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    if _glibc:
+        # glibc otherwise returns each batch's buffers to the kernel, and faulting them in again is slow.
+        _glibc.mallopt(M_TRIM_THRESHOLD, 128 * 2**20)
+        _glibc.mallopt(M_MMAP_THRESHOLD, 32 * 2**20)
+        # Only the main arena can be trimmed whole.
+        _glibc.mallopt(M_ARENA_MAX, 1)
+
+
+def release_free_memory() -> None:
+    if _glibc:
+        _glibc.malloc_trim(0)
