@@ -32,7 +32,7 @@ benchmark: .venv/installed
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable ".[dev,train]"
+	$(BIN)/pip install --quiet --editable ".[dev,sar,train]"
 	touch $@
 
 .venv/tools: | .venv/installed

@@ -5,13 +5,36 @@ from typing import Annotated
 
 import typer
 
-from echowatch.cli import demo, detect, doctor, events, init, models, run, status, train
+from echowatch.cli import (
+    backup,
+    dataset,
+    demo,
+    detect,
+    doctor,
+    evaluate,
+    events,
+    explain,
+    export,
+    init,
+    models,
+    rates,
+    review,
+    run,
+    serve,
+    show,
+    status,
+    train,
+)
 from echowatch.cli.console import printable
 from echowatch.daemon.process import tune_process
 from echowatch.errors import EchowatchError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (demo.demo, init.init, run.run, detect.detect, events.events, status.status, doctor.doctor, train.train):
+for command in (
+    *(demo.demo, init.init, run.run, detect.detect, status.status, doctor.doctor),
+    *(events.events, show.show, rates.rates, review.review, export.export, serve.serve, backup.backup),
+    *(dataset.dataset, train.train, evaluate.evaluate, explain.explain),
+):
     app.command()(command)
 app.add_typer(models.app, name="models")
 

@@ -1,0 +1,5 @@
+"""`echowatch backup`."""
+
+
+def backup() -> None:
+    raise NotImplementedError

@@ -1,0 +1,5 @@
+"""`echowatch dataset`."""
+
+
+def dataset() -> None:
+    raise NotImplementedError

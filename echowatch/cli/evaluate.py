@@ -1,0 +1,5 @@
+"""`echowatch evaluate`."""
+
+
+def evaluate() -> None:
+    raise NotImplementedError

@@ -1,0 +1,5 @@
+"""`echowatch explain`."""
+
+
+def explain() -> None:
+    raise NotImplementedError

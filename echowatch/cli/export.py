@@ -1,0 +1,5 @@
+"""`echowatch export`."""
+
+
+def export() -> None:
+    raise NotImplementedError

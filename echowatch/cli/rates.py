@@ -1,0 +1,5 @@
+"""`echowatch rates`."""
+
+
+def rates() -> None:
+    raise NotImplementedError

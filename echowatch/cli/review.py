@@ -1,0 +1,5 @@
+"""`echowatch review`."""
+
+
+def review() -> None:
+    raise NotImplementedError

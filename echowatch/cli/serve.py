@@ -1,0 +1,5 @@
+"""`echowatch serve`."""
+
+
+def serve() -> None:
+    raise NotImplementedError

@@ -1,0 +1,5 @@
+"""`echowatch show`."""
+
+
+def show() -> None:
+    raise NotImplementedError
