@@ -12,13 +12,16 @@ from torch import nn
 from echowatch.engines.bundle import PROBE_INPUT, Array, Bundle, write_bundle
 
 OPSET = 18
+# Of the input, in one batch.
+PREDICTED_CELLS = 2**19
 
 
 def predict(network: nn.Module, inputs: Array) -> dict[str, Array]:
     """`network` returns a dictionary of named tensors."""
+    device, size = next(network.parameters()).device, max(PREDICTED_CELLS // inputs[0].size, 1)
     with torch.inference_mode():
-        parts = [network.eval()(batch) for batch in torch.from_numpy(inputs).split(128)]
-    return {name: np.concatenate([part[name].numpy() for part in parts]) for name in parts[0]}
+        parts = [network.eval()(batch.to(device)) for batch in torch.from_numpy(inputs).split(size)]
+    return {name: np.concatenate([part[name].cpu().numpy() for part in parts]) for name in parts[0]}
 
 
 def export_bundle(network: nn.Module, probes: Array, card: Mapping[str, Any], folder: Path) -> Bundle:

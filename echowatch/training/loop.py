@@ -1,9 +1,14 @@
 """The one training loop. A recipe supplies the network, its batches and its loss."""
 
 import logging
-from collections.abc import Callable, Sequence
+import math
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,61 +16,159 @@ from numpy.random import Generator
 from torch import Tensor, nn
 
 from echowatch.atomic import atomic_write
+from echowatch.errors import ConfigError
+from echowatch.training.progress import with_progress
+from echowatch.training.schedule import Schedule
+
+__all__ = ["Batch", "Draw", "Outcome", "Schedule", "fit", "on_device"]
 
 log = logging.getLogger(__name__)
 
-CHECKPOINT_EVERY = 250
+CHECKPOINT_EVERY, CHECKPOINT_EVERY_S = 250, 60
+OPTIMISERS: dict[str, Callable[..., torch.optim.Optimizer]] = {
+    "adamw": torch.optim.AdamW,
+    "adam": torch.optim.Adam,
+    "sgd": partial(torch.optim.SGD, momentum=0.9),
+}
 
 Batch = Sequence[np.ndarray]
+Draw = Callable[[Generator], Batch]
 
 
-@dataclass(frozen=True)
-class Schedule:
-    steps: int
-    learning_rate: float
-    weight_decay: float = 0.02
-    seed: int = 0
+@dataclass
+class Outcome:
+    """How far training has come."""
+
+    steps: int = 0
+    best_step: int | None = None
+    best_score: float | None = None
+    checks_without_gain: int = 0
+
+
+def choose_device() -> tuple[torch.device, torch.dtype]:
+    """With the precision in which convolutions and matrix products run there."""
+    if not torch.cuda.is_available():
+        return torch.device("cpu"), torch.float32
+    has_bfloat = torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.device("cuda"), torch.bfloat16 if has_bfloat else torch.float16
+
+
+def on_device(network: nn.Module, batch: Batch) -> list[Tensor]:
+    device = next(network.parameters()).device
+    return [torch.from_numpy(np.ascontiguousarray(array)).to(device) for array in batch]
 
 
 def fit(
     network: nn.Module,
-    draw_batch: Callable[[Generator], Batch],
+    draw_batch: Draw,
     loss: Callable[..., Tensor],
     schedule: Schedule,
     checkpoint: Path,
-) -> None:
-    """Train in place on `loss(network, *batch)`, resuming from `checkpoint` if it exists."""
-    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    network.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
-    optimiser = torch.optim.AdamW(network.parameters(), weight_decay=schedule.weight_decay)
-    losses = []
-    for step in range(_resume(checkpoint, network, optimiser), schedule.steps):
-        optimiser.param_groups[0]["lr"] = _learning_rate(step, schedule)
-        # Seeding by step gives a resumed run the batches that it would have had.
-        batch = draw_batch(np.random.default_rng((schedule.seed, step)))
-        value = loss(network, *(torch.from_numpy(array).to(device) for array in batch))
-        optimiser.zero_grad()
-        value.backward()
-        optimiser.step()
-        losses.append(value.item())
-        if (step + 1) % CHECKPOINT_EVERY == 0 or step + 1 == schedule.steps:
-            log.info("%s: step %d of %d, loss %.4f", checkpoint.stem, step + 1, schedule.steps, np.mean(losses))
-            losses.clear()
-            with atomic_write(checkpoint) as file:
-                torch.save((step + 1, network.state_dict(), optimiser.state_dict()), file)
+    validate: Callable[[], float] | None = None,
+) -> Outcome:
+    """Train in place on `loss(network, *batch)`, resuming from `checkpoint` if it exists.
+
+    `draw_batch` runs a step ahead in another thread, and takes its chances only from the generator that it is given.
+    `validate` scores the network as it stands; higher is better.
+    """
+    run, saved_at, losses = _Run(network, schedule, checkpoint), time.monotonic(), []
+    first = schedule.steps if run.is_finished else run.outcome.steps
+    for batch in with_progress(_batches(draw_batch, schedule, first), checkpoint.stem, schedule.steps, first):
+        losses.append(run.step(loss, batch))
+        step = run.outcome.steps
+        if validate and schedule.check_every and (step % schedule.check_every == 0 or step == schedule.steps):
+            run.check(validate)
+        if step % CHECKPOINT_EVERY == 0 or run.is_finished or time.monotonic() - saved_at > CHECKPOINT_EVERY_S:
+            run.save(torch.stack(losses).nanmean().item())
+            saved_at, losses = time.monotonic(), []
+        if run.is_finished:
+            break
+    if run.best_weights:
+        network.load_state_dict(run.best_weights)
     network.cpu().eval()
+    return run.outcome
 
 
-def _resume(checkpoint: Path, network: nn.Module, optimiser: torch.optim.Optimizer) -> int:
-    if not checkpoint.exists():
-        return 0
-    step, weights, moments = torch.load(checkpoint, map_location="cpu")
-    network.load_state_dict(weights)
-    optimiser.load_state_dict(moments)
-    return step
+def _batches(draw_batch: Draw, schedule: Schedule, first: int) -> Iterator[Batch]:
+    """Seeding by step gives a resumed run the batches that it would have had."""
+    with ThreadPoolExecutor(1) as pool:
+        ready = None
+        for step in range(first, schedule.steps):
+            coming = pool.submit(draw_batch, np.random.default_rng((schedule.seed, step)))
+            if ready:
+                yield ready.result()
+            ready = coming
+        if ready:
+            yield ready.result()
 
 
-def _learning_rate(step: int, schedule: Schedule) -> float:
-    """A short linear warm-up, then a cosine down to nothing."""
-    progress = (step + 1) / (schedule.steps + 1)
-    return schedule.learning_rate * min(progress / 0.05, float(1 + np.cos(np.pi * progress)) / 2)
+class _Run:
+    def __init__(self, network: nn.Module, schedule: Schedule, checkpoint: Path) -> None:
+        self._network, self._schedule, self._checkpoint = network, schedule, checkpoint
+        self._device, self._precision = choose_device()
+        network.to(self._device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
+        self._learned = [parameter for parameter in network.parameters() if parameter.requires_grad]
+        self._optimiser = OPTIMISERS[schedule.optimiser](self._learned, weight_decay=schedule.weight_decay)
+        # Unlike bfloat16, float16 has too little range for small gradients.
+        self._scaler = torch.amp.GradScaler(self._device.type, enabled=self._precision == torch.float16)
+        self.outcome = Outcome()
+        self.best_weights: dict[str, Any] = {}
+        if checkpoint.exists():
+            self._resume()
+        log.info("%s: from step %d, on %s in %s", checkpoint.stem, self.outcome.steps, self._device, self._precision)
+
+    @property
+    def is_finished(self) -> bool:
+        patience = self._schedule.patience or math.inf
+        return self.outcome.steps >= self._schedule.steps or self.outcome.checks_without_gain >= patience
+
+    def step(self, loss: Callable[..., Tensor], batch: Batch) -> Tensor:
+        schedule, step = self._schedule, self.outcome.steps
+        torch.manual_seed(schedule.seed * 1_000_003 + step)  # for dropout
+        self._optimiser.param_groups[0]["lr"] = schedule.rate_at(step)
+        ramp = {"ramp": schedule.ramp(step)} if schedule.ramp else {}
+        with torch.autocast(self._device.type, self._precision, enabled=self._precision != torch.float32):
+            value = loss(self._network, *on_device(self._network, batch), **ramp)
+        self._optimiser.zero_grad()
+        self._scaler.scale(value).backward()
+        if schedule.max_gradient:
+            self._scaler.unscale_(self._optimiser)
+            nn.utils.clip_grad_norm_(self._learned, schedule.max_gradient)
+        self._scaler.step(self._optimiser)
+        self._scaler.update()
+        self.outcome.steps += 1
+        return value.detach().float()
+
+    def check(self, validate: Callable[[], float]) -> None:
+        """Of equal scores the later wins, but only a better one renews the patience."""
+        self._network.eval()
+        with torch.no_grad():
+            score = float(validate())
+        self._network.train()
+        outcome = self.outcome
+        best = -math.inf if outcome.best_score is None else outcome.best_score
+        outcome.checks_without_gain = 0 if score > best else outcome.checks_without_gain + 1
+        if score >= best:
+            outcome.best_step, outcome.best_score = outcome.steps, score
+            self.best_weights = {name: value.clone() for name, value in self._network.state_dict().items()}
+
+    def save(self, loss: float) -> None:
+        name, step = self._checkpoint.stem, self.outcome.steps
+        if not all(parameter.isfinite().all() for parameter in self._learned):
+            raise ConfigError(f"{name}: training diverged by step {step}; try a lower learning rate")
+        best = "" if self.outcome.best_score is None else f", best validation score {self.outcome.best_score:.4f}"
+        log.info("%s: step %d of %d, loss %.4f%s", name, step, self._schedule.steps, loss, best)
+        parts = (self._network, self._optimiser, self._scaler)
+        with atomic_write(self._checkpoint) as file:
+            torch.save((vars(self.outcome), self.best_weights, *(part.state_dict() for part in parts)), file)
+
+    def _resume(self) -> None:
+        try:
+            outcome, self.best_weights, weights, moments, scale = torch.load(self._checkpoint, map_location="cpu")
+            self._network.load_state_dict(weights)
+            self._optimiser.load_state_dict(moments)
+        except Exception as error:  # unpickling can raise anything
+            raise ConfigError(f"{self._checkpoint} is not a checkpoint of this run: delete it to start anew") from error
+        if scale:
+            self._scaler.load_state_dict(scale)
+        self.outcome = Outcome(**outcome)

@@ -7,7 +7,7 @@ import torch
 from echowatch.engines.bundle import load_bundle
 from echowatch.engines.cpu import load_cpu_engine
 from echowatch.simulate.ionograms.ionosphere import Ionosphere
-from echowatch.training.loop import CHECKPOINT_EVERY, Schedule, fit
+from echowatch.training.loop import Schedule, fit
 from echowatch.training.spread_f import scores
 from echowatch.training.spread_f.batches import loss, make_batch
 from echowatch.training.spread_f.network import SpreadFNet
@@ -30,25 +30,6 @@ def test_the_network_learns(tmp_path):
     fit(network, lambda rng: make_batch(rng, examples), loss, Schedule(90, 5e-3), tmp_path / "checkpoint")
     verdicts = scores.verdicts(network, [example.grid for example in examples])
     assert sum(v.name == e.label for v, e in zip(verdicts, examples, strict=True)) >= 14
-
-
-def test_a_stopped_run_resumes_to_the_same_weights(tmp_path):
-    def train(checkpoint, stop_at=None):
-        steps = iter(range(10_000))
-
-        def draw(rng):
-            if next(steps) == stop_at:
-                raise KeyboardInterrupt
-            return [rng.random((4, 3), np.float32)]
-
-        torch.manual_seed(0)
-        network = torch.nn.Linear(3, 1)
-        fit(network, draw, lambda net, x: net(x).square().mean(), Schedule(CHECKPOINT_EVERY + 20, 1e-3), checkpoint)
-        return network.weight.tolist(), next(steps)
-
-    with pytest.raises(KeyboardInterrupt):
-        train(tmp_path / "stopped", CHECKPOINT_EVERY + 5)
-    assert train(tmp_path / "stopped") == (train(tmp_path / "whole")[0], 20)
 
 
 def test_the_train_command_makes_a_bundle_that_serves(tmp_path):

@@ -1,7 +1,7 @@
 """The shipped insect model. It learns from simulation alone, since no real heatmap with labels is public."""
 
 import json
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -24,11 +24,12 @@ TRAINING_SEED, TEST_SEED = 1, 1000
 
 def train(data: Path, out: Path, work: Path, effort: float = 1.0) -> Bundle:
     """`data` is a folder of Cloudnet classification files, which are scored on and never trained on."""
-    examples = simulate_many(simulated_example, max(round(EXAMPLES * effort), PROBES), TRAINING_SEED)
+    # Made when first drawn from, which a run that resumes after its last step never does.
+    examples = cache(partial(simulate_many, simulated_example, max(round(EXAMPLES * effort), 1), TRAINING_SEED))
     torch.manual_seed(TRAINING_SEED)
     network, schedule = InsectNet(), Schedule(max(round(STEPS * effort), 1), 5e-3)
-    fit(network, partial(make_batch, examples=examples), loss, schedule, work / f"simulation-{schedule.steps}.pt")
-    probes = np.stack([example.planes for example in examples[:PROBES]]).astype(np.float32)
+    fit(network, lambda rng: make_batch(rng, examples()), loss, schedule, work / f"simulation-{schedule.steps}.pt")
+    probes = np.stack([simulated_example((TRAINING_SEED, index)).planes for index in range(PROBES)]).astype(np.float32)
     engine = load_cpu_engine(export_bundle(network, probes, json.loads(CARD_TEXT.read_bytes()), work / "unscored"))
     scores = {
         "real_cloudnet_development": cloudnet_scores(engine, data),

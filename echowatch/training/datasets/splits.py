@@ -1,0 +1,42 @@
+"""Dividing samples between splits by night, day or area, so that neighbours cannot leak."""
+
+import hashlib
+from collections.abc import Iterable
+from datetime import UTC, datetime
+
+from echowatch.stations import find_station
+from echowatch.times import DAY_S, SECONDS_PER_DEGREE
+from echowatch.training.datasets.sample import TEST, TRAIN, VALIDATION
+
+TEST_SHARE, VALIDATION_SHARE = 0.2, 0.1
+
+
+def day_of(site: str, time: float, longitude: float | None = None) -> str:
+    """From local midnight to local midnight, or in UTC where the site's position is unknown."""
+    if longitude is None and (station := find_station(site)):
+        longitude = station.longitude
+    return f"{site} {datetime.fromtimestamp(time + (longitude or 0) * SECONDS_PER_DEGREE, UTC).date()}"
+
+
+def night_of(site: str, time: float, longitude: float | None = None) -> str:
+    """From local noon to local noon, and named for its evening."""
+    return day_of(site, time - DAY_S / 2, longitude)
+
+
+def split_groups(groups: Iterable[str], seed: int = 0) -> dict[str, str]:
+    """A group's own name decides its split, so it stays there as a dataset grows.
+
+    Only where that would leave a split empty does the nearest group move into it.
+    """
+    draws = {group: _draw(group, seed) for group in groups}
+    ranked = sorted(draws, key=draws.__getitem__)
+    tests = min(max(sum(draw < TEST_SHARE for draw in draws.values()), 1), max(len(ranked) - 2, len(ranked) > 1))
+    held_out = sum(draw < TEST_SHARE + VALIDATION_SHARE for draw in draws.values())
+    held_out = min(max(held_out, tests + 1), len(ranked) - 1)
+    return {
+        group: TEST if rank < tests else VALIDATION if rank < held_out else TRAIN for rank, group in enumerate(ranked)
+    }
+
+
+def _draw(group: str, seed: int) -> float:
+    return int.from_bytes(hashlib.sha256(f"{seed} {group}".encode()).digest()[:6]) / 2**48

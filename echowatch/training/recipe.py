@@ -1,0 +1,85 @@
+"""What a recipe tells the one loop."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any, Literal, Self, get_args, get_origin, get_type_hints
+
+import numpy as np
+from torch import Tensor, nn
+
+from echowatch.engines.bundle import Bundle
+from echowatch.errors import ConfigError
+from echowatch.training.datasets.sample import Sample
+from echowatch.training.loop import Draw
+from echowatch.training.schedule import Schedule
+
+_SWITCHES = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
+
+
+@dataclass(frozen=True)
+class Recipe(ABC):
+    """A subclass's fields are the options of `--set`: each a bool, an int, a float, a str or a Literal."""
+
+    @abstractmethod
+    def network(self) -> nn.Module:
+        """It takes a batch of the stream's inputs, and returns the stream's named outputs in a dictionary."""
+
+    @abstractmethod
+    def batches(self, network: nn.Module, samples: Sequence[Sample], work: Path) -> Draw:
+        """Called before training starts, so it may first fit things to the samples. `work` is this run's own folder."""
+
+    @abstractmethod
+    def loss(self, network: Any, *batch: Any, **ramp: Any) -> Tensor:
+        """Of one batch, as tensors on the network's device."""
+
+    @abstractmethod
+    def schedule(self, samples: int, fine_tuning: bool) -> Schedule:
+        """For a training split of this size."""
+
+    def validator(self, network: nn.Module, samples: Sequence[Sample]) -> Callable[[], float] | None:
+        """What early stopping watches; higher is better. None stands for minus the loss on some fixed batches."""
+        return None
+
+    def network_of(self, base: Bundle) -> nn.Module:
+        """The network into which a bundle's weights will be put for fine-tuning."""
+        return self.network()
+
+    def card(self, network: Any) -> Mapping[str, Any]:
+        """Additions to the card, such as `max_batch`, `limits`, or `training_data` beyond the dataset."""
+        return {}
+
+    @classmethod
+    def configured(cls, options: Mapping[str, Any]) -> Self:
+        """From options as they are typed, or as a card records them."""
+        types = {field.name: get_type_hints(cls)[field.name] for field in fields(cls)}
+        if unknown := options.keys() - types.keys():
+            raise ConfigError(f"the recipe has no option {min(unknown)}, only: {', '.join(types) or 'none'}")
+        return cls(**{name: _parsed(name, str(value), types[name]) for name, value in options.items()})
+
+    @classmethod
+    def options(cls) -> list[tuple[str, Any, str]]:
+        """Each option's name, its default, and what it may be."""
+        return [(field.name, field.default, _allowed(get_type_hints(cls)[field.name])) for field in fields(cls)]
+
+
+def _choices(kind: Any) -> Mapping[str, Any] | None:
+    if get_origin(kind) is Literal:
+        return {str(choice).lower(): choice for choice in get_args(kind)}
+    return _SWITCHES if kind is bool else None
+
+
+def _allowed(kind: Any) -> str:
+    named = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
+    return named.get(kind) or ", ".join(_choices(kind) or ())
+
+
+def _parsed(name: str, text: str, kind: Any) -> Any:
+    try:
+        value = choices[text.lower()] if (choices := _choices(kind)) else kind(text)
+    except (KeyError, ValueError):
+        raise ConfigError(f"the option {name} takes {_allowed(kind)}, not {text!r}") from None
+    if kind in (int, float) and not 0 <= value < np.inf:
+        raise ConfigError(f"the option {name} takes a finite number of 0 or more, not {text!r}")
+    return value

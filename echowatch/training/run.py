@@ -1,0 +1,92 @@
+"""From a recipe and a dataset to a bundle."""
+
+import hashlib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from echowatch.engines.bundle import Bundle
+from echowatch.errors import BadInput, ConfigError
+from echowatch.training.datasets.sample import TRAIN, VALIDATION, Sample
+from echowatch.training.datasets.store import Dataset
+from echowatch.training.export import export_bundle
+from echowatch.training.loop import Outcome, fit, on_device
+from echowatch.training.recipe import Recipe
+
+PROBES, MAX_BATCH, VALIDATION_BATCHES = 2, 16, 8
+
+
+@dataclass(frozen=True)
+class Plan:
+    name: str
+    recipe: Recipe
+    seed: int = 0
+    effort: float = 1.0
+    """Scales the number of steps."""
+    changes: Mapping[str, Any] = field(default_factory=dict)
+    """To the fields of the recipe's schedule."""
+    base: Bundle | None = None
+    """The model to fine-tune. None starts from scratch."""
+
+
+def train_network(plan: Plan, dataset: Dataset, work: Path) -> tuple[nn.Module, Outcome]:
+    """Its folder in `work` is named for the plan and the dataset, so only the same run resumes from it."""
+    recipe, training, validation = plan.recipe, dataset.split(TRAIN), dataset.split(VALIDATION)
+    if not training:
+        raise BadInput(f"{dataset.folder} has no samples in its {TRAIN} split")
+    schedule = recipe.schedule(len(training), plan.base is not None)
+    schedule = replace(schedule, steps=max(round(schedule.steps * plan.effort), 1), seed=plan.seed)
+    schedule = replace(schedule, **plan.changes)
+    torch.manual_seed(plan.seed)
+    network = recipe.network()
+    identity = (recipe, plan.seed, schedule.steps, plan.changes, dataset.sha256, plan.base and plan.base.sha256)
+    work /= hashlib.sha256(repr(identity).encode()).hexdigest()[:12]
+    # The validator comes first, so that whatever `batches` fits to its samples is left fitted to the training split.
+    validate = _validator(recipe, network, validation, work) if validation and schedule.check_every else None
+    draw = recipe.batches(network, training, work)
+    return network, fit(network, draw, recipe.loss, schedule, work / f"{plan.name}.pt", validate)
+
+
+def _validator(recipe: Recipe, network: nn.Module, samples: Sequence[Sample], work: Path) -> Callable[[], float]:
+    if own := recipe.validator(network, samples):
+        return own
+    draw = recipe.batches(network, samples, work / VALIDATION)
+    batches = [draw(np.random.default_rng(index)) for index in range(VALIDATION_BATCHES)]
+    return lambda: -float(np.mean([recipe.loss(network, *on_device(network, batch)).item() for batch in batches]))
+
+
+def train_bundle(plan: Plan, dataset: Dataset, out: Path, work: Path) -> Bundle:
+    if plan.base and plan.base.card["stream"] != dataset.stream:
+        raise ConfigError(f"{plan.base.folder} is a model for {plan.base.card['stream']}, not for {dataset.stream}")
+    network, outcome = train_network(plan, dataset, work)
+    return export_bundle(network, _probes(dataset.split(TRAIN)), _card(plan, dataset, network, outcome), out)
+
+
+def _probes(samples: Sequence[Sample]) -> np.ndarray:
+    return np.stack([samples[index].input for index in np.linspace(0, len(samples) - 1, PROBES).astype(int)])
+
+
+def _card(plan: Plan, dataset: Dataset, network: nn.Module, outcome: Outcome) -> dict[str, Any]:
+    """A fine-tuned model inherits its base's data, and with them their licences."""
+    base, own = plan.base.card if plan.base else {}, dict(plan.recipe.card(network))
+    used = dataset.split(TRAIN) + (dataset.split(VALIDATION) if outcome.best_step else [])
+    sources = [*base.get("training_data", ()), *own.pop("training_data", ()), {**dataset.about, "samples": len(used)}]
+    return {
+        "stream": dataset.stream,
+        "name": f"{plan.name}-tuned" if plan.base else plan.name,
+        "max_batch": base.get("max_batch", MAX_BATCH),
+        "recipe": plan.name,
+        "options": asdict(plan.recipe),
+        "weights": sum(parameter.numel() for parameter in network.parameters()),
+        "training": {"seed": plan.seed, "steps": outcome.steps, "kept_step": outcome.best_step or outcome.steps},
+        "fine_tuned_from": plan.base and plan.base.sha256,
+        "dataset": {"folder": str(dataset.folder.resolve()), "sha256": dataset.sha256},
+        "training_data": [source for index, source in enumerate(sources) if source not in sources[:index]],
+        "learned_from": sorted({*base.get("learned_from", ()), *(sample.group for sample in used)}),
+        "scores": {},
+    } | own
