@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from echowatch.catalog.schema import SCRIPTS, migrate, schema_version
+from echowatch.catalog.schema import migrate, overlay, schema_version
 from echowatch.errors import CatalogError
 
 BUSY_TIMEOUT_S = 10
@@ -36,8 +36,8 @@ class Catalog:
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON;"
             f"PRAGMA journal_size_limit = {WAL_LIMIT_BYTES};"
         )
-        migrate(self._connection, self.path)
         self._connection.row_factory = sqlite3.Row
+        migrate(self._connection, self.path)
 
     @contextmanager
     def read(self) -> Iterator[Connection]:
@@ -68,8 +68,9 @@ def open_read_only(path: Path) -> Iterator[Connection]:
         _explained(path),
         closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", BUSY_TIMEOUT_S, uri=True)) as db,
     ):
-        if schema_version(db, path) < len(SCRIPTS):
-            raise CatalogError(f"{path} is not at this version's schema yet: start `echowatch run` once")
+        if not (version := schema_version(db, path)):
+            raise CatalogError(f"{path} is not a catalogue yet: start `echowatch run` once")
+        overlay(db, version)
         db.row_factory = sqlite3.Row
         yield db
 

@@ -1,10 +1,12 @@
 """The schema is the numbered scripts in migrations/. A released script is never edited."""
 
+import re
 import sqlite3
 from contextlib import closing
 from functools import partial
 from pathlib import Path
 
+from echowatch.catalog.hours import set_clocks
 from echowatch.errors import CatalogError
 
 SCRIPTS = sorted(Path(__file__).with_name("migrations").glob("*.sql"))
@@ -30,6 +32,8 @@ def migrate(connection: sqlite3.Connection, path: Path) -> None:
 
     def apply(script: Path, number: int, database: Database) -> None:
         database.executescript(f"{script.read_text(encoding='utf-8')}\nPRAGMA user_version = {number};")
+        if number == len(SCRIPTS):
+            set_clocks(connection)
 
     if version:
         with closing(sqlite3.connect(path.with_name(f"{path.name}.v{version}.bak"))) as backup:
@@ -38,3 +42,10 @@ def migrate(connection: sqlite3.Connection, path: Path) -> None:
     for number, script in enumerate(SCRIPTS, start=1):
         migrations(name=script.stem)(partial(apply, script, number))  # type: ignore[type-var]
     migrations.apply(Database(connection, execute_plugins=False))
+
+
+def overlay(connection: sqlite3.Connection, version: int) -> None:
+    """Let a reader use an older catalogue untouched, by making the later tables and views as temporary ones."""
+    for script in SCRIPTS[version:]:
+        for statement in re.findall(r"(?ms)^CREATE ((?:TABLE|VIEW) .*?;)$", script.read_text(encoding="utf-8")):
+            connection.execute(f"CREATE TEMP {statement}")

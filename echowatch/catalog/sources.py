@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable
 from typing import Any, NamedTuple
 
 from echowatch.catalog.connection import Connection
+from echowatch.catalog.hours import set_clocks
 from echowatch.stations import Station
 
 _ONE = "stream = ? AND site = ? AND name = ?"
@@ -42,3 +43,8 @@ def record_visit(db: Connection, key: SourceKey, error: str | None) -> None:
 
 def register_stations(db: Connection, stations: Iterable[Station]) -> None:
     db.executemany("INSERT OR REPLACE INTO stations VALUES (?, ?, ?, ?)", stations)
+    set_clocks(db)
+
+
+def stations(db: Connection) -> dict[str, Station]:
+    return {row[0]: Station(*row) for row in db.execute("SELECT * FROM stations")}

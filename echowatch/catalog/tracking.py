@@ -5,7 +5,9 @@ import sqlite3
 import time
 from collections.abc import Iterable, Iterator, Sequence
 
+from echowatch.catalog.anchoring import anchor_reviews, has_reviews
 from echowatch.catalog.connection import Connection
+from echowatch.catalog.hours import refresh_hours
 from echowatch.catalog.rows import COVERAGE_COLUMNS, SUMMARY_COLUMNS, coverage_from, detection_from, summary_row
 from echowatch.records import Event, Tracker, Window
 
@@ -27,12 +29,18 @@ def retrack(db: Connection, stream: str, tracker: Tracker, windows: Sequence[Win
     for low, high in _merged(changed, tracker.gap_s + window_s):
         _measure_coverage(db, site | {"low": low, "high": high})
     spans = _merged([*changed, *map(tuple, still_open)], tracker.gap_s + window_s)
-    _rejoin(db, tracker, site, [_cluster(db, site, *span, tracker, window_s) for span in spans], newest)
+    clusters = [_cluster(db, site, *span, tracker, window_s) for span in spans]
+    _rejoin(db, tracker, site, clusters, newest)
     db.executemany(
         """UPDATE events SET state = 'withdrawn' WHERE id = :id AND state IN ('open', 'closed')
            AND NOT EXISTS (SELECT 1 FROM detections WHERE event_id = :id)""",
         ({"id": event_id} for event_id in disturbed),
     )
+    rejoined = [(rows[0]["start"], max(row["end"] for row in rows)) for rows in clusters if rows]
+    if has_reviews(db, stream, windows[0].site):
+        changed += [anchor_reviews(db, stream, windows[0].site, *span) for span in _merged(changed + rejoined, 0)]
+    for span in _merged(changed, window_s):
+        refresh_hours(db, stream, windows[0].site, *span)
 
 
 def close_silent(db: Connection, stream: str, silent_s: float) -> None:

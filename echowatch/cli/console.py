@@ -1,8 +1,18 @@
 """Writing for a terminal, where text from files and servers must stay text."""
 
+import io
 import logging
 import os
-from collections.abc import Iterable, Sequence
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
+from itertools import chain, islice
+from pathlib import Path
+from typing import TextIO
+
+from echowatch.atomic import atomic_write
+
+ROWS_THAT_SET_WIDTHS = 10_000
 
 
 def printable(text: str) -> str:
@@ -11,10 +21,24 @@ def printable(text: str) -> str:
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Plain columns that are never wrapped or cut, so that grep and cut work on them."""
-    cells = [list(headings), *([printable("-" if value is None else str(value)) for value in row] for row in rows)]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    for row in cells:
-        print("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+    cells = ([printable("-" if value is None else str(value)) for value in row] for row in rows)
+    first = [list(headings), *islice(cells, ROWS_THAT_SET_WIDTHS)]
+    line = "  ".join(f"{{:{max(map(len, column))}}}" for column in zip(*first, strict=True))
+    for row in chain(first, cells):
+        print(line.format(*row).rstrip())
+
+
+@contextmanager
+def text_output(path: Path | None) -> Iterator[TextIO]:
+    """What is printed goes to the file, if there is one, which appears only once it is whole."""
+    if path is None:
+        yield sys.stdout
+        return
+    with atomic_write(path) as file, redirect_stdout(io.TextIOWrapper(file, "utf-8", newline="")) as text:
+        try:
+            yield text
+        finally:
+            text.detach()
 
 
 class _OneLine(logging.Formatter):

@@ -2,20 +2,15 @@
 
 import logging
 from pathlib import Path
-from typing import Annotated
-
-import typer
 
 from echowatch.cli.console import start_logging
-from echowatch.cli.options import BackendOption, HomeOption
+from echowatch.cli.options import BackendOption, HomeOption, ListenOption
 from echowatch.daemon.home import Home
 
 
 def run(
     home_folder: HomeOption = Path(),
-    listen: Annotated[
-        str | None, typer.Option(metavar="HOST:PORT", help="Where to serve, whatever the settings say.")
-    ] = None,
+    listen: ListenOption = None,
     backend: BackendOption = None,
 ) -> None:
     """Run the daemon. With no settings it watches inbox/STREAM/ in the home folder and contacts nothing."""

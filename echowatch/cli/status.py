@@ -4,9 +4,10 @@ import json
 import time
 from pathlib import Path
 
-from echowatch.catalog import queries
+from echowatch.catalog import totals
 from echowatch.catalog.connection import open_read_only
-from echowatch.catalog.queries import INPUT_STATES, Record
+from echowatch.catalog.queries import Record
+from echowatch.catalog.totals import INPUT_STATES
 from echowatch.cli.console import print_table
 from echowatch.cli.options import HomeOption, JsonOption
 from echowatch.daemon.home import Home
@@ -26,7 +27,7 @@ def status(home_folder: HomeOption = Path(), as_json: JsonOption = False) -> Non
 
 def status_report(home: Home) -> Record:
     with open_read_only(home.catalog) as db:
-        streams, events = queries.input_counts(db), queries.event_totals(db)
+        streams, events = totals.input_counts(db), totals.event_totals(db)
         return {
             "running": home.is_claimed(),
             "inputs": {state: sum(counts[state] for counts in streams.values()) for state in INPUT_STATES},
@@ -34,10 +35,10 @@ def status_report(home: Home) -> Record:
             "events": {name: sum(row[name] for row in events) for name in ("events", "open")},
             "sites": [
                 site | {"newest": iso(site["newest"]), "age_s": round(time.time() - site["newest"])}
-                for site in queries.site_totals(db)
+                for site in totals.site_totals(db)
             ],
-            "sources": [s | {"succeeded": s["succeeded"] and iso(s["succeeded"])} for s in queries.source_states(db)],
-            "faults": [r | {"finished": iso(r["finished"])} for r in queries.latest_faults(db, FAULTS_SHOWN)],
+            "sources": [s | {"succeeded": s["succeeded"] and iso(s["succeeded"])} for s in totals.source_states(db)],
+            "faults": [r | {"finished": iso(r["finished"])} for r in totals.latest_faults(db, FAULTS_SHOWN)],
         }
 
 

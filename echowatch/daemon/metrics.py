@@ -10,7 +10,7 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Proc
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from echowatch.catalog import queries
+from echowatch.catalog import totals
 from echowatch.catalog.connection import Connection, open_read_only
 from echowatch.catalog.queries import Record
 from echowatch.catalog.sources import SourceKey
@@ -132,5 +132,5 @@ class _CatalogTotals(Collector):
 
 
 def _totals(db: Connection) -> list[Record]:
-    queues = [{"stream": stream, **counts} for stream, counts in queries.input_counts(db).items()]
-    return queues + queries.site_totals(db) + queries.event_totals(db) + queries.source_states(db)
+    queues = [{"stream": stream, **counts} for stream, counts in totals.input_counts(db).items()]
+    return queues + totals.site_totals(db) + totals.event_totals(db) + totals.source_states(db)

@@ -58,6 +58,7 @@ class Bench:
             without_ids(self.events()),
             self.rows("SELECT mask FROM detections ORDER BY site, start, kind, bottom_m"),
             self.rows("SELECT site, start, end, outcome, seconds, score, details FROM coverage ORDER BY 1, 2"),
+            self.rows("SELECT * FROM hours"),
             self.rows("SELECT site, newest, round(observed_s, 3), round(detected_s, 3) FROM site_totals ORDER BY 1"),
         )
 

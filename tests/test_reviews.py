@@ -1,0 +1,182 @@
+import random
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from echowatch.catalog import queries, reviews, schema
+from echowatch.catalog.connection import Catalog, open_read_only
+from echowatch.catalog.review_records import Part, Verdict
+from echowatch.catalog.reviews import ReviewError
+from echowatch.catalog.selection import select
+from echowatch.simulate.insects.files import netcdf_file
+from tests.insects import nights
+from tests.spread_f.files import MIDNIGHT, digisonde, name_at, night, sweep
+from tests.support.daemon import echowatch
+
+T0 = MIDNIGHT.timestamp()
+SITE = ("spread-f", "JI91J")
+
+
+def write(bench, function, *arguments, **options):
+    with bench.catalog.transaction() as db:
+        return function(db, *arguments, **options)
+
+
+def listed(bench, **filters):
+    with bench.catalog.read() as db:
+        return [
+            (e["id"], e["start"][11:16], e["end"][11:16], e["review"]) for e in queries.events(db, select(**filters))
+        ]
+
+
+def minutes(bench):
+    """Detected, and observed."""
+    return bench.rows("SELECT round(total(detected_s) / 60, 2), round(total(observed_s) / 60, 2) FROM hours")[0]
+
+
+def test_a_rejection_leaves_queries_and_rates_until_it_is_undone(bench):
+    bench.feed(night("NSSNSN"))
+    assert minutes(bench) == (45, 90)
+    review = write(bench, reviews.review_event, 1, Verdict.REJECTED)
+    assert (listed(bench), minutes(bench)) == ([(2, "01:00", "01:00", None)], (15, 90))
+    assert listed(bench, review="rejected") == [(1, "00:15", "00:30", "rejected")]
+    write(bench, reviews.undo_review, review)
+    assert (len(listed(bench)), minutes(bench)) == (2, (45, 90))
+
+
+def test_a_change_of_mind_replaces_a_review_and_undoing_it_brings_that_back(bench):
+    bench.feed(night("SSN"))
+    first = write(bench, reviews.review_event, 1, Verdict.REJECTED)
+    second = write(bench, reviews.review_event, 1, Verdict.RELABELLED, details={"spread_type": "range"})
+    write(bench, reviews.review_event, 1, Verdict.CONFIRMED)
+    assert [(e["review"], e["spread_type"]) for e in bench.events()] == [("relabelled", "range")]
+    assert minutes(bench) == (30, 45)
+    with pytest.raises(ReviewError, match="no standing review"):
+        write(bench, reviews.undo_review, first)
+    for review in (second + 1, second):
+        write(bench, reviews.undo_review, review)
+    assert (listed(bench), minutes(bench)) == ([], (0, 45))
+
+
+def test_a_review_follows_its_event_through_a_split(bench):
+    bench.feed(night("SS.SS"))
+    write(bench, reviews.review_event, 1, Verdict.REJECTED)
+    bench.feed(night("..N"))
+    assert listed(bench, review="any") == [(1, "00:00", "00:15", "rejected"), (2, "00:45", "01:00", "rejected")]
+    write(bench, reviews.review_event, 2, Verdict.CONFIRMED)
+    assert (listed(bench), minutes(bench)) == ([(2, "00:45", "01:00", "confirmed")], (30, 75))
+
+
+def test_an_event_that_outgrows_its_review_is_unreviewed_but_what_was_rejected_stays_so(bench):
+    bench.feed(night("SS"))
+    write(bench, reviews.review_event, 1, Verdict.REJECTED)
+    bench.feed(night("..SSSS"))
+    assert (listed(bench), minutes(bench)) == ([(1, "00:00", "01:15", None)], (60, 90))
+
+
+def test_a_confirmed_event_outlives_reprocessing_that_disproves_it(bench):
+    bench.feed(night("SN"))
+    review = write(bench, reviews.review_event, 1, Verdict.CONFIRMED)
+    bench.feed({name_at(0, ending=".RSF"): digisonde(sweep())})
+    assert bench.rows("SELECT count(*) FROM detections") == [(0,)]
+    assert (listed(bench), minutes(bench)) == ([(1, "00:00", "00:00", "confirmed")], (15, 30))
+    write(bench, reviews.undo_review, review)
+    assert (listed(bench), minutes(bench)) == ([], (0, 30))
+
+
+def test_a_missed_event_counts_and_is_not_doubled_when_the_detector_finds_it(bench):
+    bench.feed(night("N.NN"))
+    write(bench, reviews.mark_missed, *SITE, "spread-f", [Part(T0, T0 + 1800)])
+    assert (listed(bench), minutes(bench)) == ([(1, "00:00", "00:30", "missed")], (30, 45))
+    bench.feed(night(".S"))
+    assert (listed(bench), minutes(bench)) == ([(2, "00:00", "00:30", "missed")], (45, 60))
+    with bench.catalog.read() as db:
+        assert queries.event(db, 1)["id"] == 2
+    with pytest.raises(ReviewError, match="no spread-f observations"):
+        write(bench, reviews.mark_missed, *SITE, "spread-f", [Part(T0 + 86_400, T0 + 90_000)])
+
+
+def test_single_soundings(bench):
+    bench.feed(night("SSSNUU"))
+    for index, present in ((1, False), (4, False), (5, True)):
+        write(bench, reviews.review_look, *SITE, T0 + 900 * index, "spread-f", present)
+    assert listed(bench) == [(1, "00:00", "00:30", None), (2, "01:15", "01:15", "missed")]
+    write(bench, reviews.review_event, 1, Verdict.CONFIRMED)
+    assert minutes(bench) == (45, 90)
+    write(bench, reviews.review_look, *SITE, T0 + 4500, "spread-f", False)
+    assert (len(listed(bench)), minutes(bench)) == (1, (30, 90))
+
+
+def test_of_two_layers_side_by_side_only_the_reviewed_one_changes(new_bench, insect_engine):
+    bench, t = new_bench(insect_engine), nights.hours(5)
+    layers = nights.layer(t, 0.3, 4.4, 500, drift=150) + nights.layer(t, 0.6, 2.0, 1000)
+    bench.feed({"night.nc": netcdf_file(nights.night(layers))})
+    long, short = bench.events()
+    write(bench, reviews.review_event, long["id"], Verdict.REJECTED)
+    write(bench, reviews.review_event, short["id"], Verdict.RELABELLED, label="insect-landing")
+    assert [(e["id"], e["kind"]) for e in bench.events()] == [(short["id"], "insect-landing")]
+    assert minutes(bench)[0] == pytest.approx(84, abs=10)
+    assert bench.rows("SELECT DISTINCT key FROM hours, json_each(by_kind)") == [("insect-landing",)]
+
+
+def test_reviews_give_the_same_result_whenever_the_rest_of_the_data_comes(new_bench, spread_f_engine):
+    files, results = night("SSSSNNSUSSNSSS"), []
+    for seed in range(3):
+        bench = new_bench(spread_f_engine)
+        bench.feed(night("S..S..S..S"))
+        write(bench, reviews.review_event, 1, Verdict.REJECTED)
+        for name in random.Random(seed).sample(sorted(files), len(files)):
+            bench.feed({name: files[name]})
+        results.append(bench.contents())
+    assert results[0] == results[1] == results[2]
+    assert minutes(bench) == (45, 195)
+
+
+@pytest.mark.parametrize("statement", ["DELETE FROM reviews", "UPDATE reviews SET note = 'x'"])
+def test_nothing_overwrites_a_review(bench, statement):
+    bench.feed(night("S"))
+    write(bench, reviews.review_event, 1, Verdict.CONFIRMED)
+    with pytest.raises(sqlite3.IntegrityError, match="a review is never"):
+        bench.rows(statement)
+
+
+@pytest.fixture
+def first_schema(bench, tmp_path, monkeypatch):
+    """The bench's results, in a catalogue of schema 1."""
+    bench.feed(night("NSSUNS") | night("SN", "XY123"))
+    path = tmp_path / "old" / "catalog.db"
+    path.parent.mkdir()
+    with monkeypatch.context() as patch:
+        patch.setattr(schema, "SCRIPTS", schema.SCRIPTS[:1])
+        patch.setattr(schema, "set_clocks", lambda db: None)
+        Catalog(path).close()
+    with closing(sqlite3.connect(path)) as db:
+        db.execute("ATTACH ? AS new", (str(bench.catalog.path),))
+        with db:
+            for table in tables(db):
+                db.execute(f"INSERT OR REPLACE INTO {table} SELECT * FROM new.{table}")
+    return path
+
+
+def tables(db):
+    query = "SELECT name FROM main.sqlite_schema WHERE type = 'table' AND name NOT GLOB '*sqlite_*'"
+    return [name for (name,) in db.execute(query).fetchall()]
+
+
+def test_the_first_schema_migrates_whole(bench, first_schema):
+    with closing(sqlite3.connect(first_schema)) as db:
+        before = {table: db.execute(f"SELECT * FROM {table}").fetchall() for table in tables(db)}
+    Catalog(first_schema).close()
+    with open_read_only(first_schema) as db:
+        assert {table: list(map(tuple, db.execute(f"SELECT * FROM {table}"))) for table in before} == before
+        assert list(map(tuple, db.execute("SELECT * FROM main.hours"))) == bench.rows("SELECT * FROM hours") != []
+
+
+def test_commands_read_the_first_schema_as_it_is(bench, first_schema):
+    before = first_schema.read_bytes()
+    for command in (["events", "--format", "json"],):
+        old, new = (echowatch(*command, "--home", home).stdout for home in (first_schema.parent, bench.folder))
+        assert old == new
+    assert "8 done" in echowatch("status", "--home", first_schema.parent).stdout
+    assert first_schema.read_bytes() == before
