@@ -12,9 +12,10 @@ from torch import Tensor, nn
 from echowatch.engines.bundle import Bundle
 from echowatch.errors import ConfigError
 from echowatch.training.datasets.sample import Sample
-from echowatch.training.loop import Draw
+from echowatch.training.loop import Draw, on_device
 from echowatch.training.schedule import Schedule
 
+VALIDATION_BATCHES = 8
 _SWITCHES = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
 
 
@@ -39,8 +40,14 @@ class Recipe(ABC):
         """For a training split of this size."""
 
     def validator(self, network: nn.Module, samples: Sequence[Sample]) -> Callable[[], float] | None:
-        """What early stopping watches; higher is better. None stands for minus the loss on some fixed batches."""
+        """What early stopping watches; higher is better. None stands for `loss_validator`."""
         return None
+
+    def loss_validator(self, network: nn.Module, samples: Sequence[Sample], work: Path) -> Callable[[], float]:
+        """Minus the loss on some fixed batches."""
+        draw = self.batches(network, samples, work)
+        batches = [draw(np.random.default_rng(index)) for index in range(VALIDATION_BATCHES)]
+        return lambda: -float(np.mean([self.loss(network, *on_device(network, batch)).item() for batch in batches]))
 
     def network_of(self, base: Bundle) -> nn.Module:
         """The network into which a bundle's weights will be put for fine-tuning."""

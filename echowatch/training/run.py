@@ -1,7 +1,7 @@
 """From a recipe and a dataset to a bundle."""
 
 import hashlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -15,10 +15,11 @@ from echowatch.errors import BadInput, ConfigError
 from echowatch.training.datasets.sample import TRAIN, VALIDATION, Sample
 from echowatch.training.datasets.store import Dataset
 from echowatch.training.export import export_bundle
-from echowatch.training.loop import Outcome, fit, on_device
+from echowatch.training.loop import Outcome, fit
 from echowatch.training.recipe import Recipe
+from echowatch.training.weights import restored_network
 
-PROBES, MAX_BATCH, VALIDATION_BATCHES = 2, 16, 8
+PROBES, MAX_BATCH = 2, 16
 
 
 @dataclass(frozen=True)
@@ -43,21 +44,17 @@ def train_network(plan: Plan, dataset: Dataset, work: Path) -> tuple[nn.Module, 
     schedule = replace(schedule, steps=max(round(schedule.steps * plan.effort), 1), seed=plan.seed)
     schedule = replace(schedule, **plan.changes)
     torch.manual_seed(plan.seed)
-    network = recipe.network()
+    network = restored_network(recipe, plan.base) if plan.base else recipe.network()
     identity = (recipe, plan.seed, schedule.steps, plan.changes, dataset.sha256, plan.base and plan.base.sha256)
     work /= hashlib.sha256(repr(identity).encode()).hexdigest()[:12]
     # The validator comes first, so that whatever `batches` fits to its samples is left fitted to the training split.
-    validate = _validator(recipe, network, validation, work) if validation and schedule.check_every else None
+    validate = None
+    if validation and schedule.check_every:
+        validate = recipe.validator(network, validation) or recipe.loss_validator(
+            network, validation, work / VALIDATION
+        )
     draw = recipe.batches(network, training, work)
     return network, fit(network, draw, recipe.loss, schedule, work / f"{plan.name}.pt", validate)
-
-
-def _validator(recipe: Recipe, network: nn.Module, samples: Sequence[Sample], work: Path) -> Callable[[], float]:
-    if own := recipe.validator(network, samples):
-        return own
-    draw = recipe.batches(network, samples, work / VALIDATION)
-    batches = [draw(np.random.default_rng(index)) for index in range(VALIDATION_BATCHES)]
-    return lambda: -float(np.mean([recipe.loss(network, *on_device(network, batch)).item() for batch in batches]))
 
 
 def train_bundle(plan: Plan, dataset: Dataset, out: Path, work: Path) -> Bundle:

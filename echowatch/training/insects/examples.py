@@ -14,21 +14,21 @@ from echowatch.detectors.insects.heatmap import (
     COLUMN_S,
     COLUMNS,
     FAR_FROM_THE_SUN_H,
-    ROW_EDGES_M,
-    ROW_M,
     ROWS,
     Heatmap,
     network_input,
 )
-from echowatch.detectors.insects.instances import KINDS, LAYER, MAPS, STEP_S
+from echowatch.detectors.insects.instances import KINDS, MAPS, STEP_S
 from echowatch.simulate.insects.radar import CLOUD_RADAR_SCAN_S, HPAR, Plan, Recording, cloud_radar, record
 from echowatch.sun import SUN_EVENTS, minutes_from
 from echowatch.training.insects.network import InsectNet
+from echowatch.training.insects.targets import band_maps
 from echowatch.training.loop import Batch
 
 BATCH, CROP_ROWS, CROP_COLUMNS = 8, 112, 128
 # 1 April 2021, and the seven months after it.
 SEASON_S = (1_617_235_200, 1_635_724_800)
+UNKNOWN = -1
 MAP_WEIGHTS = (1.5, 1.5, 1.5, 3.0, 0.3)
 
 
@@ -36,6 +36,8 @@ class Example(NamedTuple):
     planes: np.ndarray
     maps: np.ndarray
     """From 0 to 255."""
+    known: np.ndarray | None = None
+    """By map and step, where not all are."""
 
 
 def random_plan(rng: Generator, hours: float) -> Plan:
@@ -65,17 +67,8 @@ def simulated_example(seed: tuple[int, int]) -> Example:
 
 
 def _target_maps(recording: Recording) -> np.ndarray:
-    maps = np.zeros((len(MAPS), ROWS, COLUMNS // 2))
     scan = ((np.arange(COLUMNS // 2) + 0.5) * STEP_S // recording.scan_s).astype(int).clip(0, len(recording.start) - 1)
-    low, high = ROW_EDGES_M[:-1, None], ROW_EDGES_M[1:, None]
-    for kind, bottom, top in recording.truths:
-        bottom, top = bottom[scan], top[scan]
-        shares = {kind: (np.minimum(top, high) - np.maximum(bottom, low)) / ROW_M}
-        if kind == LAYER:
-            width = np.maximum((top - bottom) / 5, 0.8 * ROW_M)
-            shares["centre"] = np.exp(-0.5 * ((low + high - top - bottom) / 2 / width) ** 2)
-        for name, share in shares.items():
-            np.fmax(maps[MAPS.index(name)], share.clip(0, 1), out=maps[MAPS.index(name)])
+    maps = band_maps((kind, bottom[scan], top[scan]) for kind, bottom, top in recording.truths)
     maps[MAPS.index("rain")] = recording.rain[scan]
     return (255 * maps).round().astype(np.uint8)
 
@@ -96,16 +89,19 @@ def _crop(rng: Generator, example: Example) -> tuple[np.ndarray, np.ndarray]:
     planes = example.planes[:, rows, 2 * step : 2 * step + CROP_COLUMNS].astype(np.float32)
     if rng.random() < 0.35:
         planes[3:] = FAR_FROM_THE_SUN_H  # as for a site whose position is not known
-    return planes, example.maps[:, rows, step : step + CROP_COLUMNS // 2] / np.float32(255)
+    steps = slice(step, step + CROP_COLUMNS // 2)
+    maps = example.maps[:, rows, steps] / np.float32(255)
+    return planes, maps if example.known is None else np.where(example.known[:, None, steps], maps, UNKNOWN)
 
 
 def loss(network: InsectNet, planes: Tensor, targets: Tensor) -> Tensor:
     """Cross-entropy on every map, and Dice on the three kinds, which cover little of a picture."""
     logits, measured = network.logits(planes), functional.max_pool2d(planes[:, 1:2], (1, 2))
-    weights = measured * torch.tensor(MAP_WEIGHTS, device=planes.device)[:, None, None]
+    known = measured * (targets != UNKNOWN)
+    weights = known * torch.tensor(MAP_WEIGHTS, device=planes.device)[:, None, None]
     entropy = functional.binary_cross_entropy_with_logits(logits, targets, weights, reduction="sum") / (
         measured.sum() + 1
     )
-    predicted, wanted = torch.sigmoid(logits[:, : len(KINDS)]) * measured, targets[:, : len(KINDS)] * measured
+    predicted, wanted = ((maps * known)[:, : len(KINDS)] for maps in (torch.sigmoid(logits), targets))
     shared, total = (maps.sum(dim=(0, 2, 3)) for maps in (predicted * wanted, predicted**2 + wanted**2))
     return entropy + 0.3 * (1 - (2 * shared + 100) / (total + 100)).sum()

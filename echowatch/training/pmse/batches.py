@@ -5,14 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 from numpy.random import Generator
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
 from echowatch.detectors.pmse.scene import network_input
 from echowatch.ingest.eiscat.profiles import FLOOR, MAX_GATES
 from echowatch.simulate.eiscat.mesosphere import Mesosphere, random_layers, simulate
+from echowatch.training.datasets.sample import UNLABELLED
 from echowatch.training.loop import Batch
-from echowatch.training.pmse.network import SmallUNet, features
+from echowatch.training.pmse.network import features
 
 CROP = 32
 REAL_IN_BATCH, SIMULATED_IN_BATCH = 16, 3
@@ -34,16 +35,18 @@ def simulated_pictures(count: int, seed: int) -> list[Mesosphere]:
 def make_batch(rng: Generator, real: Sequence[Mesosphere], simulated: Sequence[Mesosphere]) -> Batch:
     widths = np.array([picture.pmse.shape[1] for picture in real])
     pictures = [real[i] for i in rng.choice(len(real), REAL_IN_BATCH, p=widths / widths.sum())]
-    pictures += [simulated[i] for i in rng.integers(len(simulated), size=SIMULATED_IN_BATCH)]
+    if simulated:
+        pictures += [simulated[i] for i in rng.integers(len(simulated), size=SIMULATED_IN_BATCH)]
     inputs, targets = zip(*(_augmented(rng, picture) for picture in pictures), strict=True)
     return np.stack(inputs), np.stack(targets)
 
 
-def loss(network: SmallUNet, planes: Tensor, targets: Tensor) -> Tensor:
-    """Cross-entropy plus Dice, pooled over the batch, on measured cells only."""
-    measured = (planes[:, :1] > 0).float()
+def loss(network: nn.Module, planes: Tensor, targets: Tensor) -> Tensor:
+    """Cross-entropy plus Dice, pooled over the batch, on measured and labelled cells only."""
+    measured = ((planes[:, :1] > 0) & (targets != UNLABELLED)).float()
     logits, targets = (network(features(planes).contiguous(memory_format=torch.channels_last)), targets * measured)
-    entropy = functional.binary_cross_entropy_with_logits(logits, targets, measured, reduction="sum") / measured.sum()
+    entropy = functional.binary_cross_entropy_with_logits(logits, targets, measured, reduction="sum")
+    entropy = entropy / measured.sum().clamp(min=1)
     predicted = torch.sigmoid(logits) * measured
     return entropy + 1 - (2 * (predicted * targets).sum() + 1) / (predicted.sum() + targets.sum() + 1)
 

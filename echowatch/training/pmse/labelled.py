@@ -7,10 +7,14 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 from scipy.io import loadmat
+from scipy.io.matlab import MatReadError
 
 from echowatch.errors import BadInput
+from echowatch.ingest.eiscat.profiles import MAX_GATES
 from echowatch.simulate.eiscat.files import Run
 from echowatch.simulate.eiscat.mesosphere import Mesosphere
+
+COMPLETE = "Complete"
 
 
 @dataclass(frozen=True)
@@ -20,6 +24,10 @@ class Piece:
     day: datetime
     first_column: int
     picture: Mesosphere
+
+    @property
+    def group(self) -> str:
+        return f"{Run.site} {self.day.date()}"
 
     def as_run(self) -> Run:
         return Run(self.picture.altitude_km, self.picture.log_density, self.day.timestamp() + 60 * self.first_column)
@@ -33,16 +41,29 @@ def read_split(data: Path, split: str) -> list[Piece]:
 
 
 def _read_piece(data: Path, split: str, label: Path) -> Piece:
-    """A split's densities are its own files if it has them, and otherwise columns of the complete day."""
-    whole_name, first, last = label.stem.rsplit("_", 2)
-    own = data / split / "density" / f"{label.stem}.mat"
-    variables = loadmat(own if own.exists() else data / "Complete" / "data" / f"{whole_name}.mat")
-    density = next(value for name, value in variables.items() if not name.startswith("_"))
-    density = density if own.exists() else density[:, int(first) : int(last)]
-    with Image.open(label) as image:
-        mask = np.asarray(image.convert("L")) > 0
-    day = datetime.fromisoformat(whole_name.split("_")[1]).replace(tzinfo=UTC)
-    # The pictures have their highest row first.
-    return Piece(
-        day, int(first), Mesosphere(np.linspace(75, 95, len(mask)), density[::-1].astype(np.float32), mask[::-1])
-    )
+    try:
+        with Image.open(label) as image:
+            levels = np.asarray(image.convert("L"))
+        day = datetime.fromisoformat(label.stem.split("_")[1]).replace(tzinfo=UTC)
+        first, density = _density(data, split, label.stem)
+    except (OSError, ValueError, IndexError, StopIteration, MatReadError) as error:
+        raise BadInput(f"{label}: not a label named like MAD6400_2010-07-07_..., with densities ({error})") from error
+    if density.shape != levels.shape or not 2 <= len(levels) <= MAX_GATES:
+        raise BadInput(f"{label} is {levels.shape}, its densities {density.shape}: both need the same 2-64 rows")
+    # Classes 2 and 3 are kinds of background. The pictures have their highest row first.
+    mask = np.isin(levels, (1, 255))[::-1]
+    return Piece(day, first, Mesosphere(np.linspace(75, 95, len(mask)), density[::-1].astype(np.float32), mask))
+
+
+def _density(data: Path, split: str, stem: str) -> tuple[int, np.ndarray]:
+    """With its first column. A split's densities are its own files if it has them, or else cut from the whole day."""
+    if split == COMPLETE:
+        return 0, _only_variable(data / COMPLETE / "data" / f"{stem}.mat")
+    whole, first, last = stem.rsplit("_", 2)
+    if (own := data / split / "density" / f"{stem}.mat").exists():
+        return int(first), _only_variable(own)
+    return int(first), _density(data, COMPLETE, whole)[1][:, int(first) : int(last)]
+
+
+def _only_variable(path: Path) -> np.ndarray:
+    return next(value for name, value in loadmat(str(path)).items() if not name.startswith("_"))

@@ -61,7 +61,8 @@ class Trainer:
             simulate(np.random.default_rng(gates), COLUMNS, [Layer(30, 90)], gates > 50, gates) for gates in (22, 56)
         ]
         probes = np.stack([network_input(sky.log_density.round(2), sky.altitude_km) for sky in skies])
-        return load_cpu_engine(export_bundle(network, probes, self.card, self._work / name))
+        card = self.card | {"learned_from": sorted({piece.group for piece in pieces})}
+        return load_cpu_engine(export_bundle(network, probes, card, self._work / name))
 
     def _member(self, pieces: Sequence[Piece], name: str, seed: int) -> SmallUNet:
         torch.manual_seed(seed)

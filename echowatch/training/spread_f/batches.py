@@ -1,6 +1,7 @@
 """Augmented batches of simulated and real examples, and the loss on them."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
 
 import cv2
 import numpy as np
@@ -11,12 +12,30 @@ from torch.nn import functional
 
 from echowatch.detectors.spread_f.outputs import SPREAD_TYPES, TRACE_MAP_SIZE, network_input
 from echowatch.ingest.ionograms.sounding import FULL_CELL, GRID_SIZE, Grid
-from echowatch.training.loop import Batch
+from echowatch.training.loop import Batch, Draw
 from echowatch.training.spread_f.network import SpreadFNet
 from echowatch.training.spread_f.simulated import Example
 
+BATCH, REAL_IN_BATCH = 64, 24
 UNKNOWN = -1
 SPREAD_TARGETS = {"spread-f": 1, "normal": 0, "unsure": UNKNOWN}
+
+
+def mixed_draw(real: Sequence[Example], sites: Sequence[str], simulated: Callable[[], Sequence[Example]]) -> Draw:
+    """One site or label may outnumber the others twenty to one; the root evens that out in part."""
+    strata = [(site, example.label) for site, example in zip(sites, real, strict=True)]
+    sizes = Counter(strata)
+    weights = np.array([sizes[stratum] ** -0.5 for stratum in strata])
+
+    def draw(rng: Generator) -> Batch:
+        others = simulated()
+        count = REAL_IN_BATCH if others else BATCH
+        chosen = [real[i] for i in rng.choice(len(real), count, p=weights / weights.sum())] if real else []
+        if others:
+            chosen += [others[i] for i in rng.integers(len(others), size=BATCH - len(chosen))]
+        return make_batch(rng, chosen)
+
+    return draw
 
 
 def make_batch(rng: Generator, examples: Sequence[Example]) -> Batch:

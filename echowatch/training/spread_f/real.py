@@ -9,6 +9,7 @@ from echowatch.ingest.ionograms.reader import read_ionogram
 from echowatch.ingest.ionograms.sounding import Grid, Sounding, decode
 from echowatch.stations import find_station
 from echowatch.times import DAY_S, SECONDS_PER_DEGREE
+from echowatch.training.datasets.splits import night_of
 
 OWN_LABELS = Path(__file__).with_name("chillan_labels.csv")
 LISTED_LABELS = "labels.csv"
@@ -29,6 +30,10 @@ class RealSounding:
     def night(self) -> int:
         """Counted from local noon to local noon."""
         return int((self.local_time + DAY_S / 2) // DAY_S)
+
+    @property
+    def group(self) -> str:
+        return night_of(self.site, self.local_time, longitude=0)
 
     @property
     def local_hour(self) -> float:

@@ -11,15 +11,14 @@ from typing import Any
 
 import numpy as np
 import torch
-from numpy.random import Generator
 
 from echowatch.detectors.spread_f.outputs import network_input
 from echowatch.engines.bundle import Bundle
 from echowatch.training.export import export_bundle
-from echowatch.training.loop import Batch, Schedule, fit
+from echowatch.training.loop import Schedule, fit
 from echowatch.training.parallel import simulate_many
 from echowatch.training.spread_f import scores
-from echowatch.training.spread_f.batches import loss, make_batch
+from echowatch.training.spread_f.batches import loss, mixed_draw
 from echowatch.training.spread_f.network import SpreadFNet
 from echowatch.training.spread_f.real import RealSounding, real_soundings
 from echowatch.training.spread_f.simulated import Example, simulated_example
@@ -30,7 +29,6 @@ CARD_TEXT = Path(__file__).with_name("card_text.json")
 SIMULATED, SIMULATED_TEST, PROBES = 48_000, 3_000, 6
 TRAINING_SEED, TEST_SEED = 1, 2
 PRETRAINING_STEPS, TUNING_STEPS = 7_000, 700
-BATCH, REAL_IN_BATCH = 64, 24
 FOLDS = 5
 
 
@@ -38,7 +36,7 @@ def train(data: Path, out: Path, work: Path, effort: float = 1.0) -> Bundle:
     """`effort` scales the number of examples and steps. Checkpoints in `work` let a stopped run resume."""
     soundings = real_soundings(data)
     log.info("read %d real soundings", len(soundings))
-    trainer = _Trainer(work, effort)
+    trainer = Trainer(work, effort)
     pretrained = trainer.pretrain()
     held_out, temperature = _cross_validate(trainer, pretrained, soundings)
     network = trainer.tune(pretrained, soundings, "final")
@@ -52,6 +50,7 @@ def train(data: Path, out: Path, work: Path, effort: float = 1.0) -> Bundle:
             "simulated": round(SIMULATED * effort),
             "real": Counter(s.label for s in soundings if s.label),
         },
+        "learned_from": sorted({s.group for s in soundings if s.label}),
         "scores": {
             "real_nights_held_out": held_out,
             "real_after_simulation_only": scores.real_scores(soundings, untuned),
@@ -61,14 +60,13 @@ def train(data: Path, out: Path, work: Path, effort: float = 1.0) -> Bundle:
     return export_bundle(network, np.stack([network_input(e.grid) for e in test[:PROBES]]), card, out)
 
 
-class _Trainer:
+class Trainer:
     def __init__(self, work: Path, effort: float) -> None:
         self.work, self.effort = work, effort
 
     @cached_property
     def simulated(self) -> list[Example]:
         """Made when first drawn from, which a run that resumes after its last step never does."""
-        log.info("simulating")
         return simulate_many(simulated_example, round(SIMULATED * self.effort), TRAINING_SEED)
 
     def pretrain(self) -> SpreadFNet:
@@ -85,22 +83,12 @@ class _Trainer:
 
     def _fit(self, network: SpreadFNet, real: Sequence[RealSounding], schedule: Schedule, name: str) -> None:
         examples = [Example(s.grid, str(s.label)) for s in real]
-        # Chillan outnumbers the other stations twenty to one; the root evens that out in part.
-        sizes = Counter((s.site, s.label) for s in real)
-        weights = np.array([sizes[s.site, s.label] ** -0.5 for s in real])
-
-        def draw(rng: Generator) -> Batch:
-            chosen = (
-                [examples[i] for i in rng.choice(len(real), REAL_IN_BATCH, p=weights / weights.sum())] if real else []
-            )
-            chosen += [self.simulated[i] for i in rng.integers(len(self.simulated), size=BATCH - len(chosen))]
-            return make_batch(rng, chosen)
-
+        draw = mixed_draw(examples, [s.site for s in real], lambda: self.simulated)
         fit(network, draw, loss, schedule, self.work / f"{name}-{schedule.steps}.pt")
 
 
 def _cross_validate(
-    trainer: _Trainer, pretrained: SpreadFNet, soundings: list[RealSounding]
+    trainer: Trainer, pretrained: SpreadFNet, soundings: list[RealSounding]
 ) -> tuple[dict[str, Any], float]:
     """Judge every sounding with a network and a temperature that never saw its night."""
     folds = np.array([s.night % FOLDS for s in soundings])
