@@ -175,7 +175,7 @@ def test_the_first_schema_migrates_whole(bench, first_schema):
 
 def test_commands_read_the_first_schema_as_it_is(bench, first_schema):
     before = first_schema.read_bytes()
-    for command in (["events", "--format", "json"],):
+    for command in (["events", "--format", "json"], ["rates", "--by", "day"]):
         old, new = (echowatch(*command, "--home", home).stdout for home in (first_schema.parent, bench.folder))
         assert old == new
     assert "8 done" in echowatch("status", "--home", first_schema.parent).stdout

@@ -66,7 +66,9 @@ def open_read_only(path: Path) -> Iterator[Connection]:
         raise CatalogError(f"there is no catalogue at {path}: pass --home, or start `echowatch run` there")
     with (
         _explained(path),
-        closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", BUSY_TIMEOUT_S, uri=True)) as db,
+        closing(
+            sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", BUSY_TIMEOUT_S, isolation_level=None, uri=True)
+        ) as db,
     ):
         if not (version := schema_version(db, path)):
             raise CatalogError(f"{path} is not a catalogue yet: start `echowatch run` once")

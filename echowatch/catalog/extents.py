@@ -1,7 +1,7 @@
 """Where in time, height and place something lies, and which events a review is about."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from math import prod
 from typing import Any, NamedTuple
 
@@ -32,6 +32,10 @@ class Extent(NamedTuple):
             for own, its in zip(self.axes(), other.axes(), strict=True)
         ]
 
+    def likeness(self, other: "Extent") -> float:
+        """1 for the same, and 0 for two that do not meet."""
+        return prod(self.shares_inside(other)) * prod(other.shares_inside(self))
+
     def is_mostly_in(self, other: "Extent") -> bool:
         return min(self.shares_inside(other)) >= 0.5
 
@@ -49,23 +53,15 @@ def hull(extents: Sequence[Extent]) -> Extent:
 
 def extent_of(row: Any) -> Extent:
     """Of an event's row."""
-    polygon = json.loads(row["details"]).get("polygon") if '"polygon"' in row["details"] else None
-    bbox = None
-    if polygon:
-        longitudes, latitudes = zip(*_corners(polygon["coordinates"]), strict=True)
-        bbox = (min(longitudes), min(latitudes), max(longitudes), max(latitudes))
+    bbox = json.loads(row["details"]).get("bbox") if '"bbox"' in row["details"] else None
     return Extent(row["start"], row["end"], row["bottom_m"], row["top_m"], bbox)
 
 
 def concerned(review: Extent, events: dict[int, Extent]) -> list[int]:
     """The event most like the review, and any other pieces of it. Events that run beside those are left alone."""
-
-    def likeness(event_id: int) -> tuple[float, float]:
-        event = events[event_id]
-        return prod(event.shares_inside(review)) * prod(review.shares_inside(event)), -event.start
-
+    met = [event_id for event_id, event in events.items() if _meet(review, event)]
     chosen: list[int] = []
-    for event_id in sorted((id_ for id_, event in events.items() if _meet(review, event)), key=likeness, reverse=True):
+    for event_id in sorted(met, key=lambda each: (-events[each].likeness(review), events[each].start)):
         event = events[event_id]
         if not any(event.start <= events[other].end - 60 and events[other].start <= event.end - 60 for other in chosen):
             chosen.append(event_id)
@@ -77,11 +73,3 @@ def _meet(review: Extent, event: Extent) -> bool:
         return False
     has_grown = review.is_mostly_in(event) and event.shares_inside(review)[0] < 0.5
     return has_grown or event.is_mostly_in(review)
-
-
-def _corners(coordinates: Any) -> Iterator[Sequence[float]]:
-    if isinstance(coordinates[0], list):
-        for each in coordinates:
-            yield from _corners(each)
-    else:
-        yield coordinates[:2]

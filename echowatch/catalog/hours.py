@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 
 from echowatch.catalog.extents import SLACK_S, Span
 from echowatch.catalog.marks import Mark, marks_and_reviews
+from echowatch.catalog.rows import LOOKS_IN_SPAN
 from echowatch.times import DAY_S, SECONDS_PER_DEGREE
 
 _SITE = "stream = :stream AND site = :site"
@@ -43,11 +44,10 @@ def refresh_hours(db: sqlite3.Connection, stream: str, site: str, low: float, hi
     )
 
 
-def set_clocks(db: sqlite3.Connection) -> None:
+def set_clocks(db: sqlite3.Connection, only_missing: bool = False) -> None:
     """Count every hour of the sites that have none yet, or whose longitude has changed."""
-    query = (
-        f"SELECT stream, site FROM site_totals LEFT JOIN clocks USING (stream, site) WHERE offset_s IS NOT {_OFFSET}"
-    )
+    query = f"""SELECT stream, site FROM site_totals LEFT JOIN clocks USING (stream, site)
+                WHERE {"offset_s IS NULL" if only_missing else f"offset_s IS NOT {_OFFSET}"}"""
     for stream, site in db.execute(query).fetchall():
         place = {"stream": stream, "site": site}
         db.execute(f"DELETE FROM clocks WHERE {_SITE}", place)
@@ -68,27 +68,32 @@ def _stretches(
 ) -> Iterator[tuple[str, float, float]]:
     """Each a total or a kind, and a span that counts towards it."""
     looks = db.execute(
-        f"""SELECT window_id, start, end, seconds, usable, hold_s FROM coverage WHERE {_SITE} AND start < :high
-            AND start >= coalesce((SELECT max(start) FROM coverage WHERE {_SITE} AND start <= :low), :low)
-            ORDER BY start""",
+        f"""SELECT window_id, start, end, seconds, usable, detected, hold_s FROM coverage
+            WHERE {LOOKS_IN_SPAN} ORDER BY start""",
         {"stream": stream, "site": site, "low": low, "high": high},
     ).fetchall()
     if not looks:
         return
     marks, reviews = marks_and_reviews(db, stream, site, (looks[0][1], high), {look[0] for look in looks})
-    present = _unions(marks)
+    present, drawn = _unions(marks), _unions(mark for mark in marks if mark.window_id is None)
+    by_window = defaultdict(list)
+    for mark in marks:
+        by_window[mark.window_id].append(mark)
     judged_by_eye = [review.extent.start for review in reviews if review.extent.start == review.extent.end]
-    for _, start, end, seconds, usable, hold_s in looks:
+    for window_id, start, end, seconds, usable, detected, hold_s in looks:
         if not (usable or (hold_s and any(abs(time - start) <= SLACK_S for time in judged_by_eye))):
             yield UNUSABLE, start, start + seconds
             continue
         yield OBSERVED, start, start + seconds
-        for name, spans in present.items():
+        if not hold_s:
+            yield from (
+                (name, *part) for name, spans in present.items() for part in _within(spans, start, start + seconds)
+            )
+        elif detected or drawn:
             # A look that stands for the time after it is detected as a whole, or not at all.
-            if not hold_s:
-                yield from ((name, *shared) for shared in _within(spans, start, start + seconds))
-            elif any(_within(spans, start - SLACK_S, end + SLACK_S)):
-                yield name, start, start + seconds
+            unions = [*drawn.items(), *(_unions(by_window[window_id]).items() if detected else ())]
+            names = {name for name, spans in unions if any(_within(spans, start - SLACK_S, end + SLACK_S))}
+            yield from ((name, start, start + seconds) for name in names)
 
 
 def _unions(marks: Iterable[Mark]) -> dict[str, list[Span]]:

@@ -28,7 +28,7 @@ class InputKey(NamedTuple):
 
 
 def is_finished(db: Connection, stream: str, path: Path) -> bool:
-    query = "SELECT 1 FROM files WHERE stream = ? AND path = ? AND NOT pending"
+    query = "SELECT 1 FROM files WHERE stream = ? AND path = ? AND NOT pending AND signature != ''"
     return db.execute(query, (stream, os.fsencode(path))).fetchone() is not None
 
 

@@ -16,12 +16,14 @@ class Mark(NamedTuple):
     kind: str
     source: int | Review
     """The event that detected it, or the review that drew it."""
+    window_id: int | None = None
 
 
 def marks_and_reviews(
     db: sqlite3.Connection, stream: str, site: str, span: Span, window_ids: Collection[int]
 ) -> tuple[list[Mark], list[Review]]:
-    query = "SELECT start, end, kind, event_id FROM detections WHERE window_id IN (SELECT value FROM json_each(?))"
+    query = """SELECT start, end, kind, event_id, window_id FROM detections
+               WHERE window_id IN (SELECT value FROM json_each(?))"""
     marks = [Mark(*row) for row in db.execute(query, (json.dumps(list(window_ids)),))]
     if not has_reviews(db, stream, site):
         return marks, []

@@ -7,6 +7,7 @@ from typing import Any
 
 from echowatch.catalog.connection import Connection
 from echowatch.catalog.selection import ACCEPTED, ANY, UNREVIEWED, Selection
+from echowatch.errors import EchowatchError
 from echowatch.times import DAY_S, SECONDS_PER_DEGREE
 
 Record = dict[str, Any]
@@ -40,6 +41,10 @@ _REVIEW_TESTS = {
 }
 
 
+class NoSuchEvent(EchowatchError, LookupError):
+    """No event ever had that id."""
+
+
 def events(
     db: Connection, selection: Selection = EVERYTHING, order: str = OLDEST, limit: int = -1, offset: int = 0
 ) -> Iterator[Record]:
@@ -49,13 +54,15 @@ def events(
     return map(_record, db.execute(_spelt_out(query), values | {"limit": limit, "offset": offset}))
 
 
-def event(db: Connection, event_id: int) -> Record | None:
+def event(db: Connection, event_id: int) -> Record:
     """A merged id leads to the event that took it in. A withdrawn event is given as it last stood."""
-    found = db.execute("SELECT coalesce(merged_into, id) FROM events WHERE id = ?", (min(event_id, 2**62),)).fetchone()
+    found = db.execute(
+        "SELECT coalesce(merged_into, id) FROM events WHERE id = ?", (event_id if 0 < event_id < 2**63 else 0,)
+    ).fetchone()
     for table in ("reviewed_events", "(SELECT *, NULL AS review FROM events)") if found else ():
         if row := db.execute(_spelt_out(f"SELECT {_COLUMNS} FROM {table} WHERE id = ?"), tuple(found)).fetchone():
             return _record(row)
-    return None
+    raise NoSuchEvent(f"there is no event {event_id}")
 
 
 def detail_types(db: Connection, selection: Selection = EVERYTHING) -> dict[str, set[str]]:

@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterable, Sequence
 
 from echowatch.catalog.connection import Connection
+from echowatch.catalog.extents import Extent, extent_of
 from echowatch.catalog.rows import COVERAGE_COLUMNS, SUMMARY_COLUMNS, coverage_row, summary_row
 from echowatch.engines.engine import Engine
 from echowatch.records import Detection, Findings, Observation, Window
@@ -91,6 +92,13 @@ def _predecessor_event(detection: Detection, old: Sequence[sqlite3.Row]) -> int 
 
 def _likeness(detection: Detection, row: sqlite3.Row) -> float:
     """The time that the two share, scaled by how alike their heights are. Instants share their minute."""
+    if bbox := detection.details.get("bbox"):
+        # Events of one pass differ only in their place and in what changed there.
+        is_same = (detection.start, detection.details.get("change")) == (
+            row["start"],
+            json.loads(row["details"]).get("change"),
+        )
+        return is_same * Extent(row["start"], row["end"], bbox=bbox).likeness(extent_of(row))
     shared_s = max(min(detection.end, row["end"]) - max(detection.start, row["start"]) + 60, 0)
     if detection.bottom_m is None or detection.top_m is None or row["top_m"] is None:
         return shared_s

@@ -8,6 +8,9 @@ from echowatch.records import Coverage, Details, Detection
 
 SUMMARY_COLUMNS = "kind, start, end, score, bottom_m, top_m, details"
 COVERAGE_COLUMNS = "start, end, outcome, usable, detected, hold_s, reason, score, details"
+# Looks do not overlap, so of those that start before a span, only the last can reach into it.
+LOOKS_IN_SPAN = """stream = :stream AND site = :site AND start <= :high AND start >= coalesce(
+    (SELECT max(start) FROM coverage WHERE stream = :stream AND site = :site AND start <= :low), :low)"""
 
 
 def summary_row(found: Detection) -> tuple[Any, ...]:

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
+from enum import StrEnum
 from math import isfinite
 from typing import Any, NamedTuple, TypedDict, Unpack
 
@@ -25,8 +26,18 @@ class SelectionError(EchowatchError, ValueError):
     """A filter cannot be understood."""
 
 
-class Filters(TypedDict, total=False):
-    """Text is read as on the command line. Bare numbers are metres and seconds."""
+class Binning(StrEnum):
+    TOTAL = "total"
+    HOUR = "hour"
+    DAY = "day"
+    MONTH = "month"
+    YEAR = "year"
+    SEASON = "season"
+    CLIMATOLOGY = "climatology"
+
+
+class Period(TypedDict, total=False):
+    """The filters that rates take too. Text is read as on the command line."""
 
     stream: str | Iterable[str] | None
     kind: str | Iterable[str] | None
@@ -35,6 +46,11 @@ class Filters(TypedDict, total=False):
     until: str | date | None
     months: str | int | Iterable[int] | None
     hours: str | int | Iterable[int] | None
+
+
+class Filters(Period, total=False):
+    """Bare numbers are metres and seconds."""
+
     above: str | float | None
     below: str | float | None
     min_score: str | float | None

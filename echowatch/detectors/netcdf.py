@@ -26,25 +26,32 @@ def flags(dimensions: tuple[str, ...], values: Array, name: str, meanings: str) 
     )
 
 
-def quantity(values: Array, name: str, units: str) -> Variable:
+def quantity(values: Array, name: str, units: str, dimensions: tuple[str, ...] = GRID) -> Variable:
     return Variable(
-        GRID, values.astype(np.float32), {"long_name": name, "units": units, "_FillValue": np.float32("nan")}
+        dimensions, values.astype(np.float32), {"long_name": name, "units": units, "_FillValue": np.float32("nan")}
     )
 
 
-def axes(start: Array, end: Array, judged: Array, altitude_m: Array, standard_name: str) -> dict[str, Variable]:
-    """`standard_name` is CF's "altitude" above sea level, or "height" above ground."""
+def time_axis(start: Array, end: Array, judged: Array) -> dict[str, Variable]:
     time = {"standard_name": "time", "units": "seconds since 1970-01-01 00:00:00", "bounds": "time_bounds"}
-    vertical = {"standard_name": standard_name, "units": "m", "positive": "up"}
     return {
         "time": Variable(("time",), (start + end) / 2, time),
         "time_bounds": Variable(("time", "edge"), np.stack([start, end], axis=1), {}),
-        "altitude": Variable(("altitude",), np.round(altitude_m.astype(float), 1), vertical),
         "judged": flags(("time",), judged, "whether the time was usable", "not_judged judged"),
     }
 
 
-def write_netcdf(stem: Path, title: str, variables: Mapping[str, Variable]) -> None:
+def axes(start: Array, end: Array, judged: Array, altitude_m: Array, standard_name: str) -> dict[str, Variable]:
+    """`standard_name` is CF's "altitude" above sea level, or "height" above ground."""
+    vertical = {"standard_name": standard_name, "units": "m", "positive": "up"}
+    return time_axis(start, end, judged) | {
+        "altitude": Variable(("altitude",), np.round(altitude_m.astype(float), 1), vertical)
+    }
+
+
+def write_netcdf(
+    stem: Path, title: str, variables: Mapping[str, Variable], notes: Mapping[str, object] | None = None
+) -> None:
     from scipy.io import netcdf_file  # slow to import
 
     sizes = {name: size for v in variables.values() for name, size in zip(v.dimensions, v.values.shape, strict=True)}
@@ -54,6 +61,9 @@ def write_netcdf(stem: Path, title: str, variables: Mapping[str, Variable]) -> N
         netcdf_file(os.fdopen(file.fileno(), "wb", closefd=False), "w", version=2) as dataset,
     ):
         dataset.Conventions, dataset.title, dataset.source = "CF-1.8", title, "echowatch"
+        for name, note in (notes or {}).items():
+            if note not in (None, ""):
+                setattr(dataset, name, note.encode() if isinstance(note, str) else np.float64(note))  # type: ignore[arg-type]
         for name, size in sizes.items():
             dataset.createDimension(name, size)
         for name, (dimensions, values, attributes) in variables.items():

@@ -1,11 +1,14 @@
 """The frame, axes and title that every stream's quick-look shares."""
 
+import json
 from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
-from typing import Self
+from typing import BinaryIO, Self
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
+from PIL.PngImagePlugin import PngInfo
 
 from echowatch.atomic import atomic_write
 from echowatch.engines.bundle import Array
@@ -13,7 +16,11 @@ from echowatch.times import DAY_S, iso
 
 QUICKLOOK_SUFFIX = ".quicklook.png"
 LEFT, TOP, RIGHT, BOTTOM = 70, 52, 24, 52
+FRAME_KEY = "frame"
 
+_font = cache(ImageFont.load_default)
+
+Span = tuple[float, float]
 Ticks = Iterable[tuple[float, str]]
 """Each a position from 0 to 1 along the axis, and its label."""
 
@@ -24,15 +31,21 @@ class Plot:
         self.height, self.width = rgb.shape[:2]
         self.image = Image.new("RGB", (LEFT + self.width + right, TOP + self.height + BOTTOM), "white")
         self.image.paste(Image.fromarray(np.ascontiguousarray(rgb[::-1])), (LEFT, TOP))
+        self.frame: dict[str, float] = {}
         self.draw = ImageDraw.Draw(self.image)
         self.draw.rectangle((LEFT - 1, TOP - 1, LEFT + self.width, TOP + self.height), outline="black")
         self.write((LEFT, 8), title, "la", size=16)
         self.write((LEFT, 30), subtitle, "la")
 
     @classmethod
-    def over_time(cls, rgb: Array, site: str, first: float, last: float, subtitle: str, right: int = RIGHT) -> Self:
+    def over_time(cls, rgb: Array, site: str, times: Span, heights_m: Span, subtitle: str, right: int = RIGHT) -> Self:
+        first, last = times
         plot = cls(rgb, f"{site}  {iso(first)} to {iso(last)}", subtitle, right)
         plot.x_axis("Time (UTC)", _time_ticks(first, max(last, first + 1)))
+        pixels = {"left": LEFT, "top": TOP, "width": plot.width, "height": plot.height}
+        plot.frame = pixels | dict(
+            zip(("start", "end", "bottom_m", "top_m"), map(float, (*times, *heights_m)), strict=True)
+        )
         return plot
 
     def x_axis(self, label: str, ticks: Ticks) -> None:
@@ -60,19 +73,25 @@ class Plot:
 
     def _write_upright(self, x: int, label: str) -> None:
         strip = Image.new("RGB", (self.height, 20), "white")
-        ImageDraw.Draw(strip).text((self.height / 2, 2), label, "black", ImageFont.load_default(13), "ma")
+        ImageDraw.Draw(strip).text((self.height / 2, 2), label, "black", _font(13), "ma")
         self.image.paste(strip.transpose(Image.Transpose.ROTATE_90), (x, TOP))
 
     def write(self, xy: tuple[float, float], text: str, anchor: str, size: int = 13) -> None:
-        self.draw.text(xy, text, "black", ImageFont.load_default(size), anchor)
+        self.draw.text(xy, text, "black", _font(size), anchor)
 
     def label(self, xy: tuple[float, float], text: str) -> None:
         """Legible on any background."""
-        self.draw.text(xy, text, "black", ImageFont.load_default(14), "ld", stroke_width=2, stroke_fill="white")
+        self.draw.text(xy, text, "black", _font(14), "ld", stroke_width=2, stroke_fill="white")
 
     def save(self, stem: Path) -> None:
         with atomic_write(stem.with_name(stem.name + QUICKLOOK_SUFFIX)) as file:
-            self.image.save(file, "PNG")
+            self.write_png(file)
+
+    def write_png(self, file: BinaryIO) -> None:
+        """The file says where its axes lie, so that what is drawn on it can be turned into times and heights."""
+        notes = PngInfo()
+        notes.add_text(FRAME_KEY, json.dumps(self.frame))
+        self.image.save(file, "PNG", pnginfo=notes, compress_level=3)
 
 
 def record_at_each_pixel(start: Array, end: Array, width: int) -> tuple[Array, Array]:

@@ -50,3 +50,10 @@ def was_judged(start: Array, end: Array, coverage: Sequence[Coverage]) -> Array:
     for look in coverage:
         judged |= look.usable & (start >= look.start) & (end <= look.end)
     return judged
+
+
+def records_between(start: Array, end: Array, first: float, last: float) -> Array:
+    """Those whose middles lie in the span, or failing any, the nearest."""
+    middle = (start + end) / 2
+    distance = np.maximum(np.maximum(first - middle, middle - last), 0)
+    return distance == distance.min()

@@ -10,7 +10,7 @@ CREATE TABLE reviews (
     end REAL NOT NULL CHECK (end >= start),
     bottom_m REAL,  -- NULL for all heights
     top_m REAL,
-    bbox TEXT,  -- [west, south, east, north] for an event with a polygon
+    bbox TEXT,  -- [west, south, east, north] for an event with a place of its own
     verdict TEXT NOT NULL CHECK (verdict IN ('confirmed', 'rejected', 'relabelled', 'missed', 'corrected')),
     label TEXT CHECK ((label IS NULL) = (verdict = 'rejected')),  -- the kind that is really there
     details TEXT NOT NULL,  -- fields that replace the event's, such as spread_type
@@ -139,7 +139,7 @@ FROM clocks JOIN hours USING (stream, site);
 CREATE VIEW class_areas AS
 SELECT stream, site, start, strftime('%Y-%m-%dT%H:%M:%SZ', start, 'unixepoch') AS start_utc,
        json_extract(details, '$.relative_orbit') AS relative_orbit, area.key AS class, area.value AS hectares,
-       json_extract(details, '$.map') AS map
+       json_extract(details, '$.maps') AS maps
 FROM coverage, json_each(details, '$.hectares') AS area
 WHERE usable AND instr(details, '"hectares"');
 CREATE INDEX coverage_with_areas ON coverage (site, start) WHERE instr(details, '"hectares"');

@@ -3,23 +3,32 @@
 from collections.abc import Sequence
 from math import inf
 from pathlib import Path
+from statistics import mode
 
 import numpy as np
 
 from echowatch.detectors import netcdf
 from echowatch.detectors.insects.heatmap import Heatmap, window_heatmap
 from echowatch.detectors.insects.instances import KINDS
-from echowatch.detectors.insects.quicklook import Outline, write_quicklook
+from echowatch.detectors.insects.quicklook import Outline, draw_heatmap
 from echowatch.detectors.insects.tracker import InstanceTracker
 from echowatch.detectors.insects.vpts import write_vpts
 from echowatch.detectors.masks import decode_mask
-from echowatch.detectors.stretches import was_judged
-from echowatch.records import Findings, Window
+from echowatch.detectors.stretches import records_between, was_judged
+from echowatch.records import Coverage, Findings, Window
 
 
 def write_output_files(judged: Sequence[tuple[Window, Findings]], stem: Path) -> None:
     heatmap, outlines = assemble(judged)
     site, coverage = judged[0][0].site, [look for _, findings in judged for look in findings.coverage]
+    netcdf.write_netcdf(stem, f"Insects at {site}", variables_of(heatmap, outlines, coverage))
+    write_vpts(heatmap, was_judged(heatmap.start, heatmap.end, coverage), site, stem)
+    draw_heatmap(heatmap, outlines, site, coverage).save(stem)
+
+
+def variables_of(
+    heatmap: Heatmap, outlines: Sequence[Outline], coverage: Sequence[Coverage]
+) -> dict[str, netcdf.Variable]:
     usable = was_judged(heatmap.start, heatmap.end, coverage)
     kind, instance = np.zeros((2, *heatmap.values.shape), np.int32)
     # Layers go on top, where they overlap a take-off or a landing.
@@ -27,7 +36,7 @@ def write_output_files(judged: Sequence[tuple[Window, Findings]], stem: Path) ->
         cells = outline.scans[:, None], np.arange(len(heatmap.instrument.heights))
         kind[cells] = np.where(outline.mask, KINDS.index(outline.kind) + 1, kind[cells])
         instance[cells] = np.where(outline.mask, number, instance[cells])
-    variables = {
+    return {
         **netcdf.axes(heatmap.start, heatmap.end, usable, heatmap.instrument.heights, "height"),
         "mask": netcdf.flags(netcdf.GRID, kind, "kind of insect event", "none layer take_off landing"),
         "instance": netcdf.Variable(
@@ -37,16 +46,21 @@ def write_output_files(judged: Sequence[tuple[Window, Findings]], stem: Path) ->
             heatmap.values, "insects in the cell", "1"
         ),
     }
-    netcdf.write_netcdf(stem, f"Insects at {site}", variables)
-    write_vpts(heatmap, usable, site, stem)
-    write_quicklook(heatmap, usable, outlines, site, None if usable.any() else coverage[0].reason, stem)
+
+
+def heatmap_of(windows: Sequence[Window], first: float = -inf, last: float = inf) -> Heatmap:
+    """Should the radar's rows have changed meanwhile, the windows with the commonest are taken."""
+    own = [whole.between(window.start, window.end) for window in windows if (whole := window_heatmap(window))]
+    rows = mode(part.instrument.heights_m for part in own)
+    own = [part for part in own if part.instrument.heights_m == rows]
+    arrays = [np.concatenate([getattr(part, name) for part in own]) for name in ("start", "end", "rain", "values")]
+    chosen = records_between(arrays[0], arrays[1], first, last)
+    return Heatmap(own[0].instrument, *(array[chosen] for array in arrays))
 
 
 def assemble(judged: Sequence[tuple[Window, Findings]]) -> tuple[Heatmap, list[Outline]]:
     """For the windows of one input, which has one instrument. The outlines are in the order of its report."""
-    own = [whole.between(window.start, window.end) for window, _ in judged if (whole := window_heatmap(window))]
-    arrays = (np.concatenate([getattr(part, name) for part in own]) for name in ("start", "end", "rain", "values"))
-    heatmap = Heatmap(own[0].instrument, *arrays)
+    heatmap = heatmap_of([window for window, _ in judged])
     parts = [part for _, findings in judged for part in findings.detections]
     outlines = []
     for event in InstanceTracker().join(parts, [], inf):

@@ -1,7 +1,6 @@
 """The paper's enhanced heatmap, with each event outlined. It is for the eye only: no number comes from it."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 import cv2
@@ -12,7 +11,9 @@ from echowatch.detectors.insects.heatmap import Heatmap
 from echowatch.detectors.insects.instances import LANDING, LAYER, TAKE_OFF
 from echowatch.detectors.masks import Mask
 from echowatch.detectors.plot import LEFT, TOP, Plot, record_at_each_pixel, round_values
+from echowatch.detectors.stretches import was_judged
 from echowatch.ingest.insects.scans import Floats
+from echowatch.records import Coverage
 
 WIDTH, HEIGHT = 1300, 525
 INKS = {LAYER: (0, 0, 0), TAKE_OFF: (230, 0, 200), LANDING: (150, 70, 0)}
@@ -47,9 +48,9 @@ def enhance(values: Floats) -> NDArray[np.uint8]:
     return rgb
 
 
-def write_quicklook(
-    heatmap: Heatmap, usable: Mask, outlines: Sequence[Outline], site: str, fault: str | None, stem: Path
-) -> None:
+def draw_heatmap(heatmap: Heatmap, outlines: Sequence[Outline], site: str, coverage: Sequence[Coverage]) -> Plot:
+    usable = was_judged(heatmap.start, heatmap.end, coverage)
+    fault = None if usable.any() else coverage[0].reason
     values, edges = heatmap.values.T, heatmap.instrument.edges
     if heatmap.instrument.presence:
         # The share of a few minutes in which a cell was occupied.
@@ -64,14 +65,15 @@ def write_quicklook(
     rgb = np.ascontiguousarray(cells[row][:, scan])
     rgb[:, ~has_data] = NO_DATA
     corners = [_draw_outline(rgb, outline, scan, row) for outline in outlines]
-    plot = Plot.over_time(rgb, site, heatmap.start[0], heatmap.end[-1], f"Not judged: {fault}" if fault else LEGEND)
+    subtitle = f"Not judged: {fault}" if fault else LEGEND
+    plot = Plot.over_time(rgb, site, (heatmap.start[0], heatmap.end[-1]), (edges[0], edges[-1]), subtitle)
     plot.y_axis(
         "Height above ground (m)",
         [((m - edges[0]) / np.ptp(edges), f"{m:g}") for m in round_values(edges[0], edges[-1], 8)],
     )
     for number, (x, y) in enumerate(corners, 1):
         plot.label((LEFT + x, TOP + HEIGHT - y), str(number))
-    plot.save(stem)
+    return plot
 
 
 def _draw_outline(

@@ -1,6 +1,7 @@
 """One input's density and mask on common axes, written as CF netCDF and as a quick-look."""
 
 from collections.abc import Sequence
+from math import inf
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,12 +9,12 @@ import cv2
 import numpy as np
 
 from echowatch.detectors import netcdf
-from echowatch.detectors.masks import Mask, decode_mask
+from echowatch.detectors.masks import Mask, laid_on
 from echowatch.detectors.plot import Plot, record_at_each_pixel, round_values
 from echowatch.detectors.pmse import scene as scenes
-from echowatch.detectors.stretches import was_judged
+from echowatch.detectors.stretches import records_between, was_judged
 from echowatch.ingest.eiscat.profiles import HIGHEST_KM, LOWEST_KM, Floats
-from echowatch.records import Findings, Window
+from echowatch.records import Coverage, Detection, Findings, Window
 
 WIDTH, HEIGHT = 1100, 420
 COLOUR_RANGE = (8.0, 13.0)
@@ -33,34 +34,40 @@ class Curtain(NamedTuple):
 
 def write_output_files(judged: Sequence[tuple[Window, Findings]], stem: Path) -> None:
     curtain, site = assemble(judged), judged[0][0].site
-    reason = None if curtain.judged.any() else judged[0][1].coverage[0].reason
-    variables = {
+    netcdf.write_netcdf(stem, f"PMSE at {site}", variables_of(curtain))
+    draw_curtain(curtain, site, judged[0][1].coverage).save(stem)
+
+
+def assemble(judged: Sequence[tuple[Window, Findings]]) -> Curtain:
+    coverage = [look for _, findings in judged for look in findings.coverage]
+    parts = [part for _, findings in judged for part in findings.detections]
+    return curtain_of([window for window, _ in judged], coverage, parts, -inf, inf)
+
+
+def curtain_of(
+    windows: Sequence[Window], coverage: Sequence[Coverage], parts: Sequence[Detection], first: float, last: float
+) -> Curtain:
+    records = np.concatenate([own[scenes.is_in_window(column)] for own, column in map(scenes.window_records, windows)])
+    records = records[records_between(records["start"], records["end"], first, last)]
+    start, end = records["start"], records["end"]
+    usable = was_judged(start, end, coverage)
+    altitude_km = scenes.usual_altitudes(records[usable] if usable.any() else records)
+    if len(altitude_km) < 2:
+        altitude_km = np.linspace(75, 95, 21)
+    log_density = scenes.regrid(records["altitude_km"], records["log_density"], altitude_km)
+    return Curtain(start, end, altitude_km, log_density, laid_on(parts, start, end, 1000.0 * altitude_km), usable)
+
+
+def variables_of(curtain: Curtain) -> dict[str, netcdf.Variable]:
+    return {
         **netcdf.axes(curtain.start, curtain.end, curtain.judged, 1000 * curtain.altitude_km.astype(float), "altitude"),
         "mask": netcdf.flags(netcdf.GRID, curtain.mask, "PMSE mask", "no_pmse pmse"),
         "density": netcdf.quantity(10**curtain.log_density, "equivalent electron density", "m-3"),
     }
-    netcdf.write_netcdf(stem, f"PMSE at {site}", variables)
-    _draw(curtain, site, f"Not judged: {reason}" if reason else "PMSE is outlined in red").save(stem)
 
 
-def assemble(judged: Sequence[tuple[Window, Findings]]) -> Curtain:
-    in_reach = (scenes.window_records(window) for window, _ in judged)
-    records = np.concatenate([records[scenes.is_in_window(column)] for records, column in in_reach])
-    usable = was_judged(records["start"], records["end"], [look for _, found in judged for look in found.coverage])
-    altitude_km = scenes.usual_altitudes(records[usable] if usable.any() else records)
-    if len(altitude_km) < 2:
-        altitude_km = np.linspace(75, 95, 21)
-    mask = np.zeros((len(records), len(altitude_km)), bool)
-    for stored in (decode_mask(found.mask) for _, findings in judged for found in findings.detections if found.mask):
-        own_altitudes = np.broadcast_to(stored.altitude_m / 1000, stored.mask.shape)
-        mask[np.searchsorted(records["start"], stored.start)] = (
-            scenes.regrid(own_altitudes, stored.mask, altitude_km) == 1
-        )
-    log_density = scenes.regrid(records["altitude_km"], records["log_density"], altitude_km)
-    return Curtain(records["start"], records["end"], altitude_km, log_density, mask, usable)
-
-
-def _draw(curtain: Curtain, site: str, subtitle: str) -> Plot:
+def draw_curtain(curtain: Curtain, site: str, coverage: Sequence[Coverage]) -> Plot:
+    subtitle = "PMSE is outlined in red" if curtain.judged.any() else f"Not judged: {coverage[0].reason}"
     record, has_data = record_at_each_pixel(curtain.start, curtain.end, WIDTH)
     heights = np.linspace(LOWEST_KM, HIGHEST_KM, HEIGHT)
     gate = np.nan_to_num(
@@ -72,7 +79,9 @@ def _draw(curtain: Curtain, site: str, subtitle: str) -> Plot:
     rgb[np.isnan(density)] = NO_DATA
     inside = np.ascontiguousarray(curtain.mask[record][:, gate].T & shown).view(np.uint8)
     cv2.drawContours(rgb, cv2.findContours(inside, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0], -1, OUTLINE, 1)
-    plot = Plot.over_time(rgb, site, curtain.start[0], curtain.end.max(), subtitle, right=100)
+    plot = Plot.over_time(
+        rgb, site, (curtain.start[0], curtain.end.max()), (1000 * LOWEST_KM, 1000 * HIGHEST_KM), subtitle, right=100
+    )
     plot.y_axis(
         "Altitude (km)", [((km - LOWEST_KM) / (HIGHEST_KM - LOWEST_KM), f"{km:g}") for km in round_values(75, 95, 5)]
     )

@@ -7,10 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from echowatch.detectors.spread_f.outputs import Verdict, network_input, verdict_from
-from echowatch.detectors.spread_f.quicklook import write_quicklook
+from echowatch.detectors.spread_f.quicklook import Judged, draw_sounding
 from echowatch.engines.bundle import Array, Outputs
 from echowatch.ingest.ionograms.sounding import GRID_SIZE, Axis, Echoes, ScaledValues, Sounding, decode
 from echowatch.records import Coverage, Details, Detection, Findings, Window
+from echowatch.times import iso
 
 KIND = "spread-f"
 # The commonest cadence. A sounding stands for this long, or until the next one.
@@ -58,7 +59,9 @@ class SpreadFDetector:
     def write_outputs(self, judged: Sequence[tuple[Window, Findings]], stem: Path) -> None:
         for window, findings in judged[:1]:
             for chosen in choose_soundings(window)[:1]:
-                write_quicklook(chosen.sounding.echoes, window, findings, stem)
+                first = Judged(chosen.sounding.echoes, findings.coverage[0], next(iter(findings.detections), None))
+                when = iso(chosen.time) if window.observations[0].dated else "undated"
+                draw_sounding(first, f"{window.site}  {when}").save(stem)
 
 
 def choose_soundings(window: Window) -> list[Chosen]:

@@ -1,39 +1,88 @@
-"""A picture of what the detector saw in a sounding: the echo grid, its verdict and the extent of any spread."""
+"""Pictures of what the detector saw in soundings: the echo grid, its verdict and the extent of any spread."""
 
-from pathlib import Path
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from echowatch.detectors.plot import Plot, Ticks, round_values
+from echowatch.detectors.plot import LEFT, TOP, Plot, Ticks, round_values
+from echowatch.engines.bundle import Array
 from echowatch.ingest.ionograms.sounding import FULL_CELL, GRID_SIZE, Axis, Echoes
-from echowatch.records import Findings, Window
+from echowatch.records import Coverage, Detection
 from echowatch.times import iso
 
-ZOOM = 4
-INK, HIGHLIGHT = np.array((20, 40, 110)), np.array((255, 226, 190))
+ZOOM, SHEET_ZOOM = 4, 2
+SHEET_COLUMNS, SHEET_SOUNDINGS = 4, 8
+INK, HIGHLIGHT, RULE = np.array((20, 40, 110)), np.array((255, 226, 190)), 170
 
 
-def write_quicklook(echoes: Echoes, window: Window, findings: Findings, stem: Path) -> None:
-    look = findings.coverage[0]
+class Judged(NamedTuple):
+    echoes: Echoes
+    look: Coverage
+    spread: Detection | None
+
+    def spread_rows(self) -> Array:
+        heights_m = 1000 * cell_values(self.echoes.height_km)
+        if not (self.spread and self.spread.bottom_m and self.spread.top_m):
+            return np.zeros(GRID_SIZE, bool)
+        return (heights_m >= self.spread.bottom_m) & (heights_m <= self.spread.top_m)
+
+    def verdict(self) -> str:
+        return self.look.outcome + ("" if self.look.score is None else f", score {self.look.score:.2f}")
+
+
+def cell_values(axis: Axis | None) -> Array:
+    """At the middle of each cell. NaN where the scale is unknown."""
+    return np.array([axis.at((cell + 0.5) / GRID_SIZE) if axis else np.nan for cell in range(GRID_SIZE)])
+
+
+def draw_sounding(judged: Judged, title: str) -> Plot:
+    notes = [judged.look.reason] if judged.look.reason else []
+    if spread := judged.spread:
+        if "spread_type" in spread.details:
+            notes.append(f"{spread.details['spread_type']} spread (type learned from simulation only)")
+        if spread.bottom_m and spread.top_m:
+            notes.append(f"{spread.bottom_m / 1000:.0f} to {spread.top_m / 1000:.0f} km")
+    plot = Plot(_shaded(judged, ZOOM), f"{title}  {judged.verdict()}", ", ".join(notes))
+    plot.x_axis(*_axis("Frequency", "MHz", judged.echoes.frequency_mhz))
+    plot.y_axis(*_axis("Virtual height", "km", judged.echoes.height_km))
+    return plot
+
+
+def draw_sheet(soundings: Sequence[Judged], site: str) -> Plot:
+    """A few soundings side by side, evenly chosen."""
+    chosen = np.linspace(0, len(soundings) - 1, min(len(soundings), SHEET_SOUNDINGS)).round().astype(int)
+    side, rows = GRID_SIZE * SHEET_ZOOM, -(-len(chosen) // SHEET_COLUMNS)
+    columns = -(-len(chosen) // rows)
+    corners = [(side * (place % columns), side * (place // columns)) for place in range(len(chosen))]
+    rgb = np.full((rows * side, columns * side, 3), 255, np.uint8)
+    for index, (x, y) in zip(chosen, corners, strict=True):
+        rgb[y : y + side, x : x + side] = _shaded(soundings[index], SHEET_ZOOM)[::-1]
+    rgb[side::side], rgb[:, side::side] = RULE, RULE
+    title = f"{site}  {iso(soundings[0].look.start)} to {iso(soundings[-1].look.start)}"
+    plot = Plot(rgb[::-1], title, f"{len(chosen)} of {len(soundings)} soundings")
+    for index, (x, y) in zip(chosen, corners, strict=True):
+        plot.label(
+            (LEFT + x + 6, TOP + y + 22), f"{iso(soundings[index].look.start)[11:16]}  {soundings[index].verdict()}"
+        )
+    for draw, name, unit, axes, count in (
+        (plot.x_axis, "Frequency", "MHz", {each.echoes.frequency_mhz for each in soundings}, columns),
+        (plot.y_axis, "Virtual height", "km", {each.echoes.height_km for each in soundings}, rows),
+    ):
+        label, ticks = _axis(name, unit, axes.pop(), 6) if len(axes) == 1 else (f"{name} (scales differ)", [])
+        draw(label, [((tile + at) / count, text) for at, text in ticks if 0.03 < at < 0.97 for tile in range(count)])
+    return plot
+
+
+def _shaded(judged: Judged, zoom: int) -> Array:
     paper = np.full((GRID_SIZE, GRID_SIZE, 3), 255)
-    notes = [look.reason] if look.reason else []
-    for detection in findings.detections[:1]:
-        notes.append(f"{detection.details['spread_type']} spread (type learned from simulation only)")
-        if echoes.height_km and detection.bottom_m and detection.top_m:
-            heights_m = 1000 * np.linspace(*echoes.height_km[:2], 2 * GRID_SIZE + 1)[1::2]
-            paper[(heights_m >= detection.bottom_m) & (heights_m <= detection.top_m)] = HIGHLIGHT
-            notes.append(f"{detection.bottom_m / 1000:.0f} to {detection.top_m / 1000:.0f} km")
-    shade = np.sqrt(echoes.grid / FULL_CELL)[..., None]
-    rgb = (paper * (1 - shade) + INK * shade).astype(np.uint8).repeat(ZOOM, axis=0).repeat(ZOOM, axis=1)
-    when = iso(look.start) if window.observations[0].dated else "undated"
-    score = "" if look.score is None else f", score {look.score:.2f}"
-    plot = Plot(rgb, f"{window.site}  {when}  {look.outcome}{score}", ", ".join(notes))
-    plot.x_axis(*_axis("Frequency", "MHz", echoes.frequency_mhz))
-    plot.y_axis(*_axis("Virtual height", "km", echoes.height_km))
-    plot.save(stem)
+    paper[judged.spread_rows()] = HIGHLIGHT
+    shade = np.sqrt(judged.echoes.grid / FULL_CELL)[..., None]
+    return (paper * (1 - shade) + INK * shade).astype(np.uint8).repeat(zoom, axis=0).repeat(zoom, axis=1)
 
 
-def _axis(name: str, unit: str, axis: Axis | None) -> tuple[str, Ticks]:
+def _axis(name: str, unit: str, axis: Axis | None, most: int = 12) -> tuple[str, Ticks]:
     if axis is None:
         return f"{name} (scale unknown)", []
-    return f"{name} ({unit})", [(axis.fraction(value), f"{value:g}") for value in round_values(axis.low, axis.high)]
+    values = round_values(axis.low, axis.high, most)
+    return f"{name} ({unit})", [(axis.fraction(value), f"{value:g}") for value in values]

@@ -1,0 +1,96 @@
+"""An open catalogue, and its events as typed values."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self, Unpack
+
+from echowatch.catalog import queries, rates, stored
+from echowatch.catalog.connection import open_read_only
+from echowatch.catalog.queries import EVENT_FIELDS, Record
+from echowatch.catalog.rates import Rate
+from echowatch.catalog.reviews import event_parts
+from echowatch.catalog.selection import Binning, Filters, Period, select
+from echowatch.detectors.masks import StoredMask, decode_mask
+
+_TIMES = ("start", "end", "local_start", "local_end")
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    id: int
+    stream: str
+    site: str
+    state: str
+    kind: str
+    start: datetime
+    end: datetime
+    score: float
+    bottom_m: float | None
+    top_m: float | None
+    local_start: datetime | None
+    """Mean solar time, which has no zone."""
+    local_end: datetime | None
+    review: str | None
+    details: dict[str, Any]
+
+    @property
+    def duration(self) -> timedelta:
+        return self.end - self.start
+
+
+class Catalogue:
+    """For use on one thread. Each call sees the catalogue as it is then."""
+
+    def __init__(self, path: Path) -> None:
+        self._stack = ExitStack()
+        self._db = self._stack.enter_context(open_read_only(path))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *failure: Any) -> None:
+        self._stack.__exit__(*failure)
+
+    def close(self) -> None:
+        self._stack.close()
+
+    def events(self, **filters: Unpack[Filters]) -> Iterator[Event]:
+        """Oldest first, read as they are needed."""
+        return map(_typed, queries.events(self._db, select(**filters)))
+
+    def event(self, event_id: int) -> Event:
+        """A merged id gives the event that took it in."""
+        return _typed(queries.event(self._db, event_id))
+
+    def rates(self, by: str = "hour", **filters: Unpack[Period]) -> list[Rate]:
+        """`by` is total, hour, day, month, year, season or climatology."""
+        if unusable := filters.keys() - Period.__annotations__.keys():
+            raise TypeError(f"rates cannot be filtered by {', '.join(sorted(unusable))}")
+        return list(rates.rates(self._db, select(**filters), Binning(by)))
+
+    def masks(self, event_id: int) -> list[StoredMask]:
+        """One for each unbroken stretch of a height-time event, as corrected by any review."""
+        return [decode_mask(part.mask) for part in event_parts(self._db, self.event(event_id).id) if part.mask]
+
+    def provenance(self, event_id: int) -> dict[str, list[Record]]:
+        """Its `inputs`, `models` and `reviews`."""
+        return stored.provenance(self._db, self.event(event_id).id)
+
+    def query(self, sql: str, parameters: Sequence[object] = ()) -> Iterator[Record]:
+        return map(dict, self._db.execute(sql, parameters))
+
+
+def open_catalog(path: str | PathLike[str] = ".") -> Catalogue:
+    """`path` is a home folder, or the catalogue's file, such as a backup."""
+    path = Path(path).expanduser()
+    return Catalogue(path / "catalog.db" if path.is_dir() else path)
+
+
+def _typed(record: Record) -> Event:
+    fields = {name: record.pop(name) for name in EVENT_FIELDS}
+    fields |= {name: datetime.fromisoformat(fields[name]) for name in _TIMES if fields[name]}
+    return Event(**fields, details=record)

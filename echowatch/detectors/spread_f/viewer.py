@@ -1,0 +1,66 @@
+"""Stored soundings, to look at or export."""
+
+from collections.abc import Mapping, Sequence
+from typing import ClassVar
+
+import numpy as np
+
+from echowatch.detectors import netcdf
+from echowatch.detectors.netcdf import Variable
+from echowatch.detectors.plot import Plot
+from echowatch.detectors.spread_f.detector import choose_soundings
+from echowatch.detectors.spread_f.outputs import SPREAD_TYPES
+from echowatch.detectors.spread_f.quicklook import Judged, cell_values, draw_sheet, draw_sounding
+from echowatch.detectors.viewer import Exhibit
+from echowatch.ingest.ionograms.sounding import FULL_CELL
+from echowatch.times import iso
+
+# A mark was made on the sounding's picture, perhaps, and its raw file has other seconds.
+SAME_SOUNDING_S = 29
+
+
+class SpreadFViewer:
+    margin_s = 0.0
+    labels: ClassVar[Mapping[str, Sequence[str]]] = {"spread_type": SPREAD_TYPES}
+
+    def draw(self, exhibit: Exhibit) -> Plot:
+        soundings = _soundings(exhibit)
+        if len(soundings) > 1:
+            return draw_sheet(soundings, exhibit.site)
+        return draw_sounding(soundings[0], f"{exhibit.site}  {iso(soundings[0].look.start)}")
+
+    def variables(self, exhibit: Exhibit) -> dict[str, Variable]:
+        soundings, cube = _soundings(exhibit), ("time", "row", "column")
+        times = np.array([each.look.start for each in soundings])
+        heights_m = np.array([1000 * cell_values(each.echoes.height_km) for each in soundings])
+        frequencies = np.array([cell_values(each.echoes.frequency_mhz) for each in soundings])
+        echoes = netcdf.quantity(
+            np.array([each.echoes.grid for each in soundings]) / FULL_CELL, "share of the cell with echoes", "1", cube
+        )
+        return {
+            **netcdf.time_axis(times, times, np.array([each.look.usable for each in soundings])),
+            "virtual_height": netcdf.quantity(heights_m, "virtual height", "m", ("time", "row")),
+            "frequency": netcdf.quantity(frequencies, "sounding frequency", "MHz", ("time", "column")),
+            "echoes": echoes._replace(attributes={**echoes.attributes, "coordinates": "virtual_height frequency"}),
+            "spread_f": netcdf.flags(
+                ("time",), np.array([bool(each.spread) for each in soundings]), "sounding in the event", "no yes"
+            ),
+            "mask": netcdf.flags(
+                ("time", "row"), np.array([each.spread_rows() for each in soundings]), "heights of the spread", "no yes"
+            ),
+        }
+
+
+def _soundings(exhibit: Exhibit) -> list[Judged]:
+    looks = {look.start: look for look in exhibit.coverage}
+    parts = [part for event in exhibit.events for part in event if exhibit.marked]
+    return [
+        Judged(
+            sounding.echoes,
+            looks[time],
+            next((p for p in parts if p.start - SAME_SOUNDING_S <= time <= p.end + SAME_SOUNDING_S), None),
+        )
+        for window in exhibit.windows
+        for time, sounding, _ in choose_soundings(window)
+        if time in looks
+    ]

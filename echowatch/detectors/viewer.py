@@ -1,0 +1,41 @@
+"""What showing and exporting stored results asks of a stream."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from echowatch.detectors.netcdf import Variable
+from echowatch.detectors.plot import Plot
+from echowatch.records import Coverage, Detection, Window
+
+
+@dataclass(frozen=True)
+class Exhibit:
+    """A span at one site, as the catalogue holds it."""
+
+    site: str
+    start: float
+    end: float
+    windows: Sequence[Window]
+    coverage: Sequence[Coverage]
+    events: Sequence[Sequence[Detection]]
+    """The parts of each event to mark, with the event's own details. One drawn as a box has no mask."""
+    home: Path
+    marked: bool = True
+    """False asks for the same picture with the marks left off."""
+
+
+class Viewer(Protocol):
+    @property
+    def margin_s(self) -> float:
+        """How much a picture shows to either side of an event."""
+
+    @property
+    def labels(self) -> Mapping[str, Sequence[str]]:
+        """The details that a reviewer can change, each with its choices."""
+
+    def draw(self, exhibit: Exhibit) -> Plot: ...
+
+    def variables(self, exhibit: Exhibit) -> dict[str, Variable]:
+        """The data and the marks for a netCDF file, or nothing if they have no such form."""
