@@ -1,5 +1,83 @@
 """`echowatch dataset`."""
 
+import logging
+from collections import Counter
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
-def dataset() -> None:
-    raise NotImplementedError
+import typer
+
+from echowatch.cli.console import print_table, start_logging
+from echowatch.cli.options import HomeOption, StreamArgument
+from echowatch.cli.training_support import needing_extras, reader_for
+from echowatch.daemon.home import Home
+
+if TYPE_CHECKING:
+    from echowatch.training.datasets.store import Dataset
+
+
+def _option(panel: str, metavar: str | None, text: str, *names: str, **checks: Any) -> Any:
+    return typer.Option(*names, metavar=metavar, help=text, rich_help_panel=panel, **checks)
+
+
+def dataset(
+    stream_name: StreamArgument,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where the dataset goes.")],
+    sources: Annotated[
+        list[Path] | None,
+        typer.Argument(metavar="[SOURCE]...", exists=True, help="Labelled files, or datasets to merge. None: reviews."),
+    ] = None,
+    home_folder: HomeOption = Path(),
+    site: Annotated[str | None, typer.Option(metavar="CODE", help="The site of files that do not name one.")] = None,
+    seed: Annotated[int | None, typer.Option(help="Divide the nights, days or areas another way.")] = None,
+    published_split: Annotated[
+        bool, typer.Option("--published-split", help="Keep the source's own split, to compare with a paper.")
+    ] = False,
+    labelled_by: Annotated[str | None, typer.Option(metavar="TEXT", help="For the cards of its models.")] = None,
+    licence: Annotated[str | None, typer.Option(metavar="TEXT", help="For the cards of its models.")] = None,
+    labels: Annotated[
+        Path | None, typer.Option(metavar="FILE", exists=True, help="The list of labels, or the CORINE raster.")
+    ] = None,
+    rename: Annotated[list[str] | None, _option("spread-f", "WORD=CLASS", "What a list's own word means.")] = None,
+    fetch: Annotated[bool, _option("spread-f", None, "Fetch the listed pictures from NOAA.", "--fetch")] = False,
+    url: Annotated[str | None, _option("spread-f", None, "A mirror of NOAA's archive.")] = None,
+    pause: Annotated[float | None, _option("spread-f", "SECONDS", "Between requests; 0.5 if not given.", min=0)] = None,
+    images: Annotated[Path | None, _option("insects", "DIR", "The heatmaps that COCO files name.", exists=True)] = None,
+    peak_count: Annotated[
+        float | None, _option("insects", "N", "The count at the top of a picture's scale.", min=1)
+    ] = None,
+    dem: Annotated[Path | None, _option("land-cover", "DIR", "Elevation tiles.", exists=True)] = None,
+    geoid: Annotated[Path | None, _option("land-cover", "FILE", "The geoid's heights.", exists=True)] = None,
+    bbox: Annotated[str | None, _option("land-cover", "W,S,E,N", "Only this area.")] = None,
+    no_speckle_filter: Annotated[bool, _option("land-cover", None, "Leave speckle in.", "--no-speckle-filter")] = False,
+) -> None:
+    """Make a dataset from reviews or labelled files. The exit status is 1 if any file had to be left out."""
+    own = ("stream_name", "out", "sources", "home_folder", "own")
+    given = {name: value for name, value in locals().items() if name not in own}
+    options = {
+        name.replace("_", "-"): value for name, value in given.items() if value is not None and value is not False
+    }
+
+    from echowatch.daemon.streams import find_stream
+    from echowatch.training.datasets.build import build_dataset
+    from echowatch.training.datasets.request import Request
+
+    start_logging(logging.WARNING)
+    stream, home = find_stream(stream_name), Home(home_folder)
+    request = Request(sources or [], out, reader_for(stream, home, site), options)
+    with needing_extras():
+        _print_splits(build_dataset(stream.name, request, stream.detector, home.catalog))
+    if request.left_out:
+        print(f"left out: {len(request.left_out)}")
+    raise typer.Exit(bool(request.left_out))
+
+
+def _print_splits(made: "Dataset") -> None:
+    from echowatch.training.datasets.sample import SPLITS
+
+    labels, rows = sorted({sample.label for sample in made.samples if sample.label}), []
+    for name in SPLITS:
+        samples = made.split(name)
+        counts = Counter(sample.label for sample in samples)
+        rows.append((name, len({sample.group for sample in samples}), len(samples), *(counts[each] for each in labels)))
+    print_table(("split", "groups", "samples", *labels), rows)

@@ -1,5 +1,69 @@
 """`echowatch explain`."""
 
+import logging
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
-def explain() -> None:
-    raise NotImplementedError
+import typer
+
+from echowatch.cli.console import printable, start_logging
+from echowatch.cli.options import HomeOption, StreamArgument
+from echowatch.cli.training_support import MODEL_HELP, bundle_named, needing_extras, reader_for
+from echowatch.daemon.home import Home
+from echowatch.errors import BadInput
+from echowatch.times import iso
+
+if TYPE_CHECKING:
+    from echowatch.daemon.streams import Stream
+    from echowatch.engines.bundle import Array
+    from echowatch.training.datasets.request import Request
+
+
+def explain(
+    stream_name: StreamArgument,
+    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", exists=True, help="Files, folders or datasets.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where the pictures go.")],
+    model: Annotated[str, typer.Option(help=MODEL_HELP)] = "current",
+    match: Annotated[str, typer.Option(metavar="TEXT", help="Only inputs with this in their name or time.")] = "",
+    limit: Annotated[int, typer.Option(metavar="N", min=1, help="The most pictures to draw.")] = 20,
+    site: Annotated[str | None, typer.Option(metavar="CODE", help="Read the files with this site's settings.")] = None,
+    home_folder: HomeOption = Path(),
+) -> None:
+    """Draw which parts of an input led a model to its answer, by layer-wise relevance propagation."""
+    from echowatch.daemon.streams import find_stream
+    from echowatch.training.datasets.request import Request
+
+    start_logging(logging.WARNING)
+    stream, home = find_stream(stream_name), Home(home_folder)
+    bundle, request = bundle_named(model, stream, home), Request(paths, out, reader_for(stream, home, site))
+    inputs = (pair for pair in _inputs(stream, request) if match in pair[0])
+    with needing_extras():
+        from echowatch.training.relevance import write_explanations
+
+        drawn = [str(path) for path in write_explanations(bundle, islice(inputs, limit), out)]
+    if not drawn:
+        raise BadInput(f"there is nothing that the model would judge in {', '.join(map(str, paths))}")
+    print("\n".join(map(printable, drawn)))
+    if next(inputs, None):
+        print(f"stopped at {limit} pictures: --limit allows more")
+    raise typer.Exit(bool(request.left_out))
+
+
+def _inputs(stream: "Stream", request: "Request") -> Iterator[tuple[str, "Array"]]:
+    from echowatch.daemon.one_off import find_inputs
+    from echowatch.detectors.windows import cut_windows
+    from echowatch.training.datasets.store import is_dataset, load_dataset
+
+    for dataset in map(load_dataset, filter(is_dataset, request.sources)):
+        dataset.check_stream(stream.name)
+        yield from ((sample.name, sample.input) for sample in dataset.samples)
+    for files in find_inputs(stream, [path for path in request.sources if not is_dataset(path)]):
+        with request.leaving_out(files.path):
+            observations = [each for path in files.files for each in request.read(path)]
+            windows = cut_windows(stream.detector, observations)
+            for window in windows:
+                name = files.path.name + (f" {iso(window.start)}" if len(windows) > 1 else "")
+                arrays = stream.detector.prepare(window)[1]
+                yield from ((f"{name} {n}" if len(arrays) > 1 else name, array) for n, array in enumerate(arrays, 1))

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import typer
 
 from echowatch.cli.console import print_table, start_logging
+from echowatch.cli.model_switch import rollback, use
 from echowatch.cli.options import HomeOption, JsonOption, StreamArgument
 from echowatch.daemon.home import Home
 from echowatch.engines.choice import Backend
@@ -16,11 +17,13 @@ if TYPE_CHECKING:
     from echowatch.engines.bundle import Bundle
 
 app = typer.Typer()
+app.command()(use)
+app.command()(rollback)
 
 
 @app.callback(invoke_without_command=True)
 def models(context: typer.Context, home_folder: HomeOption = Path(), as_json: JsonOption = False) -> None:
-    """List the models in use, show their cards, or build their TensorRT engines."""
+    """List the models in use, show their cards, build their TensorRT engines, or switch to others."""
     if context.invoked_subcommand is None:
         list_models(home_folder, as_json)
     else:
@@ -60,7 +63,8 @@ def build(home_folder: HomeOption = Path()) -> None:
 
 def _bundles(home: Home) -> dict[str, "Bundle"]:
     from echowatch.daemon.config import load_config
+    from echowatch.daemon.model_choice import bundle_in_use
     from echowatch.daemon.streams import STREAMS
 
     config = load_config(home)
-    return {name: stream.bundle(config.stream(name).model) for name, stream in STREAMS.items()}
+    return {name: bundle_in_use(home, config, name) for name in STREAMS}

@@ -4,28 +4,106 @@ import json
 import logging
 import pkgutil
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from echowatch.cli.console import start_logging
-from echowatch.cli.options import StreamArgument
+from echowatch.cli.console import print_table, printable, start_logging
+from echowatch.cli.evaluate import print_report
+from echowatch.cli.options import HomeOption
+from echowatch.cli.training_support import MODEL_HELP, bundle_named, needing_extras
+from echowatch.daemon.home import Home
 from echowatch.errors import ConfigError
+
+if TYPE_CHECKING:
+    from echowatch.engines.bundle import Bundle
+    from echowatch.training.datasets.store import Dataset
 
 
 def train(
-    stream: StreamArgument,
-    data: Annotated[Path, typer.Option(metavar="DIR", exists=True, file_okay=False, help="The real training data.")],
-    out: Annotated[Path, typer.Option(metavar="DIR", help="Where the bundle goes. Checkpoints go in DIR.work.")],
-    effort: Annotated[float, typer.Option(min=0.001, help="Scales the number of examples and steps.")] = 1.0,
+    name: Annotated[str | None, typer.Argument(metavar="STREAM|RECIPE", help="What to train.")] = None,
+    data: Annotated[Path | None, typer.Option(metavar="DIR", exists=True, file_okay=False, help="A dataset.")] = None,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="The bundle. Checkpoints go in DIR.work.")] = None,
+    base_name: Annotated[
+        str | None, typer.Option("--from", metavar="MODEL", help=f"Fine-tune this. {MODEL_HELP}")
+    ] = None,
+    settings: Annotated[list[str] | None, typer.Option("--set", metavar="OPTION=VALUE", help="See --list.")] = None,
+    seed: Annotated[int, typer.Option(min=0, max=2**32, help="For the first weights and the batches.")] = 0,
+    effort: Annotated[float, typer.Option(min=0.001, help="Scales the number of steps.")] = 1.0,
+    listing: Annotated[bool, typer.Option("--list", help="Name the recipes, or one recipe's options.")] = False,
+    home_folder: HomeOption = Path(),
 ) -> None:
-    """Make a stream's shipped model again, with its scores. A stopped run resumes from its checkpoints."""
-    from echowatch.daemon.streams import find_stream
+    """Fine-tune a stream's model on a dataset, or train a recipe from scratch. A stopped run resumes."""
+    from echowatch.training.datasets.store import is_dataset, load_dataset
 
     start_logging(logging.INFO)
-    try:
-        recipe = pkgutil.resolve_name(find_stream(stream).recipe)
-    except ModuleNotFoundError as error:
-        raise ConfigError(f'training needs {error.name}: install echowatch with its "train" extra') from error
-    bundle = recipe(data, out, out.with_name(f"{out.name}.work"), effort)
+    with needing_extras():
+        if listing:
+            _list(name)
+        elif not (name and data and out):
+            raise ConfigError("train takes a stream or a recipe, --data and --out; --list names the recipes")
+        elif _is_stream(name) and not (is_dataset(data) or base_name or settings or seed):
+            _remake(name, data, out, effort)
+        else:
+            from echowatch.training.run import plan_for, train_bundle
+
+            dataset = load_dataset(data)
+            base = _base(base_name or ("current" if _is_stream(name) else None), dataset, Home(home_folder), out)
+            plan = plan_for(name, dataset, base, settings or [], seed, effort)
+            _score(train_bundle(plan, dataset, out, _work(out)), base, dataset)
+
+
+def _work(out: Path) -> Path:
+    return out.resolve().with_name(f"{out.resolve().name}.work")
+
+
+def _is_stream(name: str) -> bool:
+    from echowatch.training.subjects import SUBJECTS
+
+    return name in SUBJECTS
+
+
+def _list(name: str | None) -> None:
+    from echowatch.training.recipes import RECIPES, find_recipe
+
+    if name and not _is_stream(name):
+        print_table(("option", "default", "takes"), find_recipe(name)[1].options())
+    else:
+        rows = ((key, entry.stream, entry.summary) for key, entry in RECIPES.items() if name in (None, entry.stream))
+        print_table(("recipe", "stream", "network"), sorted(rows, key=lambda row: row[1]))
+
+
+def _remake(stream: str, data: Path, out: Path, effort: float) -> None:
+    """The shipped model, with its scores, from the files that it was made from."""
+    from echowatch.daemon.streams import find_stream
+
+    logging.getLogger(__name__).info("%s is not a dataset, so the shipped model is made again from it", data)
+    bundle = pkgutil.resolve_name(find_stream(stream).recipe)(data, out, _work(out), effort)
     print(json.dumps(bundle.card["scores"], indent=2))
+
+
+def _base(name: str | None, dataset: "Dataset", home: Home, out: Path) -> "Bundle | None":
+    from echowatch.daemon.streams import find_stream
+
+    base = bundle_named(name, find_stream(dataset.stream), home) if name else None
+    if base and base.folder.resolve() == out.resolve():
+        raise ConfigError(f"--out would overwrite {out}, the model that is being fine-tuned: give another folder")
+    return base
+
+
+def _score(bundle: "Bundle", base: "Bundle | None", dataset: "Dataset") -> None:
+    """On the test split, into its card, and beside the model that it started from."""
+    from echowatch.engines.cpu import load_cpu_engine
+    from echowatch.training.datasets.sample import TEST
+    from echowatch.training.evaluation.report import NothingHeldOut, card_scores, evaluate
+    from echowatch.training.export import with_scores
+
+    engines = [load_cpu_engine(each) for each in (base, bundle) if each]
+    try:
+        report = evaluate(engines, dataset, TEST).report
+    except NothingHeldOut as error:
+        print(printable(f"not scored: {error}"))
+    else:
+        with_scores(bundle, card_scores(report), bundle.folder)
+        print_report(report)
+    print(printable(f"the model is in {bundle.folder}; `echowatch models use` puts it to work"))

@@ -20,7 +20,7 @@ def predict(network: nn.Module, inputs: Array) -> dict[str, Array]:
     """`network` returns a dictionary of named tensors."""
     device, size = next(network.parameters()).device, max(PREDICTED_CELLS // inputs[0].size, 1)
     with torch.inference_mode():
-        parts = [network.eval()(batch.to(device)) for batch in torch.from_numpy(inputs).split(size)]
+        parts = [network.eval()(batch.to(device)) for batch in torch.tensor(inputs).split(size)]
     return {name: np.concatenate([part[name].cpu().numpy() for part in parts]) for name in parts[0]}
 
 

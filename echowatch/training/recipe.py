@@ -16,6 +16,8 @@ from echowatch.training.loop import Draw, on_device
 from echowatch.training.schedule import Schedule
 
 VALIDATION_BATCHES = 8
+# What `--set` may change of any recipe's schedule.
+SCHEDULE_OPTIONS = {"steps": int, "learning_rate": float, "weight_decay": float, "check_every": int, "patience": int}
 _SWITCHES = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
 
 
@@ -62,13 +64,14 @@ class Recipe(ABC):
         """From options as they are typed, or as a card records them."""
         types = {field.name: get_type_hints(cls)[field.name] for field in fields(cls)}
         if unknown := options.keys() - types.keys():
-            raise ConfigError(f"the recipe has no option {min(unknown)}, only: {', '.join(types) or 'none'}")
-        return cls(**{name: _parsed(name, str(value), types[name]) for name, value in options.items()})
+            raise ConfigError(f"the recipe has no option {min(unknown)}, only {', '.join([*types, *SCHEDULE_OPTIONS])}")
+        return cls(**{name: parsed(name, str(value), types[name]) for name, value in options.items()})
 
     @classmethod
     def options(cls) -> list[tuple[str, Any, str]]:
         """Each option's name, its default, and what it may be."""
-        return [(field.name, field.default, _allowed(get_type_hints(cls)[field.name])) for field in fields(cls)]
+        own = [(field.name, field.default, _allowed(get_type_hints(cls)[field.name])) for field in fields(cls)]
+        return own + [(name, "the recipe's", _allowed(kind)) for name, kind in SCHEDULE_OPTIONS.items()]
 
 
 def _choices(kind: Any) -> Mapping[str, Any] | None:
@@ -82,7 +85,7 @@ def _allowed(kind: Any) -> str:
     return named.get(kind) or ", ".join(_choices(kind) or ())
 
 
-def _parsed(name: str, text: str, kind: Any) -> Any:
+def parsed(name: str, text: str, kind: Any) -> Any:
     try:
         value = choices[text.lower()] if (choices := _choices(kind)) else kind(text)
     except (KeyError, ValueError):

@@ -16,7 +16,8 @@ from echowatch.training.datasets.sample import TRAIN, VALIDATION, Sample
 from echowatch.training.datasets.store import Dataset
 from echowatch.training.export import export_bundle
 from echowatch.training.loop import Outcome, fit
-from echowatch.training.recipe import Recipe
+from echowatch.training.recipe import SCHEDULE_OPTIONS, Recipe, parsed
+from echowatch.training.recipes import RECIPES, find_recipe, recipe_name_of
 from echowatch.training.weights import restored_network
 
 PROBES, MAX_BATCH = 2, 16
@@ -35,14 +36,34 @@ class Plan:
     """The model to fine-tune. None starts from scratch."""
 
 
+def plan_for(
+    name: str, dataset: Dataset, base: Bundle | None, settings: Sequence[str], seed: int, effort: float
+) -> Plan:
+    """A stream's name stands for the recipe of `base`. A base's own options hold unless they are set."""
+    if base and name != recipe_name_of(base):
+        if name in RECIPES:
+            raise ConfigError(f"{base.folder} was made by the recipe {recipe_name_of(base)}, not by {name}")
+        dataset.check_stream(name)
+        name = recipe_name_of(base)
+    entry, recipe = find_recipe(name)
+    dataset.check_stream(entry.stream)
+    if malformed := [setting for setting in settings if "=" not in setting]:
+        raise ConfigError(f"--set takes OPTION=VALUE, not {malformed[0]!r}")
+    options = {key.strip().replace("-", "_"): value for key, value in (each.split("=", 1) for each in settings)}
+    changes = {key: parsed(key, options.pop(key), kind) for key, kind in SCHEDULE_OPTIONS.items() if key in options}
+    return Plan(
+        name, recipe.configured((base.card.get("options", {}) if base else {}) | options), seed, effort, changes, base
+    )
+
+
 def train_network(plan: Plan, dataset: Dataset, work: Path) -> tuple[nn.Module, Outcome]:
     """Its folder in `work` is named for the plan and the dataset, so only the same run resumes from it."""
     recipe, training, validation = plan.recipe, dataset.split(TRAIN), dataset.split(VALIDATION)
     if not training:
         raise BadInput(f"{dataset.folder} has no samples in its {TRAIN} split")
     schedule = recipe.schedule(len(training), plan.base is not None)
-    schedule = replace(schedule, steps=max(round(schedule.steps * plan.effort), 1), seed=plan.seed)
-    schedule = replace(schedule, **plan.changes)
+    schedule = replace(schedule, seed=plan.seed, **plan.changes)
+    schedule = replace(schedule, steps=max(round(schedule.steps * plan.effort), 1))
     torch.manual_seed(plan.seed)
     network = restored_network(recipe, plan.base) if plan.base else recipe.network()
     identity = (recipe, plan.seed, schedule.steps, plan.changes, dataset.sha256, plan.base and plan.base.sha256)
@@ -58,8 +79,6 @@ def train_network(plan: Plan, dataset: Dataset, work: Path) -> tuple[nn.Module, 
 
 
 def train_bundle(plan: Plan, dataset: Dataset, out: Path, work: Path) -> Bundle:
-    if plan.base and plan.base.card["stream"] != dataset.stream:
-        raise ConfigError(f"{plan.base.folder} is a model for {plan.base.card['stream']}, not for {dataset.stream}")
     network, outcome = train_network(plan, dataset, work)
     return export_bundle(network, _probes(dataset.split(TRAIN)), _card(plan, dataset, network, outcome), out)
 
@@ -84,6 +103,6 @@ def _card(plan: Plan, dataset: Dataset, network: nn.Module, outcome: Outcome) ->
         "fine_tuned_from": plan.base and plan.base.sha256,
         "dataset": {"folder": str(dataset.folder.resolve()), "sha256": dataset.sha256},
         "training_data": [source for index, source in enumerate(sources) if source not in sources[:index]],
-        "learned_from": sorted({*base.get("learned_from", ()), *(sample.group for sample in used)}),
+        "learned_from": sorted({*base.get("learned_from", ()), *own.pop("learned_from", ()), *(s.group for s in used)}),
         "scores": {},
     } | own

@@ -31,6 +31,10 @@ class Dataset:
     samples: Sequence[Sample]
     sha256: str
 
+    def check_stream(self, stream: str) -> None:
+        if stream != self.stream:
+            raise BadInput(f"{self.folder} is a dataset for {self.stream}, not for {stream}")
+
     def split(self, name: str) -> list[Sample]:
         return [sample for sample in self.samples if sample.split == name]
 

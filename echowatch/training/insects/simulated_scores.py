@@ -1,34 +1,23 @@
 """Scores on simulated nights: COCO mask AP beside a tuned threshold, and false events."""
 
-import io
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import redirect_stdout
 from functools import partial
 from itertools import product
-from typing import Any, NamedTuple
+from typing import Any
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
-from pycocotools import mask as run_lengths
-from pycocotools.coco import COCO
-from pycocotools.cocoeval import COCOeval
 
 from echowatch.detectors.insects.instances import KINDS, LANDING, LAYER, TAKE_OFF
 from echowatch.engines.engine import Engine
 from echowatch.simulate.insects.radar import Recording, record
 from echowatch.sun import SUN_EVENTS, minutes_from
+from echowatch.training.evaluation.average_precision import Found, match, mean_precisions, precisions
 from echowatch.training.insects.examples import random_plan
 from echowatch.training.insects.whole_path import judge_recording
 
 HOURS = 12
-
-
-class Found(NamedTuple):
-    kind: str
-    mask: NDArray[np.bool_]
-    """Scan by row."""
-    score: float = 1.0
 
 
 def wide_recording(seed: tuple[int, int], empty: bool = False) -> Recording:
@@ -86,40 +75,10 @@ def truths(recording: Recording) -> Iterator[Found]:
 
 
 def average_precision(recordings: Sequence[Recording], find: Callable[[Recording], Iterator[Found]]) -> dict[str, Any]:
-    with redirect_stdout(io.StringIO()):
-        evaluation = COCOeval(_as_coco(recordings, truths), _as_coco(recordings, find), "segm")
-        evaluation.evaluate()
-        evaluation.accumulate()
-    # By IoU threshold, recall and kind; over all areas, with up to 100 detections. -1 marks a kind with no truths.
-    precision = np.ma.masked_less(evaluation.eval["precision"][..., 0, -1], 0) * 100
-    by_kind = dict(zip(KINDS, precision[0].mean(axis=0).round(1).tolist(), strict=True))
+    tally = np.concatenate([match(list(truths(each)), list(find(each))) for each in recordings])
+    by_kind, (overall, at_half) = precisions(tally, "mask"), np.nan_to_num(mean_precisions(tally, "mask")).tolist()
     return {
-        "ap50": round(float(precision[0].mean()), 1),
-        "ap": round(float(precision.mean()), 1),
-        "ap50_by_kind": by_kind,
+        "ap50": round(100 * at_half, 1),
+        "ap": round(100 * overall, 1),
+        "ap50_by_kind": {kind: round(100 * float(by_kind[kind][0]), 1) if kind in by_kind else None for kind in KINDS},
     }
-
-
-def _as_coco(recordings: Sequence[Recording], find: Callable[[Recording], Iterator[Found]]) -> COCO:
-    found = ((image, each) for image, recording in enumerate(recordings) for each in find(recording))
-    coco = COCO()
-    coco.dataset = {
-        "images": [
-            {"id": i, "height": r.values.shape[0], "width": r.values.shape[1]} for i, r in enumerate(recordings)
-        ],
-        "categories": [{"id": index, "name": kind} for index, kind in enumerate(KINDS)],
-        "annotations": [
-            {
-                "id": number,
-                "image_id": image,
-                "category_id": KINDS.index(kind),
-                "segmentation": run_lengths.encode(np.asfortranarray(mask, np.uint8)),
-                "area": int(mask.sum()),
-                "iscrowd": 0,
-                "score": score,
-            }
-            for number, (image, (kind, mask, score)) in enumerate(found, 1)
-        ],
-    }
-    coco.createIndex()
-    return coco

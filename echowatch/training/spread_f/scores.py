@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.special import expit, log_expit
-from scipy.stats import binomtest
 
 from echowatch.detectors.spread_f.outputs import Verdict, network_input, verdict_from
 from echowatch.ingest.ionograms import ips42
 from echowatch.ingest.ionograms.sounding import FULL_CELL, GRID_SIZE, Grid
+from echowatch.training.evaluation.uncertainty import wilson
 from echowatch.training.export import predict
 from echowatch.training.spread_f.network import SpreadFNet
 from echowatch.training.spread_f.real import CHILLAN, RealSounding
@@ -78,7 +78,7 @@ def simulated_scores(network: SpreadFNet, examples: Sequence[Example]) -> dict[s
 def _share(hits: Sequence[bool]) -> dict[str, Any]:
     if not hits:
         return {"count": 0, "of": 0}
-    low, high = binomtest(sum(hits), len(hits)).proportion_ci(method="wilson")
+    low, high = wilson(sum(hits), len(hits))
     return {"count": sum(hits), "of": len(hits), "interval_95": [round(float(low), 3), round(float(high), 3)]}
 
 

@@ -1,0 +1,104 @@
+"""`echowatch models use` and `echowatch models rollback`."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from echowatch.cli.console import printable, start_logging
+from echowatch.cli.evaluate import IncludeSeenOption, Split, SplitOption, print_report
+from echowatch.cli.options import HomeOption, StreamArgument
+from echowatch.cli.training_support import bundle_named, needing_extras
+from echowatch.daemon.home import Home
+from echowatch.errors import ConfigError
+
+if TYPE_CHECKING:
+    from echowatch.daemon.model_choice import ModelChoice
+    from echowatch.engines.bundle import Bundle
+    from echowatch.engines.engine import Engine
+
+
+def use(
+    stream_name: StreamArgument,
+    model: Annotated[str, typer.Argument(metavar="MODEL", help="A bundle's folder, or `shipped`.")],
+    data: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="The dataset to compare on, if not the model's own.")
+    ] = None,
+    split: SplitOption = Split.TEST,
+    include_seen: IncludeSeenOption = False,
+    force: Annotated[bool, typer.Option("--force", help="Switch without comparing.")] = False,
+    home_folder: HomeOption = Path(),
+) -> None:
+    """Switch a stream to a model, unless it scores worse than the one in use. A running daemon follows at once."""
+    from echowatch.daemon.streams import find_stream
+    from echowatch.engines.cpu import load_cpu_engine
+
+    start_logging(logging.WARNING)
+    stream, home = find_stream(stream_name), Home(home_folder)
+    choice, engine = _choice(home, stream.name), load_cpu_engine(bundle_named(model, stream, home))
+    _check_fit(engine.bundle, stream.bundle())
+    if not force:
+        current = choice.bundle(choice.stack())
+        if current.sha256 == engine.bundle.sha256:
+            print(f"{stream.name} already uses that model")
+            return
+        _refuse_if_worse([load_cpu_engine(current), engine], data, split, include_seen)
+    _switch(home, choice, [*choice.stack(), choice.keep(engine.bundle)])
+
+
+def rollback(stream_name: StreamArgument, home_folder: HomeOption = Path()) -> None:
+    """Go back to the model that a stream had before the last `use`. Each repeat goes one further."""
+    choice = _choice(home := Home(home_folder), stream_name)
+    if not (stack := choice.stack()):
+        raise ConfigError(f"{stream_name} has no earlier model to go back to")
+    _switch(home, choice, stack[:-1])
+
+
+def _choice(home: Home, stream_name: str) -> "ModelChoice":
+    from echowatch.daemon.config import load_config
+    from echowatch.daemon.model_choice import ModelChoice
+    from echowatch.daemon.streams import find_stream
+
+    if not (home.config.exists() or home.catalog.exists()):
+        raise ConfigError(f"{home.root} is no daemon's home: pass --home, or run `echowatch init` there")
+    return ModelChoice(home, load_config(home), find_stream(stream_name).name)
+
+
+def _check_fit(bundle: "Bundle", shipped: "Bundle") -> None:
+    """With another input or other outputs, it would have every file rejected."""
+    given, wanted = (
+        {(name, array.shape[1:], array.dtype) for name, array in {"": each.probe_input, **each.probe_outputs}.items()}
+        for each in (bundle, shipped)
+    )
+    if lacking := sorted(name or "input" for name, _, _ in wanted - given):
+        raise ConfigError(f"{bundle.folder} differs from the stream's models in its {' and '.join(lacking)}")
+
+
+def _refuse_if_worse(engines: Sequence["Engine"], data: Path | None, split: Split, include_seen: bool) -> None:
+    from echowatch.training.datasets.store import is_dataset, load_dataset
+    from echowatch.training.evaluation.report import evaluate
+
+    own = (Path(engine.bundle.card["dataset"]["folder"]) for engine in engines[::-1] if "dataset" in engine.bundle.card)
+    if not (data := data or next(filter(is_dataset, own), None)):
+        raise ConfigError("there is no dataset to compare the two models on: give one with --data, or pass --force")
+    dataset = load_dataset(data)
+    dataset.check_stream(engines[0].bundle.card["stream"])
+    with needing_extras():
+        print_report(report := evaluate(engines, dataset, split, include_seen).report)
+    old, new = (model["metrics"][report["headline"]]["value"] for model in report["models"])
+    if old is None or new is None:
+        raise ConfigError(f"those samples give no {report['headline']} to compare: label more, or pass --force")
+    if new < old:
+        raise ConfigError(f"not switched: its {report['headline']} is {new}, against {old} in use; --force overrides")
+
+
+def _switch(home: Home, choice: "ModelChoice", stack: Sequence[str]) -> None:
+    from echowatch.daemon.model_choice import switch
+
+    bundle = choice.bundle(stack)
+    when = (
+        "the running daemon has switched" if switch(home, choice, stack) else "it serves from the daemon's next start"
+    )
+    print(printable(f"{bundle.card['stream']} now uses {bundle.card['name']} ({bundle.sha256[:12]}): {when}"))

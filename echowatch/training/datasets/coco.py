@@ -1,0 +1,132 @@
+"""Insect samples from COCO annotations of heatmaps."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path, PureWindowsPath
+from typing import Any
+
+import numpy as np
+
+from echowatch.catalog.extents import Extent
+from echowatch.catalog.labels import ReviewedWindow
+from echowatch.catalog.review_records import Part, Review, Verdict
+from echowatch.detectors.insects.detector import InsectDetector
+from echowatch.detectors.insects.instances import LANDING, LAYER, TAKE_OFF
+from echowatch.detectors.masks import Mask, StoredMask
+from echowatch.detectors.windows import cut_windows
+from echowatch.errors import BadInput
+from echowatch.ingest.insects.scans import decode
+from echowatch.ingest.ionograms.names import day_from_name, stamp_from_name
+from echowatch.records import Observation
+from echowatch.stations import UNKNOWN_SITE
+from echowatch.training.datasets import heatmap_pictures
+from echowatch.training.datasets.label_list import split_in
+from echowatch.training.datasets.request import Request, Supply
+from echowatch.training.datasets.reviewed import insect_samples
+from echowatch.training.datasets.sample import Sample
+
+KIND_WORDS = {"layer": LAYER, "takeoff": TAKE_OFF, "landing": LANDING}
+COUNTS_SUFFIXES = (".nc", ".csv")
+MAX_PIXELS = 2**26
+# Where an undated picture is put in time: the start of a window.
+NO_TIME = 47_000.0 * InsectDetector.window_s
+
+Entry = Mapping[str, Any]
+
+
+def supply(request: Request) -> Supply:
+    files = [file for path in request.sources for file in (sorted(path.rglob("*.json")) if path.is_dir() else [path])]
+    if not files:
+        raise BadInput(f"there is no COCO .json file in {', '.join(map(str, request.sources))}")
+    samples = (sample for file in files for sample in _file_samples(request, file))
+    return Supply(samples, {"what": f"Insect heatmaps annotated in {', '.join(file.name for file in files)}"})
+
+
+def _file_samples(request: Request, file: Path) -> Iterator[Sample]:
+    try:
+        coco = json.loads(file.read_bytes())
+        names = {category["id"]: str(category["name"]) for category in coco["categories"]}
+        marked: dict[Any, list[tuple[str, Entry]]] = {image["id"]: [] for image in coco["images"]}
+        for annotation in coco["annotations"]:
+            marked[annotation["image_id"]].append((_kind(file, names[annotation["category_id"]]), annotation))
+        images = [(PureWindowsPath(image["file_name"]), image) for image in coco["images"]]
+    except (ValueError, KeyError, TypeError) as error:
+        raise BadInput(f"{file}: not COCO annotations, with images, annotations and categories ({error!r})") from error
+    for name, image in images:
+        with request.leaving_out(f"{name.as_posix()} of {file}"):
+            for sample in _image_samples(request, _find(request, file, name), image, marked[image["id"]]):
+                yield replace(sample, split=split_in(file.stem) or split_in(file.parent.name))
+
+
+def _kind(file: Path, name: str) -> str:
+    kinds = [kind for word, kind in KIND_WORDS.items() if word in re.sub("[^a-z]", "", name.lower())]
+    if len(kinds) != 1:
+        raise BadInput(f"{file}: the category {name[:40]!r} is none of layer, take-off and landing")
+    return kinds[0]
+
+
+def _find(request: Request, file: Path, name: PureWindowsPath) -> Path:
+    """The counts that a picture was drawn from, under the same stem, or else the picture."""
+    usual = (file.parent, file.parent / "images", file.parent.parent / "images", file.parent.parent)
+    folders = [request.options["images"]] if "images" in request.options else usual
+    paths = [folder / part for folder in folders for part in (name.as_posix(), name.name)]
+    candidates = [path.with_suffix(suffix) for path in paths for suffix in COUNTS_SUFFIXES] + paths
+    if found := next(filter(Path.is_file, candidates), None):
+        return found
+    raise BadInput("no such file is beside the annotations or in images/: give its folder with --images")
+
+
+def _image_samples(request: Request, path: Path, image: Entry, marked: list[tuple[str, Entry]]) -> Iterator[Sample]:
+    """An image's samples share the group of its first, so that no night is cut in two."""
+    if path.suffix.lower() in heatmap_pictures.SUFFIXES:
+        start = stamp_from_name(path.name).time or day_from_name(path.name)
+        site, peak = request.options.get("site", UNKNOWN_SITE), request.options.get("peak-count")
+        observations = heatmap_pictures.picture_observations(path, site, start or NO_TIME, peak)
+        group = f"{site} {datetime.fromtimestamp(start, UTC).date() if start else path.stem}"
+    else:
+        observations, group = request.read(path), None
+    reviews = _reviews(observations, [(kind, _pixels(image, annotation)) for kind, annotation in marked])
+    windows = cut_windows(InsectDetector(), observations)
+    samples = [sample for window in windows for sample in insect_samples(ReviewedWindow(window, reviews))]
+    if not samples:
+        raise BadInput("none of its scans can be judged")
+    for number, sample in enumerate(samples, 1):
+        yield replace(sample, name=f"{path.name} window {number}", group=group or samples[0].group)
+
+
+def _pixels(image: Entry, annotation: Entry) -> Mask:
+    """From polygons or run lengths."""
+    from pycocotools import mask as run_lengths
+
+    try:
+        height, width, shape = int(image["height"]), int(image["width"]), annotation["segmentation"]
+        if not (shape and min(height, width) > 0 and height * width <= MAX_PIXELS):
+            raise ValueError("it is empty, or the picture's size is absurd")
+        if isinstance(shape, list):
+            polygons = [np.clip(points, -1, max(height, width)).tolist() for points in shape if len(points) >= 6]
+            shape = run_lengths.merge(run_lengths.frPyObjects(polygons, height, width))
+        elif list(shape["size"]) != [height, width]:
+            raise ValueError("its size is not the picture's")
+        elif isinstance(shape["counts"], list):
+            shape = run_lengths.frPyObjects(shape, height, width)
+        return run_lengths.decode(shape).astype(bool)
+    except Exception as error:  # the library raises bare Exceptions too
+        raise BadInput(f"annotation {annotation.get('id')} has no readable segmentation ({error!r})") from error
+
+
+def _reviews(observations: list[Observation], instances: list[tuple[str, Mask]]) -> list[Review]:
+    """As if the whole heatmap had been reviewed. A picture spans all its scans and rows, the highest on top."""
+    if not observations:
+        raise BadInput("it holds no scans")
+    scans, site = decode(observations)[0], observations[0].site
+    whole = Extent(scans.records["start"].min(), scans.records["end"].max())
+    reviews = [Review("insects", site, LAYER, whole, Verdict.REJECTED, None)]
+    for kind, pixels in instances:
+        times = np.linspace(whole.start, whole.end, pixels.shape[1] + 1)
+        heights = np.linspace(scans.instrument.edges[0], scans.instrument.edges[-1], 2 * len(pixels) + 1)[1::2]
+        mask = StoredMask(times[:-1], times[1:], heights, pixels[::-1].T).encode()
+        reviews.append(Review("insects", site, kind, whole, Verdict.MISSED, kind, [Part(*whole[:2], mask=mask)]))
+    return reviews

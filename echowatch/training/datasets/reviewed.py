@@ -1,0 +1,121 @@
+"""From a window and what people said about it to samples, for each stream whose observations are kept."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from echowatch.catalog.extents import SLACK_S, Extent, Span
+from echowatch.catalog.labels import ReviewedWindow
+from echowatch.catalog.review_records import Part, Review
+from echowatch.detectors.insects import heatmap
+from echowatch.detectors.insects.detector import InsectDetector
+from echowatch.detectors.insects.instances import KINDS
+from echowatch.detectors.masks import Mask, decode_mask
+from echowatch.detectors.pmse.detector import PmseDetector
+from echowatch.detectors.spread_f.detector import SpreadFDetector
+from echowatch.engines.bundle import Array
+from echowatch.times import iso
+from echowatch.training.datasets.sample import UNLABELLED, Sample
+from echowatch.training.datasets.splits import day_of, night_of
+
+
+def spread_f_samples(reviewed: ReviewedWindow) -> Iterator[Sample]:
+    site = reviewed.window.site
+    for chosen, grid in zip(*SpreadFDetector().prepare(reviewed.window), strict=True):
+        labels = [label for review in reviewed.reviews if (label := _sounding_label(review, chosen.time, reviewed))]
+        if labels:
+            night = night_of(site, chosen.time, reviewed.longitude)
+            yield Sample(f"{site} {iso(chosen.time)}", night, {"input": grid}, labels[-1])
+
+
+def _sounding_label(review: Review, time: float, reviewed: ReviewedWindow) -> str | None:
+    """A verdict on a whole episode says nothing of the unsure soundings in it."""
+    if review.label:
+        return review.label if any(_holds(part, time) for part in review.parts) else None
+    is_passed_over = review.extent.start < review.extent.end and (time, time) in reviewed.unusable
+    return "normal" if _holds(review.extent, time) and not is_passed_over else None
+
+
+def _holds(span: Part | Extent, time: float) -> bool:
+    return span.start - SLACK_S <= time <= span.end + SLACK_S
+
+
+def pmse_samples(reviewed: ReviewedWindow) -> Iterator[Sample]:
+    prepared, inputs = PmseDetector().prepare(reviewed.window)
+    if (scene := prepared.scene) is None:
+        return
+    times = (scene.records["start"] + scene.records["end"]) / 2
+    labelled, instances = _paint(reviewed, times, 1000 * scene.altitude_km)
+    if (labelled := labelled & scene.is_own).any():
+        pmse = np.zeros((len(scene.altitude_km), len(times)), bool)
+        for _, instance in instances:
+            pmse |= instance
+        mask = np.full(inputs[0].shape[1:], UNLABELLED, np.uint8)
+        mask[: len(pmse), scene.column[labelled]] = pmse[:, labelled]
+        mask[inputs[0][0] == 0] = UNLABELLED
+        site, first = reviewed.window.site, times[labelled][0]
+        # In UTC, as campaigns are dated.
+        yield Sample(f"{site} {iso(first)}", day_of(site, first, longitude=0), {"input": inputs[0], "mask": mask})
+
+
+def insect_samples(reviewed: ReviewedWindow) -> Iterator[Sample]:
+    window, (prepared, inputs) = reviewed.window, InsectDetector().prepare(reviewed.window)
+    if not (prepared and inputs):
+        return
+    times = prepared.origin + heatmap.COLUMN_S * (np.arange(heatmap.COLUMNS) + 0.5)
+    labelled, instances = _paint(reviewed, times, heatmap.ROW_EDGES_M[1:] - heatmap.ROW_M / 2)
+    measured = inputs[0][1] > 0
+    if (labelled := labelled & (times >= window.start) & (times < window.end) & measured.any(axis=0)).any():
+        seen = [(KINDS.index(kind), part) for kind, mask in instances if (part := mask & measured & labelled).any()]
+        arrays = {
+            "input": inputs[0],
+            "masks": np.array([mask for _, mask in seen], bool).reshape(len(seen), *measured.shape),
+            "kinds": np.array([kind for kind, _ in seen], np.int64),
+            "labelled": labelled,
+        }
+        longitude = prepared.own.instrument.longitude if reviewed.longitude is None else reviewed.longitude
+        first = times[labelled][0]
+        yield Sample(f"{window.site} {iso(first)}", night_of(window.site, first, longitude), arrays)
+
+
+def _paint(reviewed: ReviewedWindow, times: Array, heights_m: Array) -> tuple[Mask, list[tuple[str, Mask]]]:
+    """Which times are labelled at every height, and each instance by height and time.
+
+    While an event that nobody has reviewed runs beside a reviewed one, nothing is labelled: it may be true or false.
+    """
+    instances: list[tuple[Review, Mask]] = []
+    for review in reviewed.reviews:
+        box = _box(review.extent, times, heights_m)
+        # A layer may pass through another's box, so only a review of much the same extent overrules an earlier one.
+        instances = [(old, mask & ~box if _overrules(review, old) else mask) for old, mask in instances]
+        if review.label and review.parts:
+            parts = [_part_mask(part, times, heights_m) for part in review.parts]
+            instances.append((review, np.logical_or.reduce(parts)))
+    spans = [(review.extent.start, review.extent.end) for review in reviewed.reviews]
+    labelled = _during(spans, times) & ~_during(reviewed.unreviewed, times)
+    return labelled, [(str(review.label), mask) for review, mask in instances]
+
+
+def _overrules(review: Review, old: Review) -> bool:
+    return review.id > old.id and review.extent.is_mostly_in(old.extent) and old.extent.is_mostly_in(review.extent)
+
+
+def _during(spans: Sequence[Span], times: Array) -> Mask:
+    starts, ends = np.reshape(spans, (-1, 2, 1)).transpose(1, 0, 2)
+    return np.asarray(((times >= starts) & (times <= ends)).any(axis=0))
+
+
+def _box(box: Part | Extent, times: Array, heights_m: Array) -> Mask:
+    rows = (heights_m >= (box.bottom_m or 0)) & (heights_m <= (np.inf if box.top_m is None else box.top_m))
+    return rows[:, None] & _during([(box.start, box.end)], times)
+
+
+def _part_mask(part: Part, times: Array, heights_m: Array) -> Mask:
+    if not part.mask:
+        return _box(part, times, heights_m)
+    stored = decode_mask(part.mask)
+    record = (np.searchsorted(stored.start, times, "right") - 1).clip(0)
+    distances = np.abs(heights_m[:, None] - stored.altitude_m)
+    in_reach = distances.min(axis=1) <= np.abs(np.diff(stored.altitude_m)).max(initial=1)
+    cells = stored.mask[record][:, distances.argmin(axis=1)].T
+    return cells & in_reach[:, None] & (times >= stored.start[record]) & (times <= stored.end[record])

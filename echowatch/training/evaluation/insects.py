@@ -1,0 +1,84 @@
+"""Insect instances, by the metrics of the HFF-Net paper: COCO's average precision of masks and of boxes."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from echowatch.detectors.insects.heatmap import COLUMNS, ROW_EDGES_M, ROW_M, ROWS
+from echowatch.detectors.insects.instances import KINDS, find_instances
+from echowatch.engines.bundle import Array, Outputs
+from echowatch.training.datasets.sample import Sample
+from echowatch.training.evaluation.average_precision import Found, match, mean_precisions
+from echowatch.training.evaluation.pictures import RED, enlarged, in_colour, outlined
+from echowatch.training.evaluation.scorer import Case, Focus, Panel, Share
+
+COLOURS = dict(zip(KINDS, (RED, (255, 170, 0), (255, 255, 255)), strict=True))
+
+
+class InsectScorer:
+    headline, unit = "mask_map50", "instances"
+
+    def judge(self, sample: Sample, outputs: Outputs) -> Case:
+        tally = match(_truths(sample), _found(sample, outputs))
+        matched, is_truth = tally["mask"][:, 0], tally["is_truth"]
+        right, false = matched[is_truth], int((~matched & ~is_truth).sum())
+        return Case(tally, right, int((~matched).sum()), f"{right.sum()} of {len(right)} found, {false} false")
+
+    def pool(self, tallies: Sequence[Array]) -> Array:
+        return np.concatenate(tallies)
+
+    def metrics(self, tally: Array) -> Mapping[str, float | Share]:
+        averages = (mean_precisions(tally, "mask"), mean_precisions(tally, "box"))
+        matched, is_truth = tally["mask"][:, 0], tally["is_truth"]
+        return {
+            **dict(zip(("mask_map", "mask_map50", "bbox_map", "bbox_map50"), sum(averages, ()), strict=True)),
+            "precision": Share(matched[~is_truth].sum(), (~is_truth).sum()),
+            "recall": Share(matched[is_truth].sum(), is_truth.sum()),
+        }
+
+    def panels(self, sample: Sample, outputs: Outputs) -> list[Panel]:
+        planes, rgb = sample.input, self.backdrop(sample.input)[1]
+        labelled = self.upright(np.broadcast_to(sample.arrays["labelled"], (ROWS, COLUMNS)), planes)
+        sides = {
+            "Labelled: layer red, take-off orange, landing white": _truths(sample),
+            "Found": _found(sample, outputs),
+        }
+        return [
+            (text, outlined(rgb, [(self.upright(each.mask, planes), COLOURS[each.kind]) for each in side], labelled))
+            for text, side in sides.items()
+        ]
+
+    def backdrop(self, planes: Array) -> Panel:
+        root, measured = np.sqrt(self.upright(planes[0], planes)), self.upright(planes[1] > 0, planes)
+        return "Insects: height against time", in_colour(root / max(np.quantile(root, 0.995), 1), measured)
+
+    def focus(self, planes: Array, outputs: Outputs) -> Focus:
+        maps = outputs["maps"] * _measured_steps(planes)
+        maps[len(KINDS) :] = 0
+        if (maps > 0.5).any():
+            return Focus("maps", maps > 0.5, "the layers, take-off and landing that were marked")
+        return Focus("maps", maps == maps.max(), "an event in its likeliest cell (none was marked)")
+
+    def upright(self, cells: Array, planes: Array) -> Array:
+        rows = ROWS - int(planes[1, ::-1].any(axis=1).argmax())
+        return enlarged(cells[:rows][::-1], 2 * ROWS // rows, 2)
+
+
+def _truths(sample: Sample) -> list[Found]:
+    return [Found(KINDS[kind], mask) for kind, mask in zip(sample.arrays["kinds"], sample.arrays["masks"], strict=True)]
+
+
+def _found(sample: Sample, outputs: Outputs) -> list[Found]:
+    """On the input's grid, and only where that was labelled."""
+    found, heights = [], ROW_EDGES_M[1:] - ROW_M / 2
+    for instance in find_instances(outputs["maps"] * _measured_steps(sample.input)):
+        steps, bottoms, tops, _ = np.array(instance.bands).T
+        bottom, top = (np.interp(np.arange(COLUMNS) // 2, steps, edge, np.nan, np.nan) for edge in (bottoms, tops))
+        mask = (heights[:, None] >= bottom) & (heights[:, None] <= top) & (sample.input[1] > 0)
+        if (mask := mask & sample.arrays["labelled"]).any():
+            found.append(Found(instance.kind, mask, instance.score))
+    return found
+
+
+def _measured_steps(planes: Array) -> Array:
+    return planes[1, :, ::2] + planes[1, :, 1::2] > 0

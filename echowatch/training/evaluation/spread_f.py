@@ -1,0 +1,70 @@
+"""Spread-F verdicts, by the metrics of Luwanga et al. (2022). An "unsure" on a clear sounding counts as wrong."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from echowatch.detectors.spread_f.outputs import verdict_from
+from echowatch.detectors.spread_f.quicklook import INK
+from echowatch.engines.bundle import Array, Outputs
+from echowatch.ingest.ionograms.sounding import FULL_CELL
+from echowatch.training.datasets.sample import Sample
+from echowatch.training.evaluation.pictures import enlarged
+from echowatch.training.evaluation.scorer import Case, Focus, Panel, Share, ratio
+
+CLASSES = ("normal", "spread-f", "unsure")
+NORMAL, SPREAD, UNSURE = range(3)
+ZOOM = 3
+
+
+class SpreadFScorer:
+    headline, unit = "accuracy", "soundings"
+
+    def judge(self, sample: Sample, outputs: Outputs) -> Case:
+        verdict, score = verdict_from(sample.input[0], outputs), outputs["spread"].item()
+        label, answer = CLASSES.index(str(sample.label)), CLASSES.index(verdict.name)
+        # A confident mistake is worse than a doubt.
+        error = (label != answer) * (1 + (answer != UNSURE) + abs(score - (0.5 if label == UNSURE else label)))
+        note = f"labelled {sample.label}, judged {verdict.name} ({verdict.reason or f'score {score:.2f}'})"
+        return Case(
+            np.array([[label, answer, score]]), np.array([answer == label] * (label != UNSURE), bool), error, note
+        )
+
+    def pool(self, tallies: Sequence[Array]) -> Array:
+        return np.concatenate(tallies)
+
+    def metrics(self, tally: Array) -> Mapping[str, float | Share]:
+        label, answer, score = tally.T
+        table = np.bincount((3 * label + answer).astype(int), minlength=9).reshape(3, 3)
+        clear, hits = table[:UNSURE], table[SPREAD, SPREAD]
+        return {
+            "accuracy": Share(clear.trace(), clear.sum()),
+            "precision": Share(hits, clear[:, SPREAD].sum()),
+            "recall": Share(hits, table[SPREAD].sum()),
+            "specificity": Share(table[NORMAL, NORMAL], table[NORMAL].sum()),
+            "f1": ratio(2 * hits, clear[:, SPREAD].sum() + table[SPREAD].sum()),
+            "auc": _area_under_roc(score[label == SPREAD], np.sort(score[label == NORMAL])),
+            "clear_called_unsure": Share(clear[:, UNSURE].sum(), clear.sum()),
+            "unsure_called_unsure": Share(table[UNSURE, UNSURE], table[UNSURE].sum()),
+        }
+
+    def panels(self, sample: Sample, outputs: Outputs) -> list[Panel]:
+        trace = verdict_from(sample.input[0], outputs).trace
+        return [self.backdrop(sample.input), ("What the model takes for the first hop", self.backdrop(trace[None])[1])]
+
+    def backdrop(self, planes: Array) -> Panel:
+        shade = np.sqrt(self.upright(planes[0], planes) / FULL_CELL)[..., None]
+        return "Echoes: height against frequency", (255 * (1 - shade) + INK * shade).astype(np.uint8)
+
+    def focus(self, planes: Array, outputs: Outputs) -> Focus:
+        verdict = verdict_from(planes[0], outputs).name
+        return Focus("spread", np.ones(1, bool), f"spread-F (score {outputs['spread'].item():.2f}, verdict {verdict})")
+
+    def upright(self, cells: Array, planes: Array) -> Array:
+        return enlarged(cells[::-1], ZOOM, ZOOM)
+
+
+def _area_under_roc(positives: Array, sorted_negatives: Array) -> float:
+    """The chance that a positive outscores a negative, with ties as half."""
+    below = sum(np.searchsorted(sorted_negatives, positives, side).sum() for side in ("left", "right"))
+    return ratio(below / 2, positives.size * sorted_negatives.size)
