@@ -27,7 +27,7 @@ benchmark: .venv/installed
 
 .venv-demo/installed: pyproject.toml
 	$(PYTHON) -m venv .venv-demo
-	.venv-demo/bin/pip install --quiet --editable .
+	.venv-demo/bin/pip install --quiet --editable ".[sar]"
 	touch $@
 
 .venv/installed: pyproject.toml

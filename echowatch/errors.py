@@ -1,5 +1,7 @@
 """The failures that users are told about in one line."""
 
+from collections.abc import Sequence
+
 
 class EchowatchError(Exception):
     """A failure whose message is complete without a traceback."""
@@ -7,6 +9,10 @@ class EchowatchError(Exception):
 
 class BadInput(EchowatchError):
     """A file cannot be read as its stream's input."""
+
+
+class NotReady(BadInput):
+    """An input cannot be processed until something else is provided, so it is worth trying again."""
 
 
 class ConfigError(EchowatchError):
@@ -23,3 +29,8 @@ class EngineError(EchowatchError):
 
 class SourceError(EchowatchError):
     """A server did not give what was asked for."""
+
+    @staticmethod
+    def first_of(errors: Sequence["SourceError"]) -> "SourceError":
+        more = f" (and {len(errors) - 1} more failures)" if len(errors) > 1 else ""
+        return SourceError(f"{errors[0]}{more}")

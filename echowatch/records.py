@@ -2,11 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from echowatch.times import iso
 
 Details = dict[str, Any]
+
+
+class Attachment(NamedTuple):
+    """A result too large for the catalogue, which is kept beside it."""
+
+    path: str
+    """Below the home folder."""
+    content: bytes
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,6 +27,7 @@ class Observation:
     payload: bytes
     dated: bool = True
     """False when the input tells no time. It can be judged, but not catalogued."""
+    attachment: Attachment | None = None
 
 
 @dataclass(frozen=True, slots=True)

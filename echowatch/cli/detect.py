@@ -2,15 +2,15 @@
 
 import json
 import logging
-import os
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from echowatch.cli.console import printable, start_logging
+from echowatch.cli.map_options import BoxOption, DemOption, FetchOption, GeoidOption, OrbitOption, surveyed
 from echowatch.cli.options import HomeOption, JsonOption, StreamArgument
-from echowatch.daemon.home import Home
+from echowatch.daemon.home import Home, user_cache
 from echowatch.engines.choice import Backend
 from echowatch.errors import BadInput, ConfigError
 from echowatch.ingest.reading import NO_SITE, Site
@@ -22,7 +22,9 @@ def detect(
     stream_name: StreamArgument,
     paths: Annotated[list[Path], typer.Argument(metavar="PATH...", readable=False, help="Files, or folders of them.")],
     as_json: JsonOption = False,
-    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Write a quick-look of each input here.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Write each input's quick-look and data here.")
+    ] = None,
     model: Annotated[
         Path | None, typer.Option(metavar="DIR", help="A bundle to use in place of the shipped one.")
     ] = None,
@@ -31,6 +33,11 @@ def detect(
         str | None, typer.Option("--site", metavar="CODE", help="Read the files with this site's settings.")
     ] = None,
     home_folder: HomeOption = Path(),
+    bbox: BoxOption = None,
+    dem: DemOption = None,
+    geoid: GeoidOption = None,
+    orbits: OrbitOption = None,
+    fetch_terrain: FetchOption = False,
 ) -> None:
     """Judge files once, with no catalogue. The exit status is 1 if any is rejected."""
     from echowatch.daemon import one_off
@@ -40,11 +47,14 @@ def detect(
     start_logging(logging.WARNING)
     stream = find_stream(stream_name)
     site = _configured_site(Home(home_folder), stream.name, site_name) if site_name else NO_SITE
+    if stream.maps_areas:
+        site = surveyed(site, bbox, dem=dem, geoid=geoid, orbits=orbits, fetch=fetch_terrain)
+    elif bbox or dem or geoid or orbits or fetch_terrain:
+        raise ConfigError(f"{stream.name} makes no maps, so it takes no area, terrain or orbit")
     if not (inputs := one_off.find_inputs(stream, paths)):
         raise BadInput(f"there are no files to judge in {', '.join(map(str, paths))}")
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "echowatch"
     rejected = False
-    with Backends(backend, cache) as backends:
+    with Backends(backend, user_cache()) as backends:
         for report in one_off.OneOff(stream, backends.load(stream.bundle(model)), site).detect(inputs, out):
             print(json.dumps(report) if as_json else _in_words(report))
             rejected = rejected or report["status"] == "rejected"
@@ -54,7 +64,7 @@ def detect(
 def _configured_site(home: Home, stream: str, name: str) -> Site:
     from echowatch.daemon.config import load_config
 
-    if (site := load_config(home).sites(stream).get(site_code(name))) is None:
+    if not site_code(name) or (site := load_config(home).sites(stream).get(site_code(name))) is None:
         raise ConfigError(f"{home.config} has no table [streams.{stream}.sites.{name}]")
     return site
 
@@ -62,6 +72,8 @@ def _configured_site(home: Home, stream: str, name: str) -> Site:
 def _in_words(report: Details) -> str:
     headline = report.get("verdict") or report["status"]
     lines = [f"{report['path']}: {headline}" + (f": {report['reason']}" if report["reason"] else "")]
+    if hectares := report.get("hectares"):
+        lines.append("  " + ", ".join(f"{name} {area:,.0f} ha" for name, area in hectares.items()))
     for found in report["detections"]:
         when = "undated" if found["start"] is None else " to ".join(dict.fromkeys((found["start"], found["end"])))
         heights = "" if found["top_m"] is None else f", {found['bottom_m'] / 1000:g} to {found['top_m'] / 1000:g} km"

@@ -13,6 +13,8 @@ from echowatch.engines.choice import Backend
 from echowatch.errors import ConfigError
 from echowatch.ingest.insects.settings import InsectInput
 from echowatch.ingest.reading import Site
+from echowatch.ingest.sar.settings import AreaBox, Survey, TerrainSettings
+from echowatch.ingest.sources.copernicus import CopernicusSource
 from echowatch.ingest.sources.folder import FolderSource
 from echowatch.ingest.sources.giro import GiroSource
 from echowatch.ingest.sources.madrigal import MadrigalSource
@@ -20,7 +22,9 @@ from echowatch.ingest.sources.noaa import NoaaSource
 from echowatch.ingest.sources.settings import HomePath, Settings
 from echowatch.stations import Station, known_stations, site_code
 
-Source = Annotated[FolderSource | NoaaSource | GiroSource | MadrigalSource, Field(discriminator="type")]
+Source = Annotated[
+    FolderSource | NoaaSource | GiroSource | MadrigalSource | CopernicusSource, Field(discriminator="type")
+]
 
 
 class Address(NamedTuple):
@@ -41,6 +45,7 @@ class SiteSettings(Settings):
     longitude: float | None = Field(None, ge=-180, le=360)
     sources: list[Source] = Field([])
     input: InsectInput | None = None
+    bbox: AreaBox | None = None
 
     @field_validator("sources")
     @classmethod
@@ -54,6 +59,7 @@ class StreamSettings(Settings):
     enabled: bool = True
     model: HomePath | None = None
     sites: dict[str, SiteSettings] = Field({})
+    terrain: TerrainSettings = Field({}, validate_default=True)
 
     @field_validator("sites")
     @classmethod
@@ -62,6 +68,16 @@ class StreamSettings(Settings):
         if len(coded) < len(sites) or "" in coded:
             raise ValueError("each site needs a code of its own, with a letter or digit in it")
         return coded
+
+    def survey(self, code: str) -> Survey:
+        """A site's scenes are mapped for it and for any that shares its folder, and the inbox's for every area."""
+        sources = {name: site.sources for name, site in self.sites.items()}
+        folders = [source for source in sources.get(code, ()) if isinstance(source, FolderSource)]
+        wanted = [name for name in self.sites if code in ("", name) or any(each in folders for each in sources[name])]
+        areas = {name: box for name in sorted(wanted, key=code.__ne__) if (box := self.sites[name].bbox)}
+        is_online = any(not isinstance(each, FolderSource) for own in sources.values() for each in own)
+        fetch = is_online if self.terrain.fetch is None else self.terrain.fetch
+        return Survey(areas, self.terrain.model_copy(update={"fetch": fetch}))
 
 
 class Config(Settings):
@@ -76,12 +92,15 @@ class Config(Settings):
         for name, settings in self.streams.items():
             if not find_stream(name).takes_input_settings and any(site.input for site in settings.sites.values()):
                 raise ValueError(f"the sites of {name} take no input table")
+            has_areas = "terrain" in settings.model_fields_set or any(site.bbox for site in settings.sites.values())
+            if has_areas and not find_stream(name).maps_areas:
+                raise ValueError(f"{name} makes no maps, so it takes no bbox and no terrain table")
             usable = ("folder", *find_stream(name).archives)
             for code, source in ((code, source) for code, site in settings.sites.items() for source in site.sources):
                 if source.type not in usable:
                     raise ValueError(f"{name} cannot use a {source.type} source, only {', '.join(usable)}")
                 if not isinstance(source, FolderSource):
-                    source.check_site(code)
+                    source.check_site(self.sites(name)[code])
         return self
 
     def overridden(self, listen: str | None = None, backend: Backend | None = None) -> Self:
@@ -108,9 +127,12 @@ class Config(Settings):
     def sites(self, stream: str) -> dict[str, Site]:
         """What the stream's reader is told about each configured site."""
         stations = {station.code: station for station in self.stations()}
+        settings = self.stream(stream)
+        if find_stream(stream).maps_areas:
+            return {code: Site(code or None, input=settings.survey(code)) for code in ("", *settings.sites)}
         return {
             code: Site(code, stations[code].latitude, stations[code].longitude, site.input)
-            for code, site in self.stream(stream).sites.items()
+            for code, site in settings.sites.items()
         }
 
     def stations(self) -> list[Station]:
@@ -118,6 +140,8 @@ class Config(Settings):
         stations = {station.code: station for station in known_stations()}
         for code, site in (item for stream in self.streams.values() for item in stream.sites.items()):
             given = site.model_dump(include=set(Station._fields), exclude_none=True)
+            if box := site.bbox:
+                given = {"longitude": (box.west + box.east) / 2, "latitude": (box.south + box.north) / 2} | given
             if given.get("longitude", 0) > 180:
                 given["longitude"] -= 360
             stations[code] = stations.get(code, Station(code, None, None, None))._replace(**given)

@@ -20,9 +20,9 @@ from echowatch.daemon.metrics import Metrics
 from echowatch.daemon.scheduler import Scheduler
 from echowatch.daemon.worker import Worker
 from echowatch.errors import CatalogError, EchowatchError
-from echowatch.ingest.sources.archive import ArchiveSource, Poll
-from echowatch.ingest.sources.folder import FolderSource, file_state
+from echowatch.ingest.sources.folder import FolderSource, file_state, input_state
 from echowatch.ingest.sources.http import Client, Pacer
+from echowatch.ingest.sources.polled import PolledSource
 from echowatch.ingest.sources.watcher import FolderWatcher
 from echowatch.times import DAY_S
 
@@ -37,7 +37,11 @@ class Inlet:
         self._worker, self._catalog = worker, catalog
 
     def offer(self, files: list[tuple[Path, str]]) -> None:
-        wanted = [(path, signature) for path, signature in files if self._worker.stream.wants(path)]
+        stream = self._worker.stream
+        wanted = [(path, signature) for path, signature in files if stream.wants(path)]
+        if stream.maps_areas:
+            products = dict.fromkeys(stream.input_of(path) for path, _ in wanted)
+            wanted = [(path, state.signature) for path in products if (state := input_state(path))]
         if wanted:
             with self._catalog.transaction() as db:
                 ledger.enqueue(db, self.key.stream, self.key.site, wanted)
@@ -50,6 +54,10 @@ class Inlet:
     def has(self, path: Path) -> bool:
         with self._catalog.read() as db:
             return ledger.has_file(db, self.key.stream, path)
+
+    def is_finished(self, path: Path) -> bool:
+        with self._catalog.read() as db:
+            return ledger.is_finished(db, self.key.stream, path)
 
     def position(self) -> Any:
         with self._catalog.read() as db:
@@ -106,9 +114,9 @@ class Feeds:
                 if day.stat().st_mtime < oldest:
                     day.rmdir()
 
-    def _poll(self, source: ArchiveSource, inlet: Inlet, pacer: Pacer) -> None:
+    def _poll(self, source: PolledSource, inlet: Inlet, pacer: Pacer) -> None:
         with closing(Client(pacer, source.pause_seconds, self._stop)) as client:
-            Poll(source, inlet.key.site, client, inlet, datetime.now(UTC).date()).run()
+            source.poll(self._config.sites(inlet.key.stream)[inlet.key.site], client, inlet, datetime.now(UTC).date())
 
     def _visit(self, key: SourceKey, visit: Callable[[], None]) -> None:
         error = None

@@ -39,6 +39,11 @@ class Home:
             return not _try_lock(file.fileno(), fcntl.LOCK_SH)
 
 
+def user_cache() -> Path:
+    """For commands that have no home folder."""
+    return Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "echowatch"
+
+
 def _try_lock(descriptor: int, mode: int, wait_s: float = 0) -> bool:
     try:
         fcntl.flock(descriptor, mode | fcntl.LOCK_NB)

@@ -4,6 +4,7 @@ import hashlib
 import os
 import time
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 
 from echowatch.catalog import ledger
@@ -11,8 +12,9 @@ from echowatch.catalog.connection import Catalog
 from echowatch.catalog.ledger import InputKey, QueuedFile
 from echowatch.daemon.reading import check_size, explaining_faults
 from echowatch.daemon.streams import Stream
-from echowatch.errors import BadInput
+from echowatch.errors import BadInput, NotReady
 from echowatch.ingest.reading import Reading, Site
+from echowatch.ingest.sources.folder import file_state, walk_files
 from echowatch.records import Observation
 from echowatch.times import DAY_S, iso
 
@@ -41,12 +43,14 @@ def take_in(stream: Stream, catalog: Catalog, file: QueuedFile, site: Site) -> A
                 reading, offset, sha256, bookmark = increment
                 key = key._replace(name=f"{key.name}@{offset}" if offset else key.name, sha256=sha256)
             else:
-                key = key._replace(sha256=_sha256(file.path))
+                key = key._replace(
+                    sha256=_scene_sha256(file.path, file.signature) if stream.maps_areas else _sha256(file.path)
+                )
                 reading = Reading([] if _is_done(catalog, key) else stream.read(file.path, site))
         if not all(each.dated for each in reading.observations):
             raise BadInput("neither it nor its name gives a date and time: name it like STATION_20130316_2200")
     except BadInput as error:
-        return Arrival(file, key, rejection=str(error))
+        return Arrival(file, key, rejection=str(error), may_recover=isinstance(error, NotReady))
     except OSError as error:
         return Arrival(file, key, rejection=f"it cannot be read: {error.strerror or error}", may_recover=True)
     # One such file would make a dead feed look fresh for ever. But it may be this box's clock that is wrong.
@@ -59,6 +63,17 @@ def take_in(stream: Stream, catalog: Catalog, file: QueuedFile, site: Site) -> A
 def _sha256(path: Path) -> str:
     with path.open("rb", buffering=0) as content:
         return hashlib.file_digest(content, "sha256").hexdigest()
+
+
+@lru_cache(4096)
+def _scene_sha256(path: Path, _signature: str) -> str:
+    """Remembered, since a scene that waits for its DEM is tried again and again. A folder's is that of its listing."""
+    if not path.is_dir():
+        return _sha256(path)
+    files = filter(file_state, walk_files(path, lambda _: None))
+    return hashlib.sha256(
+        os.fsencode("".join(f"{_sha256(file)}  {file.relative_to(path)}\n" for file in files))
+    ).hexdigest()
 
 
 def _is_done(catalog: Catalog, key: InputKey) -> bool:

@@ -10,7 +10,8 @@ from math import inf
 from pathlib import Path
 from typing import NamedTuple
 
-from echowatch.daemon.reading import CPU_COUNT, read_file
+from echowatch.cores import CPU_COUNT
+from echowatch.daemon.reading import read_file
 from echowatch.daemon.streams import Stream
 from echowatch.detectors.detector import UNUSABLE
 from echowatch.detectors.windows import cut_windows, judge
@@ -60,8 +61,9 @@ class OneOff:
         """One report per input, in order. Chunks of inputs go through side by side, a few at a time."""
         jobs = list(zip(inputs, _output_stems(inputs, out), strict=True))
         size = min(MAX_CHUNK, -(-len(jobs) // CPU_COUNT)) or 1
+        size, threads = (1, 1) if self.stream.maps_areas else (size, CPU_COUNT)
         running: deque[Future[list[Details]]] = deque()
-        with ThreadPoolExecutor(CPU_COUNT) as pool:
+        with ThreadPoolExecutor(threads) as pool:
             for first in range(0, len(jobs), size):
                 running.append(pool.submit(self._isolating_faults, jobs[first : first + size]))
                 if len(running) > 2 * CPU_COUNT:
@@ -97,12 +99,15 @@ class OneOff:
         observations, rejection, note = [], None, None
         for path in files.files:
             try:
-                found, note = read_file(self.stream, path, self.site)
+                found, note = read_file(self.stream.with_engine(self.engine), path, self.site)
                 observations += found
             except (BadInput, OSError) as error:
                 rejection = rejection or (str(error) if path == files.path else f"{path.name}: {error}")
-        own = {(window.site, window.start) for window in cut_windows(self.stream.detector, observations)}
-        for path in files.companions if own else ():
+        windows = cut_windows(self.stream.detector, observations)
+        if not (windows and files.companions):
+            return _Read(windows, rejection, note)
+        own = {(window.site, window.start) for window in windows}
+        for path in files.companions:
             try:
                 observations += read_file(self.stream, path, Site(observations[0].site)).observations
             except (BadInput, OSError) as error:
@@ -133,6 +138,8 @@ def _output_stems(inputs: Sequence[InputFiles], out: Path | None) -> Iterator[Pa
     """Inputs that share a stem are numbered, so that none overwrites another's output."""
     seen: Counter[str] = Counter()
     for each in inputs:
-        stem = each.path.absolute().name if each.path.is_dir() else each.path.stem
+        stem = (
+            each.path.absolute().stem if each.path in each.files or each.path.is_file() else each.path.absolute().name
+        )
         seen[stem] += 1
         yield out and out / (stem if seen[stem] == 1 else f"{stem}~{seen[stem]}")

@@ -3,6 +3,9 @@
 import ctypes
 import os
 import platform
+import sys
+import threading
+from contextlib import suppress
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_ARENA_MAX = -1, -3, -8
 
@@ -20,6 +23,13 @@ def tune_process() -> None:
         _glibc.mallopt(M_MMAP_THRESHOLD, 32 * 2**20)
         # Only the main arena can be trimmed whole.
         _glibc.mallopt(M_ARENA_MAX, 1)
+
+
+def yield_to_other_threads() -> None:
+    """On Linux a priority belongs to one thread, and to those that it starts."""
+    if sys.platform == "linux":
+        with suppress(OSError):
+            os.setpriority(os.PRIO_PROCESS, threading.get_native_id(), 19)
 
 
 def release_free_memory() -> None:

@@ -1,7 +1,6 @@
 """Reading a file with its stream's reader, for the daemon and the one-off commands alike."""
 
 import logging
-import os
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,10 +12,10 @@ from echowatch.ingest.reading import Reading, Site
 
 log = logging.getLogger(__name__)
 
-CPU_COUNT = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
 
 def check_size(stream: Stream, path: Path) -> None:
+    if path.is_dir() and stream.input_of(path / "file") == path:
+        return
     if not stat.S_ISREG((status := path.stat()).st_mode):
         raise BadInput("it is not a regular file")
     if not 0 < (size := status.st_size) <= stream.max_file_bytes:

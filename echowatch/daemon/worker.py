@@ -8,18 +8,20 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from itertools import groupby
 
+from echowatch.atomic import atomic_write
 from echowatch.catalog import ledger, results, tracking
 from echowatch.catalog.connection import Catalog, Connection
+from echowatch.cores import CPU_COUNT
 from echowatch.daemon.health import Pulse
 from echowatch.daemon.intake import Arrival, take_in
 from echowatch.daemon.metrics import Metrics
-from echowatch.daemon.reading import CPU_COUNT
+from echowatch.daemon.process import yield_to_other_threads
 from echowatch.daemon.streams import Stream
 from echowatch.detectors.windows import cut_windows, judge
 from echowatch.engines.engine import Engine
 from echowatch.errors import EchowatchError
 from echowatch.ingest.reading import Site
-from echowatch.ingest.sources.folder import file_state
+from echowatch.ingest.sources.folder import input_state
 from echowatch.records import Findings, Window
 
 log = logging.getLogger(__name__)
@@ -31,25 +33,54 @@ IDLE_WAKE_S = 0.5
 RETRY_AFTER_FAULT_S = 2.0
 
 
+class Stopping(EchowatchError):
+    """The daemon is stopping in the middle of a scene, which stays queued."""
+
+
 class Worker:
     def __init__(
         self, stream: Stream, engine: Engine, catalog: Catalog, metrics: Metrics, sites: Mapping[str, Site]
     ) -> None:
         self.stream, self.pulse = stream, Pulse()
         self.wake = threading.Event()
-        self._engine, self._catalog, self._metrics, self._sites = engine, catalog, metrics, sites
-        self._pool = ThreadPoolExecutor(CPU_COUNT, thread_name_prefix=stream.name)
+        self._catalog, self._metrics, self._sites = catalog, metrics, sites
+        # A scene takes minutes of every core, so scenes come one at a time and give way to the other streams.
+        self._batch_files = 1 if stream.maps_areas else BATCH_FILES
+        self._pool = ThreadPoolExecutor(CPU_COUNT, stream.name, yield_to_other_threads if stream.maps_areas else None)
         self._postponed: dict[int, float] = {}
-        with catalog.transaction() as db:
+        self._stop, self._between_batches = threading.Event(), threading.Lock()
+        self._wanted = engine
+        self._adopt(engine)
+
+    def use(self, engine: Engine) -> Engine:
+        """Switch engines from the next batch on. Returns the old one, once nothing uses it. Any thread may call it."""
+        old, self._wanted = self._wanted, engine
+        while self._engine is old and not self._stop.is_set():
+            if self._between_batches.acquire(timeout=IDLE_WAKE_S):
+                self._between_batches.release()
+                break
+        return old
+
+    def _adopt(self, engine: Engine) -> None:
+        with self._catalog.transaction() as db:
             self._engine_id = results.register_engine(db, engine)
+        self._engine, self._reader = engine, self.stream.with_engine(engine, self._tick)
+
+    def _tick(self) -> None:
+        self.pulse.beat()
+        if self._stop.is_set():
+            raise Stopping
 
     def run(self, stop: threading.Event) -> None:
         """Work until told to stop. A fault of the catalogue or the engine leaves the files queued."""
+        self._stop = stop
         with self._pool:
             while not stop.is_set():
                 self.wake.clear()
                 try:
                     busy = self.step()
+                except Stopping:
+                    return
                 except Exception as error:
                     if self.pulse.fault != str(error):
                         log.error("%s: %s", self.stream.name, error, exc_info=not isinstance(error, EchowatchError))
@@ -63,10 +94,16 @@ class Worker:
 
     def step(self) -> bool:
         """Process one batch, and say whether there was one."""
+        with self._between_batches:
+            if (engine := self._wanted) is not self._engine:
+                self._adopt(engine)
+            return self._next_batch()
+
+    def _next_batch(self) -> bool:
         now = time.monotonic()
         self._postponed = {id_: due for id_, due in self._postponed.items() if due > now}
         with self._catalog.read() as db:
-            files = ledger.next_files(db, self.stream.name, BATCH_FILES, self._postponed)
+            files = ledger.next_files(db, self.stream.name, self._batch_files, self._postponed)
         arrivals = [arrival for arrival in self._pool.map(self._take_in, files) if self._is_final(arrival)]
         if arrivals:
             self._process(arrivals)
@@ -74,13 +111,13 @@ class Worker:
 
     def _take_in(self, file: ledger.QueuedFile) -> Arrival:
         with self._metrics.timing(self.stream.name, "read"):
-            arrival = take_in(self.stream, self._catalog, file, self._sites.get(file.site, Site(file.site or None)))
+            arrival = take_in(self._reader, self._catalog, file, self._sites.get(file.site, Site(file.site or None)))
         self.pulse.beat()
         return arrival
 
     def _is_final(self, arrival: Arrival) -> bool:
         """What was read counts only if the file held still throughout, or is of a kind that grows."""
-        file, state = arrival.file, file_state(arrival.file.path)
+        file, state = arrival.file, input_state(arrival.file.path)
         if state is None:
             log.warning("%s went away before it was processed", file.path)
             with self._catalog.transaction() as db:
@@ -131,6 +168,10 @@ class Worker:
 
     def _commit(self, arrivals: list[Arrival], judged: Sequence[tuple[Window, Findings]]) -> None:
         """The results and the marks that their inputs are done go in together, or not at all."""
+        for attachment in (each.attachment for arrival in arrivals for each in arrival.observations):
+            if attachment:
+                with atomic_write(self._catalog.path.parent / attachment.path) as file:
+                    file.write(attachment.content)
         with self._metrics.timing(self.stream.name, "commit"), self._catalog.transaction() as db:
             new = [arrival for arrival in arrivals if self._record_input(db, arrival)]
             news = {

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Protocol
 
-from echowatch.simulate.loopback import Reply
+from echowatch.simulate.loopback import Query, Reply
 
 
 class DemoFeed(Protocol):
@@ -13,7 +13,7 @@ class DemoFeed(Protocol):
     def settings(self, url: str) -> str:
         """TOML that points the daemon at this feed."""
 
-    def respond(self, path: str, query: dict[str, str]) -> Reply: ...
+    def respond(self, path: str, query: Query) -> Reply: ...
 
     def advance(self, start: float, end: float) -> int:
         """Publish what is observed in this stretch of the demo's clock, and return the number of files."""

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from email.message import Message
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
 from urllib.parse import parse_qsl, unquote, urlsplit
@@ -15,7 +16,15 @@ class Reply(NamedTuple):
 
 
 NOT_FOUND = Reply(b"<html><body>Not Found</body></html>", 404)
-Responder = Callable[[str, dict[str, str]], Reply]
+
+
+class Query(dict[str, str]):
+    """The fields of a request's query or form."""
+
+    headers: Message
+
+
+Responder = Callable[[str, Query], Reply]
 """Takes the path and the query."""
 
 
@@ -26,13 +35,19 @@ def loopback_server(respond: Responder) -> Iterator[str]:
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self) -> None:
             url = urlsplit(self.path)
-            reply = respond(unquote(url.path), dict(parse_qsl(url.query)))
+            form = self.rfile.read(int(self.headers.get("Content-Length", 0))).decode()
+            query = Query(parse_qsl(url.query) + parse_qsl(form))
+            query.headers = self.headers
+            reply = respond(unquote(url.path), query)
             with suppress(ConnectionError):
                 self.send_response(reply.status)
                 for name, value in {"Content-Length": str(len(reply.body)), **(reply.headers or {})}.items():
                     self.send_header(name, value)
                 self.end_headers()
                 self.wfile.write(reply.body)
+
+        def do_POST(self) -> None:
+            self.do_GET()
 
         def log_message(self, *_: object) -> None:
             pass

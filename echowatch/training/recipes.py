@@ -14,6 +14,9 @@ RECIPES: dict[str, Entry] = {
     "spread-f-compact": Entry("spread-f", "echowatch.training.spread_f.compact:SpreadFCompact", "the shipped network"),
     "pmse-compact": Entry("pmse", "echowatch.training.pmse.compact:PmseCompact", "the shipped mean of small U-Nets"),
     "insects-compact": Entry("insects", "echowatch.training.insects.compact:InsectCompact", "the shipped U-Net"),
+    "land-cover-compact": Entry(
+        "land-cover", "echowatch.training.land_cover.compact:LandCoverCompact", "the starter U-Net"
+    ),
 }
 
 

@@ -5,13 +5,12 @@ from collections.abc import Callable, Iterator
 from datetime import date, timedelta
 from functools import partial
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple, Protocol
-
-from pydantic import Field, HttpUrl
+from typing import ClassVar, NamedTuple
 
 from echowatch.errors import SourceError
+from echowatch.ingest.reading import Site
 from echowatch.ingest.sources.http import Client, Request, Unavailable
-from echowatch.ingest.sources.settings import Settings
+from echowatch.ingest.sources.polled import Mailbox, PolledSource
 
 
 class RemoteFile(NamedTuple):
@@ -25,41 +24,15 @@ class Day(NamedTuple):
     list_files: Callable[[], list[RemoteFile]]
 
 
-class Mailbox(Protocol):
-    """What the daemon lends a poller."""
-
-    folder: Path
-
-    def position(self) -> Any: ...
-    def save_position(self, value: Any) -> None: ...
-    def has(self, path: Path) -> bool: ...
-    def deliver(self, path: Path) -> None: ...
-
-
-class ArchiveSource(Settings):
-    type: str
-    url: HttpUrl
-    interval_seconds: float = Field(300, ge=0.1)
-    pause_seconds: float = Field(0.5, ge=0)
-    late_days: int = Field(2, ge=0, le=366)
-    since: date | None = None
-
+class ArchiveSource(PolledSource):
     max_file_bytes: ClassVar[int] = 64 * 2**20
 
-    @property
-    def name(self) -> str:
-        return self.type
-
-    @property
-    def base(self) -> str:
-        return str(self.url).rstrip("/") + "/"
+    def poll(self, site: Site, client: Client, mailbox: Mailbox, today: date) -> None:
+        Poll(self, site.code or "", client, mailbox, today).run()
 
     @abstractmethod
     def days(self, client: Client, site: str, first: date, last: date) -> Iterator[Day]:
         """The days in the range that may have files, oldest first. A listing that fails must raise."""
-
-    def check_site(self, site: str) -> None:
-        """Raise ValueError if the archive cannot be asked about a site with this code."""
 
     def is_whole(self, head: bytes, tail: bytes) -> bool:
         """A server may list a picture while it is still receiving it."""
@@ -91,8 +64,7 @@ class Poll:
             for day in self._source.days(self._client, self._site, first, last):
                 self._take(day)
         if self._errors:
-            more = f" (and {len(self._errors) - 1} more failures)" if len(self._errors) > 1 else ""
-            raise SourceError(f"{self._errors[0]}{more}")
+            raise SourceError.first_of(self._errors)
 
     def _take(self, day: Day) -> None:
         errors_before = len(self._errors)

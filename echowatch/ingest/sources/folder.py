@@ -1,5 +1,6 @@
 """Folders as sources: which files count, and how to tell that one has changed."""
 
+import hashlib
 import os
 import stat
 import time
@@ -36,6 +37,15 @@ def file_state(path: Path) -> FileState | None:
     if not stat.S_ISREG(status.st_mode):
         return None
     return FileState(f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}", abs(time.time() - status.st_ctime))
+
+
+def input_state(path: Path) -> FileState | None:
+    """Of a file, or of a folder that is one input."""
+    if not path.is_dir():
+        return file_state(path)
+    states = [state for file in walk_files(path, lambda _: None) if (state := file_state(file))]
+    signature = hashlib.sha256(" ".join(state.signature for state in states).encode()).hexdigest()
+    return FileState(signature, min(state.age_s for state in states)) if states else None
 
 
 def is_temporary(name: str) -> bool:

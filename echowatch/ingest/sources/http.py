@@ -1,6 +1,7 @@
 """Polite, bounded HTTP. Messages never quote a URL's credentials or query."""
 
 import io
+import os
 import threading
 import time
 from collections.abc import Callable, Mapping
@@ -24,6 +25,8 @@ MAX_REDIRECTS = 3
 GRACE_S, SLOWEST_BYTES_PER_S = 120, 2_000
 DEFAULT_REST_S, MAX_REST_S = 60, 3600
 CHUNK_BYTES = 2**18
+# How servers answer a range that they do not honour: with another, or with an error.
+RANGE_FAILURES = (206, 400, 416, 500, 501)
 RETRY = urllib3.Retry(
     total=2,
     backoff_factor=0.5,
@@ -39,6 +42,10 @@ class NotFound(SourceError):
     """The server says that there is no such thing."""
 
 
+class Refused(SourceError):
+    """The server does not accept the credentials."""
+
+
 class Unavailable(SourceError):
     """The server as a whole is out of reach or wants a rest, so there is no point in asking for more."""
 
@@ -46,6 +53,12 @@ class Unavailable(SourceError):
 class Request(NamedTuple):
     url: str
     query: Query | None = None
+    form: Mapping[str, str] | None = None
+    """With one it is a POST, which follows no redirect."""
+    token: str | None = None
+    may_bear_token: Callable[[str], bool] | None = None
+    """The other servers that it may be redirected to."""
+    offset: int = 0
 
     def __str__(self) -> str:
         parts = urlsplit(self.url)
@@ -106,38 +119,63 @@ class Client:
             if not head or not is_whole(head, tail):
                 raise SourceError(f"{request}: {path.name} came empty, incomplete or as something else")
 
+    def resume(self, request: Request, partial: Path, max_bytes: int) -> None:
+        """Complete a file that earlier tries have begun. It starts again if the server will not send the rest."""
+        with partial.open("ab") as file:
+            self._fetch(request._replace(offset=file.tell()), file, max_bytes)
+            file.flush()
+            os.fsync(file.fileno())
+
     def _fetch(self, request: Request, sink: BinaryIO, max_bytes: int) -> None:
         with self._respond(request) as response:
-            started = time.monotonic()
+            if response.status_code == 200:
+                sink.truncate(sink.seek(0))
+            started, before = time.monotonic(), sink.tell()
             try:
                 while chunk := response.raw.read1(CHUNK_BYTES, decode_content=True):
                     sink.write(chunk)
                     if sink.tell() > max_bytes:
                         raise SourceError(f"{request}: the reply is over the limit of {max_bytes:,} bytes")
-                    if time.monotonic() - started > GRACE_S + sink.tell() / SLOWEST_BYTES_PER_S or self._stop.is_set():
+                    allowed_s = GRACE_S + (sink.tell() - before) / SLOWEST_BYTES_PER_S
+                    if time.monotonic() - started > allowed_s or self._stop.is_set():
                         raise Unavailable(f"{request}: the transfer was too slow and was given up")
             except urllib3.exceptions.HTTPError as error:
                 raise SourceError(f"{request}: the transfer broke off ({type(error).__name__})") from None
 
     def _respond(self, request: Request) -> requests.Response:
         for _ in range(MAX_REDIRECTS + 1):
-            response = self._get(request)
-            if response.status_code == 200:
+            response = self._send(request)
+            status, sent_range = response.status_code, response.headers.get("Content-Range", "")
+            if status == 200 or (status == 206 and sent_range.startswith(f"bytes {request.offset}-")):
                 return response
             response.close()
-            if not response.is_redirect:
+            if response.is_redirect and not request.form:
+                request = _redirected(request, urljoin(response.url, response.headers["Location"]))
+            elif request.offset and status in RANGE_FAILURES:
+                request = request._replace(offset=0)
+            else:
                 raise self._refusal(request, response)
-            target = Request(urljoin(response.url, response.headers["Location"]))
-            if not _stays_on_server(request.url, target.url):
-                raise Unavailable(f"{request} redirects to another server, {target}: if it is right, configure it")
-            request = target
         raise SourceError(f"{request}: too many redirects")
 
-    def _get(self, request: Request) -> requests.Response:
+    def _send(self, request: Request) -> requests.Response:
+        def authorise(prepared: requests.PreparedRequest) -> requests.PreparedRequest:
+            prepared.headers["Authorization"] = f"Bearer {request.token}"
+            return prepared
+
         self._pacer.wait_turn(self._pause_s, self._stop)
         try:
-            return self._session.get(
-                request.url, params=request.query, stream=True, timeout=TIMEOUTS_S, allow_redirects=False
+            return self._session.request(
+                "POST" if request.form else "GET",
+                request.url,
+                params=request.query,
+                data=request.form,
+                headers={"Range": f"bytes={request.offset}-", "Accept-Encoding": "identity"}
+                if request.offset
+                else None,
+                auth=authorise if request.token else None,
+                stream=True,
+                timeout=TIMEOUTS_S,
+                allow_redirects=False,
             )
         except requests.RequestException as error:
             raise Unavailable(f"{request}: no answer ({type(error).__name__})") from None
@@ -147,10 +185,19 @@ class Client:
         if response.status_code == 429:
             self._pacer.rest(response.headers.get("Retry-After", ""))
             return Unavailable(f"{message}, too many requests")
+        if response.status_code in (401, 403) or (request.form and response.status_code == 400):
+            return Refused(message)
         return NotFound(message) if response.status_code == 404 else SourceError(message)
 
 
-def _stays_on_server(url: str, target: str) -> bool:
+def _redirected(request: Request, url: str) -> Request:
+    target = request._replace(url=url, query=None)
+    if not (stays_on_server(request.url, url) or (request.may_bear_token and request.may_bear_token(url))):
+        raise Unavailable(f"{request} redirects to another server, {target}: if it is right, configure it")
+    return target
+
+
+def stays_on_server(url: str, target: str) -> bool:
     old, new = urlsplit(url), urlsplit(target)
     same_service = (old.scheme, old.port) == (new.scheme, new.port)
     return old.hostname == new.hostname and (

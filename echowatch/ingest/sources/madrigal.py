@@ -13,6 +13,7 @@ from echowatch.errors import SourceError
 from echowatch.ingest.eiscat.radars import INSTRUMENT_CODES
 from echowatch.ingest.eiscat.reader import MAX_FILE_BYTES
 from echowatch.ingest.netcdf import HDF5_SIGNATURE
+from echowatch.ingest.reading import Site
 from echowatch.ingest.sources.archive import ArchiveSource, Day, RemoteFile
 from echowatch.ingest.sources.http import Client, Request
 
@@ -39,10 +40,10 @@ class MadrigalSource(ArchiveSource):
 
     max_file_bytes: ClassVar[int] = MAX_FILE_BYTES
 
-    def check_site(self, site: str) -> None:
-        if self.instrument is None and site not in INSTRUMENT_CODES:
+    def check_site(self, site: Site) -> None:
+        if self.instrument is None and site.code not in INSTRUMENT_CODES:
             raise ValueError(
-                f"give {site} its Madrigal instrument code, or name it one of {', '.join(INSTRUMENT_CODES)}"
+                f"give {site.code} its Madrigal instrument code, or name it one of {', '.join(INSTRUMENT_CODES)}"
             )
 
     def days(self, client: Client, site: str, first: date, last: date) -> Iterator[Day]:

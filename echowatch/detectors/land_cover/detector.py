@@ -1,0 +1,86 @@
+"""The land-cover stream's two halves: mapping a scene as it is read, and comparing the maps of a window.
+
+What needs the "sar" extra is imported when it is first used, so that the other streams run without it.
+"""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from echowatch.atomic import atomic_write
+from echowatch.detectors.detector import UNUSABLE
+from echowatch.detectors.land_cover.classes import CLASSES, UNCLASSIFIED
+from echowatch.detectors.land_cover.tracker import KIND, REACH_S
+from echowatch.engines.bundle import Array, Outputs
+from echowatch.engines.engine import Engine
+from echowatch.errors import NotReady
+from echowatch.ingest.reading import Site
+from echowatch.records import Coverage, Details, Detection, Findings, Observation, Window
+from echowatch.times import DAY_S
+
+if TYPE_CHECKING:
+    from echowatch.detectors.land_cover.passes import Pass
+
+MAPPED = "mapped"
+PIXELS_PER_HECTARE = 100
+
+
+def map_scene(path: Path, site: Site, engine: Engine, tick: Callable[[], None]) -> list[Observation]:
+    try:
+        from echowatch.detectors.land_cover.survey import survey_product
+    except ModuleNotFoundError as error:
+        raise NotReady(f'land cover needs {error.name}: install echowatch with its "sar" extra') from error
+    return survey_product(path, site, engine, tick)
+
+
+class LandCoverDetector:
+    window_s = 12 * DAY_S
+    context_s = REACH_S + DAY_S
+    kinds: tuple[str, ...] = (KIND,)
+    outcomes: tuple[str, ...] = (KIND, MAPPED, UNUSABLE)
+    nothing_to_judge = "it holds no scene"
+
+    def prepare(self, window: Window) -> tuple[Window, list[Array]]:
+        """The network has done its work already."""
+        return window, []
+
+    def interpret(self, prepared: Window, outputs: Sequence[Outputs]) -> Findings:
+        from echowatch.detectors.land_cover.changes import changes_at
+        from echowatch.detectors.land_cover.passes import passes_in
+
+        passes = passes_in(prepared.observations)
+        # Going by the orbit's start keeps all the slices of a pass in one window.
+        own = {each: changes_at(each, passes) for each in passes if prepared.start <= each.orbit_start < prepared.end}
+        return Findings(
+            [_look(*pair) for pair in own.items()], [found for changes in own.values() for found in changes]
+        )
+
+    def describe(self, coverage: Sequence[Coverage]) -> Details:
+        """A pass's maps have paths only in a home folder."""
+        return {name: value for look in coverage[:1] for name, value in look.details.items() if name != "maps"}
+
+    def write_outputs(self, judged: Sequence[tuple[Window, Findings]], stem: Path) -> None:
+        from echowatch.detectors.land_cover.passes import passes_in
+        from echowatch.detectors.land_cover.quicklook import draw_passes
+
+        window = judged[0][0]
+        if attachment := window.observations[0].attachment:
+            with atomic_write(stem.with_name(f"{stem.name}.tif")) as file:
+                file.write(attachment.content)
+            draw_passes(window.site, passes_in(window.observations)).save(stem)
+
+
+def _look(seen: "Pass", changes: list[Detection]) -> Coverage:
+    summary = seen.summary
+    details: Details = {"platform": summary.platform, "relative_orbit": summary.relative_orbit}
+    if not seen.maps:
+        return Coverage(seen.start, seen.end, UNUSABLE, False, False, reason=summary.reason, details=details)
+    counts = map(sum, zip(*(each.summary.pixels for each in seen.maps), strict=True))
+    details |= {
+        "hectares": {name: n / PIXELS_PER_HECTARE for name, n in zip((UNCLASSIFIED, *CLASSES), counts, strict=True)},
+        "products": [each.summary.product for each in seen.maps],
+        "maps": [each.summary.map for each in seen.maps],
+        "orbit_source": summary.orbit_source,
+        "model_sha256": summary.model_sha256,
+    }
+    return Coverage(seen.start, seen.end, KIND if changes else MAPPED, True, bool(changes), details=details)

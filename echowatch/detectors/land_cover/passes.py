@@ -1,0 +1,78 @@
+"""Passes: what one satellite saw of an area in one orbit, whatever products that came in."""
+
+from collections.abc import Iterable
+from functools import cached_property, reduce
+from itertools import groupby
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from echowatch.detectors.land_cover.payload import Summary, stored_array
+from echowatch.ingest.sar.grid import CELL, Grid
+from echowatch.records import Observation
+
+# Processing one acquisition again moves its start by a fraction of a second; the next slice starts 25 s later.
+SAME_SLICE_S = 5
+
+
+class Slice(NamedTuple):
+    observation: Observation
+    summary: Summary
+
+    @property
+    def grid(self) -> Grid:
+        top, bottom, left, right = self.summary.bounds
+        return Grid(self.summary.crs, range(top, bottom), range(left, right))
+
+    def array(self, name: str) -> NDArray[np.uint8]:
+        return stored_array(self.observation.payload, name)
+
+
+class Pass:
+    def __init__(self, slices: list[Slice]) -> None:
+        winners: list[Slice] = []
+        for each in sorted(slices, key=_rank, reverse=True):
+            if all(abs(each.observation.start - other.observation.start) > SAME_SLICE_S for other in winners):
+                winners.append(each)
+        self.summary = winners[0].summary
+        """The best slice's."""
+        self.orbit_start = min(each.summary.orbit_start for each in slices)
+        winners.sort(key=lambda each: each.observation.start)
+        self.maps = [each for each in winners if not each.summary.reason and each.summary.crs == self.summary.crs]
+        self.start = (self.maps or winners)[0].observation.start
+        self.end = (self.maps or winners)[-1].observation.end
+
+    @cached_property
+    def grid(self) -> Grid:
+        return reduce(Grid.joined_with, (each.grid for each in self.maps))
+
+    def is_comparable(self, other: "Pass") -> bool:
+        """Another angle of view, or another model, would make differences where the ground has none."""
+        first, second = (
+            (each.summary.relative_orbit, each.summary.model_sha256, each.summary.crs) for each in (self, other)
+        )
+        return bool(self.maps and other.maps) and first == second
+
+    def cells_on(self, grid: Grid) -> NDArray[np.uint8]:
+        cells = np.zeros(np.floor_divide(grid.shape, CELL), np.uint8)
+        for each in self.maps:
+            if part := each.grid.shared_with(grid):
+                own = each.array("cells")[part.within(each.grid, CELL)]
+                np.copyto(cells[part.within(grid, CELL)], own, where=own > 0)
+        return cells
+
+
+def passes_in(observations: Iterable[Observation]) -> list[Pass]:
+    """In time order."""
+
+    def orbit(each: Slice) -> tuple[str, int]:
+        return each.summary.platform, each.summary.absolute_orbit
+
+    slices = sorted((Slice(each, Summary.of(each.payload)) for each in observations), key=orbit)
+    return sorted((Pass(list(same)) for _, same in groupby(slices, orbit)), key=lambda each: each.start)
+
+
+def _rank(each: Slice) -> tuple[bool, float, str, bytes]:
+    """A map beats none, and the later processing beats the earlier."""
+    return not each.summary.reason, each.summary.processed, each.summary.product, each.observation.payload

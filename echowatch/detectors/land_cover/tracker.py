@@ -1,0 +1,19 @@
+"""A change is whole once it is confirmed, so each is an event of its own."""
+
+from collections.abc import Sequence
+
+from echowatch.records import Coverage, Detection, Event
+from echowatch.times import DAY_S
+
+KIND = "land-cover-change"
+NEW_WATER, LOST_FOREST = "new-water", "lost-forest"
+# An orbit repeats in 12 days, so this reaches two more passes even if one is missed.
+REACH_S = 37 * DAY_S
+
+
+class ChangeTracker:
+    gap_s = 0.0
+    competes = False
+
+    def join(self, detections: Sequence[Detection], coverage: Sequence[Coverage], newest: float) -> list[Event]:
+        return [Event(detection, [index], is_open=False) for index, detection in enumerate(detections)]

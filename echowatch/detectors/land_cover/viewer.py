@@ -1,0 +1,35 @@
+"""A catalogued change, shown as the passes before it, at it and that confirmed it."""
+
+from collections.abc import Mapping, Sequence
+
+from echowatch.detectors.land_cover.tracker import LOST_FOREST, NEW_WATER
+from echowatch.detectors.netcdf import Variable
+from echowatch.detectors.plot import Plot
+from echowatch.detectors.viewer import Exhibit
+from echowatch.errors import BadInput
+from echowatch.times import iso
+
+
+class LandCoverViewer:
+    margin_s = 0.0
+    has_masks = False
+    labels: Mapping[str, Sequence[str]] = {"change": (NEW_WATER, LOST_FOREST)}
+
+    def draw(self, exhibit: Exhibit) -> Plot:
+        from echowatch.detectors.land_cover.passes import passes_in
+        from echowatch.detectors.land_cover.quicklook import draw_passes
+
+        observations = {each for window in exhibit.windows for each in window.observations}
+        passes = [each for each in passes_in(observations) if each.maps and each.start <= exhibit.end + 60]
+        if not passes:
+            raise BadInput(f"{exhibit.site} has no map at that time")
+        changes = [part.details for event in exhibit.events for part in event if "polygon" in part.details]
+        if not changes:
+            return draw_passes(exhibit.site, passes[-1:])
+        first = exhibit.events[0][0]
+        times = (changes[0]["previous_pass"], iso(first.start))
+        shown = [each for each in passes if iso(each.start) in times or abs(each.end - first.end) < 60]
+        return draw_passes(exhibit.site, shown or passes[-1:], changes if exhibit.marked else (), changes[0]["bbox"])
+
+    def variables(self, exhibit: Exhibit) -> dict[str, Variable]:
+        return {}

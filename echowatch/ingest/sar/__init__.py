@@ -1,0 +1,1 @@
+"""Sentinel-1 GRD products, from SAFE files to terrain-corrected backscatter."""

@@ -1,0 +1,112 @@
+"""Step 6, terrain correction: each map pixel takes the value that the radar recorded for its place and height."""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from echowatch.ingest.sar import speckle
+from echowatch.ingest.sar.geometry import Geometry
+from echowatch.ingest.sar.grid import LON_LAT, PIXEL_M, Grid, transformer
+from echowatch.ingest.sar.radiometry import Patch, Singles
+from echowatch.ingest.sar.scene import Backscatter, Scene
+from echowatch.ingest.sar.terrain import Terrain
+from echowatch.ingest.sar.xml_values import Doubles
+
+BLOCK = 768
+# How far 4.5 km of relief can move the ground from where the geolocation grid has it.
+RELIEF_SHIFT_M = 8000
+HALO = speckle.WINDOW // 2 + 3
+
+
+class Placement(NamedTuple):
+    """Line and sample at a block's nodes, as polynomials in the height above `middle_m`, lowest power first."""
+
+    middle_m: float
+    line: list[Doubles]
+    sample: list[Doubles]
+    reach: Patch
+    """What the block can need of the image, and of what lies beyond it."""
+
+
+def place(geometry: Geometry, longitude: Doubles, latitude: Doubles, geoid_m: Singles, heights: Singles) -> Placement:
+    """Solving at three heights on the nodes is within a hundredth of a pixel of solving for every pixel."""
+    low, high = cv2.minMaxLoc(heights)[:2]
+    middle, half = (low + high) / 2, max((high - low) / 2, 1)
+    lines, samples = geometry.locate(
+        longitude, latitude, geoid_m + (middle + np.array([-half, 0, half]))[:, None, None]
+    )
+    line, sample = (
+        [at, (above - below) / (2 * half), (above + below - 2 * at) / (2 * half**2)]
+        for below, at, above in (lines, samples)
+    )
+    reach = Patch(*(range(int(axis.min()) - HALO, int(axis.max()) + HALO) for axis in (lines, samples)))
+    return Placement(middle, line[:2], sample, reach)
+
+
+def image_positions(block: Grid, placement: Placement, heights: Singles, patch: Patch) -> tuple[Singles, Singles]:
+    """Each pixel's sample and line within `patch`."""
+    above = heights - np.float32(placement.middle_m)
+    positions = []
+    for (constant, *terms), axis in ((placement.sample, patch.samples), (placement.line, patch.lines)):
+        position = block.spread(terms.pop()) * above
+        for term in terms:
+            position += block.spread(term)
+            position *= above
+        position += block.spread(constant - axis.start)
+        positions.append(position)
+    return positions[0], positions[1]
+
+
+def geocode(scene: Scene, terrain: Terrain, block: Grid, wanted: Grid, filtered: bool) -> Backscatter | None:
+    """None if the scene has no data there. Heights may be missing only outside `wanted`, or where there is none."""
+    longitude, latitude = block.nodes()
+    heights = terrain.heights(block, longitude, latitude)
+    unknown = np.isnan(heights) if np.isnan(heights.max()) else None
+    if unknown is not None:
+        # A guess serves to tell whether the gap matters.
+        heights[unknown] = np.median(scene.geometry.tie_points["height"]) if unknown.all() else heights[~unknown].mean()
+    placement = place(scene.geometry, longitude, latitude, terrain.undulation(longitude, latitude), heights)
+    patch = Patch(
+        *(whole[max(a.start, 0) : max(a.stop, 0)] for a, whole in zip(placement.reach, scene.image, strict=True))
+    )
+    if not (all(patch) and (radar := scene.backscatter(patch, filtered))):
+        return None
+    positions = image_positions(block, placement, heights, patch)
+    if radar.valid is None and patch == placement.reach and unknown is None:
+        return Backscatter(_sample(radar.vv, positions), _sample(radar.vh, positions), None)
+    valid = (
+        _sample(np.ones_like(radar.vv) if radar.valid is None else radar.valid.astype(np.float32), positions) > 0.999
+    )
+    if unknown is not None:
+        _require_heights(terrain, block, wanted, valid & unknown)
+        valid &= ~unknown
+    return Backscatter(_sample(radar.vv, positions), _sample(radar.vh, positions), valid) if valid.any() else None
+
+
+def blocks_in_view(scene: Scene, grid: Grid) -> list[Grid]:
+    """Those that the scene may reach, in the order of its lines. The radar's other side looks alike to `locate`."""
+    points = scene.geometry.tie_points
+    hull = cv2.convexHull(grid.pixels_at(points["longitude"], points["latitude"]).astype(np.float32))
+    lines = {}
+    for block in grid.blocks(BLOCK):
+        row, column = ((axis.start + axis.stop) / 2 for axis in block.within(grid))
+        if cv2.pointPolygonTest(hull, (column, row), True) > -(RELIEF_SHIFT_M / PIXEL_M + BLOCK / 2**0.5):
+            longitude, latitude = _position(grid, row, column)
+            lines[block] = scene.geometry.locate(np.array([longitude]), np.array([latitude]), np.zeros(1))[0][0]
+    return sorted(lines, key=lambda block: lines[block])
+
+
+def _position(grid: Grid, row: float, column: float) -> tuple[float, float]:
+    return transformer(grid.crs, LON_LAT).transform(*grid.transform * (column, row))
+
+
+def _sample(image: Singles, positions: tuple[Singles, Singles]) -> Singles:
+    return cv2.remap(image, *positions, cv2.INTER_LINEAR)
+
+
+def _require_heights(terrain: Terrain, block: Grid, wanted: Grid, lacking: NDArray[np.bool_]) -> None:
+    if (part := block.shared_with(wanted)) and len(gaps := np.argwhere(lacking[part.within(block)])):
+        row, column = gaps[len(gaps) // 2] + 0.5
+        raise terrain.missing(*_position(part, row, column))

@@ -1,0 +1,68 @@
+"""Range-Doppler geometry: where in the image a point on the ground is seen."""
+
+from xml.etree.ElementTree import Element
+
+import numpy as np
+
+from echowatch.errors import BadInput
+from echowatch.ingest.sar import xml_values as xml
+from echowatch.ingest.sar.ground_range import GroundRange
+from echowatch.ingest.sar.orbits import Orbit, embedded_orbit
+from echowatch.ingest.sar.xml_values import Doubles
+
+LIGHT_M_PER_S = 299_792_458.0
+WGS84_RADIUS_M, WGS84_ECCENTRICITY_SQUARED = 6_378_137.0, 6.69437999014e-3
+NEWTON_STEPS = 3
+# A usual slice has 16,700 lines of 26,000 samples.
+MAX_LINES, MAX_SAMPLES = 50_000, 40_000
+TIE_POINT = np.dtype([(name, float) for name in ("longitude", "latitude", "height", "line", "pixel", "slantRangeTime")])
+
+
+def earth_fixed(longitude: Doubles, latitude: Doubles, height_m: Doubles) -> Doubles:
+    """From degrees and height above the ellipsoid to x, y and z along a new first axis."""
+    longitude, latitude = np.radians(longitude), np.radians(latitude)
+    sine = np.sin(latitude)
+    normal = WGS84_RADIUS_M / np.sqrt(1 - WGS84_ECCENTRICITY_SQUARED * sine**2)
+    from_axis = (normal + height_m) * np.cos(latitude)
+    z = (normal * (1 - WGS84_ECCENTRICITY_SQUARED) + height_m) * sine
+    return np.stack([from_axis * np.cos(longitude), from_axis * np.sin(longitude), z])
+
+
+class Geometry:
+    def __init__(self, annotation: Element) -> None:
+        def image(name: str) -> str:
+            return xml.text(annotation, f"imageAnnotation/imageInformation/{name}")
+
+        self.lines, self.samples = int(image("numberOfLines")), int(image("numberOfSamples"))
+        if not (1 < self.lines <= MAX_LINES and 1 < self.samples <= MAX_SAMPLES):
+            raise BadInput(
+                f"it has {self.lines:,} by {self.samples:,} pixels; the limit is {MAX_LINES:,} by {MAX_SAMPLES:,}"
+            )
+        self._line_s, self._spacing_m = float(image("azimuthTimeInterval")), float(image("rangePixelSpacing"))
+        self.start = xml.seconds(image("productFirstLineUtcTime"))
+        self.end = self.start + self.lines * self._line_s
+        self.orbit: Orbit = embedded_orbit(annotation, self.start, self.end)
+        points = annotation.iterfind("geolocationGrid/geolocationGridPointList/geolocationGridPoint")
+        names = TIE_POINT.names or ()
+        self.tie_points = np.array([tuple(float(xml.text(each, name)) for name in names) for each in points], TIE_POINT)
+        if len(self.tie_points) < 4:
+            raise BadInput("its annotation has no geolocation grid")
+        line, sample, delay_s = (self.tie_points[name] for name in ("line", "pixel", "slantRangeTime"))
+        self._mid_delay_s = (delay_s.min() + delay_s.max()) / 2
+        grid = (line, sample * self._spacing_m, delay_s * LIGHT_M_PER_S / 2)
+        self._ground_range = GroundRange(annotation, self.start, self._line_s, grid)
+
+    def locate(self, longitude: Doubles, latitude: Doubles, height_m: Doubles) -> tuple[Doubles, Doubles]:
+        """Line and sample, whole at a pixel's centre. Heights are above the ellipsoid."""
+        points = earth_fixed(longitude, latitude, height_m)
+        shape, points = points.shape[1:], points.reshape(3, -1)
+        seconds = np.array([(self.end - self.start) / 2])
+        for _ in range(NEWTON_STEPS):
+            position, velocity, acceleration = self.orbit.state(seconds)
+            sight = points - position
+            seconds = seconds - (sight * velocity).sum(0) / (sight * acceleration - velocity**2).sum(0)
+        # Range is stationary at zero Doppler, so the last step does not change it.
+        range_m = np.sqrt((sight**2).sum(0))
+        # The satellite moves while the pulse travels, which the processor allows for at mid-swath only.
+        line = (seconds - (2 * range_m / LIGHT_M_PER_S - self._mid_delay_s) / 2) / self._line_s
+        return line.reshape(shape), (self._ground_range.at(line, range_m) / self._spacing_m).reshape(shape)

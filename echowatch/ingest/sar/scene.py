@@ -1,0 +1,91 @@
+"""An opened product: filtered, denoised sigma0 for any window, still in the radar's geometry."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import rasterio
+from numpy.typing import NDArray
+from rasterio.errors import RasterioError
+
+from echowatch.errors import BadInput
+from echowatch.ingest.sar import speckle
+from echowatch.ingest.sar import xml_values as xml
+from echowatch.ingest.sar.geometry import Geometry
+from echowatch.ingest.sar.orbits import orbit_from
+from echowatch.ingest.sar.radiometry import CLEAN_BORDERS_FROM, Patch, Radiometry, Singles, border_noise
+from echowatch.ingest.sar.safe import POLARISATIONS, Product
+
+# Room for the lines that a row of blocks spans, so that a deflated zip is inflated once and in order.
+GDAL_CACHE_BYTES = 384 * 2**20
+MAX_TIFF_BLOCK_PIXELS = 2**24
+
+
+class Backscatter(NamedTuple):
+    """Linear sigma0. Taking the noise away can leave it negative, which keeps means unbiased."""
+
+    vv: Singles
+    vh: Singles
+    valid: NDArray[np.bool_] | None
+    """None if all of it is."""
+
+
+class Scene:
+    def __init__(self, product: Product, rasters: list[rasterio.DatasetReader], orbits: Path | None) -> None:
+        annotation = product.xml("annotation", "vv")
+        self.geometry = geometry = Geometry(annotation)
+        geometry.orbit = (
+            orbits and orbit_from(orbits, product.platform, geometry.start, geometry.end)
+        ) or geometry.orbit
+        self.image = Patch(range(geometry.lines), range(geometry.samples))
+        for raster in rasters:
+            if (raster.shape, raster.dtypes) != ((geometry.lines, geometry.samples), ("uint16",)):
+                raise BadInput(f"{Path(raster.name).name} is not the 16-bit image that the annotation describes")
+            if np.prod(raster.block_shapes[0]) > MAX_TIFF_BLOCK_PIXELS:
+                raise BadInput(f"{Path(raster.name).name} is stored in blocks of over {MAX_TIFF_BLOCK_PIXELS:,} pixels")
+        is_denoised = xml.text(annotation, "imageAnnotation/*/thermalNoiseCorrectionPerformed") == "true"
+        self._tables = [
+            Radiometry(product.xml("calibration", each), product.xml("noise", each), product.processor, is_denoised)
+            for each in POLARISATIONS
+        ]
+        self._rasters = [(raster, threading.Lock()) for raster in rasters]
+        self._has_border_noise = product.processor < CLEAN_BORDERS_FROM
+
+    def backscatter(self, patch: Patch, filtered: bool) -> Backscatter | None:
+        """None if it has no data. Within three pixels of the window's edge, the filter sees only part of its own."""
+        if not (vv := self._read(0, patch)).any():
+            return None
+        # VH can round to zero over calm water, so VV alone says where there is data.
+        valid = None if vv.all() else vv > 0
+        if self._has_border_noise:
+            valid = (vv > 0) & ~border_noise(vv, patch, self.image)
+        planes = []
+        for numbers, tables in zip((vv, self._read(1, patch)), self._tables, strict=True):
+            power, noise = tables.calibrate(numbers if valid is None else numbers * valid, patch)
+            # Speckle is in the noise as well as the echo, so the filter is given both.
+            power = speckle.lee_filter(power, valid) if filtered else power
+            planes.append(np.subtract(power, noise, out=power))
+        return Backscatter(planes[0], planes[1], valid)
+
+    def _read(self, index: int, patch: Patch) -> NDArray[np.uint16]:
+        raster, lock = self._rasters[index]
+        try:
+            with lock:
+                return raster.read(1, window=tuple((axis.start, axis.stop) for axis in patch))
+        except RasterioError as error:
+            raise BadInput(f"{Path(raster.name).name} is damaged or cut short") from error
+
+
+@contextmanager
+def open_scene(product: Product, orbits: Path | None = None) -> Iterator[Scene]:
+    names = [product.measurement(each) for each in POLARISATIONS]
+    with ExitStack() as stack:
+        stack.enter_context(rasterio.Env(GDAL_CACHEMAX=GDAL_CACHE_BYTES, GDAL_DISABLE_READDIR_ON_OPEN="EMPTY_DIR"))
+        try:
+            rasters = [stack.enter_context(rasterio.open(name, driver="GTiff")) for name in names]
+        except RasterioError as error:
+            raise BadInput(f"a measurement file is not a readable TIFF: {error}") from error
+        yield Scene(product, rasters, orbits)

@@ -1,0 +1,47 @@
+"""What the land-cover reader is told: which areas to map, and where heights and orbits come from."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, NamedTuple
+
+from pydantic import AfterValidator, Field, HttpUrl
+
+from echowatch.ingest.sources.settings import HomePath, Settings
+
+MAX_AREA_DEGREES = 5
+
+
+class Box(NamedTuple):
+    west: float
+    south: float
+    east: float
+    north: float
+
+
+def checked_box(box: Box) -> Box:
+    if not (-180 <= box.west < box.east <= 180 and -90 < box.south < box.north < 90):
+        raise ValueError("give west, south, east and north in degrees, in that order; split an area that crosses 180")
+    if max(box.east - box.west, box.north - box.south) > MAX_AREA_DEGREES:
+        raise ValueError(f"an area may span {MAX_AREA_DEGREES} degrees each way: split it")
+    return box
+
+
+AreaBox = Annotated[Box, AfterValidator(checked_box)]
+
+
+class TerrainSettings(Settings):
+    dem: HomePath | None = None
+    geoid: HomePath | None = None
+    orbits: HomePath | None = None
+    fetch: bool | None = None
+    """Whether to download the DEM and geoid if they are not given. By default, only beside a polled source."""
+    cache: HomePath = Field(Path("terrain"), validate_default=True)
+    cache_gb: float = Field(5, gt=0)
+    dem_url: HttpUrl = HttpUrl("https://copernicus-dem-30m.s3.amazonaws.com/")
+    geoid_url: HttpUrl = HttpUrl("https://cdn.proj.org/us_nga_egm08_25.tif")
+
+
+class Survey(NamedTuple):
+    areas: Mapping[str, Box] = {}
+    """By site code. With none, the whole scene is mapped."""
+    terrain: TerrainSettings = TerrainSettings()

@@ -1,0 +1,138 @@
+"""The Copernicus Data Space: every dual-polarised IW GRD scene over an area, once."""
+
+import time
+from datetime import UTC, date, datetime, timedelta
+from ipaddress import ip_address
+from typing import Any, Literal
+from urllib.parse import urlsplit
+
+from pydantic import Field, HttpUrl, field_validator
+
+from echowatch.errors import SourceError
+from echowatch.ingest.reading import Site
+from echowatch.ingest.sar.settings import Box
+from echowatch.ingest.sources.budget import GB
+from echowatch.ingest.sources.copernicus_download import Damaged, Downloader
+from echowatch.ingest.sources.copernicus_listing import Listed, look_up, search
+from echowatch.ingest.sources.copernicus_login import shared_login
+from echowatch.ingest.sources.http import Client, NotFound, Unavailable, stays_on_server
+from echowatch.ingest.sources.polled import Mailbox, PolledSource
+from echowatch.times import DAY_S
+
+DOMAIN = ".dataspace.copernicus.eu"
+# A record can appear a little after others that were published later.
+OVERLAP = timedelta(hours=3)
+
+
+class CopernicusSource(PolledSource):
+    type: Literal["copernicus"]
+    url: HttpUrl = HttpUrl(f"https://catalogue{DOMAIN}/odata/v1/")
+    download_url: HttpUrl = HttpUrl(f"https://download{DOMAIN}/odata/v1/")
+    token_url: HttpUrl = HttpUrl(f"https://identity{DOMAIN}/auth/realms/CDSE/protocol/openid-connect/token")
+    account: str = Field("cdse", pattern=r"^[A-Za-z]\w*$")
+    """The credentials are ACCOUNT_USERNAME and ACCOUNT_PASSWORD."""
+    disk_budget_gb: float = Field(20, gt=0)
+    interval_seconds: float = Field(900, ge=0.1)
+    # One repeat cycle, so that a new area soon has a map.
+    late_days: int = Field(12, ge=0, le=366)
+
+    @field_validator("download_url", "token_url")
+    @classmethod
+    def _encrypted(cls, url: HttpUrl) -> HttpUrl:
+        if url.scheme != "https" and not _is_loopback(url.host or ""):
+            raise ValueError("it must be https, since credentials are sent to it")
+        return url
+
+    def check_site(self, site: Site) -> None:
+        if site.code not in site.input.areas:
+            raise ValueError(f"give {site.code} a bbox = [west, south, east, north] to search Copernicus for")
+
+    def poll(self, site: Site, client: Client, mailbox: Mailbox, today: date) -> None:
+        CopernicusPoll(self, site.input.areas[site.code], client, mailbox, today).run()
+
+    def may_bear_token(self, url: str) -> bool:
+        """Downloads are redirected between the service's hosts."""
+        own, target = str(self.download_url), urlsplit(url)
+        is_sibling = all((host or "").endswith(DOMAIN) for host in (self.download_url.host, target.hostname))
+        return stays_on_server(own, url) or (is_sibling and target.scheme == "https")
+
+
+class CopernicusPoll:
+    """The cursor follows publication, since scenes can come days late. What it has passed waits until it is got."""
+
+    def __init__(self, source: CopernicusSource, box: Box, client: Client, mailbox: Mailbox, today: date) -> None:
+        self._source, self._box, self._client, self._mailbox = source, box, client, mailbox
+        login, base = shared_login(str(source.token_url), source.account), str(source.download_url).rstrip("/") + "/"
+        self._downloader = Downloader(client, login, base, source.may_bear_token, mailbox, source.disk_budget_gb * GB)
+        stored, asked = mailbox.position() or {}, [source.since and source.since.isoformat(), list(box)]
+        if stored.get("asked") != asked:
+            first = asked[0] or stored.get("first") or (today - timedelta(source.late_days)).isoformat()
+            stored = {"asked": asked, "first": first, "cursor": f"{first}T00:00:00+00:00", "waiting": {}}
+        self._state: dict[str, Any] = stored
+        self._errors: list[SourceError] = []
+
+    def run(self) -> None:
+        self._mailbox.save_position(self._state)
+        # Nothing scans this folder, and a scene that lacked its DEM, say, needs another try.
+        for path in sorted(self._mailbox.folder.glob("*/*.zip")):
+            self._mailbox.deliver(path)
+        self._list()
+        waiting = self._state["waiting"]
+        for product_id in sorted(waiting, key=lambda each: waiting[each]["path"]):
+            self._attempt(product_id)
+        if self._errors:
+            raise SourceError.first_of(self._errors)
+
+    def _list(self) -> None:
+        first, cursor = date.fromisoformat(self._state["first"]), datetime.fromisoformat(self._state["cursor"])
+        for page in search(self._client, self._source.base, self._box, first, cursor - OVERLAP):
+            for product in page:
+                if product.acquisition and not self._mailbox.has(self._mailbox.folder / product.acquisition):
+                    self._state["waiting"].setdefault(
+                        str(product.id), {"path": product.acquisition, "tries": 0, "after": 0}
+                    )
+                cursor = max(cursor, min(product.published, datetime.now(UTC)))
+            self._state["cursor"] = cursor.isoformat()
+            self._mailbox.save_position(self._state)
+
+    def _attempt(self, product_id: str) -> None:
+        entry = self._state["waiting"][product_id]
+        path = self._mailbox.folder / entry["path"]
+        try:
+            if not self._mailbox.has(path):
+                if time.time() < entry["after"] <= time.time() + DAY_S:
+                    return
+                if product := self._unless_withdrawn(product_id):
+                    self._download(product, entry)
+            del self._state["waiting"][product_id]
+        except Unavailable:
+            raise
+        except SourceError as error:
+            self._errors.append(error)
+        self._mailbox.save_position(self._state)
+
+    def _unless_withdrawn(self, product_id: str) -> Listed | None:
+        try:
+            return look_up(self._client, self._source.base, product_id)
+        except NotFound:
+            return None
+
+    def _download(self, product: Listed, entry: dict[str, Any]) -> None:
+        if not product.online:
+            entry["after"] = time.time() + DAY_S
+            raise SourceError(f"{product.name} is offline: order it in the Data Workspace; it is asked for daily")
+        try:
+            self._downloader.fetch(product, self._mailbox.folder / entry["path"])
+        except Damaged:
+            # Each try costs gigabytes.
+            entry["after"] = time.time() + min(self._source.interval_seconds * (2 ** entry["tries"] - 1), DAY_S)
+            entry["tries"] = min(entry["tries"] + 1, 20)
+            raise
+        self._mailbox.deliver(self._mailbox.folder / entry["path"])
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return host == "localhost" or ip_address(host.strip("[]")).is_loopback
+    except ValueError:
+        return False

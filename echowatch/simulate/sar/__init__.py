@@ -1,0 +1,1 @@
+"""Simulated landscapes, Sentinel-1 products of them, and a Copernicus server."""

@@ -1,0 +1,1 @@
+"""Training data, network, recipe and scores of the land-cover stream."""
