@@ -2,6 +2,7 @@ import json
 import os
 import shutil
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +10,6 @@ import onnx
 import onnxruntime
 import pytest
 
-from echowatch.engines import gpu as gpu_module
 from echowatch.engines.backends import Backends
 from echowatch.engines.bundle import SHIPPED, load_bundle
 from echowatch.engines.choice import Backend
@@ -76,16 +76,18 @@ def test_the_float16_graph_reproduces_the_probes(bundle):
     assert onnx.TensorProto.FLOAT not in {
         tensor.data_type for tensor in onnx.load_from_string(model).graph.initializer if np.prod(tensor.dims) > 8
     }
-    outputs = onnxruntime.InferenceSession(model).run(list(bundle.probe_outputs), {"input": bundle.probe_input})
+    inputs = bundle.probe_input if bundle.probe_input.dtype == np.uint8 else bundle.probe_input.astype(np.float16)
+    outputs = onnxruntime.InferenceSession(model).run(list(bundle.probe_outputs), {"input": inputs})
     for output, expected in zip(outputs, bundle.probe_outputs.values(), strict=True):
         np.testing.assert_allclose(output, expected, atol=PROBE_TOLERANCE["float16"] / 2)
 
 
-def test_tensorrt_rtx_builds_a_real_engine(bundle):
+def test_tensorrt_rtx_builds_a_real_engine(bundle, capfd):
     trt = pytest.importorskip("tensorrt_rtx")
-    assert len(build_plan(trt, bundle, to_float16(bundle.onnx), for_this_gpu=False)) > len(bundle.onnx) / 4
+    assert len(build_plan(trt, bundle, to_float16(bundle.onnx), 4, for_this_gpu=False)) > len(bundle.onnx) / 4
+    assert capfd.readouterr().out == ""
     with pytest.raises(EngineError, match="cannot parse"):
-        build_plan(trt, bundle, b"not a model", for_this_gpu=False)
+        build_plan(trt, bundle, b"not a model", 4, for_this_gpu=False)
 
 
 def test_the_cache_is_keyed_and_checked(bundle, tmp_path):
@@ -106,17 +108,63 @@ def test_without_a_gpu_auto_says_why_and_tensorrt_is_an_error(bundle, tmp_path, 
         Backends(Backend.TENSORRT, tmp_path).load(bundle)
 
 
-def test_the_gpu_path_against_a_stand_in_driver(bundle, tmp_path, monkeypatch):
-    """Buffers, ordering, threads and the cache. Only the tests marked gpu show that a real one works."""
-    stand_in = StandInGpu(pytest.importorskip("tensorrt_rtx"), monkeypatch, gpu_module)
+@pytest.fixture
+def stand_in(monkeypatch):
+    """Buffers, ordering, threads and faults. Only the tests marked gpu show that a real one works."""
+    return StandInGpu(pytest.importorskip("tensorrt_rtx"), monkeypatch)
+
+
+def assert_threads_get_their_own_answers(engine):
+    batches = [np.roll(batch_of(engine.bundle, 1 + index % 3), index, axis=-1) for index in range(12)]
+    with ThreadPoolExecutor(4) as pool:
+        for together, alone in zip(list(pool.map(engine.run, batches)), map(engine.run, batches), strict=True):
+            np.testing.assert_equal(together, alone)
+
+
+def test_the_gpu_path_against_a_stand_in_driver(bundle, tmp_path, stand_in):
     for _ in range(2):
         with Backends(Backend.TENSORRT, tmp_path) as backends:
             engine = backends.load(bundle)
             allocated = len(stand_in.memory)
             assert_agrees_with_the_cpu(engine)
-            assert len(stand_in.memory) == allocated
-        assert (stand_in.memory, stand_in.pushed) == ({}, None)
-    assert stand_in.builds == 1
+            assert_threads_get_their_own_answers(engine)
+            assert len(stand_in.memory) == allocated and stand_in.graph_launches
+        assert stand_in.is_clean()
+    assert stand_in.builds == [1, bundle.max_batch]
+
+
+def test_a_network_that_cannot_be_recorded_runs_without_a_graph(tmp_path, stand_in):
+    stand_in.can_record = False
+    with Backends(Backend.TENSORRT, tmp_path) as backends:
+        assert_agrees_with_the_cpu(backends.load(load_bundle(SHIPPED / "spread-f")))
+    assert not stand_in.graph_launches
+
+
+def test_a_card_short_of_memory_gets_smaller_batches_and_then_the_cpu(tmp_path, stand_in):
+    bundle = load_bundle(SHIPPED / "spread-f")
+    stand_in.capacity = 20 * bundle.probe_input[0].nbytes
+    with Backends(Backend.AUTO, tmp_path) as backends:
+        first = backends.load(bundle)
+        assert (first.backend, first.batch_size) == ("tensorrt", 4)
+        assert_agrees_with_the_cpu(first)
+        stand_in.capacity = sum(map(len, stand_in.memory.values()))
+        assert "out of memory" in backends.load(bundle).reason
+        backends.release(first)
+        assert backends.load(bundle).batch_size == 4
+    assert stand_in.is_clean()
+
+
+def test_a_lost_context_is_opened_again_for_every_model(tmp_path, stand_in):
+    with Backends(Backend.TENSORRT, tmp_path) as backends:
+        engines = [backends.load(load_bundle(SHIPPED / name)) for name in ("spread-f", "pmse")]
+        stand_in.lose_context(for_good=True)
+        with pytest.raises(EngineError, match="launch failed"):
+            engines[0].run(engines[0].bundle.probe_input)
+        stand_in.lose_context()
+        for engine in engines:
+            assert_threads_get_their_own_answers(engine)
+            assert_agrees_with_the_cpu(engine)
+    assert stand_in.is_clean()
 
 
 @pytest.mark.gpu
@@ -128,4 +176,5 @@ def test_a_real_gpu_agrees_with_the_cpu(bundle, tmp_path):
             engine = backends.load(bundle)
             assert engine.backend == "tensorrt", engine.reason
             assert_agrees_with_the_cpu(engine)
-        assert len(list(tmp_path.iterdir())) == 1
+            assert_threads_get_their_own_answers(engine)
+        assert len(list(tmp_path.iterdir())) == 2

@@ -12,7 +12,7 @@ from echowatch.catalog import queries
 from echowatch.catalog.connection import open_read_only
 from echowatch.daemon.config import Config, load_config
 from echowatch.daemon.home import Home
-from echowatch.daemon.streams import STREAMS
+from echowatch.daemon.model_choice import bundle_in_use
 from echowatch.engines.backends import Backends
 from echowatch.engines.choice import Backend
 from echowatch.errors import EchowatchError
@@ -40,7 +40,7 @@ def run_checks(home: Home, backend: Backend | None) -> Iterator[Check]:
     yield _check_catalog(home)
     yield _check_address(home, config)
     yield from _check_folders(home, config)
-    yield from _check_models(config.overridden(backend=backend))
+    yield from _check_models(home, config.overridden(backend=backend))
 
 
 def _check_home(home: Home) -> Iterator[Check]:
@@ -96,12 +96,12 @@ def _check_folders(home: Home, config: Config) -> Iterator[Check]:
                 )
 
 
-def _check_models(config: Config) -> Iterator[Check]:
+def _check_models(home: Home, config: Config) -> Iterator[Check]:
     """Engines are built aside, so that a check run as root leaves nothing in the daemon's home."""
     with tempfile.TemporaryDirectory() as cache, Backends(config.backend, Path(cache)) as backends:
         for name in config.enabled_streams():
             try:
-                engine = backends.load(STREAMS[name].bundle(config.stream(name).model))
+                engine = backends.load(bundle_in_use(home, config, name))
             except EchowatchError as error:
                 yield Check(FAIL, f"{name} model", str(error))
             else:

@@ -37,6 +37,11 @@ class Backends:
         )
         return engine
 
+    def release(self, engine: Engine) -> None:
+        """Free an engine that nothing uses any more."""
+        if self._gpu:
+            self._gpu.release(engine)
+
     def _choose(self, bundle: Bundle) -> Engine:
         if self._choice == Backend.CPU:
             return load_cpu_engine(bundle)

@@ -38,6 +38,11 @@ class Bundle:
     def max_batch(self) -> int:
         return int(self.card["max_batch"])
 
+    @property
+    def gpu_precision(self) -> str:
+        """A network that picks among near ties, as a box detector does, can ask for float32."""
+        return "float32" if self.card.get("precision") == "float32" else "float16"
+
 
 def load_bundle(folder: Path) -> Bundle:
     try:

@@ -1,61 +1,113 @@
-"""Executing a TensorRT plan through PyCUDA. Everything here belongs to the thread that owns the GPU."""
+"""Executing TensorRT plans through PyCUDA. The GPU's context must be current around every call here."""
 
+import queue
+from collections.abc import Mapping
+from contextlib import ExitStack
 from types import ModuleType
 from typing import Any
 
+import cv2
 import numpy as np
 
 from echowatch.engines.bundle import Array, Bundle, Outputs
+from echowatch.engines.cuda_graphs import Graph
 from echowatch.engines.plans import tensorrt_logger
 from echowatch.errors import EngineError
 
+# While one batch computes, another is copied in or out.
+LANES = 2
+NON_BLOCKING = 1
+_DEPTHS = {np.dtype(np.float16): cv2.CV_16F, np.dtype(np.float32): cv2.CV_32F}
+
+
+def copy_rows(source: Array, target: Array) -> Array:
+    """OpenCV converts to and from float16 about as fast as it copies, and NumPy takes thirty times as long."""
+    if source.dtype == target.dtype:
+        np.copyto(target, source)
+    else:
+        cv2.add(source.reshape(len(source), -1), 0.0, target.reshape(len(target), -1), dtype=_DEPTHS[target.dtype])
+    return target
+
 
 class Buffer:
-    """Pinned host memory and its twin on the device, sized once for the largest batch."""
+    """Pinned host memory and its twin on the device."""
 
-    def __init__(self, cuda: ModuleType, like: Array, max_batch: int) -> None:
+    def __init__(self, cuda: ModuleType, shape: tuple[int, ...], dtype: Any, undo: ExitStack) -> None:
         self._cuda = cuda
-        self.host = cuda.pagelocked_empty((max_batch, *like.shape[1:]), like.dtype)
-        self.device = cuda.mem_alloc(self.host.nbytes)
+        self.device = cuda.mem_alloc(size := int(np.prod(shape)) * np.dtype(dtype).itemsize)
+        undo.callback(self.device.free)
+        cuda.memset_d8(self.device, 0, size)
+        self.host = cuda.pagelocked_empty(shape, dtype)
+        undo.callback(self.host.base.free)
 
     def upload(self, rows: Array, stream: Any) -> None:
-        self.host[: len(rows)] = rows
-        self._cuda.memcpy_htod_async(self.device, self.host[: len(rows)], stream)
+        self._cuda.memcpy_htod_async(self.device, copy_rows(rows, self.host[: len(rows)]), stream)
 
     def download(self, count: int, stream: Any) -> None:
         self._cuda.memcpy_dtoh_async(self.host[:count], self.device, stream)
 
 
-class CudaRunner:
-    def __init__(self, trt: ModuleType, cuda: ModuleType, bundle: Bundle, plan: bytes) -> None:
-        self._runtime = trt.Runtime(tensorrt_logger(trt))
-        self._engine = _required(self._runtime.deserialize_cuda_engine(plan), "load the engine")
-        self._context = _required(self._engine.create_execution_context(), "make an execution context")
-        self._stream = cuda.Stream()
-        names = [self._engine.get_tensor_name(index) for index in range(self._engine.num_io_tensors)]
-        (self._input,) = (name for name in names if self._engine.get_tensor_mode(name) == trt.TensorIOMode.INPUT)
-        tensors = {self._input: bundle.probe_input, **bundle.probe_outputs}
-        self._buffers = {name: Buffer(cuda, tensors[name], bundle.max_batch) for name in names}
-        for name, buffer in self._buffers.items():
-            if np.dtype(trt.nptype(self._engine.get_tensor_dtype(name))) != buffer.host.dtype:
-                raise EngineError(f"the engine's {name} is not {buffer.host.dtype}, as the probes have it")
+class Lane:
+    """All that one batch in flight needs, allocated once."""
+
+    def __init__(self, trt: ModuleType, cuda: ModuleType, engine: Any, bundle: Bundle, undo: ExitStack) -> None:
+        self._context = _required(engine.create_execution_context(), "make an execution context")
+        self._stream, self._expected = cuda.Stream(NON_BLOCKING), bundle.probe_outputs
+        undo.callback(vars(self).clear)
+        self._outputs = {}
+        for name in map(engine.get_tensor_name, range(engine.num_io_tensors)):
+            buffer = Buffer(cuda, tuple(engine.get_tensor_shape(name)), trt.nptype(engine.get_tensor_dtype(name)), undo)
             _required(self._context.set_tensor_address(name, int(buffer.device)), f"bind {name}")
+            if engine.get_tensor_mode(name) == trt.TensorIOMode.INPUT:
+                self._input = buffer
+            elif name in self._expected:
+                self._outputs[name] = buffer
+        # The first run finishes setting up, which a graph cannot record.
+        cuda.Context.synchronize()
+        _required(self._enqueue(), "execute")
+        self._stream.synchronize()
+        self.graph = Graph.record(self._stream.handle, self._enqueue)
+        if self.graph:
+            undo.callback(self.graph.close)
 
     def run(self, inputs: Array) -> Outputs:
-        outputs = {name: buffer for name, buffer in self._buffers.items() if name != self._input}
-        _required(self._context.set_input_shape(self._input, inputs.shape), f"take the shape {inputs.shape}")
-        self._buffers[self._input].upload(inputs, self._stream)
-        _required(self._context.execute_async_v3(self._stream.handle), "execute")
-        for buffer in outputs.values():
-            buffer.download(len(inputs), self._stream)
+        count = len(inputs)
+        self._input.upload(inputs, self._stream)
+        _required(self.graph.launch() if self.graph else self._enqueue(), "execute")
+        for buffer in self._outputs.values():
+            buffer.download(count, self._stream)
         self._stream.synchronize()
-        return {name: np.array(buffer.host[: len(inputs)]) for name, buffer in outputs.items()}
+        rows = {name: buffer.host[:count] for name, buffer in self._outputs.items()}
+        return {name: copy_rows(own, np.empty(own.shape, self._expected[name].dtype)) for name, own in rows.items()}
 
-    def close(self) -> None:
-        """Free in the reverse order of making, while the CUDA context is still current."""
-        del self._context, self._engine, self._runtime, self._stream
-        while self._buffers:
-            self._buffers.popitem()[1].device.free()
+    def _enqueue(self) -> bool:
+        return self._context.execute_async_v3(self._stream.handle)
+
+
+class CudaRunner:
+    """One model. A batch takes a free lane of the smallest plan that holds it."""
+
+    def __init__(self, trt: ModuleType, cuda: ModuleType, bundle: Bundle, plans: Mapping[int, bytes]) -> None:
+        self._lanes: dict[int, queue.SimpleQueue[Lane]] = {}
+        with ExitStack() as undo:
+            # TensorRT frees an object when its last reference goes, and they must go in this order.
+            held = [trt.Runtime(tensorrt_logger(trt))]
+            undo.callback(held.clear)
+            for size, plan in sorted(plans.items()):
+                held.append(_required(held[0].deserialize_cuda_engine(plan), "load the engine"))
+                undo.callback(held.pop)
+                self._lanes[size] = queue.SimpleQueue()
+                for _ in range(LANES if size == max(plans) else 1):
+                    self._lanes[size].put(Lane(trt, cuda, held[-1], bundle, undo))
+            self.close = undo.pop_all().close
+
+    def run(self, inputs: Array) -> Outputs:
+        lanes = next(lanes for size, lanes in self._lanes.items() if size >= len(inputs))
+        lane = lanes.get()
+        try:
+            return lane.run(inputs)
+        finally:
+            lanes.put(lane)
 
 
 def _required(result: Any, action: str) -> Any:

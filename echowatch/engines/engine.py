@@ -12,6 +12,10 @@ from echowatch.errors import EngineError
 PROBE_TOLERANCE = {"float32": 1e-3, "float16": 0.05}
 
 
+class WrongAnswers(EngineError):
+    """It runs, but does not reproduce its probes."""
+
+
 @dataclass(frozen=True)
 class Engine:
     bundle: Bundle
@@ -35,6 +39,8 @@ class Engine:
             parts = [self.run_batch(inputs[first : first + step]) for first in range(0, len(inputs), step)]
         except Exception as error:  # each library has exception types of its own
             raise EngineError(f"{self.runtime} failed to run {self.bundle.folder}: {error}") from error
+        if len(parts) == 1:
+            return dict(parts[0])
         return {
             name: np.concatenate([expected[:0], *(part[name] for part in parts)])
             for name, expected in self.bundle.probe_outputs.items()
@@ -51,5 +57,5 @@ def check_probes(engine: Engine, precision: str) -> float:
     ]
     worst = float(np.max(differences))
     if not worst <= PROBE_TOLERANCE[precision]:
-        raise EngineError(f"{engine.runtime} does not reproduce the probes of {bundle.folder}: off by {worst:.3g}")
+        raise WrongAnswers(f"{engine.runtime} does not reproduce the probes of {bundle.folder}: off by {worst:.3g}")
     return worst

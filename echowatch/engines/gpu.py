@@ -1,89 +1,177 @@
-"""The one owner of the GPU: a thread that creates, uses and frees everything on it."""
+"""The GPU's one context, which every model shares and any thread may borrow."""
 
 import importlib
 import logging
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, TypeVar
 
-from echowatch.engines.bundle import Bundle
+from echowatch.engines.bundle import Array, Bundle, Outputs
 from echowatch.engines.cuda_runner import CudaRunner
-from echowatch.engines.engine import Engine, check_probes
-from echowatch.engines.plans import INSTALL_HINT, PRECISION, PlanCache, build_plan, import_tensorrt, to_float16
+from echowatch.engines.engine import Engine, WrongAnswers, check_probes
+from echowatch.engines.plans import INSTALL_HINT, PlanCache, build_plan, import_tensorrt, model_for_gpu
 from echowatch.errors import EngineError
 
 log = logging.getLogger(__name__)
-T = TypeVar("T")
+
+
+class Served:
+    """A model on the GPU. It keeps its plans, to be loaded again after a failure."""
+
+    def __init__(self, gpu: "Gpu", bundle: Bundle, plans: dict[int, bytes]) -> None:
+        self.gpu, self.bundle, self.plans = gpu, bundle, plans
+        self.runner: CudaRunner | None = None
+        self.loading = threading.Lock()
+
+    def __call__(self, batch: Array) -> Outputs:
+        return self.gpu.run(self, batch)
 
 
 class Gpu:
     def __init__(self, cache: Path) -> None:
-        self._cache = cache
-        self._runners: list[CudaRunner] = []
         try:
             self.cuda = importlib.import_module("pycuda.driver")
         except ImportError as error:
             raise EngineError(f"PyCUDA does not load ({error}): {INSTALL_HINT}") from error
-        self._trt = import_tensorrt()
-        self._thread = ThreadPoolExecutor(1, thread_name_prefix="gpu")
-        try:
-            self.runtime = self.call(self._open)
-        except EngineError:
-            self._thread.shutdown()
-            raise
+        self._trt, self._cache = import_tensorrt(), cache
+        self._served: list[Served] = []
+        self._changed, self._users, self._renewals = threading.Condition(), 0, 0
+        with self._explained():
+            self.cuda.init()
+            self._device = self.cuda.Device(0)
+            # TensorRT works in the device's primary context, so the buffers must be made there too.
+            self._context = self._device.retain_primary_context()
+            major, minor = self._device.compute_capability()
+            self.name = f"{self._trt.__name__} {self._trt.__version__}, {self._device.name()} (sm_{major}{minor})"
 
-    def call(self, function: Callable[..., T], *arguments: Any) -> T:
-        """Run `function` on the owning thread."""
+    @contextmanager
+    def current(self) -> Iterator[None]:
+        """Make the context current in this thread. One left so at exit would abort the process."""
+        with self._changed:
+            self._users += 1
         try:
-            return self._thread.submit(function, *arguments).result()
-        except (self.cuda.Error, RuntimeError, TypeError) as error:
-            raise EngineError(f"the GPU cannot be used: {error}") from error
+            with self._pushed():
+                yield
+        finally:
+            with self._changed:
+                self._users -= 1
+                self._changed.notify_all()
 
     def load(self, bundle: Bundle) -> Engine:
-        cache = PlanCache(self._cache, bundle, self.runtime)
-        if plan := cache.read():
+        """A card that is short of memory gets smaller batches."""
+        size = bundle.max_batch
+        while True:
             try:
-                return self.serve(bundle, plan)
+                return self._load(bundle, size)
+            except WrongAnswers:
+                raise
             except EngineError as error:
-                log.warning("building %s again: %s", cache.path, error)
-        log.info("building a TensorRT engine for %s", bundle.folder)
-        plan = self.call(build_plan, self._trt, bundle, to_float16(bundle.onnx), True)
-        engine = self.serve(bundle, plan)
-        cache.write(plan)
-        return engine
+                if size == 1:
+                    raise
+                log.warning("%s does not load for batches of %d, so trying fewer: %s", bundle.folder, size, error)
+                size = max(size // 4, 1)
 
-    def serve(self, bundle: Bundle, plan: bytes) -> Engine:
-        runner = self.call(CudaRunner, self._trt, self.cuda, bundle, plan)
-        engine = Engine(bundle, "tensorrt", self.runtime, lambda batch: self.call(runner.run, batch), bundle.max_batch)
+    def run(self, served: Served, batch: Array) -> Outputs:
+        """After a failure the context is made anew, and the batch has one more try."""
+        renewals = self._renewals
         try:
-            check_probes(engine, PRECISION)
-        except EngineError:
-            self.call(runner.close)
-            raise
-        self._runners.append(runner)
-        return engine
+            return self._attempt(served, batch)
+        except EngineError as error:
+            log.warning("opening the GPU again: %s", error)
+        self.renew(renewals)
+        return self._attempt(served, batch)
+
+    def renew(self, renewals_seen: int = 0) -> None:
+        """Make the context anew. Each model is loaded again when it is next used."""
+        with self._alone():
+            # Several threads meet the same failure, and one renewal serves them all.
+            if self._renewals == renewals_seen:
+                self._renewals += 1
+                self._drop_context()
+                with self._explained():
+                    self._context = self._device.retain_primary_context()
+
+    def release(self, engine: Engine) -> None:
+        with self._alone():
+            for served in [each for each in self._served if each is engine.run_batch]:
+                self._served.remove(served)
+                self._unload(served)
 
     def close(self) -> None:
-        try:
-            self.call(self._release)
-        finally:
-            self._thread.shutdown()
+        with self._alone():
+            self._drop_context()
+            self._served.clear()
 
-    def _open(self) -> str:
-        self.cuda.init()
-        device = self.cuda.Device(0)
-        # TensorRT works in the device's primary context, so the buffers must be made there too.
-        self._context = device.retain_primary_context()
-        self._context.push()
-        major, minor = device.compute_capability()
-        return f"{self._trt.__name__} {self._trt.__version__}, {device.name()} (sm_{major}{minor}), {PRECISION}"
+    def _load(self, bundle: Bundle, size: int) -> Engine:
+        runtime = f"{self.name}, {bundle.gpu_precision}"
+        caches = {each: PlanCache(self._cache, bundle, f"{runtime}, batch {each}") for each in (1, size)}
+        if len(stored := {each: plan for each, cache in caches.items() if (plan := cache.read())}) == len(caches):
+            try:
+                return self._serve(bundle, stored, runtime)
+            except EngineError as error:
+                log.warning("building the engine for %s again: %s", bundle.folder, error)
+        log.info("building a TensorRT engine for %s", bundle.folder)
+        model = model_for_gpu(bundle)
+        with self.current():
+            plans = {each: build_plan(self._trt, bundle, model, each, for_this_gpu=True) for each in caches}
+        engine = self._serve(bundle, plans, runtime)
+        for each, cache in caches.items():
+            cache.write(plans[each])
+        return engine
 
-    def _release(self) -> None:
+    def _serve(self, bundle: Bundle, plans: dict[int, bytes], runtime: str) -> Engine:
+        served = Served(self, bundle, plans)
+        engine = Engine(bundle, "tensorrt", runtime, served, max(plans))
+        with self.current():
+            self._served.append(served)
         try:
-            while self._runners:
-                self._runners.pop().close()
-        finally:
-            # A context left pushed aborts the process at exit.
-            self._context.pop()
-            del self._context
+            self._attempt(served, bundle.probe_input[:1])
+            check_probes(engine, "float16")
+        except EngineError:
+            self.release(engine)
+            raise
+        return engine
+
+    def _attempt(self, served: Served, batch: Array) -> Outputs:
+        with self.current():
+            with served.loading:
+                served.runner = served.runner or CudaRunner(self._trt, self.cuda, served.bundle, served.plans)
+            return served.runner.run(batch)
+
+    def _drop_context(self) -> None:
+        for served in self._served:
+            self._unload(served)
+        # PyCUDA lets go of a context from any thread only while it is current, and then pops it.
+        with suppress(self.cuda.Error):
+            self._context.push()
+            self._context.detach()
+
+    def _unload(self, served: Served) -> None:
+        runner, served.runner = served.runner, None
+        # Nothing can be freed in a context that is lost, and nothing need be.
+        with suppress(EngineError), self._pushed():
+            if runner:
+                runner.close()
+
+    @contextmanager
+    def _alone(self) -> Iterator[None]:
+        with self._changed:
+            self._changed.wait_for(lambda: not self._users)
+            yield
+
+    @contextmanager
+    def _pushed(self) -> Iterator[None]:
+        with self._explained():
+            self._context.push()
+            try:
+                yield
+            finally:
+                self._context.pop()
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except (self.cuda.Error, RuntimeError, TypeError) as error:
+            raise EngineError(f"the GPU cannot be used: {error}") from error

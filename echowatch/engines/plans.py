@@ -1,8 +1,13 @@
 """Building TensorRT engines, serialised as plans, and caching them."""
 
+import ctypes
 import hashlib
 import importlib
 import logging
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from types import ModuleType
@@ -15,7 +20,6 @@ from echowatch.errors import EngineError
 log = logging.getLogger(__name__)
 
 LIBRARIES = ("tensorrt", "tensorrt_rtx")
-PRECISION = "float16"
 INSTALL_HINT = 'install echowatch with its "gpu" extra, or "gpu-rtx" for an RTX card'
 _DIGEST_BYTES = 32
 
@@ -37,47 +41,65 @@ def tensorrt_logger(trt: ModuleType) -> Any:
     return trt.Logger(trt.Logger.ERROR)
 
 
+def model_for_gpu(bundle: Bundle) -> bytes:
+    return to_float16(bundle.onnx) if bundle.gpu_precision == "float16" else bundle.onnx
+
+
 def to_float16(model: bytes) -> bytes:
-    """Networks are strongly typed, so precision is set in the graph. Inputs and outputs keep their types."""
+    """Networks are strongly typed, so precision is set in the graph. Float inputs and outputs are halved too."""
     try:
         import onnx
         from onnxruntime.transformers.float16 import convert_float_to_float16
         from onnxruntime.transformers.onnx_model import OnnxModel
     except ImportError as error:
         raise EngineError(f"{error.name} is not installed: {INSTALL_HINT}") from error
-    converted = convert_float_to_float16(onnx.load_from_string(model), keep_io_types=True, op_block_list=[])
+    converted = convert_float_to_float16(onnx.load_from_string(model), keep_io_types=False, op_block_list=[])
     OnnxModel(converted).topological_sort()
     return converted.SerializeToString()
 
 
-def build_plan(trt: ModuleType, bundle: Bundle, model: bytes, for_this_gpu: bool) -> bytes:
-    """Build `model` for every batch size up to the bundle's largest. TensorRT-RTX can do so without a GPU."""
+def build_plan(trt: ModuleType, bundle: Bundle, model: bytes, batch: int, for_this_gpu: bool) -> bytes:
+    """One fixed shape lets the best kernels be chosen once and for all. TensorRT-RTX needs no GPU to build."""
     logger = tensorrt_logger(trt)
     builder = trt.Builder(logger)
     network = builder.create_network(1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
     parser = trt.OnnxParser(network, logger)
     if not parser.parse(model):
         raise EngineError(f"{bundle.folder}: TensorRT cannot parse the model: {parser.get_error(0)}")
-    shape = bundle.probe_input.shape[1:]
-    profile = builder.create_optimization_profile()
-    profile.set_shape(network.get_input(0).name, (1, *shape), (bundle.max_batch, *shape), (bundle.max_batch, *shape))
+    network.get_input(0).shape = (batch, *bundle.probe_input.shape[1:])
     config = builder.create_builder_config()
-    config.add_optimization_profile(profile)
+    if hasattr(trt.BuilderFlag, "TF32"):
+        config.clear_flag(trt.BuilderFlag.TF32)
     if for_this_gpu and hasattr(trt, "ComputeCapability"):
         # TensorRT-RTX otherwise targets its list of RTX cards, which leaves out the data-centre ones.
         config.num_compute_capabilities = 1
         config.set_compute_capability(trt.ComputeCapability.CURRENT, 0)
-    plan = builder.build_serialized_network(network, config)
+    with _printing_to_stderr():
+        plan = builder.build_serialized_network(network, config)
     if plan is None:
         raise EngineError(f"{bundle.folder}: TensorRT could not build an engine; its own message is above")
     return bytes(plan)
 
 
+@contextmanager
+def _printing_to_stderr() -> Iterator[None]:
+    """TensorRT-RTX's compiler prints warnings past its logger, which would land among a command's JSON."""
+    sys.stdout.flush()
+    stdout = os.dup(1)
+    try:
+        os.dup2(2, 1)
+        yield
+    finally:
+        ctypes.CDLL(None).fflush(None)
+        os.dup2(stdout, 1)
+        os.close(stdout)
+
+
 class PlanCache:
-    """One model's plan for one library version, GPU and precision."""
+    """One model's plan for one library version, GPU, precision and batch size."""
 
     def __init__(self, folder: Path, bundle: Bundle, runtime: str) -> None:
-        key = hashlib.sha256(f"{bundle.sha256} {bundle.max_batch} {runtime}".encode()).hexdigest()
+        key = hashlib.sha256(f"{bundle.sha256} {runtime}".encode()).hexdigest()
         self.path = folder / f"{bundle.sha256[:12]}-{key[:16]}.plan"
 
     def read(self) -> bytes | None:

@@ -29,10 +29,10 @@ def as_bits(labels: Levels) -> Levels:
 
 
 def simulated_samples(count: int, seed: int, speckle_filter: bool) -> list[Sample]:
-    return simulate_many(partial(_simulated_sample, speckle_filter), count, seed)
+    return simulate_many(partial(simulated_sample, speckle_filter), count, seed)
 
 
-def _simulated_sample(speckle_filter: bool, seed: tuple[int, int]) -> Sample:
+def simulated_sample(speckle_filter: bool, seed: tuple[int, int]) -> Sample:
     rng = np.random.default_rng(seed)
     landscape = simulate_landscape(rng, (SIMULATED_SIDE, SIMULATED_SIDE))
     noise = np.float32(10 ** (rng.uniform(-29, -22) / 10))

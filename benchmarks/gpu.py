@@ -1,0 +1,137 @@
+"""Each TensorRT engine beside the same network in PyTorch, from host arrays to host arrays.
+
+    python -m benchmarks.gpu [STREAM or RECIPE ...]
+
+Every network has a process of its own. They export, build and compile side by side, and are timed one at a time.
+"""
+
+import multiprocessing
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+from functools import partial
+from pathlib import Path
+from threading import BrokenBarrierError
+
+import numpy as np
+import torch
+from echowatch.training.papers.full_size import full_size_network
+from echowatch.training.papers.table import PAPER_RECIPES
+
+from echowatch.detectors.pmse.scene import COLUMNS, network_input
+from echowatch.engines.bundle import SHIPPED, Bundle, load_bundle
+from echowatch.engines.cpu import load_cpu_engine
+from echowatch.engines.engine import Engine
+from echowatch.engines.gpu import Gpu
+from echowatch.simulate.eiscat.mesosphere import random_layers, simulate
+from echowatch.training.export import export_bundle
+from echowatch.training.insects import examples as insects
+from echowatch.training.land_cover.batches import simulated_sample
+from echowatch.training.recipes import find_recipe
+from echowatch.training.spread_f import simulated as ionograms
+from echowatch.training.weights import recipe_of, restored_network
+
+UNSEEN_SEED = 77
+AGREEMENT_INPUTS = {"spread-f": 1500, "pmse": 200, "insects": 64, "land-cover": 64}
+TIMED_S = 0.25
+COLUMN_NAMES = "network, batch, TensorRT ms, two callers ms, eager ms, compiled ms, eager/TensorRT, compiled/TensorRT"
+
+
+def simulated_input(stream: str, index: int) -> np.ndarray:
+    seed = (UNSEEN_SEED, index)
+    if stream == "spread-f":
+        return ionograms.simulated_example(seed).grid[None]
+    if stream == "insects":
+        return insects.simulated_example(seed).planes.astype(np.float32)
+    if stream == "land-cover":
+        return np.pad(simulated_sample(True, seed).input, ((0, 0), (40, 40), (40, 40)), "reflect")
+    rng = np.random.default_rng(seed)
+    sky = simulate(rng, COLUMNS, random_layers(rng, COLUMNS), index % 2 == 0, 56)
+    return network_input(sky.log_density, sky.altitude_km)
+
+
+def network_and_bundle(name: str, folder: Path) -> tuple[torch.nn.Module, Bundle]:
+    if name not in PAPER_RECIPES:
+        bundle = load_bundle(SHIPPED / name)
+        return restored_network(recipe_of(bundle), bundle), bundle
+    network, (entry, recipe) = full_size_network(name), find_recipe(name)
+    card = {"stream": entry.stream, "name": name, "max_batch": 16, **recipe().card(network)}
+    return network, export_bundle(network, np.stack([simulated_input(entry.stream, i) for i in range(2)]), card, folder)
+
+
+def in_pytorch(network: Callable, batch: np.ndarray) -> dict[str, np.ndarray]:
+    with torch.inference_mode(), torch.autocast("cuda", torch.float16):
+        return {name: output.float().cpu().numpy() for name, output in network(torch.from_numpy(batch).cuda()).items()}
+
+
+def milliseconds(run: Callable[[], object]) -> float:
+    times = [time.perf_counter()]
+    while len(times) < 12 or times[-1] - times[0] < TIMED_S:
+        run()
+        times.append(time.perf_counter())
+    return 1000 * float(np.median(np.diff(times)[3:]))
+
+
+def decisions(outputs: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    exclusive = ("probability", "spread_type")
+    return {name: each.argmax(axis=1) if name in exclusive else each > 0.5 for name, each in outputs.items()}
+
+
+def agreement(engine: Engine, count: int) -> str:
+    inputs = np.stack([simulated_input(engine.bundle.card["stream"], index) for index in range(count)])
+    gpu, cpu = engine.run(inputs), load_cpu_engine(engine.bundle).run(inputs)
+    equal = ", ".join(f"{name} {np.mean(each == decisions(cpu)[name]):.3%}" for name, each in decisions(gpu).items())
+    alone = [engine.run(each[None]) for each in inputs[:16]]
+    drift = max(np.abs(row[name][0] - gpu[name][index]).max() for index, row in enumerate(alone) for name in row)
+    worst = max(np.abs(gpu[name] - cpu[name]).max() for name in gpu)
+    return f"equal to the CPU on {count} inputs: {equal}; off by up to {worst:.2g}; alone against batched {drift:.2g}"
+
+
+def row(name: str, batch: np.ndarray, engine: Engine, peers: list[Callable]) -> str:
+    ours = milliseconds(partial(engine.run, batch))
+    with ThreadPoolExecutor(2) as pool:
+        overlapped = milliseconds(lambda: list(pool.map(lambda _: [engine.run(batch) for _ in range(4)], "ab"))) / 8
+    eager, compiled = [milliseconds(partial(in_pytorch, peer, batch)) for peer in peers] + [np.nan] * (2 - len(peers))
+    figures = "".join(f"{each:9.3f}" for each in (ours, overlapped, eager, compiled))
+    return f"{name:<20}{len(batch):>3}{figures}{eager / ours:7.1f}x{compiled / ours:6.1f}x"
+
+
+def measure(name: str, all_ready, turn) -> None:
+    torch.set_num_threads(1)
+    torch.backends.cudnn.benchmark = True
+    try:
+        with tempfile.TemporaryDirectory() as folder, closing(Gpu(Path(folder))) as gpu:
+            network, bundle = network_and_bundle(name, Path(folder, "bundle"))
+            engine = gpu.load(bundle)
+            print(f"{name}: {agreement(engine, 4 if name in PAPER_RECIPES else AGREEMENT_INPUTS[name])}", flush=True)
+            inputs = np.stack([simulated_input(bundle.card["stream"], index) for index in range(engine.batch_size)])
+            network = network.half().to("cuda", memory_format=torch.channels_last)
+            peers = [network, torch.compile(network, mode="reduce-overhead", dynamic=False)]
+            for peer in peers:
+                for batch in (inputs[:1], inputs) * 3:
+                    in_pytorch(peer, batch)
+            all_ready.wait()
+            with turn:
+                print(*(row(name, batch, engine, peers) for batch in (inputs[:1], inputs)), sep="\n", flush=True)
+    except Exception as error:
+        print(f"{name}: FAILED: {error!r}"[:600], flush=True)
+        with suppress(BrokenBarrierError):
+            all_ready.wait()
+
+
+def main() -> None:
+    names = sys.argv[1:] or [*AGREEMENT_INPUTS, *PAPER_RECIPES]
+    context = multiprocessing.get_context("spawn")
+    all_ready, turn = context.Barrier(len(names), partial(print, COLUMN_NAMES, flush=True)), context.Lock()
+    processes = [context.Process(target=measure, args=(name, all_ready, turn)) for name in names]
+    for process in processes:
+        process.start()
+    for process in processes:
+        process.join()
+
+
+if __name__ == "__main__":
+    main()
