@@ -8,7 +8,6 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, Protocol
 
 from echowatch.atomic import atomic_write
 from echowatch.catalog import queries, stored
@@ -18,9 +17,9 @@ from echowatch.catalog.queries import EVENT_FIELDS, Record
 from echowatch.catalog.reviews import event_parts
 from echowatch.catalog.selection import Moment, Selection
 from echowatch.catalog.sources import stations
-from echowatch.detectors.detector import Detector
+from echowatch.api.streams import ShownStream
 from echowatch.detectors.netcdf import write_netcdf
-from echowatch.detectors.viewer import Exhibit, Viewer
+from echowatch.detectors.viewer import Exhibit
 from echowatch.errors import EchowatchError
 from echowatch.records import Detection
 from echowatch.times import iso
@@ -31,17 +30,6 @@ VERSION = version("echowatch")
 
 class NothingToShow(EchowatchError):
     """The catalogue has no observations there, or none of the form that was asked for."""
-
-
-class ShownStream(Protocol):
-    """What is needed here of an entry in the table of streams."""
-
-    @property
-    def name(self) -> str: ...
-    @property
-    def detector(self) -> Detector[Any]: ...
-    @property
-    def viewer(self) -> Viewer: ...
 
 
 @dataclass(frozen=True)
@@ -55,11 +43,10 @@ class Exhibitor:
         margin_s = with_margin * self.stream.viewer.margin_s
         return self._exhibit(event["site"], start - margin_s, end + margin_s, [event])
 
-    def span(self, site: str, start: float, end: float) -> Exhibit:
-        """With every event in it."""
+    def span(self, site: str, start: float, end: float, with_events: bool = True) -> Exhibit:
         since, until = Moment(start - SLACK_S, False), Moment(end + SLACK_S, False)
         events = queries.events(self.db, Selection((self.stream.name,), (), (site,), since, until))
-        return self._exhibit(site, start, end, list(events))
+        return self._exhibit(site, start, end, list(events) if with_events else [])
 
     def _exhibit(self, site: str, start: float, end: float, events: list[Record]) -> Exhibit:
         place = (self.stream.name, site, start - SLACK_S, end + SLACK_S)
@@ -105,3 +92,7 @@ class Exhibitor:
             "history": f"echowatch {VERSION}",
         }
         write_netcdf(stem, f"{event['kind']} at {event['site']}", variables, attributes)
+
+
+def export_name(event: Record) -> str:
+    return f"{event['site']}_{event['start'].replace('-', '').replace(':', '')}_{event['kind']}_{event['id']}"

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from echowatch.catalog.schema import migrate, overlay, schema_version
+from echowatch.catalog.schema import SCRIPTS, migrate, overlay, schema_version
 from echowatch.errors import CatalogError
 
 BUSY_TIMEOUT_S = 10
@@ -38,6 +38,7 @@ class Catalog:
         )
         self._connection.row_factory = sqlite3.Row
         migrate(self._connection, self.path)
+        self._connection.execute("CREATE TEMP TABLE alert_rules (stream TEXT, rule TEXT)")
 
     @contextmanager
     def read(self) -> Iterator[Connection]:
@@ -75,6 +76,11 @@ def open_read_only(path: Path) -> Iterator[Connection]:
         overlay(db, version)
         db.row_factory = sqlite3.Row
         yield db
+
+
+def is_migrated(path: Path) -> bool:
+    with open_read_only(path) as db:
+        return schema_version(db, path) == len(SCRIPTS)
 
 
 @contextmanager

@@ -11,6 +11,7 @@ from echowatch.catalog.connection import Connection
 from echowatch.catalog.queries import EVENT_FIELDS, Record
 from echowatch.catalog.selection import Selection
 from echowatch.catalog.sources import stations
+from echowatch.times import DAY_S
 
 FORMULA_STARTS = frozenset("=+-@\t\r\n")
 PARQUET_GROUP_ROWS = 20_000
@@ -60,6 +61,12 @@ def write_parquet(records: Iterable[Record], detail_types: Mapping[str, set[str]
             for record, name in ((record, name) for name in nested for record in group):
                 record[name] = _as_text(record.get(name))
             writer.write_table(pa.Table.from_pylist(group, pa.schema(types)).cast(writer.schema))
+
+
+def length_in_words(seconds: float) -> str:
+    if seconds < 2 * 3600:
+        return f"{seconds / 60:.0f} min"
+    return f"{seconds / 3600:.1f} h" if seconds < 2 * DAY_S else f"{seconds / DAY_S:.0f} days"
 
 
 def _features(db: Connection, records: Iterable[Record]) -> Iterator[Record]:

@@ -9,6 +9,9 @@ from echowatch.catalog.anchoring import has_reviews, surroundings
 from echowatch.catalog.extents import SLACK_S, Extent, Span
 from echowatch.catalog.review_records import Review, Verdict
 
+# A change on the ground counts for the pass that first showed it, not for those that confirm it.
+PASS_S = 600
+
 
 class Mark(NamedTuple):
     start: float
@@ -22,9 +25,9 @@ class Mark(NamedTuple):
 def marks_and_reviews(
     db: sqlite3.Connection, stream: str, site: str, span: Span, window_ids: Collection[int]
 ) -> tuple[list[Mark], list[Review]]:
-    query = """SELECT start, end, kind, event_id, window_id FROM detections
-               WHERE window_id IN (SELECT value FROM json_each(?))"""
-    marks = [Mark(*row) for row in db.execute(query, (json.dumps(list(window_ids)),))]
+    query = """SELECT start, iif(instr(details, '"bbox"'), min(end, start + ?), end), kind, event_id, window_id
+               FROM detections WHERE window_id IN (SELECT value FROM json_each(?))"""
+    marks = [Mark(*row) for row in db.execute(query, (PASS_S, json.dumps(list(window_ids))))]
     if not has_reviews(db, stream, site):
         return marks, []
     around = surroundings(db, stream, site, *span)
@@ -33,7 +36,8 @@ def marks_and_reviews(
         if review.label != review.kind or review.verdict == Verdict.CORRECTED:
             marks = [piece for mark in marks for piece in _after(review, concerns[review.id], mark)]
         if review.label:
-            marks += [Mark(part.start, part.end, review.label, review) for part in review.parts]
+            latest = review.extent.start + PASS_S if review.extent.bbox else review.extent.end
+            marks += [Mark(part.start, min(part.end, latest), review.label, review) for part in review.parts]
     return marks, around.reviews
 
 

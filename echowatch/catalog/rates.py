@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -61,10 +62,10 @@ class _Series(NamedTuple):
     offset_s: float
 
 
-def rates(db: Connection, selection: Selection, by: Binning) -> Iterator[Rate]:
+def rates(db: Connection, selection: Selection, by: Binning, most_series: int | None = None) -> Iterator[Rate]:
     """Of the selection, only the names, the times, the months and the hours apply."""
     set_clocks(db, only_missing=True)  # in a catalogue that is not migrated yet
-    for series in _series(db, selection):
+    for series in islice(_series(db, selection), most_series):
         hour, observed, detected = _hours(db, series, selection)
         labels, index = _bins(hour, selection, by)
         columns = _estimates(index, len(labels), hour, observed, detected)
@@ -81,7 +82,7 @@ def _series(db: Connection, selection: Selection) -> Iterator[_Series]:
     query = """SELECT stream, site, iif(longitude IS NULL, 'UTC', 'local'), offset_s
                FROM clocks LEFT JOIN stations ON code = site ORDER BY stream, site"""
     for stream, site, *clock in db.execute(query).fetchall():
-        if stream in (selection.stream or (stream,)) and site in (selection.site or (site,)):
+        if selection.allows(stream, site):
             chosen = [kind for kind in selection.kind if selection.stream or (stream, kind) in kinds]
             yield from (_Series(stream, site, kind, *clock) for kind in (chosen if selection.kind else [None]))
 

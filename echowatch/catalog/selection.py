@@ -85,6 +85,9 @@ class Selection:
     review: str | None = None
     state: str | None = None
 
+    def allows(self, stream: str, site: str) -> bool:
+        return stream in (self.stream or (stream,)) and site in (self.site or (site,))
+
 
 def select(**filters: Unpack[Filters]) -> Selection:
     values = {}

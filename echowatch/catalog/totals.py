@@ -46,6 +46,12 @@ def source_states(db: Connection) -> list[Record]:
     )
 
 
+def waiting_alerts(db: Connection) -> list[Record]:
+    """For each webhook that has any, with the error of the oldest."""
+    query = "SELECT webhook, count(*) AS waiting, min(made) AS since, error FROM alerts WHERE delivered IS NULL"
+    return _records(db, f"{query} GROUP BY webhook")
+
+
 def latest_faults(db: Connection, limit: int) -> list[Record]:
     """Inputs that were rejected, or done with some of their rows left out."""
     query = "SELECT stream, name, state, reason, finished FROM inputs WHERE reason IS NOT NULL"

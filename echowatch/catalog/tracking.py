@@ -5,6 +5,7 @@ import sqlite3
 import time
 from collections.abc import Iterable, Iterator, Sequence
 
+from echowatch.catalog.alerts import note_changes
 from echowatch.catalog.anchoring import anchor_reviews, has_reviews
 from echowatch.catalog.connection import Connection
 from echowatch.catalog.hours import refresh_hours
@@ -30,7 +31,7 @@ def retrack(db: Connection, stream: str, tracker: Tracker, windows: Sequence[Win
         _measure_coverage(db, site | {"low": low, "high": high})
     spans = _merged([*changed, *map(tuple, still_open)], tracker.gap_s + window_s)
     clusters = [_cluster(db, site, *span, tracker, window_s) for span in spans]
-    _rejoin(db, tracker, site, clusters, newest)
+    touched = _rejoin(db, tracker, site, clusters, newest)
     db.executemany(
         """UPDATE events SET state = 'withdrawn' WHERE id = :id AND state IN ('open', 'closed')
            AND NOT EXISTS (SELECT 1 FROM detections WHERE event_id = :id)""",
@@ -41,15 +42,17 @@ def retrack(db: Connection, stream: str, tracker: Tracker, windows: Sequence[Win
         changed += [anchor_reviews(db, stream, windows[0].site, *span) for span in _merged(changed + rejoined, 0)]
     for span in _merged(changed, window_s):
         refresh_hours(db, stream, windows[0].site, *span)
+    note_changes(db, stream, touched | disturbed)
 
 
 def close_silent(db: Connection, stream: str, silent_s: float) -> None:
     """An instrument that stops leaves its last event open. It ends where it was last seen, and may yet reopen."""
-    db.execute(
+    closed = db.execute(
         """UPDATE events SET state = 'closed' WHERE state = 'open' AND stream = :stream
-           AND site IN (SELECT site FROM site_totals WHERE stream = :stream AND arrived < :since)""",
+           AND site IN (SELECT site FROM site_totals WHERE stream = :stream AND arrived < :since) RETURNING id""",
         {"stream": stream, "since": time.time() - silent_s},
     )
+    note_changes(db, stream, [event_id for (event_id,) in closed])
 
 
 def _merged(spans: Iterable[tuple[float, ...]], margin: float) -> Iterator[tuple[float, float]]:
@@ -104,20 +107,20 @@ def _reach(db: Connection, tracker: Tracker, rows: list[sqlite3.Row]) -> tuple[f
 
 def _rejoin(
     db: Connection, tracker: Tracker, site: dict[str, object], clusters: list[list[sqlite3.Row]], newest: float
-) -> None:
-    """All clusters at once, since they may overlap, or hold the pieces of one event that has split."""
+) -> set[int]:
+    """All clusters at once, since they may overlap, or hold the pieces of a split event. Return the events touched."""
     query = f"SELECT {COVERAGE_COLUMNS} FROM coverage WHERE {_SITE} AND start BETWEEN :low AND :high ORDER BY start"
     extents = [(rows[0]["start"], max(row["end"] for row in rows) + tracker.gap_s) for rows in clusters if rows]
-    if extents:
-        looks = [
-            row for low, high in _merged(extents, 0) for row in db.execute(query, site | {"low": low, "high": high})
-        ]
-        distinct = {row["id"]: row for cluster in clusters for row in cluster}.values()
-        rows = sorted(distinct, key=lambda row: (row["start"], row["end"], row["kind"], row["bottom_m"] or 0))
-        _store(db, site, tracker.join(list(map(detection_from, rows)), list(map(coverage_from, looks)), newest), rows)
+    if not extents:
+        return set()
+    looks = [row for low, high in _merged(extents, 0) for row in db.execute(query, site | {"low": low, "high": high})]
+    distinct = {row["id"]: row for cluster in clusters for row in cluster}.values()
+    rows = sorted(distinct, key=lambda row: (row["start"], row["end"], row["kind"], row["bottom_m"] or 0))
+    events = tracker.join(list(map(detection_from, rows)), list(map(coverage_from, looks)), newest)
+    return _store(db, site, events, rows)
 
 
-def _store(db: Connection, site: dict[str, object], events: list[Event], rows: list[sqlite3.Row]) -> None:
+def _store(db: Connection, site: dict[str, object], events: list[Event], rows: list[sqlite3.Row]) -> set[int]:
     """In a merge the oldest id survives. In a split the earliest part keeps the id."""
     kept: set[int] = set()
     absorbed: dict[int, int] = {}
@@ -133,6 +136,7 @@ def _store(db: Connection, site: dict[str, object], events: list[Event], rows: l
         "UPDATE events SET state = 'merged', merged_into = :survivor WHERE id = :id OR merged_into = :id",
         ({"id": old, "survivor": survivor} for old, survivor in absorbed.items() if old not in kept),
     )
+    return kept | absorbed.keys()
 
 
 def _write_event(db: Connection, site: dict[str, object], event: Event, event_id: int | None) -> int:

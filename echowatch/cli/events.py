@@ -11,7 +11,7 @@ import typer
 from echowatch.catalog import formats, queries
 from echowatch.catalog.connection import open_read_only
 from echowatch.catalog.queries import Record
-from echowatch.catalog.selection import REVIEW_STATES, SelectionError, select
+from echowatch.catalog.selection import SelectionError, select
 from echowatch.cli import options
 from echowatch.cli.console import print_table, text_output
 from echowatch.daemon.home import Home
@@ -40,9 +40,7 @@ def events(
     max_score: Annotated[float | None, typer.Option(help="From 0 to 1.")] = None,
     min_duration: Annotated[str | None, typer.Option(metavar="LENGTH", help="Such as 30min or 2h.")] = None,
     max_duration: Annotated[str | None, typer.Option(metavar="LENGTH", help="Such as 30min or 2h.")] = None,
-    review: Annotated[
-        str | None, typer.Option(metavar="STATE", help=f"{', '.join(REVIEW_STATES)}. By default, all but rejected.")
-    ] = None,
+    review: options.ReviewOption = None,
     state: Annotated[str | None, typer.Option(metavar="open|closed", help="Still growing, or over.")] = None,
     newest_first: Annotated[bool, typer.Option("--newest-first", help="Turn the order round.")] = False,
     limit: Annotated[int | None, typer.Option(min=0, max=2**62, metavar="N", help="Stop after so many.")] = None,

@@ -9,7 +9,7 @@ import typer
 
 from echowatch.catalog import totals
 from echowatch.catalog.connection import Connection
-from echowatch.catalog.selection import Selection, SelectionError
+from echowatch.catalog.selection import REVIEW_STATES, Selection, SelectionError
 from echowatch.cli.console import printable
 from echowatch.engines.choice import Backend
 
@@ -31,6 +31,9 @@ SinceOption = Annotated[str | None, typer.Option(metavar="WHEN", help="Such as 2
 UntilOption = Annotated[str | None, typer.Option(metavar="WHEN", help="A date counts as a whole.")]
 MonthsOption = Annotated[str | None, typer.Option(metavar="LIST", help="Of any year, such as 3 or nov-feb.")]
 HoursOption = Annotated[str | None, typer.Option(metavar="LIST", help="Of local time, such as 0-6 or 22-2.")]
+ReviewOption = Annotated[
+    str | None, typer.Option(metavar="STATE", help=f"{', '.join(REVIEW_STATES)}. By default, all but rejected.")
+]
 OutOption = Annotated[Path | None, typer.Option("--out", metavar="FILE", help="Write to this file.")]
 ListenOption = Annotated[
     str | None, typer.Option(metavar="HOST:PORT", help="Where to serve, whatever the settings say.")

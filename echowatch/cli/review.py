@@ -1,5 +1,119 @@
 """`echowatch review`."""
 
+import getpass
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
 
-def review() -> None:
-    raise NotImplementedError
+import typer
+
+from echowatch.catalog import overview, queries, reviews
+from echowatch.catalog.connection import Connection, open_read_only
+from echowatch.catalog.review_records import Part, Verdict
+from echowatch.catalog.reviews import ReviewError
+from echowatch.catalog.selection import UNREVIEWED, Selection, read_time, select
+from echowatch.cli.console import print_table
+from echowatch.cli.events import print_events
+from echowatch.cli.options import HomeOption, KindsOption, SitesOption, StreamsOption
+from echowatch.daemon.home import Home
+from echowatch.daemon.reviewing import reviewing
+
+
+class Action(StrEnum):
+    QUEUE = "queue"
+    LOG = "log"
+    CONFIRM = "confirm"
+    REJECT = "reject"
+    RELABEL = "relabel"
+    MISSED = "missed"
+    UNDO = "undo"
+
+
+def review(
+    action: Annotated[Action, typer.Argument(help="queue lists unreviewed events, least certain first.")] = Action.QUEUE,
+    ids: Annotated[list[int] | None, typer.Argument(metavar="[ID]...", help="Events; for undo, reviews.")] = None,
+    home_folder: HomeOption = Path(),
+    label: Annotated[str | None, typer.Option("--as", metavar="LABEL", help="A kind, or a type of spread.")] = None,
+    stream: StreamsOption = None,
+    kind: KindsOption = None,
+    site: SitesOption = None,
+    start: Annotated[str | None, typer.Option(metavar="TIME", help="Of a missed event, or of one sounding.")] = None,
+    end: Annotated[str | None, typer.Option(metavar="TIME", help="Of a missed event.")] = None,
+    bottom: Annotated[str | None, typer.Option(metavar="HEIGHT", help="Of a missed event, such as 82km.")] = None,
+    top: Annotated[str | None, typer.Option(metavar="HEIGHT", help="Of a missed event.")] = None,
+    note: Annotated[str, typer.Option(metavar="TEXT", help="Kept with the review.")] = "",
+    reviewer: Annotated[str | None, typer.Option(metavar="NAME", help="By default, your user name.")] = None,
+    limit: Annotated[int, typer.Option(min=1, max=2**62, metavar="N", help="How many queue and log list.")] = 20,
+) -> None:
+    """Confirm, reject or relabel events, or add missed ones. Reviews take effect at once, and outlive reprocessing."""
+    home = Home(home_folder)
+    place = select(stream=stream, kind=kind, site=site, above=bottom, below=top, review=UNREVIEWED)
+    if action in (Action.QUEUE, Action.LOG):
+        _list(home, action, place, limit)
+        return
+    if bool(ids) == bool(start) or (action == Action.RELABEL and not label):
+        raise ReviewError(f"say what to review, as in: echowatch review {_EXAMPLES[action]}")
+    signed = {"reviewer": reviewer or getpass.getuser(), "note": note}
+    with reviewing(home) as db:
+        if start:
+            done = [_review_time(db, action, place, start, end, signed)]
+        else:
+            done = [_review_id(db, action, each, label, signed) for each in ids or ()]
+    print("\n".join(done))
+
+
+_EXAMPLES = {
+    Action.CONFIRM: "confirm 12 13",
+    Action.REJECT: "reject 12, or reject --stream spread-f --site JI91J --start 2022-03-14T02:15",
+    Action.RELABEL: "relabel 12 --as insect-landing",
+    Action.MISSED: "missed --stream pmse --site TRO-VHF --start 2021-07-01T09:00 --end 2021-07-01T10:30",
+    Action.UNDO: "undo 7",
+}
+_VERDICTS = {Action.CONFIRM: Verdict.CONFIRMED, Action.REJECT: Verdict.REJECTED, Action.RELABEL: Verdict.RELABELLED}
+
+
+def _list(home: Home, action: Action, selection: Selection, limit: int) -> None:
+    with open_read_only(home.catalog) as db:
+        if action == Action.QUEUE:
+            print_events(queries.events(db, selection, queries.LEAST_CERTAIN, limit))
+        else:
+            fields = ("id", "made", "reviewer", "verdict", "site", "kind", "start", "end", "state", "note")
+            print_table(fields, ([row[name] for name in fields] for row in overview.review_log(db, limit)))
+
+
+def _review_id(db: Connection, action: Action, number: int, word: str | None, signed: dict[str, str]) -> str:
+    if action == Action.UNDO:
+        reviews.undo_review(db, number)
+        return f"review {number} is undone"
+    if action not in _VERDICTS or (word and action != Action.RELABEL):
+        raise ReviewError(f"write it as in: echowatch review {_EXAMPLES[action]}")
+    event, label, details = queries.event(db, number), None, None
+    if word:
+        from echowatch.api.streams import relabelling
+        from echowatch.daemon.streams import find_stream
+
+        label, details = relabelling(find_stream(event["stream"]), word)
+    made = reviews.review_event(db, event["id"], _VERDICTS[action], label=label, details=details, parts=None, **signed)
+    return f"review {made}: event {event['id']} is {_VERDICTS[action]}"
+
+
+def _review_time(
+    db: Connection, action: Action, place: Selection, start: str, end: str | None, signed: dict[str, str]
+) -> str:
+    from echowatch.api.streams import chosen_kind
+    from echowatch.daemon.streams import find_stream
+
+    suits = action == Action.MISSED or (action in (Action.CONFIRM, Action.REJECT) and not end)
+    if not (suits and len(place.stream) == len(place.site) == 1):
+        raise ReviewError(f"write it as in: echowatch review {_EXAMPLES[action]}")
+    stream, site = find_stream(place.stream[0]), place.site[0]
+    kind = chosen_kind(stream, ",".join(place.kind))
+    try:
+        first, last = read_time(start).time, read_time(end or start).time
+    except (ValueError, KeyError, OverflowError):
+        raise ReviewError("--start and --end take times such as 2022-03-14T02:15") from None
+    if end:
+        made = reviews.mark_missed(db, stream.name, site, kind, [Part(first, last, place.above, place.below)], **signed)
+        return f"review {made}: a missed {kind} event is added"
+    made = reviews.review_look(db, stream.name, site, first, kind, action != Action.REJECT, **signed)
+    return f"review {made}: the sounding shows {'no ' * (action == Action.REJECT)}{kind}"

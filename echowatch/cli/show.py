@@ -1,5 +1,56 @@
 """`echowatch show`."""
 
+import json
+from pathlib import Path
+from typing import Annotated
 
-def show() -> None:
-    raise NotImplementedError
+import typer
+
+from echowatch.atomic import atomic_write
+from echowatch.catalog import queries, stored
+from echowatch.catalog.connection import Connection, open_read_only
+from echowatch.catalog.queries import Record
+from echowatch.cli.console import print_table, printable
+from echowatch.cli.options import HomeOption, JsonOption
+from echowatch.daemon.home import Home
+
+INPUTS_SHOWN = 20
+
+
+def show(
+    event_id: Annotated[int, typer.Argument(metavar="ID", help="As `events` lists it.")],
+    home_folder: HomeOption = Path(),
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the picture here, as PNG.")] = None,
+    mask: Annotated[bool, typer.Option(help="Whether the picture marks the event.")] = True,
+    as_json: JsonOption = False,
+) -> None:
+    """Show one event, with its picture, its inputs, its model and its reviews."""
+    home = Home(home_folder)
+    with open_read_only(home.catalog) as db:
+        event = queries.event(db, event_id)
+        origin = stored.provenance(db, event["id"])
+        event["picture"] = _picture(db, home, event, mask, out)
+    if as_json:
+        print(json.dumps(event | origin, indent=2))
+        return
+    if event["id"] != event_id:
+        print(f"Event {event_id} was merged into this one.\n")
+    for name, value in event.items():
+        if name != "polygon":
+            print(printable(f"{name:20}{'-' if value is None else value}"))
+    for name, rows in origin.items():
+        if rows:
+            print(f"\n{name}" + (f" ({INPUTS_SHOWN} of {len(rows)}; --json has all)" if rows[INPUTS_SHOWN:] else ""))
+            print_table(list(rows[0]), (list(row.values()) for row in rows[:INPUTS_SHOWN]))
+
+
+def _picture(db: Connection, home: Home, event: Record, mask: bool, out: Path | None) -> str | None:
+    from echowatch.api.exhibits import Exhibitor
+    from echowatch.daemon.streams import find_stream
+
+    exhibitor = Exhibitor(db, find_stream(event["stream"]), home.root)
+    png, kept = exhibitor.picture(exhibitor.event(event), mask)
+    if out:
+        with atomic_write(out) as file:
+            file.write(png)
+    return str(path) if (path := out or kept) else None

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from echowatch.catalog import totals
 from echowatch.catalog.connection import open_read_only
+from echowatch.catalog.formats import length_in_words
 from echowatch.catalog.queries import Record
 from echowatch.catalog.totals import INPUT_STATES
 from echowatch.cli.console import print_table
@@ -38,6 +39,7 @@ def status_report(home: Home) -> Record:
                 for site in totals.site_totals(db)
             ],
             "sources": [s | {"succeeded": s["succeeded"] and iso(s["succeeded"])} for s in totals.source_states(db)],
+            "alerts": [each | {"since": iso(each["since"])} for each in totals.waiting_alerts(db)],
             "faults": [r | {"finished": iso(r["finished"])} for r in totals.latest_faults(db, FAULTS_SHOWN)],
         }
 
@@ -52,7 +54,7 @@ def _print_report(report: Record) -> None:
                 s["stream"],
                 s["site"],
                 s["newest"],
-                _age(s["age_s"]),
+                length_in_words(s["age_s"]),
                 f"{s['observed_s'] / 3600:.1f}",
                 f"{s['detected_s'] / 3600:.1f}",
             )
@@ -61,6 +63,7 @@ def _print_report(report: Record) -> None:
         ("stream", "site", "source", "last success", "error"): [
             (s["stream"], s["site"] or None, s["source"], s["succeeded"], s["error"]) for s in report["sources"]
         ],
+        ("webhook", "alerts waiting", "since", "error"): [tuple(each.values()) for each in report["alerts"]],
         ("finished", "input", "state", "reason"): [
             (r["finished"], r["name"], r["state"], r["reason"]) for r in report["faults"]
         ],
@@ -69,13 +72,3 @@ def _print_report(report: Record) -> None:
         if rows:
             print()
             print_table(headings, rows)
-
-
-def _age(seconds: float) -> str:
-    return (
-        f"{seconds / 60:.0f} min"
-        if seconds < 7200
-        else f"{seconds / 3600:.0f} h"
-        if seconds < 172_800
-        else f"{seconds / 86_400:.0f} days"
-    )

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from importlib.metadata import version
 from pathlib import Path
+from shutil import disk_usage
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, disable_created_metrics
 from prometheus_client.core import GaugeMetricFamily
@@ -34,6 +35,7 @@ CATALOG_GAUGES = (
     ("detected_seconds", "Observed time with a detection", SITE, "detected_s"),
     ("newest_data_timestamp_seconds", "Time of the newest observation; 0 before the first", SITE, "newest"),
     ("source_success_timestamp_seconds", "When the source was last read without error", SOURCE, "succeeded"),
+    ("alerts_waiting", "Alerts that the webhook has not accepted yet", ("webhook",), "waiting"),
 )
 
 
@@ -71,6 +73,8 @@ class Metrics:
             buckets=LATENCY_BUCKETS_S,
         )
         gauge("build_info", "The version running", ("version",)).labels(version("echowatch")).set(1)
+        gauge("disk_free_bytes", "Room left on the home's disk", ()).set_function(lambda: disk_usage(catalog).free)
+        gauge("disk_size_bytes", "Size of the home's disk", ()).set_function(lambda: disk_usage(catalog).total)
 
     def announce_stream(self, stream: Stream, engine: Engine) -> None:
         """Series start at zero, so that Prometheus sees their first rise."""
@@ -93,6 +97,9 @@ class Metrics:
             self._totals.expected += [
                 {"stream": key.stream, "site": key.site, "kind": kind, **zeros} for kind in stream.detector.kinds
             ]
+
+    def announce_webhook(self, name: str) -> None:
+        self._totals.expected.append({"webhook": name, "waiting": 0})
 
     def timing(self, stream: str, stage: str) -> AbstractContextManager[object]:
         return self._stages.labels(stream, stage).time()
@@ -133,4 +140,4 @@ class _CatalogTotals(Collector):
 
 def _totals(db: Connection) -> list[Record]:
     queues = [{"stream": stream, **counts} for stream, counts in totals.input_counts(db).items()]
-    return queues + totals.site_totals(db) + totals.event_totals(db) + totals.source_states(db)
+    return queues + totals.site_totals(db) + totals.event_totals(db) + totals.source_states(db) + totals.waiting_alerts(db)

@@ -1,73 +1,77 @@
-"""The daemon's HTTP endpoints: /metrics and /healthz."""
+"""Serving the pages, and with the daemon /metrics and /healthz."""
 
-import json
+import ipaddress
 import socket
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from socketserver import TCPServer
-from urllib.parse import urlsplit
+from typing import Any
 
+from flask import Flask, Response, request
+from flask.typing import ResponseReturnValue
 from prometheus_client import CollectorRegistry
 from prometheus_client.exposition import choose_encoder
+from waitress import create_server, wasyncore
 
-from echowatch.daemon.config import Address
+from echowatch.daemon.config import Address, Config
+from echowatch.daemon.home import Home
+from echowatch.daemon.streams import STREAMS
 from echowatch.errors import ConfigError
+from echowatch.web.app import MAX_BODY_BYTES, create_app
+from echowatch.web.context import Context, Writer
 
-Troubles = Callable[[], Mapping[str, str]]
-INDEX = b"echowatch\n\n/metrics  for Prometheus\n/healthz  200 while work is advancing, otherwise 503\n"
-
-
-class _Server(ThreadingHTTPServer):
-    def __init__(self, address: Address, registry: CollectorRegistry, troubles: Troubles) -> None:
-        self.registry, self.troubles = registry, troubles
-        self.address_family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
-        super().__init__(address, _Handler)
-
-    def server_bind(self) -> None:
-        # HTTPServer's own looks the host's name up, which stalls where DNS is down.
-        TCPServer.server_bind(self)
+# More than a browser's six connections, so that slow pictures keep no scrape waiting.
+THREADS = 12
 
 
-class _Handler(BaseHTTPRequestHandler):
-    server: _Server
-    timeout = 10
+def pages(home: Home, config: Config, write: Writer) -> Flask:
+    token = config.review_token and config.review_token.get_secret_value()
+    is_local = _is_loopback(config.listen.host)
+    return create_app(Context(home.root, home.catalog, STREAMS, write, home.is_claimed, is_local, token or None))
 
-    def do_GET(self) -> None:
-        match urlsplit(self.path).path:
-            case "/metrics":
-                encode, content_type = choose_encoder(self.headers.get("Accept", ""))
-                self._reply(200, content_type, encode(self.server.registry))
-            case "/healthz":
-                troubles = self.server.troubles()
-                body = json.dumps({"status": "unhealthy" if troubles else "ok", "troubles": troubles})
-                self._reply(503 if troubles else 200, "application/json", body.encode())
-            case path:
-                self._reply(200 if path == "/" else 404, "text/plain", INDEX)
 
-    def _reply(self, status: int, content_type: str, body: bytes) -> None:
-        self.send_response(status)
-        self.send_header("Content-Type", content_type)
-        self.send_header("Content-Length", str(len(body)))
-        self.end_headers()
-        self.wfile.write(body)
+def add_monitoring(app: Flask, registry: CollectorRegistry, troubles: Callable[[], Mapping[str, str]]) -> None:
+    @app.get("/metrics")
+    def metrics() -> Response:
+        encode, content_type = choose_encoder(request.headers.get("Accept", ""))
+        return Response(encode(registry), content_type=content_type)
 
-    def log_message(self, *_: object) -> None:
-        """A scrape every few seconds is not news."""
+    @app.get("/healthz")
+    def health() -> ResponseReturnValue:
+        found = troubles()
+        return {"status": "unhealthy" if found else "ok", "troubles": found}, 503 if found else 200
 
 
 @contextmanager
-def serving(address: Address, registry: CollectorRegistry, troubles: Troubles) -> Iterator[str]:
+def serving(address: Address, app: Flask) -> Iterator[str]:
     """Serve in the background, and give the URL."""
+    is_v6 = ":" in address.host
     try:
-        server = _Server(address, registry, troubles)
+        listener = socket.create_server(address, family=socket.AF_INET6 if is_v6 else socket.AF_INET)
     except OSError as error:
         raise ConfigError(f"cannot listen on {address.host}:{address.port}: {error.strerror}") from error
-    with server:
-        threading.Thread(target=server.serve_forever, args=(0.2,), name="http", daemon=True).start()
-        try:
-            host = f"[{address.host}]" if ":" in address.host else address.host
-            yield f"http://{host}:{server.server_address[1]}"
-        finally:
-            server.shutdown()
+    channels: dict[int, Any] = {}
+    server: Any = create_server(
+        app,
+        channels,
+        sockets=[listener],
+        threads=THREADS,
+        max_request_body_size=MAX_BODY_BYTES,
+        clear_untrusted_proxy_headers=False,
+        asyncore_use_poll=True,
+    )
+    thread = threading.Thread(target=server.run, name="http", daemon=True)
+    thread.start()
+    try:
+        yield f"http://{f'[{address.host}]' if is_v6 else address.host}:{listener.getsockname()[1]}"
+    finally:
+        server.task_dispatcher.shutdown(timeout=2)
+        server.trigger.pull_trigger(lambda: wasyncore.close_all(channels))
+        thread.join(2)
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"

@@ -8,7 +8,7 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 
-from echowatch.catalog import ledger, sources, tracking
+from echowatch.catalog import alerts, ledger, sources, tracking
 from echowatch.catalog.connection import Catalog
 from echowatch.daemon.config import Config
 from echowatch.daemon.feeds import Feeds
@@ -17,7 +17,9 @@ from echowatch.daemon.home import Home
 from echowatch.daemon.metrics import Metrics
 from echowatch.daemon.process import release_free_memory
 from echowatch.daemon.scheduler import Scheduler
-from echowatch.daemon.server import serving
+from echowatch.daemon.server import add_monitoring, pages, serving
+from echowatch.daemon.alerts import deliver
+from echowatch.daemon.retention import PRUNE_EVERY_S, prune_downloads, prune_quicklooks
 from echowatch.daemon.streams import STREAMS
 from echowatch.daemon.worker import Worker
 from echowatch.engines.backends import Backends
@@ -66,6 +68,7 @@ def running(home: Home, config: Config) -> Iterator[Daemon]:
         with catalog.transaction() as db:
             sources.register_stations(db, config.stations())
             ledger.retry_rejected(db)
+            alerts.set_rules(db, (rule for name, webhook in config.alerts.items() for rule in webhook.rules(name)))
         metrics = Metrics(home.catalog)
         backends = stack.enter_context(Backends(config.backend, home.engine_cache))
         daemon = Daemon([_make_worker(name, config, backends, catalog, metrics) for name in config.enabled_streams()])
@@ -77,8 +80,14 @@ def running(home: Home, config: Config) -> Iterator[Daemon]:
         feeds.start(daemon.workers, scheduler)
         scheduler.every(60, "close silent events", partial(_close_silent_events, catalog, daemon.workers))
         scheduler.every(RELEASE_MEMORY_EVERY_S, "release free memory", release_free_memory)
-        daemon.url = stack.enter_context(serving(config.listen, metrics.registry, daemon.troubles))
-        log.info("ready: home %s, metrics at %s/metrics", home.root, daemon.url)
+        scheduler.every(PRUNE_EVERY_S, "prune downloads", partial(prune_downloads, home, config, catalog))
+        scheduler.every(PRUNE_EVERY_S, "prune quick-looks", partial(prune_quicklooks, home, config))
+        for name, webhook in config.alerts.items():
+            metrics.announce_webhook(name)
+            threading.Thread(target=deliver, args=(name, webhook, catalog, stop), name=name, daemon=True).start()
+        add_monitoring(app := pages(home, config, catalog.transaction), metrics.registry, daemon.troubles)
+        daemon.url = stack.enter_context(serving(config.listen, app))
+        log.info("ready: home %s, pages at %s/, metrics at %s/metrics", home.root, daemon.url, daemon.url)
         yield daemon
 
 

@@ -35,6 +35,10 @@ class Viewer(Protocol):
     def labels(self) -> Mapping[str, Sequence[str]]:
         """The details that a reviewer can change, each with its choices."""
 
+    @property
+    def has_masks(self) -> bool:
+        """Whether its pictures are of height against time, on which a reviewer can draw."""
+
     def draw(self, exhibit: Exhibit) -> Plot: ...
 
     def variables(self, exhibit: Exhibit) -> dict[str, Variable]:

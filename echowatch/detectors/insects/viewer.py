@@ -16,6 +16,7 @@ from echowatch.detectors.viewer import Exhibit
 
 class InsectViewer:
     margin_s = 3600.0
+    has_masks = True
     labels: ClassVar[Mapping[str, Sequence[str]]] = {}
 
     def draw(self, exhibit: Exhibit) -> Plot:

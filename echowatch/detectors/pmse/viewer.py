@@ -11,6 +11,7 @@ from echowatch.detectors.viewer import Exhibit
 
 class PmseViewer:
     margin_s = 1800.0
+    has_masks = True
     labels: ClassVar[Mapping[str, Sequence[str]]] = {}
 
     def draw(self, exhibit: Exhibit) -> Plot:

@@ -21,6 +21,7 @@ SAME_SOUNDING_S = 29
 
 class SpreadFViewer:
     margin_s = 0.0
+    has_masks = False
     labels: ClassVar[Mapping[str, Sequence[str]]] = {"spread_type": SPREAD_TYPES}
 
     def draw(self, exhibit: Exhibit) -> Plot:

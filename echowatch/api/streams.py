@@ -1,0 +1,45 @@
+"""What pictures and reviews need to know of a stream, and the labels that it offers."""
+
+from typing import Any, Protocol
+
+from echowatch.catalog.reviews import ReviewError
+from echowatch.detectors.detector import Detector
+from echowatch.detectors.viewer import Viewer
+from echowatch.records import Details
+
+
+class ShownStream(Protocol):
+    """An entry in the table of streams is one."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def detector(self) -> Detector[Any]: ...
+    @property
+    def viewer(self) -> Viewer: ...
+    @property
+    def news_s(self) -> float: ...
+
+
+def labels_of(stream: ShownStream) -> dict[str, tuple[str | None, Details]]:
+    """Each word that an event can be relabelled with, and the kind or the details that it sets."""
+    kinds = stream.detector.kinds if stream.detector.kinds[1:] else ()
+    return {
+        **{kind: (kind, {}) for kind in kinds},
+        **{word: (None, {name: word}) for name, words in stream.viewer.labels.items() for word in words},
+    }
+
+
+def relabelling(stream: ShownStream, word: str) -> tuple[str | None, Details]:
+    if word not in (labels := labels_of(stream)):
+        choice = f"choose from {', '.join(labels)}" if labels else "it has only one kind"
+        raise ReviewError(f"{stream.name} has no label {word!r}: {choice}")
+    return labels[word]
+
+
+def chosen_kind(stream: ShownStream, word: str) -> str:
+    """It can go unsaid where the stream has only one."""
+    kinds = stream.detector.kinds
+    if word not in kinds and (word or kinds[1:]):
+        raise ReviewError(f"give the kind of event: {', '.join(kinds)}")
+    return word or kinds[0]

@@ -1,0 +1,57 @@
+"""What the pages ask of the catalogue besides events and rates."""
+
+import json
+from collections.abc import Iterator
+
+from echowatch.catalog.connection import Connection
+from echowatch.catalog.extents import SLACK_S
+from echowatch.catalog.hours import HOUR_S, set_clocks
+from echowatch.catalog.queries import Record
+from echowatch.catalog.selection import Selection
+from echowatch.times import iso
+
+
+def live_sites(db: Connection) -> list[Record]:
+    """Each site with its newest look, and its open events."""
+    query = """SELECT totals.stream, totals.site, name, newest, outcome, usable, detected, reason, hold_s, (
+                   SELECT json_group_array(id) FROM events INDEXED BY events_open
+                   WHERE state = 'open' AND stream = totals.stream AND site = totals.site
+                   AND id NOT IN (SELECT event_id FROM event_reviews WHERE event_id = id AND review = 'rejected')
+               ) AS open
+               FROM site_totals AS totals LEFT JOIN stations ON code = totals.site JOIN coverage ON coverage.id = (
+                   SELECT id FROM coverage WHERE stream = totals.stream AND site = totals.site ORDER BY start DESC
+               ) ORDER BY 1, 2"""
+    return [dict(row) | {"open": json.loads(row["open"])} for row in db.execute(query)]
+
+
+def watched_hours(db: Connection, stream: str, site: str, low: float, high: float) -> Iterator[tuple[float, str]]:
+    """The start of each hour with any data, and whether it was `observed`, `partly` observed or `unusable`."""
+    set_clocks(db, only_missing=True)
+    query = f"""SELECT json_group_array(json_array(hour * {HOUR_S} - offset_s,
+                    CASE WHEN observed_s >= {0.9 * HOUR_S} THEN 'observed' WHEN observed_s THEN 'partly' ELSE 'unusable' END))
+                FROM clocks JOIN hours USING (stream, site) WHERE stream = :stream AND site = :site
+                AND hour BETWEEN (:low + offset_s) / {HOUR_S} - 1 AND (:high + offset_s) / {HOUR_S}"""
+    return iter(json.loads(db.execute(query, {"stream": stream, "site": site, "low": low, "high": high}).fetchone()[0]))
+
+
+def undecided_look(db: Connection, selection: Selection, skip: int) -> Record | None:
+    """Of the soundings that the detector scored but could not call, the one nearest the fence that nobody reviewed."""
+    query = f"""SELECT stream, site, start FROM coverage AS look WHERE NOT usable AND score IS NOT NULL
+                AND (:stream = '[]' OR stream IN (SELECT value FROM json_each(:stream)))
+                AND (:site = '[]' OR site IN (SELECT value FROM json_each(:site)))
+                AND NOT EXISTS (SELECT 1 FROM standing_reviews WHERE stream = look.stream AND site = look.site
+                                AND start BETWEEN look.start - {SLACK_S} AND look.start + {SLACK_S} AND end = start)
+                ORDER BY abs(score - 0.5) LIMIT 1 OFFSET :skip"""
+    values = {"stream": json.dumps(selection.stream), "site": json.dumps(selection.site), "skip": skip}
+    row = db.execute(query, values).fetchone()
+    return row and dict(row)
+
+
+def review_log(db: Connection, limit: int) -> list[Record]:
+    """The latest reviews, whether or not they still stand."""
+    query = """SELECT id, made, reviewer, verdict, site, coalesce(label, kind) AS kind, start, end, note, CASE
+                   WHEN undone THEN 'undone'
+                   WHEN EXISTS (SELECT 1 FROM standing_reviews WHERE id = made.id) THEN 'stands' ELSE 'replaced'
+               END AS state FROM reviews AS made ORDER BY id DESC LIMIT ?"""
+    rows = db.execute(query, (limit,))
+    return [dict(row) | {name: iso(row[name]) for name in ("made", "start", "end")} for row in rows]

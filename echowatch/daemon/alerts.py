@@ -1,0 +1,84 @@
+"""Delivering the outbox to webhooks, at least once."""
+
+import logging
+import threading
+from collections.abc import Iterator
+from contextlib import suppress
+
+import requests
+from pydantic import Field, HttpUrl, Secret, SecretStr, field_validator
+
+from echowatch.catalog import alerts
+from echowatch.catalog.alerts import Alert, Rule
+from echowatch.catalog.connection import Catalog
+from echowatch.daemon.streams import STREAMS, find_stream
+from echowatch.errors import CatalogError
+from echowatch.ingest.sources.settings import Settings
+from echowatch.stations import site_code
+from echowatch.times import iso
+
+log = logging.getLogger(__name__)
+
+IDLE_S, TIMEOUT_S, LONGEST_WAIT_S = 0.5, 10, 300
+
+
+class Webhook(Settings):
+    url: Secret[HttpUrl]
+    token: SecretStr | None = None
+    streams: list[str] = Field([])
+    sites: list[str] = Field([])
+    kinds: list[str] = Field([])
+    min_score: float = Field(0, ge=0, le=1)
+    min_minutes: float = Field(0, ge=0)
+    max_age_hours: float | None = Field(None, gt=0)
+
+    @field_validator("streams")
+    @classmethod
+    def _known_streams(cls, names: list[str]) -> list[str]:
+        return [find_stream(name).name for name in dict.fromkeys(names)]
+
+    @field_validator("kinds")
+    @classmethod
+    def _known_kinds(cls, names: list[str]) -> list[str]:
+        known = [kind for stream in STREAMS.values() for kind in stream.detector.kinds]
+        if unknown := set(names) - set(known):
+            raise ValueError(f"there is no kind called {min(unknown)!r}: choose from {', '.join(known)}")
+        return names
+
+    def rules(self, name: str) -> Iterator[Rule]:
+        sites = list(map(site_code, self.sites))
+        for stream in map(find_stream, self.streams or STREAMS):
+            news_s = 3600 * self.max_age_hours if self.max_age_hours else stream.news_s
+            yield Rule(name, stream.name, sites, self.kinds, self.min_score, 60 * self.min_minutes, news_s)
+
+
+def deliver(name: str, webhook: Webhook, catalog: Catalog, stop: threading.Event) -> None:
+    """Until told to stop. An alert is marked only once it is accepted, so a crash in between sends it again."""
+    last_error = None
+    while not stop.is_set():
+        with suppress(CatalogError):  # the workers report a broken catalogue
+            with catalog.read() as db:
+                alert = alerts.next_alert(db, name)
+            if alert:
+                error = _post(webhook, alert)
+                with catalog.transaction() as db:
+                    alerts.record_attempt(db, alert, error, min(2 ** min(alert.attempts, 20), LONGEST_WAIT_S))
+                if error != last_error:
+                    log.log(logging.WARNING if error else logging.INFO, "webhook %s: %s", name, error or "working again")
+                if not (last_error := error):
+                    continue
+        stop.wait(IDLE_S)
+
+
+def _post(webhook: Webhook, alert: Alert) -> str | None:
+    """Say what went wrong, if anything, without quoting the URL, which is often the secret."""
+    event = alert.event
+    text = f"{event['kind']} event {event['id']} at {event['site']} {alert.change}: {event['start']} to {event['end']}"
+    body = {"id": alert.id, "change": alert.change, "made": iso(alert.made), "text": text, "event": event}
+    headers = {"Authorization": f"Bearer {webhook.token.get_secret_value()}"} if webhook.token else {}
+    url = str(webhook.url.get_secret_value())
+    try:
+        with requests.post(url, json=body, headers=headers, timeout=TIMEOUT_S, allow_redirects=False, stream=True) as reply:
+            return None if 200 <= reply.status_code < 300 else f"HTTP {reply.status_code}"
+    except (OSError, ValueError) as error:
+        return type(error).__name__

@@ -1,0 +1,87 @@
+"""The pages that list: sites, events and rates."""
+
+import calendar
+import io
+import tempfile
+import time
+from collections.abc import Sequence
+
+from flask import Blueprint, Response, abort, render_template, request, send_file
+
+from echowatch.catalog import formats, overview, queries, totals
+from echowatch.catalog.connection import Connection
+from echowatch.catalog.rates import Rate, rates
+from echowatch.catalog.selection import REVIEW_STATES, Binning, Period, select
+from echowatch.web.context import asked_for, context, given_filters, skipped
+
+routes = Blueprint("browsing", __name__)
+
+PAGE_ROWS = 100
+MOST_BARS = 400
+SHADES = 9
+DOWNLOADS = {"csv": "text/csv", "json": "application/json", "geojson": "application/geo+json"}
+
+
+@routes.get("/")
+def sites() -> str:
+    given, now = context(), time.time()
+    with given.read() as db:
+        found, sources = overview.live_sites(db), totals.source_states(db)
+        inputs, faults = totals.input_counts(db), totals.latest_faults(db, 5)
+    for site in found:
+        patience_s = site["hold_s"] + (stream.news_s if (stream := given.streams.get(site["stream"])) else 0)
+        site |= {"age_s": max(now - site["newest"], 0), "is_silent": now - site["newest"] > patience_s}
+    failing = [source for source in sources if source["error"]]
+    return render_template(
+        "sites.html", sites=found, failing=failing, inputs=inputs, faults=faults, is_running=given.is_running()
+    )
+
+
+@routes.get("/events")
+def events() -> str:
+    with context().read() as db:
+        found = list(queries.events(db, asked_for(), queries.NEWEST, PAGE_ROWS + 1, skipped()))
+        names = choices(db)
+    page = {"skip": skipped(), "step": PAGE_ROWS, "has_more": len(found) > PAGE_ROWS}
+    return render_template("events.html", events=found[:PAGE_ROWS], filters=given_filters(), names=names, **page)
+
+
+@routes.get("/events.<any(csv, json, geojson):form>")
+def download(form: str) -> Response:
+    """By way of a file, so that a slow download neither fills memory nor holds the catalogue open."""
+    selection = asked_for()
+    text = io.TextIOWrapper(tempfile.TemporaryFile(), "utf-8", newline="")  # noqa: SIM115
+    with context().read() as db:
+        formats.write_events(db, selection, queries.events(db, selection), form, text)
+    text.seek(0)
+    return send_file(text.detach(), DOWNLOADS[form], as_attachment=True, download_name=f"events.{form}")
+
+
+@routes.get("/rates")
+def occurrence() -> str:
+    """Of one stream at one site: the first that the filters allow."""
+    if (by := request.args.get("by", Binning.CLIMATOLOGY)) not in list(Binning):
+        abort(400, f"by: choose from {', '.join(Binning)}")
+    filters = {name: value for name, value in given_filters().items() if name in Period.__annotations__}
+    with context().read() as db:
+        names, series = choices(db), list(rates(db, select(**filters), Binning(by), most_series=1))
+    if series:
+        filters |= {"stream": series[0].stream, "site": series[0].site}
+    return render_template("rates.html", series=series, by=by, filters=filters, names=names, **_scales(series))
+
+
+def choices(db: Connection) -> dict[str, Sequence[str]]:
+    kinds = [kind for stream in context().streams.values() for kind in stream.detector.kinds]
+    return {**totals.known_names(db), "kind": kinds, "review": REVIEW_STATES, "by": list(Binning)}
+
+
+def _scales(series: Sequence[Rate]) -> dict[str, object]:
+    observed_h = sum(rate.observed_h for rate in series)
+    return {
+        "observed_h": observed_h,
+        "overall": sum(rate.detected_h for rate in series) / observed_h if observed_h else None,
+        "highest": max([0.01, *(rate.rate or 0 for rate in series)]),
+        "shades": SHADES,
+        "most_bars": MOST_BARS,
+        "month_names": calendar.month_abbr,
+    }

@@ -1,0 +1,100 @@
+// The review buttons, and the keys that press them.
+import { Lassos } from "./lasso.js";
+
+const find = (id) => document.getElementById(id);
+const [actions, drawing, picture, reviewer] = ["actions", "drawing", "picture", "reviewer"].map(find);
+const made = JSON.parse(sessionStorage.made ?? "[]");
+let lassos = null;
+let isBusy = false;
+
+function tell(words, isFault = false) {
+  Object.assign(find("status"), { textContent: words, className: isFault ? "notice" : "quiet" });
+}
+
+async function post(body) {
+  const headers = { "Content-Type": "application/json" };
+  if (localStorage.token) headers.Authorization = `Bearer ${localStorage.token}`;
+  const reply = await fetch(actions.dataset.url, { method: "POST", headers, body: JSON.stringify(body) });
+  const token = reply.status === 401 && prompt("The review_token from this daemon's settings:")?.trim();
+  if (token) {
+    localStorage.token = encodeURI(token);
+    return post(body);
+  }
+  const answer = await reply.json();
+  if (!reply.ok) throw new Error(answer.error);
+  return answer.review;
+}
+
+async function review({ action, label }, words) {
+  const body = { ...JSON.parse(actions.dataset.subject), action, label: label ?? find("kind")?.value };
+  for (const field of document.querySelectorAll("[data-field]")) body[field.dataset.field] = Number(field.value);
+  const id = await post({ ...body, reviewer: reviewer.value, note: find("note").value, lassos: lassos?.outlines() });
+  made.push(id);
+  return `Saved for ${document.title.split(" · ")[0]}: ${words}.`;
+}
+
+async function undo() {
+  const id = made.pop();
+  if (!id) throw new Error("No review made in this tab is left to undo.");
+  await post({ action: "undo", review: id });
+  return "The last review is undone.";
+}
+
+async function act(button) {
+  const isUndo = button.dataset.action === "undo";
+  // A key pressed twice must not judge an event whose picture has not come.
+  if (isBusy || !(isUndo || picture.complete)) return;
+  isBusy = true;
+  try {
+    sessionStorage.news = await (isUndo ? undo() : review(button.dataset, button.dataset.label ?? button.dataset.action));
+    location.reload();
+  } catch (error) {
+    tell(error.message, true);
+    isBusy = false;
+  }
+  sessionStorage.made = JSON.stringify(made);
+}
+
+async function use(tool) {
+  const canvas = document.querySelector("canvas");
+  if (tool === "mask") {
+    [picture.src, picture.dataset.other] = [picture.dataset.other, picture.src];
+    return;
+  }
+  if (tool === "cancel") {
+    [lassos, canvas.hidden] = [null, true];
+  } else {
+    await picture.decode();
+    lassos ??= new Lassos(canvas, picture, await (await fetch(picture.dataset.frame)).json());
+    lassos.adds = tool === "add";
+    for (const each of drawing.querySelectorAll("[data-tool]")) each.ariaPressed = each.dataset.tool === tool;
+  }
+  [actions.hidden, drawing.hidden] = [Boolean(lassos), !lassos];
+}
+
+document.addEventListener("click", ({ target }) => {
+  const button = target.closest("button");
+  if (button?.dataset.action) act(button);
+  if (button?.dataset.tool) use(button.dataset.tool);
+});
+
+document.addEventListener("keydown", (press) => {
+  const isTyping = press.target.matches("input, select");
+  if (isTyping && press.key === "Escape") press.target.blur();
+  if (isTyping || press.repeat || press.ctrlKey || press.metaKey || press.altKey) return;
+  const keyed = (lassos ? drawing : document).querySelectorAll(`[data-key="${CSS.escape(press.key)}"]`);
+  const control = [...keyed].find((each) => each.offsetParent);
+  if (control) {
+    press.preventDefault();
+    control.click();
+  }
+});
+
+if (reviewer) {
+  reviewer.value = localStorage.reviewer ?? "";
+  reviewer.oninput = () => (localStorage.reviewer = reviewer.value);
+  find("note").value = ""; // some browsers keep it across a reload, when it was meant for the last event
+}
+picture?.addEventListener("error", () => tell("The picture could not be drawn.", true));
+if (sessionStorage.news) tell(sessionStorage.news);
+delete sessionStorage.news;
