@@ -1,19 +1,35 @@
 #!/usr/bin/env bash
-# Unpacks Debian's Prometheus into a folder, for the tests. Installing it would start a service.
-# Where that is not possible, the tests that need it skip and say so.
+# Gets what the tests drive. Debian's Prometheus is only unpacked into a folder: installing it would start a service.
+# Chromium needs its libraries, so it is installed, which takes root.
+# Where that is not possible, the tests that need them skip and say so.
 set -euo pipefail
-folder=$1
+mkdir -p "$1"
+folder=$(realpath "$1")
+command -v apt-get >/dev/null || exit 0
 
-if ! command -v prometheus >/dev/null && command -v apt-get >/dev/null; then
-    work=$(mktemp -d)
-    trap 'rm -rf "$work"' EXIT
-    mkdir "$work/lists" "$work/lists/partial"
-    apt=(apt-get -qq -o "Dir::State::Lists=$work/lists" -o "Dir::Cache=$work" -o "APT::Sandbox::User=$(id -un)")
-    if (cd "$work" && "${apt[@]}" update && "${apt[@]}" download prometheus); then
-        dpkg -x "$work"/prometheus_*.deb "$folder"
-    else
-        echo "Prometheus could not be fetched" >&2
-    fi
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+mkdir -p "$work/lists/partial" "$work/archives/partial"
+apt=(apt-get -qq -o "Dir::State::Lists=$work/lists" -o "Dir::Cache=$work" -o "APT::Sandbox::User=$(id -un)")
+
+has() { command -v "$1" >/dev/null; }
+has_prometheus() { has prometheus && has promtool; }
+
+if has_prometheus && has chromium; then
     exit
 fi
-mkdir -p "$folder"
+if ! "${apt[@]}" update; then
+    echo "Prometheus and Chromium could not be fetched" >&2
+    exit
+fi
+if ! has_prometheus; then
+    # From Debian 13 on, promtool is in a package of its own.
+    for tool in prometheus promtool; do
+        [ -e "$folder/usr/bin/$tool" ] || (cd "$work" && "${apt[@]}" download "$tool" && dpkg -x "$tool"_*.deb "$folder") ||
+            echo "$tool could not be fetched" >&2
+    done
+fi
+if ! has chromium; then
+    DEBIAN_FRONTEND=noninteractive "${apt[@]}" install --yes --no-install-recommends chromium fonts-dejavu-core >/dev/null ||
+        echo "Chromium could not be installed" >&2
+fi

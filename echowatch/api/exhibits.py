@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
 
+from echowatch.api.streams import ShownStream
 from echowatch.atomic import atomic_write
 from echowatch.catalog import queries, stored
 from echowatch.catalog.connection import Connection
@@ -17,7 +18,6 @@ from echowatch.catalog.queries import EVENT_FIELDS, Record
 from echowatch.catalog.reviews import event_parts
 from echowatch.catalog.selection import Moment, Selection
 from echowatch.catalog.sources import stations
-from echowatch.api.streams import ShownStream
 from echowatch.detectors.netcdf import write_netcdf
 from echowatch.detectors.viewer import Exhibit
 from echowatch.errors import EchowatchError

@@ -40,7 +40,9 @@ def set_rules(db: Connection, rules: Iterable[Rule]) -> None:
 
 
 def note_changes(db: Connection, stream: str, event_ids: Iterable[int]) -> None:
-    rules = [Rule(*json.loads(row[0])) for row in db.execute("SELECT rule FROM alert_rules WHERE stream = ?", (stream,))]
+    rules = [
+        Rule(*json.loads(row[0])) for row in db.execute("SELECT rule FROM alert_rules WHERE stream = ?", (stream,))
+    ]
     query = """SELECT events.*, review, (SELECT change FROM alerts WHERE event_id = events.id AND webhook = ?
                                          ORDER BY alerts.id DESC) AS told
                FROM events LEFT JOIN event_reviews ON event_id = id WHERE id = ?"""

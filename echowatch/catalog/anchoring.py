@@ -73,10 +73,10 @@ def _link(db: sqlite3.Connection, review: Review, event: sqlite3.Row, is_sole: b
     extent = hull([Extent(*part[:4]) for part in review.parts]) if is_drawn else extent_of(event)
     heights = extent[2:4] if extent.top_m is not None else (event["bottom_m"], event["top_m"])
     db.execute(
-        "INSERT OR REPLACE INTO event_reviews VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, json_patch(?, ?))",
+        "INSERT OR REPLACE INTO event_reviews VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, json_patch(?, ?))",
         (
             *(event["id"], review.id, review.verdict, review.stream, review.site, review.label or review.kind),
-            *(extent.start, extent.end, *heights, event["details"], json.dumps(review.details)),
+            *(extent.start, extent.end, event["score"], *heights, event["details"], json.dumps(review.details)),
         ),
     )
 

@@ -2,13 +2,25 @@
 
 import json
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from echowatch.catalog.connection import Connection
 from echowatch.catalog.extents import SLACK_S
-from echowatch.catalog.hours import HOUR_S, set_clocks
+from echowatch.catalog.hours import HOUR_S
+from echowatch.catalog.matching import NEWEST, matching_sql
 from echowatch.catalog.queries import Record
 from echowatch.catalog.selection import Selection
 from echowatch.times import iso
+
+
+class EventSpan(NamedTuple):
+    id: int
+    stream: str
+    site: str
+    kind: str
+    start: int
+    end: int
+    review: str | None
 
 
 def live_sites(db: Connection) -> list[Record]:
@@ -24,14 +36,22 @@ def live_sites(db: Connection) -> list[Record]:
     return [dict(row) | {"open": json.loads(row["open"])} for row in db.execute(query)]
 
 
-def watched_hours(db: Connection, stream: str, site: str, low: float, high: float) -> Iterator[tuple[float, str]]:
+def watched_hours(db: Connection, stream: str, site: str, low: float, high: float) -> Iterator[tuple[int, str]]:
     """The start of each hour with any data, and whether it was `observed`, `partly` observed or `unusable`."""
-    set_clocks(db, only_missing=True)
-    query = f"""SELECT json_group_array(json_array(hour * {HOUR_S} - offset_s,
-                    CASE WHEN observed_s >= {0.9 * HOUR_S} THEN 'observed' WHEN observed_s THEN 'partly' ELSE 'unusable' END))
+    state = f"iif(observed_s >= {0.9 * HOUR_S}, 'observed', iif(observed_s, 'partly', 'unusable'))"
+    query = f"""SELECT json_group_array(CAST(hour * {HOUR_S} - offset_s AS INTEGER)), json_group_array({state})
                 FROM clocks JOIN hours USING (stream, site) WHERE stream = :stream AND site = :site
                 AND hour BETWEEN (:low + offset_s) / {HOUR_S} - 1 AND (:high + offset_s) / {HOUR_S}"""
-    return iter(json.loads(db.execute(query, {"stream": stream, "site": site, "low": low, "high": high}).fetchone()[0]))
+    columns = db.execute(query, {"stream": stream, "site": site, "low": low, "high": high}).fetchone()
+    return zip(*map(json.loads, columns), strict=True)
+
+
+def event_spans(db: Connection, selection: Selection, limit: int) -> list[EventSpan]:
+    """The newest, with no more than a timeline needs. As one value they pass to Python much sooner than as rows."""
+    matching, values = matching_sql(db, selection)
+    query = f"""SELECT json_group_array(json_array(id, stream, site, kind, CAST(start AS INTEGER), CAST(end AS INTEGER),
+                review)) FROM ({matching} ORDER BY {NEWEST} LIMIT {limit})"""
+    return list(map(EventSpan._make, json.loads(db.execute(query, values).fetchone()[0])))
 
 
 def undecided_look(db: Connection, selection: Selection, skip: int) -> Record | None:

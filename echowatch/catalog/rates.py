@@ -16,6 +16,7 @@ Z_95 = 1.959964
 # The scatter between days is drawn towards the largest possible, as if by this many more days, since few days can
 # agree by chance.
 CAUTIOUS_DAYS = 3
+BITS = 20
 MEASURES = ("rate", "low", "high", "observed_h", "detected_h", "days")
 CALENDAR_UNITS = {Binning.DAY: "D", Binning.MONTH: "M", Binning.YEAR: "Y"}
 
@@ -94,20 +95,22 @@ def _hours(db: Connection, series: _Series, selection: Selection) -> tuple[Numbe
     detected = (
         "detected_s" if series.kind is None else "coalesce((SELECT value FROM json_each(by_kind) WHERE key = :kind), 0)"
     )
-    # As three strings of whole milliseconds, a decade reaches NumPy several times sooner than as rows.
-    texts = db.execute(
-        f"""SELECT group_concat(hour), group_concat(CAST(observed_s * 1000 + 0.5 AS INTEGER)),
-                   group_concat(CAST({detected} * 1000 + 0.5 AS INTEGER))
-            FROM hours WHERE stream = :stream AND site = :site AND hour >= :first AND hour < :last AND observed_s""",
+    # As one string of integers, each an hour and its two counts of centiseconds, a decade reaches NumPy far sooner.
+    (text,) = db.execute(
+        f"""SELECT group_concat(((hour << {BITS}) + CAST(observed_s * 100 + 0.5 AS INTEGER) << {BITS})
+                                + CAST({detected} * 100 + 0.5 AS INTEGER))
+            FROM hours WHERE stream = :stream AND site = :site AND hour >= :first AND hour < :last
+            AND observed_s >= 0.01""",
         series._asdict() | {"first": edge(selection.since, -(2**40)), "last": edge(selection.until, 2**40)},
     ).fetchone()
-    hour, observed, found = (np.fromstring(text or "", np.int64, sep=",") for text in texts)
+    rest, found = np.divmod(np.fromstring(text or "", np.int64, sep=","), 2**BITS)
+    hour, observed = np.divmod(rest, 2**BITS)
     chosen = np.ones(len(hour), bool)
     if selection.hours:
         chosen &= np.isin(hour % 24, selection.hours)
     if selection.months:
         chosen &= np.isin(_calendar(hour, "M") % 12 + 1, selection.months)
-    return hour[chosen], observed[chosen] / 1000 / HOUR_S, found[chosen] / 1000 / HOUR_S
+    return hour[chosen], observed[chosen] / 100 / HOUR_S, found[chosen] / 100 / HOUR_S
 
 
 def _calendar(hour: Numbers, unit: str) -> Numbers:

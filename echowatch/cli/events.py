@@ -10,6 +10,7 @@ import typer
 
 from echowatch.catalog import formats, queries
 from echowatch.catalog.connection import open_read_only
+from echowatch.catalog.matching import NEWEST, OLDEST
 from echowatch.catalog.queries import Record
 from echowatch.catalog.selection import SelectionError, select
 from echowatch.cli import options
@@ -71,7 +72,7 @@ def events(
     if form == Format.PARQUET and out is None and sys.stdout.isatty():
         raise SelectionError("Parquet is not text: add --out FILE")
     with open_read_only(Home(home_folder).catalog) as db:
-        order = queries.NEWEST if newest_first else queries.OLDEST
+        order = NEWEST if newest_first else OLDEST
         records = queries.events(db, selection, order, -1 if limit is None else limit)
         with text_output(out) as file:
             if form == Format.PARQUET:

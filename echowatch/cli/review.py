@@ -9,6 +9,7 @@ import typer
 
 from echowatch.catalog import overview, queries, reviews
 from echowatch.catalog.connection import Connection, open_read_only
+from echowatch.catalog.matching import LEAST_CERTAIN
 from echowatch.catalog.review_records import Part, Verdict
 from echowatch.catalog.reviews import ReviewError
 from echowatch.catalog.selection import UNREVIEWED, Selection, read_time, select
@@ -30,7 +31,9 @@ class Action(StrEnum):
 
 
 def review(
-    action: Annotated[Action, typer.Argument(help="queue lists unreviewed events, least certain first.")] = Action.QUEUE,
+    action: Annotated[
+        Action, typer.Argument(help="queue lists unreviewed events, least certain first.")
+    ] = Action.QUEUE,
     ids: Annotated[list[int] | None, typer.Argument(metavar="[ID]...", help="Events; for undo, reviews.")] = None,
     home_folder: HomeOption = Path(),
     label: Annotated[str | None, typer.Option("--as", metavar="LABEL", help="A kind, or a type of spread.")] = None,
@@ -75,7 +78,7 @@ _VERDICTS = {Action.CONFIRM: Verdict.CONFIRMED, Action.REJECT: Verdict.REJECTED,
 def _list(home: Home, action: Action, selection: Selection, limit: int) -> None:
     with open_read_only(home.catalog) as db:
         if action == Action.QUEUE:
-            print_events(queries.events(db, selection, queries.LEAST_CERTAIN, limit))
+            print_events(queries.events(db, selection, LEAST_CERTAIN, limit))
         else:
             fields = ("id", "made", "reviewer", "verdict", "site", "kind", "start", "end", "state", "note")
             print_table(fields, ([row[name] for name in fields] for row in overview.review_log(db, limit)))

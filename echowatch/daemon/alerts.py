@@ -64,7 +64,9 @@ def deliver(name: str, webhook: Webhook, catalog: Catalog, stop: threading.Event
                 with catalog.transaction() as db:
                     alerts.record_attempt(db, alert, error, min(2 ** min(alert.attempts, 20), LONGEST_WAIT_S))
                 if error != last_error:
-                    log.log(logging.WARNING if error else logging.INFO, "webhook %s: %s", name, error or "working again")
+                    log.log(
+                        logging.WARNING if error else logging.INFO, "webhook %s: %s", name, error or "working again"
+                    )
                 if not (last_error := error):
                     continue
         stop.wait(IDLE_S)
@@ -78,7 +80,9 @@ def _post(webhook: Webhook, alert: Alert) -> str | None:
     headers = {"Authorization": f"Bearer {webhook.token.get_secret_value()}"} if webhook.token else {}
     url = str(webhook.url.get_secret_value())
     try:
-        with requests.post(url, json=body, headers=headers, timeout=TIMEOUT_S, allow_redirects=False, stream=True) as reply:
+        with requests.post(
+            url, json=body, headers=headers, timeout=TIMEOUT_S, allow_redirects=False, stream=True
+        ) as reply:
             return None if 200 <= reply.status_code < 300 else f"HTTP {reply.status_code}"
     except (OSError, ValueError) as error:
         return type(error).__name__

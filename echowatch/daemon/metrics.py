@@ -140,4 +140,6 @@ class _CatalogTotals(Collector):
 
 def _totals(db: Connection) -> list[Record]:
     queues = [{"stream": stream, **counts} for stream, counts in totals.input_counts(db).items()]
-    return queues + totals.site_totals(db) + totals.event_totals(db) + totals.source_states(db) + totals.waiting_alerts(db)
+    return (
+        queues + totals.site_totals(db) + totals.event_totals(db) + totals.source_states(db) + totals.waiting_alerts(db)
+    )

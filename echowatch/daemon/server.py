@@ -11,7 +11,8 @@ from flask import Flask, Response, request
 from flask.typing import ResponseReturnValue
 from prometheus_client import CollectorRegistry
 from prometheus_client.exposition import choose_encoder
-from waitress import create_server, wasyncore
+from waitress import wasyncore
+from waitress.server import create_server
 
 from echowatch.daemon.config import Address, Config
 from echowatch.daemon.home import Home

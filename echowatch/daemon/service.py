@@ -10,16 +10,16 @@ from functools import partial
 
 from echowatch.catalog import alerts, ledger, sources, tracking
 from echowatch.catalog.connection import Catalog
+from echowatch.daemon.alerts import deliver
 from echowatch.daemon.config import Config
 from echowatch.daemon.feeds import Feeds
 from echowatch.daemon.health import heartbeat_interval_s, notify_systemd
 from echowatch.daemon.home import Home
 from echowatch.daemon.metrics import Metrics
 from echowatch.daemon.process import release_free_memory
+from echowatch.daemon.retention import PRUNE_EVERY_S, prune_downloads, prune_quicklooks
 from echowatch.daemon.scheduler import Scheduler
 from echowatch.daemon.server import add_monitoring, pages, serving
-from echowatch.daemon.alerts import deliver
-from echowatch.daemon.retention import PRUNE_EVERY_S, prune_downloads, prune_quicklooks
 from echowatch.daemon.streams import STREAMS
 from echowatch.daemon.worker import Worker
 from echowatch.engines.backends import Backends

@@ -74,6 +74,10 @@ def _explain(error: Exception) -> ResponseReturnValue:
     if isinstance(error, HTTPException):
         status, message = error.code or 500, error.description
     else:
-        status = 404 if isinstance(error, NoSuchEvent | NothingToShow) else 503 if isinstance(error, CatalogError) else 400
+        status = (
+            404 if isinstance(error, NoSuchEvent | NothingToShow) else 503 if isinstance(error, CatalogError) else 400
+        )
         message = str(error)
-    return ({"error": message} if request.method == "POST" else render_template("message.html", message=message)), status
+    return (
+        {"error": message} if request.method == "POST" else render_template("message.html", message=message)
+    ), status

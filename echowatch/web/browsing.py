@@ -5,11 +5,14 @@ import io
 import tempfile
 import time
 from collections.abc import Sequence
+from functools import partial
+from urllib.parse import urlencode
 
-from flask import Blueprint, Response, abort, render_template, request, send_file
+from flask import Blueprint, Response, abort, render_template, request, send_file, url_for
 
 from echowatch.catalog import formats, overview, queries, totals
 from echowatch.catalog.connection import Connection
+from echowatch.catalog.matching import NEWEST
 from echowatch.catalog.rates import Rate, rates
 from echowatch.catalog.selection import REVIEW_STATES, Binning, Period, select
 from echowatch.web.context import asked_for, context, given_filters, skipped
@@ -40,7 +43,7 @@ def sites() -> str:
 @routes.get("/events")
 def events() -> str:
     with context().read() as db:
-        found = list(queries.events(db, asked_for(), queries.NEWEST, PAGE_ROWS + 1, skipped()))
+        found = list(queries.events(db, asked_for(), NEWEST, PAGE_ROWS + 1, skipped()))
         names = choices(db)
     page = {"skip": skipped(), "step": PAGE_ROWS, "has_more": len(found) > PAGE_ROWS}
     return render_template("events.html", events=found[:PAGE_ROWS], filters=given_filters(), names=names, **page)
@@ -64,15 +67,26 @@ def occurrence() -> str:
         abort(400, f"by: choose from {', '.join(Binning)}")
     filters = {name: value for name, value in given_filters().items() if name in Period.__annotations__}
     with context().read() as db:
-        names, series = choices(db), list(rates(db, select(**filters), Binning(by), most_series=1))
+        sites, series = totals.site_totals(db), list(rates(db, select(**filters), Binning(by), most_series=1))
     if series:
         filters |= {"stream": series[0].stream, "site": series[0].site}
-    return render_template("rates.html", series=series, by=by, filters=filters, names=names, **_scales(series))
+    stream = context().streams.get(filters.get("stream", ""))
+    options = {"sites": sites, "kinds": stream.detector.kinds if stream else (), "binnings": list(Binning)}
+    link = partial(_events_link, url_for(".events"), filters)
+    return render_template("rates.html", series=series, by=by, filters=filters, link=link, **options, **_scales(series))
 
 
 def choices(db: Connection) -> dict[str, Sequence[str]]:
     kinds = [kind for stream in context().streams.values() for kind in stream.detector.kinds]
-    return {**totals.known_names(db), "kind": kinds, "review": REVIEW_STATES, "by": list(Binning)}
+    return {**totals.known_names(db), "kind": kinds, "review": REVIEW_STATES}
+
+
+def _events_link(path: str, filters: dict[str, str], bin_: dict[str, int | str]) -> str:
+    """To the events of one bin."""
+    narrowed: dict[str, object] = dict(filters)
+    for name, value in bin_.items():
+        narrowed |= {"since": value, "until": value} if isinstance(value, str) else {f"{name}s": value}
+    return f"{path}?{urlencode(narrowed)}"
 
 
 def _scales(series: Sequence[Rate]) -> dict[str, object]:

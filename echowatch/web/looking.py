@@ -13,6 +13,7 @@ from echowatch.api.streams import labels_of
 from echowatch.catalog import overview, queries, stored
 from echowatch.catalog.connection import Connection
 from echowatch.catalog.extents import SLACK_S, Span
+from echowatch.catalog.matching import LEAST_CERTAIN
 from echowatch.catalog.queries import EVENT_FIELDS, Record
 from echowatch.catalog.review_records import standing_reviews
 from echowatch.catalog.selection import UNREVIEWED, select
@@ -45,7 +46,7 @@ def queue() -> str:
         if of == "soundings":
             if look := overview.undecided_look(db, selection, skipped()):
                 return _span_page(db, look["stream"], look["site"], (look["start"], look["start"]), **place)
-        elif found := next(queries.events(db, selection, queries.LEAST_CERTAIN, 1, skipped()), None):
+        elif found := next(queries.events(db, selection, LEAST_CERTAIN, 1, skipped()), None):
             return _event_page(db, found, **place)
     return render_template("reviewed.html", **place)
 

@@ -4,13 +4,13 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
-from datetime import datetime
 
-from flask import Blueprint, abort, render_template, request
+from flask import Blueprint, abort, render_template, request, url_for
+from markupsafe import Markup, escape
 
-from echowatch.catalog import overview, queries, totals
-from echowatch.catalog.hours import HOUR_S
-from echowatch.catalog.queries import Record
+from echowatch.catalog import overview, totals
+from echowatch.catalog.hours import HOUR_S, set_clocks
+from echowatch.catalog.overview import EventSpan
 from echowatch.catalog.selection import Moment
 from echowatch.times import DAY_S, iso
 from echowatch.web.browsing import choices
@@ -21,7 +21,7 @@ routes = Blueprint("timeline", __name__)
 # For each choice of days, the hours between its marks.
 TICK_HOURS = {1: 3, 3: 12, 7: 24, 30: 120}
 MOST_EVENTS = 5000
-WIDTH = 1000
+WIDTH, NARROWEST = 10_000, 20
 
 
 @routes.get("/timeline")
@@ -36,8 +36,9 @@ def timeline() -> str:
         axis = _Axis(end - days * DAY_S, end)
         selection = replace(asked, since=Moment(axis.start, False), until=Moment(end, False))
         lanes = defaultdict(list)
-        for event in queries.events(db, selection, queries.NEWEST, MOST_EVENTS):
-            lanes[event["stream"], event["site"]].append(event)
+        for event in overview.event_spans(db, selection, MOST_EVENTS):
+            lanes[event.stream, event.site].append(event)
+        set_clocks(db, only_missing=True)
         for site in sites:
             site["watched"] = axis.paths(overview.watched_hours(db, site["stream"], site["site"], axis.start, end))
             site["events"] = axis.bars(lanes[site["stream"], site["site"]])
@@ -59,29 +60,36 @@ class _Axis:
     def __init__(self, start: float, end: float) -> None:
         self.start, self.end = start, end
 
-    def x(self, seconds: float) -> float:
-        return round(WIDTH * (seconds - self.start) / (self.end - self.start), 1)
+    def x(self, seconds: float) -> int:
+        return int(WIDTH * (seconds - self.start) / (self.end - self.start))
 
-    def paths(self, hours: Iterable[tuple[float, str]]) -> dict[str, str]:
+    def paths(self, hours: Iterable[tuple[int, str]]) -> dict[str, str]:
         """For each state, the outline of its runs of hours."""
-        runs: dict[str, list[list[float]]] = defaultdict(list)
+        runs: dict[str, list[list[int]]] = defaultdict(list)
         for start, state in hours:
             if not runs[state] or start - runs[state][-1][1] > 1:
                 runs[state].append([start, start])
             runs[state][-1][1] = start + HOUR_S
         return {
-            state: "".join(f"M{self.x(first)} 0H{self.x(last)}V40H{self.x(first)}z" for first, last in spans)
+            state: "".join(f"M{self.x(first)} 0H{self.x(last)}V400H{self.x(first)}z" for first, last in spans)
             for state, spans in runs.items()
         }
 
-    def bars(self, newest_first: list[Record]) -> list[tuple[Record, float, float, float, float]]:
-        """Each event with its x, y, width and height. Those that overlap in time go on rows of their own."""
-        placed, row_ends = [], [-1.0]
+    def bars(self, newest_first: list[EventSpan]) -> Markup:
+        """Events that overlap in time go on rows of their own. Thousands are too slow for a template."""
+        placed, row_ends = [], [-1]
         for event in reversed(newest_first):
-            left, right = (self.x(datetime.fromisoformat(event[edge]).timestamp()) for edge in ("start", "end"))
-            left = max(left, 0)
-            row = next((row for row, taken in enumerate(row_ends) if taken <= left), len(row_ends))
+            left, right, row = max(self.x(event.start), 0), self.x(event.end), 0
+            while row < len(row_ends) and row_ends[row] > left:
+                row += 1
             row_ends[row : row + 1] = [right]
-            placed.append((event, left, row, round(max(right - left, 2), 1)))
-        depth = round(28 / len(row_ends), 2)
-        return [(event, left, 6 + row * depth, width, 0.9 * depth) for event, left, row, width in placed]
+            placed.append((event, left, row, max(right - left, NARROWEST)))
+        depth, prefix = max(280 // len(row_ends), 2), url_for("browsing.events")
+        kinds = {kind: str(escape(kind)) for kind in {event.kind for event in newest_first}}
+        return Markup(
+            "".join(
+                f'<a href="{prefix}/{event.id}"><rect x="{left}" y="{60 + row * depth}" width="{width}" height="{depth * 6 // 7}"'
+                f' class="{"accepted" if event.review else "event"}"><title>{kinds[event.kind]} {event.id}</title></rect></a>'
+                for event, left, row, width in placed
+            )
+        )

@@ -59,13 +59,14 @@ CREATE TABLE event_reviews (
     kind TEXT NOT NULL,
     start REAL NOT NULL,
     end REAL NOT NULL,
+    score REAL NOT NULL,
     bottom_m REAL,
     top_m REAL,
     details TEXT NOT NULL
 ) STRICT;
-CREATE INDEX event_reviews_by_time ON event_reviews (start, site);
+CREATE INDEX event_reviews_by_time ON event_reviews (start, site, kind, bottom_m, top_m, end, score, stream, review);
+CREATE INDEX event_reviews_by_site ON event_reviews (site, start, kind, bottom_m, top_m, end, score, stream, review);
 CREATE INDEX event_reviews_by_length ON event_reviews (end - start);
-CREATE INDEX event_reviews_by_review ON event_reviews (review_id);
 
 -- The event that stands for a review while the detector sees nothing there.
 CREATE TABLE stand_ins (
@@ -119,7 +120,7 @@ CREATE VIEW reviewed_events AS
 SELECT id, stream, site, state, kind, start, end, score, bottom_m, top_m, details, NULL AS review, NULL AS review_id
 FROM events WHERE state IN ('open', 'closed') AND id NOT IN (SELECT event_id FROM event_reviews)
 UNION ALL
-SELECT id, r.stream, r.site, state, r.kind, r.start, r.end, score, r.bottom_m, r.top_m, r.details, review, review_id
+SELECT id, r.stream, r.site, state, r.kind, r.start, r.end, r.score, r.bottom_m, r.top_m, r.details, review, review_id
 FROM event_reviews AS r CROSS JOIN events ON id = event_id;
 
 CREATE VIEW event_list AS

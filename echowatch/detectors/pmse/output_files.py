@@ -78,7 +78,7 @@ def draw_curtain(curtain: Curtain, site: str, coverage: Sequence[Coverage]) -> P
     rgb = _colours(np.nan_to_num(density))
     rgb[np.isnan(density)] = NO_DATA
     inside = np.ascontiguousarray(curtain.mask[record][:, gate].T & shown).view(np.uint8)
-    cv2.drawContours(rgb, cv2.findContours(inside, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0], -1, OUTLINE, 1)
+    cv2.drawContours(rgb, cv2.findContours(inside, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0], -1, OUTLINE, 2)
     plot = Plot.over_time(
         rgb, site, (curtain.start[0], curtain.end.max()), (1000 * LOWEST_KM, 1000 * HIGHEST_KM), subtitle, right=100
     )

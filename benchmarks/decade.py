@@ -1,0 +1,64 @@
+"""A made-up catalogue of ten sounders over ten years, written straight into the tables."""
+
+import sqlite3
+from contextlib import closing
+from datetime import UTC, datetime
+from pathlib import Path
+
+from echowatch.catalog.connection import Catalog
+
+SITES, DAYS, CADENCE_S = 10, 3653, 300
+FIRST = int(datetime(2012, 1, 1, tzinfo=UTC).timestamp())
+SOUNDINGS = DAYS * 86_400 // CADENCE_S
+# An event of one to five soundings starts on every 21st.
+EVERY = 21
+IS_SPREAD = f"(n % {EVERY} <= n / {EVERY} % 5)"
+IS_UNSURE = f"(n % {EVERY} = 10 AND n % 4 = 0)"
+TIME = f"{FIRST} + n * {CADENCE_S}"
+DETAILS = '{"spread_type":"range","spread_type_basis":"simulation only","low_mhz":1.9,"high_mhz":11.4}'
+
+# Longitudes are whole hours, so that SQL can total the hours as the daemon would have.
+ONE_SITE = f"""
+INSERT INTO stations VALUES (:site, NULL, -10, :number * 30 - 150);
+INSERT INTO clocks VALUES ('spread-f', :site, (:number * 30 - 150) * 240);
+INSERT INTO observations SELECT :base + n, 1, 'spread-f', :site, {TIME}, {TIME}, x'' FROM counter;
+INSERT INTO windows SELECT :base + n, 'spread-f', :site, {TIME}, {TIME} + 60, 1 FROM counter;
+INSERT INTO coverage SELECT :base + n, :base + n, 'spread-f', :site, {TIME}, {TIME},
+    iif({IS_SPREAD}, 'spread-f', iif({IS_UNSURE}, 'unsure', 'normal')), NOT {IS_UNSURE}, {IS_SPREAD}, 900,
+    iif({IS_UNSURE}, 'unclear', NULL), iif({IS_SPREAD}, 0.9, iif({IS_UNSURE}, 0.4 + n % 199 / 1e3, 0.1)), '{{}}', {CADENCE_S}
+    FROM counter;
+INSERT INTO events SELECT n / {EVERY} * {SITES} + :number + 1, 'spread-f', :site, 'spread-f', {TIME},
+    {TIME} + n / {EVERY} % 5 * {CADENCE_S}, 0.6 + n * 7919 % 4001 / 1e4, 2e5 + n % 97 * 1e3, 4e5 + n % 389 * 1e3,
+    '{DETAILS}', 'closed', NULL FROM counter WHERE n % {EVERY} = 0;
+INSERT INTO detections SELECT NULL, :base + n, n / {EVERY} * {SITES} + :number + 1, 'spread-f', :site, 'spread-f',
+    {TIME}, {TIME}, 0.9, 2e5, 5e5, '{{}}', NULL FROM counter WHERE {IS_SPREAD};
+INSERT INTO hours SELECT 'spread-f', :site, hour + :number * 2 - 10, observed, 3600 - observed, detected,
+    iif(detected, json_object('spread-f', 1.0 * detected), NULL) FROM hour_totals;
+INSERT INTO site_totals SELECT 'spread-f', :site, {FIRST + DAYS * 86_400}, 0, sum(observed), sum(detected) FROM hour_totals
+"""
+SHARED = f"""
+CREATE TEMP TABLE counter (n INTEGER PRIMARY KEY);
+WITH RECURSIVE each(n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM each LIMIT {SOUNDINGS}) INSERT INTO counter SELECT n FROM each;
+CREATE TEMP TABLE hour_totals AS SELECT ({TIME}) / 3600 AS hour, sum(NOT {IS_UNSURE}) * {CADENCE_S} AS observed,
+    sum({IS_SPREAD}) * {CADENCE_S} AS detected FROM counter GROUP BY hour;
+INSERT INTO inputs VALUES (1, 'spread-f', '', 'made up', '', 'done', NULL, 0);
+INSERT INTO engines VALUES (1, '', 'cpu', 'none', '{{"name": "none"}}');
+"""
+# About one event in ten is confirmed.
+REVIEWS = """
+INSERT INTO reviews SELECT id, stream, site, kind, start, end, bottom_m, top_m, NULL, 'confirmed', kind, '{}', '', '', end,
+    NULL, NULL FROM events WHERE id % 11 = 0;
+INSERT INTO review_parts SELECT id, start, end, bottom_m, top_m, NULL FROM reviews;
+INSERT INTO event_reviews SELECT id, id, 'confirmed', stream, site, kind, start, end, score, bottom_m, top_m, details
+    FROM events WHERE id % 11 = 0;
+"""
+
+
+def build(path: Path) -> None:
+    Catalog(path).close()
+    with closing(sqlite3.connect(path)) as db:
+        db.executescript(f"PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -500000; {SHARED}")
+        for number in range(SITES):
+            for statement in ONE_SITE.split(";"):
+                db.execute(statement, {"site": f"SIM0{number}", "number": number, "base": 1 + number * SOUNDINGS})
+        db.executescript(REVIEWS)

@@ -1,0 +1,178 @@
+"""Writes the files in dashboards/. Run it after a change here."""
+
+import json
+from pathlib import Path
+
+from grafana_foundation_sdk.builders import barchart, dashboard, prometheus, stat, table, timeseries
+from grafana_foundation_sdk.cog.builder import Builder
+from grafana_foundation_sdk.cog.encoder import JSONEncoder
+from grafana_foundation_sdk.cog.runtime import UnknownDataquery
+from grafana_foundation_sdk.models.common import GraphDrawStyle
+from grafana_foundation_sdk.models.dashboard import DataSourceRef, VariableOption, VariableRefresh
+
+METRICS = DataSourceRef("prometheus", "echowatch-metrics")
+CATALOGUE = DataSourceRef("frser-sqlite-datasource", "echowatch-catalogue")
+
+CHOSEN = "stream IN (${stream:sqlstring}) AND site IN (${site:sqlstring})"
+IN_RANGE = "start BETWEEN $__from / 1000 AND $__to / 1000"
+# The bounds on the hour are for the index.
+HOURS = f"hourly WHERE {CHOSEN} AND hour BETWEEN $__from / 3600000 - 13 AND $__to / 3600000 + 13 AND {IN_RANGE}"
+SERIES = "site || ' ' || stream AS series"
+RATE = "sum(detected_s) / sum(observed_s)"
+STEP = "iif($__to - $__from > 4e10, 2629800, iif($__to - $__from > 7e8, 86400, 3600))"
+TIME = f"CAST(start / {STEP} AS INTEGER) * {STEP} AS time"
+SELECTED = 'stream=~"$stream", site=~"$site"'
+
+
+class Sql(Builder):
+    """A query for the SQLite data source, which the SDK does not know."""
+
+    def __init__(self, text: str) -> None:
+        self._text = " ".join(text.split())
+
+    def build(self) -> UnknownDataquery:
+        form = "time series" if " AS time," in self._text else "table"
+        texts = dict.fromkeys(("rawQueryText", "queryText"), self._text)
+        return UnknownDataquery({"refId": "A", "queryType": form, "timeColumns": ["time"], **texts})
+
+
+def from_sql(module, title: str, unit: str, text: str):
+    return module.Panel().title(title).unit(unit).span(12).height(8).datasource(CATALOGUE).with_target(Sql(text))
+
+
+def from_metrics(module, title: str, unit: str, expression: str, legend: str):
+    query = prometheus.Dataquery().ref_id("A").expr(expression).legend_format(legend)
+    panel = module.Panel().title(title).unit(unit).datasource(METRICS).span(12)
+    return (
+        panel.height(5).with_target(query.instant()) if module is stat else panel.height(8).with_target(query.range())
+    )
+
+
+def points(panel):
+    """Not lines, which would bridge time that was not observed."""
+    return panel.draw_style(GraphDrawStyle.POINTS).point_size(6).min(0)
+
+
+def variable(name: str, query: str):
+    chosen = dashboard.QueryVariable(name).datasource(CATALOGUE).query(query).multi(True).include_all(True)
+    return chosen.refresh(VariableRefresh.ON_DASHBOARD_LOAD).current(VariableOption(text="All", value="$__all"))
+
+
+def occurrence_by(title: str, column: str):
+    query = f"""SELECT {column} AS bin, {RATE} AS occurrence FROM {HOURS} AND observed_s GROUP BY bin ORDER BY bin"""
+    return from_sql(barchart, f"Occurrence by {title}, the chosen sites together", "percentunit", query).min(0)
+
+
+def detection_rates():
+    panels = [
+        points(
+            from_sql(
+                timeseries,
+                "Occurrence: detected over usable observed time",
+                "percentunit",
+                f"SELECT {TIME}, {SERIES}, {RATE} AS rate FROM {HOURS} AND observed_s GROUP BY 1, 2 ORDER BY 1",
+            )
+        ),
+        points(
+            from_sql(
+                timeseries,
+                "Share of the time that was usably observed",
+                "percentunit",
+                f"SELECT {TIME}, {SERIES}, sum(observed_s) / {STEP} AS observed FROM {HOURS} GROUP BY 1, 2 ORDER BY 1",
+            )
+        ),
+        occurrence_by("hour of local time", "printf('%02d h', local_hour)"),
+        occurrence_by("month", "'month ' || substr(local_date, 6, 2)"),
+        from_sql(
+            table,
+            "Latest events",
+            "none",
+            f"""SELECT id, site, kind, start_utc, minutes, score, review FROM event_list
+                WHERE {CHOSEN} AND {IN_RANGE} ORDER BY start DESC LIMIT 200""",
+        ),
+        points(
+            from_sql(
+                timeseries,
+                "Land cover: hectares of each class, by pass",
+                "suffix: ha",
+                f"""SELECT CAST(start AS INTEGER) AS time, site || ' ' || class || ', orbit ' || relative_orbit AS series,
+                    hectares FROM class_areas WHERE site IN (${{site:sqlstring}}) AND {IN_RANGE} ORDER BY 1""",
+            )
+        ),
+    ]
+    by_processing = [
+        from_metrics(
+            timeseries,
+            "Detections an hour",
+            "none",
+            f"3600 * rate(echowatch_detections_total{{{SELECTED}}}[$__rate_interval])",
+            "{{site}} {{kind}}",
+        ),
+        from_metrics(timeseries, "Open events", "none", f"echowatch_open_events{{{SELECTED}}}", "{{site}} {{kind}}"),
+    ]
+    board = (
+        dashboard.Dashboard("echowatch: detection rates")
+        .uid("echowatch-rates")
+        .time("now-7d", "now")
+        .with_variable(variable("stream", "SELECT DISTINCT stream FROM site_totals"))
+        .with_variable(variable("site", "SELECT DISTINCT site FROM site_totals WHERE stream IN (${stream:sqlstring})"))
+    )
+    return filled(board, {"By time of observation, with reviews": panels, "By time of processing": by_processing})
+
+
+def operations():
+    def rate(name: str) -> str:
+        return f"rate(echowatch_{name}[$__rate_interval])"
+
+    state = [
+        (stat, "Working (1) or stalled (0)", "none", "echowatch_healthy", "{{stream}}"),
+        (stat, "Back ends", "none", "count by (backend, runtime) (echowatch_engine_info)", "{{runtime}}"),
+    ]
+    feeds = [
+        (
+            "Age of the newest data",
+            "s",
+            "time() - (echowatch_newest_data_timestamp_seconds > 0)",
+            "{{site}} {{stream}}",
+        ),
+        ("Failed polls an hour", "none", f"3600 * {rate('source_errors_total')}", "{{stream}} {{site}} {{source}}"),
+        ("Inputs a minute", "none", f"60 * {rate('inputs_total')}", "{{stream}} {{state}}"),
+        ("Files waiting", "none", "echowatch_queue_depth", "{{stream}}"),
+    ]
+    load = [
+        ("Time in a step, 95th percentile", "s", f"histogram_quantile(0.95, {rate('stage_seconds_bucket')})", "{{stream}} {{stage}}"),
+        ("Processor cores in use", "none", rate("process_cpu_seconds_total"), "echowatch"),
+        ("Memory", "bytes", "echowatch_process_resident_memory_bytes", "resident"),
+        ("Free disk", "bytes", "echowatch_disk_free_bytes", "home"),
+        ("Alerts waiting for a webhook", "none", "sum(echowatch_alerts_waiting) or vector(0)", "waiting"),
+    ]  # fmt: skip
+    rows = {
+        "Now": [from_metrics(*panel).text_mode("value_and_name").color_mode("none") for panel in state],
+        "Feeds": [from_metrics(timeseries, *panel).min(0) for panel in feeds],
+        "Load": [from_metrics(timeseries, *panel).min(0) for panel in load],
+    }
+    return filled(dashboard.Dashboard("echowatch: operations").uid("echowatch-operations").time("now-24h", "now"), rows)
+
+
+def filled(board, rows: dict[str, list]):
+    for title, panels in rows.items():
+        board.with_row(dashboard.Row(title))
+        for panel in panels:
+            board.with_panel(panel)
+    built = board.tags(["echowatch"]).timezone("utc").refresh("1m").build()
+    for number, panel in enumerate(built.panels, 1):
+        panel.id_val = number
+        panel.options = getattr(panel, "options", None) or {}
+    return built
+
+
+def dashboards() -> dict[str, str]:
+    boards = (detection_rates(), operations())
+    return {
+        f"{board.uid}.json": json.dumps(board, cls=JSONEncoder, indent=1, sort_keys=True) + "\n" for board in boards
+    }
+
+
+if __name__ == "__main__":
+    for name, text in dashboards().items():
+        (Path(__file__).with_name("dashboards") / name).write_text(text)
