@@ -47,7 +47,8 @@ PAGES = (
     *("/rates?site=SIM03", "/metrics"),
 )
 # What a user would write without the hourly totals or the filters.
-CLIMATOLOGY_SQL = """SELECT strftime('%m %H', start + longitude * 240, 'unixepoch') AS bin, sum(seconds * detected) / sum(seconds)
+CLIMATOLOGY_SQL = """SELECT strftime('%m %H', start + longitude * 240, 'unixepoch') AS bin,
+    sum(seconds * detected) / sum(seconds)
     FROM coverage JOIN stations ON code = site WHERE stream = 'spread-f' AND site = 'SIM03' AND usable GROUP BY bin"""
 EVENTS_SQL = """SELECT * FROM events WHERE state IN ('open', 'closed') AND site = 'SIM03' AND score >= 0.8
     AND end >= unixepoch('2018-03-01') AND start < unixepoch('2018-04-01') ORDER BY start"""

@@ -25,8 +25,8 @@ INSERT INTO observations SELECT :base + n, 1, 'spread-f', :site, {TIME}, {TIME},
 INSERT INTO windows SELECT :base + n, 'spread-f', :site, {TIME}, {TIME} + 60, 1 FROM counter;
 INSERT INTO coverage SELECT :base + n, :base + n, 'spread-f', :site, {TIME}, {TIME},
     iif({IS_SPREAD}, 'spread-f', iif({IS_UNSURE}, 'unsure', 'normal')), NOT {IS_UNSURE}, {IS_SPREAD}, 900,
-    iif({IS_UNSURE}, 'unclear', NULL), iif({IS_SPREAD}, 0.9, iif({IS_UNSURE}, 0.4 + n % 199 / 1e3, 0.1)), '{{}}', {CADENCE_S}
-    FROM counter;
+    iif({IS_UNSURE}, 'unclear', NULL), iif({IS_SPREAD}, 0.9, iif({IS_UNSURE}, 0.4 + n % 199 / 1e3, 0.1)),
+    '{{}}', {CADENCE_S} FROM counter;
 INSERT INTO events SELECT n / {EVERY} * {SITES} + :number + 1, 'spread-f', :site, 'spread-f', {TIME},
     {TIME} + n / {EVERY} % 5 * {CADENCE_S}, 0.6 + n * 7919 % 4001 / 1e4, 2e5 + n % 97 * 1e3, 4e5 + n % 389 * 1e3,
     '{DETAILS}', 'closed', NULL FROM counter WHERE n % {EVERY} = 0;
@@ -34,11 +34,13 @@ INSERT INTO detections SELECT NULL, :base + n, n / {EVERY} * {SITES} + :number +
     {TIME}, {TIME}, 0.9, 2e5, 5e5, '{{}}', NULL FROM counter WHERE {IS_SPREAD};
 INSERT INTO hours SELECT 'spread-f', :site, hour + :number * 2 - 10, observed, 3600 - observed, detected,
     iif(detected, json_object('spread-f', 1.0 * detected), NULL) FROM hour_totals;
-INSERT INTO site_totals SELECT 'spread-f', :site, {FIRST + DAYS * 86_400}, 0, sum(observed), sum(detected) FROM hour_totals
+INSERT INTO site_totals SELECT 'spread-f', :site, {FIRST + DAYS * 86_400}, 0, sum(observed), sum(detected)
+    FROM hour_totals
 """
 SHARED = f"""
 CREATE TEMP TABLE counter (n INTEGER PRIMARY KEY);
-WITH RECURSIVE each(n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM each LIMIT {SOUNDINGS}) INSERT INTO counter SELECT n FROM each;
+WITH RECURSIVE each(n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM each LIMIT {SOUNDINGS})
+INSERT INTO counter SELECT n FROM each;
 CREATE TEMP TABLE hour_totals AS SELECT ({TIME}) / 3600 AS hour, sum(NOT {IS_UNSURE}) * {CADENCE_S} AS observed,
     sum({IS_SPREAD}) * {CADENCE_S} AS detected FROM counter GROUP BY hour;
 INSERT INTO inputs VALUES (1, 'spread-f', '', 'made up', '', 'done', NULL, 0);
@@ -46,8 +48,8 @@ INSERT INTO engines VALUES (1, '', 'cpu', 'none', '{{"name": "none"}}');
 """
 # About one event in ten is confirmed.
 REVIEWS = """
-INSERT INTO reviews SELECT id, stream, site, kind, start, end, bottom_m, top_m, NULL, 'confirmed', kind, '{}', '', '', end,
-    NULL, NULL FROM events WHERE id % 11 = 0;
+INSERT INTO reviews SELECT id, stream, site, kind, start, end, bottom_m, top_m, NULL, 'confirmed', kind, '{}', '', '',
+    end, NULL, NULL FROM events WHERE id % 11 = 0;
 INSERT INTO review_parts SELECT id, start, end, bottom_m, top_m, NULL FROM reviews;
 INSERT INTO event_reviews SELECT id, id, 'confirmed', stream, site, kind, start, end, score, bottom_m, top_m, details
     FROM events WHERE id % 11 = 0;

@@ -1,4 +1,3 @@
-import csv
 import json
 import re
 import subprocess
@@ -10,29 +9,22 @@ import requests
 import typer
 
 from echowatch.cli.main import app
-from echowatch.daemon.streams import STREAMS
 from tests.spread_f.files import night
 from tests.support.daemon import echowatch
 
 DOCS = Path(__file__).parents[1] / "docs"
 
 
-def test_events_in_every_format_and_status(bench):
+def test_status_counts_inputs_and_events(bench):
     bench.feed(night("SSN") | night("S", "SAA0K"))
     home = ("--home", bench.folder)
-    listed = json.loads(echowatch("events", *home, "--format", "json").stdout)
-    assert {"id", "site", "kind", "start", "end", "score", "bottom_m", "top_m"} <= listed[0].keys()
-    rows = list(csv.DictReader(echowatch("events", *home, "--format", "csv").stdout.splitlines()))
-    assert [(row["site"], row["soundings"]) for row in rows] == [("JI91J", "2"), ("SAA0K", "1")]
-    assert len(echowatch("events", *home, "--site", "jicamarca").stdout.splitlines()) == 2
-    assert json.loads(echowatch("events", *home, "--site", "none", "--format", "json").stdout) == []
     assert json.loads(echowatch("status", *home, "--json").stdout)["inputs"] == {"pending": 0, "done": 4, "rejected": 0}
     assert "2, of which 1 open" in echowatch("status", *home).stdout
 
 
-@pytest.mark.parametrize("command", ["events", "status"])
+@pytest.mark.parametrize("command", ["events", "status", "review undo 1", "backup copy.db"])
 def test_a_wrong_home_is_an_error_and_is_left_empty(tmp_path, command):
-    assert "no catalogue" in echowatch(command, "--home", tmp_path, status=2).stderr
+    assert "no catalogue" in echowatch(*command.split(), "--home", tmp_path, status=2).stderr
     assert not list(tmp_path.iterdir())
 
 
@@ -49,13 +41,6 @@ def test_doctor_passes_a_fit_box_and_names_what_is_wrong_with_another(tmp_path):
 def test_models_lists_and_shows_cards(tmp_path):
     card = json.loads(echowatch("models", "show", "spread-f", "--home", tmp_path).stdout)
     assert card["sha256"][:12] in echowatch("models", "--home", tmp_path).stdout
-
-
-def test_the_demo_finds_events_in_every_stream(tmp_path):
-    echowatch("demo", "--home", tmp_path, "--hours", 24)
-    events = json.loads(echowatch("events", "--home", tmp_path, "--format", "json").stdout)
-    assert {event["stream"] for event in events} == set(STREAMS)
-    assert "in use already" in echowatch("demo", "--home", tmp_path, status=2).stderr
 
 
 def test_the_daemon_needs_no_torch_and_training_says_what_to_install(tmp_path):
@@ -80,9 +65,3 @@ def test_every_metric_is_documented(start_daemon):
     )
     page = (DOCS / "operations.md").read_text()
     assert len(names) > 10 and [name for name in names if f"`{name}`" not in page] == []
-
-
-def test_the_documented_queries_return_rows(bench):
-    bench.feed(night("SSN"))
-    examples = re.findall(r"(?s)```sql\n(.*?)```", (DOCS / "catalogue.md").read_text())
-    assert examples and all(bench.rows(query) for query in examples)

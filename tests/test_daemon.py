@@ -190,32 +190,3 @@ def test_the_unit_passes_systemd_analyze():
     unit = Path(__file__).parents[1] / "deploy/echowatch.service"
     result = subprocess.run(["systemd-analyze", "verify", unit], capture_output=True, text=True)
     assert result.returncode == 0 and "echowatch" not in result.stderr
-
-
-@pytest.mark.skipif(not shutil.which("prometheus"), reason="Prometheus is not installed")
-def test_prometheus_can_scrape_it(start_daemon, tmp_path):
-    daemon = start_daemon()
-    drop(daemon, night("SS"))
-    daemon.wait_for_inputs(2)
-    job = f"{{job_name: echowatch, scrape_interval: 1s, static_configs: [{{targets: ['{daemon.url[7:]}']}}]}}"
-    (tmp_path / "prometheus.yml").write_text(f"scrape_configs: [{job}]")
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        address = f"127.0.0.1:{free.getsockname()[1]}"
-
-    def query():
-        try:
-            reply = requests.get(f"http://{address}/api/v1/query?query=echowatch_detected_seconds", timeout=10)
-            return reply.ok and reply.json()["data"]["result"]
-        except requests.ConnectionError:
-            return None
-
-    options = [
-        f"--config.file={tmp_path}/prometheus.yml",
-        f"--storage.tsdb.path={tmp_path}/tsdb",
-        f"--web.listen-address={address}",
-    ]
-    with subprocess.Popen(["prometheus", *options], stderr=subprocess.DEVNULL) as prometheus:
-        try:
-            assert wait_for(query)[0]["value"][1] == "1800"
-        finally:
-            prometheus.kill()

@@ -95,8 +95,9 @@ def detection_rates():
                 timeseries,
                 "Land cover: hectares of each class, by pass",
                 "suffix: ha",
-                f"""SELECT CAST(start AS INTEGER) AS time, site || ' ' || class || ', orbit ' || relative_orbit AS series,
-                    hectares FROM class_areas WHERE site IN (${{site:sqlstring}}) AND {IN_RANGE} ORDER BY 1""",
+                f"""SELECT CAST(start AS INTEGER) AS time,
+                    site || ' ' || class || ', orbit ' || relative_orbit AS series, hectares
+                    FROM class_areas WHERE site IN (${{site:sqlstring}}) AND {IN_RANGE} ORDER BY 1""",
             )
         ),
     ]
@@ -139,13 +140,14 @@ def operations():
         ("Inputs a minute", "none", f"60 * {rate('inputs_total')}", "{{stream}} {{state}}"),
         ("Files waiting", "none", "echowatch_queue_depth", "{{stream}}"),
     ]
+    slowest = f"histogram_quantile(0.95, {rate('stage_seconds_bucket')})"
     load = [
-        ("Time in a step, 95th percentile", "s", f"histogram_quantile(0.95, {rate('stage_seconds_bucket')})", "{{stream}} {{stage}}"),
+        ("Time in a step, 95th percentile", "s", slowest, "{{stream}} {{stage}}"),
         ("Processor cores in use", "none", rate("process_cpu_seconds_total"), "echowatch"),
         ("Memory", "bytes", "echowatch_process_resident_memory_bytes", "resident"),
         ("Free disk", "bytes", "echowatch_disk_free_bytes", "home"),
         ("Alerts waiting for a webhook", "none", "sum(echowatch_alerts_waiting) or vector(0)", "waiting"),
-    ]  # fmt: skip
+    ]
     rows = {
         "Now": [from_metrics(*panel).text_mode("value_and_name").color_mode("none") for panel in state],
         "Feeds": [from_metrics(timeseries, *panel).min(0) for panel in feeds],

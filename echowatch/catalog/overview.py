@@ -24,8 +24,11 @@ class EventSpan(NamedTuple):
 
 
 def live_sites(db: Connection) -> list[Record]:
-    """Each site with its newest look, and its open events."""
-    query = """SELECT totals.stream, totals.site, name, newest, outcome, usable, detected, reason, hold_s, (
+    """Each site with its newest look, the time since the one before, and its open events."""
+    query = """SELECT totals.stream, totals.site, name, newest, outcome, usable, detected, reason, newest - (
+                   SELECT max(start) FROM coverage AS earlier
+                   WHERE stream = totals.stream AND site = totals.site AND start < coverage.start
+               ) AS pause_s, (
                    SELECT json_group_array(id) FROM events INDEXED BY events_open
                    WHERE state = 'open' AND stream = totals.stream AND site = totals.site
                    AND id NOT IN (SELECT event_id FROM event_reviews WHERE event_id = id AND review = 'rejected')

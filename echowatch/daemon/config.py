@@ -1,12 +1,14 @@
 """The settings in echowatch.toml."""
 
+import re
 import tomllib
 from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
 from typing import Annotated, Any, NamedTuple, Self
 
-from pydantic import BeforeValidator, Field, ValidationError, field_validator, model_validator
+from pydantic import BeforeValidator, Field, SecretStr, ValidationError, field_validator, model_validator
 
+from echowatch.daemon.alerts import Webhook
 from echowatch.daemon.home import Home
 from echowatch.daemon.streams import STREAMS, find_stream
 from echowatch.engines.choice import Backend
@@ -85,7 +87,18 @@ class Config(Settings):
     backend: Backend = Backend.AUTO
     rescan_seconds: float = Field(60, ge=0.1)
     keep_downloads_days: float = Field(30, gt=0)
+    downloads_gb: float = Field(100, ge=0)
+    quicklooks_gb: float = Field(1, ge=0)
+    review_token: SecretStr | None = None
+    alerts: dict[str, Webhook] = Field({})
     streams: dict[str, StreamSettings] = Field({})
+
+    @field_validator("review_token")
+    @classmethod
+    def _hard_to_guess(cls, token: SecretStr) -> SecretStr:
+        if not re.fullmatch(r"[\w.~+/=-]{16,}", token.get_secret_value(), re.ASCII):
+            raise ValueError("it needs 16 or more letters and digits, such as `openssl rand -hex 16` gives")
+        return token
 
     @model_validator(mode="after")
     def _sources_suit_streams(self) -> Self:

@@ -2,7 +2,6 @@
 
 import logging
 import threading
-import time
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import closing, suppress
@@ -24,7 +23,6 @@ from echowatch.ingest.sources.folder import FolderSource, file_state, input_stat
 from echowatch.ingest.sources.http import Client, Pacer
 from echowatch.ingest.sources.polled import PolledSource
 from echowatch.ingest.sources.watcher import FolderWatcher
-from echowatch.times import DAY_S
 
 log = logging.getLogger(__name__)
 
@@ -93,26 +91,10 @@ class Feeds:
                 pacer = self._pacers[source.url.host, source.url.port]
                 seconds, visit = source.interval_seconds, partial(self._poll, source, inlet, pacer)
             scheduler.every(seconds, " ".join(key), partial(self._visit, key, visit))
-        scheduler.every(3600, "prune downloads", self.prune_downloads)
 
     def stop(self) -> None:
         for watcher in self._watchers:
             watcher.stop()
-
-    def prune_downloads(self) -> None:
-        """Only the daemon's own downloads are ever deleted, and only once they are processed."""
-        oldest = time.time() - self._config.keep_downloads_days * DAY_S
-        for day in self._home.downloads.glob("*/*/*/*/"):
-            stream = day.parents[2].name
-            # What cannot be removed now is tried again within the hour.
-            with suppress(OSError, CatalogError):
-                for path in [path for path in day.iterdir() if path.stat().st_mtime < oldest]:
-                    with self._catalog.read() as db:
-                        abandoned = path.name.startswith(".") and path.suffix == ".part"
-                        if abandoned or ledger.is_finished(db, stream, path):
-                            path.unlink()
-                if day.stat().st_mtime < oldest:
-                    day.rmdir()
 
     def _poll(self, source: PolledSource, inlet: Inlet, pacer: Pacer) -> None:
         with closing(Client(pacer, source.pause_seconds, self._stop)) as client:

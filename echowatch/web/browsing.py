@@ -6,6 +6,7 @@ import tempfile
 import time
 from collections.abc import Sequence
 from functools import partial
+from math import inf
 from urllib.parse import urlencode
 
 from flask import Blueprint, Response, abort, render_template, request, send_file, url_for
@@ -32,8 +33,10 @@ def sites() -> str:
         found, sources = overview.live_sites(db), totals.source_states(db)
         inputs, faults = totals.input_counts(db), totals.latest_faults(db, 5)
     for site in found:
-        patience_s = site["hold_s"] + (stream.news_s if (stream := given.streams.get(site["stream"])) else 0)
-        site |= {"age_s": max(now - site["newest"], 0), "is_silent": now - site["newest"] > patience_s}
+        site["age_s"] = max(now - site["newest"], 0)
+        if stream := given.streams.get(site["stream"]):
+            # A satellite is not silent between its passes.
+            site["is_silent"] = site["age_s"] > stream.news_s + min(site["pause_s"] or inf, stream.detector.window_s)
     failing = [source for source in sources if source["error"]]
     return render_template(
         "sites.html", sites=found, failing=failing, inputs=inputs, faults=faults, is_running=given.is_running()

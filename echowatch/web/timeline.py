@@ -88,8 +88,9 @@ class _Axis:
         kinds = {kind: str(escape(kind)) for kind in {event.kind for event in newest_first}}
         return Markup(
             "".join(
-                f'<a href="{prefix}/{event.id}"><rect x="{left}" y="{60 + row * depth}" width="{width}" height="{depth * 6 // 7}"'
-                f' class="{"accepted" if event.review else "event"}"><title>{kinds[event.kind]} {event.id}</title></rect></a>'
+                f'<a href="{prefix}/{event.id}" class="{"accepted" if event.review else "event"}">'
+                f'<rect x="{left}" y="{60 + row * depth}" width="{width}" height="{depth * 6 // 7}"/>'
+                f"<title>{kinds[event.kind]} {event.id}</title></a>"
                 for event, left, row, width in placed
             )
         )

@@ -25,7 +25,7 @@ class Bench:
     def queue(self, files):
         for name, content in files.items():
             path = self.folder / name
-            path.parent.mkdir(exist_ok=True)
+            path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(content)
             self._enqueue(path)
 
