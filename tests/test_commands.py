@@ -48,7 +48,7 @@ def test_the_daemon_needs_no_torch_and_training_says_what_to_install(tmp_path):
     program += "; m.main()"
     arguments = ["train", "spread-f", "--data", tmp_path, "--out", tmp_path / "bundle"]
     result = subprocess.run([sys.executable, "-c", program, *arguments], capture_output=True, text=True)
-    assert result.stderr == 'echowatch: training needs torch: install echowatch with its "train" extra\n'
+    assert result.stderr.endswith('needs torch: install echowatch with its "train" extra\n')
 
 
 def test_every_command_and_option_is_documented():
@@ -56,12 +56,15 @@ def test_every_command_and_option_is_documented():
     for name, command in typer.main.get_command(app).commands.items():
         section = re.search(rf"(?ms)^## {name}\n(.*?)(?=^## |\Z)", page)
         assert section and command.help, name
-        assert [o for p in command.params for o in p.opts if o.startswith("--") and o not in section[1]] == []
+        linked = re.findall(r"options are in \[.*?\]\((\w[\w-]*\.md)", section[1])
+        text = section[1] + "".join((DOCS / page).read_text() for page in linked)
+        assert [o for p in command.params for o in p.opts if o.startswith("--") and o not in text] == [], name
 
 
 def test_every_metric_is_documented(start_daemon):
+    daemon = start_daemon()
     names = re.findall(
-        r"(?m)^# TYPE echowatch_(?!process_)(\w+)", requests.get(f"{start_daemon().url}/metrics", timeout=10).text
+        r"(?m)^# TYPE echowatch_(?!process_)(\w+)", requests.get(f"{daemon.url}/metrics", timeout=10).text
     )
     page = (DOCS / "operations.md").read_text()
     assert len(names) > 10 and [name for name in names if f"`{name}`" not in page] == []

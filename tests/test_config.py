@@ -42,7 +42,7 @@ def test_every_commented_example_in_the_starter_file_is_valid(home):
     assert (
         config.sites("insects")["DONGYING"].input.model_copy(update={"columns": {}, "time_zone": UTC}) == InsectInput()
     )
-    assert config.model_copy(update={"streams": {}}) == type(config)()
+    assert config.model_copy(update={"streams": {}, "alerts": {}}) == type(config)()
 
 
 @pytest.mark.parametrize(

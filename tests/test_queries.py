@@ -178,7 +178,8 @@ def test_reviews_from_the_command_line(command):
     command(f"review reject {second}")
     command("review missed --stream spread-f --site JI91J --start 2022-01-01T01:15")
     command(
-        "review missed --stream pmse --site TRO-VHF --start 2021-07-02T01:20 --end 2021-07-02T01:50 --bottom 84km --top 86km"
+        "review missed --stream pmse --site TRO-VHF --start 2021-07-02T01:20 --end 2021-07-02T01:50",
+        *("--bottom", "84km", "--top", "86km"),
     )
     assert [event["review"] for event in listed(command, "--review accepted")] == ["missed", "relabelled", "missed"]
     assert re.search(r"Ana +relabelled .* stands +F2 only", command("review log"))

@@ -16,6 +16,7 @@ from echowatch.stations import site_code
 from echowatch.times import DAY_S
 
 UNITS_S = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": DAY_S, "w": 7 * DAY_S}
+FURTHEST_S = 3e10  # from the year 1020 to 2920
 UNITS_M = {"m": 1, "km": 1000}
 UNREVIEWED, ACCEPTED, ANY = "unreviewed", "accepted", "any"
 REVIEW_STATES = (UNREVIEWED, ACCEPTED, *Verdict, ANY)
@@ -108,7 +109,13 @@ def select(**filters: Unpack[Filters]) -> Selection:
 
 def read_time(given: str | date, at_end: bool = False) -> Moment:
     """A year, a month or a day stands for all of it, so `at_end` gives the start of the next."""
-    text = given.strip() if isinstance(given, str) else given.isoformat()
+    moment = _moment(given.isoformat() if isinstance(given, date) else str(given).strip(), at_end)
+    if abs(moment.time) > FURTHEST_S:
+        raise ValueError(given)
+    return moment
+
+
+def _moment(text: str, at_end: bool) -> Moment:
     if re.fullmatch(r"[\d.]+ ?[a-z]+", text):
         return Moment(time.time() - _quantity(text, UNITS_S), False)
     if parts := re.fullmatch(r"(\d{4})(?:-(\d\d?)(?:-(\d\d?))?)?|(\d{4})(\d\d)(\d\d)", text):
