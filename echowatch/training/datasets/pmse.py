@@ -36,10 +36,10 @@ def author_samples(folder: Path, published_split: bool = False) -> Iterator[Samp
         raise BadInput(f"{folder} has no Train/label, Validation/label or Test/label, as the PMSE author's layout has")
     for name in chosen:
         for piece in read_split(folder, name):
-            yield from _windows(piece, name.lower() if published_split else None)
+            yield from piece_samples(piece, name.lower() if published_split else None)
 
 
-def _windows(piece: Piece, split: str | None) -> Iterator[Sample]:
+def piece_samples(piece: Piece, split: str | None) -> Iterator[Sample]:
     altitude_km, density, pmse = piece.picture
     padded = np.pad(density, ((0, 0), (CONTEXT_COLUMNS, COLUMNS)), constant_values=np.nan)
     for first in range(0, pmse.shape[1], WINDOW_COLUMNS):

@@ -34,13 +34,13 @@ def simulated_scores(engine: Engine, nights: int, seed: int) -> dict[str, Any]:
     empty = (wide_recording((seed + 2, index), empty=True) for index in range(nights))
     return {
         "nights": nights,
-        "network": average_precision(test, partial(_by_network, engine)),
+        "network": average_precision(test, partial(by_network, engine)),
         "tuned_threshold": average_precision(test, baseline),
         "false_events_in_as_many_empty_nights": sum(len(judge_recording(engine, night).outlines) for night in empty),
     }
 
 
-def _by_network(engine: Engine, recording: Recording) -> Iterator[Found]:
+def by_network(engine: Engine, recording: Recording) -> Iterator[Found]:
     for outline in judge_recording(engine, recording).outlines:
         mask = np.zeros(recording.values.shape, bool)
         mask[outline.scans] = outline.mask

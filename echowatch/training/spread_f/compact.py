@@ -23,7 +23,7 @@ class SpreadFCompact(CompactRecipe):
     simulated: int = 1500
 
     scratch = (7000, 4e-3)
-    tuning = (300, 3e-4)
+    tuning = (300, 1e-3)
 
     def network(self) -> SpreadFNet:
         return SpreadFNet()
