@@ -8,12 +8,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from echowatch.cli.console import print_table, start_logging
+from echowatch.cli.map_options import PANEL, BoxOption, DemOption, FetchOption, GeoidOption, OrbitOption, surveyed
 from echowatch.cli.options import HomeOption, StreamArgument
-from echowatch.cli.training_support import needing_extras, reader_for
+from echowatch.cli.training_support import needing_extras, request_for, site_named
 from echowatch.daemon.home import Home
 
 if TYPE_CHECKING:
     from echowatch.training.datasets.store import Dataset
+
+_NOT_OPTIONS = ("stream_name", "out", "sources", "home_folder", "site")
 
 
 def _option(panel: str, metavar: str | None, text: str, *names: str, **checks: Any) -> Any:
@@ -38,34 +41,34 @@ def dataset(
     labels: Annotated[
         Path | None, typer.Option(metavar="FILE", exists=True, help="The list of labels, or the CORINE raster.")
     ] = None,
-    rename: Annotated[list[str] | None, _option("spread-f", "WORD=CLASS", "What a list's own word means.")] = None,
-    fetch: Annotated[bool, _option("spread-f", None, "Fetch the listed pictures from NOAA.", "--fetch")] = False,
-    url: Annotated[str | None, _option("spread-f", None, "A mirror of NOAA's archive.")] = None,
-    pause: Annotated[float | None, _option("spread-f", "SECONDS", "Between requests; 0.5 if not given.", min=0)] = None,
-    images: Annotated[Path | None, _option("insects", "DIR", "The heatmaps that COCO files name.", exists=True)] = None,
+    rename: Annotated[list[str] | None, _option("Spread-F", "WORD=CLASS", "What a list's own word means.")] = None,
+    fetch: Annotated[bool, _option("Spread-F", None, "Fetch the listed pictures from NOAA.", "--fetch")] = False,
+    url: Annotated[str | None, _option("Spread-F", None, "A mirror of NOAA's archive.")] = None,
+    pause: Annotated[float | None, _option("Spread-F", "SECONDS", "Between requests; 0.5 if not given.", min=0)] = None,
+    images: Annotated[Path | None, _option("Insects", "DIR", "The heatmaps that COCO files name.", exists=True)] = None,
     peak_count: Annotated[
-        float | None, _option("insects", "N", "The count at the top of a picture's scale.", min=1)
+        float | None, _option("Insects", "N", "The count at the top of a picture's scale.", min=1)
     ] = None,
-    dem: Annotated[Path | None, _option("land-cover", "DIR", "Elevation tiles.", exists=True)] = None,
-    geoid: Annotated[Path | None, _option("land-cover", "FILE", "The geoid's heights.", exists=True)] = None,
-    bbox: Annotated[str | None, _option("land-cover", "W,S,E,N", "Only this area.")] = None,
-    no_speckle_filter: Annotated[bool, _option("land-cover", None, "Leave speckle in.", "--no-speckle-filter")] = False,
+    bbox: BoxOption = None,
+    dem: DemOption = None,
+    geoid: GeoidOption = None,
+    orbits: OrbitOption = None,
+    fetch_terrain: FetchOption = False,
+    no_speckle_filter: Annotated[bool, _option(PANEL, None, "Leave speckle in.", "--no-speckle-filter")] = False,
 ) -> None:
     """Make a dataset from reviews or labelled files. The exit status is 1 if any file had to be left out."""
-    own = ("stream_name", "out", "sources", "home_folder", "own")
-    given = {name: value for name, value in locals().items() if name not in own}
-    options = {
-        name.replace("_", "-"): value for name, value in given.items() if value is not None and value is not False
-    }
+    options = {key: value for key, value in locals().items() if key not in _NOT_OPTIONS}
 
     from echowatch.daemon.streams import find_stream
     from echowatch.training.datasets.build import build_dataset
-    from echowatch.training.datasets.request import Request
 
     start_logging(logging.WARNING)
     stream, home = find_stream(stream_name), Home(home_folder)
-    request = Request(sources or [], out, reader_for(stream, home, site), options)
     with needing_extras():
+        place = site_named(site, stream, home)
+        if stream.maps_areas:
+            place = surveyed(place, bbox, dem=dem, geoid=geoid, orbits=orbits, fetch=fetch_terrain)
+        request = request_for(stream, sources or [], out, place, **options)
         _print_splits(build_dataset(stream.name, request, stream.detector, home.catalog))
     if request.left_out:
         print(f"left out: {len(request.left_out)}")

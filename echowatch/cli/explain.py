@@ -10,7 +10,7 @@ import typer
 
 from echowatch.cli.console import printable, start_logging
 from echowatch.cli.options import HomeOption, StreamArgument
-from echowatch.cli.training_support import MODEL_HELP, bundle_named, needing_extras, reader_for
+from echowatch.cli.training_support import MODEL_HELP, bundle_named, needing_extras, request_for, site_named
 from echowatch.daemon.home import Home
 from echowatch.errors import BadInput
 from echowatch.times import iso
@@ -33,11 +33,10 @@ def explain(
 ) -> None:
     """Draw which parts of an input led a model to its answer, by layer-wise relevance propagation."""
     from echowatch.daemon.streams import find_stream
-    from echowatch.training.datasets.request import Request
 
     start_logging(logging.WARNING)
     stream, home = find_stream(stream_name), Home(home_folder)
-    bundle, request = bundle_named(model, stream, home), Request(paths, out, reader_for(stream, home, site))
+    bundle, request = bundle_named(model, stream, home), request_for(stream, paths, out, site_named(site, stream, home))
     inputs = (pair for pair in _inputs(stream, request) if match in pair[0])
     with needing_extras():
         from echowatch.training.relevance import write_explanations
@@ -52,14 +51,15 @@ def explain(
 
 
 def _inputs(stream: "Stream", request: "Request") -> Iterator[tuple[str, "Array"]]:
-    from echowatch.daemon.one_off import find_inputs
     from echowatch.detectors.windows import cut_windows
     from echowatch.training.datasets.store import is_dataset, load_dataset
 
     for dataset in map(load_dataset, filter(is_dataset, request.sources)):
         dataset.check_stream(stream.name)
         yield from ((sample.name, sample.input) for sample in dataset.samples)
-    for files in find_inputs(stream, [path for path in request.sources if not is_dataset(path)]):
+    if (others := [path for path in request.sources if not is_dataset(path)]) and stream.maps_areas:
+        raise BadInput(f"{others[0]} is not a dataset: `echowatch dataset` cuts scenes into the tiles to explain")
+    for files in request.find_inputs(others):
         with request.leaving_out(files.path):
             observations = [each for path in files.files for each in request.read(path)]
             windows = cut_windows(stream.detector, observations)

@@ -38,7 +38,7 @@ def use(
     start_logging(logging.WARNING)
     stream, home = find_stream(stream_name), Home(home_folder)
     choice, engine = _choice(home, stream.name), load_cpu_engine(bundle_named(model, stream, home))
-    _check_fit(engine.bundle, stream.bundle())
+    _check_fit(engine.bundle, stream.bundle(), stream.maps_areas)
     if not force:
         current = choice.bundle(choice.stack())
         if current.sha256 == engine.bundle.sha256:
@@ -66,13 +66,15 @@ def _choice(home: Home, stream_name: str) -> "ModelChoice":
     return ModelChoice(home, load_config(home), find_stream(stream_name).name)
 
 
-def _check_fit(bundle: "Bundle", shipped: "Bundle") -> None:
+def _check_fit(bundle: "Bundle", shipped: "Bundle", any_resolution: bool) -> None:
     """With another input or other outputs, it would have every file rejected."""
+    axes = slice(1, 2 if any_resolution else None)
     given, wanted = (
-        {(name, array.shape[1:], array.dtype) for name, array in {"": each.probe_input, **each.probe_outputs}.items()}
+        {("input", each.probe_input.shape[1:], each.probe_input.dtype)}
+        | {(name, array.shape[axes], array.dtype) for name, array in each.probe_outputs.items()}
         for each in (bundle, shipped)
     )
-    if lacking := sorted(name or "input" for name, _, _ in wanted - given):
+    if lacking := sorted(name for name, _, _ in wanted - given):
         raise ConfigError(f"{bundle.folder} differs from the stream's models in its {' and '.join(lacking)}")
 
 

@@ -1,9 +1,10 @@
 """What the commands that make and judge models share."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from echowatch.daemon.home import Home
 from echowatch.errors import ConfigError
@@ -14,6 +15,7 @@ from echowatch.stations import site_code
 if TYPE_CHECKING:
     from echowatch.daemon.streams import Stream
     from echowatch.engines.bundle import Bundle
+    from echowatch.training.datasets.request import Request
 
 MODEL_HELP = "A bundle's folder, `shipped`, or `current` for the one that the home uses."
 _SAR_LIBRARIES = ("numba", "pyproj", "rasterio", "shapely")
@@ -28,15 +30,26 @@ def needing_extras() -> Iterator[None]:
         raise ConfigError(f'this needs {error.name}: install echowatch with its "{extra}" extra') from error
 
 
-def reader_for(stream: "Stream", home: Home, site_name: str | None) -> Callable[[Path], list[Observation]]:
-    """With the site's settings, if the home has any."""
+def site_named(name: str | None, stream: "Stream", home: Home) -> Site:
+    """With its settings, if the home has any."""
     from echowatch.daemon.config import load_config
-    from echowatch.daemon.reading import read_file
 
-    site = NO_SITE
-    if site_name:
-        site = load_config(home).sites(stream.name).get(code := site_code(site_name), Site(code))
-    return lambda path: read_file(stream, path, site).observations
+    return load_config(home).sites(stream.name).get(code := site_code(name), Site(code)) if name else NO_SITE
+
+
+def request_for(stream: "Stream", sources: Sequence[Path], out: Path, site: Site, **options: Any) -> "Request":
+    from echowatch.daemon.one_off import find_inputs
+    from echowatch.daemon.reading import read_file
+    from echowatch.training.datasets.request import Request
+
+    return Request(
+        sources,
+        out,
+        site,
+        lambda path: read_file(stream, path, site).observations,
+        partial(find_inputs, stream),
+        {name.replace("_", "-"): value for name, value in options.items() if value is not None and value is not False},
+    )
 
 
 def bundle_named(name: str, stream: "Stream", home: Home) -> "Bundle":

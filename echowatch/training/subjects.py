@@ -31,4 +31,10 @@ SUBJECTS = {
         f"{_DATASETS}.reviewed:insect_samples",
         f"{_EVALUATION}.insects:InsectScorer",
     ),
+    "land-cover": Subject(
+        f"{_DATASETS}.land_cover:supply",
+        ("labels", "bbox", "dem", "geoid", "orbits", "fetch-terrain", "no-speckle-filter"),
+        None,
+        f"{_EVALUATION}.land_cover:LandCoverScorer",
+    ),
 }

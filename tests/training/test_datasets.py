@@ -116,6 +116,7 @@ def test_the_pmse_authors_layout_comes_back_as_it_was(tmp_path):
     assert [np.array_equal(each.pmse, picture.pmse[:, 30:]) for each in pictures(training)] == [True] * 4
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning:pycocotools")
 def test_coco_annotations_of_counts_and_of_pictures_agree(tmp_path, caplog):
     night = nights.night(nights.layer(nights.hours(6), 1, 5, 500))
     grey = night.values.T[::-1].astype(np.uint8)

@@ -11,6 +11,7 @@ from scipy.stats import binomtest, mannwhitneyu
 
 from echowatch.detectors.insects.heatmap import COLUMNS, ROWS
 from echowatch.detectors.insects.instances import KINDS
+from echowatch.detectors.spread_f.outputs import verdict_from
 from echowatch.engines.bundle import write_bundle
 from echowatch.training.datasets.sample import Sample
 from echowatch.training.datasets.store import write_dataset
@@ -85,7 +86,11 @@ def test_an_insect_samples_own_targets_score_full_marks():
 
 
 def test_evaluate_counts_mistakes_draws_them_and_leaves_out_what_was_learned(tmp_path, spread_f_engine):
-    clear = [sample for sample in soundings() if sample.label != "unsure"]
+    def is_clear_and_right(sample):
+        outputs = {name: rows[0] for name, rows in spread_f_engine.run(sample.input[None]).items()}
+        return verdict_from(sample.input[0], outputs).name == sample.label != "unsure"
+
+    clear = list(filter(is_clear_and_right, soundings()))
     mislabelled = replace(clear[-1], name="../odd one", label={"normal": "spread-f"}.get(clear[-1].label, "normal"))
     write_dataset(tmp_path / "set", "spread-f", [*clear[:-1], mislabelled], {})
     command = ("evaluate", "--data", tmp_path / "set", "--split", "all", "--json")

@@ -24,13 +24,15 @@ A, B = "JI91J_2015060010000_IO.PNG", "JI91J_2015061020000_IO.PNG"
         f"ESF {A}\nnormal {B}\n",
         f",file,predicted,label\n0,{A},normal,1.0\n1,{B},sf,0.0\n",
         f"name,is_spread_f,year\n{A},yes,2015\n{B},no,2015\n",
+        f"Spread-F labels, made in 2015\n{A},sf\n{B},normal\n",
+        f"name,Normal,SF,Unsure\n{A},0,1,0\n{B},1,0,0\n",
         f"Spread F:\n{A}\n\n[Normal]\n{B}\n",
         f"SF files,Non-SF files\n{A},{B}\n",
         f"C:\\data\\SF\\{A}\nC:\\data\\Normal\\{B}\n",
     ],
 )
 def test_every_layout_of_a_list_gives_the_same_labels(tmp_path, text):
-    (path := tmp_path / "list.txt").write_bytes(text.encode())
+    (path := tmp_path / "spread_f_labels.txt").write_bytes(text.encode())
     assert [(e.name.rpartition("/")[2], e.label) for e in read_label_list(path, {})] == [(A, "spread-f"), (B, "normal")]
 
 

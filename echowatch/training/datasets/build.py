@@ -16,7 +16,7 @@ from echowatch.training.datasets.store import Dataset, is_dataset, load_dataset,
 from echowatch.training.progress import with_progress
 from echowatch.training.subjects import SUBJECTS
 
-COMMON_OPTIONS = ("seed", "site", "published-split", "labelled-by", "licence")
+COMMON_OPTIONS = ("seed", "published-split", "labelled-by", "licence")
 UNSTATED = {"labels": "not stated", "licence": "not stated"}
 
 

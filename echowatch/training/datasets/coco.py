@@ -83,7 +83,7 @@ def _image_samples(request: Request, path: Path, image: Entry, marked: list[tupl
     """An image's samples share the group of its first, so that no night is cut in two."""
     if path.suffix.lower() in heatmap_pictures.SUFFIXES:
         start = stamp_from_name(path.name).time or day_from_name(path.name)
-        site, peak = request.options.get("site", UNKNOWN_SITE), request.options.get("peak-count")
+        site, peak = request.site.code or UNKNOWN_SITE, request.options.get("peak-count")
         observations = heatmap_pictures.picture_observations(path, site, start or NO_TIME, peak)
         group = f"{site} {datetime.fromtimestamp(start, UTC).date() if start else path.stem}"
     else:

@@ -20,6 +20,7 @@ SPELLINGS = {
 _SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
 _SPLITS |= dict.fromkeys(("val", "valid", "validation"), "validation")
 _LABEL_HEADINGS = ("label", "labels", "class", "classname", "classification", "category", "verdict", "target", "truth")
+_TICKS = ("1", "x", "yes", "true")
 _FILE_NAME = re.compile(r"[^\s.]\.[A-Za-z][A-Za-z0-9]{1,3}$")
 
 
@@ -36,7 +37,7 @@ def read_label_list(path: Path, renames: Mapping[str, str]) -> list[Listed]:
     if "\0" in (text := decode_text(path.read_bytes())):
         raise BadInput(f"{path} is not UTF-8 text: save it as CSV in UTF-8")
     try:
-        listed = list(_List(path, renames).entries(_rows(text.splitlines())))
+        listed = list(_List(path, list(_rows(text.splitlines())), renames).entries())
     except (BadInput, csv.Error) as error:
         raise BadInput(f"{path}: {error}") from error
     if not listed:
@@ -54,61 +55,62 @@ def split_in(text: str) -> str | None:
 
 
 class _List:
-    def __init__(self, path: Path, renames: Mapping[str, str]) -> None:
-        self._renames, self._split = renames, split_in(path.stem)
+    """A class comes from the first of these that the list has: cells, columns, folders, headings, its own name."""
+
+    def __init__(self, path: Path, rows: list[list[str]], renames: Mapping[str, str]) -> None:
+        self._rows, self._renames, self._split = _without_row_numbers(rows), renames, split_in(path.stem)
         self._section = self._class_in(path.stem)
         self._headings: Sequence[str] = ()
+        self._has_class_cells = any(class_named(cell, renames) for row in self._rows if _names(row) for cell in row)
 
-    def entries(self, rows: Iterator[list[str]]) -> Iterator[Listed]:
-        for number, row in enumerate(rows, 1):
-            names = [column for column, cell in enumerate(row) if _is_name(cell)]
-            if not names or row[0].startswith("#"):
-                self._note_heading([] if names else row)
-                continue
-            in_columns = [column for column in names if self._class_of_column(column)]
-            for column in in_columns or names[:1]:
-                name = row[column].replace("\\", "/")
-                label = self._class_of_column(column) or self._class_in_row(row, column, number)
-                splits = (_SPLITS.get(cell.lower()) for cell in (*row, *name.split("/")))
-                yield Listed(name, label, next(filter(None, splits), self._split))
+    def entries(self) -> Iterator[Listed]:
+        for number, row in enumerate(self._rows, 1):
+            if not (names := _names(row)):
+                self._note_heading(row)
+            for column in names if self._class_columns() and not self._has_class_cells else names[:1]:
+                name = PurePosixPath(row[column].replace("\\", "/"))
+                label = self._class_in_row(row, number) if self._has_class_cells else self._class_at(name, column)
+                if not label:
+                    raise BadInput(f"line {number} has no class: give a column of them, or name the list for its class")
+                splits = (_SPLITS.get(cell.lower()) for cell in (*row, *name.parts))
+                yield Listed(str(name), label, next(filter(None, splits), self._split))
 
     def _note_heading(self, row: list[str]) -> None:
-        """A lone class's name opens its section. Remarks change nothing."""
         filled = [cell for cell in row if cell]
-        if len(filled) == 1 and (label := class_named(filled[0], self._renames)):
-            self._section = label
-        elif len(filled) > 1 and any(_bare(cell) in _LABEL_HEADINGS or self._class_in(cell) for cell in filled):
+        if len(filled) > 1 and not filled[0].startswith("#"):
             self._headings = row
+        elif filled and _words(filled[0]) and not _words(filled[0])[0].isdigit():
+            self._section = class_named(filled[0], self._renames) or self._section
 
-    def _class_of_column(self, column: int) -> str | None:
-        return self._class_in(self._headings[column]) if column < len(self._headings) else None
+    def _class_columns(self) -> dict[int, str]:
+        """One heading that mentions a class is as likely a title."""
+        classes = {column: label for column, text in enumerate(self._headings) if (label := self._class_in(text))}
+        return classes if len(set(classes.values())) > 1 else {}
 
-    def _class_in_row(self, row: list[str], name_column: int, number: int) -> str:
-        cells = self._label_cells(row, name_column)
-        found = {class_named(cell, self._renames) for cell in cells}
-        if len(found) > 1:
+    def _class_at(self, name: PurePosixPath, column: int) -> str | None:
+        folders = (class_named(folder, self._renames) for folder in name.parent.parts[::-1] if not folder.isdigit())
+        return self._class_columns().get(column) or next(filter(None, folders), self._section)
+
+    def _class_in_row(self, row: list[str], number: int) -> str | None:
+        cells = self._label_cells(row)
+        if len(found := {class_named(cell, self._renames) for cell in cells}) > 1:
             raise BadInput(f"line {number} has several classes: head the right column with `label`")
         if None in found:
-            raise BadInput(
-                f"line {number}: {cells[0][:30]!r} is not spread-f, normal or unsure: use --rename WORD=CLASS"
-            )
-        folders = (self._class_in(part) for part in PurePosixPath(row[name_column].replace("\\", "/")).parent.parts)
-        if label := next(iter(found), None) or next(filter(None, folders), self._section):
-            return label
-        raise BadInput(f"line {number} has no class, nor has its folder, a heading above it or the list's own name")
+            raise BadInput(f"line {number}: {cells[0][:30]!r} is not spread-f, normal or unsure: use --rename WORD=CLASS")
+        return next(iter(found), None)
 
-    def _label_cells(self, row: list[str], name_column: int) -> list[str]:
-        """Under its heading; or else whatever spells a class, words before digits; or else the only other cell."""
+    def _label_cells(self, row: list[str]) -> list[str]:
+        """By its heading; or the headings of the columns that are ticked; or what spells a class, words first."""
         pairs = [(_bare(heading), cell) for heading, cell in zip(self._headings, row, strict=False)]
-        for wanted in (_LABEL_HEADINGS, SPELLINGS["spread-f"]):
-            if headed := [cell for heading, cell in pairs if heading in wanted]:
-                return headed[:1]
-        others = [cell for column, cell in enumerate(row) if column != name_column and cell]
-        others = [cell for cell in others if cell.lower() not in _SPLITS]
-        if words := [cell for cell in others if class_named(cell, self._renames) and not cell[0].isdigit()]:
-            return words
-        # A number beside the names in one class's list is a row number.
-        return [] if self._section else others[-1:]
+        if headed := [cell for heading, cell in pairs if heading in _LABEL_HEADINGS]:
+            return headed[:1]
+        if columns := self._class_columns():
+            return [label for column, label in columns.items() if _bare("".join(row[column : column + 1])) in _TICKS]
+        if headed := [cell for heading, cell in pairs if heading.removeprefix("is") in SPELLINGS["spread-f"]]:
+            return headed[:1]
+        others = [cell for cell in row if cell and not _is_name(cell) and cell.lower() not in _SPLITS]
+        spelt = [cell for cell in others if class_named(cell, self._renames)]
+        return [cell for cell in spelt if not cell[0].isdigit()] or spelt or others[-1:]
 
     def _class_in(self, text: str) -> str | None:
         """In a name such as non_SF_2015, the longest phrase that spells one."""
@@ -130,6 +132,17 @@ def _rows(lines: list[str]) -> Iterator[list[str]]:
         delimiter = separator if is_table or is_lone_name or class_named(line, {}) else " "
         cells = next(csv.reader([line.strip(" ")], delimiter=delimiter, skipinitialspace=True))
         yield [cell.strip() for cell in cells]
+
+
+def _without_row_numbers(rows: list[list[str]]) -> list[list[str]]:
+    firsts = [row[0] for row in rows if _names(row)]
+    counts = ([str(number) for number in range(start, start + len(firsts))] for start in (0, 1))
+    return [row[1:] for row in rows] if len(firsts) > 1 and firsts in counts else rows
+
+
+def _names(row: list[str]) -> list[int]:
+    """The columns that hold one. A remark has none."""
+    return [column for column, cell in enumerate(row) if _is_name(cell) and not row[0].startswith("#")]
 
 
 def _is_name(cell: str) -> bool:

@@ -73,9 +73,9 @@ def _rejoined(samples: Sequence[Sample]) -> Iterator[tuple[Array, Array]]:
 
 
 def _continues(before: Sample, after: Sample) -> bool:
-    """One window's context is the next one's own data."""
-    shared = before.input[..., WINDOW_COLUMNS:]
-    return bool(shared[0].any()) and np.array_equal(shared, after.input[..., : COLUMNS - WINDOW_COLUMNS])
+    """One window's context is the next one's own data. A window's first column may be left empty."""
+    shared = before.input[..., WINDOW_COLUMNS + 1 :]
+    return bool(shared[0].any()) and np.array_equal(shared, after.input[..., 1 : COLUMNS - WINDOW_COLUMNS])
 
 
 def _end_to_end(windows: list[Array]) -> Array:

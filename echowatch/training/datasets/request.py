@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from echowatch.errors import BadInput
+from echowatch.ingest.input_files import InputFiles
+from echowatch.ingest.reading import Site
 from echowatch.records import Observation
 from echowatch.training.datasets.sample import Sample
 
@@ -18,8 +20,10 @@ log = logging.getLogger(__name__)
 class Request:
     sources: Sequence[Path]
     out: Path
+    site: Site
     read: Callable[[Path], list[Observation]]
-    """The stream's reader."""
+    """The stream's reader, for that site."""
+    find_inputs: Callable[[Sequence[Path]], list[InputFiles]]
     options: Mapping[str, Any] = field(default_factory=dict)
     """Those that were given, by their names on the command line."""
     left_out: list[str] = field(default_factory=list)

@@ -92,9 +92,8 @@ def _held_out(bundles: Sequence[Bundle], dataset: Dataset, split: str, include_s
     """With the number of samples from nights, days or areas that a model's card says it learned from."""
     if not (samples := list(dataset.samples) if split == ALL else dataset.split(split)):
         raise NothingHeldOut(f"{dataset.folder} has no samples in its {split} split: label more nights, days or areas")
-    probe = bundles[0].probe_input
-    if (samples[0].input.shape, samples[0].input.dtype) != (probe.shape[1:], probe.dtype):
-        raise BadInput(f"the samples of {dataset.folder} are not what {bundles[0].folder} takes")
+    for bundle in bundles:
+        _check_suits(bundle, dataset, samples[0])
     learned = {group for bundle in bundles for group in bundle.card.get("learned_from", ())}
     unseen = [sample for sample in samples if sample.group not in learned]
     if not (unseen or include_seen):
@@ -103,6 +102,15 @@ def _held_out(bundles: Sequence[Bundle], dataset: Dataset, split: str, include_s
             "learned from, so a score would flatter it; --include-seen gives one all the same"
         )
     return samples if include_seen else unseen, len(samples) - len(unseen)
+
+
+def _check_suits(bundle: Bundle, dataset: Dataset, sample: Sample) -> None:
+    """A sample may record how it was made, under the name that a card has for how its inputs must be."""
+    if (sample.input.shape, sample.input.dtype) != (bundle.probe_input.shape[1:], bundle.probe_input.dtype):
+        raise BadInput(f"the samples of {dataset.folder} are not what {bundle.folder} takes")
+    for name in bundle.card.keys() & sample.arrays.keys():
+        if bundle.card[name] != sample.arrays[name].tolist():
+            raise BadInput(f"{bundle.folder} needs {name} {bundle.card[name]}, and {dataset.folder} was not made so")
 
 
 def _judged(

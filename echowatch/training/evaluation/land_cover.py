@@ -1,0 +1,51 @@
+"""Land-cover tiles, by the paper's metrics. Each is judged alone, without the overlap that a whole map has."""
+
+from collections.abc import Mapping, Sequence
+from math import nan
+
+import numpy as np
+
+from echowatch.detectors.land_cover.classes import CLASSES, COLOURS
+from echowatch.detectors.land_cover.levels import ratio_composite
+from echowatch.detectors.land_cover.tiling import OUTPUT, classify_tile
+from echowatch.engines.bundle import Array, Outputs
+from echowatch.training.datasets.sample import Sample
+from echowatch.training.evaluation.pictures import enlarged
+from echowatch.training.evaluation.scorer import Case, Focus, Panel
+from echowatch.training.land_cover.metrics import confusion, metrics
+
+KEY = "urban red, agriculture yellow, forest green, wetland violet, water blue"
+
+
+class LandCoverScorer:
+    headline, unit = "mean_iou", "pixels"
+
+    def judge(self, sample: Sample, outputs: Outputs) -> Case:
+        labels, classes = sample.arrays["labels"], classify_tile(outputs[OUTPUT], sample.input)
+        right = (labels == classes)[labels > 0]
+        return Case(confusion(labels, classes), right, int((~right).sum()), f"{right.sum()} of {right.size} pixels right")
+
+    def pool(self, tallies: Sequence[Array]) -> Array:
+        return np.sum(tallies, axis=0)
+
+    def metrics(self, tally: Array) -> Mapping[str, float]:
+        known = metrics(tally)
+        return known | {name: known.get(name, nan) for name in (f"iou_{each}" for each in CLASSES)}
+
+    def panels(self, sample: Sample, outputs: Outputs) -> list[Panel]:
+        maps = {f"Labelled: {KEY}": sample.arrays["labels"], "Found": classify_tile(outputs[OUTPUT], sample.input)}
+        drawn = ((text, np.array(COLOURS, np.uint8)[self.upright(codes, sample.input)]) for text, codes in maps.items())
+        return [self.backdrop(sample.input), *drawn]
+
+    def backdrop(self, planes: Array) -> Panel:
+        return "VV, VH and their ratio", self.upright(ratio_composite(planes), planes)
+
+    def focus(self, planes: Array, outputs: Outputs) -> Focus:
+        probability = outputs[OUTPUT]
+        commonest = int(np.bincount(classify_tile(probability, planes).ravel(), minlength=2)[1:].argmax())
+        cells = np.zeros(probability.shape, bool)
+        cells[commonest] = probability.argmax(axis=0) == commonest
+        return Focus(OUTPUT, cells, f"{CLASSES[commonest]}, its commonest class")
+
+    def upright(self, cells: Array, planes: Array) -> Array:
+        return enlarged(cells, 2, 2)
