@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 from echowatch.daemon.home import Home
 from echowatch.errors import ConfigError
 from echowatch.ingest.reading import NO_SITE, Site
-from echowatch.records import Observation
 from echowatch.stations import site_code
 
 if TYPE_CHECKING:

@@ -96,7 +96,9 @@ class _List:
         if len(found := {class_named(cell, self._renames) for cell in cells}) > 1:
             raise BadInput(f"line {number} has several classes: head the right column with `label`")
         if None in found:
-            raise BadInput(f"line {number}: {cells[0][:30]!r} is not spread-f, normal or unsure: use --rename WORD=CLASS")
+            raise BadInput(
+                f"line {number}: {cells[0][:30]!r} is not spread-f, normal or unsure: use --rename WORD=CLASS"
+            )
         return next(iter(found), None)
 
     def _label_cells(self, row: list[str]) -> list[str]:

@@ -3,11 +3,12 @@
 from collections.abc import Mapping, Sequence
 from math import nan
 
+import cv2
 import numpy as np
 
 from echowatch.detectors.land_cover.classes import CLASSES, COLOURS
 from echowatch.detectors.land_cover.levels import ratio_composite
-from echowatch.detectors.land_cover.tiling import OUTPUT, classify_tile
+from echowatch.detectors.land_cover.tiling import MIN_CONFIDENCE, OUTPUT
 from echowatch.engines.bundle import Array, Outputs
 from echowatch.training.datasets.sample import Sample
 from echowatch.training.evaluation.pictures import enlarged
@@ -21,9 +22,11 @@ class LandCoverScorer:
     headline, unit = "mean_iou", "pixels"
 
     def judge(self, sample: Sample, outputs: Outputs) -> Case:
-        labels, classes = sample.arrays["labels"], classify_tile(outputs[OUTPUT], sample.input)
+        labels, classes = sample.arrays["labels"], _classes(outputs[OUTPUT], sample.input)
         right = (labels == classes)[labels > 0]
-        return Case(confusion(labels, classes), right, int((~right).sum()), f"{right.sum()} of {right.size} pixels right")
+        return Case(
+            confusion(labels, classes), right, int((~right).sum()), f"{right.sum()} of {right.size} pixels right"
+        )
 
     def pool(self, tallies: Sequence[Array]) -> Array:
         return np.sum(tallies, axis=0)
@@ -33,7 +36,7 @@ class LandCoverScorer:
         return known | {name: known.get(name, nan) for name in (f"iou_{each}" for each in CLASSES)}
 
     def panels(self, sample: Sample, outputs: Outputs) -> list[Panel]:
-        maps = {f"Labelled: {KEY}": sample.arrays["labels"], "Found": classify_tile(outputs[OUTPUT], sample.input)}
+        maps = {f"Labelled: {KEY}": sample.arrays["labels"], "Found": _classes(outputs[OUTPUT], sample.input)}
         drawn = ((text, np.array(COLOURS, np.uint8)[self.upright(codes, sample.input)]) for text, codes in maps.items())
         return [self.backdrop(sample.input), *drawn]
 
@@ -42,10 +45,15 @@ class LandCoverScorer:
 
     def focus(self, planes: Array, outputs: Outputs) -> Focus:
         probability = outputs[OUTPUT]
-        commonest = int(np.bincount(classify_tile(probability, planes).ravel(), minlength=2)[1:].argmax())
+        commonest = int(np.bincount(_classes(probability, planes).ravel(), minlength=2)[1:].argmax())
         cells = np.zeros(probability.shape, bool)
         cells[commonest] = probability.argmax(axis=0) == commonest
         return Focus(OUTPUT, cells, f"{CLASSES[commonest]}, its commonest class")
 
     def upright(self, cells: Array, planes: Array) -> Array:
         return enlarged(cells, 2, 2)
+
+
+def _classes(probability: Array, levels: Array) -> Array:
+    shares = cv2.resize(probability.transpose(1, 2, 0), levels.shape[:0:-1])
+    return ((shares.argmax(axis=2) + 1) * (shares.max(axis=2) > MIN_CONFIDENCE) * (levels[0] > 0)).astype(np.uint8)
