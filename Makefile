@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-gpu benchmark
+.PHONY: demo test test-gpu benchmark benchmark-gpu
 
 demo: .venv-demo/installed
 	.venv-demo/bin/echowatch demo
@@ -19,11 +19,18 @@ test-gpu: .venv/installed
 	$(BIN)/pip install --quiet --editable ".[$(GPU_EXTRA)]"
 	$(BIN)/python scripts/gpu_check.py
 	ECHOWATCH_REQUIRE_GPU=1 $(BIN)/pytest -m gpu
+	$(BIN)/python scripts/gpu_daemon_check.py
+
+benchmark-gpu: .venv/installed
+	$(BIN)/pip install --quiet --editable ".[$(GPU_EXTRA)]"
+	$(BIN)/python -m benchmarks.gpu
 
 benchmark: .venv/installed
 	$(BIN)/python -m benchmarks.spread_f
 	$(BIN)/python -m benchmarks.pmse
 	$(BIN)/python -m benchmarks.insects
+	$(BIN)/python -m benchmarks.land_cover
+	$(BIN)/python -m benchmarks.catalogue
 
 .venv-demo/installed: pyproject.toml
 	$(PYTHON) -m venv .venv-demo

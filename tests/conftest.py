@@ -52,6 +52,16 @@ def insect_engine():
     return load_cpu_engine(STREAMS["insects"].bundle())
 
 
+@pytest.fixture(scope="session")
+def sentinel1():
+    return samples("sentinel1")
+
+
+@pytest.fixture(scope="session")
+def land_cover_engine():
+    return load_cpu_engine(STREAMS["land-cover"].bundle())
+
+
 @pytest.fixture
 def new_bench(tmp_path):
     with ExitStack() as stack:

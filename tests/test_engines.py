@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -62,6 +63,13 @@ def test_a_damaged_bundle_is_refused(tmp_path, name):
     (folder / name).write_bytes((folder / name).read_bytes()[:500])
     with pytest.raises(EngineError, match=str(folder)):
         load_bundle(folder)
+
+
+def test_onnx_runtime_starts_no_telemetry(tmp_path):
+    """When it does, it first stores an identifier."""
+    environment = {"PYTHONPATH": os.pathsep.join(sys.path), "HOME": str(tmp_path), "TMPDIR": str(tmp_path)}
+    subprocess.run([sys.executable, "-m", "echowatch", "doctor", "--home", tmp_path], env=environment, check=False)
+    assert not [path for path in tmp_path.rglob("*") if "Microsoft" in path.parts or path.name == ".ses"]
 
 
 def test_a_bundle_from_a_newer_version_is_refused(tmp_path):

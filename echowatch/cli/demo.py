@@ -14,6 +14,7 @@ from echowatch.catalog import queries
 from echowatch.catalog.connection import open_read_only
 from echowatch.cli.console import start_logging
 from echowatch.cli.events import print_events
+from echowatch.cli.options import BackendOption
 from echowatch.cli.status import status_report
 from echowatch.daemon.home import Home
 from echowatch.errors import ConfigError, EchowatchError
@@ -34,6 +35,7 @@ def demo(
     ] = "127.0.0.1:0",
     hours: Annotated[int, typer.Option(min=1, max=48, help="How many past hours to play.")] = 30,
     stay: Annotated[bool, typer.Option("--stay", help="Then carry on in real time, until Ctrl-C.")] = False,
+    backend: BackendOption = None,
 ) -> None:
     """Run the real daemon on simulated feeds served from loopback. Needs no network and no GPU."""
     from echowatch.daemon.config import load_config
@@ -43,10 +45,9 @@ def demo(
     with ExitStack() as stack:
         home = Home(home_folder or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="echowatch-demo-"))))
         feeds = _start_feeds(home, stack)
-        daemon = stack.enter_context(running(home, load_config(home).overridden(listen)))
-        print(
-            f"Playing the last {hours} hours of simulated data.\nhome     {home.root}\nmetrics  {daemon.url}/metrics\n"
-        )
+        daemon = stack.enter_context(running(home, load_config(home).overridden(listen, backend)))
+        print(f"Playing the last {hours} hours of simulated data.")
+        print(f"home     {home.root}\npages    {daemon.url}/\nmetrics  {daemon.url}/metrics\n")
         player = _Player(home, feeds, time.time() - hours * 3600)
         for _ in range(hours * 3600 // STEP_S):
             player.play_until(player.clock + STEP_S)
@@ -68,9 +69,12 @@ def _start_feeds(home: Home, stack: ExitStack) -> list["DemoFeed"]:
     if home.config.exists() or home.catalog.exists():
         raise ConfigError(f"{home.root} is in use already, and simulated events do not belong in it: name a new folder")
     home.root.mkdir(parents=True, exist_ok=True)
-    feeds = [
-        pkgutil.resolve_name(stream.demo_feed)(home.root / "instruments" / name) for name, stream in STREAMS.items()
-    ]
+    feeds = []
+    for name, stream in STREAMS.items():
+        try:
+            feeds.append(pkgutil.resolve_name(stream.demo_feed)(home.root / "instruments" / name))
+        except ModuleNotFoundError as error:
+            print(f'{name} is left out, since it needs {error.name}: install echowatch with its "sar" extra')
     home.config.write_text(
         "\n".join(feed.settings(stack.enter_context(loopback_server(feed.respond))) for feed in feeds)
     )

@@ -17,12 +17,14 @@ from echowatch.errors import EngineError
 # While one batch computes, another is copied in or out.
 LANES = 2
 NON_BLOCKING = 1
+# OpenCV takes an array of up to this many values for a scalar.
+OPENCV_SCALAR = 4
 _DEPTHS = {np.dtype(np.float16): cv2.CV_16F, np.dtype(np.float32): cv2.CV_32F}
 
 
 def copy_rows(source: Array, target: Array) -> Array:
     """OpenCV converts to and from float16 about as fast as it copies, and NumPy takes thirty times as long."""
-    if source.dtype == target.dtype:
+    if source.dtype == target.dtype or source.size <= OPENCV_SCALAR:
         np.copyto(target, source)
     else:
         cv2.add(source.reshape(len(source), -1), 0.0, target.reshape(len(target), -1), dtype=_DEPTHS[target.dtype])

@@ -73,7 +73,7 @@ def _patches(mask: Mask, grid: Grid) -> Iterator[tuple[float, Details]]:
     for label in np.flatnonzero(boxes[1:, cv2.CC_STAT_AREA] * CELL_HECTARES >= MIN_HECTARES) + 1:
         left, top, width, height, cells = boxes[label].tolist()
         patch = labels[top : top + height, left : left + width] == label
-        placing = grid.transform * Affine.scale(CELL) * Affine.translation(left, top)
+        placing = grid.transform @ Affine.scale(CELL) @ Affine.translation(left, top)
         ((polygon, _),) = shapes(patch.view(np.uint8), patch, transform=placing)
         rings = [
             np.transpose(transformer(grid.crs, LON_LAT).transform(*np.transpose(ring)))

@@ -99,7 +99,7 @@ def blocks_in_view(scene: Scene, grid: Grid) -> list[Grid]:
 
 
 def _position(grid: Grid, row: float, column: float) -> tuple[float, float]:
-    return transformer(grid.crs, LON_LAT).transform(*grid.transform * (column, row))
+    return transformer(grid.crs, LON_LAT).transform(*grid.transform @ (column, row))
 
 
 def _sample(image: Singles, positions: tuple[Singles, Singles]) -> Singles:

@@ -92,7 +92,7 @@ class Grid(NamedTuple):
 
     def pixels_at(self, longitudes: Doubles, latitudes: Doubles) -> Doubles:
         """Pairs of column and row, whole at a pixel's centre."""
-        return np.transpose(~self.transform * transformer(LON_LAT, self.crs).transform(longitudes, latitudes)) - 0.5
+        return np.transpose(~self.transform @ transformer(LON_LAT, self.crs).transform(longitudes, latitudes)) - 0.5
 
     def nodes(self) -> tuple[Doubles, Doubles]:
         """Longitude and latitude at the centres of squares of NODE_STEP pixels that cover it and reach beyond."""

@@ -53,7 +53,7 @@ class HeightFile:
             # A regional file needs smooth positions across 180 degrees, and a global one positions within itself.
             is_global = self._shape[1] / abs(self._to_pixels.a) > 359
             x = self._middle + (turned if is_global else turned.flat[0] + (x - x.flat[0] + 180) % 360 - 180)
-        return self._to_pixels * (x, y)
+        return self._to_pixels @ (x, y)
 
     def _read_around(
         self, longitude: Doubles, latitude: Doubles

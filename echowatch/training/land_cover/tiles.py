@@ -62,9 +62,9 @@ def _sample(
     labels = labels_on(tile) * (levels[0] > 0) * area.mask(tile)
     if np.mean(labels > 0) < MIN_LABELLED_SHARE:
         return None
-    middle = transformer(tile.crs, LON_LAT).transform(*tile.transform * (TILE / 2, TILE / 2))
+    middle = transformer(tile.crs, LON_LAT).transform(*tile.transform @ (TILE / 2, TILE / 2))
     longitude, latitude = (np.floor(degrees / AREA_DEGREES) * AREA_DEGREES for degrees in middle)
-    west, north = tile.transform * (0, 0)
+    west, north = tile.transform @ (0, 0)
     name = f"{product.name}_{tile.crs.removeprefix('EPSG:')}_{west:.0f}_{north:.0f}"
     arrays = {"input": levels, "labels": labels, "speckle_filter": np.array(speckle_filter)}
     return Sample(name, f"{latitude:.1f},{longitude:.1f}", arrays)

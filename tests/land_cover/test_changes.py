@@ -1,0 +1,94 @@
+"""Passes through the real worker and catalogue."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from matplotlib.path import Path as Outline
+
+from echowatch.simulate.sar.feed import SWATH
+from echowatch.simulate.sar.product import Swath
+from tests.land_cover import scenes
+
+
+@pytest.fixture
+def new_valley(new_bench, land_cover_engine, tmp_path):
+    return lambda engine=land_cover_engine: new_bench(engine, site=scenes.valley_site(tmp_path))
+
+
+def passes(*changed, shifts=()):
+    return [scenes.zipped(index, bool(each), dict(shifts).get(index, 0)) for index, each in enumerate(changed)]
+
+
+def fed(bench, products):
+    for files in products:
+        bench.feed(files)
+    return bench
+
+
+def test_a_change_needs_two_later_passes_and_keeps_its_id_whatever_the_order(new_valley):
+    products = passes(0, 0, 1, 1, 1, 1)
+    bench = fed(new_valley(), products[:4])
+    assert bench.events() == []
+    events = fed(bench, products[4:5]).events()
+    assert fed(bench, products[5:]).events() == events
+    by_change = {event["change"]: event for event in events}
+    assert len(events) == 2 and all(event["provisional"] and event["start"][:10] == "2025-05-27" for event in events)
+    for change, hectares, line, sample in (("new-water", 58, 160, 210), ("lost-forest", 64, 360, 190)):
+        ring = np.array(by_change[change]["polygon"]["coordinates"][0])
+        assert 0.6 * hectares < by_change[change]["hectares"] < 1.1 * hectares
+        assert Outline(ring).contains_point(SWATH.ground(np.array(line), np.array(sample))[:2])
+        assert np.sum(ring[:-1, 0] * ring[1:, 1] - ring[1:, 0] * ring[:-1, 1]) > 0  # anticlockwise, as GeoJSON asks
+    assert fed(new_valley(), [products[index] for index in (4, 1, 5, 3, 1, 0, 2)]).contents() == bench.contents()
+
+
+@pytest.mark.parametrize(
+    ("changed", "shifts"),
+    [
+        ((0, 0, 0, 0, 0), {}),
+        ((0, 0, 0, 0), {0: 3}),
+        ((0, 0, 0, 0), {0: -3}),
+        ((0, 0, 0, 0, 0), {1: 3}),
+        ((0, 0, 0, 0, 0), {2: -3}),
+        ((0, 0, 1, 1, 0), {}),
+    ],
+)
+def test_fresh_speckle_one_shifted_pass_or_a_passing_flood_raises_nothing(new_valley, changed, shifts):
+    bench = fed(new_valley(), passes(*changed, shifts=shifts))
+    assert bench.events() == [] and bench.rows("SELECT outcome FROM coverage") == [("mapped",)] * len(changed)
+
+
+def test_one_earlier_pass_serves_but_not_one_of_another_orbit_or_model(new_valley, land_cover_engine):
+    later = passes(0, 1, 1, 1)[1:]
+    trained = replace(
+        land_cover_engine.bundle, sha256="1" * 64, card=land_cover_engine.bundle.card | {"starter": False}
+    )
+    other_model = replace(land_cover_engine, bundle=trained)
+    events = fed(new_valley(other_model), [scenes.zipped(0), *later]).events()
+    assert [event["provisional"] for event in events] == [False, False]
+    assert fed(new_valley(), [scenes.zipped(0, relative_orbit=117), *later]).events() == []
+    bench = fed(new_valley(), [scenes.zipped(0)])
+    bench.worker.use(other_model)
+    assert fed(bench, later).events() == []
+
+
+def test_an_acquisition_processed_twice_counts_once_and_the_later_wins(new_valley):
+    products = [scenes.zipped(0), scenes.zipped(0, changed=True, suffix="0FF0", processed_after_s=10**6)]
+    bench = fed(new_valley(), products)
+    ((details,),) = bench.rows("SELECT details FROM coverage")
+    assert [name[-4:] for name in json.loads(details)["products"]] == ["0FF0"]
+    assert (bench.folder / json.loads(details)["maps"][0]).is_file()
+    assert fed(new_valley(), products[::-1]).contents() == bench.contents()
+
+
+def test_two_slices_make_one_pass(new_valley):
+    whole = json.loads(fed(new_valley(), [scenes.zipped(0)]).rows("SELECT details FROM coverage")[0][0])
+    bench = new_valley()
+    for half, lines in enumerate((slice(0, 280), slice(280, 560))):
+        longitude, latitude, _ = SWATH.ground(np.array(lines.start + 140), np.array(280))
+        scene = scenes.acquisition(swath=Swath(longitude, latitude, (280, 560)), start=scenes.FIRST + 25 * half)
+        bench.feed({f"{half}.zip": scene.zipped(scenes.numbers()[:, lines])})
+    ((details,),) = bench.rows("SELECT details FROM coverage")
+    assert len(json.loads(details)["maps"]) == 2
+    assert json.loads(details)["hectares"] == pytest.approx(whole["hectares"], abs=25)
