@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from echowatch.engines.bundle import Bundle
 from echowatch.errors import ConfigError
 from echowatch.training.entry import Entry
+from echowatch.training.papers.table import PAPER_RECIPES
 
 if TYPE_CHECKING:
     from echowatch.training.recipe import Recipe
@@ -17,6 +18,7 @@ RECIPES: dict[str, Entry] = {
     "land-cover-compact": Entry(
         "land-cover", "echowatch.training.land_cover.compact:LandCoverCompact", "the starter U-Net"
     ),
+    **PAPER_RECIPES,
 }
 
 

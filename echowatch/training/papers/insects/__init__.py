@@ -1,0 +1,1 @@
+"""HFF-Net: a Hybrid Task Cascade with three added modules, written so that every shape is fixed."""

@@ -1,0 +1,95 @@
+"""The cascade's box and mask heads, and the DCMF module between mask heads."""
+
+import torch
+from torch import Tensor, nn
+
+from echowatch.detectors.insects.instances import KINDS
+from echowatch.training.papers.insects.boxes import decode, encode
+from echowatch.training.papers.insects.sampling import Atlas, DeformableConv
+
+STAGES = 3
+BOX_SIDE, MASK_SIDE = 7, 14
+BACKGROUND = len(KINDS)
+
+
+class BoxHead(nn.Module):
+    def __init__(self, channels: int, stage: int) -> None:
+        super().__init__()
+        hidden = 4 * channels
+        self.mix = nn.Sequential(
+            nn.Flatten(), nn.Linear(channels * BOX_SIDE**2, hidden), nn.ReLU(), nn.Linear(hidden, hidden), nn.ReLU()
+        )
+        self.classify, self.regress = nn.Linear(hidden, len(KINDS) + 1), nn.Linear(hidden, 4)
+        nn.init.normal_(self.regress.weight, std=0.001)
+        nn.init.zeros_(self.regress.bias)
+        # Later stages make finer corrections.
+        self._units = [unit / (stage + 1) for unit in (0.1, 0.1, 0.2, 0.2)]
+
+    def forward(self, atlas: Atlas, boxes: Tensor) -> tuple[Tensor, Tensor]:
+        """Logits and corrections, by picture and box."""
+        x = self.mix(atlas.pool(boxes, BOX_SIDE)).unflatten(0, (-1, boxes.shape[1]))
+        return self.classify(x).float(), self.regress(x).float()
+
+    def corrected(self, boxes: Tensor, corrections: Tensor) -> Tensor:
+        return decode(boxes, corrections.detach() * boxes.new_tensor(self._units))
+
+    def corrections(self, boxes: Tensor, wanted: Tensor) -> Tensor:
+        return encode(boxes, wanted) / boxes.new_tensor(self._units)
+
+
+class PlainFusion(nn.Module):
+    """How a Hybrid Task Cascade hands one stage's mask features to the next."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.adapt = nn.Sequential(nn.Conv2d(channels, channels, 1), nn.ReLU())
+
+    def forward(self, pooled: Tensor, previous: Tensor) -> Tensor:
+        return pooled + self.adapt(previous)
+
+
+class Dcmf(PlainFusion):
+    """Deformable convolution mask fusion: the earlier features are aligned, then weighed against the region's own."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__(channels)
+        self.offsets = nn.Conv2d(2 * channels, 18, 3, padding=1)
+        self.calibrate = DeformableConv(channels)
+        self.attention = nn.Conv2d(channels, channels, 1)
+        for parameter in self.offsets.parameters():
+            nn.init.zeros_(parameter)
+
+    def forward(self, pooled: Tensor, previous: Tensor) -> Tensor:
+        previous = self.adapt(previous)
+        calibrated = self.calibrate(previous, self.offsets(torch.cat([previous, pooled], dim=1))).relu()
+        share = torch.sigmoid(self.attention(pooled))
+        return share * pooled + (1 - share) * calibrated
+
+
+class MaskHeads(nn.Module):
+    def __init__(self, channels: int, dcmf: bool) -> None:
+        super().__init__()
+        self.fusions = nn.ModuleList((Dcmf if dcmf else PlainFusion)(channels) for _ in range(STAGES - 1))
+        self.convolutions = nn.ModuleList(
+            nn.Sequential(*(_rectified(nn.Conv2d(channels, channels, 3, padding=1)) for _ in range(4)))
+            for _ in range(STAGES)
+        )
+        self.outputs = nn.ModuleList(
+            nn.Sequential(_rectified(nn.ConvTranspose2d(channels, channels, 2, 2)), nn.Conv2d(channels, len(KINDS), 1))
+            for _ in range(STAGES)
+        )
+
+    def forward(self, atlas: Atlas, boxes: Tensor, kinds: Tensor, stages: range = range(STAGES)) -> list[Tensor]:
+        """For each of `stages`, the logits of each box's mask, by picture and box."""
+        pooled = atlas.pool(boxes, MASK_SIDE)
+        features = [self.convolutions[0](pooled)]
+        for stage in range(1, stages.stop):
+            features.append(self.convolutions[stage](self.fusions[stage - 1](pooled, features[-1])))
+        is_kind = (kinds[..., None] == torch.arange(len(KINDS), device=kinds.device))[..., None, None]
+        by_kind = (self.outputs[stage](features[stage]).unflatten(0, (-1, boxes.shape[1])) for stage in stages)
+        return [(logits.float() * is_kind).sum(dim=2) for logits in by_kind]
+
+
+def _rectified(convolution: nn.Conv2d | nn.ConvTranspose2d) -> nn.Sequential:
+    nn.init.kaiming_normal_(convolution.weight, nonlinearity="relu")
+    return nn.Sequential(convolution, nn.ReLU())

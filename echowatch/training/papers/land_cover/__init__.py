@@ -1,0 +1,1 @@
+"""The land-cover paper: U-Net, PSPNet and HRNet on dual-polarisation composites."""

@@ -1,0 +1,125 @@
+"""The PMSE paper's experiments. Its tables' rows are settings of one recipe."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+from torch import Tensor, nn
+
+from echowatch.simulate.eiscat.mesosphere import Mesosphere
+from echowatch.training.datasets.pmse import pictures
+from echowatch.training.datasets.sample import Sample
+from echowatch.training.loop import Batch, Draw, on_device
+from echowatch.training.papers.pmse.inpainting import inpainted
+from echowatch.training.papers.pmse.losses import BOUNDARY_WEIGHTS, Objective, losses, signed_distances
+from echowatch.training.papers.pmse.network import Architecture, PaperPmseNet
+from echowatch.training.papers.pmse.object_aug import with_objects_moved
+from echowatch.training.papers.pmse.patches import TRAINING_OVERLAP, cut, flipped, stacked, with_contrast
+from echowatch.training.recipe import Recipe
+from echowatch.training.schedule import Schedule
+
+BATCH, STEPS, CHECK_EVERY = 8, 1500, 10
+MAX_VALIDATION_PATCHES = 64
+# The paper trains on 900 changed samples beside the 180 that they were made from.
+OBJECT_AUG_SHARE = 900 / 1080
+# Table 1: learning rate and weight decay.
+RATES = {
+    ("unet", 32): (0.008, 0.005),
+    ("unet", 64): (0.006, 0.005),
+    ("unet++", 32): (0.005, 0.005),
+    ("unet++", 64): (0.002, 0.006),
+}
+
+
+def halving(every: int, progress: float) -> float:
+    """`every` is in steps of a full run."""
+    return 0.5 ** int(progress * STEPS / every)
+
+
+@dataclass(frozen=True)
+class PmseUNet(Recipe):
+    """The defaults are the first row of Table 2."""
+
+    architecture: Architecture = "unet"
+    width: int = 32
+    objective: Objective = "dice"
+    horizontal_flip: bool = False
+    vertical_flip: bool = False
+    contrast: bool = False
+    object_aug: bool = False
+    inpainting_steps: int = 1000
+
+    def network(self) -> nn.Module:
+        return PaperPmseNet(self.architecture, self.width)
+
+    def batches(self, network: nn.Module, samples: Sequence[Sample], work: Path) -> Draw:
+        patches = cut(pictures(samples), TRAINING_OVERLAP)
+        backgrounds = inpainted(patches, min(self.width, 16), self.inpainting_steps, work) if self.object_aug else []
+
+        def augmented(rng: Generator, index: int) -> Mesosphere:
+            patch = patches[index]
+            if self.object_aug and rng.random() < OBJECT_AUG_SHARE:
+                patch = with_objects_moved(rng, patch, rng.choice(backgrounds[index]))
+            for axis, wanted in enumerate((self.vertical_flip, self.horizontal_flip)):
+                patch = flipped(patch, axis) if wanted and rng.random() < 0.5 else patch
+            return with_contrast(rng, patch) if self.contrast and rng.random() < 0.5 else patch
+
+        return lambda rng: _batch([augmented(rng, index) for index in rng.integers(len(patches), size=BATCH)])
+
+    def loss(
+        self, network: PaperPmseNet, planes: Tensor, truth: Tensor, distances: Tensor, *, ramp: float = 0
+    ) -> Tensor:
+        return losses(network.logits(planes), truth, (planes[:, :1] > 0).float(), distances, ramp)[self.objective]
+
+    def schedule(self, samples: int, fine_tuning: bool) -> Schedule:
+        rate, decay = RATES[self.architecture, 64 if self.width >= 64 else 32]
+        is_augmented = self.horizontal_flip or self.vertical_flip or self.contrast or self.object_aug
+        return Schedule(
+            STEPS,
+            rate / 10 if fine_tuning else rate,
+            decay,
+            optimiser="adam",
+            # The paper gives no decay. These are from the author's two configurations.
+            shape=partial(halving, 150 if self.object_aug else 50),
+            ramp=BOUNDARY_WEIGHTS.get(self.objective),
+            check_every=CHECK_EVERY,
+            patience=20 if is_augmented else 10,
+        )
+
+    def validator(self, network: Any, samples: Sequence[Sample]) -> Callable[[], float]:
+        """The loss, or IoU where the loss's own weights change as training goes on."""
+        patches = cut(pictures(samples))
+        batch = _batch(patches[:: -(-len(patches) // MAX_VALIDATION_PATCHES)])
+        if self.objective in BOUNDARY_WEIGHTS:
+            return partial(_iou, network, batch)
+        return lambda: -self.loss(network, *on_device(network, batch)).item()
+
+    def card(self, network: Any) -> Mapping[str, Any]:
+        return {"summary": f"The PMSE paper's {self.architecture} of width {self.width}, on electron density alone."}
+
+
+@dataclass(frozen=True)
+class PmseBest(PmseUNet):
+    """The defaults are the last row of Table 5, the paper's best on its test split."""
+
+    architecture: Architecture = "unet++"
+    width: int = 64
+    objective: Objective = "dice+bce"
+    horizontal_flip: bool = True
+    contrast: bool = True
+    object_aug: bool = True
+
+
+def _batch(patches: Sequence[Mesosphere]) -> Batch:
+    planes, masks = stacked(patches)
+    return planes, masks, np.stack([signed_distances(mask[0] > 0)[None] for mask in masks])
+
+
+def _iou(network: PaperPmseNet, batch: Batch) -> float:
+    planes, truth, _ = on_device(network, batch)
+    found, wanted = (network.logits(planes) > 0) & (planes[:, :1] > 0), truth > 0
+    return float((found & wanted).sum() / (found | wanted).sum().clamp(min=1))

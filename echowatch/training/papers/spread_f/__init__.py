@@ -1,0 +1,1 @@
+"""The spread-F paper: a frozen ImageNet network under a small trained head."""

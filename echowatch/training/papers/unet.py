@@ -1,0 +1,78 @@
+"""UNet and UNet++ as first published: five levels, each twice as wide as the last.
+
+Those of segmentation-models-pytorch sit on a classifier's encoder, so none has these widths.
+"""
+
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from echowatch.training.layers import conv_layer
+
+LEVELS = 5
+
+
+def _block(inputs: int, outputs: int) -> nn.Sequential:
+    return nn.Sequential(conv_layer(inputs, outputs), conv_layer(outputs, outputs))
+
+
+def _initialise(module: nn.Module) -> None:
+    if isinstance(module, nn.Conv2d | nn.ConvTranspose2d):
+        nn.init.kaiming_normal_(module.weight, nonlinearity="relu")
+
+
+class Encoder(nn.Module):
+    def __init__(self, inputs: int, width: int) -> None:
+        super().__init__()
+        self.widths = [width * 2**level for level in range(LEVELS)]
+        self.blocks = nn.ModuleList(_block(*pair) for pair in pairwise([inputs, *self.widths]))
+
+    def forward(self, x: Tensor) -> list[Tensor]:
+        levels: list[Tensor] = []
+        for block in self.blocks:
+            levels.append(block(functional.max_pool2d(levels[-1], 2) if levels else x))
+        return levels
+
+
+class UNet(nn.Module):
+    def __init__(self, inputs: int, outputs: int, width: int) -> None:
+        super().__init__()
+        self.encoder = Encoder(inputs, width)
+        widths = self.encoder.widths[:-1]
+        self.enlarge = nn.ModuleList(nn.ConvTranspose2d(2 * each, each, 2, 2) for each in widths)
+        self.mix = nn.ModuleList(_block(2 * each, each) for each in widths)
+        self.apply(_initialise)
+        self.head = nn.Conv2d(width, outputs, 1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        *skips, x = self.encoder(x)
+        for level in reversed(range(LEVELS - 1)):
+            x = self.mix[level](torch.cat([skips[level], self.enlarge[level](x)], dim=1))
+        return self.head(x)
+
+
+class UNetPlusPlus(nn.Module):
+    """Each node sees every earlier one of its level, and the one below it."""
+
+    def __init__(self, inputs: int, outputs: int, width: int) -> None:
+        super().__init__()
+        self.encoder = Encoder(inputs, width)
+        self.nodes = nn.ModuleDict(
+            {
+                f"{level}_{step}": _block(each * (step + 2), each)
+                for level, each in enumerate(self.encoder.widths)
+                for step in range(1, LEVELS - level)
+            }
+        )
+        self.apply(_initialise)
+        self.head = nn.Conv2d(width, outputs, 1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        rows = [[level] for level in self.encoder(x)]
+        for step in range(1, LEVELS):
+            for level in range(LEVELS - step):
+                below = functional.interpolate(rows[level + 1][step - 1], scale_factor=2.0, mode="bilinear")
+                rows[level].append(self.nodes[f"{level}_{step}"](torch.cat([*rows[level], below], dim=1)))
+        return self.head(rows[0][-1])

@@ -1,0 +1,24 @@
+"""Simulated recordings as samples with instances, which HFF-Net learns from."""
+
+import numpy as np
+
+from echowatch.detectors.insects.heatmap import COLUMN_S, COLUMNS, ROW_EDGES_M, ROW_M, ROWS, Heatmap, network_input
+from echowatch.detectors.insects.instances import KINDS
+from echowatch.training.datasets.sample import TRAIN, Sample
+
+
+def night_sample(recording, origin):
+    ends, told_of_rain = recording.start + recording.scan_s, recording.rain & recording.instrument.presence
+    planes = network_input(Heatmap(recording.instrument, recording.start, ends, told_of_rain, recording.values), origin)
+    times, heights = origin + COLUMN_S * (np.arange(COLUMNS) + 0.5), ROW_EDGES_M[:-1, None] + ROW_M / 2
+    scan = np.searchsorted(ends, times).clip(max=len(ends) - 1)
+    masks = [
+        (heights >= bottom[scan]) & (heights <= top[scan]) & (planes[1] > 0) for _, bottom, top in recording.truths
+    ]
+    arrays = {
+        "input": planes,
+        "masks": np.array(masks, bool).reshape(-1, ROWS, COLUMNS),
+        "kinds": np.array([KINDS.index(kind) for kind, _, _ in recording.truths], int),
+        "labelled": np.ones(COLUMNS, bool),
+    }
+    return Sample(str(origin), str(origin), arrays, split=TRAIN)
