@@ -24,7 +24,7 @@ from echowatch.training.insects.simulated_scores import _by_network, average_pre
 from echowatch.training.papers.insects.recipe import HffNetRecipe
 from echowatch.training.parallel import simulate_many
 from echowatch.training.run import Plan, train_network
-from tests.papers.nights import night_sample
+from tests.papers.examples import night_sample
 
 TRAINING_SEED, TEST_SEED = 1, 1000
 

@@ -14,11 +14,15 @@ def compact_network(stream: str) -> nn.Module:
     return restored_network(recipe_of(bundle), bundle).requires_grad_(False)
 
 
-def sources(pretrained: str | None, stream: str) -> list[dict[str, Any]]:
-    """For the card's `training_data`."""
+def borrowings(pretrained: str | None, stream: str) -> dict[str, Any]:
+    """For the card. `learned_from` keeps a score from counting what the compact network has seen."""
     imagenet = {
         "what": f"ImageNet-1k, through the weights huggingface.co/timm/{pretrained}",
         "labels": "ImageNet's",
         "licence": "that of the weights' model card; ImageNet itself is for non-commercial research and teaching",
     }
-    return [*([imagenet] if pretrained else []), *load_bundle(SHIPPED / stream).card["training_data"]]
+    compact = load_bundle(SHIPPED / stream).card
+    return {
+        "training_data": [*([imagenet] if pretrained else []), *compact["training_data"]],
+        "learned_from": compact.get("learned_from", []),
+    }

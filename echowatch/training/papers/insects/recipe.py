@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from echowatch.engines.bundle import Bundle
 from echowatch.training.datasets.sample import Sample
 from echowatch.training.loop import Batch, Draw
-from echowatch.training.papers.borrowed import compact_network, sources
+from echowatch.training.papers.borrowed import borrowings, compact_network
 from echowatch.training.papers.insects.heads import BACKGROUND
 from echowatch.training.papers.insects.losses import Truths, cascade_loss
 from echowatch.training.papers.insects.maps import ServedHffNet
@@ -60,7 +60,7 @@ class HffNetRecipe(Design, Recipe):
         modules = ", ".join(name.upper() for name in ("gc", "saspp", "dcmf") if getattr(self, name)) or "no module"
         return {
             "summary": f"HFF-Net with {modules}, its instances drawn as maps. The compact network marks the rain.",
-            "training_data": sources(self.backbone if self.pretrained else None, STREAM),
+            **borrowings(self.backbone if self.pretrained else None, STREAM),
             "max_batch": 4,
             # In float16 a near tie picks another box, and the probes would not be reproduced.
             "precision": "float32",

@@ -4,21 +4,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from echowatch.detectors.land_cover.classes import CLASSES
+from echowatch.detectors.land_cover.tiling import OUTPUT
+from echowatch.training.land_cover.network import features
 from echowatch.training.layers import conv_layer
 from echowatch.training.papers.imagenet import backbone
-
-CLASSES = 5
-LOWEST_DB, DB_PER_LEVEL = -35.0, 40 / 254
-# Of VV, VH and their ratio over land, roughly, in dB.
-MEANS, DEVIATIONS = (-12.0, -19.0, 7.0), (5.0, 5.0, 3.0)
-
-
-def composite(tiles: Tensor) -> Tensor:
-    """The dual-polarisation ratio composite, standardised, with 0 where there is no data."""
-    levels = tiles.float()
-    vv, vh = (LOWEST_DB + (levels - 1) * DB_PER_LEVEL).split(1, dim=1)
-    planes = [(db - mean) / spread for db, mean, spread in zip((vv, vh, vv - vh), MEANS, DEVIATIONS, strict=True)]
-    return torch.cat(planes, dim=1) * levels.amin(dim=1, keepdim=True).clamp(max=1)
 
 
 def enlarged(maps: Tensor, like: Tensor) -> Tensor:
@@ -29,9 +19,8 @@ def pspnet(encoder: str) -> nn.Module:
     """Its authors' form, with the whole ResNet and the last two stages dilated."""
     from segmentation_models_pytorch import PSPNet
 
-    network = PSPNet(encoder, encoder_weights=None, encoder_depth=5, psp_dropout=0.1, classes=CLASSES, upsampling=2)
-    network.encoder.make_dilated(8)
-    return network
+    shape = {"encoder_depth": 5, "output_stride": 8, "upsampling": 2}
+    return PSPNet(encoder, encoder_weights=None, psp_dropout=0.1, classes=len(CLASSES), **shape)
 
 
 class HrNet(nn.Module):
@@ -41,7 +30,7 @@ class HrNet(nn.Module):
         super().__init__()
         self.backbone = backbone(name, False, features_only=True, feature_location="", out_indices=(1, 2, 3, 4))
         channels = sum(self.backbone.feature_info.channels())
-        self.head = nn.Sequential(conv_layer(channels, channels, kernel=1), nn.Conv2d(channels, CLASSES, 1))
+        self.head = nn.Sequential(conv_layer(channels, channels, kernel=1), nn.Conv2d(channels, len(CLASSES), 1))
 
     def forward(self, x: Tensor) -> Tensor:
         finest, *others = self.backbone(x)
@@ -57,7 +46,7 @@ class PaperLandCoverNet(nn.Module):
 
     def logits(self, tiles: Tensor) -> Tensor:
         """At the tile's resolution or a quarter of it."""
-        return self.segmenter(composite(tiles))
+        return self.segmenter(features(tiles)[:, :3])
 
     def forward(self, tiles: Tensor) -> dict[str, Tensor]:
-        return {"probability": self.logits(tiles).softmax(dim=1)}
+        return {OUTPUT: self.logits(tiles).softmax(dim=1)}

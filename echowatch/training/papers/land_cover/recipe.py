@@ -10,10 +10,11 @@ from numpy.random import Generator
 from torch import Tensor, nn
 from torch.nn import functional
 
-from echowatch.errors import BadInput
+from echowatch.detectors.land_cover.classes import CLASSES
 from echowatch.training.datasets.sample import Sample
+from echowatch.training.land_cover.compact import is_filtered
 from echowatch.training.loop import Batch, Draw
-from echowatch.training.papers.land_cover.networks import CLASSES, HrNet, PaperLandCoverNet, enlarged, pspnet
+from echowatch.training.papers.land_cover.networks import HrNet, PaperLandCoverNet, enlarged, pspnet
 from echowatch.training.papers.unet import UNet
 from echowatch.training.recipe import Recipe
 from echowatch.training.schedule import Schedule
@@ -31,10 +32,7 @@ class LandCoverRecipe(Recipe):
     batch: int = 8
 
     def batches(self, network: Any, samples: Sequence[Sample], work: Path) -> Draw:
-        filtered = {bool(sample.arrays.get("speckle_filter", False)) for sample in samples}
-        if len(filtered) > 1:
-            raise BadInput("some of the tiles were made with the speckle filter and some without")
-        network.speckle_filter = filtered.pop()
+        network.speckle_filter = is_filtered(samples)
 
         def draw(rng: Generator) -> Batch:
             pairs = [_flipped(rng, samples[index]) for index in rng.integers(len(samples), size=self.batch)]
@@ -65,7 +63,7 @@ class LandCoverUNet(LandCoverRecipe):
     width: int = 64
 
     def network(self) -> nn.Module:
-        return PaperLandCoverNet(UNet(3, CLASSES, self.width))
+        return PaperLandCoverNet(UNet(3, len(CLASSES), self.width))
 
 
 @dataclass(frozen=True)

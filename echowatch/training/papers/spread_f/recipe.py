@@ -16,7 +16,7 @@ from echowatch.engines.bundle import Bundle
 from echowatch.errors import BadInput
 from echowatch.training.datasets.sample import Sample
 from echowatch.training.loop import Batch, Draw, choose_device, on_device
-from echowatch.training.papers.borrowed import compact_network, sources
+from echowatch.training.papers.borrowed import borrowings, compact_network
 from echowatch.training.papers.spread_f.network import Framing, TransferNet
 from echowatch.training.progress import with_progress
 from echowatch.training.recipe import Recipe
@@ -66,7 +66,7 @@ class ResNet50Transfer(Recipe):
         return {
             "summary": f"The spread-F paper's head on a frozen {self.backbone}, on {self.framing} pictures of the echo "
             "grid. The compact network gives the trace and the type of spread.",
-            "training_data": sources(self.backbone if self.pretrained else None, STREAM),
+            **borrowings(self.backbone if self.pretrained else None, STREAM),
         }
 
 

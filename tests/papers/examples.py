@@ -1,10 +1,29 @@
-"""Simulated recordings as samples with instances, which HFF-Net learns from."""
+"""Simulated recordings as samples."""
+
+from datetime import UTC, datetime
 
 import numpy as np
 
 from echowatch.detectors.insects.heatmap import COLUMN_S, COLUMNS, ROW_EDGES_M, ROW_M, ROWS, Heatmap, network_input
 from echowatch.detectors.insects.instances import KINDS
-from echowatch.training.datasets.sample import TRAIN, Sample
+from echowatch.detectors.pmse import scene
+from echowatch.simulate.eiscat.mesosphere import Layer
+from echowatch.training.datasets.sample import TRAIN, UNLABELLED, Sample
+from echowatch.training.pmse.labelled import Piece
+from tests.pmse.runs import sky
+
+
+def pmse_piece(gates=56):
+    layers = [Layer(5, 50, 87, 2.5, 12.2), Layer(30, 90, 82, 2.5, 12.2)]
+    return Piece(datetime(2021, 7, 1, tzinfo=UTC), 0, sky(layers, scene.COLUMNS, gates))
+
+
+def pmse_samples(piece, split=TRAIN):
+    altitude_km, density, pmse = piece.picture
+    planes = scene.network_input(density, altitude_km)
+    mask = np.full(planes.shape[1:], UNLABELLED, np.uint8)
+    mask[: len(pmse)] = pmse
+    return [Sample(split, split, {"input": planes, "mask": mask}, split=split)]
 
 
 def night_sample(recording, origin):

@@ -1,0 +1,117 @@
+"""Each recipe, reduced: it overfits a few samples, exports, builds as an engine, and serves through its detector."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from echowatch.detectors.insects.detector import InsectDetector
+from echowatch.detectors.insects.instances import LAYER, TAKE_OFF
+from echowatch.detectors.land_cover.levels import TILE, to_levels
+from echowatch.detectors.land_cover.tiling import classify_whole
+from echowatch.detectors.spread_f.detector import SpreadFDetector
+from echowatch.detectors.spread_f.outputs import network_input
+from echowatch.detectors.windows import judge_observations
+from echowatch.engines.cpu import load_cpu_engine
+from echowatch.engines.plans import build_plan, to_float16
+from echowatch.ingest.ionograms.reader import read_ionogram
+from echowatch.ingest.ionograms.sounding import decode
+from echowatch.simulate.insects.migration import Truth
+from echowatch.simulate.sar.landscape import simulate_landscape, speckled
+from echowatch.training.datasets.sample import TRAIN, Sample
+from echowatch.training.datasets.store import Dataset
+from echowatch.training.insects.whole_path import judge_recording
+from echowatch.training.pmse.scores import iou, overlap
+from echowatch.training.recipes import find_recipe
+from echowatch.training.run import Plan, train_bundle
+from echowatch.training.schedule import warm_cosine
+from tests.insects import nights
+from tests.papers.examples import night_sample, pmse_piece, pmse_samples
+from tests.spread_f import files
+
+QUICKLY = {"optimiser": "adamw", "shape": warm_cosine, "patience": None}
+
+
+@pytest.fixture
+def served(tmp_path):
+    def train(name, samples, steps, rate, **options):
+        entry, recipe = find_recipe(name)
+        plan = Plan(name, recipe.configured(options), changes=QUICKLY | {"steps": steps, "learning_rate": rate})
+        bundle = train_bundle(plan, Dataset(Path(), entry.stream, {}, samples, ""), tmp_path / "model", tmp_path)
+        model = bundle.onnx if bundle.card.get("precision") == "float32" else to_float16(bundle.onnx)
+        assert build_plan(pytest.importorskip("tensorrt_rtx"), bundle, model, for_this_gpu=False)
+        # Loading refuses a model whose ONNX outputs differ from PyTorch's by over 0.001.
+        return load_cpu_engine(bundle)
+
+    return train
+
+
+@pytest.mark.parametrize(
+    ("name", "backbone", "framing"),
+    [
+        ("spread-f-resnet50", "test_resnet", "whole"),
+        ("spread-f-vgg16", "vgg11", "cropped"),
+        ("spread-f-inception", "inception_v3", "whole"),
+    ],
+)
+def test_spread_f(served, tmp_path, name, backbone, framing):
+    labels, soundings = {"S": "spread-f", "N": "normal", "U": "unsure"}, []
+    for file_name, content in files.night("".join(labels)).items():
+        (tmp_path / file_name).write_bytes(content)
+        soundings += read_ionogram(tmp_path / file_name)
+    samples = [
+        Sample(label, "night", {"input": network_input(decode(sounding.payload).echoes.grid)}, label, TRAIN)
+        for sounding, label in zip(soundings, labels.values(), strict=True)
+    ]
+    engine = served(name, samples, 300, 0.01, backbone=backbone, framing=framing, pretrained=False)
+    judged = judge_observations(SpreadFDetector(), engine, soundings)
+    print([findings.coverage[0].score for _, findings in judged])
+    assert [findings.coverage[0].outcome for _, findings in judged] == list(labels.values())
+
+
+@pytest.mark.parametrize(("name", "gates"), [("pmse-unet", 56), ("pmse-unet++", 22)])
+def test_pmse(served, name, gates):
+    piece = pmse_piece(gates)
+    engine = served(name, pmse_samples(piece), 50, 0.08, width=2, inpainting_steps=2)
+    print(iou(overlap(engine, [piece])))
+    assert iou(overlap(engine, [piece])) > 0.6
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "speckle_filter"),
+    [
+        ("land-cover-unet", {"width": 4}, True),
+        ("land-cover-pspnet", {"backbone": "tu-test_resnet"}, False),
+        ("land-cover-hrnet", {"backbone": "hrnet_w18_small"}, True),
+    ],
+)
+def test_land_cover(served, name, options, speckle_filter):
+    rng, labels = np.random.default_rng(0), np.kron([[1, 3], [5, 2]], np.ones((TILE // 2, TILE // 2))).astype(np.uint8)
+    levels = to_levels(*speckled(rng, 10 ** (simulate_landscape(rng, labels.shape, labels).decibels / 10)))
+    arrays = {"input": levels, "labels": labels, "speckle_filter": np.array(speckle_filter)}
+    engine = served(name, [Sample("tile", "area", arrays, split=TRAIN)], 50, 0.03, batch=1, **options)
+    print(np.mean(classify_whole(levels, engine) == labels))
+    assert np.mean(classify_whole(levels, engine) == labels) > 0.7
+    assert engine.bundle.card["speckle_filter"] is speckle_filter
+
+
+def test_hff_net(served):
+    t, window = nights.hours(5), nights.EVENING // InsectDetector.window_s * InsectDetector.window_s
+    events = [(TAKE_OFF, 0.3, 1.1, 100, 900), (LAYER, 2, 4, 370, 530), (LAYER, 1.5, 4.5, 820, 980)]
+    truths = [
+        Truth(kind, *(np.where((t[:, 0] >= first) & (t[:, 0] < last), height, np.nan) for height in heights))
+        for kind, first, last, *heights in events
+    ]
+    night = nights.night(
+        nights.take_off(t, 0.3) + nights.layer(t, 2, 4, 450, 160) + nights.layer(t, 1.5, 4.5, 900, 160)
+    )
+    night = replace(night, start=night.start - nights.EVENING + window, truths=truths)
+    reduced = {"backbone": "test_resnet", "channels": 16, "zoom": 1, "proposals": 16, "instances": 4, "batch": 1}
+    sample = night_sample(night, window - InsectDetector.context_s)
+    engine = served("insects-hff-net", [sample], 100, 0.005, pretrained=False, **reduced)
+    found = [(each.kind, nights.Z[each.mask.any(axis=0)].mean()) for each in judge_recording(engine, night).outlines]
+    assert sorted(found) == [
+        (kind, pytest.approx((low + high) / 2, abs=80))
+        for kind, _, _, low, high in sorted(events, key=lambda e: (e[0], e[3]))
+    ]
