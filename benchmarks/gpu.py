@@ -18,8 +18,6 @@ from threading import BrokenBarrierError
 
 import numpy as np
 import torch
-from echowatch.training.papers.full_size import full_size_network
-from echowatch.training.papers.table import PAPER_RECIPES
 
 from echowatch.detectors.pmse.scene import COLUMNS, network_input
 from echowatch.engines.bundle import SHIPPED, Bundle, load_bundle
@@ -30,6 +28,8 @@ from echowatch.simulate.eiscat.mesosphere import random_layers, simulate
 from echowatch.training.export import export_bundle
 from echowatch.training.insects import examples as insects
 from echowatch.training.land_cover.batches import simulated_sample
+from echowatch.training.papers.full_size import full_size_network
+from echowatch.training.papers.table import PAPER_RECIPES
 from echowatch.training.recipes import find_recipe
 from echowatch.training.spread_f import simulated as ionograms
 from echowatch.training.weights import recipe_of, restored_network

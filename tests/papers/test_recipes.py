@@ -1,10 +1,13 @@
 """Each recipe, reduced: it overfits a few samples, exports, builds as an engine, and serves through its detector."""
 
+import logging
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
+import timm
+import torch
 
 from echowatch.detectors.insects.detector import InsectDetector
 from echowatch.detectors.insects.instances import LAYER, TAKE_OFF
@@ -14,7 +17,7 @@ from echowatch.detectors.spread_f.detector import SpreadFDetector
 from echowatch.detectors.spread_f.outputs import network_input
 from echowatch.detectors.windows import judge_observations
 from echowatch.engines.cpu import load_cpu_engine
-from echowatch.engines.plans import build_plan, to_float16
+from echowatch.engines.plans import build_plan, model_for_gpu
 from echowatch.ingest.ionograms.reader import read_ionogram
 from echowatch.ingest.ionograms.sounding import decode
 from echowatch.simulate.insects.migration import Truth
@@ -22,6 +25,8 @@ from echowatch.simulate.sar.landscape import simulate_landscape, speckled
 from echowatch.training.datasets.sample import TRAIN, Sample
 from echowatch.training.datasets.store import Dataset
 from echowatch.training.insects.whole_path import judge_recording
+from echowatch.training.papers.imagenet import normalised
+from echowatch.training.papers.spread_f.network import painted
 from echowatch.training.pmse.scores import iou, overlap
 from echowatch.training.recipes import find_recipe
 from echowatch.training.run import Plan, train_bundle
@@ -34,17 +39,30 @@ QUICKLY = {"optimiser": "adamw", "shape": warm_cosine, "patience": None}
 
 
 @pytest.fixture
-def served(tmp_path):
+def served(tmp_path, monkeypatch):
     def train(name, samples, steps, rate, **options):
+        # With pytest's handlers on it, this log records every operation that is exported.
+        monkeypatch.setattr(logging.getLogger("torch.__trace"), "handlers", [])
         entry, recipe = find_recipe(name)
         plan = Plan(name, recipe.configured(options), changes=QUICKLY | {"steps": steps, "learning_rate": rate})
         bundle = train_bundle(plan, Dataset(Path(), entry.stream, {}, samples, ""), tmp_path / "model", tmp_path)
-        model = bundle.onnx if bundle.card.get("precision") == "float32" else to_float16(bundle.onnx)
-        assert build_plan(pytest.importorskip("tensorrt_rtx"), bundle, model, for_this_gpu=False)
+        assert build_plan(pytest.importorskip("tensorrt_rtx"), bundle, model_for_gpu(bundle), 2, for_this_gpu=False)
         # Loading refuses a model whose ONNX outputs differ from PyTorch's by over 0.001.
         return load_cpu_engine(bundle)
 
     return train
+
+
+def without_download(monkeypatch, pictures):
+    """Random weights stand in for ImageNet's. A deep network passes no signal until its norms have seen pictures."""
+    create = timm.create_model
+
+    def random_model(name, pretrained, **options):
+        network = create(name, pretrained=False, **options)
+        torch.optim.swa_utils.update_bn([pictures], network)
+        return network
+
+    monkeypatch.setattr(timm, "create_model", random_model)
 
 
 @pytest.mark.parametrize(
@@ -55,7 +73,7 @@ def served(tmp_path):
         ("spread-f-inception", "inception_v3", "whole"),
     ],
 )
-def test_spread_f(served, tmp_path, name, backbone, framing):
+def test_spread_f(served, monkeypatch, tmp_path, name, backbone, framing):
     labels, soundings = {"S": "spread-f", "N": "normal", "U": "unsure"}, []
     for file_name, content in files.night("".join(labels)).items():
         (tmp_path / file_name).write_bytes(content)
@@ -64,24 +82,23 @@ def test_spread_f(served, tmp_path, name, backbone, framing):
         Sample(label, "night", {"input": network_input(decode(sounding.payload).echoes.grid)}, label, TRAIN)
         for sounding, label in zip(soundings, labels.values(), strict=True)
     ]
-    engine = served(name, samples, 300, 0.01, backbone=backbone, framing=framing, pretrained=False)
+    without_download(monkeypatch, normalised(painted(torch.tensor(np.stack([s.input for s in samples[:2]])), framing)))
+    engine = served(name, samples, 200, 0.003, backbone=backbone, framing=framing)
     judged = judge_observations(SpreadFDetector(), engine, soundings)
-    print([findings.coverage[0].score for _, findings in judged])
     assert [findings.coverage[0].outcome for _, findings in judged] == list(labels.values())
 
 
 @pytest.mark.parametrize(("name", "gates"), [("pmse-unet", 56), ("pmse-unet++", 22)])
 def test_pmse(served, name, gates):
     piece = pmse_piece(gates)
-    engine = served(name, pmse_samples(piece), 50, 0.08, width=2, inpainting_steps=2)
-    print(iou(overlap(engine, [piece])))
+    engine = served(name, pmse_samples(piece), 50, 0.12, width=4, inpainting_steps=2)
     assert iou(overlap(engine, [piece])) > 0.6
 
 
 @pytest.mark.parametrize(
     ("name", "options", "speckle_filter"),
     [
-        ("land-cover-unet", {"width": 4}, True),
+        ("land-cover-unet", {"width": 6}, True),
         ("land-cover-pspnet", {"backbone": "tu-test_resnet"}, False),
         ("land-cover-hrnet", {"backbone": "hrnet_w18_small"}, True),
     ],
@@ -90,8 +107,7 @@ def test_land_cover(served, name, options, speckle_filter):
     rng, labels = np.random.default_rng(0), np.kron([[1, 3], [5, 2]], np.ones((TILE // 2, TILE // 2))).astype(np.uint8)
     levels = to_levels(*speckled(rng, 10 ** (simulate_landscape(rng, labels.shape, labels).decibels / 10)))
     arrays = {"input": levels, "labels": labels, "speckle_filter": np.array(speckle_filter)}
-    engine = served(name, [Sample("tile", "area", arrays, split=TRAIN)], 50, 0.03, batch=1, **options)
-    print(np.mean(classify_whole(levels, engine) == labels))
+    engine = served(name, [Sample("tile", "area", arrays, split=TRAIN)], 40, 0.04, batch=1, **options)
     assert np.mean(classify_whole(levels, engine) == labels) > 0.7
     assert engine.bundle.card["speckle_filter"] is speckle_filter
 

@@ -1,0 +1,92 @@
+from dataclasses import replace
+from pathlib import Path
+from typing import get_args
+
+import numpy as np
+import pytest
+import torch
+from scipy.ndimage import binary_dilation
+from torchvision.ops import sigmoid_focal_loss
+
+from echowatch.training.datasets.sample import VALIDATION
+from echowatch.training.datasets.store import Dataset
+from echowatch.training.papers.pmse.inpainting import inpainted
+from echowatch.training.papers.pmse.losses import Objective, increase, losses, rebalance, signed_distances
+from echowatch.training.papers.pmse.object_aug import with_objects_moved
+from echowatch.training.papers.pmse.patches import cut
+from echowatch.training.papers.pmse.recipe import PmseBest, PmseUNet
+from echowatch.training.run import Plan, train_network
+from tests.papers.examples import pmse_piece, pmse_samples
+
+PIECE = pmse_piece()
+PATCH = cut([PIECE.picture])[0]
+TRUTH = torch.tensor(PATCH.pmse, dtype=torch.float32)
+DISTANCES = torch.tensor(signed_distances(PATCH.pmse))
+
+
+@pytest.mark.parametrize(("recipe", "millions"), [(PmseUNet(), 7.8), (PmseBest(), 36.6)])
+def test_the_networks_have_their_published_sizes(recipe, millions):
+    with torch.device("meta"):
+        assert round(sum(each.numel() for each in recipe.network().parameters()) / 1e6, 1) == millions
+
+
+@pytest.mark.parametrize("objective", get_args(Objective))
+def test_each_loss_leads_to_the_mask_and_ignores_what_was_not_measured(objective):
+    logits, measured = torch.zeros_like(TRUTH, requires_grad=True), torch.ones_like(TRUTH)
+    measured[:, :10] = 0
+    optimiser = torch.optim.Adam([logits], 0.3)
+    for _ in range(20):
+        optimiser.zero_grad()
+        losses(logits, TRUTH, measured, DISTANCES, 0.5)[objective].backward()
+        optimiser.step()
+    assert torch.equal(logits.sign(), (2 * TRUTH - 1) * measured)
+
+
+def test_the_focal_loss_is_torchvisions():
+    logits = torch.linspace(-4, 4, TRUTH.numel()).reshape(TRUTH.shape)
+    expected = sigmoid_focal_loss(logits, TRUTH, 0.8, 2, "mean")
+    torch.testing.assert_close(losses(logits, TRUTH, torch.ones_like(TRUTH), DISTANCES, 0)["focal"], expected)
+
+
+def test_the_boundary_term_counts_distance_and_its_weight_follows_the_papers_schedules():
+    assert signed_distances(np.array([[0, 0, 1, 1, 1, 0]], bool)).tolist() == [[2, 1, 0, -1, 0, 1]]
+    assert [increase(step) for step in (0, 4, 5, 250, 9000)] == pytest.approx([0.01, 0.01, 0.02, 0.51, 1])
+    assert [rebalance(step) for step in (0, 95, 100, 300, 9000)] == pytest.approx([0.005, 0.1, 0.11, 0.52, 0.99])
+
+
+def test_objects_move_a_little_with_their_labels():
+    background, near = np.full(PATCH.pmse.shape, 5, np.float32), binary_dilation(PATCH.pmse, np.ones((11, 11)))
+    moved = [with_objects_moved(np.random.default_rng(seed), PATCH, background) for seed in range(20)]
+    for _, density, mask in moved:
+        assert np.array_equal(density != 5, mask) and mask.any() and not mask[~near].any()
+        assert np.isin(density[mask], PATCH.log_density[PATCH.pmse]).all()
+    assert len({each.pmse.tobytes() for each in moved}) > 10
+
+
+def test_inpainting_puts_noisy_background_where_the_echoes_were(tmp_path):
+    (drawings,) = inpainted([PATCH], 2, 60, tmp_path)
+    far = ~binary_dilation(PATCH.pmse, np.ones((3, 3)))
+    assert (drawings[:, far] == PATCH.log_density[far]).all()
+    assert np.median(drawings[:, PATCH.pmse]) < np.median(PATCH.log_density[PATCH.pmse]) - 1
+    assert drawings[:, PATCH.pmse].std(axis=0).mean() > 0.2
+
+
+@pytest.mark.parametrize("option", ["horizontal_flip", "vertical_flip", "contrast"])
+def test_an_augmentation_changes_about_half_of_the_patches_and_keeps_labels_on_echoes(option, tmp_path):
+    samples, rng = pmse_samples(PIECE), np.random.default_rng(0)
+    plain, changed = (PmseUNet(**{option: on}).batches(None, samples, tmp_path) for on in (False, True))
+    known = {planes.tobytes() for _ in range(5) for planes in plain(rng)[0]}
+    planes, masks, _ = map(np.concatenate, zip(*(changed(rng) for _ in range(10)), strict=True))
+    assert 0.3 < np.mean([each.tobytes() in known for each in planes]) < 0.7
+    assert planes[:, :1][masks > 0].mean() == pytest.approx(
+        PIECE.picture.log_density[PIECE.picture.pmse].mean(), abs=0.2
+    )
+
+
+@pytest.mark.parametrize("objective", ["dice", "dice+boundary-rebalance"])
+def test_training_stops_early_once_validation_gets_no_better(objective, tmp_path):
+    opposite = replace(PIECE, picture=PIECE.picture._replace(pmse=~PIECE.picture.pmse))
+    dataset = Dataset(Path(), "pmse", {}, pmse_samples(PIECE) + pmse_samples(opposite, VALIDATION), "")
+    plan = Plan("pmse-unet", PmseUNet(width=1, objective=objective), changes={"check_every": 2, "patience": 3})
+    outcome = train_network(plan, dataset, tmp_path)[1]
+    assert outcome.steps < 100 and outcome.checks_without_gain == 3
