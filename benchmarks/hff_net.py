@@ -20,7 +20,7 @@ from echowatch.simulate.insects.radar import record
 from echowatch.training.datasets.sample import Sample
 from echowatch.training.datasets.store import Dataset
 from echowatch.training.insects.examples import random_plan
-from echowatch.training.insects.simulated_scores import _by_network, average_precision, wide_recording
+from echowatch.training.insects.simulated_scores import average_precision, by_network, wide_recording
 from echowatch.training.papers.insects.recipe import HffNetRecipe
 from echowatch.training.parallel import simulate_many
 from echowatch.training.run import Plan, train_network
@@ -56,7 +56,7 @@ def main() -> None:
         "shipped": load_cpu_engine(load_bundle(SHIPPED / "insects")),
     }
     for name, engine in engines.items():
-        print(name, average_precision(nights, partial(_by_network, engine)), flush=True)
+        print(name, average_precision(nights, partial(by_network, engine)), flush=True)
 
 
 if __name__ == "__main__":

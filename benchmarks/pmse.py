@@ -8,46 +8,22 @@ import h5py
 import numpy as np
 import onnxruntime
 import torch
-from torch import nn
 
 from benchmarks import harness
 from benchmarks.harness import report
 from echowatch.ingest.eiscat.reader import read_eiscat
 from echowatch.simulate.eiscat.files import Run, guisdap_files, level3_file, madrigal_file
 from echowatch.simulate.eiscat.mesosphere import Layer, simulate
-from echowatch.training.layers import conv_layer
+from echowatch.training.papers.unet import UNetPlusPlus
 
 JUNE = datetime(2021, 6, 1, tzinfo=UTC).timestamp()
 DAYS = 60
 MADRIGAL_COLUMNS = ["ut1_unix", "ut2_unix", "recno", "kinst", "gdalt", "ne"]
 
 
-class UNetPlusPlus(nn.Module):
-    """The paper's best network: five levels from width 64, with nested skips. 36.6 million weights."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        widths = [64 * 2**level for level in range(5)]
-        self.nodes = nn.ModuleDict()
-        for level, width in enumerate(widths):
-            for step in range(5 - level):
-                inputs = width * (step + 2) if step else widths[level - 1] if level else 3
-                self.nodes[f"{level}_{step}"] = nn.Sequential(conv_layer(inputs, width), conv_layer(width, width))
-        self.head = nn.Conv2d(64, 1, 1)
-
-    def forward(self, x: torch.Tensor) -> torch.Tensor:
-        rows: list[list[torch.Tensor]] = []
-        for depth in range(5):
-            rows.append([self.nodes[f"{depth}_0"](nn.functional.max_pool2d(rows[-1][0], 2) if rows else x)])
-            for level in reversed(range(depth)):
-                below = nn.functional.interpolate(rows[level + 1][-1], scale_factor=2.0, mode="bilinear")
-                rows[level].append(self.nodes[f"{level}_{depth - level}"](torch.cat([*rows[level], below], dim=1)))
-        return self.head(rows[0][-1])
-
-
 def paper_rate() -> float:
     """The network alone, under ONNX Runtime on every core: the better of two batch sizes."""
-    network, batch = UNetPlusPlus().eval(), torch.rand(8, 3, 64, 64)
+    network, batch = UNetPlusPlus(3, 1, 64).eval(), torch.rand(8, 3, 64, 64)
     report("the paper's UNet++ (64)", f"{sum(p.numel() for p in network.parameters()) / 1e6:.1f} M weights")
     program = torch.onnx.export(network, (batch,), input_names=["x"], dynamic_shapes=({0: "batch"},), verbose=False)
     options = onnxruntime.SessionOptions()
