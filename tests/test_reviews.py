@@ -1,11 +1,14 @@
 import random
 import sqlite3
-from contextlib import closing
+from contextlib import closing, suppress
+from datetime import timedelta
 
 import pytest
 
 from echowatch.catalog import queries, reviews, schema
+from echowatch.catalog.anchoring import anchor_reviews
 from echowatch.catalog.connection import Catalog, open_read_only
+from echowatch.catalog.hours import refresh_hours
 from echowatch.catalog.review_records import Part, Verdict
 from echowatch.catalog.reviews import ReviewError
 from echowatch.catalog.selection import select
@@ -118,6 +121,9 @@ def test_of_two_layers_side_by_side_only_the_reviewed_one_changes(new_bench, ins
     assert [(e["id"], e["kind"]) for e in bench.events()] == [(short["id"], "insect-landing")]
     assert minutes(bench)[0] == pytest.approx(84, abs=10)
     assert bench.rows("SELECT DISTINCT key FROM hours, json_each(by_kind)") == [("insect-landing",)]
+    within = Part(nights.EVENING + 3 * 3600, nights.EVENING + 4 * 3600, 550, 620)
+    write(bench, reviews.mark_missed, "insects", long["site"], "insect-layer", [within])
+    assert [e["review"] for e in bench.events()] == ["relabelled", "missed"]
 
 
 def test_reviews_give_the_same_result_whenever_the_rest_of_the_data_comes(new_bench, spread_f_engine):
@@ -131,6 +137,35 @@ def test_reviews_give_the_same_result_whenever_the_rest_of_the_data_comes(new_be
         results.append(bench.contents())
     assert results[0] == results[1] == results[2]
     assert minutes(bench) == (45, 195)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_whatever_happens_the_running_results_equal_a_recount(bench, seed):
+    chance = random.Random(seed)
+    waiting = list(night(chance.choices("SSSNU", k=24), cadence=40).items())
+    waiting += [
+        (name_at(40 * index, ending=".RSF"), digisonde(sweep(), time=MIDNIGHT + timedelta(minutes=40 * index)))
+        for index in chance.sample(range(24), 6)
+    ]
+    chance.shuffle(waiting)
+    for name, content in waiting:
+        bench.feed({name: content})
+        event, when = chance.choice(listed(bench, review="any") or [(0,)])[0], T0 + 2400 * chance.randrange(24)
+        function, *arguments = chance.choice(
+            [
+                (reviews.review_event, event, Verdict.CONFIRMED),
+                (reviews.review_event, event, Verdict.REJECTED),
+                (reviews.review_look, *SITE, when, "spread-f", chance.random() < 0.5),
+                (reviews.mark_missed, *SITE, "spread-f", [Part(when, when + 4800)]),
+                (reviews.undo_review, chance.randrange(12)),
+            ]
+        )
+        running = bench.contents()
+        with bench.catalog.transaction() as db:
+            refresh_hours(db, *SITE, *anchor_reviews(db, *SITE, T0 - 86_400, T0 + 86_400))
+        assert bench.contents() == running
+        with suppress(ReviewError):
+            write(bench, function, *arguments)
 
 
 @pytest.mark.parametrize("statement", ["DELETE FROM reviews", "UPDATE reviews SET note = 'x'"])

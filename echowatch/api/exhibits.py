@@ -4,6 +4,7 @@ import hashlib
 import io
 import os
 import pickle
+import threading
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from importlib.metadata import version
@@ -26,6 +27,8 @@ from echowatch.times import iso
 
 QUICKLOOKS = "quicklooks"
 VERSION = version("echowatch")
+
+_writing = threading.Lock()  # threads that draw one picture would share its temporary name
 
 
 class NothingToShow(EchowatchError):
@@ -74,7 +77,7 @@ class Exhibitor:
             return path.read_bytes(), path
         self.stream.viewer.draw(exhibit).write_png(buffer := io.BytesIO())
         with suppress(OSError):
-            with atomic_write(path) as file:
+            with _writing, atomic_write(path) as file:
                 file.write(buffer.getvalue())
             return buffer.getvalue(), path
         return buffer.getvalue(), None

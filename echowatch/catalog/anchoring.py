@@ -27,7 +27,14 @@ class Surroundings(NamedTuple):
         by_kind: dict[str, dict[int, Extent]] = {}
         for row in self.events:
             by_kind.setdefault(row["kind"], {})[row["id"]] = extent_of(row)
-        return {review.id: concerned(review.extent, by_kind.get(review.kind, {})) for review in self.reviews}
+        return {review.id: _about(review, by_kind.get(review.kind, {})) for review in self.reviews}
+
+
+def _about(review: Review, events: dict[int, Extent]) -> list[int]:
+    if review.verdict == Verdict.MISSED:
+        # A thin layer that was missed can lie within the heights that another drifts through.
+        events = {event_id: event for event_id, event in events.items() if event.is_level_with(review.extent)}
+    return concerned(review.extent, events)
 
 
 def surroundings(db: sqlite3.Connection, stream: str, site: str, low: float, high: float) -> Surroundings:

@@ -34,7 +34,8 @@ def text_output(path: Path | None) -> Iterator[TextIO]:
     if path is None:
         yield sys.stdout
         return
-    with atomic_write(path) as file, redirect_stdout(io.TextIOWrapper(file, "utf-8", newline="")) as text:
+    opened = path.open("wb") if path.exists() and not path.is_file() else atomic_write(path)  # a pipe or a device
+    with opened as file, redirect_stdout(io.TextIOWrapper(file, "utf-8", newline="")) as text:
         try:
             yield text
         finally:

@@ -78,15 +78,16 @@ class Metrics:
 
     def announce_stream(self, stream: Stream, engine: Engine) -> None:
         """Series start at zero, so that Prometheus sees their first rise."""
-        bundle = engine.bundle
-        self._engine.labels(
-            stream.name, bundle.card["name"], bundle.sha256, engine.backend, engine.runtime, engine.reason
-        ).set(1)
+        self._engine.labels(*_engine_labels(stream, engine)).set(1)
         self._totals.expected.append({"stream": stream.name, "pending": 0})
         for state in ("done", "rejected"):
             self._inputs.labels(stream.name, state)
         for stage in STAGES:
             self._stages.labels(stream.name, stage)
+
+    def replace_engine(self, stream: Stream, old: Engine, new: Engine) -> None:
+        self._engine.remove(*_engine_labels(stream, old))
+        self._engine.labels(*_engine_labels(stream, new)).set(1)
 
     def announce_source(self, stream: Stream, key: SourceKey) -> None:
         self.source_errors.labels(*key)
@@ -136,6 +137,10 @@ class _CatalogTotals(Collector):
             for label_values, value in values.items():
                 family.add_metric(label_values, value)
             yield family
+
+
+def _engine_labels(stream: Stream, engine: Engine) -> tuple[str, ...]:
+    return stream.name, engine.bundle.card["name"], engine.bundle.sha256, engine.backend, engine.runtime, engine.reason
 
 
 def _totals(db: Connection) -> list[Record]:

@@ -1,6 +1,5 @@
 """Serving the pages, and with the daemon /metrics and /healthz."""
 
-import ipaddress
 import socket
 import threading
 from collections.abc import Callable, Iterator, Mapping
@@ -18,7 +17,7 @@ from echowatch.daemon.config import Address, Config
 from echowatch.daemon.home import Home
 from echowatch.daemon.streams import STREAMS
 from echowatch.errors import ConfigError
-from echowatch.web.app import MAX_BODY_BYTES, create_app
+from echowatch.web.app import MAX_BODY_BYTES, create_app, is_loopback
 from echowatch.web.context import Context, Writer
 
 # More than a browser's six connections, so that slow pictures keep no scrape waiting.
@@ -27,7 +26,7 @@ THREADS = 12
 
 def pages(home: Home, config: Config, write: Writer) -> Flask:
     token = config.review_token and config.review_token.get_secret_value()
-    is_local = _is_loopback(config.listen.host)
+    is_local = is_loopback(config.listen.host)
     return create_app(Context(home.root, home.catalog, STREAMS, write, home.is_claimed, is_local, token or None))
 
 
@@ -69,10 +68,3 @@ def serving(address: Address, app: Flask) -> Iterator[str]:
         server.task_dispatcher.shutdown(timeout=2)
         server.trigger.pull_trigger(lambda: wasyncore.close_all(channels))
         thread.join(2)
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"

@@ -3,7 +3,7 @@
 import logging
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -16,6 +16,7 @@ from echowatch.daemon.feeds import Feeds
 from echowatch.daemon.health import heartbeat_interval_s, notify_systemd
 from echowatch.daemon.home import Home
 from echowatch.daemon.metrics import Metrics
+from echowatch.daemon.model_choice import FOLLOW_EVERY_S, Follower, ModelChoice, bundle_in_use
 from echowatch.daemon.process import release_free_memory
 from echowatch.daemon.retention import PRUNE_EVERY_S, prune_downloads, prune_quicklooks
 from echowatch.daemon.scheduler import Scheduler
@@ -23,6 +24,7 @@ from echowatch.daemon.server import add_monitoring, pages, serving
 from echowatch.daemon.streams import STREAMS
 from echowatch.daemon.worker import Worker
 from echowatch.engines.backends import Backends
+from echowatch.engines.bundle import Bundle
 from echowatch.errors import CatalogError
 
 log = logging.getLogger(__name__)
@@ -71,9 +73,11 @@ def running(home: Home, config: Config) -> Iterator[Daemon]:
             alerts.set_rules(db, (rule for name, webhook in config.alerts.items() for rule in webhook.rules(name)))
         metrics = Metrics(home.catalog)
         backends = stack.enter_context(Backends(config.backend, home.engine_cache))
-        daemon = Daemon([_make_worker(name, config, backends, catalog, metrics) for name in config.enabled_streams()])
-        for worker in daemon.workers:
+        made = [_make_worker(name, home, config, backends, catalog, metrics) for name in config.enabled_streams()]
+        daemon = Daemon([worker for worker, _ in made])
+        for worker, follower in made:
             stack.enter_context(_working(worker, stop))
+            _in_background(f"{worker.stream.name} model", partial(_follow, follower, stop))
         feeds, scheduler = Feeds(home, config, catalog, metrics, stop), Scheduler(metrics.missed_runs.inc)
         for undo in (feeds.stop, scheduler.stop, stop.set):
             stack.callback(undo)
@@ -84,20 +88,40 @@ def running(home: Home, config: Config) -> Iterator[Daemon]:
         scheduler.every(PRUNE_EVERY_S, "prune quick-looks", partial(prune_quicklooks, home, config))
         for name, webhook in config.alerts.items():
             metrics.announce_webhook(name)
-            threading.Thread(target=deliver, args=(name, webhook, catalog, stop), name=name, daemon=True).start()
+            _in_background(f"webhook {name}", partial(deliver, name, webhook, catalog, stop))
         add_monitoring(app := pages(home, config, catalog.transaction), metrics.registry, daemon.troubles)
         daemon.url = stack.enter_context(serving(config.listen, app))
         log.info("ready: home %s, pages at %s/, metrics at %s/metrics", home.root, daemon.url, daemon.url)
         yield daemon
 
 
-def _make_worker(name: str, config: Config, backends: Backends, catalog: Catalog, metrics: Metrics) -> Worker:
-    stream = STREAMS[name]
-    engine = backends.load(stream.bundle(config.stream(name).model))
+def _make_worker(
+    name: str, home: Home, config: Config, backends: Backends, catalog: Catalog, metrics: Metrics
+) -> tuple[Worker, Follower]:
+    stream, engine = STREAMS[name], backends.load(bundle_in_use(home, config, name))
     worker = Worker(stream, engine, catalog, metrics, config.sites(name))
     metrics.announce_stream(stream, engine)
     metrics.healthy.labels(name).set_function(lambda: not worker.pulse.trouble())
-    return worker
+
+    def serve(bundle: Bundle) -> None:
+        new = backends.load(bundle)
+        old = worker.use(new)
+        metrics.replace_engine(stream, old, new)
+        backends.release(old)
+
+    return worker, Follower(ModelChoice(home, config, name), engine.bundle, serve)
+
+
+def _follow(follower: Follower, stop: threading.Event) -> None:
+    """Not a scheduled job, since building an engine would count as many missed runs."""
+    while not stop.is_set():
+        with suppress(OSError):  # a full disk must not end the following
+            follower.follow()
+        stop.wait(FOLLOW_EVERY_S)
+
+
+def _in_background(name: str, work: Callable[[], None]) -> None:
+    threading.Thread(target=work, name=name, daemon=True).start()
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """Putting the pages together, and deciding who may read and write."""
 
 import hmac
+import ipaddress
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -15,7 +16,6 @@ from echowatch.web import browsing, looking, reviewing, timeline, wording
 from echowatch.web.context import Context, context
 
 MAX_BODY_BYTES = 2**20
-LOCAL_NAMES = ("localhost", "127.0.0.1", "::1")
 HEADERS = {
     "Content-Security-Policy": "default-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'",
     "Cross-Origin-Resource-Policy": "same-origin",
@@ -39,13 +39,20 @@ def create_app(given: Context) -> Flask:
     return app
 
 
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
 def _guard() -> None:
     given = context()
     if request.blueprint is None:
         return  # metrics, health and styles, which are asked for under any name
     # A hostile site can point its own name at 127.0.0.1, and the browser would then let it read and write.
     host = urlsplit(f"//{request.host}").hostname or ""
-    if given.is_local and not given.token and host not in (*LOCAL_NAMES, request.remote_addr):
+    if given.is_local and not given.token and not is_loopback(host):
         abort(403, "these pages answer only as localhost: set review_token to serve them under another name")
     if request.method not in ("GET", "HEAD", "OPTIONS"):
         _check_writer(given)
