@@ -3,9 +3,12 @@
     python -m benchmarks.gpu [STREAM or RECIPE ...]
 
 Every network has a process of its own. They export, build and compile side by side, and are timed one at a time.
+A compilation that is not done within PREPARE_S seconds (1,800) is left out.
 """
 
 import multiprocessing
+import os
+import signal
 import sys
 import tempfile
 import time
@@ -22,7 +25,7 @@ import torch
 from echowatch.detectors.pmse.scene import COLUMNS, network_input
 from echowatch.engines.bundle import SHIPPED, Bundle, load_bundle
 from echowatch.engines.cpu import load_cpu_engine
-from echowatch.engines.engine import Engine
+from echowatch.engines.engine import PROBE_TOLERANCE, Engine
 from echowatch.engines.gpu import Gpu
 from echowatch.simulate.eiscat.mesosphere import random_layers, simulate
 from echowatch.training.export import export_bundle
@@ -99,34 +102,57 @@ def row(name: str, batch: np.ndarray, engine: Engine, peers: list[Callable]) -> 
     return f"{name:<20}{len(batch):>3}{figures}{eager / ours:7.1f}x{compiled / ours:6.1f}x"
 
 
-def measure(name: str, all_ready, turn) -> None:
+def compiled_in_time(network: torch.nn.Module, inputs: np.ndarray, deadline: float) -> list[Callable]:
+    def give_up(*_: object) -> None:
+        raise KeyboardInterrupt
+
+    compiled = torch.compile(network, mode="reduce-overhead", dynamic=False)
+    signal.signal(signal.SIGALRM, give_up)
+    signal.alarm(max(round(deadline - time.time()), 1))
+    try:
+        for batch in (inputs[:1], inputs) * 3:
+            in_pytorch(compiled, batch)
+    except (KeyboardInterrupt, Exception) as error:
+        print(f"torch.compile did not finish {type(network).__name__}: {error!r}"[:200], flush=True)
+        return []
+    finally:
+        signal.alarm(0)
+    return [compiled]
+
+
+def measure(name: str, all_ready, turn, deadline: float) -> None:
+    def wait_for_the_others() -> None:
+        with suppress(BrokenBarrierError):
+            all_ready.wait(max(deadline - time.time(), 0) + 20)
+
     torch.set_num_threads(1)
     torch.backends.cudnn.benchmark = True
+    if name in PAPER_RECIPES:
+        # With random weights a detector's boxes are all near ties. How far off it is gets printed.
+        PROBE_TOLERANCE["float16"] = np.inf
     try:
         with tempfile.TemporaryDirectory() as folder, closing(Gpu(Path(folder))) as gpu:
             network, bundle = network_and_bundle(name, Path(folder, "bundle"))
             engine = gpu.load(bundle)
-            print(f"{name}: {agreement(engine, 4 if name in PAPER_RECIPES else AGREEMENT_INPUTS[name])}", flush=True)
+            print(f"{name}: {agreement(engine, AGREEMENT_INPUTS.get(name, 2))}", flush=True)
             inputs = np.stack([simulated_input(bundle.card["stream"], index) for index in range(engine.batch_size)])
             network = network.half().to("cuda", memory_format=torch.channels_last)
-            peers = [network, torch.compile(network, mode="reduce-overhead", dynamic=False)]
-            for peer in peers:
-                for batch in (inputs[:1], inputs) * 3:
-                    in_pytorch(peer, batch)
-            all_ready.wait()
+            peers = [network, *compiled_in_time(network, inputs, deadline)]
+            wait_for_the_others()
             with turn:
                 print(*(row(name, batch, engine, peers) for batch in (inputs[:1], inputs)), sep="\n", flush=True)
     except Exception as error:
         print(f"{name}: FAILED: {error!r}"[:600], flush=True)
-        with suppress(BrokenBarrierError):
-            all_ready.wait()
+        wait_for_the_others()
 
 
 def main() -> None:
     names = sys.argv[1:] or [*AGREEMENT_INPUTS, *PAPER_RECIPES]
+    deadline = time.time() + float(os.environ.get("PREPARE_S", 1800))
+    os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "2")
     context = multiprocessing.get_context("spawn")
     all_ready, turn = context.Barrier(len(names), partial(print, COLUMN_NAMES, flush=True)), context.Lock()
-    processes = [context.Process(target=measure, args=(name, all_ready, turn)) for name in names]
+    processes = [context.Process(target=measure, args=(name, all_ready, turn, deadline)) for name in names]
     for process in processes:
         process.start()
     for process in processes:

@@ -1,6 +1,8 @@
 """Rasters of heights, a DEM's or a geoid's, read only where they are needed."""
 
+import threading
 import warnings
+from functools import cached_property
 from pathlib import Path
 
 import cv2
@@ -23,7 +25,7 @@ warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)
 
 class HeightFile:
     def __init__(self, path: Path) -> None:
-        self.path = path
+        self.path, self._lock = path, threading.Lock()
         try:
             with self._open() as raster:
                 if not raster.crs:
@@ -45,6 +47,11 @@ class HeightFile:
     def _open(self) -> rasterio.DatasetReader:
         # Other formats can point at further files, or at servers.
         return rasterio.open(self.path.absolute(), driver="GTX" if self.path.suffix.lower() == ".gtx" else "GTiff")
+
+    @cached_property
+    def _kept_open(self) -> rasterio.DatasetReader:
+        """So that GDAL unpacks each of its blocks once. It closes when this object goes."""
+        return self._open()
 
     def _pixels(self, longitude: Doubles, latitude: Doubles) -> tuple[Doubles, Doubles]:
         x, y = transformer(LON_LAT, self._crs).transform(longitude, latitude)
@@ -71,7 +78,8 @@ class HeightFile:
             return None
         shape = min(height, MAX_WINDOW_SIDE), min(width, MAX_WINDOW_SIDE)
         try:
-            with self._open() as raster:
+            with self._lock:
+                raster = self._kept_open
                 stored = raster.read(1, window=Window(left, top, width, height), out_shape=shape)
                 values = (stored * raster.scales[0] + raster.offsets[0]).astype(np.float32)
                 values[(stored == raster.nodata) | (values < PLAUSIBLE_M[0]) | (values > PLAUSIBLE_M[1])] = np.nan

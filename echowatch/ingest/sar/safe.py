@@ -40,6 +40,12 @@ class Product:
         stops = [step.get("stop") for step in manifest.iterfind(".//{*}processing")]
         self.processed = max((xml.seconds(stop) for stop in stops if stop), default=self.end)
 
+    def is_deflated(self) -> bool:
+        if self._root is None:
+            return False
+        with zipfile.ZipFile(self._path) as archive:
+            return any(info.compress_type for info in archive.infolist() if "measurement/" in info.filename)
+
     def unsuitable(self) -> str | None:
         """Why this kind of product is not mapped."""
         kind, mode = xml.text(self._manifest, ".//{*}productType"), xml.text(self._manifest, ".//{*}mode")

@@ -83,7 +83,9 @@ class Scene:
 def open_scene(product: Product, orbits: Path | None = None) -> Iterator[Scene]:
     names = [product.measurement(each) for each in POLARISATIONS]
     with ExitStack() as stack:
-        stack.enter_context(rasterio.Env(GDAL_CACHEMAX=GDAL_CACHE_BYTES, GDAL_DISABLE_READDIR_ON_OPEN="EMPTY_DIR"))
+        # Direct reading takes just a window's part of each line, but in a deflated zip there is no going back.
+        reading = {"GTIFF_DIRECT_IO": not product.is_deflated(), "GDAL_DISABLE_READDIR_ON_OPEN": "EMPTY_DIR"}
+        stack.enter_context(rasterio.Env(GDAL_CACHEMAX=GDAL_CACHE_BYTES, **reading))
         try:
             rasters = [stack.enter_context(rasterio.open(name, driver="GTiff")) for name in names]
         except RasterioError as error:

@@ -14,10 +14,9 @@ def lee_filter(power: NDArray[np.float32], valid: NDArray[np.bool_] | None = Non
 
     `power` must be 0 where it is not `valid`. Those pixels take no part, and what they become means nothing.
     """
-    size = (WINDOW, WINDOW)
-    mean, variance = cv2.blur(power, size), cv2.blur(np.square(power), size)
+    mean, variance = _mean(power), _mean(np.square(power))
     if valid is not None:
-        share = np.maximum(cv2.blur(valid.astype(np.float32), size), 1e-3)
+        share = np.maximum(_mean(valid.astype(np.float32)), 1e-3)
         mean /= share
         variance /= share
     speckle = np.square(mean)
@@ -29,3 +28,9 @@ def lee_filter(power: NDArray[np.float32], valid: NDArray[np.bool_] | None = Non
     mean *= smoothing
     mean += power
     return mean
+
+
+def _mean(plane: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Twice as quick as OpenCV's box filter, which sums in double precision."""
+    taps = np.full(WINDOW, 1 / WINDOW, np.float32)
+    return cv2.sepFilter2D(plane, -1, taps, taps)

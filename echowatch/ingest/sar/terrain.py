@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 import cv2
@@ -42,6 +42,7 @@ class Terrain:
         if settings.dem and not settings.dem.exists():
             raise NotReady(f"there is no DEM at {settings.dem}")
         self._geoid = HeightFile(self._geoid_path())
+        self._file = cache(HeightFile)
         self._tiles: dict[str, list[Path]] = {}
         self._others: list[HeightFile] = []
         for path in self._dem_files():
@@ -77,12 +78,12 @@ class Terrain:
         """The user's files first, then what can be fetched, then the open sea, which has no tiles."""
         squares = np.unique(np.floor(longitude) + 1j * np.floor(latitude))
         names = {square: tile_name(int(square.real), int(square.imag)) for square in squares}
-        own = [HeightFile(path) for name in names.values() for path in self._tiles.get(name, ())]
+        own = [self._file(path) for name in names.values() for path in self._tiles.get(name, ())]
         yield from (file.over(block, longitude, latitude) for file in [*self._others, *own])
         for name in names.values():
             if self._cache and name in self._land_tiles:
                 with self._cache.tile(name) as path:
-                    fetched = HeightFile(path).over(block, longitude, latitude)
+                    fetched = self._file(path).over(block, longitude, latitude)
                 yield fetched
         sea = [square for square, name in names.items() if self._land_tiles and name not in self._land_tiles]
         if sea:
