@@ -65,7 +65,7 @@ def spread(action: Callable[[], object], repeats: int = 20) -> str:
 
 def run(*arguments: object) -> float:
     """Give the peak memory in MB."""
-    child = subprocess.Popen(["/usr/bin/env", *map(str, arguments)], stdout=subprocess.DEVNULL)
+    child = subprocess.Popen(list(map(str, arguments)), stdout=subprocess.DEVNULL)
     peak_kb = 0
     while child.poll() is None:
         with suppress(OSError, IndexError):
@@ -116,7 +116,7 @@ def time_pages(daemon: DaemonProcess) -> None:
             session.get(url, timeout=60).raise_for_status()
 
         for page in PAGES:
-            report(f"GET {page}", spread(lambda page=page: get(daemon.url + page)))
+            report(f"GET {page[:56]}", spread(lambda page=page: get(daemon.url + page)))
         with open_catalog(daemon.home.root) as catalogue:
             ids = (event.id for event in list(catalogue.events(site="SIM00", since="2022-01-02"))[-2::-1])
         report("an episode's picture, drawn afresh", spread(lambda: get(f"{daemon.url}/events/{next(ids)}.png"), 5))
@@ -158,6 +158,7 @@ def time_commands(home: Path) -> None:
     report("  peer: sqlite-utils with that SQL", spread(lambda: run(*peer), 5))
     climatology = (*COMMAND, "rates", "--home", home, "--site", "SIM03", "--by", "climatology")
     report("the rates command for that climatology", spread(lambda: run(*climatology), 5))
+    run(sys.executable, "-c", "import pandas, pyarrow.parquet")
     for name, arguments in {
         "export a tenth of the events as CSV": (*events, "--site", "SIM03", "--format", "csv"),
         "export them all as CSV": (*events, "--format", "csv"),
@@ -189,4 +190,6 @@ def main(home: Path) -> None:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
+        # As an installed package runs: with its bytecode at hand, and its output buffered.
+        os.environ |= {"PYTHONPYCACHEPREFIX": folder, "PYTHONDONTWRITEBYTECODE": "", "PYTHONUNBUFFERED": ""}
         main(Path(sys.argv[1] if sys.argv[1:] else f"{folder}/home"))

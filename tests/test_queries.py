@@ -15,11 +15,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from PIL import Image
 from scipy.io import netcdf_file
 
 from echowatch.api import open_catalog
 from echowatch.catalog.connection import Catalog
+from echowatch.catalog.formats import write_csv
 from echowatch.catalog.selection import select
 from echowatch.errors import EchowatchError
 
@@ -132,13 +135,27 @@ def test_text_cannot_become_a_formula(command, home):
     ]
 
 
+@given(st.lists(st.text(' ,;"\r\n\t=+-@a1é'), min_size=1))
+def test_any_text_comes_back_from_csv_and_is_never_a_formula(texts):
+    write_csv(["text", "n"], [[texts, range(len(texts))]], file := io.StringIO(newline=""))
+    file.seek(0)
+    cells = [row["text"] for row in csv.DictReader(file)]
+    assert [cell.removeprefix("'") for cell in cells] == texts
+    assert not any(cell.lstrip().startswith(tuple("=+-@")) for cell in cells)
+
+
+def test_listing_events_loads_no_heavy_library():
+    program = "import sys, echowatch.cli.main; print({'numpy', 'flask', 'requests', 'PIL'} & set(sys.modules))"
+    assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout == "set()\n"
+
+
 @pytest.mark.parametrize("form", ["csv", "geojson"])
 def test_exports_do_not_gather_their_rows(command, home, tmp_path, form):
-    add_events(home, [("JI91J", start, start, json.dumps({"text": "x" * 2000})) for start in range(2000)])
+    add_events(home, [("JI91J", start, start, json.dumps({"text": "x" * 500})) for start in range(15_000)])
     tracemalloc.start()
     try:
         command("events --out", tmp_path / f"all.{form}")
-        assert tracemalloc.get_traced_memory()[1] < (tmp_path / f"all.{form}").stat().st_size / 4
+        assert tracemalloc.get_traced_memory()[1] < (tmp_path / f"all.{form}").stat().st_size / 2
     finally:
         tracemalloc.stop()
 

@@ -1,39 +1,41 @@
-"""Writing records for other programs, one at a time, so that memory does not grow with their number."""
+"""Writing records for other programs, a few at a time, so that memory does not grow with their number."""
 
-import csv
 import json
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
-from typing import BinaryIO, TextIO
+from typing import Any, BinaryIO, TextIO
 
 from echowatch.catalog import queries
 from echowatch.catalog.connection import Connection
-from echowatch.catalog.queries import EVENT_FIELDS, Record
+from echowatch.catalog.queries import EVENT_FIELDS, Batch, Record
 from echowatch.catalog.selection import Selection
 from echowatch.catalog.sources import stations
 from echowatch.times import DAY_S
 
-FORMULA_STARTS = frozenset("=+-@\t\r\n")
-PARQUET_GROUP_ROWS = 20_000
+PARQUET_GROUP_BATCHES = 40
+_NEEDS_QUOTES = re.compile(r'[",;\t\r\n]')
+_NEEDS_CARE = re.compile(r"[^\w :.\0-]|\0[ -]", re.ASCII)
 
 
-def write_events(db: Connection, selection: Selection, records: Iterable[Record], form: str, out: TextIO) -> None:
-    """`form` is csv, json or geojson. The selection, which the records come from, decides the columns."""
+def write_events(db: Connection, selection: Selection, found: Iterable[Batch], form: str, out: TextIO) -> None:
+    """`form` is csv, json or geojson. The selection, which the events come from, decides the columns."""
     if form == "csv":
-        write_csv(records, [*EVENT_FIELDS, *queries.detail_types(db, selection)], out)
+        names = list(queries.detail_types(db, selection))
+        write_csv([*EVENT_FIELDS, *names], (batch.columns(names) for batch in found), out)
     elif form == "json":
-        write_json(records, out)
+        write_json(queries.records_of(found), out)
     else:
         out.write('{"type": "FeatureCollection", "features": ')
-        write_json(_features(db, records), out)
+        write_json(_features(db, queries.records_of(found)), out)
         out.write("}\n")
 
 
-def write_csv(records: Iterable[Record], fields: Sequence[str], out: TextIO) -> None:
-    writer = csv.writer(out, lineterminator="\n")
-    writer.writerow(map(_inert, fields))
-    for record in records:
-        writer.writerow([_inert(v) if type(v) in (str, dict, list) else v for v in map(record.get, fields)])
+def write_csv(fields: Sequence[str], groups: Iterable[Iterable[Sequence[object]]], out: TextIO) -> None:
+    """Each group is the columns of some rows."""
+    out.write(",".join(_cells(fields)) + "\n")
+    for columns in groups:
+        out.write("\n".join([*map(",".join, zip(*map(_cells, columns), strict=True)), ""]))
 
 
 def write_json(records: Iterable[Record], out: TextIO) -> None:
@@ -43,7 +45,7 @@ def write_json(records: Iterable[Record], out: TextIO) -> None:
     out.write("\n]\n")
 
 
-def write_parquet(records: Iterable[Record], detail_types: Mapping[str, set[str]], out: BinaryIO) -> None:
+def write_parquet(found: Iterable[Batch], detail_types: Mapping[str, set[str]], out: BinaryIO) -> None:
     import pyarrow as pa  # slow to import
     from pyarrow import parquet
 
@@ -52,15 +54,18 @@ def write_parquet(records: Iterable[Record], detail_types: Mapping[str, set[str]
     types = dict.fromkeys(EVENT_FIELDS, pa.string()) | dict.fromkeys(("score", "bottom_m", "top_m"), pa.float64())
     types["id"] = pa.int64()
     typed = (({"integer"}, pa.int64()), ({"integer", "real"}, pa.float64()), ({"true", "false"}, pa.bool_()))
-    for name, found in detail_types.items():
-        types[name] = next((type_ for allowed, type_ in typed if found - {"null"} <= allowed), pa.string())
-    nested = [name for name, found in detail_types.items() if types[name] == pa.string() and found != {"text"}]
-    remaining = iter(records)
+    for name, seen in detail_types.items():
+        types[name] = next((type_ for allowed, type_ in typed if seen - {"null"} <= allowed), pa.string())
+    nested = {name for name, seen in detail_types.items() if types[name] == pa.string() and seen != {"text"}}
+
+    def table(batch: Batch) -> Any:
+        columns = dict(zip(types, batch.columns(detail_types), strict=True))
+        return pa.table(columns | {name: list(map(_as_text, columns[name])) for name in nested}, pa.schema(types))
+
+    tables = map(table, found)
     with parquet.ParquetWriter(out, pa.schema(types | times)) as writer:
-        while group := list(islice(remaining, PARQUET_GROUP_ROWS)):
-            for record, name in ((record, name) for name in nested for record in group):
-                record[name] = _as_text(record.get(name))
-            writer.write_table(pa.Table.from_pylist(group, pa.schema(types)).cast(writer.schema))
+        while group := list(islice(tables, PARQUET_GROUP_BATCHES)):
+            writer.write_table(pa.concat_tables(group).cast(writer.schema))
 
 
 def length_in_words(seconds: float) -> str:
@@ -84,7 +89,21 @@ def _as_text(value: object) -> str | None:
     return value if value is None or isinstance(value, str) else json.dumps(value)
 
 
-def _inert(value: object) -> str:
+def _cells(column: Sequence[Any]) -> Iterable[str]:
+    """Most columns are all numbers, or all harmless words, and pass in one step."""
+    kinds = set(map(type, column))
+    if kinds <= {int, float}:
+        return map(repr, column)
+    if kinds == {str} and not _NEEDS_CARE.search("\0".join(("", *set(column)))):
+        return column
+    return ["" if value is None else _cell(value) for value in column]
+
+
+def _cell(value: object) -> str:
     """A spreadsheet takes what follows an apostrophe as text."""
+    if isinstance(value, int | float):
+        return repr(value)
     text = _as_text(value) or ""
-    return f"'{text}" if text[:1] in FORMULA_STARTS or text.lstrip()[:1] in FORMULA_STARTS else text
+    if text[:1].isspace() or text.startswith(tuple("=+-@")):
+        text = f"'{text}"
+    return '"{}"'.format(text.replace('"', '""')) if _NEEDS_QUOTES.search(text) else text

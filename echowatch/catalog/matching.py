@@ -8,7 +8,7 @@ OLDEST, NEWEST, LEAST_CERTAIN = "start, site, kind, bottom_m", "start DESC", "sc
 MONTH_S = 2_629_746  # a twelfth of the mean year
 FEW = 3000
 
-OFFSET = f"(SELECT longitude * {SECONDS_PER_DEGREE} FROM stations WHERE code = {{}})"
+_OFFSET = f"(SELECT longitude * {SECONDS_PER_DEGREE} FROM stations WHERE code = {{}})"
 _LONGEST = "max((SELECT max(end - start) FROM events), coalesce((SELECT max(end - start) FROM event_reviews), 0))"
 COLUMNS = "id, stream, site, state, kind, start, end, score, bottom_m, top_m, review, details"
 # The two halves of the view reviewed_events. Asked apart, each follows an index, and SQLite merges them.
@@ -62,7 +62,7 @@ def _conditions(selection: Selection) -> tuple[str, dict[str, object]]:
             tests.insert(0, f"{name} IN (:{', :'.join(chosen)})")
             values |= chosen
     # One site's offset is looked up once, rather than for each event.
-    offset = f"coalesce({OFFSET.format(':site0' if len(selection.site) == 1 else 'site')}, 0)"
+    offset = f"coalesce({_OFFSET.format(':site0' if len(selection.site) == 1 else 'site')}, 0)"
     if selection.months:
         tests.append(_touches_months(selection.months, offset))
     if selection.hours:

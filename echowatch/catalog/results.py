@@ -4,18 +4,21 @@ import json
 import sqlite3
 import time
 from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
 from echowatch.catalog.connection import Connection
 from echowatch.catalog.extents import Extent, extent_of
 from echowatch.catalog.rows import COVERAGE_COLUMNS, SUMMARY_COLUMNS, coverage_row, summary_row
-from echowatch.engines.engine import Engine
 from echowatch.records import Detection, Findings, Observation, Window
+
+if TYPE_CHECKING:
+    from echowatch.engines.engine import Engine
 
 # The bound on the start lets the index serve: no observation is longer than a window.
 _REACHING = """stream = :stream AND site = :site AND start >= :low - :length AND start < :high AND end >= :low"""
 
 
-def register_engine(db: Connection, engine: Engine) -> int:
+def register_engine(db: Connection, engine: "Engine") -> int:
     return db.execute(
         """INSERT INTO engines (model_sha256, backend, runtime, card) VALUES (?, ?, ?, ?)
            ON CONFLICT DO UPDATE SET card = excluded.card RETURNING id""",

@@ -73,14 +73,14 @@ def events(
         raise SelectionError("Parquet is not text: add --out FILE")
     with open_read_only(Home(home_folder).catalog) as db:
         order = NEWEST if newest_first else OLDEST
-        records = queries.events(db, selection, order, -1 if limit is None else limit)
+        found = queries.batches(db, selection, order, -1 if limit is None else limit)
         with text_output(out) as file:
             if form == Format.PARQUET:
-                formats.write_parquet(records, queries.detail_types(db, selection), file.buffer)
+                formats.write_parquet(found, queries.detail_types(db, selection), file.buffer)
             elif form == Format.TABLE:
-                print_events(records)
+                print_events(queries.records_of(found))
             else:
-                formats.write_events(db, selection, records, form, file)
+                formats.write_events(db, selection, found, form, file)
         options.note_unknown_names(db, selection)
 
 

@@ -57,7 +57,8 @@ def rates(
         if form == Format.JSON:
             formats.write_json((rate.as_record() for rate in found), file)
         elif form == Format.CSV:
-            formats.write_csv((rate.as_record() for rate in found), occurrence.rate_fields(by), file)
+            columns = zip(*(rate.as_record().values() for rate in found), strict=True)
+            formats.write_csv(occurrence.rate_fields(by), [columns], file)
         else:
             for number, (title, series) in enumerate(groupby(found, lambda rate: rate.title)):
                 print("\n" * bool(number) + title)

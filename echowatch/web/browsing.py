@@ -58,7 +58,7 @@ def download(form: str) -> Response:
     selection = asked_for()
     text = io.TextIOWrapper(tempfile.TemporaryFile(), "utf-8", newline="")  # noqa: SIM115
     with context().read() as db:
-        formats.write_events(db, selection, queries.events(db, selection), form, text)
+        formats.write_events(db, selection, queries.batches(db, selection), form, text)
     text.seek(0)
     return send_file(text.detach(), DOWNLOADS[form], as_attachment=True, download_name=f"events.{form}")
 
