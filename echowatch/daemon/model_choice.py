@@ -18,6 +18,8 @@ from echowatch.errors import ConfigError, EchowatchError
 log = logging.getLogger(__name__)
 
 FOLLOW_EVERY_S = 0.5
+# A daemon that has not begun to load a model by then is not running its stream.
+NOTICED_WITHIN_S = 10
 
 
 class ModelChoice:
@@ -55,11 +57,11 @@ class ModelChoice:
     def record(self) -> dict[str, Any]:
         return _read(self._choice, ("number", "configured", "stack"))
 
-    def answer(self, number: int, error: str | None) -> None:
-        _write(self._answer, {"number": number, "error": error})
+    def answer(self, number: int, done: bool, error: str | None = None) -> None:
+        _write(self._answer, {"number": number, "done": done, "error": error})
 
     def answer_to(self, number: int) -> dict[str, Any] | None:
-        answer = _read(self._answer, ("number", "error"))
+        answer = _read(self._answer, ("number", "done", "error"))
         return answer if answer.get("number") == number else None
 
 
@@ -71,8 +73,9 @@ def bundle_in_use(home: Home, config: Config, stream: str) -> Bundle:
 def switch(home: Home, choice: ModelChoice, stack: Sequence[str]) -> bool:
     """Say whether a running daemon took it up. If that refuses the model, the choice is withdrawn."""
     before, number = choice.stack(), choice.choose(stack)
-    while not (answer := choice.answer_to(number)):
-        if not home.is_claimed():
+    deadline = time.monotonic() + NOTICED_WITHIN_S
+    while not ((answer := choice.answer_to(number)) and answer["done"]):
+        if not home.is_claimed() or (not answer and time.monotonic() > deadline):
             return False
         if choice.record()["number"] != number:
             raise ConfigError("another model was chosen meanwhile")
@@ -92,7 +95,7 @@ class Follower:
         self._is_first_look = True
 
     def follow(self) -> None:
-        with suppress(ConfigError):  # a spoilt record is reported by whatever next starts or chooses
+        with suppress(ConfigError, OSError):  # a spoilt record is reported by whatever next starts or chooses
             if (record := self._choice.record()) and record["number"] != self._answered:
                 # Once running, it goes by the settings that the chooser read, which may be newer than its own.
                 self._take_up(self._choice.stack() if self._is_first_look else record["stack"], record["number"])
@@ -100,6 +103,7 @@ class Follower:
 
     def _take_up(self, stack: Sequence[str], number: int) -> None:
         self._answered, refusal = number, None
+        self._choice.answer(number, done=False)
         try:
             if (bundle := self._choice.bundle(stack)).sha256 != self._serving:
                 self._serve(bundle)
@@ -107,7 +111,7 @@ class Follower:
         except Exception as error:
             log.error("the chosen model cannot serve: %s", error, exc_info=not isinstance(error, EchowatchError))
             refusal = str(error) or repr(error)
-        self._choice.answer(number, refusal)
+        self._choice.answer(number, done=True, error=refusal)
 
 
 def _read(path: Path, keys: Sequence[str]) -> dict[str, Any]:

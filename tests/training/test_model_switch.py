@@ -86,6 +86,12 @@ def test_a_model_that_the_daemon_cannot_load_is_withdrawn(home, contrary):
     assert in_use(home) == "spread-f-compact"
 
 
+def test_a_daemon_that_does_not_run_the_stream_is_not_waited_for(home, contrary, monkeypatch):
+    monkeypatch.setattr("echowatch.daemon.model_choice.NOTICED_WITHIN_S", 0)
+    with home.claim():
+        assert "next start" in run("models", "use", "spread-f", contrary.folder, "--force", "--home", home.root)
+
+
 def test_a_running_daemon_switches_amid_arrivals_and_loses_none(start_daemon, home, contrary, spread_f_engine):
     daemon, soundings = start_daemon(home.root), list(files.night("S" * 150).items())
     write(home.inbox("spread-f"), dict(soundings[:5]))
