@@ -95,7 +95,7 @@ class Follower:
         self._is_first_look = True
 
     def follow(self) -> None:
-        with suppress(ConfigError, OSError):  # a spoilt record is reported by whatever next starts or chooses
+        with suppress(ConfigError):  # a spoilt record is reported by whatever next starts or chooses
             if (record := self._choice.record()) and record["number"] != self._answered:
                 # Once running, it goes by the settings that the chooser read, which may be newer than its own.
                 self._take_up(self._choice.stack() if self._is_first_look else record["stack"], record["number"])

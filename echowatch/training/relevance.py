@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-import cv2
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -40,35 +39,62 @@ def relevance(network: nn.Module, planes: Array, focus: Focus) -> Array:
     """On the input's grid: each cell's share of the logits in focus, less what the biases account for."""
     with _Rules() as rules:
         output = network.eval()(torch.tensor(planes[None]))[focus.output][0]
-    entries = list(rules.entries.values())
-    gradients = torch.autograd.grad(output[torch.from_numpy(focus.cells)].sum(), entries, allow_unused=True)
-    total = np.zeros(planes.shape[1:], np.float32)
-    for entry, gradient in zip(entries, gradients, strict=True):
-        if gradient is not None:
-            shares = (entry * gradient).sum(dim=(0, 1)).detach().numpy()
-            total += cv2.resize(shares, total.shape[::-1], interpolation=cv2.INTER_AREA) * (shares.size / total.size)
-    return total
+    calls, entries = zip(*rules.entries.values(), strict=True)
+    gradients = torch.autograd.grad(output[torch.tensor(focus.cells)].sum(), entries, materialize_grads=True)
+    # With a level plane in place of the data, only the network's geometry is left between its input and its entries.
+    level = torch.tensor(planes[None]).float()
+    level[0, 0] = float(planes[0].sum() / np.count_nonzero(planes[0])) if planes[0].any() else 1
+    with _Watch() as watch:
+        network(level.requires_grad_())
+    shares = ((entry * gradient).sum(dim=1).detach() for entry, gradient in zip(entries, gradients, strict=True))
+    return np.sum([_traced_back(own, watch.inputs[call], level) for call, own in zip(calls, shares, strict=True)], 0)
 
 
-class _Rules(TorchFunctionMode):
+def _traced_back(shares: Tensor, entry: Tensor, planes: Tensor) -> Array:
+    """A network may flip, stretch or frame its input. Each share goes back to the cells that it was made from."""
+    for channel in entry.unbind(1):
+        weights = torch.zeros_like(channel, requires_grad=True)
+        (pulled,) = torch.autograd.grad(channel, planes, weights, create_graph=True)
+        (slopes,) = torch.autograd.grad(pulled[0, 0].sum(), weights, retain_graph=True)
+        if (slopes := slopes.nan_to_num(0, 0, 0)).any():
+            spread = torch.where(slopes != 0, shares / slopes, 0)
+            return torch.autograd.grad(channel, planes, spread, retain_graph=True)[0][0, 0].nan_to_num().numpy()
+    return np.zeros(planes.shape[2:], np.float32)
+
+
+class _Watch(TorchFunctionMode):
     def __init__(self) -> None:
         super().__init__()
-        self.entries: dict[Tensor, Tensor] = {}
-        """What enters the first layers, after the network's own scaling of its input."""
+        self.inputs: list[Tensor] = []
+        """Of each layer, in the order of the calls."""
 
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Mapping[str, Any] | None = None
     ) -> Any:
-        result = func(*args, **(kwargs or {}))
+        if func in _LAYERS:
+            self.inputs.append(args[0])
+        return self.call(func, args, kwargs or {})
+
+    def call(self, func: Callable[..., Any], args: Any, kwargs: Mapping[str, Any]) -> Any:
+        return func(*args, **kwargs)
+
+
+class _Rules(_Watch):
+    def __init__(self) -> None:
+        super().__init__()
+        self.entries: dict[Tensor, tuple[int, Tensor]] = {}
+        """What enters the first layers, after the network's own scaling of its input, and in which call."""
+
+    def call(self, func: Callable[..., Any], args: Any, kwargs: Mapping[str, Any]) -> Any:
         if func in _SQUASHES:  # relevance starts from the logit, where a saturated probability would show nothing
-            return result.detach() + args[0] - args[0].detach()
+            return func(*args, **kwargs).detach() + (args[0] - args[0].detach())
         if func not in _LAYERS:
-            return result
+            return func(*args, **kwargs)
         x, weight, bias, *settings = args
         if not x.requires_grad:
-            x = self.entries.setdefault(x, x.detach().requires_grad_())
+            x = self.entries.setdefault(x, (len(self.inputs) - 1, x.detach().requires_grad_()))[1]
         plain = func(x, weight.detach(), None if bias is None else bias.detach(), *settings)
-        # A sum of contributions' sizes, added with the result's sign, favours those that agree with it.
+        # The sum of the contributions' sizes, added with the result's sign, favours those that agree with it.
         sizes = func(x.abs(), weight.detach().abs(), None, *settings)
         favoured = (1 + GAMMA / 2) * plain + GAMMA / 2 * sizes * plain.sign().detach()
         return favoured * (plain / favoured).nan_to_num(0, 0, 0).detach()

@@ -114,19 +114,19 @@ class Unbiased(torch.nn.Module):
         torch.nn.init.zeros_(self.up.narrow[0].bias)
 
     def forward(self, x):
-        fine = self.fine(x)
+        fine = self.fine(torch.nn.functional.interpolate(x.flip(2), scale_factor=2.0))
         return {"mask": torch.sigmoid(self.head(self.up(self.coarse(fine), [fine])))}
 
 
-def test_relevance_is_conserved_across_a_skip_and_stays_in_the_receptive_field():
+def test_relevance_is_conserved_across_a_skip_and_goes_back_through_a_flip_and_a_stretch():
     torch.manual_seed(0)
     network, planes = Unbiased(), np.random.default_rng(0).normal(size=(2, 32, 32)).astype(np.float32)
-    cells = np.zeros((1, 32, 32), bool)
+    cells = np.zeros((1, 64, 64), bool)
     cells[0, 4:8, 4:8] = True
     shares = relevance(network, planes, Focus("mask", cells, ""))
     probability = predict(network, planes[None])["mask"][0][cells]
     assert shares.sum() == pytest.approx(np.log(probability / (1 - probability)).sum(), rel=1e-3)
-    assert shares[:12, :12].any() and not shares[14:].any()
+    assert shares[26:, :6].any() and not shares[:25].any() and not shares[:, 7:].any()
 
 
 def test_explain_draws_each_readable_file(tmp_path):
