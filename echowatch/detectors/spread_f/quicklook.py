@@ -66,12 +66,18 @@ def draw_sheet(soundings: Sequence[Judged], site: str) -> Plot:
             (LEFT + x + 6, TOP + y + 22), f"{iso(soundings[index].look.start)[11:16]}  {soundings[index].verdict()}"
         )
     for draw, name, unit, axes, count in (
-        (plot.x_axis, "Frequency", "MHz", {each.echoes.frequency_mhz for each in soundings}, columns),
-        (plot.y_axis, "Virtual height", "km", {each.echoes.height_km for each in soundings}, rows),
+        (plot.x_axis, "Frequency", "MHz", [soundings[i].echoes.frequency_mhz for i in chosen], columns),
+        (plot.y_axis, "Virtual height", "km", [soundings[i].echoes.height_km for i in chosen], rows),
     ):
-        label, ticks = _axis(name, unit, axes.pop(), 6) if len(axes) == 1 else (f"{name} (scales differ)", [])
+        label, ticks = _axis(name, unit, axes[0], 6) if _are_alike(axes) else (f"{name} (scales differ)", [])
         draw(label, [((tile + at) / count, text) for at, text in ticks if 0.03 < at < 0.97 for tile in range(count)])
     return plot
+
+
+def _are_alike(axes: Sequence[Axis | None]) -> bool:
+    """Scales that are read off pictures differ by a pixel or two."""
+    values = np.nan_to_num([cell_values(axis) for axis in axes])
+    return bool(np.ptp(values, axis=0).max() <= 0.01 * np.ptp(values))
 
 
 def _shaded(judged: Judged, zoom: int) -> Array:
