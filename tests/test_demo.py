@@ -125,11 +125,11 @@ def test_every_catalogue_panel_has_data_for_grafanas_user_with_the_daemon_stoppe
     assert [query for query, rows in zip(queries, ask(queries, values), strict=True) if not rows] == []
 
 
-def test_changes_of_one_pass_are_mapped_shown_and_reviewed_apart(demo, tmp_path):
+def test_a_land_cover_change_is_mapped_shown_and_reviewed(demo, tmp_path):
     home = ("--home", shutil.copytree(demo.home, tmp_path / "home"))
     listing = ("events", *home, "--stream", "land-cover", "--format", "geojson")
     first, *others = json.loads(echowatch(*listing).stdout)["features"]
-    assert first["geometry"]["type"] == "Polygon" and others[0]["properties"]["start"] == first["properties"]["start"]
+    assert first["geometry"]["type"] == "Polygon"
     assert Path(json.loads(echowatch("show", first["id"], *home, "--json").stdout)["picture"]).stat().st_size > 10_000
     echowatch("review", "reject", first["id"], *home)
     assert json.loads(echowatch(*listing).stdout)["features"] == others

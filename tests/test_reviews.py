@@ -5,13 +5,15 @@ from datetime import timedelta
 
 import pytest
 
-from echowatch.catalog import queries, reviews, schema
+from echowatch.catalog import queries, results, reviews, schema, tracking
 from echowatch.catalog.anchoring import anchor_reviews
 from echowatch.catalog.connection import Catalog, open_read_only
 from echowatch.catalog.hours import refresh_hours
 from echowatch.catalog.review_records import Part, Verdict
 from echowatch.catalog.reviews import ReviewError
 from echowatch.catalog.selection import select
+from echowatch.daemon.streams import STREAMS
+from echowatch.records import Coverage, Detection, Findings, Window
 from echowatch.simulate.insects.files import netcdf_file
 from tests.insects import nights
 from tests.spread_f.files import MIDNIGHT, digisonde, name_at, night, sweep
@@ -126,16 +128,43 @@ def test_of_two_layers_side_by_side_only_the_reviewed_one_changes(new_bench, ins
     assert [e["review"] for e in bench.events()] == ["relabelled", "missed"]
 
 
+def test_changes_of_one_pass_keep_their_ids_and_reviews_by_their_place(bench):
+    stream, window = STREAMS["land-cover"], Window("AREA", T0, T0 + 12 * 86_400, ())
+
+    def judge(*wests):
+        found = [
+            Detection(
+                "land-cover-change",
+                T0,
+                T0 + 24 * 86_400,
+                0.9,
+                details={"change": "new-water", "bbox": [w, 0, w + 1, 1]},
+            )
+            for w in wests
+        ]
+        looks = [Coverage(T0 + day * 86_400, T0 + day * 86_400 + 30, "mapped", True, not day) for day in (0, 6)]
+        with bench.catalog.transaction() as db:
+            _, disturbed = results.replace_window(db, stream.name, window, 0, Findings(looks, found), 1)
+            tracking.retrack(db, stream.name, stream.tracker, [window], disturbed)
+        return {event["bbox"][0]: event["id"] for event in bench.events()}
+
+    ids = judge(10, 20, 30)
+    write(bench, reviews.review_event, ids[20], Verdict.REJECTED)
+    write(bench, reviews.review_event, ids[30], Verdict.CONFIRMED)
+    assert judge(20.1, 10.1) == {10.1: ids[10], 30: ids[30]}
+    assert minutes(bench) == (0.5, 1)
+
+
 def test_reviews_give_the_same_result_whenever_the_rest_of_the_data_comes(new_bench, spread_f_engine):
-    files, results = night("SSSSNNSUSSNSSS"), []
+    files, outcomes = night("SSSSNNSUSSNSSS"), []
     for seed in range(3):
         bench = new_bench(spread_f_engine)
         bench.feed(night("S..S..S..S"))
         write(bench, reviews.review_event, 1, Verdict.REJECTED)
         for name in random.Random(seed).sample(sorted(files), len(files)):
             bench.feed({name: files[name]})
-        results.append(bench.contents())
-    assert results[0] == results[1] == results[2]
+        outcomes.append(bench.contents())
+    assert outcomes[0] == outcomes[1] == outcomes[2]
     assert minutes(bench) == (45, 195)
 
 
