@@ -81,6 +81,7 @@ def _check_fit(bundle: "Bundle", shipped: "Bundle", any_resolution: bool) -> Non
 def _refuse_if_worse(engines: Sequence["Engine"], data: Path | None, split: Split, include_seen: bool) -> None:
     from echowatch.training.datasets.store import is_dataset, load_dataset
     from echowatch.training.evaluation.report import evaluate
+    from echowatch.training.evaluation.scorer import scorer_for
 
     own = (Path(engine.bundle.card["dataset"]["folder"]) for engine in engines[::-1] if "dataset" in engine.bundle.card)
     if not (data := data or next(filter(is_dataset, own), None)):
@@ -89,9 +90,10 @@ def _refuse_if_worse(engines: Sequence["Engine"], data: Path | None, split: Spli
     dataset.check_stream(engines[0].bundle.card["stream"])
     with needing_extras():
         print_report(report := evaluate(engines, dataset, split, include_seen).report)
-    old, new = (model["metrics"][report["headline"]]["value"] for model in report["models"])
-    if old is None or new is None:
-        raise ConfigError(f"those samples give no {report['headline']} to compare: label more, or pass --force")
+    before, after = ({name: each["value"] for name, each in model["metrics"].items()} for model in report["models"])
+    if lacking := [name for name in scorer_for(dataset.stream).needed if after[name] is None]:
+        raise ConfigError(f"not switched: those samples give no {lacking[0]}; label more of each kind, or pass --force")
+    old, new = before[report["headline"]], after[report["headline"]]
     if new < old:
         raise ConfigError(f"not switched: its {report['headline']} is {new}, against {old} in use; --force overrides")
 

@@ -34,8 +34,11 @@ def made(folder, stream, *arguments, status=0):
 @given(st.integers(3, 60), st.integers(0, 99))
 def test_no_split_is_empty_and_a_group_stays_in_its_split_as_a_dataset_grows(count, seed):
     groups = [f"night {index}" for index in range(400)]
-    assert set(split_groups(groups[:count], seed).values()) == {"train", "validation", "test"}
-    assert split_groups(groups[:200], seed).items() <= split_groups(groups, seed).items()
+    few, more, most = (split_groups(dict.fromkeys(groups[:size], ()), seed) for size in (count, 200, 400))
+    assert set(few.values()) == {"train", "validation", "test"} and more.items() <= most.items()
+    rare = [group for group in groups if most[group] == "train"][:2]
+    splits = split_groups({group: {"normal", *["spread-f"] * (group in rare)} for group in groups}, seed)
+    assert sorted(splits[group] for group in rare) == ["test", "train"]
 
 
 def test_datasets_merge_and_a_damaged_one_is_named(tmp_path):

@@ -1,7 +1,7 @@
 """Dividing samples between splits by night, day or area, so that neighbours cannot leak."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Collection, Mapping
 from datetime import UTC, datetime
 
 from echowatch.stations import find_station
@@ -23,19 +23,22 @@ def night_of(site: str, time: float, longitude: float | None = None) -> str:
     return day_of(site, time - DAY_S / 2, longitude)
 
 
-def split_groups(groups: Iterable[str], seed: int = 0) -> dict[str, str]:
-    """A group's own name decides its split, so it stays there as a dataset grows.
+def split_groups(labels: Mapping[str, Collection[str]], seed: int = 0) -> dict[str, str]:
+    """From each group's classes. A group's own name decides its split, so it stays there as a dataset grows.
 
-    Only where that would leave a split empty does the nearest group move into it.
+    The nearest group is moved only to fill an empty split, or to give the test a class that several groups have.
     """
-    draws = {group: _draw(group, seed) for group in groups}
+    draws = {group: _draw(group, seed) for group in labels}
     ranked = sorted(draws, key=draws.__getitem__)
     tests = min(max(sum(draw < TEST_SHARE for draw in draws.values()), 1), max(len(ranked) - 2, len(ranked) > 1))
     held_out = sum(draw < TEST_SHARE + VALIDATION_SHARE for draw in draws.values())
     held_out = min(max(held_out, tests + 1), len(ranked) - 1)
-    return {
-        group: TEST if rank < tests else VALIDATION if rank < held_out else TRAIN for rank, group in enumerate(ranked)
-    }
+    splits = {g: TEST if rank < tests else VALIDATION if rank < held_out else TRAIN for rank, g in enumerate(ranked)}
+    for label in sorted({label for own in labels.values() for label in own}):
+        nearest, *others = (group for group in ranked if label in labels[group])
+        if any(splits[group] == TRAIN for group in others):
+            splits[nearest] = TEST
+    return splits
 
 
 def _draw(group: str, seed: int) -> float:

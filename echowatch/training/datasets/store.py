@@ -53,7 +53,10 @@ def write_dataset(
     ]
     if not rows:
         raise BadInput("there are no usable labelled samples, so no dataset was made")
-    splits = split_groups({str(row["group"]) for row in rows if not row["split"]}, seed)
+    labels: dict[str, set[str]] = {}
+    for row in (row for row in rows if not row["split"]):
+        labels.setdefault(str(row["group"]), set()).update(filter(None, [row["label"]]))
+    splits = split_groups(labels, seed)
     rows = [row | {"split": row["split"] or splits[str(row["group"])]} for row in rows]
     index = {"format_version": FORMAT_VERSION, "stream": stream, "about": about, "samples": rows}
     with atomic_write(folder / INDEX) as file:

@@ -17,6 +17,7 @@ COLOURS = dict(zip(KINDS, (RED, (255, 170, 0), (255, 255, 255)), strict=True))
 
 class InsectScorer:
     headline, unit = "mask_map50", "instances"
+    needed = ("recall",)
 
     def judge(self, sample: Sample, outputs: Outputs) -> Case:
         tally = match(_truths(sample), _found(sample, outputs))

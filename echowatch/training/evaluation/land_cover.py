@@ -20,6 +20,7 @@ KEY = "urban red, agriculture yellow, forest green, wetland violet, water blue"
 
 class LandCoverScorer:
     headline, unit = "mean_iou", "pixels"
+    needed = (headline,)
 
     def judge(self, sample: Sample, outputs: Outputs) -> Case:
         labels, classes = sample.arrays["labels"], _classes(outputs[OUTPUT], sample.input)

@@ -16,6 +16,7 @@ class PmseScorer:
     """The metrics `at_half` are of the bare probability above 0.5, as in the paper; the rest of the daemon's mask."""
 
     headline, unit = "iou", "cells"
+    needed = ("recall",)
 
     def judge(self, sample: Sample, outputs: Outputs) -> Case:
         labelled = sample.arrays["mask"] != UNLABELLED

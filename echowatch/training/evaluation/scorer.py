@@ -47,6 +47,8 @@ class Focus(NamedTuple):
 class Scorer(Protocol):
     headline: str
     """The metric by which one model is better than another."""
+    needed: tuple[str, ...]
+    """The metrics that the samples must give, for the headline to be trusted."""
     unit: str
     """What McNemar's test counts."""
 

@@ -19,6 +19,7 @@ ZOOM = 3
 
 class SpreadFScorer:
     headline, unit = "accuracy", "soundings"
+    needed = ("recall", "specificity")
 
     def judge(self, sample: Sample, outputs: Outputs) -> Case:
         verdict, score = verdict_from(sample.input[0], outputs), outputs["spread"].item()
