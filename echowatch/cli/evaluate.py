@@ -59,7 +59,7 @@ def evaluate(
         return
     print_report(evaluation.report)
     if out:
-        print(printable(f"{len(drawn)} pictures of the worst cases are in {out}"))
+        print(printable(f"worst cases drawn in {out}: {len(drawn)}"))
 
 
 def print_report(report: dict[str, Any]) -> None:

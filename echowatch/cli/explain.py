@@ -46,7 +46,7 @@ def explain(
         raise BadInput(f"there is nothing that the model would judge in {', '.join(map(str, paths))}")
     print("\n".join(map(printable, drawn)))
     if next(inputs, None):
-        print(f"stopped at {limit} pictures: --limit allows more")
+        print(f"there are more inputs than the --limit of {limit}")
     raise typer.Exit(bool(request.left_out))
 
 

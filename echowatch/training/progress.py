@@ -1,6 +1,9 @@
 """Progress bars, drawn on standard error when that is a terminal."""
 
+import logging
+import sys
 from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
 from typing import TypeVar
 
 from rich.console import Console
@@ -13,5 +16,15 @@ T = TypeVar("T")
 def with_progress(items: Iterable[T], what: str, total: int | None = None, done: int = 0) -> Iterator[T]:
     console = Console(stderr=True)
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bars:
+    handlers = [
+        each for each in logging.root.handlers if isinstance(each, logging.StreamHandler) and each.stream is sys.stderr
+    ]
+    with (
+        Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bars,
+        ExitStack() as stack,
+    ):
+        # While it draws, sys.stderr is a stand-in that keeps other lines clear of the bar.
+        for handler in handlers:
+            stack.callback(handler.setStream, handler.stream)
+            handler.setStream(sys.stderr)
         yield from bars.track(items, total, completed=done, description=escape(what))

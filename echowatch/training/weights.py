@@ -26,7 +26,8 @@ def restored_network(recipe: Recipe, bundle: Bundle) -> nn.Module:
     stored, biases = _initializers(bundle)
     for name, convolution, norm in _normalised_convolutions(network, bundle.probe_input[:1]):
         if f"{norm}.running_mean" not in stored and f"{name}.weight" in stored:
-            network.set_submodule(norm, nn.Identity())
+            # timm keeps some activations inside their normalisation.
+            network.set_submodule(norm, getattr(network.get_submodule(norm), "act", nn.Identity()))
             convolution.bias = nn.Parameter(torch.zeros(convolution.out_channels), convolution.weight.requires_grad)
     state = network.state_dict()
     known = {name: torch.tensor(array) for name, array in (biases | stored).items() if name in state}

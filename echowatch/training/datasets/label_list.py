@@ -152,10 +152,10 @@ def _is_name(cell: str) -> bool:
 
 
 def _words(text: str) -> list[str]:
-    return re.findall(r"[a-z]+|\d+", text.lower())
+    return re.findall(r"[^\W\d_]+|\d+", text.lower())
 
 
 def _bare(text: str) -> str:
     """Without case or punctuation, but a number keeps its sign and loses a decimal zero."""
     number = re.fullmatch(r"(-?\d+)([.,]0*)?", text)
-    return number[1] if number else "".join(_words(text))
+    return number[1] if number else "".join(_words(text)) or text

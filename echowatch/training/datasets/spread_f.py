@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator, Mapping
+from functools import cache, partial
 from pathlib import Path, PurePosixPath
 
 from pydantic import ValidationError
@@ -40,24 +41,32 @@ def _renames(pairs: list[str]) -> dict[str, str]:
 def _local(source: Path, labels: Path | None, renames: Mapping[str, str]) -> Iterator[tuple[Path, Listed]]:
     """A listed name is a path from the folder, or else the name of the only such file anywhere below it."""
     folder = source if source.is_dir() else source.parent
-    below = sorted(path for path in folder.rglob("[!.]*") if path.is_file() and not is_by_product(path.name))
     listing = labels or (source / LIST_NAME if source.is_dir() else source)
     if not (labels or listing.exists()):
-        yield from _by_folder(folder, below, renames)
+        yield from _by_folder(folder, renames)
         return
+    by_name = cache(partial(_by_name, folder))
+    for entry in read_label_list(listing, renames):
+        path = folder / entry.name
+        namesakes = [] if path.exists() else by_name().get(path.name.lower(), [])
+        yield namesakes[0] if len(namesakes) == 1 else path, entry
+
+
+def _files_below(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.rglob("[!.]*") if path.is_file() and not is_by_product(path.name))
+
+
+def _by_name(folder: Path) -> dict[str, list[Path]]:
     by_name: dict[str, list[Path]] = {}
-    for path in below:
+    for path in _files_below(folder):
         for name in {path.name.lower(), path.stem.lower()}:
             by_name.setdefault(name, []).append(path)
-    for entry in read_label_list(listing, renames):
-        namesakes = by_name.get(PurePosixPath(entry.name).name.lower(), [])
-        path = folder / entry.name
-        yield namesakes[0] if len(namesakes) == 1 and not path.exists() else path, entry
+    return by_name
 
 
-def _by_folder(folder: Path, below: list[Path], renames: Mapping[str, str]) -> list[tuple[Path, Listed]]:
+def _by_folder(folder: Path, renames: Mapping[str, str]) -> list[tuple[Path, Listed]]:
     files = []
-    for path in below:
+    for path in _files_below(folder):
         name = path.relative_to(folder)
         if label := class_named(name.parent.name, renames):
             files.append((path, Listed(name.as_posix(), label, split_in(str(name.parent)))))
