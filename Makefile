@@ -39,7 +39,7 @@ benchmark: .venv/installed
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable ".[dev,sar,train]"
+	$(BIN)/pip install --quiet --editable ".[cluster,dev,sar,train]"
 	touch $@
 
 .venv/tools: | .venv/installed

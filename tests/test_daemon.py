@@ -23,6 +23,7 @@ from echowatch.simulate.loopback import Reply, loopback_server
 from tests.spread_f.files import name_at, night, picture
 from tests.support.bench import without_ids
 from tests.support.daemon import echowatch, wait_for
+from tests.support.poison import poisoned
 
 
 def drop(daemon, files):
@@ -190,3 +191,17 @@ def test_the_unit_passes_systemd_analyze():
     unit = Path(__file__).parents[1] / "deploy/echowatch.service"
     result = subprocess.run(["systemd-analyze", "verify", unit], capture_output=True, text=True)
     assert result.returncode == 0 and "echowatch" not in result.stderr
+
+
+def test_an_input_that_kills_or_hangs_its_reader_is_set_aside_and_can_be_retried(start_daemon, tmp_path):
+    daemon = start_daemon(settings="hang_seconds = 3", env={"PYTHONPATH": poisoned(tmp_path)})
+    poison = {f"JI91J_20220011{hour}0000_{fault}.PNG": picture("N") for hour, fault in enumerate(("segfault", "hang"))}
+    for name, content in (night("SSSNNN") | poison).items():
+        (daemon.home.inbox("spread-f") / name).write_bytes(content)
+    wait_for(lambda: "a reader" in requests.get(f"{daemon.url}/healthz", timeout=10).text)
+    daemon.wait_for_inputs(done=6, rejected=2)
+    assert sorted(fault["reason"][:15] for fault in daemon.status()["faults"]) == ["its reader died", "its reader hung"]
+    wait_for(lambda: daemon.metric("healthy", stream="spread-f"))
+    lost = daemon.metric("readers_lost_total", stream="spread-f")
+    assert echowatch("retry", min(poison), "--home", daemon.home.root).stdout == "1 queued\n"
+    wait_for(lambda: daemon.metric("readers_lost_total", stream="spread-f") == lost + 3)

@@ -89,7 +89,7 @@ def test_a_file_that_goes_away_unread_is_forgotten_until_it_returns(bench):
 
 def test_undated_and_future_inputs_are_rejected(bench):
     bench.feed({"ionogram.png": picture("S"), "JI91J_20990101_0000.png": picture("S")})
-    undated, future = (reason for (reason,) in bench.rows("SELECT reason FROM inputs ORDER BY id"))
+    future, undated = (reason for (reason,) in bench.rows("SELECT reason FROM inputs ORDER BY name"))
     assert "date and time" in undated and "future" in future
 
 

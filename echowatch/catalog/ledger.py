@@ -3,7 +3,7 @@
 import json
 import os
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +16,14 @@ class QueuedFile(NamedTuple):
     path: Path
     signature: str
     bookmark: str | None
+    done_sha256: str | None = None
+    """Of what it held when it was last done."""
+
+    @property
+    def size(self) -> int:
+        """A file's signature begins with it."""
+        size, colon, _ = self.signature.partition(":")
+        return int(size) if colon else 0
 
 
 class InputKey(NamedTuple):
@@ -49,11 +57,23 @@ def enqueue(db: Connection, stream: str, site: str, files: Iterable[tuple[Path, 
 
 def next_files(db: Connection, stream: str, limit: int, except_ids: Iterable[int] = ()) -> list[QueuedFile]:
     rows = db.execute(
-        """SELECT id, site, path, signature, bookmark FROM files
-           WHERE pending AND stream = ? AND id NOT IN (SELECT value FROM json_each(?)) ORDER BY id LIMIT ?""",
+        """SELECT id, site, path, signature, bookmark,
+                  (SELECT sha256 FROM inputs WHERE id = input_id AND state = 'done' AND site = files.site)
+           FROM files WHERE pending AND stream = ? AND id NOT IN (SELECT value FROM json_each(?))
+           ORDER BY id LIMIT ?""",
         (stream, json.dumps(list(except_ids)), limit),
     )
     return [QueuedFile(id_, site, Path(os.fsdecode(path)), *rest) for id_, site, path, *rest in rows]
+
+
+def admit(db: Connection, stream: str, file: QueuedFile) -> QueuedFile:
+    """Give an id to a file that did not come through the queue."""
+    query = """INSERT INTO files (stream, site, path, signature, pending) VALUES (?, ?, ?, ?, 0)
+               ON CONFLICT DO UPDATE SET site = excluded.site, signature = iif(pending, signature, excluded.signature)
+               RETURNING id"""
+    return file._replace(
+        id=db.execute(query, (stream, file.site, os.fsencode(file.path), file.signature)).fetchone()[0]
+    )
 
 
 def forget_file(db: Connection, file: QueuedFile) -> None:
@@ -65,6 +85,19 @@ def retry_rejected(db: Connection) -> None:
     """Have the next scan queue every rejected file again, since the settings or the readers may have changed."""
     db.execute("""UPDATE files SET signature = ''
            WHERE NOT pending AND input_id IN (SELECT id FROM inputs WHERE state = 'rejected')""")
+
+
+def queue_rejected(db: Connection, names: Sequence[str]) -> int:
+    """All of them, if no names are given."""
+    query = """UPDATE files SET pending = 1 WHERE input_id IN (SELECT id FROM inputs WHERE state = 'rejected'
+               AND (:names = '[]' OR name IN (SELECT value FROM json_each(:names))))"""
+    return db.execute(query, {"names": json.dumps(names)}).rowcount
+
+
+def done_input(db: Connection, key: InputKey) -> int | None:
+    query = "SELECT id FROM inputs WHERE stream = ? AND site = ? AND name = ? AND sha256 = ? AND state = 'done'"
+    row = db.execute(query, key).fetchone()
+    return row[0] if row else None
 
 
 def input_state(db: Connection, key: InputKey) -> str | None:

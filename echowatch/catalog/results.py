@@ -3,8 +3,8 @@
 import json
 import sqlite3
 import time
-from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Collection, Iterable, Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 from echowatch.catalog.connection import Connection
 from echowatch.catalog.extents import Extent, extent_of
@@ -12,18 +12,25 @@ from echowatch.catalog.rows import COVERAGE_COLUMNS, SUMMARY_COLUMNS, coverage_r
 from echowatch.records import Detection, Findings, Observation, Window
 
 if TYPE_CHECKING:
-    from echowatch.engines.engine import Engine
+    from echowatch.engines.bundle import Bundle
 
 # The bound on the start lets the index serve: no observation is longer than a window.
 _REACHING = """stream = :stream AND site = :site AND start >= :low - :length AND start < :high AND end >= :low"""
 
 
-def register_engine(db: Connection, engine: "Engine") -> int:
-    return db.execute(
-        """INSERT INTO engines (model_sha256, backend, runtime, card) VALUES (?, ?, ?, ?)
-           ON CONFLICT DO UPDATE SET card = excluded.card RETURNING id""",
-        (engine.bundle.sha256, engine.backend, engine.runtime, json.dumps(engine.bundle.card)),
-    ).fetchone()[0]
+class Weight(NamedTuple):
+    """Enough to tell that a window's observations have changed."""
+
+    observations: int
+    payload_bytes: int
+
+
+def register_engine(db: Connection, bundle: "Bundle", backend: str, runtime: str) -> int:
+    key, card = (bundle.sha256, runtime), json.dumps(bundle.card)
+    known = db.execute("SELECT id FROM engines WHERE model_sha256 = ? AND runtime = ? AND card = ?", (*key, card))
+    query = """INSERT INTO engines (model_sha256, runtime, backend, card) VALUES (?, ?, ?, ?)
+               ON CONFLICT DO UPDATE SET card = excluded.card RETURNING id"""
+    return (known.fetchone() or db.execute(query, (*key, backend, card)).fetchone())[0]
 
 
 def add_observations(db: Connection, stream: str, input_id: int, observations: Iterable[Observation]) -> None:
@@ -33,9 +40,25 @@ def add_observations(db: Connection, stream: str, input_id: int, observations: I
     )
 
 
-def stored_observations(db: Connection, stream: str, window: Window, context_s: float) -> list[Observation]:
-    query = f"SELECT site, start, end, payload FROM observations WHERE {_REACHING}"
-    return [Observation(*row) for row in db.execute(query, _reach(stream, window, context_s))]
+def drop_observations(db: Connection, input_id: int, sites: Iterable[str]) -> None:
+    db.executemany("DELETE FROM observations WHERE input_id = ? AND site = ?", ((input_id, site) for site in sites))
+
+
+def stored_observations(
+    db: Connection, stream: str, window: Window, context_s: float, except_inputs: Collection[int] = ()
+) -> list[Observation]:
+    query = f"SELECT input_id, site, start, end, payload FROM observations WHERE {_REACHING}"
+    rows = db.execute(query, _reach(stream, window, context_s))
+    return [Observation(*row) for input_id, *row in rows if input_id not in except_inputs]
+
+
+def weight(db: Connection, stream: str, window: Window, context_s: float) -> Weight:
+    query = f"SELECT count(*), coalesce(sum(length(payload)), 0) FROM observations WHERE {_REACHING}"
+    return Weight(*db.execute(query, _reach(stream, window, context_s)).fetchone())
+
+
+def weigh(observations: Collection[Observation]) -> Weight:
+    return Weight(len(observations), sum(len(each.payload) for each in observations))
 
 
 def replace_window(

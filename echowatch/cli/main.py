@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from echowatch.cli import (
+    backfill,
     backup,
     dataset,
     demo,
@@ -18,6 +19,7 @@ from echowatch.cli import (
     init,
     models,
     rates,
+    retry,
     review,
     run,
     serve,
@@ -31,7 +33,7 @@ from echowatch.errors import EchowatchError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for command in (
-    *(demo.demo, init.init, run.run, detect.detect, status.status, doctor.doctor),
+    *(demo.demo, init.init, run.run, detect.detect, backfill.backfill, status.status, retry.retry, doctor.doctor),
     *(events.events, show.show, rates.rates, review.review, export.export, serve.serve, backup.backup),
     *(dataset.dataset, train.train, evaluate.evaluate, explain.explain),
 ):

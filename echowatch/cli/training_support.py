@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from echowatch.training.datasets.request import Request
 
 MODEL_HELP = "A bundle's folder, `shipped`, or `current` for the one that the home uses."
-_SAR_LIBRARIES = ("numba", "pyproj", "rasterio", "shapely")
+_SAR_LIBRARIES = ("affine", "pyproj", "rasterio")
 
 
 @contextmanager

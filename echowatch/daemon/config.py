@@ -86,6 +86,7 @@ class Config(Settings):
     listen: Annotated[Address, BeforeValidator(parse_address)] = Address("127.0.0.1", 9478)
     backend: Backend = Backend.AUTO
     rescan_seconds: float = Field(60, ge=0.1)
+    hang_seconds: float = Field(60, ge=0.1)
     keep_downloads_days: float = Field(30, gt=0)
     downloads_gb: float = Field(100, ge=0)
     quicklooks_gb: float = Field(1, ge=0)

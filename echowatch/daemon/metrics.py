@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager
 from importlib.metadata import version
 from pathlib import Path
 from shutil import disk_usage
@@ -15,6 +14,7 @@ from echowatch.catalog import totals
 from echowatch.catalog.connection import Connection, open_read_only
 from echowatch.catalog.queries import Record
 from echowatch.catalog.sources import SourceKey
+from echowatch.daemon.recorder import Receipt
 from echowatch.daemon.streams import Stream
 from echowatch.engines.engine import Engine
 from echowatch.errors import CatalogError
@@ -57,6 +57,7 @@ class Metrics:
         self._observations = counter("observations", "Observations judged", (*SITE, "outcome"))
         self._detections = counter("detections", "Detections made", KIND)
         self.source_errors = counter("source_errors", "Polls and scans that failed", SOURCE)
+        self.readers_lost = counter("readers_lost", "Reading processes that died or hung", ("stream",))
         self.missed_runs = counter("missed_runs", "Scheduled runs skipped because the last was still going", ())
         self.healthy = gauge("healthy", "Whether the stream's work is advancing", ("stream",))
         self._engine = gauge(
@@ -82,6 +83,7 @@ class Metrics:
         self._totals.expected.append({"stream": stream.name, "pending": 0})
         for state in ("done", "rejected"):
             self._inputs.labels(stream.name, state)
+        self.readers_lost.labels(stream.name)
         for stage in STAGES:
             self._stages.labels(stream.name, stage)
 
@@ -102,11 +104,14 @@ class Metrics:
     def announce_webhook(self, name: str) -> None:
         self._totals.expected.append({"webhook": name, "waiting": 0})
 
-    def timing(self, stream: str, stage: str) -> AbstractContextManager[object]:
-        return self._stages.labels(stream, stage).time()
-
-    def count_input(self, stream: str, rejected: bool) -> None:
-        self._inputs.labels(stream, "rejected" if rejected else "done").inc()
+    def count(self, stream: Stream, receipt: Receipt) -> None:
+        timings = [("judge", receipt.judge_s), ("commit", receipt.commit_s)]
+        for stage, seconds in timings + [("read", arrival.read_s) for arrival in receipt.arrivals]:
+            self._stages.labels(stream.name, stage).observe(seconds)
+        for arrival in receipt.new:
+            self._inputs.labels(stream.name, "rejected" if arrival.rejection else "done").inc()
+        for site, findings in receipt.findings.items():
+            self.count_findings(stream, site, findings)
 
     def count_findings(self, stream: Stream, site: str, news: Sequence[Findings]) -> None:
         outcomes = [look.outcome for findings in news for look in findings.coverage]

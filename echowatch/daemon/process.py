@@ -3,11 +3,9 @@
 import ctypes
 import os
 import platform
-import sys
-import threading
-from contextlib import suppress
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_ARENA_MAX = -1, -3, -8
+LOWEST_PRIORITY = 19
 
 _glibc = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 
@@ -23,13 +21,6 @@ def tune_process() -> None:
         _glibc.mallopt(M_MMAP_THRESHOLD, 32 * 2**20)
         # Only the main arena can be trimmed whole.
         _glibc.mallopt(M_ARENA_MAX, 1)
-
-
-def yield_to_other_threads() -> None:
-    """On Linux a priority belongs to one thread, and to those that it starts."""
-    if sys.platform == "linux":
-        with suppress(OSError):
-            os.setpriority(os.PRIO_PROCESS, threading.get_native_id(), 19)
 
 
 def release_free_memory() -> None:

@@ -11,7 +11,9 @@ from functools import partial
 from echowatch.catalog import alerts, ledger, sources, tracking
 from echowatch.catalog.connection import Catalog
 from echowatch.daemon.alerts import deliver
+from echowatch.daemon.children import Nursery
 from echowatch.daemon.config import Config
+from echowatch.daemon.crews import LiveCrew
 from echowatch.daemon.feeds import Feeds
 from echowatch.daemon.health import heartbeat_interval_s, notify_systemd
 from echowatch.daemon.home import Home
@@ -21,10 +23,13 @@ from echowatch.daemon.process import release_free_memory
 from echowatch.daemon.retention import PRUNE_EVERY_S, prune_downloads, prune_quicklooks
 from echowatch.daemon.scheduler import Scheduler
 from echowatch.daemon.server import add_monitoring, pages, serving
+from echowatch.daemon.stages import Kit
 from echowatch.daemon.streams import STREAMS
 from echowatch.daemon.worker import Worker
 from echowatch.engines.backends import Backends
 from echowatch.engines.bundle import Bundle
+from echowatch.engines.choice import Backend
+from echowatch.engines.engine import Engine
 from echowatch.errors import CatalogError
 
 log = logging.getLogger(__name__)
@@ -64,6 +69,7 @@ def running(home: Home, config: Config) -> Iterator[Daemon]:
     stop = threading.Event()
     with ExitStack() as stack:
         stack.enter_context(home.claim())
+        nursery = stack.enter_context(closing(Nursery()))
         for name in config.enabled_streams():
             home.inbox(name).mkdir(parents=True, exist_ok=True)
         catalog = stack.enter_context(closing(Catalog(home.catalog)))
@@ -73,7 +79,9 @@ def running(home: Home, config: Config) -> Iterator[Daemon]:
             alerts.set_rules(db, (rule for name, webhook in config.alerts.items() for rule in webhook.rules(name)))
         metrics = Metrics(home.catalog)
         backends = stack.enter_context(Backends(config.backend, home.engine_cache))
-        made = [_make_worker(name, home, config, backends, catalog, metrics) for name in config.enabled_streams()]
+        made = [
+            _make_worker(name, home, config, backends, catalog, metrics, nursery) for name in config.enabled_streams()
+        ]
         daemon = Daemon([worker for worker, _ in made])
         for worker, follower in made:
             stack.enter_context(_working(worker, stop))
@@ -96,10 +104,14 @@ def running(home: Home, config: Config) -> Iterator[Daemon]:
 
 
 def _make_worker(
-    name: str, home: Home, config: Config, backends: Backends, catalog: Catalog, metrics: Metrics
+    name: str, home: Home, config: Config, backends: Backends, catalog: Catalog, metrics: Metrics, nursery: Nursery
 ) -> tuple[Worker, Follower]:
+    def hire(engine: Engine, on_advance: Callable[[], None]) -> LiveCrew:
+        kit = Kit(engine.bundle, Backend(engine.backend), home.engine_cache, config.sites(name))
+        return LiveCrew(nursery, kit, engine, config.hang_seconds, on_advance)
+
     stream, engine = STREAMS[name], backends.load(bundle_in_use(home, config, name))
-    worker = Worker(stream, engine, catalog, metrics, config.sites(name))
+    worker = Worker(stream, engine, catalog, metrics, hire)
     metrics.announce_stream(stream, engine)
     metrics.healthy.labels(name).set_function(lambda: not worker.pulse.trouble())
 

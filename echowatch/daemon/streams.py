@@ -62,9 +62,8 @@ class Stream:
     news_s: float = 3 * 3600
     """An event that ended longer ago than this alerts nobody."""
 
-    def with_engine(self, engine: Engine, tick: Callable[[], None] = lambda: None) -> Self:
-        """`tick` is called as a long reading advances, and may raise to end it."""
-        return replace(self, read=partial(self.read, engine=engine, tick=tick)) if self.maps_areas else self
+    def with_engine(self, engine: Engine) -> Self:
+        return replace(self, read=partial(self.read, engine=engine)) if self.maps_areas else self
 
     def wants(self, path: Path) -> bool:
         return not (self.is_by_product(path.name) or path.name.endswith(QUICKLOOK_SUFFIX))

@@ -1,122 +1,98 @@
-"""One stream's worker: takes files off the ledger and commits what they show."""
+"""One stream's worker: feeds the ledger's queue through the pipeline, for as long as the daemon runs."""
 
 import logging
 import threading
 import time
-from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
-from itertools import groupby
+from collections.abc import Callable, Sequence
 
-from echowatch.atomic import atomic_write
-from echowatch.catalog import ledger, results, tracking
-from echowatch.catalog.connection import Catalog, Connection
-from echowatch.cores import CPU_COUNT
+from echowatch.catalog import ledger
+from echowatch.catalog.connection import Catalog
+from echowatch.catalog.ledger import QueuedFile
+from echowatch.daemon.crews import LiveCrew
 from echowatch.daemon.health import Pulse
-from echowatch.daemon.intake import Arrival, take_in
+from echowatch.daemon.intake import Arrival
 from echowatch.daemon.metrics import Metrics
-from echowatch.daemon.process import yield_to_other_threads
+from echowatch.daemon.pipeline import Pipeline
+from echowatch.daemon.recorder import Receipt
 from echowatch.daemon.streams import Stream
-from echowatch.detectors.windows import cut_windows, judge
 from echowatch.engines.engine import Engine
 from echowatch.errors import EchowatchError
-from echowatch.ingest.reading import Site
 from echowatch.ingest.sources.folder import input_state
-from echowatch.records import Findings, Window
 
 log = logging.getLogger(__name__)
 
-BATCH_FILES = 64
 # A file that will not parse may be in a pause of a slow transfer, until it has lain still this long.
 REJECT_AFTER_S = 3.0
 IDLE_WAKE_S = 0.5
+REST_AFTER_S = 5.0
 RETRY_AFTER_FAULT_S = 2.0
 
-
-class Stopping(EchowatchError):
-    """The daemon is stopping in the middle of a scene, which stays queued."""
+Hire = Callable[[Engine, Callable[[], None]], LiveCrew]
+"""Makes a crew for an engine, which calls the function whenever its work advances."""
 
 
 class Worker:
-    def __init__(
-        self, stream: Stream, engine: Engine, catalog: Catalog, metrics: Metrics, sites: Mapping[str, Site]
-    ) -> None:
+    def __init__(self, stream: Stream, engine: Engine, catalog: Catalog, metrics: Metrics, hire: Hire) -> None:
         self.stream, self.pulse = stream, Pulse()
         self.wake = threading.Event()
-        self._catalog, self._metrics, self._sites = catalog, metrics, sites
-        # A scene takes minutes of every core, so scenes come one at a time and give way to the other streams.
-        self._batch_files = 1 if stream.maps_areas else BATCH_FILES
-        self._pool = ThreadPoolExecutor(CPU_COUNT, stream.name, yield_to_other_threads if stream.maps_areas else None)
+        self._catalog, self._metrics, self._hire = catalog, metrics, hire
         self._postponed: dict[int, float] = {}
-        self._stop, self._between_batches = threading.Event(), threading.Lock()
-        self._wanted = engine
-        self._adopt(engine)
+        self._stop, self._between_steps = threading.Event(), threading.Lock()
+        self._engine = self._wanted = engine
+        self._crew = hire(engine, self.pulse.beat)
 
     def use(self, engine: Engine) -> Engine:
         """Switch engines from the next batch on. Returns the old one, once nothing uses it. Any thread may call it."""
         old, self._wanted = self._wanted, engine
         while self._engine is old and not self._stop.is_set():
-            if self._between_batches.acquire(timeout=IDLE_WAKE_S):
-                self._between_batches.release()
+            if self._between_steps.acquire(timeout=IDLE_WAKE_S):
+                self._between_steps.release()
                 break
         return old
 
-    def _adopt(self, engine: Engine) -> None:
-        with self._catalog.transaction() as db:
-            self._engine_id = results.register_engine(db, engine)
-        self._engine, self._reader = engine, self.stream.with_engine(engine, self._tick)
-
-    def _tick(self) -> None:
-        self.pulse.beat()
-        if self._stop.is_set():
-            raise Stopping
-
     def run(self, stop: threading.Event) -> None:
-        """Work until told to stop. A fault of the catalogue or the engine leaves the files queued."""
-        self._stop = stop
-        with self._pool:
-            while not stop.is_set():
-                self.wake.clear()
-                try:
-                    busy = self.step()
-                except Stopping:
-                    return
-                except Exception as error:
-                    if self.pulse.fault != str(error):
-                        log.error("%s: %s", self.stream.name, error, exc_info=not isinstance(error, EchowatchError))
-                    self.pulse.fault = str(error)
-                    stop.wait(RETRY_AFTER_FAULT_S)
-                    continue
-                self.pulse.fault = None
-                self.pulse.beat()
-                if not busy:
-                    self.wake.wait(IDLE_WAKE_S)
+        """Work until told to stop. That, or a fault of the catalogue or the engine, leaves the files queued."""
+        self._stop, last_work = stop, time.monotonic()
+        while not stop.is_set():
+            self.wake.clear()
+            try:
+                last_work = time.monotonic() if self.step() else last_work
+            except Exception as error:
+                if self.pulse.fault != str(error):
+                    log.error(
+                        "%s: %s", self.stream.name, error, exc_info=not isinstance(error, EchowatchError | OSError)
+                    )
+                self.pulse.fault = str(error)
+                stop.wait(RETRY_AFTER_FAULT_S)
+                continue
+            self._note_health()
+            if time.monotonic() - last_work > REST_AFTER_S:
+                self._crew.rest()
+            self.wake.wait(IDLE_WAKE_S)
+        self._crew.close()
 
     def step(self) -> bool:
-        """Process one batch, and say whether there was one."""
-        with self._between_batches:
+        """Process what is queued, and say whether there was anything."""
+        with self._between_steps:
             if (engine := self._wanted) is not self._engine:
-                self._adopt(engine)
-            return self._next_batch()
+                self._rehire(engine)
+            try:
+                return Pipeline(self.stream, self._catalog, self._crew, self).run(self._stop.is_set)
+            except BaseException:
+                self._rehire(self._engine)  # the old crew may still be at what will now be taken on afresh
+                raise
 
-    def _next_batch(self) -> bool:
+    def files(self, limit: int, busy: Sequence[QueuedFile]) -> list[QueuedFile]:
+        if self._wanted is not self._engine:
+            return []
         now = time.monotonic()
         self._postponed = {id_: due for id_, due in self._postponed.items() if due > now}
         with self._catalog.read() as db:
-            files = ledger.next_files(db, self.stream.name, self._batch_files, self._postponed)
-        arrivals = [arrival for arrival in self._pool.map(self._take_in, files) if self._is_final(arrival)]
-        if arrivals:
-            self._process(arrivals)
-        return bool(files)
+            return ledger.next_files(db, self.stream.name, limit, [*self._postponed, *(file.id for file in busy)])
 
-    def _take_in(self, file: ledger.QueuedFile) -> Arrival:
-        with self._metrics.timing(self.stream.name, "read"):
-            arrival = take_in(self._reader, self._catalog, file, self._sites.get(file.site, Site(file.site or None)))
-        self.pulse.beat()
-        return arrival
-
-    def _is_final(self, arrival: Arrival) -> bool:
+    def is_final(self, arrival: Arrival) -> bool:
         """What was read counts only if the file held still throughout, or is of a kind that grows."""
+        self.pulse.beat()
         file, state = arrival.file, input_state(arrival.file.path)
         if state is None:
             log.warning("%s went away before it was processed", file.path)
@@ -131,73 +107,20 @@ class Worker:
         self._postponed[file.id] = time.monotonic() + IDLE_WAKE_S
         return arrival.bookmark is not None
 
-    def _process(self, arrivals: list[Arrival]) -> None:
-        """If an input breaks the detector, find which one it is and reject that alone."""
-        try:
-            self._commit(arrivals, self._judge(arrivals))
-        except EchowatchError:
-            raise
-        except Exception as error:
-            if len(arrivals) > 1:
-                for arrival in arrivals:
-                    self._process([arrival])
-                return
-            log.exception("%s could not be judged", arrivals[0].file.path)
-            self._commit(
-                [replace(arrivals[0], observations=[], bookmark=None, rejection=f"it could not be judged: {error!r}")],
-                [],
-            )
+    def recorded(self, receipt: Receipt) -> None:
+        self._note_health()
+        self._metrics.count(self.stream, receipt)
 
-    def _judge(self, arrivals: list[Arrival]) -> list[tuple[Window, Findings]]:
-        detector = self.stream.detector
-        distinct = {arrival.key: arrival.observations for arrival in arrivals}
-        windows = cut_windows(detector, (each for observations in distinct.values() for each in observations))
-        size = min(self._engine.batch_size, -(-len(windows) // CPU_COUNT)) or 1
-        chunks = [windows[first : first + size] for first in range(0, len(windows), size)]
-        return [pair for judged in self._pool.map(self._judge_chunk, chunks) for pair in judged]
-
-    def _judge_chunk(self, windows: list[Window]) -> list[tuple[Window, Findings]]:
-        name, detector = self.stream.name, self.stream.detector
-        with self._metrics.timing(name, "judge"):
-            with self._catalog.read() as db:
-                stored = [results.stored_observations(db, name, window, detector.context_s) for window in windows]
-            whole = [replace(w, observations=[*w.observations, *old]) for w, old in zip(windows, stored, strict=True)]
-            findings = judge(detector, self._engine, whole)
+    def reader_lost(self, file: QueuedFile, cause: str) -> None:
+        log.error("%s: %s", self.stream.name, cause)
         self.pulse.beat()
-        return [(window, found) for window, found in zip(windows, findings, strict=True) if found.coverage]
+        self.pulse.fault = cause
+        self._metrics.readers_lost.labels(self.stream.name).inc()
 
-    def _commit(self, arrivals: list[Arrival], judged: Sequence[tuple[Window, Findings]]) -> None:
-        """The results and the marks that their inputs are done go in together, or not at all."""
-        for attachment in (each.attachment for arrival in arrivals for each in arrival.observations):
-            if attachment:
-                with atomic_write(self._catalog.path.parent / attachment.path) as file:
-                    file.write(attachment.content)
-        with self._metrics.timing(self.stream.name, "commit"), self._catalog.transaction() as db:
-            new = [arrival for arrival in arrivals if self._record_input(db, arrival)]
-            news = {
-                site: self._record_site(db, list(pairs)) for site, pairs in groupby(judged, lambda pair: pair[0].site)
-            }
-        for arrival in new:
-            self._metrics.count_input(self.stream.name, rejected=bool(arrival.rejection))
-            if fault := arrival.rejection or arrival.note:
-                log.warning("%s %s: %s", "rejected" if arrival.rejection else "in", arrival.file.path, fault)
-        for site, findings in news.items():
-            self._metrics.count_findings(self.stream, site, findings)
+    def _note_health(self) -> None:
+        self.pulse.fault = None
+        self.pulse.beat()
 
-    def _record_input(self, db: Connection, arrival: Arrival) -> bool:
-        """Say whether it is news, rather than a repeat or the same rejection again."""
-        before = ledger.input_state(db, arrival.key)
-        input_id = ledger.record_input(db, arrival.key, arrival.rejection, arrival.note)
-        if before != "done":
-            results.add_observations(db, self.stream.name, input_id, arrival.observations)
-        ledger.finish_file(db, arrival.file, input_id, arrival.may_recover, arrival.bookmark)
-        return before is None or (before == "rejected" and not arrival.rejection)
-
-    def _record_site(self, db: Connection, judged: list[tuple[Window, Findings]]) -> list[Findings]:
-        name, context_s = self.stream.name, self.stream.detector.context_s
-        replaced = [
-            results.replace_window(db, name, window, context_s, found, self._engine_id) for window, found in judged
-        ]
-        disturbed = {event_id for _, event_ids in replaced for event_id in event_ids}
-        tracking.retrack(db, name, self.stream.tracker, [window for window, _ in judged], disturbed)
-        return [news for news, _ in replaced]
+    def _rehire(self, engine: Engine) -> None:
+        self._crew.close()
+        self._crew, self._engine = self._hire(engine, self.pulse.beat), engine

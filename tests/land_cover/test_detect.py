@@ -110,9 +110,9 @@ def test_missing_terrain_is_an_error_that_says_how_to_get_it(tmp_path, land_cove
         (TerrainSettings(dem=half, geoid=whole.geoid), "no height at 15.5.*N58_00_E015_00_DEM.tif"),
     ):
         with pytest.raises(NotReady, match=advice):
-            map_scene(path, Site(input=Survey({}, settings)), land_cover_engine, lambda: None)
+            map_scene(path, Site(input=Survey({}, settings)), land_cover_engine)
     with pytest.raises(BadInput, match="nor a whole zip"):
-        map_scene(half, Site(), land_cover_engine, lambda: None)
+        map_scene(half, Site(), land_cover_engine)
 
 
 @pytest.mark.parametrize("scale", [1, 4])

@@ -1,12 +1,33 @@
 """A real worker and catalogue, stepped by hand."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 from echowatch.catalog import ledger, queries, sources
 from echowatch.catalog.connection import Catalog
+from echowatch.daemon.intake import take_in
 from echowatch.daemon.metrics import Metrics
+from echowatch.daemon.stages import judge_with
 from echowatch.daemon.worker import Worker
 from echowatch.ingest.reading import NO_SITE
 from echowatch.ingest.sources.folder import file_state
 from echowatch.stations import known_stations
+
+
+class SameProcess:
+    """A crew without child processes, so that a test's patches and engines reach it."""
+
+    width = 2
+
+    def __init__(self, stream, engine, site):
+        self.bundle, self._stream, self._engine, self._site = engine.bundle, stream.with_engine(engine), engine, site
+        self._pool = ThreadPoolExecutor(self.width)
+        self.close = self._pool.shutdown
+
+    def read(self, files):
+        return self._pool.submit(lambda: [take_in(self._stream, file, self._site) for file in files])
+
+    def judge(self, windows):
+        return self._pool.submit(judge_with, self._engine, windows)
 
 
 class Bench:
@@ -17,7 +38,9 @@ class Bench:
         with self.catalog.transaction() as db:
             sources.register_stations(db, known_stations())
         self.metrics = Metrics(self.catalog.path)
-        self.worker = Worker(stream, engine, self.catalog, self.metrics, {"": site})
+        self.worker = Worker(
+            stream, engine, self.catalog, self.metrics, lambda each, _: SameProcess(stream, each, site)
+        )
 
     def close(self):
         self.catalog.close()
@@ -53,14 +76,19 @@ class Bench:
             return list(queries.events(db))
 
     def contents(self):
-        """Everything that must not depend on the order of arrival."""
-        return (
-            without_ids(self.events()),
-            self.rows("SELECT mask FROM detections ORDER BY site, start, kind, bottom_m"),
-            self.rows("SELECT site, start, end, outcome, seconds, score, details FROM coverage ORDER BY 1, 2"),
-            self.rows("SELECT * FROM hours"),
-            self.rows("SELECT site, newest, round(observed_s, 3), round(detected_s, 3) FROM site_totals ORDER BY 1"),
-        )
+        with self.catalog.read() as db:
+            return contents(db)
+
+
+def contents(db):
+    """Everything that must not depend on the order of arrival."""
+    statements = (
+        "SELECT mask FROM detections ORDER BY site, start, kind, bottom_m, details",
+        "SELECT site, start, end, outcome, seconds, score, details FROM coverage ORDER BY 1, 2",
+        "SELECT * FROM hours",
+        "SELECT site, newest, round(observed_s, 3), round(detected_s, 3) FROM site_totals ORDER BY 1",
+    )
+    return without_ids(queries.events(db)), *([tuple(row) for row in db.execute(each)] for each in statements)
 
 
 def without_ids(events):

@@ -3,7 +3,7 @@
 What needs the "sar" extra is imported when it is first used, so that the other streams run without it.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -25,12 +25,12 @@ MAPPED = "mapped"
 PIXELS_PER_HECTARE = 100
 
 
-def map_scene(path: Path, site: Site, engine: Engine, tick: Callable[[], None]) -> list[Observation]:
+def map_scene(path: Path, site: Site, engine: Engine) -> list[Observation]:
     try:
         from echowatch.detectors.land_cover.survey import survey_product
     except ModuleNotFoundError as error:
         raise NotReady(f'land cover needs {error.name}: install echowatch with its "sar" extra') from error
-    return survey_product(path, site, engine, tick)
+    return survey_product(path, site, engine)
 
 
 class LandCoverDetector:

@@ -18,6 +18,7 @@ from echowatch.ingest.sar.geocoding import blocks_in_view, geocode
 from echowatch.ingest.sar.grid import Grid
 from echowatch.ingest.sar.scene import Scene
 from echowatch.ingest.sar.terrain import Terrain
+from echowatch.progress import advance
 
 # What the network is shown beyond an area's edge, in pixels.
 CONTEXT = 32
@@ -59,15 +60,13 @@ class Mosaic:
 
 
 @contextmanager
-def corrected(
-    scene: Scene, terrain: Terrain, grid: Grid, filtered: bool, pool: Executor, tick: Callable[[], None]
-) -> Iterator[Mosaic]:
+def corrected(scene: Scene, terrain: Terrain, grid: Grid, filtered: bool, pool: Executor) -> Iterator[Mosaic]:
     """The file has no name, so nothing is left of it however the process ends."""
     with tempfile.TemporaryFile(dir=_scratch_folder()) as scratch:
         mosaic = Mosaic(scratch)
 
         def add(block: Grid) -> None:
-            tick()
+            advance()
             if found := geocode(scene, terrain, block, grid, filtered):
                 mosaic.add(block, to_levels(*found))
 

@@ -2,7 +2,6 @@
 
 import hashlib
 import re
-from collections.abc import Callable
 from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
@@ -23,14 +22,14 @@ from echowatch.ingest.sar.safe import Product
 from echowatch.ingest.sar.scene import Scene, open_scene
 from echowatch.ingest.sar.settings import Survey
 from echowatch.ingest.sar.terrain import Terrain
+from echowatch.progress import advance
 from echowatch.records import Attachment, Observation
 from echowatch.times import iso
 
 NO_DATA = "the scene has no data in the area"
 
 
-def survey_product(path: Path, site: Site, engine: Engine, tick: Callable[[], None]) -> list[Observation]:
-    """`tick` is called as the work advances, and may raise to end it."""
+def survey_product(path: Path, site: Site, engine: Engine) -> list[Observation]:
     product, survey = Product(path), site.input or Survey()
     orbit = (product.platform, product.absolute_orbit, product.relative_orbit, product.orbit_start)
     summary = Summary(product.name, *orbit, product.processed)
@@ -40,7 +39,7 @@ def survey_product(path: Path, site: Site, engine: Engine, tick: Callable[[], No
             Observation(area.code, product.start, product.end, pack(replace(summary, reason=reason))) for area in areas
         ]
     with open_scene(product, survey.terrain.orbits) as scene, ThreadPoolExecutor(CPU_COUNT, "scene") as pool:
-        mapper = _Mapper(product, scene, survey, engine, pool, tick, summary)
+        mapper = _Mapper(product, scene, survey, engine, pool, summary)
         return [mapper.observe(area) for area in areas]
 
 
@@ -51,14 +50,13 @@ class _Mapper:
     survey: Survey
     engine: Engine
     pool: Executor
-    tick: Callable[[], None]
     summary: Summary
 
     def observe(self, area: Area) -> Observation:
         found = None
         if area.in_view:
             grid, filtered = area.grid(self.scene), self.engine.bundle.card.get("speckle_filter", True)
-            with corrected(self.scene, Terrain(self.survey.terrain), grid, filtered, self.pool, self.tick) as mosaic:
+            with corrected(self.scene, Terrain(self.survey.terrain), grid, filtered, self.pool) as mosaic:
                 if extent := mosaic.extent:
                     found = self._map(area, mosaic, grid if area.box else extent)
         payload, attachment = found or (pack(replace(self.summary, reason=NO_DATA)), None)
@@ -66,7 +64,7 @@ class _Mapper:
 
     def _map(self, area: Area, mosaic: Mosaic, grid: Grid) -> tuple[bytes, Attachment] | None:
         def read(rows: range, columns: range) -> Levels:
-            self.tick()
+            advance()
             return mosaic.read(grid.part(rows, columns))
 
         bundle, digest = self.engine.bundle, Digest(grid)

@@ -12,6 +12,7 @@ from echowatch.ingest.insects.table import Table
 from echowatch.ingest.insects.tally import Tally
 from echowatch.ingest.insects.target_rows import parse_rows, position_columns
 from echowatch.ingest.reading import Increment, Reading, Site
+from echowatch.progress import advance
 from echowatch.stations import UNKNOWN_SITE
 
 CHUNK_BYTES = 2**21
@@ -51,6 +52,7 @@ class _Pass:
         self.digest.update(file.read(self.offset - hash_from))
         while chunk := file.read(min(CHUNK_BYTES, left)):
             left -= len(chunk)
+            advance()
             self.digest.update(chunk)
             data = self.unfinished + chunk
             # A carriage return at the very end may be half of a line ending.

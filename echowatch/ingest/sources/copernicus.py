@@ -69,6 +69,7 @@ class CopernicusPoll:
             first = asked[0] or stored.get("first") or (today - timedelta(source.late_days)).isoformat()
             stored = {"asked": asked, "first": first, "cursor": f"{first}T00:00:00+00:00", "waiting": {}}
         self._state: dict[str, Any] = stored
+        self._today = today
         self._errors: list[SourceError] = []
 
     def run(self) -> None:
@@ -85,7 +86,7 @@ class CopernicusPoll:
 
     def _list(self) -> None:
         first, cursor = date.fromisoformat(self._state["first"]), datetime.fromisoformat(self._state["cursor"])
-        for page in search(self._client, self._source.base, self._box, first, cursor - OVERLAP):
+        for page in search(self._client, self._source.base, self._box, (first, self._today), cursor - OVERLAP):
             for product in page:
                 if product.acquisition and not self._mailbox.has(self._mailbox.folder / product.acquisition):
                     self._state["waiting"].setdefault(

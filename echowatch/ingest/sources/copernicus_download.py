@@ -1,12 +1,14 @@
 """Getting one product onto the disk, whole, and within the budget."""
 
+import fcntl
 import hashlib
+import os
 import shutil
-import threading
 import time
 import zipfile
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from echowatch.errors import SourceError
@@ -21,8 +23,6 @@ from echowatch.times import DAY_S
 USUAL_BYTES = 2 * GB
 # The catalogue and the maps need room too.
 KEEP_FREE_BYTES = GB
-# An account may have four connections, and the areas share one budget.
-_ONE_AT_A_TIME = threading.Lock()
 
 
 class Damaged(SourceError):
@@ -44,7 +44,8 @@ class Downloader:
         self._all_areas = mailbox.folder.parents[1]
 
     def fetch(self, product: Listed, path: Path) -> None:
-        with _ONE_AT_A_TIME:
+        self._all_areas.mkdir(parents=True, exist_ok=True)
+        with _one_at_a_time(self._all_areas):
             path.parent.mkdir(parents=True, exist_ok=True)
             if path.exists():
                 return
@@ -85,6 +86,17 @@ class Downloader:
         except Refused:
             self._login.distrust()
             attempt()
+
+
+@contextmanager
+def _one_at_a_time(folder: Path) -> Iterator[None]:
+    """Among threads and processes alike: an account may have four connections, and the areas share one budget."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
 
 
 def _fault(path: Path, product: Listed) -> str | None:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, timedelta
 from typing import Annotated, Any
 from uuid import UUID
 
@@ -45,7 +45,9 @@ class Listed(BaseModel):
         return f"{day[:4]}-{day[4:6]}-{day[6:]}/{named['head']}_{named['datatake']}.zip"
 
 
-def search(client: Client, base: str, box: Box, sensed_from: date, published_from: datetime) -> Iterator[list[Listed]]:
+def search(
+    client: Client, base: str, box: Box, days: tuple[date, date], published_from: datetime
+) -> Iterator[list[Listed]]:
     """Pages, in order of publication. Old scenes are republished now and then, hence the bound on sensing."""
     west, south, east, north = box
     ring = ",".join(
@@ -55,7 +57,8 @@ def search(client: Client, base: str, box: Box, sensed_from: date, published_fro
         "Collection/Name eq 'SENTINEL-1'",
         "contains(Name,'_IW_GRDH_1SDV_')",
         f"OData.CSC.Intersects(area=geography'SRID=4326;POLYGON(({ring}))')",
-        f"ContentDate/Start ge {sensed_from}T00:00:00.000Z",
+        f"ContentDate/Start ge {days[0]}T00:00:00.000Z",
+        f"ContentDate/Start lt {days[1] + timedelta(1)}T00:00:00.000Z",
         f"PublicationDate ge {published_from.astimezone(UTC):%Y-%m-%dT%H:%M:%S}.000Z",
     )
     request = Request(

@@ -17,6 +17,7 @@ from requests.adapters import HTTPAdapter
 from echowatch.atomic import atomic_write
 from echowatch.errors import SourceError
 from echowatch.ingest.web_page import is_web_page
+from echowatch.progress import advance
 
 TIMEOUTS_S = (10, 60)
 MAX_LISTING_BYTES = 32 * 2**20
@@ -68,16 +69,16 @@ class Request(NamedTuple):
 class Pacer:
     """Spaces the requests to one host, across all the sites that it serves."""
 
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
+    def __init__(self, waits_out_rests: bool = False) -> None:
+        self._lock, self._waits_out_rests = threading.Lock(), waits_out_rests
         self._next_turn = self._rest_until = 0.0
 
     def wait_turn(self, pause_s: float, stop: threading.Event) -> None:
         with self._lock:
             now = time.monotonic()
-            if now < self._rest_until:
+            if now < self._rest_until and not self._waits_out_rests:
                 raise Unavailable(f"the server asked for a rest (HTTP 429), with {self._rest_until - now:.0f} s to go")
-            turn = max(now, self._next_turn)
+            turn = max(now, self._next_turn, self._rest_until)
             self._next_turn = turn + pause_s
         if stop.wait(turn - now):
             raise Unavailable("the daemon is stopping")
@@ -134,6 +135,7 @@ class Client:
             try:
                 while chunk := response.raw.read1(CHUNK_BYTES, decode_content=True):
                     sink.write(chunk)
+                    advance()
                     if sink.tell() > max_bytes:
                         raise SourceError(f"{request}: the reply is over the limit of {max_bytes:,} bytes")
                     allowed_s = GRACE_S + (sink.tell() - before) / SLOWEST_BYTES_PER_S

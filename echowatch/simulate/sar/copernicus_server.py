@@ -63,12 +63,12 @@ class CopernicusServer:
 
     def _search(self, query: Query) -> Reply:
         """It filters by time alone."""
-        limits = {name: datetime.fromisoformat(time) for name, time in re.findall(r"(\S+) ge (\S+)", query["$filter"])}
+        limits = [datetime.fromisoformat(time) for time in re.findall(r" (?:ge|lt) (\S+)", query["$filter"])]
         found = [
             record
             for record in sorted(self.records, key=lambda each: datetime.fromisoformat(each["PublicationDate"]))
-            if datetime.fromisoformat(record["PublicationDate"]) >= limits["PublicationDate"]
-            and datetime.fromisoformat(record["ContentDate"]["Start"]) >= limits["ContentDate/Start"]
+            if datetime.fromisoformat(record["PublicationDate"]) >= limits[2]
+            and limits[0] <= datetime.fromisoformat(record["ContentDate"]["Start"]) < limits[1]
         ]
         first = int(query.get("$skip", 0))
         last = first + int(query["$top"])

@@ -42,7 +42,7 @@ def corrected_product(path: Path, survey: Survey, speckle_filter: bool) -> Itera
             raise BadInput(reason)
         with open_scene(product, survey.terrain.orbits) as scene, ThreadPoolExecutor(CPU_COUNT) as pool:
             terrain, grid = Terrain(survey.terrain), area.grid(scene)
-            with corrected(scene, terrain, grid, speckle_filter, pool, lambda: None) as mosaic:
+            with corrected(scene, terrain, grid, speckle_filter, pool) as mosaic:
                 yield product, area, mosaic
     except BadInput as error:
         raise BadInput(f"{path}: {error}") from error

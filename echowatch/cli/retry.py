@@ -1,0 +1,26 @@
+"""`echowatch retry`."""
+
+from contextlib import closing
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from echowatch.catalog import ledger
+from echowatch.catalog.connection import Catalog
+from echowatch.cli.options import HomeOption
+from echowatch.daemon.home import Home
+from echowatch.errors import CatalogError
+
+
+def retry(
+    names: Annotated[list[str] | None, typer.Argument(metavar="[NAME...]", help="As `status` lists them.")] = None,
+    home_folder: HomeOption = Path(),
+) -> None:
+    """Queue rejected inputs again: those named, or all of them."""
+    if not (home := Home(home_folder)).catalog.exists():
+        raise CatalogError(f"there is no catalogue at {home.catalog}: pass --home")
+    with closing(Catalog(home.catalog)) as catalog, catalog.transaction() as db:
+        count = ledger.queue_rejected(db, [Path(name).name for name in names or ()])
+    print(f"{count} queued" + (", for when the daemon next runs" if count and not home.is_claimed() else ""))
+    raise typer.Exit(bool(names and not count))

@@ -1,0 +1,156 @@
+"""Reading, judging and recording, overlapped. The daemon and a backfill differ only in their supply and their crew."""
+
+import logging
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from dataclasses import dataclass, replace
+from typing import Any, Protocol
+
+from echowatch.catalog.connection import Catalog
+from echowatch.catalog.ledger import QueuedFile
+from echowatch.daemon.batch import Batch, without_repeats
+from echowatch.daemon.children import Died
+from echowatch.daemon.crews import Crew
+from echowatch.daemon.intake import Arrival, set_aside
+from echowatch.daemon.recorder import Overtaken, Receipt, Recorder
+from echowatch.daemon.streams import Stream
+from echowatch.errors import EchowatchError
+from echowatch.records import Window
+
+log = logging.getLogger(__name__)
+
+BATCH_FILES, BATCH_BYTES = 64, 16 * 2**20
+TRIES = 3
+LOOK_FOR_MORE_EVERY_S = 0.05
+
+
+class Supply(Protocol):
+    def files(self, limit: int, busy: Sequence[QueuedFile]) -> list[QueuedFile]:
+        """What there is now, other than `busy`."""
+
+    def is_final(self, arrival: Arrival) -> bool:
+        """Whether what was read is to count."""
+
+    def recorded(self, receipt: Receipt) -> None: ...
+
+    def reader_lost(self, file: QueuedFile, cause: str) -> None: ...
+
+
+@dataclass
+class _Reading:
+    files: list[QueuedFile]
+    future: Future[list[Arrival]]
+    tries: int = 0
+
+
+class Pipeline:
+    """Only so many batches are on their way at once, so memory does not grow with the supply."""
+
+    def __init__(self, stream: Stream, catalog: Catalog, crew: Crew, supply: Supply, replacing: bool = False) -> None:
+        self._stream, self._catalog, self._crew, self._supply = stream, catalog, crew, supply
+        self._recorder, self._replacing = Recorder(stream, crew.bundle, catalog), replacing
+        self._waiting: deque[list[QueuedFile]] = deque()
+        self._reading: list[_Reading] = []
+        self._judging: deque[Batch] = deque()
+
+    def run(self, called_off: Callable[[], bool] = lambda: False) -> bool:
+        """Until the supply has nothing for now. Says whether it had anything."""
+        had_any = False
+        while not called_off() and self._take_on():
+            had_any = True
+            self._advance()
+        return had_any
+
+    def judge_again(self, windows: Iterator[Sequence[Window]]) -> None:
+        for some in windows:
+            self._send(Batch(self._stream, self._catalog, [], some))
+            while not self._has_room():
+                self._advance()
+        while self._judging:
+            self._advance()
+
+    def _has_room(self) -> bool:
+        return len(self._reading) + len(self._judging) < (1 if self._stream.maps_areas else 2) * self._crew.width + 1
+
+    def _take_on(self) -> bool:
+        while self._has_room() and (self._waiting or self._fetch()):
+            files = self._waiting.popleft()
+            self._reading.append(_Reading(files, self._crew.read(files)))
+        return bool(self._reading or self._judging)
+
+    def _fetch(self) -> bool:
+        """A few files are spread over the crew, and large ones go alone."""
+        busy = [file for each in self._reading for file in each.files]
+        busy += [arrival.file for batch in self._judging for arrival in batch.arrivals]
+        width = self._crew.width
+        files = self._supply.files(width * (1 if self._stream.maps_areas else BATCH_FILES), busy)
+        most, size = -(-len(files) // width), BATCH_BYTES
+        for file in files:
+            if size >= BATCH_BYTES or len(self._waiting[-1]) >= most:
+                self._waiting.append([])
+                size = 0
+            self._waiting[-1].append(file)
+            size += file.size
+        return bool(files)
+
+    def _advance(self) -> None:
+        head = self._judging[0].judging if self._judging else None
+        if head is None or not all(future.done() for future in head):
+            pending: list[Future[Any]] = [future for future in head or () if not future.done()]
+            wait(pending + [each.future for each in self._reading], LOOK_FOR_MORE_EVERY_S, FIRST_COMPLETED)
+        for reading in [each for each in self._reading if each.future.done()]:
+            self._reading.remove(reading)
+            if arrivals := list(filter(self._supply.is_final, self._arrivals(reading))):
+                self._send(self._batch(arrivals, self._judging))
+        if self._judging and all(future.done() for future in self._judging[0].judging):
+            self._record(self._judging.popleft())
+
+    def _arrivals(self, reading: _Reading) -> list[Arrival]:
+        """If a file kills its reader, find which one it is and set that alone aside."""
+        try:
+            return reading.future.result()
+        except Died as death:
+            (file, *others), tries = reading.files, reading.tries + (len(reading.files) == 1)
+            self._supply.reader_lost(
+                file, f"a reader {death} at {file.path}" + f" or one of {len(others)} more" * bool(others)
+            )
+            if tries == TRIES:
+                return [set_aside(self._stream, file, f"its reader {death}, {TRIES} times over")]
+            self._reading += [_Reading([each], self._crew.read([each]), tries) for each in reading.files]
+            return []
+
+    def _batch(self, arrivals: list[Arrival], earlier: Sequence[Batch] = ()) -> Batch:
+        return Batch(self._stream, self._catalog, without_repeats(self._catalog, arrivals, earlier, self._replacing))
+
+    def _send(self, batch: Batch) -> None:
+        batch.send(self._crew, self._judging)
+        self._judging.append(batch)
+
+    def _record(self, batch: Batch, tries: int = 1) -> None:
+        """If an input breaks the detector, find which one it is and reject that alone."""
+        try:
+            self._supply.recorded(self._commit(batch))
+        except (EchowatchError, OSError):
+            raise
+        except Exception as error:
+            if isinstance(error, Died) and tries < TRIES:
+                parts, tries = [batch], tries + 1
+            elif len(batch.arrivals) > 1:
+                parts = [self._batch([arrival]) for arrival in batch.arrivals]
+            elif batch.arrivals and batch.windows:
+                log.exception("%s could not be judged", batch.arrivals[0].file.path)
+                reason = f"it could not be judged: {error!r}"
+                parts = [self._batch([replace(batch.arrivals[0], observations=[], bookmark=None, rejection=reason)])]
+            else:
+                raise EchowatchError(f"stored observations could not be judged: {error!r}") from error
+            for part in parts:
+                part.send(self._crew)
+                self._record(part, tries)
+
+    def _commit(self, batch: Batch) -> Receipt:
+        while True:
+            try:
+                return replace(self._recorder.commit(batch.arrivals, batch.verdicts()), judge_s=batch.judge_s)
+            except Overtaken as overtaken:
+                batch.send(self._crew, only=overtaken.places)
