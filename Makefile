@@ -11,7 +11,7 @@ test: .venv/installed .venv/tools
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	PATH="$$PATH:$(CURDIR)/.venv/tools/usr/bin" $(BIN)/pytest
+	PATH="$$PATH:$(CURDIR)/.venv/tools/usr/bin" $(BIN)/pytest --numprocesses auto --dist loadfile
 
 # Fails, rather than skips, where there is no usable GPU. GPU_EXTRA=gpu takes TensorRT in place of TensorRT-RTX.
 GPU_EXTRA ?= gpu-rtx
@@ -26,9 +26,10 @@ benchmark-gpu: .venv/installed
 	$(BIN)/python -m benchmarks.gpu
 
 benchmark: .venv/installed
-	$(BIN)/python -m benchmarks.spread_f
-	$(BIN)/python -m benchmarks.pmse
-	$(BIN)/python -m benchmarks.insects
+	$(BIN)/python -m benchmarks.streams
+	$(BIN)/python -m benchmarks.latency
+	$(BIN)/python -m benchmarks.eiscat_reading
+	$(BIN)/python -m benchmarks.target_list
 	$(BIN)/python -m benchmarks.land_cover
 	$(BIN)/python -m benchmarks.catalogue
 

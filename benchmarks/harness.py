@@ -2,18 +2,20 @@
 
 import os
 import sqlite3
-import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
+import psutil
 
 from echowatch.daemon.service import RELEASE_MEMORY_EVERY_S
-from tests.support.daemon import COMMAND, DaemonProcess
+from echowatch.daemon.worker import REST_AFTER_S
+from tests.support.daemon import DaemonProcess
 
 SAMPLES = Path(sys.argv[1] if sys.argv[1:] else Path(__file__).parents[2] / "shared/data")
 CORES = len(os.sched_getaffinity(0))
@@ -33,16 +35,34 @@ def seconds(action: Callable[[], object], repeats: int = 3) -> float:
     return float(np.median(times))
 
 
-def time_detect(stream: str, path: Path) -> float:
-    """The whole command, from start to exit."""
-    arguments = [*COMMAND, "detect", stream, str(path), "--json", "--backend", "cpu"]
-    return seconds(lambda: subprocess.run(arguments, check=True, stdout=subprocess.DEVNULL))
+def memory_mb(pid: int) -> float:
+    """Of a process and all below it, with what they share counted once."""
+    total = 0
+    with suppress(psutil.Error):
+        for process in (root := psutil.Process(pid), *root.children(recursive=True)):
+            total += process.memory_full_info().pss
+    return total / 1e6
 
 
 @contextmanager
-def daemon() -> Iterator[DaemonProcess]:
+def watching_memory(pid: int) -> Iterator[list[float]]:
+    readings, over = [0.0], threading.Event()
+
+    def watch() -> None:
+        while not over.wait(0.1 if len(readings) < 10 else 1):
+            readings.append(memory_mb(pid))
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield readings
+    finally:
+        over.set()
+
+
+@contextmanager
+def daemon(settings: str = 'backend = "cpu"') -> Iterator[DaemonProcess]:
     with tempfile.TemporaryDirectory() as folder:
-        process = DaemonProcess(Path(folder, "home"), 'backend = "cpu"')
+        process = DaemonProcess(Path(folder, "home"), settings)
         try:
             yield process.wait_until_ready()
         finally:
@@ -56,15 +76,13 @@ def wait_until_done(running: DaemonProcess, count: int, pause_s: float) -> None:
             time.sleep(pause_s)
 
 
-def time_backlog(running: DaemonProcess, stream: str, files: dict[str, bytes]) -> float:
+def time_backlog(running: DaemonProcess, stream: str, staged: Path) -> float:
     """From a folder of files being moved into the inbox to the last one's rows."""
-    (staged := running.home.root / "staged").mkdir()
-    for name, content in files.items():
-        (staged / name).write_bytes(content)
+    count = len(list(staged.iterdir()))
     time.sleep(2)
     before, started = running.status()["inputs"]["done"], time.perf_counter()
     staged.rename(running.home.inbox(stream) / f"backlog{before}")
-    wait_until_done(running, before + len(files), 0.02)
+    wait_until_done(running, before + count, 0.02)
     return time.perf_counter() - started
 
 
@@ -85,5 +103,5 @@ def percentiles(times_ms: np.ndarray) -> str:
 
 
 def resident_mb(running: DaemonProcess) -> str:
-    time.sleep(RELEASE_MEMORY_EVERY_S + 1)
-    return f"{running.metric('process_resident_memory_bytes') / 1e6:.0f} MB"
+    time.sleep(REST_AFTER_S + RELEASE_MEMORY_EVERY_S + 1)
+    return f"{memory_mb(running.process.pid):.0f} MB"

@@ -36,9 +36,7 @@ def simulate_landscape(rng: Generator, shape: Shape, classes: NDArray[np.uint8] 
     tall = _blur(np.isin(classes, (FOREST, URBAN)).astype(np.float32), 1.0)
     slopes = _along_range(tall) * rng.uniform(0, 7) * rng.choice((-1, 1))
     hills = _along_range(_field(rng, shape, rng.uniform(10, 35)) + 0.12 * _field(rng, shape, 5))
-    slopes += hills / hills.std() * rng.choice((0.2, 1.0, 2.0, 3.2)) * np.where(classes == FOREST, 1, 0.35)
-    # The angle of view and the last rain act on all the land alike.
-    slopes += rng.normal(0, 0.7)
+    slopes += hills / hills.std() * rng.choice((0.2, 0.8, 1.6, 3.0)) * np.where(classes == FOREST, 1, 0.35)
     decibels = 10 * np.log10(np.stack([_blur(plane, 0.7) for plane in power])) + slopes * (classes != WATER)
     return Landscape(classes, decibels.astype(np.float32))
 
@@ -84,11 +82,8 @@ def _by_parcel(rng: Generator, parcels: NDArray[np.intp], spread: float) -> Plan
 
 def _cover(rng: Generator, parcels: NDArray[np.intp]) -> NDArray[np.uint8]:
     """Land changes class at parcels' edges, and water where it will."""
-    grain = rng.uniform(9, 40)
     bids = [
-        _field(rng, parcels.shape, grain if code in (AGRICULTURE, FOREST) else rng.uniform(18, 45))
-        + rng.normal(np.log(share), 0.8 if code in (AGRICULTURE, FOREST) else 1.3)
-        for code, share in enumerate(USUAL_SHARES, 1)
+        _field(rng, parcels.shape, rng.uniform(18, 45)) + np.log(share) + rng.normal(0, 1.3) for share in USUAL_SHARES
     ]
     sizes = np.bincount(parcels.ravel())
     for code in (URBAN, AGRICULTURE, FOREST):
@@ -121,7 +116,7 @@ def _town(rng: Generator, parcels: NDArray[np.intp]) -> tuple[Plane, Plane]:
 
 def _farmland(rng: Generator, parcels: NDArray[np.intp]) -> tuple[Plane, Plane]:
     shape, variety = parcels.shape, rng.uniform(0.9, 2.4)
-    vh = rng.normal(-19.3, 1.2) + _by_parcel(rng, parcels, variety) + 0.5 * _field(rng, shape, 3)
+    vh = rng.normal(-19.0, 1.4) + _by_parcel(rng, parcels, variety) + 0.5 * _field(rng, shape, 3)
     # The less a field's crop scatters, the more its soil shows in VV.
     vv = vh + rng.normal(7.0, 0.9) + _by_parcel(rng, parcels, variety * 0.7) - 0.25 * (vh + 19)
     edges = cv2.morphologyEx(parcels.astype(np.float32), cv2.MORPH_GRADIENT, np.ones((2, 2))) > 0
@@ -133,9 +128,7 @@ def _farmland(rng: Generator, parcels: NDArray[np.intp]) -> tuple[Plane, Plane]:
 def _forest(rng: Generator, parcels: NDArray[np.intp]) -> tuple[Plane, Plane]:
     shape = parcels.shape
     stands = _by_parcel(rng, parcels, rng.uniform(0.1, 0.6)) + rng.uniform(0.1, 0.5) * _field(rng, shape, 8)
-    # Young stands and clearings are still forest.
-    stands -= (_by_parcel(rng, parcels, 1) > 1.7) * rng.uniform(0, 2)
-    vh = rng.normal(-15.0, 0.9) + stands + rng.uniform(0.2, 1.1) * _field(rng, shape, 1.5)
+    vh = rng.normal(-15.0, 1.2) + stands + rng.uniform(0.2, 1.1) * _field(rng, shape, 1.5)
     return vh + rng.normal(5.8, 0.6) + 0.3 * _field(rng, shape, 6), vh
 
 

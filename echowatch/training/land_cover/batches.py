@@ -22,8 +22,6 @@ from echowatch.training.parallel import simulate_many
 
 CROP, BATCH = 128, 24
 SIMULATED_SIDE = 176
-# Of a patch that is said to hold the class. Villages and streams can be small.
-LEAST_SHARES = (0.01, 0.1, 0.2, 0.01, 0.01)
 
 
 def as_bits(labels: Levels) -> Levels:
@@ -89,12 +87,8 @@ def _joined(rng: Generator, first: Levels, second: Levels) -> Levels:
 
 
 def loss(network: LandCoverNet, levels: Tensor, possible: Tensor) -> Tensor:
-    """Cross-entropy with the set of possible classes, plus a term against giving all of a set to one of them."""
-    allowed = possible[:, None] & (1 << torch.arange(len(CLASSES), device=possible.device)[:, None, None]) > 0
-    probability, labelled = torch.softmax(network.logits(levels).float(), dim=1) * allowed, possible > 0
-    wrong = -(torch.log(probability.sum(dim=1) + 1e-3) * labelled).sum()
-    ambiguous = allowed & (allowed.sum(dim=1, keepdim=True) > 1)
-    cells = ambiguous.sum(dim=(2, 3))
-    share = (probability * ambiguous).sum(dim=(2, 3)) / cells.clamp(min=1)
-    absent = (torch.relu(torch.log(probability.new_tensor(LEAST_SHARES) / (share + 1e-3) + 1e-6)) * cells).sum()
-    return (wrong + 0.3 * absent) / labelled.sum().clamp(min=1)
+    """Cross-entropy with the set of possible classes."""
+    bits = 1 << torch.arange(len(CLASSES), device=possible.device)[:, None, None]
+    probability = (torch.softmax(network.logits(levels).float(), dim=1) * (possible[:, None] & bits > 0)).sum(dim=1)
+    labelled = possible > 0
+    return -(torch.log(probability + 1e-3) * labelled).sum() / labelled.sum().clamp(min=1)

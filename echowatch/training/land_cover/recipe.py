@@ -22,7 +22,7 @@ STEPS, SIMULATED = 4000, 1500
 TRAINING_SEED, TEST_SEED = 1, 2
 HELD_OUT_FOLD = 0
 # Of each batch: Zeebrugge, BigEarthNet's mixed patches, the other patches, and simulated landscapes.
-SHARES = (0.4, 0.14, 0.08, 0.38)
+SHARES = (0.4, 0.12, 0.1, 0.38)
 PROBE_SIDE = 72
 
 
