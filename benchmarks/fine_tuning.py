@@ -90,6 +90,7 @@ def run_loop(base: Path, offered: list[Sample], work: Path) -> Path:
 def control_model(base: Path, work: Path) -> Path:
     bundle = load_bundle(base)
     network = restored_network(recipe := recipe_of(bundle), bundle)
+    # With the simulator's own labels, since its own answers would teach it nothing.
     fit(network, recipe.batches(network, [], work), recipe.loss, recipe.schedule(REVIEWS, True), work / "control.pt")
     card = {name: value for name, value in bundle.card.items() if name != "sha256"}
     return export_bundle(network, bundle.probe_input, card, work / "control").folder

@@ -102,7 +102,7 @@ def _score(bundle: "Bundle", base: "Bundle | None", dataset: "Dataset") -> None:
     try:
         report = evaluate(engines, dataset, TEST).report
     except NothingHeldOut as error:
-        print(printable(f"not scored: {error}"))
+        print(printable(f"not scored, as `echowatch evaluate` would say: {error}"))
     else:
         with_scores(bundle, card_scores(report), bundle.folder)
         print_report(report)

@@ -41,6 +41,10 @@ class Recipe(ABC):
     def schedule(self, samples: int, fine_tuning: bool) -> Schedule:
         """For a training split of this size."""
 
+    def tuning_batches(self, network: Any, samples: Sequence[Sample], work: Path) -> Draw:
+        """For a network that has a bundle's weights."""
+        return self.batches(network, samples, work)
+
     def validator(self, network: nn.Module, samples: Sequence[Sample]) -> Callable[[], float] | None:
         """What early stopping watches; higher is better. None stands for `loss_validator`."""
         return None

@@ -74,7 +74,7 @@ def train_network(plan: Plan, dataset: Dataset, work: Path) -> tuple[nn.Module, 
         validate = recipe.validator(network, validation) or recipe.loss_validator(
             network, validation, work / VALIDATION
         )
-    draw = recipe.batches(network, training, work)
+    draw = (recipe.tuning_batches if plan.base else recipe.batches)(network, training, work)
     return network, fit(network, draw, recipe.loss, schedule, work / f"{plan.name}.pt", validate)
 
 

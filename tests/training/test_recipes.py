@@ -64,6 +64,14 @@ def test_fine_tuning_unlearns_what_reviewers_reject(tmp_path, stream, make):
     assert error(train_network(plan, dataset, tmp_path)[0]) < error(restored_network(plan.recipe, base)) / 2
 
 
+def test_in_fine_tuning_simulated_soundings_hold_the_model_to_its_own_answers(tmp_path, spread_f_engine):
+    recipe = replace(recipe_of(spread_f_engine.bundle), simulated=4)
+    network, flipped = restored_network(recipe, spread_f_engine.bundle), replace(soundings()[0], label="unsure")
+    grids, _, has_trace, *_ = recipe.tuning_batches(network, [flipped], tmp_path)(np.random.default_rng(0))
+    assert not has_trace[:24].any()
+    assert has_trace[24:] == pytest.approx(spread_f_engine.run(grids[24:])["has_trace"], abs=1e-4)
+
+
 def test_train_fine_tunes_scores_and_resumes(tmp_path, spread_f_engine, caplog):
     about = {"what": "ours", "labels": "exact", "licence": "none"}
     dataset = write_dataset(tmp_path / "set", "spread-f", soundings(), about)

@@ -1,5 +1,6 @@
 """Augmented batches of simulated and real examples, and the loss on them."""
 
+import copy
 from collections import Counter
 from collections.abc import Callable, Sequence
 
@@ -36,6 +37,25 @@ def mixed_draw(real: Sequence[Example], sites: Sequence[str], simulated: Callabl
         return make_batch(rng, chosen)
 
     return draw
+
+
+def with_own_answers(draw: Draw, network: SpreadFNet) -> Draw:
+    """Simulated examples get, in place of their labels, the answers that the network gives now.
+
+    Their true labels would pull it back towards the simulator, and undo what it has learned from real soundings.
+    """
+    teacher = copy.deepcopy(network).eval()
+
+    def taught(rng: Generator) -> Batch:
+        grids, spread, has_trace, _, maps = batch = draw(rng)
+        if (simulated := maps[:, 0, 0, 0] != UNKNOWN).any():
+            with torch.no_grad():
+                logits = teacher.logits(torch.from_numpy(grids[simulated]))
+            for name, targets in (("spread", spread), ("has_trace", has_trace), ("trace_map", maps)):
+                targets[simulated] = torch.sigmoid(logits[name]).numpy()
+        return batch
+
+    return taught
 
 
 def make_batch(rng: Generator, examples: Sequence[Example]) -> Batch:

@@ -23,7 +23,7 @@ class SpreadFCompact(CompactRecipe):
     simulated: int = 1500
 
     scratch = (7000, 4e-3)
-    tuning = (300, 1e-3)
+    tuning = (300, 3e-4)
 
     def network(self) -> SpreadFNet:
         return SpreadFNet()
@@ -37,6 +37,9 @@ class SpreadFCompact(CompactRecipe):
         real = [Example(sample.input[0], str(sample.label)) for sample in samples]
         sites = [sample.group.split()[0] for sample in samples]
         return batches.mixed_draw(real, sites, self.simulator(simulated_example))
+
+    def tuning_batches(self, network: SpreadFNet, samples: Sequence[Sample], work: Path) -> Draw:
+        return batches.with_own_answers(self.batches(network, samples, work), network)
 
     def loss(self, network: SpreadFNet, *batch: Tensor, **_: float) -> Tensor:
         return batches.loss(network, *batch)
