@@ -17,6 +17,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.harness import CORES, SAMPLES, daemon, report, time_backlog
+from benchmarks.workloads import write
 from echowatch.catalog.connection import Catalog
 from echowatch.catalog.reviews import review_look
 from echowatch.daemon.home import user_cache
@@ -77,7 +78,8 @@ def run_loop(base: Path, offered: list[Sample], work: Path) -> Path:
     with daemon() as running:
         home, tuned = ("--home", running.home.root), work / "tuned"
         echowatch("models", "use", "spread-f", base, "--force", *home)
-        time_backlog(running, "spread-f", {Path(s.name).name: (IONOGRAMS / s.name).read_bytes() for s in offered})
+        write(staged := work / "staged", ((Path(s.name).name, (IONOGRAMS / s.name).read_bytes()) for s in offered))
+        time_backlog(running, "spread-f", staged)
         review(running.home.catalog, {stamp_from_name(Path(s.name).name).time: s.label for s in offered})
         started = time.perf_counter()
         print(echowatch("dataset", "spread-f", *home, "--labelled-by", "model-labelled", "--out", work / "reviews"))
