@@ -35,7 +35,7 @@ def test_a_change_needs_two_later_passes_and_keeps_its_id_whatever_the_order(new
     assert fed(bench, products[5:]).events() == events
     by_change = {event["change"]: event for event in events}
     assert len(events) == 2 and all(event["provisional"] and event["start"][:10] == "2025-05-27" for event in events)
-    for change, hectares, line, sample in (("new-water", 58, 160, 210), ("lost-forest", 64, 360, 190)):
+    for change, hectares, line, sample in (("new-water", 58, 160, 210), ("lost-forest", 64, 380, 170)):
         ring = np.array(by_change[change]["polygon"]["coordinates"][0])
         assert 0.6 * hectares < by_change[change]["hectares"] < 1.1 * hectares
         assert Outline(ring).contains_point(SWATH.ground(np.array(line), np.array(sample))[:2])

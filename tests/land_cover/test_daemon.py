@@ -4,6 +4,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 
 from echowatch.daemon.config import load_config
@@ -18,8 +19,9 @@ TERRAIN = 'rescan_seconds = 0.3\n[streams.land-cover.terrain]\ndem = "dem"\ngeoi
 
 
 def has_file_open(process, folder):
-    with suppress(FileNotFoundError):
-        return any(each.readlink().parent == folder for each in Path(f"/proc/{process.pid}/fd").iterdir())
+    with suppress(FileNotFoundError, psutil.Error):
+        descriptors = (Path(f"/proc/{child.pid}/fd") for child in psutil.Process(process.pid).children(recursive=True))
+        return any(each.readlink().parent == folder for own in descriptors for each in own.iterdir())
 
 
 def test_a_folder_copied_slowly_waits_for_its_files_and_its_dem_and_serves_two_areas(start_daemon, tmp_path):

@@ -19,7 +19,7 @@ MAX_PIXELS = 25_000_000
 MIN_SIDE = 100
 FORMATS = ("PNG", "GIF", "JPEG", "BMP", "TIFF", "WEBP")
 _SIGNATURES = (b"\x89PNG", b"GIF8", b"\xff\xd8\xff", b"BM", b"II*\0", b"MM\0*", b"RIFF")
-_PNG_BIT_DEPTH = 24
+_PNG_BIT_DEPTH, _PNG_HEADER_BYTES = 24, 33
 
 # Pictures are small and come many at a time, so the parallelism is across them.
 cv2.setNumThreads(1)
@@ -61,7 +61,7 @@ def _decode(data: bytes) -> Pixels:
                 return np.asarray(page.convert("RGB"))
             if (image.format, image.mode) == ("PNG", "RGB") and data[_PNG_BIT_DEPTH] == 8:
                 image.verify()
-                return imagecodecs.spng_decode(data)
+                return imagecodecs.spng_decode(data if image.info.get("interlace") else _inflated(data, *image.size))
             if image.mode.startswith("I;16"):
                 return (np.asarray(image) >> 8).astype(np.uint8)
             return np.asarray(image.convert("L" if image.mode in ("1", "L") else "RGB"))
@@ -71,6 +71,22 @@ def _decode(data: bytes) -> Pixels:
         raise BadInput("the picture's header is cut short or damaged") from error
     except (OSError, SyntaxError, ValueError, EOFError, RuntimeError) as error:
         raise BadInput(f"the picture is cut short or damaged ({error})") from error
+
+
+def _inflated(png: bytes, width: int, height: int) -> bytes:
+    """The same RGB picture, uncompressed. Inflating is half of decoding, and libdeflate does it eight times as fast."""
+    parts, at = [], _PNG_HEADER_BYTES
+    while png[at + 4 : at + 8] not in (b"IEND", b""):
+        end = at + 8 + int.from_bytes(png[at : at + 4])
+        parts += [png[at + 8 : end]] * (png[at + 4 : at + 8] == b"IDAT")
+        at = end + 4
+    try:
+        rows = imagecodecs.deflate_decode(b"".join(parts), out=height * (1 + 3 * width))
+    except imagecodecs.DeflateError:
+        return png  # libspng is the more forgiving, and the better at saying what is wrong
+    chunk = b"IDAT" + imagecodecs.deflate_encode(rows, level=0)
+    length, checksum = (number.to_bytes(4) for number in (len(chunk) - 4, imagecodecs.deflate_crc32(chunk)))
+    return b"".join([png[:_PNG_HEADER_BYTES], length, chunk, checksum, png[at : at + 12]])
 
 
 def _check_size(width: int, height: int) -> None:

@@ -40,6 +40,9 @@ class Product:
         stops = [step.get("stop") for step in manifest.iterfind(".//{*}processing")]
         self.processed = max((xml.seconds(stop) for stop in stops if stop), default=self.end)
 
+    def measurement_bytes(self, polarisation: str) -> int:
+        return self._size(self._member("measurement", polarisation))
+
     def is_deflated(self) -> bool:
         if self._root is None:
             return False

@@ -41,11 +41,8 @@ class Scene:
             orbits and orbit_from(orbits, product.platform, geometry.start, geometry.end)
         ) or geometry.orbit
         self.image = Patch(range(geometry.lines), range(geometry.samples))
-        for raster in rasters:
-            if (raster.shape, raster.dtypes) != ((geometry.lines, geometry.samples), ("uint16",)):
-                raise BadInput(f"{Path(raster.name).name} is not the 16-bit image that the annotation describes")
-            if np.prod(raster.block_shapes[0]) > MAX_TIFF_BLOCK_PIXELS:
-                raise BadInput(f"{Path(raster.name).name} is stored in blocks of over {MAX_TIFF_BLOCK_PIXELS:,} pixels")
+        for raster, polarisation in zip(rasters, POLARISATIONS, strict=True):
+            _check_image(raster, (geometry.lines, geometry.samples), product.measurement_bytes(polarisation))
         is_denoised = xml.text(annotation, "imageAnnotation/*/thermalNoiseCorrectionPerformed") == "true"
         self._tables = [
             Radiometry(product.xml("calibration", each), product.xml("noise", each), product.processor, is_denoised)
@@ -77,6 +74,19 @@ class Scene:
                 return raster.read(1, window=tuple((axis.start, axis.stop) for axis in patch))
         except RasterioError as error:
             raise BadInput(f"{Path(raster.name).name} is damaged or cut short") from error
+
+
+def _check_image(raster: rasterio.DatasetReader, shape: tuple[int, int], file_bytes: int) -> None:
+    name, block = Path(raster.name).name, raster.block_shapes[0]
+    if (raster.shape, raster.dtypes) != (shape, ("uint16",)):
+        raise BadInput(f"{name} is not the 16-bit image that the annotation describes")
+    if np.prod(block) > MAX_TIFF_BLOCK_PIXELS:
+        raise BadInput(f"{name} is stored in blocks of over {MAX_TIFF_BLOCK_PIXELS:,} pixels")
+    # Reading directly, GDAL does not notice that a file ends early.
+    row, column = ((side - 1) // step for side, step in zip(shape, block, strict=True))
+    last = (raster.get_tag_item(f"BLOCK_{part}_{column}_{row}", "TIFF", 1) for part in ("OFFSET", "SIZE"))
+    if sum(int(number or 0) for number in last) > file_bytes:
+        raise BadInput(f"{name} is cut short")
 
 
 @contextmanager

@@ -18,6 +18,7 @@ from echowatch.times import DAY_S, iso
 
 SWATH = Swath(15.5, 58.5, (560, 560))
 BOX = [15.465, 58.482, 15.535, 58.518]
+CLEARING, BARE_GROUND_DB = np.s_[340:420, 130:210], -2.0
 PASSES, CHANGED_FROM = 6, 2
 REPEAT_S = 12 * DAY_S
 # Of the demo's clock.
@@ -36,8 +37,10 @@ def valley(flooded: bool = False, felled: bool = False) -> Landscape:
     if flooded:
         cv2.ellipse(classes, (210, 160), (62, 30), 20, 0, 360, WATER, cv2.FILLED)
     if felled:
-        classes[320:400, 150:230] = AGRICULTURE
-    return simulate_landscape(np.random.default_rng(3), SWATH.shape, classes)
+        classes[CLEARING] = AGRICULTURE
+    landscape = simulate_landscape(np.random.default_rng(3), SWATH.shape, classes)
+    landscape.decibels[:, *CLEARING] += BARE_GROUND_DB * felled
+    return landscape
 
 
 class SarFeed:
