@@ -36,9 +36,8 @@ class Buffer:
 
     def __init__(self, cuda: ModuleType, shape: tuple[int, ...], dtype: Any, undo: ExitStack) -> None:
         self._cuda = cuda
-        self.device = cuda.mem_alloc(size := int(np.prod(shape)) * np.dtype(dtype).itemsize)
+        self.device = cuda.mem_alloc(int(np.prod(shape)) * np.dtype(dtype).itemsize)
         undo.callback(self.device.free)
-        cuda.memset_d8(self.device, 0, size)
         self.host = cuda.pagelocked_empty(shape, dtype)
         undo.callback(self.host.base.free)
 
@@ -65,12 +64,16 @@ class Lane:
             elif name in self._expected:
                 self._outputs[name] = buffer
         # The first run finishes setting up, which a graph cannot record.
-        cuda.Context.synchronize()
+        self._input.upload(np.zeros_like(self._input.host), self._stream)
         _required(self._enqueue(), "execute")
         self._stream.synchronize()
         self.graph = Graph.record(self._stream.handle, self._enqueue)
         if self.graph:
             undo.callback(self.graph.close)
+        else:
+            # The failure can linger until the next launch.
+            self._enqueue()
+            self._stream.synchronize()
 
     def run(self, inputs: Array) -> Outputs:
         count = len(inputs)

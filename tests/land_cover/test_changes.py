@@ -7,8 +7,13 @@ import numpy as np
 import pytest
 from matplotlib.path import Path as Outline
 
+from echowatch.ingest.reading import Site
+from echowatch.ingest.sar.radiometry import Patch
+from echowatch.ingest.sar.safe import Product
+from echowatch.ingest.sar.scene import open_scene
+from echowatch.ingest.sar.settings import Survey
 from echowatch.simulate.sar.feed import SWATH
-from echowatch.simulate.sar.product import Swath
+from echowatch.simulate.sar.product import Swath, digital_numbers
 from tests.land_cover import scenes
 
 
@@ -52,9 +57,10 @@ def test_a_change_needs_two_later_passes_and_keeps_its_id_whatever_the_order(new
         ((0, 0, 0, 0, 0), {1: 3}),
         ((0, 0, 0, 0, 0), {2: -3}),
         ((0, 0, 1, 1, 0), {}),
+        ((0, 0, 0, 0, 0), {2: -3, 3: -3, 4: -3}),
     ],
 )
-def test_fresh_speckle_one_shifted_pass_or_a_passing_flood_raises_nothing(new_valley, changed, shifts):
+def test_fresh_speckle_shifted_passes_or_a_passing_flood_raises_nothing(new_valley, changed, shifts):
     bench = fed(new_valley(), passes(*changed, shifts=shifts))
     assert bench.events() == [] and bench.rows("SELECT outcome FROM coverage") == [("mapped",)] * len(changed)
 
@@ -92,3 +98,16 @@ def test_two_slices_make_one_pass(new_valley):
     ((details,),) = bench.rows("SELECT details FROM coverage")
     assert len(json.loads(details)["maps"]) == 2
     assert json.loads(details)["hectares"] == pytest.approx(whole["hectares"], abs=25)
+
+
+def test_fresh_speckle_over_real_hills_and_woods_raises_nothing(new_bench, land_cover_engine, sentinel1, tmp_path):
+    """The starter model changes its mind over tens of hectares here."""
+    with open_scene(Product(next(sentinel1.glob("derived_radar_geometry/*_20200729T*")))) as scene:
+        real = scene.backscatter(Patch(range(15_350, 16_350), range(8_100, 9_100)), filtered=True)
+    decibels = 10 * np.log10(np.maximum(real[:2], 1e-3))
+    bench = new_bench(land_cover_engine, site=Site(input=Survey({}, scenes.terrain(tmp_path))))
+    for index in range(6):
+        numbers = digital_numbers(np.random.default_rng(index), decibels + 3 * (index == 1))
+        bench.queue({f"{index}.zip": scenes.acquisition(index, swath=Swath(15.5, 58.5, (1000, 1000))).zipped(numbers)})
+    bench.feed({})
+    assert bench.events() == [] and bench.rows("SELECT outcome FROM coverage") == [("mapped",)] * 6

@@ -23,7 +23,6 @@ class StandInGpu:
         self.memory, self.builds, self.graph_launches, self.capacity, self.can_record = {}, [], 0, np.inf, True
         self._pushes, self._queues, self._graphs = Counter(), defaultdict(list), {}
         self._trt, self._numbers, self._lost, self._for_good = trt, count(1), False, False
-        self.Context = SimpleNamespace(synchronize=self._check)
         monkeypatch.setitem(sys.modules, "pycuda.driver", self)
         monkeypatch.setattr(gpu, "import_tensorrt", lambda: trt)
         monkeypatch.setattr(gpu, "build_plan", self._build)
@@ -78,9 +77,6 @@ class StandInGpu:
                 del stand_in.memory[address]
 
         return Allocation(address)
-
-    def memset_d8(self, device, value, size):
-        self.memory[device][:size] = value
 
     def memcpy_htod_async(self, device, host, stream):
         self._queue(stream.handle, lambda: np.copyto(self._view(device, host.shape, host.dtype), host))

@@ -6,10 +6,10 @@ from numpy.typing import NDArray
 
 from echowatch.detectors.land_cover.classes import CLASSES
 from echowatch.detectors.land_cover.levels import ratio_composite, to_decibels
+from echowatch.detectors.land_cover.payload import SURE_BIT, VH_STEP
 from echowatch.detectors.land_cover.tiling import Strip
 from echowatch.ingest.sar.grid import CELL, Grid
 
-# Only cells classified this surely can take part in a change.
 SURE = 0.7
 MAX_PICTURE_SIDE = 768
 
@@ -20,13 +20,17 @@ class Digest:
         # Strips begin on multiples of 32 rows, so any step up to that keeps its beat.
         self._step = next((step for step in (1, 2, 4, 8, 16) if max(grid.shape) / step <= MAX_PICTURE_SIDE), 32)
         self._cells: list[NDArray[np.uint8]] = []
+        self._vh: list[NDArray[np.uint8]] = []
         self._small: list[NDArray[np.uint8]] = []
 
     def add(self, strip: Strip) -> None:
         classified = [np.count_nonzero(strip.classes == code) for code in range(1, len(CLASSES) + 1)]
         self.pixels += [np.count_nonzero(strip.levels[0]) - sum(classified), *classified]
         middles = (slice(CELL // 2, None, CELL),) * 2
-        self._cells.append(strip.classes[middles] * (strip.confidence[middles] >= SURE))
+        classes = strip.classes[middles]
+        is_sure = (classes > 0) & (strip.confidence[middles] >= SURE)
+        self._cells.append(np.where(is_sure, classes | SURE_BIT, classes))
+        self._vh.append(cv2.blur(strip.levels[1], (7, 7))[CELL - 1 :: 2 * CELL, CELL - 1 :: 2 * CELL] // VH_STEP)
         self._small.append(np.stack([plane[:: self._step, :: self._step] for plane in (*strip.levels, strip.classes)]))
 
     def brightness_db(self) -> float:
@@ -37,4 +41,9 @@ class Digest:
     def arrays(self) -> dict[str, NDArray[np.uint8]]:
         small = np.concatenate(self._small, axis=1)
         _, backdrop = cv2.imencode(".jpg", ratio_composite(small[:2])[..., ::-1], (cv2.IMWRITE_JPEG_QUALITY, 80))
-        return {"cells": np.vstack(self._cells), "small_classes": small[2], "backdrop": backdrop}
+        return {
+            "cells": np.vstack(self._cells),
+            "vh": np.vstack(self._vh),
+            "small_classes": small[2],
+            "backdrop": backdrop,
+        }

@@ -1,6 +1,6 @@
 """Passes: what one satellite saw of an area in one orbit, whatever products that came in."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cached_property, reduce
 from itertools import groupby
 from typing import NamedTuple
@@ -55,10 +55,17 @@ class Pass:
         return bool(self.maps and other.maps) and first == second
 
     def cells_on(self, grid: Grid) -> NDArray[np.uint8]:
+        return self._on(grid, lambda each: each.array("cells"))
+
+    def vh_on(self, grid: Grid) -> NDArray[np.uint8]:
+        """For each cell, in steps of VH_STEP."""
+        return self._on(grid, lambda each: each.array("vh").repeat(2, axis=0).repeat(2, axis=1))
+
+    def _on(self, grid: Grid, values: Callable[[Slice], NDArray[np.uint8]]) -> NDArray[np.uint8]:
         cells = np.zeros(np.floor_divide(grid.shape, CELL), np.uint8)
         for each in self.maps:
             if part := each.grid.shared_with(grid):
-                own = each.array("cells")[part.within(each.grid, CELL)]
+                own = values(each)[part.within(each.grid, CELL)]
                 np.copyto(cells[part.within(grid, CELL)], own, where=own > 0)
         return cells
 

@@ -8,6 +8,11 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+# A cell is its class code, plus this if the model was sure of it.
+SURE_BIT = 8
+# VH is kept in steps of this many levels, about 1 dB.
+VH_STEP = 6
+
 
 @dataclass(frozen=True)
 class Summary:
@@ -37,7 +42,7 @@ class Summary:
 
 
 def pack(summary: Summary, **arrays: NDArray[np.uint8]) -> bytes:
-    """The arrays are `cells`, the sure classes at 40 m, and for quick-looks `small_classes` and `backdrop`, a JPEG."""
+    """The arrays are `cells` at 40 m, `vh` at 80 m, and for quick-looks `small_classes` and `backdrop`, a JPEG."""
     payload = io.BytesIO()
     text = np.frombuffer(json.dumps(asdict(summary)).encode(), np.uint8)
     np.savez_compressed(payload, allow_pickle=False, summary=text, **arrays)
