@@ -1,8 +1,9 @@
 """Writing a file so that a crash leaves either all of it or none."""
 
 import os
+import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -18,5 +19,31 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)
+        _sync_folder(path.parent)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def remove_orphans(folder: Path) -> None:
+    """Delete the partial files below `folder` whose writers were killed."""
+    for path in folder.rglob(".*.part"):
+        if (named := re.fullmatch(r"\..+\.(\d{1,9})\.part", path.name)) and not _is_alive(int(named[1])):
+            path.unlink(missing_ok=True)
+
+
+def _sync_folder(folder: Path) -> None:
+    """A power cut must not undo the rename once the catalogue names the file. Some file systems refuse this."""
+    with suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def _is_alive(pid: int) -> bool:
+    try:
+        os.kill(pid, 0)
+    except OSError as error:
+        return not isinstance(error, ProcessLookupError)
+    return True

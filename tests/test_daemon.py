@@ -156,7 +156,7 @@ def test_a_stalled_server_delays_neither_the_inbox_nor_the_exit(start_daemon):
         assert daemon.terminate() == 0
 
 
-def test_systemd_is_fed_only_while_work_advances(start_daemon, tmp_path):
+def test_systemd_is_told_of_a_fault_that_no_restart_would_mend_and_is_still_fed(start_daemon, tmp_path):
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
         systemd.bind(f"\0echowatch-test-{os.getpid()}")
         systemd.settimeout(30)
@@ -164,10 +164,10 @@ def test_systemd_is_fed_only_while_work_advances(start_daemon, tmp_path):
         assert [systemd.recv(999).split()[0] for _ in range(2)] == [b"READY=1", b"WATCHDOG=1"]
         with closing(sqlite3.connect(daemon.home.catalog, isolation_level=None)) as saboteur:
             saboteur.execute("ALTER TABLE files RENAME TO hidden")
-            assert b"no such table" in wait_for(lambda: b"WATCHDOG" not in (message := systemd.recv(999)) and message)
+            assert b"WATCHDOG=1" in wait_for(lambda: b"no such table" in (message := systemd.recv(999)) and message)
             assert requests.get(f"{daemon.url}/healthz", timeout=10).status_code == 503
             saboteur.execute("ALTER TABLE hidden RENAME TO files")
-        wait_for(lambda: b"WATCHDOG" in systemd.recv(999))
+        wait_for(lambda: b"no such table" not in systemd.recv(999))
         daemon.process.terminate()
         wait_for(lambda: systemd.recv(999) == b"STOPPING=1")
         assert daemon.process.wait(30) == 0
@@ -175,15 +175,9 @@ def test_systemd_is_fed_only_while_work_advances(start_daemon, tmp_path):
 
 def test_a_worker_that_stops_beating_is_in_trouble(monkeypatch):
     pulse = health.Pulse()
-    assert pulse.trouble() is None
+    assert pulse.trouble() is None and not pulse.needs_restart()
     monkeypatch.setattr(health, "STALL_S", -1)
-    assert "no progress" in pulse.trouble()
-
-
-def test_a_second_daemon_is_refused(start_daemon):
-    daemon = start_daemon()
-    assert "already running" in echowatch("run", "--home", daemon.home.root, "--listen", "127.0.0.1:0", status=2).stderr
-    assert daemon.status()["running"] and daemon.terminate() == 0 and not daemon.status()["running"]
+    assert "no progress" in pulse.trouble() and pulse.needs_restart()
 
 
 @pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="systemd is not installed")
@@ -191,6 +185,7 @@ def test_the_unit_passes_systemd_analyze():
     unit = Path(__file__).parents[1] / "deploy/echowatch.service"
     result = subprocess.run(["systemd-analyze", "verify", unit], capture_output=True, text=True)
     assert result.returncode == 0 and "echowatch" not in result.stderr
+    subprocess.run(["systemd-analyze", "security", "--offline=true", "--threshold=30", unit], check=True)
 
 
 def test_an_input_that_kills_or_hangs_its_reader_is_set_aside_and_can_be_retried(start_daemon, tmp_path):

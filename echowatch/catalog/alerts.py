@@ -11,6 +11,7 @@ from echowatch.catalog.connection import Connection
 from echowatch.catalog.queries import Record
 
 OPENED = "opened"
+LONGEST_WAIT_S = 300
 
 
 class Rule(NamedTuple):
@@ -81,14 +82,14 @@ def _is_wanted(rule: Rule, event: sqlite3.Row) -> bool:
 
 
 def next_alert(db: Connection, webhook: str) -> Alert | None:
-    """One that is refused holds back only the later alerts of its own event."""
+    """One that is refused holds back only the later alerts of its own event. None waits for a clock put back."""
     row = db.execute(
         """SELECT id, change, event, made, attempts FROM alerts AS own
-           WHERE webhook = ? AND delivered IS NULL AND due <= ? AND NOT EXISTS (
+           WHERE webhook = :webhook AND delivered IS NULL AND (due <= :now OR due > :now + :longest) AND NOT EXISTS (
                SELECT 1 FROM alerts INDEXED BY alerts_by_event
                WHERE event_id = own.event_id AND webhook = own.webhook AND id < own.id AND delivered IS NULL
            ) ORDER BY id""",
-        (webhook, time.time()),
+        {"webhook": webhook, "now": time.time(), "longest": LONGEST_WAIT_S},
     ).fetchone()
     return row and Alert(row["id"], row["change"], json.loads(row["event"]), row["made"], row["attempts"])
 

@@ -20,6 +20,8 @@ class Catalog:
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.write_fault: str | None = None
+        """Why the last transaction failed, until one writes something."""
         self._lock = threading.Lock()
         with _explained(path):
             self._connection = sqlite3.connect(path, BUSY_TIMEOUT_S, isolation_level=None, check_same_thread=False)
@@ -47,9 +49,18 @@ class Catalog:
 
     @contextmanager
     def transaction(self) -> Iterator[Connection]:
-        with self.read() as connection, connection:
-            connection.execute("BEGIN IMMEDIATE")
-            yield connection
+        try:
+            with self.read() as connection:
+                changes = connection.total_changes
+                with connection:
+                    connection.execute("BEGIN IMMEDIATE")
+                    yield connection
+                if connection.total_changes > changes:
+                    self.write_fault = None
+        except CatalogError as error:
+            if isinstance(error.__cause__, sqlite3.Error):
+                self.write_fault = str(error)
+            raise
 
     def close(self) -> None:
         """Leave the WAL files in place, emptied: without them a user who may only read cannot open the file.

@@ -1,8 +1,10 @@
 """Where each source has got to, how it last fared, and where the stations are."""
 
 import json
+import os
 import time
 from collections.abc import Collection, Iterable
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from echowatch.catalog.connection import Connection
@@ -32,6 +34,13 @@ def position(db: Connection, key: SourceKey) -> Any:
 
 def save_position(db: Connection, key: SourceKey, value: Any) -> None:
     db.execute(f"UPDATE sources SET position = ? WHERE {_ONE}", (json.dumps(value), *key))
+
+
+def due_another_look(db: Connection, key: SourceKey) -> list[Path]:
+    """The site's rejected files whose fault may pass."""
+    query = """SELECT path FROM inputs INDEXED BY inputs_with_faults CROSS JOIN files ON input_id = inputs.id
+               WHERE reason IS NOT NULL AND signature = '' AND files.stream = ? AND files.site = ?"""
+    return [Path(os.fsdecode(path)) for (path,) in db.execute(query, (key.stream, key.site))]
 
 
 def record_visit(db: Connection, key: SourceKey, error: str | None) -> None:

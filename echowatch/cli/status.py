@@ -18,7 +18,7 @@ FAULTS_SHOWN = 20
 
 
 def status(home_folder: HomeOption = Path(), as_json: JsonOption = False) -> None:
-    """Show what the daemon has done: inputs, each site's newest data, sources, and the latest faulty inputs."""
+    """Show what the daemon has done: inputs, its troubles, each site's newest data, sources, and faulty inputs."""
     report = status_report(Home(home_folder))
     if as_json:
         print(json.dumps(report, indent=2))
@@ -31,6 +31,7 @@ def status_report(home: Home) -> Record:
         streams, events = totals.input_counts(db), totals.event_totals(db)
         return {
             "running": home.is_claimed(),
+            "troubles": home.troubles(),
             "inputs": {state: sum(counts[state] for counts in streams.values()) for state in INPUT_STATES},
             "streams": streams,
             "events": {name: sum(row[name] for row in events) for name in ("events", "open")},
@@ -49,6 +50,7 @@ def _print_report(report: Record) -> None:
     print("inputs  " + ", ".join(f"{count} {state}" for state, count in report["inputs"].items()))
     print("events  {events}, of which {open} open".format(**report["events"]))
     tables: dict[tuple[str, ...], list[tuple[object, ...]]] = {
+        ("trouble with", "cause"): list(report["troubles"].items()),
         ("stream", "site", "newest data", "age", "observed h", "detected h"): [
             (
                 s["stream"],

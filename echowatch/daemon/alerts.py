@@ -9,7 +9,7 @@ import requests
 from pydantic import Field, HttpUrl, Secret, SecretStr, field_validator
 
 from echowatch.catalog import alerts
-from echowatch.catalog.alerts import Alert, Rule
+from echowatch.catalog.alerts import LONGEST_WAIT_S, Alert, Rule
 from echowatch.catalog.connection import Catalog
 from echowatch.daemon.streams import STREAMS, find_stream
 from echowatch.errors import CatalogError
@@ -19,7 +19,7 @@ from echowatch.times import iso
 
 log = logging.getLogger(__name__)
 
-IDLE_S, TIMEOUT_S, LONGEST_WAIT_S = 0.5, 10, 300
+IDLE_S, TIMEOUT_S = 0.5, 10
 
 
 class Webhook(Settings):
@@ -56,7 +56,7 @@ def deliver(name: str, webhook: Webhook, catalog: Catalog, stop: threading.Event
     """Until told to stop. An alert is marked only once it is accepted, so a crash in between sends it again."""
     last_error = None
     while not stop.is_set():
-        with suppress(CatalogError):  # the workers report a broken catalogue
+        with suppress(CatalogError):  # the catalogue keeps its own fault
             with catalog.read() as db:
                 alert = alerts.next_alert(db, name)
             if alert:

@@ -13,9 +13,13 @@ from echowatch.catalog.connection import open_read_only
 from echowatch.daemon.config import Config, load_config
 from echowatch.daemon.home import Home
 from echowatch.daemon.model_choice import bundle_in_use
+from echowatch.daemon.streams import STREAMS
 from echowatch.engines.backends import Backends
 from echowatch.engines.choice import Backend
 from echowatch.errors import EchowatchError
+from echowatch.ingest.sar.settings import TerrainSettings
+from echowatch.ingest.sources.copernicus import CopernicusSource
+from echowatch.ingest.sources.copernicus_login import Login
 from echowatch.ingest.sources.folder import FolderSource
 
 OK, NOTE, FAIL = "ok", "note", "FAIL"
@@ -40,6 +44,9 @@ def run_checks(home: Home, backend: Backend | None) -> Iterator[Check]:
     yield _check_catalog(home)
     yield _check_address(home, config)
     yield from _check_folders(home, config)
+    for name in (name for name in config.enabled_streams() if STREAMS[name].maps_areas):
+        yield _check_terrain(name, config.stream(name).survey("").terrain, is_used=name in config.streams)
+        yield from _check_accounts(name, home, config)
     yield from _check_models(home, config.overridden(backend=backend))
 
 
@@ -94,6 +101,35 @@ def _check_folders(home: Home, config: Config) -> Iterator[Check]:
                 yield Check(
                     OK if readable else FAIL, f"{name} folder", f"{source.path}{'' if readable else ' cannot be read'}"
                 )
+
+
+def _check_terrain(name: str, settings: TerrainSettings, is_used: bool) -> Check:
+    """A stream that the settings never mention may not be wanted, so what it lacks is only noted."""
+    subject, unfit = f"{name} terrain", FAIL if is_used else NOTE
+    try:
+        from echowatch.ingest.sar.terrain import Terrain
+
+        if settings.geoid or not settings.fetch:
+            Terrain(settings)  # which would fetch the geoid otherwise
+        elif settings.dem and not settings.dem.exists():
+            return Check(FAIL, subject, f"there is no DEM at {settings.dem}")
+        return Check(OK, subject, "what is not given will be fetched" if settings.fetch else "it has a DEM and a geoid")
+    except ModuleNotFoundError as error:
+        return Check(unfit, subject, f'it needs {error.name}: install echowatch with its "sar" extra')
+    except EchowatchError as error:
+        return Check(unfit, subject, str(error))
+
+
+def _check_accounts(name: str, home: Home, config: Config) -> Iterator[Check]:
+    """Missing ones are only noted, since systemd gives its credentials to the service alone."""
+    polled = (source for _, source in config.sources(name, home) if isinstance(source, CopernicusSource))
+    for url, account in sorted({(str(source.token_url), source.account) for source in polled}):
+        try:
+            Login(url, account).credentials()
+        except (EchowatchError, OSError) as error:
+            yield Check(NOTE, f"{name} account", str(error))
+        else:
+            yield Check(OK, f"{name} account", f"the credentials of {account} are set, but were not tried")
 
 
 def _check_models(home: Home, config: Config) -> Iterator[Check]:

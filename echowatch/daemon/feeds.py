@@ -1,7 +1,6 @@
 """Connecting the configured sources to the ledger."""
 
 import logging
-import threading
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import closing, suppress
@@ -13,11 +12,8 @@ from typing import Any
 from echowatch.catalog import ledger, sources
 from echowatch.catalog.connection import Catalog
 from echowatch.catalog.sources import SourceKey
-from echowatch.daemon.config import Config
-from echowatch.daemon.home import Home
-from echowatch.daemon.metrics import Metrics
+from echowatch.daemon.line import Line, Shared
 from echowatch.daemon.scheduler import Scheduler
-from echowatch.daemon.worker import Worker
 from echowatch.errors import CatalogError, EchowatchError
 from echowatch.ingest.sources.folder import FolderSource, file_state, input_state
 from echowatch.ingest.sources.http import Client, Pacer
@@ -30,12 +26,12 @@ log = logging.getLogger(__name__)
 class Inlet:
     """One source's way into the ledger."""
 
-    def __init__(self, key: SourceKey, worker: Worker, catalog: Catalog, folder: Path) -> None:
+    def __init__(self, key: SourceKey, line: Line, catalog: Catalog, folder: Path) -> None:
         self.key, self.folder = key, folder
-        self._worker, self._catalog = worker, catalog
+        self._line, self._catalog = line, catalog
 
     def offer(self, files: list[tuple[Path, str]]) -> None:
-        stream = self._worker.stream
+        stream = self._line.stream
         wanted = [(path, signature) for path, signature in files if stream.wants(path)]
         if stream.maps_areas:
             products = dict.fromkeys(stream.input_of(path) for path, _ in wanted)
@@ -43,11 +39,17 @@ class Inlet:
         if wanted:
             with self._catalog.transaction() as db:
                 ledger.enqueue(db, self.key.stream, self.key.site, wanted)
-            self._worker.wake.set()
+            self._line.wake()
 
     def deliver(self, path: Path) -> None:
         if state := file_state(path):
             self.offer([(path, state.signature)])
+
+    def look_again(self) -> None:
+        """Nothing scans downloads, and a rejection may pass: the clock may have been wrong, or a DEM missing."""
+        with self._catalog.read() as db:
+            paths = sources.due_another_look(db, self.key)
+        self.offer([(path, state.signature) for path in paths if (state := file_state(path))])
 
     def has(self, path: Path) -> bool:
         with self._catalog.read() as db:
@@ -67,36 +69,42 @@ class Inlet:
 
 
 class Feeds:
-    def __init__(self, home: Home, config: Config, catalog: Catalog, metrics: Metrics, stop: threading.Event) -> None:
-        self._home, self._config, self._catalog, self._metrics, self._stop = (home, config, catalog, metrics, stop)
-        self._watchers: list[FolderWatcher] = []
+    def __init__(self, shared: Shared) -> None:
+        self._home, self._config, self._catalog = shared.home, shared.config, shared.catalog
+        self._metrics, self._stop = shared.metrics, shared.stop
+        self._watchers: dict[SourceKey, FolderWatcher] = {}
         self._pacers: defaultdict[object, Pacer] = defaultdict(Pacer)
         self._last_errors: dict[SourceKey, str | None] = {}
 
-    def start(self, workers: list[Worker], scheduler: Scheduler) -> None:
+    def start(self, lines: list[Line], scheduler: Scheduler) -> None:
         feeds = {
-            SourceKey(worker.stream.name, site, source.name): (worker, source)
-            for worker in workers
-            for site, source in self._config.sources(worker.stream.name, self._home)
+            SourceKey(line.stream.name, site, source.name): (line, source)
+            for line in lines
+            for site, source in self._config.sources(line.stream.name, self._home)
         }
         with self._catalog.transaction() as db:
             sources.register_sources(db, feeds)
-        for key, (worker, source) in feeds.items():
-            self._metrics.announce_source(worker.stream, key)
+        for key, (line, source) in feeds.items():
+            self._metrics.announce_source(line.stream, key)
             if isinstance(source, FolderSource):
-                self._watchers.append(FolderWatcher(source.path, Inlet(key, worker, self._catalog, source.path).offer))
-                seconds, visit = self._config.rescan_seconds, self._watchers[-1].scan
+                self._watchers[key] = FolderWatcher(source.path, Inlet(key, line, self._catalog, source.path).offer)
+                seconds, visit = self._config.rescan_seconds, self._watchers[key].scan
             else:
-                inlet = Inlet(key, worker, self._catalog, self._home.downloads.joinpath(*key))
+                inlet = Inlet(key, line, self._catalog, self._home.downloads.joinpath(*key))
                 pacer = self._pacers[source.url.host, source.url.port]
                 seconds, visit = source.interval_seconds, partial(self._poll, source, inlet, pacer)
             scheduler.every(seconds, " ".join(key), partial(self._visit, key, visit))
 
+    def trouble(self, stream: str) -> str | None:
+        """Of its folders only. A server's outage is no ill health of this machine."""
+        return next(filter(None, (self._last_errors.get(key) for key in self._watchers if key.stream == stream)), None)
+
     def stop(self) -> None:
-        for watcher in self._watchers:
+        for watcher in self._watchers.values():
             watcher.stop()
 
     def _poll(self, source: PolledSource, inlet: Inlet, pacer: Pacer) -> None:
+        inlet.look_again()
         with closing(Client(pacer, source.pause_seconds, self._stop)) as client:
             source.poll(self._config.sites(inlet.key.stream)[inlet.key.site], client, inlet, datetime.now(UTC).date())
 
@@ -113,5 +121,5 @@ class Feeds:
         if error != self._last_errors.get(key):
             log.log(logging.WARNING if error else logging.INFO, "%s: %s", " ".join(key), error or "working again")
         self._last_errors[key] = error
-        with suppress(CatalogError), self._catalog.transaction() as db:  # the workers report a broken catalogue
+        with suppress(CatalogError), self._catalog.transaction() as db:  # the catalogue keeps its own fault
             sources.record_visit(db, key, error)

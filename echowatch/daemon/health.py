@@ -12,10 +12,11 @@ STALL_S = 120.0
 
 
 class Pulse:
-    """A worker's sign of life. It beats when it finishes a step, and when it finds nothing to do."""
+    """A worker's sign of life. It beats when it finishes a step, fails at one, or finds nothing to do."""
 
     def __init__(self) -> None:
         self.fault: str | None = None
+        self.engine_failed = False
         self._last = time.monotonic()
 
     def beat(self) -> None:
@@ -23,7 +24,11 @@ class Pulse:
 
     def trouble(self) -> str | None:
         still_s = time.monotonic() - self._last
-        return self.fault or (f"no progress for {still_s:.0f} s" if still_s > STALL_S else None)
+        return f"no progress for {still_s:.0f} s" if still_s > STALL_S else self.fault
+
+    def needs_restart(self) -> bool:
+        """Only a new process frees a thread that is stuck in native code, or a GPU driver that has failed."""
+        return self.engine_failed or time.monotonic() - self._last > STALL_S
 
 
 def notify_systemd(message: str) -> None:

@@ -1,13 +1,18 @@
 """The folder that holds one daemon's settings, inbox, downloads and catalogue."""
 
 import fcntl
+import json
 import os
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from echowatch.errors import ConfigError
+
+# A report overwrites the last in place, so that it needs no new block of a full disk.
+REPORT_BYTES, TROUBLE_CHARACTERS = 8192, 400
+SILENT_AFTER_S = 30
 
 
 class Home:
@@ -18,6 +23,7 @@ class Home:
         self.downloads = self.root / "downloads"
         self.engine_cache = self.root / "engines"
         self._lock = self.root / "daemon.lock"
+        self._refusal = self.root / "daemon.refused"
 
     def inbox(self, stream: str) -> Path:
         return self.root / "inbox" / stream
@@ -29,8 +35,34 @@ class Home:
         with self._lock.open("a") as file:
             # `status` takes the lock for an instant to test it, so one refusal proves nothing.
             if not any(_try_lock(file.fileno(), fcntl.LOCK_EX, wait_s=0.05) for _ in range(10)):
+                with suppress(OSError):
+                    self._refusal.touch()
                 raise ConfigError(f"another echowatch is already running in {self.root}")
+            self.has_turned_away()
+            self.report({})
             yield
+
+    def has_turned_away(self) -> bool:
+        """Whether a second daemon was refused since this was last asked."""
+        if found := self._refusal.exists():
+            self._refusal.unlink()
+        return found
+
+    def report(self, troubles: Mapping[str, str]) -> None:
+        """For `status` to read, in the lock file."""
+        brief = {subject: text[:TROUBLE_CHARACTERS] for subject, text in troubles.items()}
+        with self._lock.open("r+b", buffering=0) as file:
+            file.write(json.dumps([time.monotonic(), brief]).encode().ljust(REPORT_BYTES)[:REPORT_BYTES])
+
+    def troubles(self) -> dict[str, str]:
+        """What the running daemon last reported. Not from its server, which is silent when it most matters."""
+        for _ in range(3 * self.is_claimed()):
+            with suppress(ValueError):  # read in the middle of a write
+                written, troubles = json.loads(self._lock.read_bytes())
+                if (age_s := time.monotonic() - written) > SILENT_AFTER_S:
+                    troubles["daemon"] = f"it has not reported for {age_s:.0f} s: it is starting, stopped or hung"
+                return troubles
+        return {}
 
     def is_claimed(self) -> bool:
         if not os.access(self._lock, os.R_OK):

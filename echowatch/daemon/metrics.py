@@ -1,7 +1,7 @@
 """Prometheus metrics. Counters count what this process did; gauges are read from the catalogue."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from importlib.metadata import version
 from pathlib import Path
 from shutil import disk_usage
@@ -59,7 +59,8 @@ class Metrics:
         self.source_errors = counter("source_errors", "Polls and scans that failed", SOURCE)
         self.readers_lost = counter("readers_lost", "Reading processes that died or hung", ("stream",))
         self.missed_runs = counter("missed_runs", "Scheduled runs skipped because the last was still going", ())
-        self.healthy = gauge("healthy", "Whether the stream's work is advancing", ("stream",))
+        self._healthy = gauge("healthy", "Whether the stream's work is advancing", ("stream",))
+        self._trouble = gauge("trouble", "Whether something that all streams share is at fault", ("subject",))
         self._engine = gauge(
             "engine_info",
             "The model and back end in use, and why",
@@ -77,9 +78,8 @@ class Metrics:
         gauge("disk_free_bytes", "Room left on the home's disk", ()).set_function(lambda: disk_usage(catalog).free)
         gauge("disk_size_bytes", "Size of the home's disk", ()).set_function(lambda: disk_usage(catalog).total)
 
-    def announce_stream(self, stream: Stream, engine: Engine) -> None:
+    def announce_stream(self, stream: Stream) -> None:
         """Series start at zero, so that Prometheus sees their first rise."""
-        self._engine.labels(*_engine_labels(stream, engine)).set(1)
         self._totals.expected.append({"stream": stream.name, "pending": 0})
         for state in ("done", "rejected"):
             self._inputs.labels(stream.name, state)
@@ -87,8 +87,17 @@ class Metrics:
         for stage in STAGES:
             self._stages.labels(stream.name, stage)
 
-    def replace_engine(self, stream: Stream, old: Engine, new: Engine) -> None:
-        self._engine.remove(*_engine_labels(stream, old))
+    def announce_troubles(
+        self, streams: Sequence[str], subjects: Sequence[str], find: Callable[[], Collection[str]]
+    ) -> None:
+        for name in streams:
+            self._healthy.labels(name).set_function(lambda name=name: name not in find())  # type: ignore[misc]
+        for name in subjects:
+            self._trouble.labels(name).set_function(lambda name=name: name in find())  # type: ignore[misc]
+
+    def replace_engine(self, stream: Stream, old: Engine | None, new: Engine) -> None:
+        if old:
+            self._engine.remove(*_engine_labels(stream, old))
         self._engine.labels(*_engine_labels(stream, new)).set(1)
 
     def announce_source(self, stream: Stream, key: SourceKey) -> None:

@@ -1,10 +1,11 @@
-"""Keeping downloads and quick-looks within their budgets. Nothing else is ever deleted."""
+"""Keeping downloads and quick-looks within their budgets, and clearing up after a crash. Nothing else is deleted."""
 
 import time
 from contextlib import suppress
 from pathlib import Path
 
 from echowatch.api.exhibits import QUICKLOOKS
+from echowatch.atomic import remove_orphans
 from echowatch.catalog import ledger
 from echowatch.catalog.connection import Catalog
 from echowatch.daemon.config import Config
@@ -37,6 +38,14 @@ def prune_downloads(home: Home, config: Config, catalog: Catalog) -> None:
                 day.rmdir()
     with suppress(OSError, CatalogError):
         make_room(home.downloads, 0, config.downloads_gb * GB, is_spare)
+
+
+def prune_partials(home: Home, config: Config) -> None:
+    """Only in folders that the daemon fills, so never among a user's inputs."""
+    own = [home.downloads, home.engine_cache, *(home.root / name for name in ("maps", "models", QUICKLOOKS))]
+    for folder in {*own, *(settings.terrain.cache for settings in config.streams.values())}:
+        with suppress(OSError):
+            remove_orphans(folder)
 
 
 def prune_quicklooks(home: Home, config: Config) -> None:

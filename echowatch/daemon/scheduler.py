@@ -21,6 +21,14 @@ class _ThreadPerRun(BaseExecutor):  # type: ignore[misc]
         threading.Thread(target=run, name=job.name, daemon=True).start()
 
 
+class _Interval(IntervalTrigger):  # type: ignore[misc]
+    """Counts from now when it is behind. The library would go through every run of a year that the clock skipped."""
+
+    def get_next_fire_time(self, previous_fire_time: datetime | None, now: datetime) -> datetime:
+        is_on_time = previous_fire_time and previous_fire_time + self.interval > now
+        return super().get_next_fire_time(previous_fire_time if is_on_time else now, now)
+
+
 class Scheduler:
     def __init__(self, on_missed: Callable[[], None]) -> None:
         self._scheduler = BackgroundScheduler(
@@ -33,8 +41,13 @@ class Scheduler:
 
     def every(self, seconds: float, name: str, job: Callable[[], None]) -> None:
         """Run `job` now, and then at intervals."""
-        trigger = IntervalTrigger(seconds=seconds, timezone=UTC)
+        trigger = _Interval(seconds=seconds, timezone=UTC)
         self._scheduler.add_job(job, trigger, name=name, next_run_time=datetime.now(UTC))
+
+    def start_over(self) -> None:
+        """Run every job now. After the clock is put back, they would otherwise wait for it to catch up."""
+        for job in self._scheduler.get_jobs():
+            job.modify(next_run_time=datetime.now(UTC))
 
     def stop(self) -> None:
         self._scheduler.shutdown(wait=False)

@@ -16,7 +16,7 @@ from echowatch.daemon.pipeline import Pipeline
 from echowatch.daemon.recorder import Receipt
 from echowatch.daemon.streams import Stream
 from echowatch.engines.engine import Engine
-from echowatch.errors import EchowatchError
+from echowatch.errors import EchowatchError, EngineError
 from echowatch.ingest.sources.folder import input_state
 
 log = logging.getLogger(__name__)
@@ -62,7 +62,8 @@ class Worker:
                     log.error(
                         "%s: %s", self.stream.name, error, exc_info=not isinstance(error, EchowatchError | OSError)
                     )
-                self.pulse.fault = str(error)
+                self.pulse.fault, self.pulse.engine_failed = str(error), isinstance(error, EngineError)
+                self.pulse.beat()
                 stop.wait(RETRY_AFTER_FAULT_S)
                 continue
             self._note_health()
@@ -118,7 +119,7 @@ class Worker:
         self._metrics.readers_lost.labels(self.stream.name).inc()
 
     def _note_health(self) -> None:
-        self.pulse.fault = None
+        self.pulse.fault, self.pulse.engine_failed = None, False
         self.pulse.beat()
 
     def _rehire(self, engine: Engine) -> None:

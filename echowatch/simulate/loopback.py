@@ -1,6 +1,7 @@
 """A small HTTP server on the loopback address, for simulated archives."""
 
 import threading
+import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from email.message import Message
@@ -13,6 +14,8 @@ class Reply(NamedTuple):
     body: bytes = b""
     status: int = 200
     headers: Mapping[str, str] | None = None
+    pause_s: float = 0
+    """Between bytes, to play a server that trickles or stalls."""
 
 
 NOT_FOUND = Reply(b"<html><body>Not Found</body></html>", 404)
@@ -22,6 +25,7 @@ class Query(dict[str, str]):
     """The fields of a request's query or form."""
 
     headers: Message
+    body: str
 
 
 Responder = Callable[[str, Query], Reply]
@@ -37,14 +41,16 @@ def loopback_server(respond: Responder) -> Iterator[str]:
             url = urlsplit(self.path)
             form = self.rfile.read(int(self.headers.get("Content-Length", 0))).decode()
             query = Query(parse_qsl(url.query) + parse_qsl(form))
-            query.headers = self.headers
+            query.headers, query.body = self.headers, form
             reply = respond(unquote(url.path), query)
             with suppress(ConnectionError):
                 self.send_response(reply.status)
                 for name, value in {"Content-Length": str(len(reply.body)), **(reply.headers or {})}.items():
                     self.send_header(name, value)
                 self.end_headers()
-                self.wfile.write(reply.body)
+                for piece in (bytes([byte]) for byte in reply.body) if reply.pause_s else [reply.body]:
+                    self.wfile.write(piece)
+                    time.sleep(reply.pause_s)
 
         def do_POST(self) -> None:
             self.do_GET()

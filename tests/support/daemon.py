@@ -39,15 +39,15 @@ def wait_for(condition, seconds=60):
 
 
 class DaemonProcess:
-    def __init__(self, home, settings=None, env=None):
+    def __init__(self, home, settings=None, env=None, log=None):
         self.home = Home(home)
         home.mkdir(parents=True, exist_ok=True)
         if settings:
             self.home.config.write_text(settings)
-        self._log = home.with_suffix(".log")
-        with self._log.open("w") as log:
+        self._log = log or home.with_suffix(".log")
+        with self._log.open("w") as stderr:
             arguments = ["run", "--home", home, "--listen", "127.0.0.1:0"]
-            self.process = subprocess.Popen([*COMMAND, *arguments], stderr=log, env=os.environ | (env or {}))
+            self.process = subprocess.Popen([*COMMAND, *arguments], stderr=stderr, env=os.environ | (env or {}))
 
     def wait_until_ready(self):
         ready = re.compile(r"metrics at (\S+)/metrics")
@@ -75,6 +75,12 @@ class DaemonProcess:
         (value,) = (sample.value for sample in samples if labels.items() <= sample.labels.items())
         return value
 
+    def health(self):
+        """The troubles that /healthz gives."""
+        reply = requests.get(f"{self.url}/healthz", timeout=30)
+        assert reply.status_code == (503 if reply.json()["troubles"] else 200)
+        return reply.json()["troubles"]
+
     def terminate(self):
         self.process.terminate()
         return self.process.wait(30)
@@ -82,3 +88,5 @@ class DaemonProcess:
     def kill(self):
         self.process.kill()
         self.process.wait()
+
+    close = kill

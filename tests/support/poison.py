@@ -6,20 +6,36 @@ import sys
 HOOK = """
 import ctypes, resource, sys
 
-def on_event(event, arguments):
-    name = str(arguments[0]).rpartition("/")[2] if event == "open" else ""
+def strike(name):
     if "_segfault" in name:
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         ctypes.string_at(0)
     if "_hang" in name:
         ctypes.PyDLL(None).sleep(3600)
+"""
+ON_OPEN = """
+sys.addaudithook(lambda event, arguments: event == "open" and strike(str(arguments[0]).rpartition("/")[2]))
+"""
+ON_JUDGING = """
+from echowatch.detectors.spread_f.detector import SpreadFDetector as Detector
 
-sys.addaudithook(on_event)
+prepare, faults = Detector.prepare, {"CR45H": "_segfault", "HA46G": "_hang"}
+Detector.prepare = lambda self, window: strike(faults.get(window.site, "")) or prepare(self, window)
 """
 
 
+def starting_with(folder, program):
+    """A PYTHONPATH under which every process runs this first."""
+    (folder / "hook").mkdir()
+    (folder / "hook/sitecustomize.py").write_text(program)
+    return os.pathsep.join([str(folder / "hook"), *sys.path])
+
+
 def poisoned(folder):
-    """A PYTHONPATH under which opening a file with _segfault or _hang in its name does that."""
-    (folder / "poison").mkdir()
-    (folder / "poison/sitecustomize.py").write_text(HOOK)
-    return os.pathsep.join([str(folder / "poison"), *sys.path])
+    """Opening a file with _segfault or _hang in its name does that."""
+    return starting_with(folder, HOOK + ON_OPEN)
+
+
+def poisoned_judge(folder):
+    """Judging an ionogram from the station CR45H crashes, and from HA46G hangs."""
+    return starting_with(folder, HOOK + ON_JUDGING)

@@ -2,12 +2,13 @@
 
 import bz2
 import io
+import struct
 import tarfile
 import zlib
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path, PurePosixPath
-from typing import IO, Any
+from typing import IO, Any, Self
 
 import numpy as np
 
@@ -17,6 +18,16 @@ from echowatch.ingest.eiscat.radars import analysis_time, site_from_names
 
 MAX_RESULT_BYTES = 16 * 2**20
 MAX_UNPACKED_BYTES = 2 * 2**30
+MAX_INFLATED_BYTES = 128 * 2**20
+MOST_INFLATION = 1032
+MATLAB_HEADER_BYTES, MATLAB_COMPRESSED = 128, 15
+TAR_NOTES = (
+    tarfile.XHDTYPE,
+    tarfile.XGLTYPE,
+    tarfile.SOLARIS_XHDTYPE,
+    tarfile.GNUTYPE_LONGNAME,
+    tarfile.GNUTYPE_LONGLINK,
+)
 VARIABLES = ("r_time", "r_h", "r_param", "r_pp", "r_pprange", "r_ppw", "r_el", "name_ant", "name_site", "name_sig")
 RAW_DUMP_VARIABLES = {"d_parbl", "d_data", "d_raw"}
 RAW_DUMP = "it is a raw correlator dump, not a result: analyse it with GUISDAP first"
@@ -46,7 +57,7 @@ def read_result(file: IO[bytes]) -> Gates:
 def read_archive(path: Path) -> Iterator[Gates]:
     """Members are read as they stream past, and nothing is unpacked to disk."""
     try:
-        with tarfile.open(path, "r|*") as archive:
+        with tarfile.open(path, "r|*", tarinfo=_Member) as archive:
             for member in archive:
                 if member.offset_data + member.size > MAX_UNPACKED_BYTES:
                     raise BadInput(f"it unpacks to more than the limit of {MAX_UNPACKED_BYTES:,} bytes")
@@ -54,6 +65,14 @@ def read_archive(path: Path) -> Iterator[Gates]:
                     yield _read_member(archive, member, name)
     except (tarfile.TarError, EOFError, zlib.error) as error:
         raise BadInput(f"the archive is cut short or damaged ({error})") from error
+
+
+class _Member(tarfile.TarInfo):
+    def _proc_member(self, archive: tarfile.TarFile) -> Self:
+        """The library reads a header's notes whole, before it shows the member."""
+        if self.type in TAR_NOTES and self.size > MAX_RESULT_BYTES:
+            raise BadInput(f"it has a header over the limit of {MAX_RESULT_BYTES:,} bytes")
+        return super()._proc_member(archive)  # type: ignore[misc]
 
 
 def is_result_name(name: str) -> bool:
@@ -83,11 +102,29 @@ def _variables(data: bytes) -> dict[str, Any]:
     from scipy.io.matlab import MatReadError, loadmat  # slow to import, and most runs never need it
 
     try:
+        if len(data) * MOST_INFLATION > MAX_INFLATED_BYTES:
+            _check_inflation(data)
         return loadmat(io.BytesIO(data), variable_names=[*VARIABLES, *RAW_DUMP_VARIABLES])
     except NotImplementedError as error:
         raise BadInput("it is a MATLAB 7.3 file: have GUISDAP save with -v7, or export HDF5") from error
     except (MatReadError, OSError, ValueError, TypeError, IndexError, zlib.error) as error:
         raise BadInput(f"the MATLAB file is cut short or damaged ({error})") from error
+
+
+def _check_inflation(data: bytes) -> None:
+    """SciPy inflates a variable whatever its size."""
+    offset, room, tag = (
+        MATLAB_HEADER_BYTES,
+        MAX_INFLATED_BYTES,
+        struct.Struct("<II" if data[126:128] == b"IM" else ">II"),
+    )
+    while offset + tag.size < len(data):
+        kind, size = tag.unpack_from(data, offset)
+        offset += tag.size + size
+        if kind == MATLAB_COMPRESSED:
+            room -= len(zlib.decompressobj().decompress(data[offset - size : offset], room))
+        if not room:
+            raise BadInput(f"it inflates to more than the limit of {MAX_INFLATED_BYTES:,} bytes")
 
 
 def _profile(variables: dict[str, Any]) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:

@@ -10,6 +10,8 @@ from echowatch.errors import BadInput
 
 # A precise orbit file, the largest of them, has 4.4 MB.
 MAX_XML_BYTES = 16 * 2**20
+# It also has the most tags, under half a million. None nests deeper than 30.
+MAX_XML_TAGS, MAX_XML_DEPTH = 1_500_000, 100
 
 Doubles = NDArray[np.float64]
 
@@ -17,10 +19,20 @@ Doubles = NDArray[np.float64]
 def parse(content: bytes, name: str) -> Element:
     if len(content) > MAX_XML_BYTES:
         raise BadInput(f"{name} is over the limit of {MAX_XML_BYTES:,} bytes")
+    if content.count(b"<") > MAX_XML_TAGS:
+        raise BadInput(f"{name} is over the limit of {MAX_XML_TAGS:,} tags")
+    # Entities would expand past every limit. ESA writes UTF-8, in which this search cannot miss them.
+    if b"<!DOCTYPE" in content or b"\0" in content:
+        raise BadInput(f"{name} is not ESA's XML: it has a document type, or is not UTF-8")
     try:
-        return ElementTree.fromstring(content)
+        root = ElementTree.fromstring(content)
     except ElementTree.ParseError as error:
         raise BadInput(f"{name} is not readable XML: {error}") from error
+    level = [root]
+    for _ in range(MAX_XML_DEPTH):
+        if not (level := [child for parent in level for child in parent if len(child)]):
+            return root
+    raise BadInput(f"{name} nests deeper than the limit of {MAX_XML_DEPTH}")
 
 
 def text(parent: Element, path: str) -> str:

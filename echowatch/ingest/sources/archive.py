@@ -52,13 +52,17 @@ class Poll:
         self._since = source.since and source.since.isoformat()
         stored = mailbox.position()
         if not stored or (self._since and stored["since"] != self._since):
-            stored = {"from": self._since or (today - self._late).isoformat(), "retry": []}
-        self._from = min(date.fromisoformat(stored["from"]), today)
+            stored = {"from": self._since or (today - self._late).isoformat(), "retry": [], "guessed": True}
+        self._from, self._is_guess = date.fromisoformat(stored["from"]), stored.get("guessed", False)
+        if self._is_guess and not self._since:
+            self._from = min(self._from, today - self._late)  # the clock that it was guessed by may have been ahead
         self._retry = {date.fromisoformat(day) for day in stored["retry"]}
         self._errors: list[SourceError] = []
 
     def run(self) -> None:
         self._save()
+        if self._from > self._today:
+            raise SourceError(f"it is polled from {self._from} on, but this machine's clock says {self._today}")
         overdue = sorted(day for day in self._retry if day < self._from)
         for first, last in [(self._from, self._today), *((day, day) for day in overdue)]:
             for day in self._source.days(self._client, self._site, first, last):
@@ -78,7 +82,7 @@ class Poll:
         else:
             self._retry.discard(day.date)
         if files:
-            self._from = max(self._from, day.date - self._late)
+            self._from, self._is_guess = max(self._from, day.date - self._late), False
         self._save()
 
     def _download(self, file: RemoteFile, path: Path) -> None:
@@ -95,4 +99,5 @@ class Poll:
 
     def _save(self) -> None:
         retry = sorted(day.isoformat() for day in self._retry)
-        self._mailbox.save_position({"from": self._from.isoformat(), "retry": retry, "since": self._since})
+        position = {"from": self._from.isoformat(), "retry": retry, "since": self._since, "guessed": self._is_guess}
+        self._mailbox.save_position(position)

@@ -31,6 +31,9 @@ class Login:
         with self._lock:
             self._tokens.pop("access_token", None)
 
+    def credentials(self) -> dict[str, str]:
+        return {name: self._secret(name) for name in ("username", "password")}
+
     def _live(self, name: str) -> str | None:
         token, expiry = self._tokens.get(name, (None, 0))
         return token if time.monotonic() < expiry else None
@@ -41,9 +44,8 @@ class Login:
                 return self._ask(client, {"grant_type": "refresh_token", "refresh_token": refresh_token})
             except Refused:
                 pass  # the session was ended at the server
-        secrets = {name: self._secret(name) for name in ("username", "password")}
         try:
-            return self._ask(client, {"grant_type": "password", **secrets})
+            return self._ask(client, {"grant_type": "password", **self.credentials()})
         except Refused as error:
             raise Unavailable(
                 f"Copernicus refused the login in {self._account.upper()}_USERNAME and _PASSWORD: {error}"

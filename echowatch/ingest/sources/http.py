@@ -91,10 +91,15 @@ class Pacer:
         self._rest_until = time.monotonic() + min(seconds, MAX_REST_S)
 
 
+class _Session(requests.Session):
+    def get_redirect_target(self, resp: requests.Response) -> None:
+        """Even when told not to follow one, the library would read a redirect's body, however long."""
+
+
 class Client:
     def __init__(self, pacer: Pacer, pause_s: float, stop: threading.Event) -> None:
         self._pacer, self._pause_s, self._stop = pacer, pause_s, stop
-        self._session = requests.Session()
+        self._session = _Session()
         self._session.headers["User-Agent"] = f"echowatch/{version('echowatch')}"
         for scheme in ("http://", "https://"):
             self._session.mount(scheme, HTTPAdapter(max_retries=RETRY))

@@ -69,7 +69,11 @@ class NoaaSource(ArchiveSource):
 def _index(client: Client, url: str, expected: str) -> list[str]:
     """The entries of a folder that match `expected`. A page that is not its index is an error, not an empty folder."""
     here = urlsplit(url)
-    links = [urlsplit(urljoin(url, unescape(href))) for href in _HREF.findall(client.text(Request(url)))]
+    page = client.text(Request(url))
+    # An index is sent without a length, so nothing else shows that it broke off.
+    if "<html" in (lower := page.lower()) and "</html>" not in lower:
+        raise SourceError(f"{Request(url)}: the folder index is cut short")
+    links = [urlsplit(urljoin(url, unescape(href))) for href in _HREF.findall(page)]
     paths = [link.path for link in links if link.hostname == here.hostname]
     children = {unquote(path.removeprefix(here.path)) for path in paths if path.startswith(here.path)}
     entries = sorted(child for child in children if re.fullmatch(expected, child))

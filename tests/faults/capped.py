@@ -1,0 +1,46 @@
+"""Run on a folder of STREAM/CASE/FILE: reads and judges each under a memory cap, and prints the outcomes."""
+
+import json
+import resource
+import sys
+import time
+from functools import cache
+from pathlib import Path
+
+from echowatch.daemon.reading import read_file
+from echowatch.daemon.streams import STREAMS
+from echowatch.detectors.windows import judge_observations
+from echowatch.engines.cpu import load_cpu_engine
+from echowatch.errors import BadInput
+from echowatch.ingest.reading import Site
+from tests.land_cover.scenes import valley_site
+
+CAP_BYTES = 10**9
+
+
+@cache
+def engine(name):
+    return load_cpu_engine(STREAMS[name].bundle())
+
+
+def outcome(name, path, site):
+    stream = STREAMS[name].with_engine(engine(name))
+    try:
+        observations = read_file(stream, path, site).observations
+    except BadInput as error:
+        return f"rejected: {error}"
+    judge_observations(stream.detector, engine(name), observations)
+    return "read"
+
+
+if __name__ == "__main__":
+    resource.setrlimit(resource.RLIMIT_DATA, (CAP_BYTES, CAP_BYTES))
+    folder = Path(sys.argv[1])
+    sites = {"land-cover": valley_site(folder.parent)}
+    for path in sorted(folder.glob("*/*/*")):
+        name, started = path.parents[1].name, time.process_time()
+        try:
+            result = outcome(name, path, sites.get(name, Site("JI91J")))
+        except Exception as error:
+            result = f"failed: {error!r}"
+        print(json.dumps([str(path.relative_to(folder)), result, time.process_time() - started]), flush=True)

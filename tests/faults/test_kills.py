@@ -1,0 +1,85 @@
+"""kill -9 at random moments, while shuffled and repeated inputs pour in."""
+
+import json
+import random
+import time
+from collections import Counter
+from contextlib import closing
+
+from echowatch.catalog.connection import open_read_only
+from echowatch.simulate.loopback import Reply, loopback_server
+from tests.faults import rig
+from tests.land_cover import scenes
+from tests.support.daemon import DaemonProcess, wait_for
+
+HOMES, KILLS_PER_HOME, DAYS = (10, 20, 16) if rig.LONG else (1, 3, 2)
+REPEATED_SHARE, AT_START_SHARE, LONGEST_LIFE_S = 0.3, 0.15, 1.2
+
+
+def settings(url):
+    return f'backend = "cpu"\n[alerts.all]\nurl = "{url}"\nmax_age_hours = 1e6\n{rig.VALLEY}'
+
+
+def maps(home):
+    return {path.relative_to(home): path.read_bytes() for path in home.glob("maps/**/*") if path.is_file()}
+
+
+def portions(rng, files):
+    """Some come again under the same path, and some in another folder."""
+    again = rng.sample(sorted(files), round(REPEATED_SHARE * len(files)))
+    arrivals = [*files.items(), *((name.replace("/", rng.choice(("/", "/copy/"))), files[name]) for name in again)]
+    rng.shuffle(arrivals)
+    return [dict(arrivals[index::KILLS_PER_HOME]) for index in range(KILLS_PER_HOME)]
+
+
+def live_and_die(rng, home, files):
+    """Says what it was doing when it was killed."""
+    with closing(DaemonProcess(home)) as daemon:
+        if is_early := rng.random() < AT_START_SHARE:
+            rig.drop(home, files)
+        else:
+            daemon.wait_until_ready()
+            rig.drop(home, files)
+        time.sleep(rng.uniform(0.05, LONGEST_LIFE_S))
+        assert daemon.process.poll() is None and "Traceback" not in daemon.log(), daemon.log()
+    return "starting" if is_early else "working" if daemon.status()["inputs"]["pending"] else "idle"
+
+
+def assert_every_event_was_announced(daemon, heard):
+    wait_for(lambda: not daemon.status()["alerts"])
+    with open_read_only(daemon.home.catalog) as db:
+        assert {alert["id"] for alert in heard} == {row[0] for row in db.execute("SELECT id FROM alerts")}
+    last_word = {alert["event"]["id"]: alert["change"] for alert in sorted(heard, key=lambda alert: alert["id"])}
+    standing = {event["id"]: event for event in daemon.events() if not event.get("provisional")}
+    assert standing.keys() <= last_word.keys()
+    assert all(last_word[id_] == "opened" for id_, event in standing.items() if event["state"] == "open")
+    assert {id_ for id_, change in last_word.items() if change in ("opened", "closed")} <= {
+        event["id"] for event in daemon.events()
+    }
+
+
+def test_kills_change_nothing(start_daemon, tmp_path):
+    files, heard, moments = {}, [], Counter()
+    for day in range(DAYS):
+        files |= rig.day_of_inputs(day, "NSSSNNUSSN" * (3 if rig.LONG else 1))
+    with loopback_server(lambda path, query: heard.append(json.loads(query.body)) or Reply()) as url:
+        scenes.terrain(tmp_path / "clean")
+        clean = start_daemon(tmp_path / "clean", settings=settings(url))
+        rig.drop(clean.home.root, files)
+        clean.wait_for_inputs(len(files))
+        clean.terminate()
+        assert len({event["stream"] for event in clean.events()}) >= 3
+        for seed in range(HOMES):
+            rng, home = random.Random(seed), tmp_path / f"killed{seed}"
+            heard.clear()
+            scenes.terrain(home)
+            (home / "echowatch.toml").write_text(settings(url))
+            moments.update(live_and_die(rng, home, portion) for portion in portions(rng, files))
+            scenes.write(home, {f"maps/VALLEY/.a.tif.{clean.process.pid}.part": b"as a kill while writing leaves"})
+            survivor = start_daemon(home)
+            survivor.wait_for_inputs(len(files))
+            assert rig.catalogued(survivor) == rig.catalogued(clean)
+            assert_every_event_was_announced(survivor, heard)
+            assert maps(home) == maps(clean.home.root) != {} and not list(home.rglob("*.part"))
+            assert survivor.terminate() == 0
+            print(dict(moments), len(files), "inputs", Counter(event["stream"] for event in clean.events()), flush=True)
