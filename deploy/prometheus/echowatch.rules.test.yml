@@ -11,7 +11,14 @@ tests:
       - {series: 'up{job="echowatch", instance="box"}', values: 1x20 0x20}
       - {series: 'up{job="other", instance="box"}', values: 0x40}
       - {series: 'echowatch_healthy{stream="pmse"}', values: 1x20 0x20}
+      - {series: 'echowatch_trouble{subject="disk"}', values: 0x20 1x20}
     alert_rule_test:
+      - {eval_time: 20m, alertname: EchowatchTrouble}
+      - eval_time: 35m
+        alertname: EchowatchTrouble
+        exp_alerts:
+          - exp_labels: {subject: disk, severity: critical}
+            exp_annotations: {summary: "something is wrong with the disk: /healthz gives the cause"}
       - {eval_time: 20m, alertname: EchowatchDown}
       - {eval_time: 20m, alertname: EchowatchStalled}
       - eval_time: 35m

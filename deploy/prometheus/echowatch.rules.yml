@@ -15,6 +15,13 @@ groups:
         annotations:
           summary: "{{ $labels.stream }} is making no progress: /healthz gives the cause"
 
+      - alert: EchowatchTrouble
+        expr: echowatch_trouble == 1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "something is wrong with the {{ $labels.subject }}: /healthz gives the cause"
+
       # Sites that have sent nothing for 30 days are retired, or came from an archive, unless they have a source.
       # EISCAT runs in campaigns, so for PMSE the next rule watches the source instead.
       - alert: EchowatchFeedStale
