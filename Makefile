@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-gpu benchmark benchmark-gpu
+.PHONY: demo test test-gpu benchmark benchmark-gpu reliability
 
 demo: .venv-demo/installed
 	.venv-demo/bin/echowatch demo
@@ -11,6 +11,7 @@ test: .venv/installed .venv/tools
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/python -m compileall -q echowatch
 	PATH="$$PATH:$(CURDIR)/.venv/tools/usr/bin" $(BIN)/pytest --numprocesses auto --dist loadfile
 
 # Fails, rather than skips, where there is no usable GPU. GPU_EXTRA=gpu takes TensorRT in place of TensorRT-RTX.
@@ -25,7 +26,13 @@ benchmark-gpu: .venv/installed
 	$(BIN)/pip install --quiet --editable ".[$(GPU_EXTRA)]"
 	$(BIN)/python -m benchmarks.gpu
 
+# Needs root for a tmpfs, and Debian's libfaketime. PYTHONS="python3.11 python3.13" names those to install on.
+reliability: .venv/installed
+	ECHOWATCH_LONG_RUNS=1 $(BIN)/pytest -s tests/faults
+	scripts/check_install.sh $(or $(PYTHONS),$(PYTHON))
+
 benchmark: .venv/installed
+	$(BIN)/python -m compileall -q echowatch
 	$(BIN)/python -m benchmarks.streams
 	$(BIN)/python -m benchmarks.latency
 	$(BIN)/python -m benchmarks.eiscat_reading
