@@ -10,7 +10,7 @@ from torchvision.ops import sigmoid_focal_loss
 
 from echowatch.training.datasets.sample import VALIDATION
 from echowatch.training.datasets.store import Dataset
-from echowatch.training.papers.pmse.inpainting import inpainted
+from echowatch.training.papers.pmse import inpainting
 from echowatch.training.papers.pmse.losses import Objective, increase, losses, rebalance, signed_distances
 from echowatch.training.papers.pmse.object_aug import with_objects_moved
 from echowatch.training.papers.pmse.patches import cut
@@ -63,12 +63,14 @@ def test_objects_move_a_little_with_their_labels():
     assert len({each.pmse.tobytes() for each in moved}) > 10
 
 
-def test_inpainting_puts_noisy_background_where_the_echoes_were(tmp_path):
-    (drawings,) = inpainted([PATCH], 2, 60, tmp_path)
-    far = ~binary_dilation(PATCH.pmse, np.ones((3, 3)))
-    assert (drawings[:, far] == PATCH.log_density[far]).all()
-    assert np.median(drawings[:, PATCH.pmse]) < np.median(PATCH.log_density[PATCH.pmse]) - 1
-    assert drawings[:, PATCH.pmse].std(axis=0).mean() > 0.2
+def test_inpainting_puts_background_as_noisy_as_the_rest_where_the_echoes_were(tmp_path, monkeypatch):
+    monkeypatch.setattr(inpainting, "BATCH", 1)
+    speckle = np.random.default_rng(0).choice([6.0, 9.0], PATCH.pmse.shape, p=[0.3, 0.7])
+    patch = PATCH._replace(log_density=np.where(PATCH.pmse, 12, speckle))
+    (drawings,) = inpainting.inpainted([patch], 4, 120, tmp_path)
+    far = ~binary_dilation(patch.pmse, np.ones((3, 3)))
+    assert (drawings[:, far] == speckle[far]).all()
+    assert [np.mean(drawings[:, patch.pmse] == level) for level in (6, 9)] == pytest.approx([0.3, 0.7], abs=0.2)
 
 
 @pytest.mark.parametrize("option", ["horizontal_flip", "vertical_flip", "contrast"])

@@ -18,6 +18,7 @@ from echowatch.detectors.spread_f.outputs import network_input
 from echowatch.detectors.windows import judge_observations
 from echowatch.engines.cpu import load_cpu_engine
 from echowatch.engines.plans import build_plan, model_for_gpu
+from echowatch.errors import ConfigError
 from echowatch.ingest.ionograms.reader import read_ionogram
 from echowatch.ingest.ionograms.sounding import decode
 from echowatch.simulate.insects.migration import Truth
@@ -31,6 +32,7 @@ from echowatch.training.pmse.scores import iou, overlap
 from echowatch.training.recipes import find_recipe
 from echowatch.training.run import Plan, train_bundle
 from echowatch.training.schedule import warm_cosine
+from echowatch.training.weights import recipe_of, restored_network
 from tests.insects import nights
 from tests.papers.examples import night_sample, pmse_piece, pmse_samples
 from tests.spread_f import files
@@ -47,6 +49,8 @@ def served(tmp_path, monkeypatch):
         plan = Plan(name, recipe.configured(options), changes=QUICKLY | {"steps": steps, "learning_rate": rate})
         bundle = train_bundle(plan, Dataset(Path(), entry.stream, {}, samples, ""), tmp_path / "model", tmp_path)
         assert build_plan(pytest.importorskip("tensorrt_rtx"), bundle, model_for_gpu(bundle), 2, for_this_gpu=False)
+        # Fine-tuning and `explain` start here, and it refuses weights that do not give the probes.
+        restored_network(recipe_of(bundle), bundle)
         # Loading refuses a model whose ONNX outputs differ from PyTorch's by over 0.001.
         return load_cpu_engine(bundle)
 
@@ -83,7 +87,7 @@ def test_spread_f(served, monkeypatch, tmp_path, name, backbone, framing):
         for sounding, label in zip(soundings, labels.values(), strict=True)
     ]
     without_download(monkeypatch, normalised(painted(torch.tensor(np.stack([s.input for s in samples[:2]])), framing)))
-    engine = served(name, samples, 200, 0.003, backbone=backbone, framing=framing)
+    engine = served(name, samples, 120, 0.003, backbone=backbone, framing=framing)
     judged = judge_observations(SpreadFDetector(), engine, soundings)
     assert [findings.coverage[0].outcome for _, findings in judged] == list(labels.values())
 
@@ -107,7 +111,7 @@ def test_land_cover(served, name, options, speckle_filter):
     rng, labels = np.random.default_rng(0), np.kron([[1, 3], [5, 2]], np.ones((TILE // 2, TILE // 2))).astype(np.uint8)
     levels = to_levels(*speckled(rng, 10 ** (simulate_landscape(rng, labels.shape, labels).decibels / 10)))
     arrays = {"input": levels, "labels": labels, "speckle_filter": np.array(speckle_filter)}
-    engine = served(name, [Sample("tile", "area", arrays, split=TRAIN)], 40, 0.04, batch=1, **options)
+    engine = served(name, [Sample("tile", "area", arrays, split=TRAIN)], 32, 0.05, batch=1, **options)
     assert np.mean(classify_whole(levels, engine) == labels) > 0.7
     assert engine.bundle.card["speckle_filter"] is speckle_filter
 
@@ -131,3 +135,19 @@ def test_hff_net(served):
         (kind, pytest.approx((low + high) / 2, abs=80))
         for kind, _, _, low, high in sorted(events, key=lambda e: (e[0], e[3]))
     ]
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "message"),
+    [
+        ("pmse-unet", {"width": 0}, "width takes 1 to 128"),
+        ("insects-hff-net", {"proposals": 20}, "instances takes 1 to 20, not 24"),
+        ("insects-hff-net", {"backbone": "test_efficientnet", "pretrained": False}, "not a ResNet"),
+        ("spread-f-resnet50", {"backbone": "resnet51", "pretrained": False}, "resnet51 cannot be loaded"),
+        ("land-cover-pspnet", {"backbone": "resnet51"}, "resnet51 is not an encoder"),
+        ("land-cover-hrnet", {"backbone": "test_resnet"}, "test_resnet cannot be loaded"),
+    ],
+)
+def test_an_option_that_cannot_work_is_named(name, options, message):
+    with pytest.raises(ConfigError, match=message):
+        find_recipe(name)[1].configured(options).network()

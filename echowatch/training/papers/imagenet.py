@@ -3,9 +3,9 @@
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from echowatch.errors import BadInput
+from echowatch.errors import ConfigError
 
 MEAN, DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
@@ -15,10 +15,9 @@ def backbone(name: str, pretrained: bool, **options: Any) -> Any:
     import timm
 
     try:
-        network: nn.Module = timm.create_model(name, pretrained=pretrained, **options)
-    except (OSError, RuntimeError) as error:
-        raise BadInput(f"the backbone {name} cannot be loaded: {error}") from error
-    return network
+        return timm.create_model(name, pretrained=pretrained, **options)
+    except (OSError, RuntimeError, TypeError, IndexError) as error:
+        raise ConfigError(f"the backbone {name} cannot be loaded: {error}") from error
 
 
 def normalised(picture: Tensor) -> Tensor:

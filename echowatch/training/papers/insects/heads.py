@@ -27,8 +27,8 @@ class BoxHead(nn.Module):
 
     def forward(self, atlas: Atlas, boxes: Tensor) -> tuple[Tensor, Tensor]:
         """Logits and corrections, by picture and box."""
-        x = self.mix(atlas.pool(boxes, BOX_SIDE)).unflatten(0, (-1, boxes.shape[1]))
-        return self.classify(x).float(), self.regress(x).float()
+        x, by_picture = self.mix(atlas.pool(boxes, BOX_SIDE)), (-1, boxes.shape[1])
+        return self.classify(x).float().unflatten(0, by_picture), self.regress(x).float().unflatten(0, by_picture)
 
     def corrected(self, boxes: Tensor, corrections: Tensor) -> Tensor:
         return decode(boxes, corrections.detach() * boxes.new_tensor(self._units))

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from echowatch.errors import ConfigError
 from echowatch.training.layers import conv_layer
 from echowatch.training.papers.imagenet import backbone
 
@@ -18,6 +19,8 @@ def resnet(name: str, pretrained: bool, global_context: bool) -> Any:
     from timm.layers.global_context import GlobalContext
 
     network = backbone(name, pretrained, features_only=True, out_indices=(1, 2, 3, 4))
+    if not hasattr(network, "layer4"):
+        raise ConfigError(f"the backbone {name} is not a ResNet or a ResNeXt")
     stages = zip((network.layer2, network.layer3, network.layer4), network.feature_info.channels()[1:], strict=True)
     for stage, channels in stages if global_context else ():
         for block in stage:

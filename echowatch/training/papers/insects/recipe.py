@@ -17,6 +17,7 @@ from echowatch.training.papers.insects.heads import BACKGROUND
 from echowatch.training.papers.insects.losses import Truths, cascade_loss
 from echowatch.training.papers.insects.maps import ServedHffNet
 from echowatch.training.papers.insects.network import Design, HffNet
+from echowatch.training.papers.options import check_ranges
 from echowatch.training.recipe import Recipe
 from echowatch.training.schedule import Schedule
 
@@ -36,6 +37,11 @@ def stepped(progress: float) -> float:
 class HffNetRecipe(Design, Recipe):
     pretrained: bool = True
     batch: int = 8
+
+    def __post_init__(self) -> None:
+        check_ranges(self, batch=(1, 64), channels=(1, 512), zoom=(1, 4))
+        # TensorRT keeps at most 3,840 in a top-k, and each proposal has five candidates.
+        check_ranges(self, proposals=(4, 768), instances=(1, self.proposals))
 
     def network(self) -> nn.Module:
         return ServedHffNet(HffNet(self, self.pretrained), compact_network(STREAM))

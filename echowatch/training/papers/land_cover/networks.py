@@ -6,6 +6,7 @@ from torch.nn import functional
 
 from echowatch.detectors.land_cover.classes import CLASSES
 from echowatch.detectors.land_cover.tiling import OUTPUT
+from echowatch.errors import ConfigError
 from echowatch.training.land_cover.network import features
 from echowatch.training.layers import conv_layer
 from echowatch.training.papers.imagenet import backbone
@@ -20,7 +21,10 @@ def pspnet(encoder: str) -> nn.Module:
     from segmentation_models_pytorch import PSPNet
 
     shape = {"encoder_depth": 5, "output_stride": 8, "upsampling": 2}
-    return PSPNet(encoder, encoder_weights=None, psp_dropout=0.1, classes=len(CLASSES), **shape)
+    try:
+        return PSPNet(encoder, encoder_weights=None, psp_dropout=0.1, classes=len(CLASSES), **shape)
+    except (KeyError, ValueError, RuntimeError) as error:
+        raise ConfigError(f"{encoder} is not an encoder that segmentation-models-pytorch can dilate") from error
 
 
 class HrNet(nn.Module):

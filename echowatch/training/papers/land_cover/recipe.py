@@ -15,6 +15,7 @@ from echowatch.training.datasets.sample import Sample
 from echowatch.training.land_cover.compact import is_filtered
 from echowatch.training.loop import Batch, Draw
 from echowatch.training.papers.land_cover.networks import HrNet, PaperLandCoverNet, enlarged, pspnet
+from echowatch.training.papers.options import check_ranges
 from echowatch.training.papers.unet import UNet
 from echowatch.training.recipe import Recipe
 from echowatch.training.schedule import Schedule
@@ -30,6 +31,9 @@ def polynomial(progress: float) -> float:
 @dataclass(frozen=True)
 class LandCoverRecipe(Recipe):
     batch: int = 8
+
+    def __post_init__(self) -> None:
+        check_ranges(self, batch=(1, 256))
 
     def batches(self, network: Any, samples: Sequence[Sample], work: Path) -> Draw:
         network.speckle_filter = is_filtered(samples)
@@ -63,6 +67,7 @@ class LandCoverUNet(LandCoverRecipe):
     width: int = 64
 
     def network(self) -> nn.Module:
+        check_ranges(self, width=(1, 128))
         return PaperLandCoverNet(UNet(3, len(CLASSES), self.width))
 
 

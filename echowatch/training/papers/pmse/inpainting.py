@@ -32,7 +32,7 @@ CELLS_PER_HOLE, MAX_HOLE = 200, (10, 20)
 def inpainted(patches: Sequence[Mesosphere], width: int, steps: int, work: Path) -> list[Floats]:
     """For each patch, several drawings of it without its echoes, by a network that learns from these patches."""
     network, rng = Inpainter(width), np.random.default_rng(0)
-    fit(network, partial(_batch, patches=patches), _loss, Schedule(steps, 2e-3), work / "inpainting.pt")
+    fit(network, partial(_batch, patches=patches), _loss, Schedule(steps, 1e-2), work / "inpainting.pt")
     return [_backgrounds(network, patch, rng) for patch in patches]
 
 

@@ -14,6 +14,7 @@ from echowatch.simulate.eiscat.mesosphere import Mesosphere
 from echowatch.training.datasets.pmse import pictures
 from echowatch.training.datasets.sample import Sample
 from echowatch.training.loop import Batch, Draw, on_device
+from echowatch.training.papers.options import check_ranges
 from echowatch.training.papers.pmse.inpainting import inpainted
 from echowatch.training.papers.pmse.losses import BOUNDARY_WEIGHTS, Objective, losses, signed_distances
 from echowatch.training.papers.pmse.network import Architecture, PaperPmseNet
@@ -52,6 +53,9 @@ class PmseUNet(Recipe):
     contrast: bool = False
     object_aug: bool = False
     inpainting_steps: int = 1000
+
+    def __post_init__(self) -> None:
+        check_ranges(self, width=(1, 128), inpainting_steps=(1, 1_000_000))
 
     def network(self) -> nn.Module:
         return PaperPmseNet(self.architecture, self.width)
