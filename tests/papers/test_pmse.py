@@ -63,14 +63,16 @@ def test_objects_move_a_little_with_their_labels():
     assert len({each.pmse.tobytes() for each in moved}) > 10
 
 
-def test_inpainting_puts_background_as_noisy_as_the_rest_where_the_echoes_were(tmp_path, monkeypatch):
+def test_inpainting_gives_each_echo_a_background_as_speckled_as_that_around_it(tmp_path, monkeypatch):
     monkeypatch.setattr(inpainting, "BATCH", 1)
-    speckle = np.random.default_rng(0).choice([6.0, 9.0], PATCH.pmse.shape, p=[0.3, 0.7])
+    torch.manual_seed(0)
+    is_low = (PATCH.altitude_km < 85)[:, None]
+    speckle = np.where(is_low, np.random.default_rng(0).choice([6.0, 9.0], PATCH.pmse.shape), 10)
     patch = PATCH._replace(log_density=np.where(PATCH.pmse, 12, speckle))
-    (drawings,) = inpainting.inpainted([patch], 4, 120, tmp_path)
+    (drawings,) = inpainting.inpainted([patch], 4, 80, tmp_path)
     far = ~binary_dilation(patch.pmse, np.ones((3, 3)))
-    assert (drawings[:, far] == speckle[far]).all()
-    assert [np.mean(drawings[:, patch.pmse] == level) for level in (6, 9)] == pytest.approx([0.3, 0.7], abs=0.2)
+    assert (drawings[:, far] == speckle[far]).all() and np.mean(drawings[:, patch.pmse & ~is_low] == 10) > 0.7
+    assert [np.mean(drawings[:, patch.pmse & is_low] == level) for level in (6, 9)] == pytest.approx([0.5] * 2, abs=0.2)
 
 
 @pytest.mark.parametrize("option", ["horizontal_flip", "vertical_flip", "contrast"])

@@ -32,6 +32,9 @@ CELLS_PER_HOLE, MAX_HOLE = 200, (10, 20)
 def inpainted(patches: Sequence[Mesosphere], width: int, steps: int, work: Path) -> list[Floats]:
     """For each patch, several drawings of it without its echoes, by a network that learns from these patches."""
     network, rng = Inpainter(width), np.random.default_rng(0)
+    # Starting from how common each level is spares it most of its training.
+    background = np.concatenate([patch.log_density[~patch.pmse & np.isfinite(patch.log_density)] for patch in patches])
+    network.unet.head.get_parameter("bias").data = _levels(torch.tensor(background)).bincount(minlength=LEVELS).log1p()
     fit(network, partial(_batch, patches=patches), _loss, Schedule(steps, 1e-2), work / "inpainting.pt")
     return [_backgrounds(network, patch, rng) for patch in patches]
 
@@ -63,9 +66,12 @@ def _batch(rng: Generator, patches: Sequence[Mesosphere]) -> Batch:
     return planes, holes + echoes, holes
 
 
+def _levels(density: Tensor) -> Tensor:
+    return ((density - FLOOR) / LEVEL_STEP).round().clamp(0, LEVELS - 1).long()
+
+
 def _loss(network: Inpainter, planes: Tensor, hidden: Tensor, holes: Tensor) -> Tensor:
-    levels = ((planes[:, 0] - FLOOR) / LEVEL_STEP).round().clamp(0, LEVELS - 1).long()
-    entropy = functional.cross_entropy(network(planes, hidden).float(), levels, reduction="none")
+    entropy = functional.cross_entropy(network(planes, hidden).float(), _levels(planes[:, 0]), reduction="none")
     return (entropy * holes[:, 0]).sum() / holes.sum().clamp(min=1)
 
 
