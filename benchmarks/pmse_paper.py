@@ -1,6 +1,6 @@
 """The PMSE paper's tables, trained on its `Train` split and scored on `Validation`, beside the shipped model.
 
-python -m benchmarks.pmse_paper DATASET RESULTS.jsonl [--rows unet32 best] [--seeds 5] [--jobs 1]
+python -m benchmarks.pmse_paper DATASET RESULTS.jsonl [--rows unet32 best] [--seeds 5] [--jobs 1] [--costs]
 
 Runs that RESULTS already holds are not repeated. `--rows` with no name only prints the table.
 """
@@ -87,9 +87,9 @@ def print_scores(results: list[dict]) -> None:
 def print_cost(name: str, bundle: Bundle) -> None:
     engine, times = load_cpu_engine(bundle), []
     for _ in range(7):
-        started = time.perf_counter()
+        started = time.thread_time()
         engine.run(bundle.probe_input[:1])
-        times.append(time.perf_counter() - started)
+        times.append(time.thread_time() - started)
     print(f"{name:<15}{len(bundle.onnx) / 1e6:.1f} MB, {1000 * np.median(times):.1f} ms a window on one core")
 
 

@@ -3,12 +3,15 @@ import pytest
 import torch
 from torchvision import ops
 
-from echowatch.detectors.insects.instances import LAYER, MAPS, find_instances
+from echowatch.detectors.insects.instances import KINDS, LAYER, MAPS, find_instances
+from echowatch.training.evaluation.scorer import Focus
 from echowatch.training.papers.insects.boxes import overlaps, survivors
 from echowatch.training.papers.insects.maps import drawn
 from echowatch.training.papers.insects.network import Design, HffNet, Instances
 from echowatch.training.papers.insects.picture import equalised
+from echowatch.training.papers.insects.recipe import HffNetRecipe
 from echowatch.training.papers.insects.sampling import Atlas, DeformableConv
+from echowatch.training.relevance import relevance
 
 
 @pytest.fixture(autouse=True)
@@ -66,3 +69,13 @@ def test_layers_that_touch_reach_the_detector_as_two_and_a_doubtful_one_not_at_a
     assert [(each.kind, len(each.bands), each.bands[20][1:3]) for each in found] == [
         (LAYER, 56, pytest.approx((4 + 16 * first, 4 + 16 * last), abs=10)) for first, last in rows[:2]
     ]
+
+
+def test_relevance_reaches_the_cells_through_the_painting():
+    reduced = HffNetRecipe(backbone="test_resnet", channels=8, zoom=1, proposals=8, instances=8, pretrained=False)
+    planes = np.ones((5, 192, 224), np.float32)
+    planes[0] = np.random.default_rng(0).poisson(1, planes[0].shape)
+    cells = np.zeros((len(MAPS), 192, 112), bool)
+    cells[: len(KINDS)] = True
+    shares = relevance(reduced.network(), planes, Focus("maps", cells, "every instance"))
+    assert np.isfinite(shares).all() and np.mean(shares != 0) > 0.5

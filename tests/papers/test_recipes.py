@@ -63,7 +63,7 @@ def without_download(monkeypatch, pictures):
 
     def random_model(name, pretrained, **options):
         network = create(name, pretrained=False, **options)
-        torch.optim.swa_utils.update_bn([pictures], network)
+        torch.optim.swa_utils.update_bn([normalised(pictures, network)], network)
         return network
 
     monkeypatch.setattr(timm, "create_model", random_model)
@@ -86,7 +86,7 @@ def test_spread_f(served, monkeypatch, tmp_path, name, backbone, framing):
         Sample(label, "night", {"input": network_input(decode(sounding.payload).echoes.grid)}, label, TRAIN)
         for sounding, label in zip(soundings, labels.values(), strict=True)
     ]
-    without_download(monkeypatch, normalised(painted(torch.tensor(np.stack([s.input for s in samples[:2]])), framing)))
+    without_download(monkeypatch, painted(torch.tensor(np.stack([each.input for each in samples[:2]])), framing))
     engine = served(name, samples, 120, 0.003, backbone=backbone, framing=framing)
     judged = judge_observations(SpreadFDetector(), engine, soundings)
     assert [findings.coverage[0].outcome for _, findings in judged] == list(labels.values())

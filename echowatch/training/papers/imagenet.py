@@ -2,12 +2,9 @@
 
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from echowatch.errors import ConfigError
-
-MEAN, DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
 def backbone(name: str, pretrained: bool, **options: Any) -> Any:
@@ -20,7 +17,7 @@ def backbone(name: str, pretrained: bool, **options: Any) -> Any:
         raise ConfigError(f"the backbone {name} cannot be loaded: {error}") from error
 
 
-def normalised(picture: Tensor) -> Tensor:
-    """From red, green and blue between 0 and 1."""
-    mean, deviation = (torch.tensor(each, device=picture.device)[:, None, None] for each in (MEAN, DEVIATION))
+def normalised(picture: Tensor, network: Any) -> Tensor:
+    """From red, green and blue between 0 and 1 to the scale on which that backbone learned."""
+    mean, deviation = (picture.new_tensor(network.pretrained_cfg[name])[:, None, None] for name in ("mean", "std"))
     return (picture - mean) / deviation

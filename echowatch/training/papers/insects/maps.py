@@ -48,7 +48,8 @@ def drawn(instances: Instances, rows: int, columns: int) -> dict[str, Tensor]:
     masks = ((pasted(instances, rows, columns) - low) / (high - low)).clamp(0, 1)
     # The detector asks for about 0.7, which the root makes a score of a half.
     strengths = {
-        kind: (instances.scores.sqrt() * (instances.kinds == i))[..., None, None] for i, kind in enumerate(KINDS)
+        kind: (instances.scores.clamp(min=1e-8).sqrt() * (instances.kinds == i))[..., None, None]
+        for i, kind in enumerate(KINDS)
     }
     row = torch.arange(rows, device=masks.device)[:, None]
     depth = masks.sum(dim=2, keepdim=True)

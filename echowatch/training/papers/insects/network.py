@@ -53,7 +53,7 @@ class HffNet(nn.Module):
         self.mask_heads = MaskHeads(design.channels, design.dcmf)
 
     def look(self, planes: Tensor) -> tuple[Atlas, Regions]:
-        picture = normalised(self.painter(planes))
+        picture = normalised(self.painter(planes), self.backbone)
         picture = functional.interpolate(picture, scale_factor=float(self.design.zoom), mode="bilinear")
         levels = self.pyramid(self.backbone(picture))
         return Atlas(levels[:-1]), self.proposal_head(levels)

@@ -33,11 +33,17 @@ class Painter(nn.Module):
 
     def forward(self, planes: Tensor) -> Tensor:
         """Red, green and blue, from 0 to 1."""
-        measured = planes[:, 1:2]
+        value, measured = planes[:, :1], planes[:, 1:2]
+        picture = self._painted(value.detach(), measured.detach())
+        # This adds nothing, but lets `explain` give each pixel's relevance to its own cell.
+        return picture + (value - value.detach()) if value.requires_grad else picture
+
+    def _painted(self, value: Tensor, measured: Tensor) -> Tensor:
         # Counts span decades, and their root leaves the few levels here enough to work with.
-        root = planes[:, :1].clamp(0, 10_000).sqrt() * measured
+        root = value.clamp(0, 10_000).sqrt() * measured
         grey = equalised(root / root.amax(dim=(2, 3), keepdim=True).clamp(min=1), measured)
-        texture = functional.conv2d(grey, self.gabor, padding=GABOR_SIZE // 2).abs().sum(dim=1, keepdim=True)
-        grey = (grey + GABOR_SHARE * texture).clamp(max=1)
+        # Not conv2d, which `explain` would take for the network's first layer.
+        waves = torch.convolution(grey, self.gabor, None, [1, 1], [GABOR_SIZE // 2] * 2, [1, 1], False, [0, 0], 1)
+        grey = (grey + GABOR_SHARE * waves.abs().sum(dim=1, keepdim=True)).clamp(max=1)
         jet = torch.cat([(1.5 - (4 * grey - peak).abs()).clamp(0, 1) for peak in (3, 2, 1)], dim=1)
         return torch.where(root > 0, jet, 1.0)

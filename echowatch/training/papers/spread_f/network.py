@@ -45,7 +45,7 @@ class TransferNet(nn.Module):
         return self
 
     def features(self, grids: Tensor) -> Tensor:
-        (maps,) = self.backbone(normalised(painted(grids, self.framing)))
+        (maps,) = self.backbone(normalised(painted(grids, self.framing), self.backbone))
         return maps.mean(dim=(2, 3))
 
     def forward(self, grids: Tensor) -> dict[str, Tensor]:
