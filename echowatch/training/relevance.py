@@ -23,7 +23,8 @@ from echowatch.training.weights import recipe_of, restored_network
 # How much more a contribution counts when it agrees with the result.
 GAMMA = 0.25
 _LAYERS = (functional.conv2d, functional.conv_transpose2d, functional.linear)
-_SQUASHES = (torch.sigmoid, Tensor.sigmoid, torch.softmax, Tensor.softmax, functional.softmax)
+# Relevance passes these unchanged, so it starts from the logit, where a saturated probability would show nothing.
+_SQUASHES = (torch.sigmoid, Tensor.sigmoid, torch.softmax, Tensor.softmax, functional.softmax, torch.sqrt, Tensor.sqrt)
 
 
 def write_explanations(bundle: Bundle, inputs: Iterable[tuple[str, Array]], folder: Path) -> Iterator[Path]:
@@ -51,15 +52,25 @@ def relevance(network: nn.Module, planes: Array, focus: Focus) -> Array:
 
 
 def _traced_back(shares: Tensor, entry: Tensor, planes: Tensor) -> Array:
-    """A network may flip, stretch or frame its input. Each share goes back to the cells that it was made from."""
+    """A network may flip, stretch or frame its input. Each share goes back to the cells that it was made from.
+
+    Geometry alone cannot add to the shares' sizes. Where the scaling mixes cells, as equalising does, they stay put.
+    """
     for channel in entry.unbind(1):
         weights = torch.zeros_like(channel, requires_grad=True)
         (pulled,) = torch.autograd.grad(channel, planes, weights, create_graph=True)
         (slopes,) = torch.autograd.grad(pulled[0, 0].sum(), weights, retain_graph=True)
-        if (slopes := slopes.nan_to_num(0, 0, 0)).any():
-            spread = torch.where(slopes != 0, shares / slopes, 0)
-            return torch.autograd.grad(channel, planes, spread, retain_graph=True)[0][0, 0].nan_to_num().numpy()
-    return np.zeros(planes.shape[2:], np.float32)
+        spread = (shares / slopes).nan_to_num(0, 0, 0)
+        traced = torch.autograd.grad(channel, planes, spread, retain_graph=True)[0][0, 0].nan_to_num()
+        if 0 < traced.abs().sum() <= 1.01 * shares.abs().sum():
+            return traced.numpy()
+    resized = functional.adaptive_avg_pool2d(shares, (planes.shape[2], planes.shape[3]))[0]
+    return (resized * shares.numel() / resized.numel()).numpy()
+
+
+def _is_layer(func: Callable[..., Any], args: Any) -> bool:
+    """A fixed filter is part of the scaling of the input."""
+    return func in _LAYERS and (isinstance(args[1], nn.Parameter) or args[1].requires_grad)
 
 
 class _Watch(TorchFunctionMode):
@@ -71,7 +82,7 @@ class _Watch(TorchFunctionMode):
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Mapping[str, Any] | None = None
     ) -> Any:
-        if func in _LAYERS:
+        if _is_layer(func, args):
             self.inputs.append(args[0])
         return self.call(func, args, kwargs or {})
 
@@ -86,15 +97,15 @@ class _Rules(_Watch):
         """What enters the first layers, after the network's own scaling of its input, and in which call."""
 
     def call(self, func: Callable[..., Any], args: Any, kwargs: Mapping[str, Any]) -> Any:
-        if func in _SQUASHES:  # relevance starts from the logit, where a saturated probability would show nothing
+        if func in _SQUASHES:
             return func(*args, **kwargs).detach() + (args[0] - args[0].detach())
-        if func not in _LAYERS:
+        if not _is_layer(func, args):
             return func(*args, **kwargs)
-        x, weight, bias, *settings = args
+        x, weight, *settings = args
         if not x.requires_grad:
             x = self.entries.setdefault(x, (len(self.inputs) - 1, x.detach().requires_grad_()))[1]
-        plain = func(x, weight.detach(), None if bias is None else bias.detach(), *settings)
+        plain = func(x, weight, *settings, **kwargs)
         # The sum of the contributions' sizes, added with the result's sign, favours those that agree with it.
-        sizes = func(x.abs(), weight.detach().abs(), None, *settings)
+        sizes = func(x.abs(), weight.abs(), None, *settings[1:], **{k: v for k, v in kwargs.items() if k != "bias"})
         favoured = (1 + GAMMA / 2) * plain + GAMMA / 2 * sizes * plain.sign().detach()
         return favoured * (plain / favoured).nan_to_num(0, 0, 0).detach()

@@ -1,12 +1,14 @@
 import json
 
 import numpy as np
+import pytest
 import torch
 
 from echowatch.detectors.insects.instances import LAYER, MAPS, find_instances
 from echowatch.engines.bundle import load_bundle
 from echowatch.simulate.insects.files import netcdf_file
 from echowatch.training.export import predict
+from echowatch.training.insects import recipe
 from echowatch.training.insects import simulated_scores as scores
 from echowatch.training.insects.examples import loss, make_batch, simulated_example
 from echowatch.training.insects.network import InsectNet
@@ -52,10 +54,18 @@ def test_the_network_learns(tmp_path):
     assert (marked & wanted).sum() / (marked | wanted).sum() > 0.6
 
 
-def test_the_train_command_makes_a_bundle_with_its_scores(tmp_path):
+def test_the_train_command_makes_a_bundle_with_its_scores(tmp_path, monkeypatch):
     data = write(tmp_path / "data", {"day.nc": netcdf_file(scores.wide_recording((5, 0)))})
     printed = json.loads(
         echowatch("train", "insects", "--data", data, "--out", tmp_path / "bundle", "--effort", 0.001).stdout
     )
     assert load_bundle(tmp_path / "bundle").card["scores"] == printed
     assert printed["real_cloudnet_development"]["day.nc"]["usable_hours"] > 5
+
+    def stop(*_):
+        raise InterruptedError
+
+    monkeypatch.setattr(recipe, "simulate_many", lambda *_: pytest.fail("a finished run simulated again"))
+    monkeypatch.setattr(recipe, "export_bundle", stop)
+    with pytest.raises(InterruptedError):
+        recipe.train(data, tmp_path / "bundle", tmp_path / "bundle.work", 0.001)

@@ -137,6 +137,17 @@ def test_relevance_is_conserved_across_a_skip_and_goes_back_through_a_flip_and_a
     assert shares[26:, :6].any() and not shares[:25].any() and not shares[:, 7:].any()
 
 
+def test_relevance_stays_finite_past_a_fixed_filter_and_the_root_of_a_zero_score():
+    class Equalising(Unbiased):
+        def forward(self, x):
+            x = torch.nn.functional.conv2d(x / x.amax(), torch.ones(2, 2, 3, 3), padding=1)
+            return {"mask": (super().forward(x)["mask"] * (torch.arange(16) < 8)).sqrt()}
+
+    planes = np.random.default_rng(0).random((2, 8, 8), np.float32)
+    shares = relevance(Equalising(), planes, Focus("mask", np.ones((1, 16, 16), bool), ""))
+    assert np.isfinite(shares).all() and shares.any()
+
+
 def test_explain_draws_each_readable_file(tmp_path):
     write(tmp_path / "in", {"spread.png": files.picture("S"), "broken.png": b"no picture"})
     (path,) = run("explain", "spread-f", tmp_path / "in", "--out", tmp_path / "out", status=1).split()
