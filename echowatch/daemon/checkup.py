@@ -10,14 +10,13 @@ from typing import NamedTuple
 
 from echowatch.catalog import queries
 from echowatch.catalog.connection import open_read_only
-from echowatch.daemon.config import Config, load_config
+from echowatch.daemon.config import Config, StreamSettings, load_config
 from echowatch.daemon.home import Home
 from echowatch.daemon.model_choice import bundle_in_use
 from echowatch.daemon.streams import STREAMS
 from echowatch.engines.backends import Backends
 from echowatch.engines.choice import Backend
 from echowatch.errors import EchowatchError
-from echowatch.ingest.sar.settings import TerrainSettings
 from echowatch.ingest.sources.copernicus import CopernicusSource
 from echowatch.ingest.sources.copernicus_login import Login
 from echowatch.ingest.sources.folder import FolderSource
@@ -45,7 +44,7 @@ def run_checks(home: Home, backend: Backend | None) -> Iterator[Check]:
     yield _check_address(home, config)
     yield from _check_folders(home, config)
     for name in (name for name in config.enabled_streams() if STREAMS[name].maps_areas):
-        yield _check_terrain(name, config.stream(name).survey("").terrain, is_used=name in config.streams)
+        yield _check_terrain(name, config.stream(name))
         yield from _check_accounts(name, home, config)
     yield from _check_models(home, config.overridden(backend=backend))
 
@@ -103,9 +102,10 @@ def _check_folders(home: Home, config: Config) -> Iterator[Check]:
                 )
 
 
-def _check_terrain(name: str, settings: TerrainSettings, is_used: bool) -> Check:
-    """A stream that the settings never mention may not be wanted, so what it lacks is only noted."""
-    subject, unfit = f"{name} terrain", FAIL if is_used else NOTE
+def _check_terrain(name: str, stream: StreamSettings) -> Check:
+    """A stream with neither areas nor terrain may not be wanted, so what it lacks is only noted."""
+    subject, settings = f"{name} terrain", stream.survey("").terrain
+    unfit = FAIL if stream.sites or settings.dem or settings.geoid else NOTE
     try:
         from echowatch.ingest.sar.terrain import Terrain
 

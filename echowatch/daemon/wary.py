@@ -6,11 +6,9 @@ from concurrent.futures import Future
 from echowatch.daemon.children import Children, Nursery
 from echowatch.daemon.crews import LiveCrew
 from echowatch.daemon.stages import Judged, Kit, judge_windows
+from echowatch.engines.choice import Backend
 from echowatch.engines.engine import Engine
 from echowatch.records import Window
-
-# Each loads the model, and on a GPU holds a context.
-MOST_JUDGES = 2
 
 
 class WaryCrew(LiveCrew):
@@ -20,7 +18,9 @@ class WaryCrew(LiveCrew):
         self, nursery: Nursery, kit: Kit, engine: Engine, hang_s: float, on_advance: Callable[[], None]
     ) -> None:
         super().__init__(nursery, kit, engine, hang_s, on_advance)
-        self._apart = Children(nursery, min(self.width, MOST_JUDGES), kit, hang_s, 0, on_advance)
+        # On a GPU each holds a context of its own.
+        judges = self.width if kit.backend == Backend.CPU else 1
+        self._apart = Children(nursery, judges, kit, hang_s, 0, on_advance)
         self._on_advance, self._is_wary = on_advance, True
 
     def judge(self, windows: Sequence[Window]) -> Future[Judged]:

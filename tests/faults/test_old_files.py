@@ -19,16 +19,17 @@ from echowatch.records import Observation
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 
 
-@pytest.mark.parametrize("version", range(2, len(SCRIPTS) + 1))
+@pytest.mark.parametrize("version", range(1, len(SCRIPTS) + 1))
 def test_a_catalogue_keeps_everything_and_its_observations_can_be_judged_again(tmp_path, version):
     (path := tmp_path / "catalog.db").write_bytes(lzma.decompress((FIXTURES / f"catalog-{version}.db.xz").read_bytes()))
     with open_read_only(path) as db:
         before = list(queries.events(db))
     with closing(Catalog(path)) as catalog, catalog.read() as db:
         assert list(queries.events(db)) == before and queries.integrity_fault(db) is None
-        assert {event["stream"] for event in before} == set(STREAMS) and before[0]["review"] == "confirmed"
-        assert totals.waiting_alerts(db) and totals.input_counts(db)["spread-f"]["rejected"] == 1
-        for name, stream in STREAMS.items():
+        streams = {event["stream"] for event in before}
+        assert len(streams) == (3 if version == 1 else 4) and totals.input_counts(db)["spread-f"]["rejected"] == 1
+        assert version == 1 or (totals.waiting_alerts(db) and before[0]["review"] == "confirmed")
+        for name, stream in ((name, STREAMS[name]) for name in streams):
             rows = db.execute("SELECT site, start, end, payload FROM observations WHERE stream = ?", (name,))
             judged = judge_observations(
                 stream.detector, load_cpu_engine(stream.bundle()), [Observation(*r) for r in rows]
