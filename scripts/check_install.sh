@@ -16,6 +16,8 @@ check() {
     local python=$1 requirement=$2 printed
     "$python" -m venv --clear "$work/env"
     "$work/env/bin/pip" install --quiet --no-compile "$requirement"
+    # Apart, since Debian 12's pip takes no extra with a local URL.
+    "$work/env/bin/pip" install --quiet --no-compile "echowatch[sar]"
     printed=$(cd "$work/user" && "${unprivileged[@]}" env -i HOME="$PWD" "$work/env/bin/echowatch" demo --hours 24)
     for kind in spread-f pmse insect- land-cover-change; do
         grep -q " $kind.* event " <<<"$printed" || { echo "the demo found no $kind event" >&2 && exit 1; }
@@ -26,6 +28,6 @@ check() {
 "${1:?name at least one Python}" -m venv "$work/env"
 "$work/env/bin/pip" wheel --quiet --no-deps --wheel-dir "$work" "$checkout"
 for python in "$@"; do
-    check "$python" "$(echo "$work"/echowatch-*.whl)[sar]"
-    check "$python" "echowatch[sar] @ git+file://$checkout@$(git -C "$checkout" rev-parse HEAD)"
+    check "$python" "$(echo "$work"/echowatch-*.whl)"
+    check "$python" "git+file://$checkout@$(git -C "$checkout" rev-parse HEAD)"
 done

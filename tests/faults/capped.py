@@ -1,5 +1,6 @@
-"""Run on a folder of STREAM/CASE/FILE: reads and judges each under a memory cap, and prints the outcomes."""
+"""Given a folder of STREAM/CASE/FILE and how many to skip, reads and judges each under a memory cap."""
 
+import faulthandler
 import json
 import resource
 import sys
@@ -15,7 +16,7 @@ from echowatch.errors import BadInput
 from echowatch.ingest.reading import Site
 from tests.land_cover.scenes import valley_site
 
-CAP_BYTES = 10**9
+CAP_BYTES, HUNG_AFTER_S = 10**9, 10
 
 
 @cache
@@ -35,10 +36,12 @@ def outcome(name, path, site):
 
 if __name__ == "__main__":
     resource.setrlimit(resource.RLIMIT_DATA, (CAP_BYTES, CAP_BYTES))
+    faulthandler.enable()
     folder = Path(sys.argv[1])
     sites = {"land-cover": valley_site(folder.parent)}
-    for path in sorted(folder.glob("*/*/*")):
+    for path in sorted(folder.glob("*/*/*"))[int(sys.argv[2]) :]:
         name, started = path.parents[1].name, time.process_time()
+        faulthandler.dump_traceback_later(HUNG_AFTER_S, exit=True)
         try:
             result = outcome(name, path, sites.get(name, Site("JI91J")))
         except Exception as error:

@@ -28,21 +28,25 @@ from tests.spread_f import files as ionograms
 from tests.support.files import write
 from tests.test_daemon import bomb
 
-MUTANTS = int(os.environ.get("ECHOWATCH_MUTANTS", 150 if rig.LONG else 3))
+ROOT = Path(__file__).parents[2]
+MUTANTS = 300 if rig.LONG else 3
 EXTREMES = (b"0", b"-1", b"nan", b"inf", b"1e308", b"99999999999999999999", b"", b"1e-300", b"999999")
 
 
 def read_capped(tmp_path, files):
-    """Outcomes by path. A process that dies or hangs fails the test."""
+    """Outcomes by path. Only h5py and SciPy may crash or hang, which is why the daemon reads in child processes."""
     command = [sys.executable, "-m", "tests.faults.capped", write(tmp_path / "cases", files)]
     env = os.environ | {"OPENBLAS_NUM_THREADS": "1", "ARROW_DEFAULT_MEMORY_POOL": "system"}
-    result = subprocess.run(
-        command, capture_output=True, text=True, cwd=Path(__file__).parents[2], env=env, timeout=900
-    )
-    assert result.returncode == 0, result.stdout[-300:] + result.stderr[-3000:]
-    found = [json.loads(line) for line in result.stdout.splitlines()]
+    found, paths = [], sorted(map(Path, files))
+    while len(found) < len(files):
+        result = subprocess.run([*command, str(len(found))], capture_output=True, text=True, cwd=ROOT, env=env)
+        found += map(json.loads, result.stdout.splitlines())
+        if result.returncode:
+            assert re.search(r"most recent call first\):\n.*/(h5py|scipy)/", result.stderr), result.stderr[-3000:]
+            found.append(
+                [str(paths[len(found)]), "hung in a library" if "Timeout" in result.stderr else "crashed one", 0]
+            )
     print(Counter(text.partition(":")[0] for _, text, _ in found), "slowest:", max(found, key=lambda each: each[2]))
-    assert len(found) == len(files)
     return {name: text for name, text, _ in found}
 
 

@@ -107,6 +107,8 @@ def _variables(data: bytes) -> dict[str, Any]:
         return loadmat(io.BytesIO(data), variable_names=[*VARIABLES, *RAW_DUMP_VARIABLES])
     except NotImplementedError as error:
         raise BadInput("it is a MATLAB 7.3 file: have GUISDAP save with -v7, or export HDF5") from error
+    except MemoryError as error:  # SciPy reserves what a variable claims before it reads any
+        raise BadInput("the MATLAB file is damaged: a variable claims to be larger than the file") from error
     except (MatReadError, OSError, ValueError, TypeError, IndexError, zlib.error) as error:
         raise BadInput(f"the MATLAB file is cut short or damaged ({error})") from error
 

@@ -16,6 +16,7 @@ from requests.adapters import HTTPAdapter
 
 from echowatch.atomic import atomic_write
 from echowatch.errors import SourceError
+from echowatch.ingest.sources.redirects import ManualSession, stays_on_server
 from echowatch.ingest.web_page import is_web_page
 from echowatch.progress import advance
 
@@ -91,15 +92,10 @@ class Pacer:
         self._rest_until = time.monotonic() + min(seconds, MAX_REST_S)
 
 
-class _Session(requests.Session):
-    def get_redirect_target(self, resp: requests.Response) -> None:
-        """Even when told not to follow one, the library would read a redirect's body, however long."""
-
-
 class Client:
     def __init__(self, pacer: Pacer, pause_s: float, stop: threading.Event) -> None:
         self._pacer, self._pause_s, self._stop = pacer, pause_s, stop
-        self._session = _Session()
+        self._session = ManualSession()
         self._session.headers["User-Agent"] = f"echowatch/{version('echowatch')}"
         for scheme in ("http://", "https://"):
             self._session.mount(scheme, HTTPAdapter(max_retries=RETRY))
@@ -202,11 +198,3 @@ def _redirected(request: Request, url: str) -> Request:
     if not (stays_on_server(request.url, url) or (request.may_bear_token and request.may_bear_token(url))):
         raise Unavailable(f"{request} redirects to another server, {target}: if it is right, configure it")
     return target
-
-
-def stays_on_server(url: str, target: str) -> bool:
-    old, new = urlsplit(url), urlsplit(target)
-    same_service = (old.scheme, old.port) == (new.scheme, new.port)
-    return old.hostname == new.hostname and (
-        same_service or (old.scheme, new.scheme, new.port) == ("http", "https", None)
-    )
