@@ -34,7 +34,9 @@ TWENTY_KM = "5.4,49.7,5.678,49.88"
 def run(*arguments: object) -> float:
     """Returns its peak memory in MB."""
     environment = os.environ | {"ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS": str(CORES)}
-    process = subprocess.Popen(list(map(str, arguments)), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, env=environment)
+    process = subprocess.Popen(
+        list(map(str, arguments)), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, env=environment
+    )
     _, status, usage = os.wait4(process.pid, 0)
     assert status == 0, arguments
     return usage.ru_maxrss * 1024 / 1e6

@@ -1,10 +1,36 @@
 """Long work says that it is advancing, so that whoever waits for it can tell slow from stuck."""
 
-from collections.abc import Callable
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+EVERY_S = 0.5
 
 listeners: list[Callable[[], None]] = []
+_last_said = 0.0
 
 
 def advance() -> None:
-    for listener in listeners:
-        listener()
+    """Cheap enough for any loop."""
+    global _last_said
+    if listeners and time.monotonic() - _last_said > EVERY_S:
+        _last_said = time.monotonic()
+        for listener in listeners:
+            listener()
+
+
+@contextmanager
+def trusted() -> Iterator[None]:
+    """For a long call into a library that is given none of the user's files."""
+    over = threading.Event()
+
+    def vouch() -> None:
+        while not over.wait(EVERY_S):
+            advance()
+
+    threading.Thread(target=vouch, daemon=True).start()
+    try:
+        yield
+    finally:
+        over.set()

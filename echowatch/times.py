@@ -8,8 +8,3 @@ SECONDS_PER_DEGREE = 240
 
 def iso(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="seconds").replace("+00:00", "Z")
-
-
-def local_iso(seconds: float, longitude: float) -> str:
-    """Mean solar time, which is what ionospheric work means by local time. It has no zone."""
-    return iso(seconds + longitude * SECONDS_PER_DEGREE).removesuffix("Z")

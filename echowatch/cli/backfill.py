@@ -45,23 +45,20 @@ def backfill(
     as_json: JsonOption = False,
 ) -> None:
     """Put an archive into the catalogue. It resumes, alerts nobody, and is safe beside a running daemon."""
-    from echowatch.daemon.children import Nursery
-
     started = time.monotonic()
-    start_logging(logging.WARNING)
-    with ExitStack() as stack:
-        home = Home(home_folder)
-        os.nice(LOWEST_PRIORITY)
-        # It starts up while this process loads the same libraries.
-        nursery = None if scheduler else stack.enter_context(closing(Nursery()))
-        from echowatch.catalog.connection import Catalog
-        from echowatch.daemon.backfill_job import Job
-        from echowatch.daemon.config import load_config
-        from echowatch.daemon.crews import BackfillCrew
-        from echowatch.daemon.model_choice import bundle_in_use
-        from echowatch.daemon.stages import Kit
-        from echowatch.daemon.streams import find_stream
+    from echowatch.catalog.connection import Catalog
+    from echowatch.daemon.backfill_job import Job
+    from echowatch.daemon.children import Nursery
+    from echowatch.daemon.config import load_config
+    from echowatch.daemon.crews import BackfillCrew
+    from echowatch.daemon.model_choice import bundle_in_use
+    from echowatch.daemon.stages import Kit
+    from echowatch.daemon.streams import find_stream
 
+    start_logging(logging.WARNING)
+    os.nice(LOWEST_PRIORITY)
+    with ExitStack() as stack:
+        home, nursery = Home(home_folder), None if scheduler else stack.enter_context(closing(Nursery(by_forking=True)))
         config, stream = load_config(home).overridden(backend=backend), find_stream(stream_name)
         days = (since and since.date(), until and until.date())
         job = Job(home, config, stream, paths or (), site and site_code(site), source, *days, reprocess)

@@ -33,6 +33,9 @@ def detect(
         str | None, typer.Option("--site", metavar="CODE", help="Read the files with this site's settings.")
     ] = None,
     home_folder: HomeOption = Path(),
+    hang_seconds: Annotated[
+        float, typer.Option(min=1, help="Give up a file that shows no progress for this long.")
+    ] = 60,
     bbox: BoxOption = None,
     dem: DemOption = None,
     geoid: GeoidOption = None,
@@ -41,8 +44,8 @@ def detect(
 ) -> None:
     """Judge files once, with no catalogue. The exit status is 1 if any is rejected."""
     from echowatch.daemon import one_off
+    from echowatch.daemon.stages import Kit
     from echowatch.daemon.streams import find_stream
-    from echowatch.engines.backends import Backends
 
     start_logging(logging.WARNING)
     stream = find_stream(stream_name)
@@ -54,10 +57,11 @@ def detect(
     if not (inputs := one_off.find_inputs(stream, paths)):
         raise BadInput(f"there are no files to judge in {', '.join(map(str, paths))}")
     rejected = False
-    with Backends(backend, user_cache()) as backends:
-        for report in one_off.OneOff(stream, backends.load(stream.bundle(model)), site).detect(inputs, out):
-            print(json.dumps(report) if as_json else _in_words(report))
-            rejected = rejected or report["status"] == "rejected"
+    for report in one_off.detect(
+        Kit(stream.bundle(model), backend, user_cache(), {"": site}), inputs, out, hang_seconds
+    ):
+        print(json.dumps(report) if as_json else _in_words(report))
+        rejected = rejected or report["status"] == "rejected"
     raise typer.Exit(rejected)
 
 

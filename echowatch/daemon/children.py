@@ -3,7 +3,6 @@
 import os
 import signal
 import socket
-import subprocess
 import sys
 import threading
 import time
@@ -13,7 +12,7 @@ from contextlib import suppress
 from multiprocessing.connection import Connection, Pipe
 from typing import Any, TypeVar
 
-from echowatch.daemon.nursery import ADVANCED, RAISED
+from echowatch.daemon.nursery import ADVANCED, RAISED, take_orders
 from echowatch.errors import EchowatchError
 
 T = TypeVar("T")
@@ -25,31 +24,50 @@ class Died(Exception):
 
 
 class Nursery:
-    """Starting it takes half a second, so do that early. A child then takes milliseconds."""
+    """Starting one afresh takes half a second. A child then takes milliseconds."""
 
-    def __init__(self) -> None:
+    def __init__(self, by_forking: bool = False) -> None:
+        """Forking saves that, in a process that has imported the readers and has no threads or catalogue yet."""
         self._lock = threading.Lock()
-        self._start()
+        self._start(by_forking)
 
     def fork(self) -> Connection:
         ours, theirs = Pipe()
         with self._lock, theirs:
-            if self._process.poll() is not None:
+            try:
+                socket.send_fds(self._orders, [b"!"], [theirs.fileno()])
+            except ConnectionError:
                 self.close()
-                self._start()
-            socket.send_fds(self._orders, [b"!"], [theirs.fileno()])
+                self._start(by_forking=False)
+                socket.send_fds(self._orders, [b"!"], [theirs.fileno()])
         return ours
 
     def close(self) -> None:
         self._orders.close()
-        self._process.kill()
-        self._process.wait()
+        os.kill(self._pid, signal.SIGKILL)
+        os.waitpid(self._pid, 0)
 
-    def _start(self) -> None:
+    def _start(self, by_forking: bool) -> None:
         self._orders, theirs = socket.socketpair()
-        program = f"import sys; sys.path[:] = {sys.path!r}; from echowatch.daemon.nursery import main; main()"
         with theirs:
-            self._process = subprocess.Popen([sys.executable, "-P", "-c", program], stdin=theirs.fileno(), stdout=2)
+            self._pid = _forked(self._orders, theirs) if by_forking else _spawned(theirs)
+
+
+def _forked(ours: socket.socket, theirs: socket.socket) -> int:
+    if not (pid := os.fork()):
+        try:
+            ours.close()
+            os.dup2(2, 1)
+            take_orders(theirs)
+        finally:
+            os._exit(0)
+    return pid
+
+
+def _spawned(theirs: socket.socket) -> int:
+    program = f"import sys; sys.path[:] = {sys.path!r}; from echowatch.daemon.nursery import main; main()"
+    streams = [(os.POSIX_SPAWN_DUP2, theirs.fileno(), 0), (os.POSIX_SPAWN_DUP2, 2, 1)]
+    return os.posix_spawn(sys.executable, [sys.executable, "-P", "-c", program], os.environ, file_actions=streams)
 
 
 class Children:
@@ -59,8 +77,8 @@ class Children:
         size: int,
         shared: object,
         patience_s: float,
-        niceness: int,
-        on_advance: Callable[[], None],
+        niceness: int = 0,
+        on_advance: Callable[[], None] = lambda: None,
     ) -> None:
         """A call is given up once it has not advanced for `patience_s`. Children are made as they are needed."""
         self._nursery, self._greeting = nursery, (shared, niceness)

@@ -18,7 +18,7 @@ from echowatch.engines.choice import Backend
 from echowatch.engines.engine import Engine
 from echowatch.records import Window
 
-# Work at the lowest priority may rightly get little time, and a large model's engine takes minutes to build.
+# Work at the lowest priority may rightly get little time.
 MEEK_PATIENCE = 15
 # Each holds a context of its own on the card.
 GPU_PROCESSES = 4
@@ -74,7 +74,7 @@ class BackfillCrew:
 
     def __init__(self, nursery: Nursery, kit: Kit, hang_s: float, workers: int | None = None) -> None:
         def children(size: int, own: Kit) -> Children:
-            return Children(nursery, size, own, hang_s * MEEK_PATIENCE, 0, lambda: None)
+            return Children(nursery, size, own, hang_s * MEEK_PATIENCE)
 
         self.bundle, self.width = kit.bundle, workers or (1 if _maps_scenes(kit) else CPU_COUNT)
         with closing(children(1, kit)) as scout:

@@ -94,6 +94,5 @@ def _sha256(path: Path) -> str:
     with path.open("rb", buffering=0) as content:
         while chunk := content.read(HASH_CHUNK_BYTES):
             digest.update(chunk)
-            if len(chunk) == HASH_CHUNK_BYTES:
-                advance()
+            advance()
     return digest.hexdigest()

@@ -23,21 +23,30 @@ ADVANCED, RETURNED, RAISED = "advanced", "returned", "raised"
 
 
 def main() -> None:
-    # Ctrl-C and systemd signal the whole group. The parent decides what is to be finished first.
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGCHLD):
-        signal.signal(number, signal.SIG_IGN)
+    """In an interpreter of its own, with the orders on standard input."""
+    _ignore_signals()
     tune_process()
     import echowatch.daemon.stages  # noqa: F401
 
-    with socket.socket(fileno=0) as orders:
-        while descriptors := socket.recv_fds(orders, 1, 1)[1]:
-            if not os.fork():
-                try:
-                    orders.close()
-                    _serve(Connection(descriptors[0]))
-                finally:
-                    os._exit(0)
-            os.close(descriptors[0])
+    take_orders(socket.socket(fileno=0))
+
+
+def take_orders(orders: socket.socket) -> None:
+    _ignore_signals()
+    while descriptors := socket.recv_fds(orders, 1, 1)[1]:
+        if not os.fork():
+            try:
+                orders.close()
+                _serve(Connection(descriptors[0]))
+            finally:
+                os._exit(0)
+        os.close(descriptors[0])
+
+
+def _ignore_signals() -> None:
+    """Ctrl-C and systemd signal the whole group. The parent decides what is to be finished first."""
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGCHLD):
+        signal.signal(number, signal.SIG_IGN)
 
 
 def _serve(parent: Connection) -> None:
@@ -63,7 +72,7 @@ def _serve(parent: Connection) -> None:
         function, argument = parent.recv()
         try:
             send(RETURNED, function(shared, argument))
-        except EchowatchError as error:
+        except (EchowatchError, OSError) as error:
             send(RAISED, error)
         except Exception as error:
             failure = RuntimeError(repr(error))

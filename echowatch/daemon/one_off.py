@@ -3,19 +3,23 @@
 import logging
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from concurrent.futures import Future
+from contextlib import closing
+from importlib.util import find_spec
 from itertools import islice
 from math import inf
 from pathlib import Path
 from typing import NamedTuple
 
 from echowatch.cores import CPU_COUNT
+from echowatch.daemon.children import Children, Died, Nursery
+from echowatch.daemon.crews import GPU_PROCESSES
 from echowatch.daemon.reading import read_file
-from echowatch.daemon.streams import Stream
+from echowatch.daemon.stages import Kit
+from echowatch.daemon.streams import STREAMS, Stream
 from echowatch.detectors.detector import UNUSABLE
 from echowatch.detectors.windows import cut_windows, judge
-from echowatch.engines.engine import Engine
+from echowatch.engines.choice import Backend
 from echowatch.errors import BadInput, EchowatchError
 from echowatch.ingest.input_files import InputFiles
 from echowatch.ingest.reading import Site
@@ -51,87 +55,89 @@ def find_inputs(stream: Stream, paths: Sequence[Path]) -> list[InputFiles]:
     return stream.group_files(files, set(paths))
 
 
-@dataclass(frozen=True)
-class OneOff:
-    stream: Stream
-    engine: Engine
-    site: Site
+def detect(kit: Kit, inputs: Sequence[InputFiles], out: Path | None, hang_s: float) -> Iterator[Details]:
+    """One report per input, in order. Chunks of inputs go through child processes, a few at a time."""
+    stream, jobs = STREAMS[kit.bundle.card["stream"]], list(zip(inputs, _output_stems(inputs, out), strict=True))
+    may_use_gpu = kit.backend != Backend.CPU and find_spec("pycuda")
+    width = 1 if stream.maps_areas else min(CPU_COUNT, GPU_PROCESSES) if may_use_gpu else CPU_COUNT
+    size = 1 if stream.maps_areas else min(MAX_CHUNK, -(-len(jobs) // width))
 
-    def detect(self, inputs: Sequence[InputFiles], out: Path | None) -> Iterator[Details]:
-        """One report per input, in order. Chunks of inputs go through side by side, a few at a time."""
-        jobs = list(zip(inputs, _output_stems(inputs, out), strict=True))
-        size = min(MAX_CHUNK, -(-len(jobs) // CPU_COUNT)) or 1
-        size, threads = (1, 1) if self.stream.maps_areas else (size, CPU_COUNT)
-        running: deque[Future[list[Details]]] = deque()
-        with ThreadPoolExecutor(threads) as pool:
-            for first in range(0, len(jobs), size):
-                running.append(pool.submit(self._isolating_faults, jobs[first : first + size]))
-                if len(running) > 2 * CPU_COUNT:
-                    yield from running.popleft().result()
-            for future in running:
-                yield from future.result()
-
-    def _isolating_faults(self, jobs: Sequence[Job]) -> list[Details]:
-        """If an input breaks the detector, find which one it is and reject that alone."""
+    def reports(chunk: Sequence[Job], future: Future[list[Details]]) -> list[Details]:
+        """If an input breaks the detector or its process, find which one it is and reject that alone."""
         try:
-            return self._detect_chunk(jobs)
+            return future.result()
         except (EchowatchError, OSError):
             raise
         except Exception as error:
-            if len(jobs) > 1:
-                return [report for job in jobs for report in self._isolating_faults([job])]
-            return [self._report(jobs[0][0].path, _Read([], f"it could not be judged: {error!r}"), [])]
+            if len(chunk) > 1:
+                return [report for job in chunk for report in reports([job], children.submit(_detect_chunk, [job]))]
+            reason = f"its reader {error}" if isinstance(error, Died) else f"it could not be judged: {error}"
+            return [_report(stream, chunk[0][0].path, _Read([], reason), [])]
 
-    def _detect_chunk(self, jobs: Sequence[Job]) -> list[Details]:
-        readings = [self._read(files) for files, _ in jobs]
-        findings = iter(judge(self.stream.detector, self.engine, [w for read in readings for w in read.windows]))
-        reports = []
-        for (files, stem), read in zip(jobs, readings, strict=True):
-            pairs = zip(read.windows, islice(findings, len(read.windows)), strict=True)
-            judged = [(window, found) for window, found in pairs if found.coverage]
-            reports.append(self._report(files.path, read, judged))
-            if stem and judged:
-                self.stream.detector.write_outputs(judged, stem)
-        return reports
+    running: deque[tuple[Sequence[Job], Future[list[Details]]]] = deque()
+    with closing(Nursery(by_forking=True)) as nursery, closing(Children(nursery, width, kit, hang_s)) as children:
+        for chunk in (jobs[first : first + size] for first in range(0, len(jobs), size)):
+            running.append((chunk, children.submit(_detect_chunk, chunk)))
+            if len(running) > 2 * width:
+                yield from reports(*running.popleft())
+        for each in running:
+            yield from reports(*each)
 
-    def _read(self, files: InputFiles) -> _Read:
-        """One bad file among several rejects the input by name, but the rest are still judged."""
-        observations, rejection, note = [], None, None
-        for path in files.files:
-            try:
-                found, note = read_file(self.stream.with_engine(self.engine), path, self.site)
-                observations += found
-            except (BadInput, OSError) as error:
-                rejection = rejection or (str(error) if path == files.path else f"{path.name}: {error}")
-        windows = cut_windows(self.stream.detector, observations)
-        if not (windows and files.companions):
-            return _Read(windows, rejection, note)
-        own = {(window.site, window.start) for window in windows}
-        for path in files.companions:
-            try:
-                observations += read_file(self.stream, path, Site(observations[0].site)).observations
-            except (BadInput, OSError) as error:
-                log.warning("%s is left out: %s", path, error)
-        windows = cut_windows(self.stream.detector, observations)
-        return _Read([window for window in windows if (window.site, window.start) in own], rejection, note)
 
-    def _report(self, path: Path, read: _Read, judged: Sequence[tuple[Window, Findings]]) -> Details:
-        coverage = [look for _, findings in judged for look in findings.coverage]
-        found = [detection for _, findings in judged for detection in findings.detections]
-        detections = [event.summary.as_record() for event in self.stream.tracker.join(found, coverage, inf)]
-        if judged and not judged[0][0].observations[0].dated:
-            detections = [detection | {"start": None, "end": None} for detection in detections]
-        usable = any(look.outcome != UNUSABLE for look in coverage)
-        why_not = coverage[0].reason if coverage else self.stream.detector.nothing_to_judge
-        return {
-            "path": str(path),
-            "status": "ok" if usable else UNUSABLE,
-            "reason": read.note if usable else why_not,
-            "site": judged[0][0].site if judged else None,
-            **self.stream.detector.describe(coverage),
-            "detections": detections,
-            **({"status": "rejected", "reason": read.rejection} if read.rejection else {}),
-        }
+def _detect_chunk(kit: Kit, jobs: Sequence[Job]) -> list[Details]:
+    engine = kit.engine()
+    stream = STREAMS[kit.bundle.card["stream"]].with_engine(engine)
+    readings = [_read(stream, kit.sites[""], files) for files, _ in jobs]
+    findings = iter(judge(stream.detector, engine, [w for read in readings for w in read.windows]))
+    reports = []
+    for (files, stem), read in zip(jobs, readings, strict=True):
+        pairs = zip(read.windows, islice(findings, len(read.windows)), strict=True)
+        judged = [(window, found) for window, found in pairs if found.coverage]
+        reports.append(_report(stream, files.path, read, judged))
+        if stem and judged:
+            stream.detector.write_outputs(judged, stem)
+    return reports
+
+
+def _read(stream: Stream, site: Site, files: InputFiles) -> _Read:
+    """One bad file among several rejects the input by name, but the rest are still judged."""
+    observations, rejection, note = [], None, None
+    for path in files.files:
+        try:
+            found, note = read_file(stream, path, site)
+            observations += found
+        except (BadInput, OSError) as error:
+            rejection = rejection or (str(error) if path == files.path else f"{path.name}: {error}")
+    windows = cut_windows(stream.detector, observations)
+    if not (windows and files.companions):
+        return _Read(windows, rejection, note)
+    own = {(window.site, window.start) for window in windows}
+    for path in files.companions:
+        try:
+            observations += read_file(stream, path, Site(observations[0].site)).observations
+        except (BadInput, OSError) as error:
+            log.warning("%s is left out: %s", path, error)
+    windows = cut_windows(stream.detector, observations)
+    return _Read([window for window in windows if (window.site, window.start) in own], rejection, note)
+
+
+def _report(stream: Stream, path: Path, read: _Read, judged: Sequence[tuple[Window, Findings]]) -> Details:
+    coverage = [look for _, findings in judged for look in findings.coverage]
+    found = [detection for _, findings in judged for detection in findings.detections]
+    detections = [event.summary.as_record() for event in stream.tracker.join(found, coverage, inf)]
+    if judged and not judged[0][0].observations[0].dated:
+        detections = [detection | {"start": None, "end": None} for detection in detections]
+    usable = any(look.outcome != UNUSABLE for look in coverage)
+    why_not = coverage[0].reason if coverage else stream.detector.nothing_to_judge
+    return {
+        "path": str(path),
+        "status": "ok" if usable else UNUSABLE,
+        "reason": read.note if usable else why_not,
+        "site": judged[0][0].site if judged else None,
+        **stream.detector.describe(coverage),
+        "detections": detections,
+        **({"status": "rejected", "reason": read.rejection} if read.rejection else {}),
+    }
 
 
 def _output_stems(inputs: Sequence[InputFiles], out: Path | None) -> Iterator[Path | None]:

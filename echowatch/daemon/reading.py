@@ -9,11 +9,13 @@ from pathlib import Path
 from echowatch.daemon.streams import Stream
 from echowatch.errors import BadInput, EchowatchError
 from echowatch.ingest.reading import Reading, Site
+from echowatch.progress import advance
 
 log = logging.getLogger(__name__)
 
 
 def check_size(stream: Stream, path: Path) -> None:
+    advance()
     if path.is_dir() and stream.input_of(path / "file") == path:
         return
     if not stat.S_ISREG((status := path.stat()).st_mode):

@@ -17,7 +17,7 @@ from echowatch.engines.bundle import Bundle
 from echowatch.engines.choice import Backend
 from echowatch.engines.engine import Engine
 from echowatch.ingest.reading import Site
-from echowatch.progress import advance
+from echowatch.progress import trusted
 from echowatch.records import Findings, Window
 
 _engines: dict[tuple[str, Backend], Engine] = {}
@@ -39,7 +39,8 @@ class Kit:
             if (key := (self.bundle.sha256, self.backend)) not in _engines:
                 backends = Backends(self.backend, self.engine_cache)
                 atexit.register(backends.__exit__)
-                _engines[key] = backends.load(self.bundle)
+                with trusted():
+                    _engines[key] = backends.load(self.bundle)
             return _engines[key]
 
 
@@ -53,13 +54,7 @@ class Judged(NamedTuple):
 def read_files(kit: Kit, files: Sequence[QueuedFile]) -> list[Arrival]:
     stream = STREAMS[kit.bundle.card["stream"]]
     stream = stream.with_engine(kit.engine()) if stream.maps_areas else stream
-    arrivals, said = [], time.monotonic()
-    for file in files:
-        arrivals.append(take_in(stream, file, kit.sites.get(file.site, Site(file.site or None))))
-        if time.monotonic() - said > 1:
-            said = time.monotonic()
-            advance()
-    return arrivals
+    return [take_in(stream, file, kit.sites.get(file.site, Site(file.site or None))) for file in files]
 
 
 def judge_windows(kit: Kit, windows: Sequence[Window]) -> Judged:

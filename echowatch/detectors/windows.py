@@ -8,6 +8,7 @@ import numpy as np
 
 from echowatch.detectors.detector import Detector
 from echowatch.engines.engine import Engine
+from echowatch.progress import advance
 from echowatch.records import Findings, Observation, Window
 
 
@@ -25,6 +26,7 @@ def judge(detector: Detector[Any], engine: Engine, windows: Sequence[Window]) ->
     """Prepare, run and interpret, with the windows' network inputs batched together."""
     findings = []
     for first in range(0, len(windows), engine.batch_size):
+        advance()
         prepared = [detector.prepare(window) for window in windows[first : first + engine.batch_size]]
         inputs = [array for _, arrays in prepared for array in arrays]
         outputs = engine.run(np.stack(inputs)) if inputs else {}

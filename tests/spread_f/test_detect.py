@@ -5,8 +5,10 @@ import pytest
 from PIL import Image
 
 from tests.spread_f import files
+from tests.spread_f.files import picture
 from tests.support.daemon import detect, echowatch
 from tests.support.files import write
+from tests.support.poison import poisoned
 
 
 def test_one_line_per_input_in_order(tmp_path):
@@ -81,3 +83,12 @@ def test_instruments_that_the_model_never_saw(ionograms):
     )
     assert [report["verdict"] for report in quiet] == ["normal"] * 7
     assert detect("spread-f", ionograms / "shigaraki_txt/201808032200_ionogram.txt")[0]["verdict"] == "spread-f"
+
+
+def test_a_file_that_crashes_or_hangs_its_reader_is_rejected_alone(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", poisoned(tmp_path))
+    paths = [tmp_path / f"{name}.png" for name in ("a", "b_segfault", "c", "d_hang", "e")]
+    for path in paths:
+        path.write_bytes(picture("N"))
+    reports = detect("spread-f", *paths, "--hang-seconds", 3, status=1)
+    assert [each["reason"] for each in reports] == [None, "its reader died", None, "its reader hung for 3 s", None]

@@ -15,6 +15,7 @@ import numpy as np
 from echowatch.errors import BadInput
 from echowatch.ingest.eiscat.profiles import Gates, altitude_from_range
 from echowatch.ingest.eiscat.radars import analysis_time, site_from_names
+from echowatch.progress import advance
 
 MAX_RESULT_BYTES = 16 * 2**20
 MAX_UNPACKED_BYTES = 2 * 2**30
@@ -59,6 +60,7 @@ def read_archive(path: Path) -> Iterator[Gates]:
     try:
         with tarfile.open(path, "r|*", tarinfo=_Member) as archive:
             for member in archive:
+                advance()
                 if member.offset_data + member.size > MAX_UNPACKED_BYTES:
                     raise BadInput(f"it unpacks to more than the limit of {MAX_UNPACKED_BYTES:,} bytes")
                 if member.isfile() and is_result_name(name := PurePosixPath(member.name).name):
