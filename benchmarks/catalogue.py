@@ -118,6 +118,7 @@ def time_pages(daemon: DaemonProcess) -> None:
         for page in PAGES:
             report(f"GET {page[:56]}", spread(lambda page=page: get(daemon.url + page)))
         with open_catalog(daemon.home.root) as catalogue:
+            wait_for(lambda: len(list(catalogue.events(site="SIM00", since="2022-01-02"))) > 6, 120)
             ids = (event.id for event in list(catalogue.events(site="SIM00", since="2022-01-02"))[-2::-1])
         report("an episode's picture, drawn afresh", spread(lambda: get(f"{daemon.url}/events/{next(ids)}.png"), 5))
         review = {"action": "confirm", "event": 250_003}

@@ -18,7 +18,16 @@ import numpy as np
 import rasterio
 
 from benchmarks.full_scene import make_dem, make_scene
-from benchmarks.harness import CORES, SAMPLES, latencies_ms, percentiles, report, seconds, wait_until_done
+from benchmarks.harness import (
+    CORES,
+    SAMPLES,
+    latencies_ms,
+    percentiles,
+    report,
+    seconds,
+    wait_until_done,
+    watching_memory,
+)
 from benchmarks.sigma0_window import PROFILE, SIDE, WINDOW
 from echowatch.ingest.sar.geocoding import place
 from echowatch.ingest.sar.geometry import Geometry
@@ -37,9 +46,9 @@ def run(*arguments: object) -> float:
     process = subprocess.Popen(
         list(map(str, arguments)), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, env=environment
     )
-    _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0, arguments
-    return usage.ru_maxrss * 1024 / 1e6
+    with watching_memory(process.pid) as peak:
+        assert process.wait() == 0, arguments
+    return max(peak)
 
 
 def orfeo(product: Path, dem: Path, reach, work: Path) -> None:

@@ -16,6 +16,7 @@ from pathlib import Path
 from benchmarks import bare, harness, peers, workloads
 from benchmarks.harness import CORES, report, watching_memory
 from benchmarks.workloads import Workload
+from echowatch.daemon.process import tune_process
 from tests.land_cover.scenes import terrain
 from tests.support.daemon import COMMAND
 
@@ -94,6 +95,7 @@ def compare(workload: Workload, peer_s: float, work: Path) -> None:
 
 
 def main() -> None:
+    tune_process()  # for the bare stages' processes, which load NumPy before they can ask
     report("cores, for both sides", str(CORES))
     sets = workloads.picture_sets()
     pictures = workloads.mixed(sets)

@@ -16,7 +16,8 @@ from echowatch.engines.bundle import SHIPPED, load_bundle
 from echowatch.engines.choice import Backend
 from echowatch.engines.cpu import load_cpu_engine
 from echowatch.engines.engine import PROBE_TOLERANCE
-from echowatch.engines.plans import PlanCache, build_plan, to_float16
+from echowatch.engines.half_precision import to_float16
+from echowatch.engines.plans import PlanCache, build_plan
 from echowatch.errors import EngineError
 from tests.support.stand_in_gpu import StandInGpu
 
@@ -138,7 +139,7 @@ def test_the_gpu_path_against_a_stand_in_driver(bundle, tmp_path, stand_in):
             assert_threads_get_their_own_answers(engine)
             assert len(stand_in.memory) == allocated and stand_in.graph_launches
         assert stand_in.is_clean()
-    assert stand_in.builds == [1, bundle.max_batch]
+    assert stand_in.builds == [bundle.max_batch]
 
 
 def test_a_network_that_cannot_be_recorded_runs_without_a_graph(tmp_path, stand_in):
@@ -185,4 +186,4 @@ def test_a_real_gpu_agrees_with_the_cpu(bundle, tmp_path):
             assert engine.backend == "tensorrt", engine.reason
             assert_agrees_with_the_cpu(engine)
             assert_threads_get_their_own_answers(engine)
-        assert len(list(tmp_path.iterdir())) == 2
+        assert len(list(tmp_path.iterdir())) == 1

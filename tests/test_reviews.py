@@ -144,7 +144,8 @@ def test_changes_of_one_pass_keep_their_ids_and_reviews_by_their_place(bench):
         ]
         looks = [Coverage(T0 + day * 86_400, T0 + day * 86_400 + 30, "mapped", True, not day) for day in (0, 6)]
         with bench.catalog.transaction() as db:
-            _, disturbed = results.replace_window(db, stream.name, window, 0, Findings(looks, found), 1)
+            engine_id = results.register_engine(db, stream.bundle(), "cpu", "any")
+            _, disturbed = results.replace_window(db, stream.name, window, 0, Findings(looks, found), engine_id)
             tracking.retrack(db, stream.name, stream.tracker, [window], disturbed)
         return {event["bbox"][0]: event["id"] for event in bench.events()}
 

@@ -20,6 +20,8 @@ from echowatch.records import Window
 
 # Work at the lowest priority may rightly get little time.
 MEEK_PATIENCE = 15
+# A scene uses every core, but not all of the time.
+SCENES_AT_ONCE = 2
 # Each holds a context of its own on the card.
 GPU_PROCESSES = 4
 # A daemon's streams are light, and each has its own readers.
@@ -76,7 +78,10 @@ class BackfillCrew:
         def children(size: int, own: Kit) -> Children:
             return Children(nursery, size, own, hang_s * MEEK_PATIENCE)
 
-        self.bundle, self.width = kit.bundle, workers or (1 if _maps_scenes(kit) else CPU_COUNT)
+        self.bundle, self.width = (
+            kit.bundle,
+            workers or (min(SCENES_AT_ONCE, CPU_COUNT) if _maps_scenes(kit) else CPU_COUNT),
+        )
         with closing(children(1, kit)) as scout:
             kit = with_one_backend(kit, scout.submit(judge_windows, []))
         self._readers = self._judges = children(self.width, kit)

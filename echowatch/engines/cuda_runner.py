@@ -1,7 +1,6 @@
 """Executing TensorRT plans through PyCUDA. The GPU's context must be current around every call here."""
 
 import queue
-from collections.abc import Mapping
 from contextlib import ExitStack
 from types import ModuleType
 from typing import Any
@@ -51,15 +50,21 @@ class Buffer:
 class Lane:
     """All that one batch in flight needs, allocated once."""
 
-    def __init__(self, trt: ModuleType, cuda: ModuleType, engine: Any, bundle: Bundle, undo: ExitStack) -> None:
-        self._context = _required(engine.create_execution_context(), "make an execution context")
-        self._stream, self._expected = cuda.Stream(NON_BLOCKING), bundle.probe_outputs
+    def __init__(
+        self, trt: ModuleType, cuda: ModuleType, context: Any, bundle: Bundle, size: int, undo: ExitStack
+    ) -> None:
+        self._context, self._stream, self._expected = context, cuda.Stream(NON_BLOCKING), bundle.probe_outputs
         undo.callback(vars(self).clear)
-        self._outputs = {}
-        for name in map(engine.get_tensor_name, range(engine.num_io_tensors)):
-            buffer = Buffer(cuda, tuple(engine.get_tensor_shape(name)), trt.nptype(engine.get_tensor_dtype(name)), undo)
+        engine, self._outputs = context.engine, {}
+        names = [engine.get_tensor_name(index) for index in range(engine.num_io_tensors)]
+        (input_name,) = (name for name in names if engine.get_tensor_mode(name) == trt.TensorIOMode.INPUT)
+        _required(context.set_input_shape(input_name, (size, *bundle.probe_input.shape[1:])), f"take {size} at once")
+        for name in names:
+            buffer = Buffer(
+                cuda, tuple(context.get_tensor_shape(name)), trt.nptype(engine.get_tensor_dtype(name)), undo
+            )
             _required(self._context.set_tensor_address(name, int(buffer.device)), f"bind {name}")
-            if engine.get_tensor_mode(name) == trt.TensorIOMode.INPUT:
+            if name == input_name:
                 self._input = buffer
             elif name in self._expected:
                 self._outputs[name] = buffer
@@ -90,20 +95,31 @@ class Lane:
 
 
 class CudaRunner:
-    """One model. A batch takes a free lane of the smallest plan that holds it."""
+    """One model. A lone input has a lane of its own size, and any other batch takes a full one."""
 
-    def __init__(self, trt: ModuleType, cuda: ModuleType, bundle: Bundle, plans: Mapping[int, bytes]) -> None:
-        self._lanes: dict[int, queue.SimpleQueue[Lane]] = {}
+    def __init__(self, trt: ModuleType, cuda: ModuleType, bundle: Bundle, plan: bytes, batch: int) -> None:
+        self._lanes: dict[int, queue.SimpleQueue[Lane]] = {size: queue.SimpleQueue() for size in (1, batch)}
         with ExitStack() as undo:
             # TensorRT frees an object when its last reference goes, and they must go in this order.
-            held = [trt.Runtime(tensorrt_logger(trt))]
-            undo.callback(held.clear)
-            for size, plan in sorted(plans.items()):
-                held.append(_required(held[0].deserialize_cuda_engine(plan), "load the engine"))
+            held: list[Any] = []
+
+            def hold(made: Any, action: str) -> None:
+                held.append(_required(made, action))
                 undo.callback(held.pop)
-                self._lanes[size] = queue.SimpleQueue()
-                for _ in range(LANES if size == max(plans) else 1):
-                    self._lanes[size].put(Lane(trt, cuda, held[-1], bundle, undo))
+
+            hold(trt.Runtime(tensorrt_logger(trt)), "start")
+            hold(held[0].deserialize_cuda_engine(plan), "load the engine")
+            if strategies := getattr(trt, "DynamicShapesKernelSpecializationStrategy", None):
+                hold(held[1].create_runtime_config(), "be configured")
+                # Kernels tuned to each batch size are quicker, but an input's answer would depend on its batch.
+                held[2].dynamic_shapes_kernel_specialization_strategy = strategies.NONE
+                # The lanes then share what is compiled.
+                hold(held[2].create_runtime_cache(), "make a cache")
+                held[2].set_runtime_cache(held[3])
+            for size in (1, *[batch] * LANES):
+                context = _required(held[1].create_execution_context(*held[2:3]), "make an execution context")
+                self._lanes[size].put(Lane(trt, cuda, context, bundle, size, undo))
+                del context
             self.close = undo.pop_all().close
 
     def run(self, inputs: Array) -> Outputs:

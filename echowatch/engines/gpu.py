@@ -17,10 +17,10 @@ log = logging.getLogger(__name__)
 
 
 class Served:
-    """A model on the GPU. It keeps its plans, to be loaded again after a failure."""
+    """A model on the GPU. It keeps its plan, to be loaded again after a failure."""
 
-    def __init__(self, gpu: "Gpu", bundle: Bundle, plans: dict[int, bytes]) -> None:
-        self.gpu, self.bundle, self.plans = gpu, bundle, plans
+    def __init__(self, gpu: "Gpu", bundle: Bundle, plan: bytes, batch: int) -> None:
+        self.gpu, self.bundle, self.plan, self.batch = gpu, bundle, plan, batch
         self.runner: CudaRunner | None = None
         self.loading = threading.Lock()
 
@@ -105,24 +105,22 @@ class Gpu:
 
     def _load(self, bundle: Bundle, size: int) -> Engine:
         runtime = f"{self.name}, {bundle.gpu_precision}"
-        caches = {each: PlanCache(self._cache, bundle, f"{runtime}, batch {each}") for each in (1, size)}
-        if len(stored := {each: plan for each, cache in caches.items() if (plan := cache.read())}) == len(caches):
+        cache = PlanCache(self._cache, bundle, f"{runtime}, batch {size}")
+        if plan := cache.read():
             try:
-                return self._serve(bundle, stored, runtime)
+                return self._serve(bundle, plan, size, runtime)
             except EngineError as error:
                 log.warning("building the engine for %s again: %s", bundle.folder, error)
         log.info("building a TensorRT engine for %s", bundle.folder)
-        model = model_for_gpu(bundle)
         with self.current():
-            plans = {each: build_plan(self._trt, bundle, model, each, for_this_gpu=True) for each in caches}
-        engine = self._serve(bundle, plans, runtime)
-        for each, cache in caches.items():
-            cache.write(plans[each])
+            plan = build_plan(self._trt, bundle, model_for_gpu(bundle), size, for_this_gpu=True)
+        engine = self._serve(bundle, plan, size, runtime)
+        cache.write(plan)
         return engine
 
-    def _serve(self, bundle: Bundle, plans: dict[int, bytes], runtime: str) -> Engine:
-        served = Served(self, bundle, plans)
-        engine = Engine(bundle, "tensorrt", runtime, served, max(plans))
+    def _serve(self, bundle: Bundle, plan: bytes, size: int, runtime: str) -> Engine:
+        served = Served(self, bundle, plan, size)
+        engine = Engine(bundle, "tensorrt", runtime, served, served.batch)
         with self.current():
             self._served.append(served)
         try:
@@ -136,7 +134,9 @@ class Gpu:
     def _attempt(self, served: Served, batch: Array) -> Outputs:
         with self.current():
             with served.loading:
-                served.runner = served.runner or CudaRunner(self._trt, self.cuda, served.bundle, served.plans)
+                served.runner = served.runner or CudaRunner(
+                    self._trt, self.cuda, served.bundle, served.plan, served.batch
+                )
             return served.runner.run(batch)
 
     def _drop_context(self) -> None:

@@ -38,36 +38,37 @@ def import_tensorrt() -> ModuleType:
 @cache
 def tensorrt_logger(trt: ModuleType) -> Any:
     """The library keeps the first logger that it is given for good, so there is only ever one."""
-    return trt.Logger(trt.Logger.ERROR)
+
+    class ToOurLog(trt.ILogger):  # type: ignore[name-defined, misc]
+        """Its own logger prints to standard output."""
+
+        def log(self, severity: Any, message: str) -> None:
+            if int(severity) <= int(trt.ILogger.ERROR):
+                log.warning("TensorRT: %s", message)
+
+    return ToOurLog()
 
 
 def model_for_gpu(bundle: Bundle) -> bytes:
+    try:
+        from echowatch.engines.half_precision import to_float16
+    except ImportError as error:
+        raise EngineError(f"{error.name} is not installed: {INSTALL_HINT}") from error
     return to_float16(bundle.onnx) if bundle.gpu_precision == "float16" else bundle.onnx
 
 
-def to_float16(model: bytes) -> bytes:
-    """Networks are strongly typed, so precision is set in the graph. Float inputs and outputs are halved too."""
-    try:
-        import onnx
-        from onnxruntime.transformers.float16 import convert_float_to_float16
-        from onnxruntime.transformers.onnx_model import OnnxModel
-    except ImportError as error:
-        raise EngineError(f"{error.name} is not installed: {INSTALL_HINT}") from error
-    converted = convert_float_to_float16(onnx.load_from_string(model), keep_io_types=False, op_block_list=[])
-    OnnxModel(converted).topological_sort()
-    return converted.SerializeToString()
-
-
 def build_plan(trt: ModuleType, bundle: Bundle, model: bytes, batch: int, for_this_gpu: bool) -> bytes:
-    """One fixed shape lets the best kernels be chosen once and for all. TensorRT-RTX needs no GPU to build."""
+    """Build `model` for every batch size up to `batch`. TensorRT-RTX can do so without a GPU."""
     logger = tensorrt_logger(trt)
     builder = trt.Builder(logger)
     network = builder.create_network(1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
     parser = trt.OnnxParser(network, logger)
     if not parser.parse(model):
         raise EngineError(f"{bundle.folder}: TensorRT cannot parse the model: {parser.get_error(0)}")
-    network.get_input(0).shape = (batch, *bundle.probe_input.shape[1:])
+    shape, profile = bundle.probe_input.shape[1:], builder.create_optimization_profile()
+    profile.set_shape(network.get_input(0).name, (1, *shape), (batch, *shape), (batch, *shape))
     config = builder.create_builder_config()
+    config.add_optimization_profile(profile)
     if hasattr(trt.BuilderFlag, "TF32"):
         config.clear_flag(trt.BuilderFlag.TF32)
     if for_this_gpu and hasattr(trt, "ComputeCapability"):

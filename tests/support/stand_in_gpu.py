@@ -109,16 +109,19 @@ class StandInGpu:
 
     def _build(self, trt, bundle, model, batch, for_this_gpu):
         self.builds.append(batch)
-        return bytes([batch]) + model
+        return model
 
     def _engine(self, plan):
-        trt, session = self._trt, onnxruntime.InferenceSession(plan[1:])
+        trt, session = self._trt, onnxruntime.InferenceSession(plan)
         tensors = {tensor.name: tensor for tensor in session.get_inputs() + session.get_outputs()}
         types = {"tensor(uint8)": trt.uint8, "tensor(float)": trt.float32, "tensor(float16)": trt.float16}
-        shapes = {name: (plan[0], *tensor.shape[1:]) for name, tensor in tensors.items()}
 
-        def make_context():
-            addresses = {}
+        def make_context(config):
+            addresses, shapes = {}, {}
+
+            def set_input_shape(name, shape):
+                shapes.update({name: (shape[0], *tensor.shape[1:]) for name, tensor in tensors.items()})
+                return True
 
             def execute():
                 inputs = self._view(addresses["input"], shapes["input"], trt.nptype(types[tensors["input"].type]))
@@ -132,19 +135,24 @@ class StandInGpu:
 
             return like(
                 trt.IExecutionContext,
+                engine=engine,
+                set_input_shape=set_input_shape,
+                get_tensor_shape=shapes.__getitem__,
                 set_tensor_address=lambda name, address: addresses.update({name: address}) or True,
                 execute_async_v3=lambda handle: self._queue(handle, execute) or True,
             )
 
-        return like(
+        config = like(trt.IRuntimeConfig, create_runtime_cache=object, set_runtime_cache=bool)
+        engine = like(
             trt.ICudaEngine,
+            create_runtime_config=lambda: config,
             create_execution_context=make_context,
             num_io_tensors=len(tensors),
             get_tensor_name=list(tensors).__getitem__,
             get_tensor_mode=lambda name: trt.TensorIOMode.INPUT if name == "input" else trt.TensorIOMode.OUTPUT,
             get_tensor_dtype=lambda name: types[tensors[name].type],
-            get_tensor_shape=shapes.__getitem__,
         )
+        return engine
 
     def _view(self, address, shape, dtype):
         return self.memory[address].view(dtype)[: np.prod(shape)].reshape(shape)

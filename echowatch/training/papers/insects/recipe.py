@@ -67,7 +67,7 @@ class HffNetRecipe(Design, Recipe):
         return {
             "summary": f"HFF-Net with {modules}, its instances drawn as maps. The compact network marks the rain.",
             **borrowings(self.backbone if self.pretrained else None, STREAM),
-            "max_batch": 4,
+            "max_batch": 1,
             # In float16 a near tie picks another box, and the probes would not be reproduced.
             "precision": "float32",
         }
