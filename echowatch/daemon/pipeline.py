@@ -1,10 +1,12 @@
 """Reading, judging and recording, overlapped. The daemon and a backfill differ only in their supply and their crew."""
 
 import logging
+import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from itertools import takewhile
 from typing import Any, Protocol
 
 from echowatch.catalog.connection import Catalog
@@ -22,6 +24,7 @@ log = logging.getLogger(__name__)
 
 BATCH_FILES, BATCH_BYTES = 64, 16 * 2**20
 TRIES = 3
+SLOW_S = 5.0
 LOOK_FOR_MORE_EVERY_S = 0.05
 
 
@@ -42,6 +45,7 @@ class _Reading:
     files: list[QueuedFile]
     future: Future[list[Arrival]]
     tries: int = 0
+    began: float = field(default_factory=time.monotonic)
 
 
 class Pipeline:
@@ -96,15 +100,20 @@ class Pipeline:
 
     def _advance(self) -> None:
         head = self._judging[0].judging if self._judging else None
-        if head is None or not all(future.done() for future in head):
-            pending: list[Future[Any]] = [future for future in head or () if not future.done()]
-            wait(pending + [each.future for each in self._reading], LOOK_FOR_MORE_EVERY_S, FIRST_COMPLETED)
-        for reading in [each for each in self._reading if each.future.done()]:
+        if not self._read_in_turn() and (head is None or not all(future.done() for future in head)):
+            futures: list[Future[Any]] = [*(head or ()), *(each.future for each in self._reading)]
+            wait([future for future in futures if not future.done()], LOOK_FOR_MORE_EVERY_S, FIRST_COMPLETED)
+        for reading in self._read_in_turn():
             self._reading.remove(reading)
             if arrivals := list(filter(self._supply.is_final, self._arrivals(reading))):
                 self._send(self._batch(arrivals, self._judging))
         if self._judging and all(future.done() for future in self._judging[0].judging):
             self._record(self._judging.popleft())
+
+    def _read_in_turn(self) -> list[_Reading]:
+        """In the supply's order, so that events are numbered in it. A slow one is overtaken."""
+        in_turn = takewhile(lambda each: each.future.done() or time.monotonic() - each.began > SLOW_S, self._reading)
+        return [each for each in in_turn if each.future.done()]
 
     def _arrivals(self, reading: _Reading) -> list[Arrival]:
         """If a file kills its reader, find which one it is and set that alone aside."""
