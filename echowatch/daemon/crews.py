@@ -12,7 +12,6 @@ from echowatch.daemon.children import Children, Nursery
 from echowatch.daemon.intake import Arrival
 from echowatch.daemon.process import LOWEST_PRIORITY
 from echowatch.daemon.stages import Judged, Kit, judge_windows, judge_with, read_files
-from echowatch.daemon.streams import STREAMS
 from echowatch.engines.bundle import Bundle
 from echowatch.engines.choice import Backend
 from echowatch.engines.engine import Engine
@@ -49,7 +48,7 @@ class LiveCrew:
         self, nursery: Nursery, kit: Kit, engine: Engine, hang_s: float, on_advance: Callable[[], None]
     ) -> None:
         self.bundle, self._engine = kit.bundle, engine
-        if _maps_scenes(kit):
+        if kit.stream.maps_areas:
             # A scene takes minutes of every core, so scenes come one at a time and give way to the other streams.
             self.width, patience_s, niceness = 1, hang_s * MEEK_PATIENCE, LOWEST_PRIORITY
         else:
@@ -80,7 +79,7 @@ class BackfillCrew:
 
         self.bundle, self.width = (
             kit.bundle,
-            workers or (min(SCENES_AT_ONCE, CPU_COUNT) if _maps_scenes(kit) else CPU_COUNT),
+            workers or (min(SCENES_AT_ONCE, CPU_COUNT) if kit.stream.maps_areas else CPU_COUNT),
         )
         with closing(children(1, kit)) as scout:
             kit = with_one_backend(kit, scout.submit(judge_windows, []))
@@ -102,7 +101,3 @@ class BackfillCrew:
 def with_one_backend(kit: Kit, trial: Future[Judged]) -> Kit:
     """What `auto` comes to in the first process holds for all, whose engine that process has also built."""
     return replace(kit, backend=Backend(trial.result().backend))
-
-
-def _maps_scenes(kit: Kit) -> bool:
-    return STREAMS[kit.bundle.card["stream"]].maps_areas

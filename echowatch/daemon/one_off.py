@@ -16,7 +16,7 @@ from echowatch.daemon.children import Children, Died, Nursery
 from echowatch.daemon.crews import GPU_PROCESSES
 from echowatch.daemon.reading import read_file
 from echowatch.daemon.stages import Kit
-from echowatch.daemon.streams import STREAMS, Stream
+from echowatch.daemon.streams import Stream
 from echowatch.detectors.detector import UNUSABLE
 from echowatch.detectors.windows import cut_windows, judge
 from echowatch.engines.choice import Backend
@@ -57,7 +57,7 @@ def find_inputs(stream: Stream, paths: Sequence[Path]) -> list[InputFiles]:
 
 def detect(kit: Kit, inputs: Sequence[InputFiles], out: Path | None, hang_s: float) -> Iterator[Details]:
     """One report per input, in order. Chunks of inputs go through child processes, a few at a time."""
-    stream, jobs = STREAMS[kit.bundle.card["stream"]], list(zip(inputs, _output_stems(inputs, out), strict=True))
+    stream, jobs = kit.stream, list(zip(inputs, _output_stems(inputs, out), strict=True))
     may_use_gpu = kit.backend != Backend.CPU and find_spec("pycuda")
     width = 1 if stream.maps_areas else min(CPU_COUNT, GPU_PROCESSES) if may_use_gpu else CPU_COUNT
     size = 1 if stream.maps_areas else min(MAX_CHUNK, -(-len(jobs) // width))
@@ -86,7 +86,7 @@ def detect(kit: Kit, inputs: Sequence[InputFiles], out: Path | None, hang_s: flo
 
 def _detect_chunk(kit: Kit, jobs: Sequence[Job]) -> list[Details]:
     engine = kit.engine()
-    stream = STREAMS[kit.bundle.card["stream"]].with_engine(engine)
+    stream = kit.stream.with_engine(engine)
     readings = [_read(stream, kit.sites[""], files) for files, _ in jobs]
     findings = iter(judge(stream.detector, engine, [w for read in readings for w in read.windows]))
     reports = []

@@ -37,7 +37,7 @@ class Supply(Protocol):
 
     def recorded(self, receipt: Receipt) -> None: ...
 
-    def reader_lost(self, file: QueuedFile, cause: str) -> None: ...
+    def reader_lost(self, cause: str) -> None: ...
 
 
 @dataclass
@@ -122,7 +122,7 @@ class Pipeline:
         except Died as death:
             (file, *others), tries = reading.files, reading.tries + (len(reading.files) == 1)
             self._supply.reader_lost(
-                file, f"a reader {death} at {file.path}" + f" or one of {len(others)} more" * bool(others)
+                f"a reader {death} at {file.path}" + f" or one of {len(others)} more" * bool(others)
             )
             if tries == TRIES:
                 return [set_aside(self._stream, file, f"its reader {death}, {TRIES} times over")]

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from echowatch.catalog.ledger import QueuedFile
 from echowatch.daemon.intake import Arrival, take_in
-from echowatch.daemon.streams import STREAMS
+from echowatch.daemon.streams import STREAMS, Stream
 from echowatch.detectors.windows import judge
 from echowatch.engines.backends import Backends
 from echowatch.engines.bundle import Bundle
@@ -33,6 +33,10 @@ class Kit:
     engine_cache: Path
     sites: Mapping[str, Site]
 
+    @property
+    def stream(self) -> Stream:
+        return STREAMS[self.bundle.card["stream"]]
+
     def engine(self) -> Engine:
         """Loaded once in each process."""
         with _loading:
@@ -52,8 +56,7 @@ class Judged(NamedTuple):
 
 
 def read_files(kit: Kit, files: Sequence[QueuedFile]) -> list[Arrival]:
-    stream = STREAMS[kit.bundle.card["stream"]]
-    stream = stream.with_engine(kit.engine()) if stream.maps_areas else stream
+    stream = kit.stream.with_engine(kit.engine()) if kit.stream.maps_areas else kit.stream
     return [take_in(stream, file, kit.sites.get(file.site, Site(file.site or None))) for file in files]
 
 

@@ -112,7 +112,7 @@ class Worker:
         self._note_health()
         self._metrics.count(self.stream, receipt)
 
-    def reader_lost(self, file: QueuedFile, cause: str) -> None:
+    def reader_lost(self, cause: str) -> None:
         log.error("%s: %s", self.stream.name, cause)
         self.pulse.beat()
         self.pulse.fault = cause

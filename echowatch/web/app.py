@@ -1,7 +1,6 @@
 """Putting the pages together, and deciding who may read and write."""
 
 import hmac
-import ipaddress
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -9,6 +8,7 @@ from flask import Flask, Response, abort, render_template, request
 from flask.typing import ResponseReturnValue
 from werkzeug.exceptions import HTTPException
 
+from echowatch.addresses import is_loopback
 from echowatch.api.exhibits import NothingToShow
 from echowatch.catalog.queries import NoSuchEvent
 from echowatch.errors import CatalogError, EchowatchError
@@ -37,13 +37,6 @@ def create_app(given: Context) -> Flask:
     for failure in (EchowatchError, HTTPException):
         app.register_error_handler(failure, _explain)
     return app
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 def _guard() -> None:

@@ -2,12 +2,12 @@
 
 import time
 from datetime import UTC, date, datetime, timedelta
-from ipaddress import ip_address
 from typing import Any, Literal
 from urllib.parse import urlsplit
 
 from pydantic import Field, HttpUrl, field_validator
 
+from echowatch.addresses import is_loopback
 from echowatch.errors import SourceError
 from echowatch.ingest.reading import Site
 from echowatch.ingest.sar.settings import Box
@@ -40,7 +40,7 @@ class CopernicusSource(PolledSource):
     @field_validator("download_url", "token_url")
     @classmethod
     def _encrypted(cls, url: HttpUrl) -> HttpUrl:
-        if url.scheme != "https" and not _is_loopback(url.host or ""):
+        if url.scheme != "https" and not is_loopback((url.host or "").strip("[]")):
             raise ValueError("it must be https, since credentials are sent to it")
         return url
 
@@ -131,10 +131,3 @@ class CopernicusPoll:
             entry["tries"] = min(entry["tries"] + 1, 20)
             raise
         self._mailbox.deliver(self._mailbox.folder / entry["path"])
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return host == "localhost" or ip_address(host.strip("[]")).is_loopback
-    except ValueError:
-        return False
