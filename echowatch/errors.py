@@ -23,6 +23,10 @@ class CatalogError(EchowatchError):
     """The catalogue cannot be opened, read or written."""
 
 
+class CatalogBlocked(CatalogError):
+    """It is locked, or its disk is full or failing, any of which may pass."""
+
+
 class EngineError(EchowatchError):
     """A model bundle or a back end does not work."""
 

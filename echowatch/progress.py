@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 EVERY_S = 0.5
+LONGEST_TRUST_S = 3600
 
 listeners: list[Callable[[], None]] = []
 _last_said = 0.0
@@ -23,10 +24,10 @@ def advance() -> None:
 @contextmanager
 def trusted() -> Iterator[None]:
     """For a long call into a library that is given none of the user's files."""
-    over = threading.Event()
+    over, deadline = threading.Event(), time.monotonic() + LONGEST_TRUST_S
 
     def vouch() -> None:
-        while not over.wait(EVERY_S):
+        while not over.wait(EVERY_S) and time.monotonic() < deadline:
             advance()
 
     threading.Thread(target=vouch, daemon=True).start()

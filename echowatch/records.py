@@ -1,6 +1,6 @@
 """The values that pass between readers, detectors and the catalogue. Times are Unix seconds."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
@@ -106,5 +106,5 @@ class Tracker(Protocol):
     def competes(self) -> bool:
         """Whether events run side by side and vie for detections, so that changing one can change the next."""
 
-    def join(self, detections: Sequence[Detection], coverage: Sequence[Coverage], newest: float) -> list[Event]:
-        """Join one site's detections. Both lists are in time order; `newest` is its latest data."""
+    def join(self, detections: Sequence[Detection], coverage: Iterable[Coverage], newest: float) -> list[Event]:
+        """Join one site's detections. Both are in time order; `newest` is its latest data."""

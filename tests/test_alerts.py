@@ -15,7 +15,7 @@ from echowatch.daemon import retention
 from echowatch.daemon.config import Config
 from echowatch.daemon.home import Home
 from tests.spread_f.files import digisonde, name_at, night, picture, sweep
-from tests.support.daemon import wait_for
+from tests.support.daemon import echowatch, wait_for
 from tests.support.files import write
 
 ANY_AGE = Rule("hook", "spread-f", [], [], 0, 0, inf)
@@ -59,6 +59,16 @@ def test_whoever_heard_of_an_event_hears_how_it_ended(bench):
         tracking.close_silent(db, "spread-f", -1)
     told = {id_: [change for each, change in outbox(bench) if each == id_] for id_ in (1, 2, 3)}
     assert told == {1: ["opened", "withdrawn"], 2: ["opened", "closed"] * 2, 3: ["opened", "merged"]}
+
+
+def test_an_announced_event_that_a_backfill_closes_is_told_once(bench):
+    listen(bench)
+    bench.feed(night("S"))
+    echowatch("backfill", "spread-f", write(bench.folder / "old", night("SSN")), "--home", bench.folder)
+    for _ in range(2):
+        with bench.catalog.transaction() as db:
+            alerts.note_endings(db, "spread-f")
+    assert outbox(bench) == [(1, "opened"), (1, "closed")]
 
 
 def test_an_alert_and_its_event_commit_together_or_not_at_all(bench):

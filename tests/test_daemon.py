@@ -175,9 +175,9 @@ def test_systemd_is_told_of_a_fault_that_no_restart_would_mend_and_is_still_fed(
 
 def test_a_worker_that_stops_beating_is_in_trouble(monkeypatch):
     pulse = health.Pulse()
-    assert pulse.trouble() is None and not pulse.needs_restart()
+    assert pulse.trouble() is None and not pulse.is_stalled()
     monkeypatch.setattr(health, "STALL_S", -1)
-    assert "no progress" in pulse.trouble() and pulse.needs_restart()
+    assert "no progress" in pulse.trouble() and pulse.is_stalled()
 
 
 @pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="systemd is not installed")

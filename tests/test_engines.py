@@ -106,7 +106,8 @@ def test_the_cache_is_keyed_and_checked(bundle, tmp_path):
     assert PlanCache(tmp_path, bundle, "tensorrt 11.5, H100, float16").read() is None
     assert PlanCache(tmp_path, replace(bundle, sha256="0" * 64), "tensorrt 11.4, H100, float16").read() is None
     cache.path.write_bytes(cache.path.read_bytes()[:-1])
-    assert cache.read() is None
+    with pytest.raises(EngineError, match="is damaged"):
+        cache.read()
 
 
 def test_without_a_gpu_auto_says_why_and_tensorrt_is_an_error(bundle, tmp_path, monkeypatch):
@@ -158,8 +159,6 @@ def test_a_card_short_of_memory_gets_smaller_batches_and_then_the_cpu(tmp_path, 
         assert_agrees_with_the_cpu(first)
         stand_in.capacity = sum(map(len, stand_in.memory.values()))
         assert "out of memory" in backends.load(bundle).reason
-        backends.release(first)
-        assert backends.load(bundle).batch_size == 4
     assert stand_in.is_clean()
 
 

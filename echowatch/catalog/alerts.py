@@ -59,6 +59,15 @@ def note_changes(db: Connection, stream: str, event_ids: Iterable[int]) -> None:
             )
 
 
+def note_endings(db: Connection, stream: str) -> None:
+    """Of announced events that a backfill or a review has ended, since those write no alerts themselves."""
+    query = """SELECT event_id FROM alerts AS told CROSS JOIN events ON events.id = event_id
+               WHERE change = 'opened' AND stream = ? AND state != 'open' AND NOT EXISTS (
+                   SELECT 1 FROM alerts WHERE event_id = told.event_id AND webhook = told.webhook AND id > told.id
+               )"""
+    note_changes(db, stream, {event_id for (event_id,) in db.execute(query, (stream,))})
+
+
 def _changes(rule: Rule, event: sqlite3.Row) -> list[str]:
     """Whoever was told that an event opened is always told how it ended."""
     state, told, is_news = event["state"], event["told"], event["end"] >= time.time() - rule.news_s

@@ -7,10 +7,11 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from echowatch.catalog.schema import SCRIPTS, migrate, overlay, schema_version
-from echowatch.errors import CatalogError
+from echowatch.errors import CatalogBlocked, CatalogError
 
 BUSY_TIMEOUT_S = 10
 WAL_LIMIT_BYTES = 32 * 2**20
+PASSING_FAULTS = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
 
 Connection = sqlite3.Connection
 
@@ -101,4 +102,5 @@ def _explained(path: Path) -> Iterator[None]:
     except sqlite3.IntegrityError:
         raise  # the fault of what was being written, not of the catalogue
     except sqlite3.Error as error:
-        raise CatalogError(f"{path}: {error}") from error
+        may_pass = getattr(error, "sqlite_errorcode", 0) % 256 in PASSING_FAULTS
+        raise (CatalogBlocked if may_pass else CatalogError)(f"{path}: {error}") from error

@@ -94,16 +94,10 @@ def queue_rejected(db: Connection, names: Sequence[str]) -> int:
     return db.execute(query, {"names": json.dumps(names)}).rowcount
 
 
-def done_input(db: Connection, key: InputKey) -> int | None:
-    query = "SELECT id FROM inputs WHERE stream = ? AND site = ? AND name = ? AND sha256 = ? AND state = 'done'"
-    row = db.execute(query, key).fetchone()
-    return row[0] if row else None
-
-
-def input_state(db: Connection, key: InputKey) -> str | None:
-    query = "SELECT state FROM inputs WHERE stream = ? AND site = ? AND name = ? AND sha256 = ?"
-    row = db.execute(query, key).fetchone()
-    return row[0] if row else None
+def known_input(db: Connection, key: InputKey) -> tuple[int, str] | tuple[None, None]:
+    """Its id and state."""
+    query = "SELECT id, state FROM inputs WHERE stream = ? AND site = ? AND name = ? AND sha256 = ?"
+    return db.execute(query, key).fetchone() or (None, None)
 
 
 def record_input(db: Connection, key: InputKey, rejection: str | None, note: str | None) -> int:

@@ -113,10 +113,10 @@ def _rejoin(
     extents = [(rows[0]["start"], max(row["end"] for row in rows) + tracker.gap_s) for rows in clusters if rows]
     if not extents:
         return set()
-    looks = [row for low, high in _merged(extents, 0) for row in db.execute(query, site | {"low": low, "high": high})]
+    looks = (row for low, high in _merged(extents, 0) for row in db.execute(query, site | {"low": low, "high": high}))
     distinct = {row["id"]: row for cluster in clusters for row in cluster}.values()
     rows = sorted(distinct, key=lambda row: (row["start"], row["end"], row["kind"], row["bottom_m"] or 0))
-    events = tracker.join(list(map(detection_from, rows)), list(map(coverage_from, looks)), newest)
+    events = tracker.join(list(map(detection_from, rows)), map(coverage_from, looks), newest)
     return _store(db, site, events, rows)
 
 

@@ -50,7 +50,7 @@ def backfill(
     from echowatch.daemon.backfill_job import Job
     from echowatch.daemon.children import Nursery
     from echowatch.daemon.config import load_config
-    from echowatch.daemon.crews import BackfillCrew
+    from echowatch.daemon.crews import LocalCrew, backfill_staffing
     from echowatch.daemon.model_choice import bundle_in_use
     from echowatch.daemon.stages import Kit
     from echowatch.daemon.streams import find_stream
@@ -68,7 +68,8 @@ def backfill(
         kit = Kit(
             bundle_in_use(home, config, stream.name), config.backend, home.engine_cache, config.sites(stream.name)
         )
-        crew = BackfillCrew(nursery, kit, config.hang_seconds, workers) if nursery else _cluster(scheduler or "", kit)
+        staffing = backfill_staffing(stream, config.hang_seconds, workers)
+        crew = LocalCrew(nursery, kit, staffing) if nursery else _cluster(scheduler or "", kit)
         tally = job.run(catalog, stack.enter_context(closing(crew)), stack.enter_context(closing(Meter())))
     counts = {state: tally.counts[state] for state in ("done", "skipped", "rejected", "missed", "windows")}
     if as_json:

@@ -3,8 +3,9 @@
 import logging
 import pkgutil
 import tempfile
+import threading
 import time
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -38,14 +39,17 @@ def demo(
     backend: BackendOption = None,
 ) -> None:
     """Run the real daemon on simulated feeds served from loopback. Needs no network and no GPU."""
+    from echowatch.daemon.children import Nursery
     from echowatch.daemon.config import load_config
     from echowatch.daemon.service import running
 
     start_logging(logging.ERROR)
     with ExitStack() as stack:
+        nursery = stack.enter_context(closing(Nursery(by_forking=True)))
         home = Home(home_folder or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="echowatch-demo-"))))
         feeds = _start_feeds(home, stack)
-        daemon = stack.enter_context(running(home, load_config(home).overridden(listen, backend)))
+        config = load_config(home).overridden(listen, backend)
+        daemon = stack.enter_context(running(home, config, nursery, threading.Event()))
         print(f"Playing the last {hours} hours of simulated data.")
         print(f"home     {home.root}\npages    {daemon.url}/\nmetrics  {daemon.url}/metrics\n")
         player = _Player(home, feeds, time.time() - hours * 3600)

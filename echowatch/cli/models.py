@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from echowatch.cli.console import print_table, start_logging
+from echowatch.cli.console import print_table, printable, start_logging
 from echowatch.cli.model_switch import rollback, use
 from echowatch.cli.options import HomeOption, JsonOption, StreamArgument
 from echowatch.daemon.home import Home
@@ -58,7 +58,7 @@ def build(home_folder: HomeOption = Path()) -> None:
     home = Home(home_folder)
     with Backends(Backend.TENSORRT, home.engine_cache) as backends:
         for bundle in _bundles(home).values():
-            backends.load(bundle)
+            print(printable(backends.load(bundle).trial.describe(bundle)))
 
 
 def _bundles(home: Home) -> dict[str, "Bundle"]:

@@ -1,6 +1,7 @@
 """`echowatch run`."""
 
 import logging
+from contextlib import closing
 from pathlib import Path
 
 from echowatch.cli.console import start_logging
@@ -14,9 +15,12 @@ def run(
     backend: BackendOption = None,
 ) -> None:
     """Run the daemon. With no settings it watches inbox/STREAM/ in the home folder and contacts nothing."""
+    from echowatch.daemon.children import Nursery
     from echowatch.daemon.config import load_config
     from echowatch.daemon.service import run_until_signalled
 
     start_logging(logging.INFO)
     home = Home(home_folder)
-    run_until_signalled(home, load_config(home).overridden(listen, backend))
+    config = load_config(home).overridden(listen, backend)
+    with closing(Nursery(by_forking=True)) as nursery:
+        run_until_signalled(home, config, nursery)

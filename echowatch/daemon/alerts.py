@@ -5,7 +5,6 @@ import threading
 from collections.abc import Iterator
 from contextlib import suppress
 
-import requests
 from pydantic import Field, HttpUrl, Secret, SecretStr, field_validator
 
 from echowatch.catalog import alerts
@@ -13,6 +12,7 @@ from echowatch.catalog.alerts import LONGEST_WAIT_S, Alert, Rule
 from echowatch.catalog.connection import Catalog
 from echowatch.daemon.streams import STREAMS, find_stream
 from echowatch.errors import CatalogError
+from echowatch.ingest.sources.session import GuardedSession
 from echowatch.ingest.sources.settings import Settings
 from echowatch.stations import site_code
 from echowatch.times import iso
@@ -80,9 +80,12 @@ def _post(webhook: Webhook, alert: Alert) -> str | None:
     headers = {"Authorization": f"Bearer {webhook.token.get_secret_value()}"} if webhook.token else {}
     url = str(webhook.url.get_secret_value())
     try:
-        with requests.post(
-            url, json=body, headers=headers, timeout=TIMEOUT_S, allow_redirects=False, stream=True
-        ) as reply:
+        with (
+            GuardedSession() as session,
+            session.post(
+                url, json=body, headers=headers, timeout=TIMEOUT_S, allow_redirects=False, stream=True
+            ) as reply,
+        ):
             return None if 200 <= reply.status_code < 300 else f"HTTP {reply.status_code}"
     except (OSError, ValueError) as error:
         return type(error).__name__

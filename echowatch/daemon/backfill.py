@@ -101,7 +101,7 @@ class Backfill:
         self.tally.seconds["commit"] += receipt.commit_s
         self._on_change(self.tally)
 
-    def reader_lost(self, cause: str) -> None:
+    def process_lost(self, cause: str) -> None:
         log.warning("%s", cause)
 
     def miss(self, cause: object) -> None:

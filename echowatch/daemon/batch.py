@@ -68,7 +68,8 @@ def without_repeats(
     sifted = []
     with catalog.read() as db:
         for arrival in arrivals:
-            done = ledger.done_input(db, arrival.key)
+            input_id, state = ledger.known_input(db, arrival.key)
+            done = input_id if state == "done" else None
             if arrival.key in on_the_way or (done and not replacing):
                 sifted.append(replace(arrival, observations=[]))
             else:

@@ -81,32 +81,32 @@ class Children:
         on_advance: Callable[[], None] = lambda: None,
     ) -> None:
         """A call is given up once it has not advanced for `patience_s`. Children are made as they are needed."""
-        self._nursery, self._greeting = nursery, (shared, niceness)
+        self._nursery, self.shared, self._niceness = nursery, shared, niceness
         self._patience_s, self._on_advance = patience_s, on_advance
         self._threads = ThreadPoolExecutor(size, "child")
         self._idle: list[tuple[Connection, int]] = []
         self._lock, self._closed = threading.Lock(), False
 
-    def submit(self, function: Callable[[Any, Any], T], argument: object) -> Future[T]:
+    def submit(self, function: Callable[[Any, Any], T], argument: object, patience_s: float | None = None) -> Future[T]:
         """Runs `function(shared, argument)`."""
-        return self._threads.submit(self._call, function, argument)
+        return self._threads.submit(self._call, function, argument, patience_s or self._patience_s)
 
-    def rest(self) -> None:
+    def rest(self, keep: int = 0) -> None:
         """Let the idle ones go, and their memory with them."""
         with self._lock:
-            while self._idle:
-                self._idle.pop()[0].close()
+            while len(self._idle) > keep:
+                self._idle.pop(0)[0].close()
 
     def close(self) -> None:
         self._closed = True
         self._threads.shutdown(cancel_futures=True)
         self.rest()
 
-    def _call(self, function: Callable[[Any, Any], T], argument: object) -> T:
+    def _call(self, function: Callable[[Any, Any], T], argument: object, patience_s: float) -> T:
         child, pid = self._take()
         try:
             child.send((function, argument))
-            while (message := self._receive(child))[0] == ADVANCED:
+            while (message := self._receive(child, patience_s))[0] == ADVANCED:
                 self._on_advance()
         except BaseException as error:
             is_gone = isinstance(error, EOFError | OSError)
@@ -130,17 +130,17 @@ class Children:
                 taken[0].close()
         try:
             child = self._nursery.fork()
-            pid = self._receive(child)
-            child.send(self._greeting)
+            pid = self._receive(child, self._patience_s)
+            child.send((self.shared, self._niceness))
         except (OSError, EOFError, Died) as error:
             raise EchowatchError(f"no process could be started to do the work: {error!r}") from error
         return child, pid
 
-    def _receive(self, child: Connection) -> Any:
-        deadline = time.monotonic() + self._patience_s
+    def _receive(self, child: Connection, patience_s: float) -> Any:
+        deadline = time.monotonic() + patience_s
         while not self._closed:
             if child.poll(LOOK_UP_EVERY_S):
                 return child.recv()
             if time.monotonic() > deadline:
-                raise Died(f"hung for {self._patience_s:g} s")
+                raise Died(f"hung for {patience_s:g} s")
         raise EchowatchError("the work was called off")

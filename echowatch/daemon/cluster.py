@@ -4,15 +4,15 @@ import logging
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from distributed import Client, KilledWorker
 
 from echowatch.catalog.ledger import QueuedFile
 from echowatch.daemon.children import Died
-from echowatch.daemon.crews import with_one_backend
 from echowatch.daemon.intake import Arrival
-from echowatch.daemon.stages import Judged, Kit, judge_windows, read_files
+from echowatch.daemon.stages import Judged, Kit, judge_windows, read_files, try_engine
 from echowatch.errors import ConfigError, EchowatchError
 from echowatch.records import Window
 
@@ -45,7 +45,7 @@ class ClusterCrew:
             if not self._client.nthreads():
                 log.warning("waiting for the scheduler's first worker")
             self._share(kit)
-            self._share(with_one_backend(kit, self.judge([])))
+            self._share(replace(kit, backend=self._submit(try_engine, []).result().backend))
         except BaseException:
             self.close()
             raise

@@ -125,6 +125,11 @@ class Config(Settings):
             raise ConfigError(f"--listen: {error}") from None
         return self.model_copy(update={"listen": address, "backend": backend or self.backend})
 
+    @property
+    def notice_seconds(self) -> float:
+        """How long a passing trouble is shown: until the next scan, so that a scrape sees it."""
+        return max(self.rescan_seconds, 2)
+
     def stream(self, name: str) -> StreamSettings:
         return self.streams.get(name, StreamSettings())
 

@@ -1,30 +1,30 @@
 """Who does the reading and the judging on this machine."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing
+from concurrent.futures import Future
 from dataclasses import replace
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from echowatch.catalog.ledger import QueuedFile
 from echowatch.cores import CPU_COUNT
-from echowatch.daemon.children import Children, Nursery
+from echowatch.daemon.children import Children, Died, Nursery
 from echowatch.daemon.intake import Arrival
 from echowatch.daemon.process import LOWEST_PRIORITY
-from echowatch.daemon.stages import Judged, Kit, judge_windows, judge_with, read_files
+from echowatch.daemon.stages import Judged, Kit, judge_windows, read_files, try_engine
+from echowatch.daemon.streams import Stream
 from echowatch.engines.bundle import Bundle
 from echowatch.engines.choice import Backend
-from echowatch.engines.engine import Engine
+from echowatch.errors import EngineError
 from echowatch.records import Window
 
-# Work at the lowest priority may rightly get little time.
+# Work at the lowest priority may rightly get little time, and an engine may rightly be slow to build.
 MEEK_PATIENCE = 15
 # A scene uses every core, but not all of the time.
 SCENES_AT_ONCE = 2
 # Each holds a context of its own on the card.
 GPU_PROCESSES = 4
-# A daemon's streams are light, and each has its own readers.
-LIVE_READERS = 8
+# A daemon's streams are light, and each has its own processes.
+LIVE_PROCESSES = 8
 
 
 class Crew(Protocol):
@@ -37,55 +37,54 @@ class Crew(Protocol):
         """How many things it can do at once."""
 
     def read(self, files: Sequence[QueuedFile]) -> Future[list[Arrival]]: ...
+
     def judge(self, windows: Sequence[Window]) -> Future[Judged]: ...
+
     def close(self) -> None: ...
 
 
-class LiveCrew:
-    """Strange files meet native code only in child processes. Windows are judged here, on the daemon's one engine."""
+class Staffing(NamedTuple):
+    width: int
+    gpu_judges: int
+    patience_s: float
+    niceness: int = 0
+
+
+def live_staffing(stream: Stream, hang_s: float) -> Staffing:
+    """A scene takes minutes of every core, so scenes come one at a time and give way to the other streams."""
+    if stream.maps_areas:
+        return Staffing(1, 1, hang_s * MEEK_PATIENCE, LOWEST_PRIORITY)
+    return Staffing(min(CPU_COUNT, LIVE_PROCESSES), 1, hang_s)
+
+
+def backfill_staffing(stream: Stream, hang_s: float, workers: int | None) -> Staffing:
+    width = workers or (min(SCENES_AT_ONCE, CPU_COUNT) if stream.maps_areas else CPU_COUNT)
+    return Staffing(width, min(width, GPU_PROCESSES), hang_s * MEEK_PATIENCE)
+
+
+class LocalCrew:
+    """Files and models meet native code only in child processes. On the CPU each does both stages."""
 
     def __init__(
-        self, nursery: Nursery, kit: Kit, engine: Engine, hang_s: float, on_advance: Callable[[], None]
+        self, nursery: Nursery, kit: Kit, staffing: Staffing, on_advance: Callable[[], None] = lambda: None
     ) -> None:
-        self.bundle, self._engine = kit.bundle, engine
-        if kit.stream.maps_areas:
-            # A scene takes minutes of every core, so scenes come one at a time and give way to the other streams.
-            self.width, patience_s, niceness = 1, hang_s * MEEK_PATIENCE, LOWEST_PRIORITY
-        else:
-            self.width, patience_s, niceness = min(CPU_COUNT, LIVE_READERS), hang_s, 0
-        self._readers = Children(nursery, self.width, kit, patience_s, niceness, on_advance)
-        self._judges = ThreadPoolExecutor(self.width, "judge")
-
-    def read(self, files: Sequence[QueuedFile]) -> Future[list[Arrival]]:
-        return self._readers.submit(read_files, files)
-
-    def judge(self, windows: Sequence[Window]) -> Future[Judged]:
-        return self._judges.submit(judge_with, self._engine, windows)
-
-    def rest(self) -> None:
-        self._readers.rest()
-
-    def close(self) -> None:
-        self._readers.close()
-        self._judges.shutdown(cancel_futures=True)
-
-
-class BackfillCrew:
-    """A process for each core. On the CPU each does both stages; on a GPU a few others do the judging."""
-
-    def __init__(self, nursery: Nursery, kit: Kit, hang_s: float, workers: int | None = None) -> None:
-        def children(size: int, own: Kit) -> Children:
-            return Children(nursery, size, own, hang_s * MEEK_PATIENCE)
-
-        self.bundle, self.width = (
-            kit.bundle,
-            workers or (min(SCENES_AT_ONCE, CPU_COUNT) if kit.stream.maps_areas else CPU_COUNT),
-        )
-        with closing(children(1, kit)) as scout:
-            kit = with_one_backend(kit, scout.submit(judge_windows, []))
-        self._readers = self._judges = children(self.width, kit)
-        if kit.backend == Backend.TENSORRT and self.width > GPU_PROCESSES:
-            self._judges = children(GPU_PROCESSES, kit)
+        """Raises EngineError unless the model passes its probes."""
+        self.bundle, self.width, self._reads_scenes = kit.bundle, staffing.width, kit.stream.maps_areas
+        manner = staffing.patience_s, staffing.niceness, on_advance
+        self._readers = self._judges = Children(nursery, self.width, kit, *manner)
+        try:
+            self.trial = self._readers.submit(try_engine, None, staffing.patience_s * MEEK_PATIENCE).result()
+        except BaseException as error:
+            self.close()
+            if isinstance(error, Died):
+                raise EngineError(f"{kit.bundle.folder}: the process that was loading it {error}") from None
+            raise
+        # What `auto` came to in the first process holds for all, whose engine that process has also built.
+        self._readers.shared = kit = replace(kit, backend=self.trial.backend)
+        if kit.backend == Backend.TENSORRT and not self._reads_scenes:
+            self._readers.rest()
+            self._judges = Children(nursery, staffing.gpu_judges, kit, *manner)
+            self._judges.submit(try_engine, None)  # so that the first input finds it loaded
 
     def read(self, files: Sequence[QueuedFile]) -> Future[list[Arrival]]:
         return self._readers.submit(read_files, files)
@@ -93,11 +92,10 @@ class BackfillCrew:
     def judge(self, windows: Sequence[Window]) -> Future[Judged]:
         return self._judges.submit(judge_windows, windows)
 
+    def rest(self, expects_more: bool) -> None:
+        """Give memory back. A process that is kept spares the next input the loading of its libraries."""
+        self._readers.rest(keep=int(expects_more and not self._reads_scenes))
+
     def close(self) -> None:
         self._readers.close()
         self._judges.close()
-
-
-def with_one_backend(kit: Kit, trial: Future[Judged]) -> Kit:
-    """What `auto` comes to in the first process holds for all, whose engine that process has also built."""
-    return replace(kit, backend=Backend(trial.result().backend))

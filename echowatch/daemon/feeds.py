@@ -12,6 +12,8 @@ from typing import Any
 from echowatch.catalog import ledger, sources
 from echowatch.catalog.connection import Catalog
 from echowatch.catalog.sources import SourceKey
+from echowatch.daemon.config import Config, Source
+from echowatch.daemon.home import Home
 from echowatch.daemon.line import Line, Shared
 from echowatch.daemon.scheduler import Scheduler
 from echowatch.errors import CatalogError, EchowatchError
@@ -21,6 +23,14 @@ from echowatch.ingest.sources.polled import PolledSource
 from echowatch.ingest.sources.watcher import FolderWatcher
 
 log = logging.getLogger(__name__)
+
+
+def configured_sources(home: Home, config: Config) -> dict[SourceKey, Source]:
+    return {
+        SourceKey(stream, site, source.name): source
+        for stream in config.enabled_streams()
+        for site, source in config.sources(stream, home)
+    }
 
 
 class Inlet:
@@ -39,7 +49,7 @@ class Inlet:
         if wanted:
             with self._catalog.transaction() as db:
                 ledger.enqueue(db, self.key.stream, self.key.site, wanted)
-            self._line.wake()
+            self._line.wake.set()
 
     def deliver(self, path: Path) -> None:
         if state := file_state(path):
@@ -77,14 +87,9 @@ class Feeds:
         self._last_errors: dict[SourceKey, str | None] = {}
 
     def start(self, lines: list[Line], scheduler: Scheduler) -> None:
-        feeds = {
-            SourceKey(line.stream.name, site, source.name): (line, source)
-            for line in lines
-            for site, source in self._config.sources(line.stream.name, self._home)
-        }
-        with self._catalog.transaction() as db:
-            sources.register_sources(db, feeds)
-        for key, (line, source) in feeds.items():
+        by_name = {line.stream.name: line for line in lines}
+        for key, source in configured_sources(self._home, self._config).items():
+            line = by_name[key.stream]
             self._metrics.announce_source(line.stream, key)
             if isinstance(source, FolderSource):
                 self._watchers[key] = FolderWatcher(source.path, Inlet(key, line, self._catalog, source.path).offer)

@@ -5,10 +5,24 @@ import os
 import re
 import socket
 import time
+from math import inf
 
 log = logging.getLogger(__name__)
 
 STALL_S = 120.0
+
+
+class Notice:
+    """A trouble that is over in an instant, and stands for a while so that it can be seen."""
+
+    def __init__(self) -> None:
+        self._text, self._until = "", -inf
+
+    def post(self, text: str, seconds: float) -> None:
+        self._text, self._until = text, time.monotonic() + seconds
+
+    def standing(self) -> str | None:
+        return self._text if time.monotonic() < self._until else None
 
 
 class Pulse:
@@ -16,19 +30,23 @@ class Pulse:
 
     def __init__(self) -> None:
         self.fault: str | None = None
-        self.engine_failed = False
+        self.notice = Notice()
         self._last = time.monotonic()
 
     def beat(self) -> None:
         self._last = time.monotonic()
 
-    def trouble(self) -> str | None:
-        still_s = time.monotonic() - self._last
-        return f"no progress for {still_s:.0f} s" if still_s > STALL_S else self.fault
+    def report(self, fault: str | None) -> None:
+        self.fault = fault
+        self.beat()
 
-    def needs_restart(self) -> bool:
-        """Only a new process frees a thread that is stuck in native code, or a GPU driver that has failed."""
-        return self.engine_failed or time.monotonic() - self._last > STALL_S
+    def trouble(self) -> str | None:
+        if self.is_stalled():
+            return f"no progress for {time.monotonic() - self._last:.0f} s"
+        return self.fault or self.notice.standing()
+
+    def is_stalled(self) -> bool:
+        return time.monotonic() - self._last > STALL_S
 
 
 def notify_systemd(message: str) -> None:

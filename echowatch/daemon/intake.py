@@ -40,8 +40,8 @@ def take_in(stream: Stream, file: QueuedFile, site: Site) -> Arrival:
     return replace(_read(stream, file, site), read_s=time.perf_counter() - started)
 
 
-def set_aside(stream: Stream, file: QueuedFile, cause: str) -> Arrival:
-    return Arrival(file, _key(stream, file), rejection=f"{cause}: `echowatch retry` tries it again")
+def unread(stream: Stream, file: QueuedFile, rejection: str) -> Arrival:
+    return Arrival(file, _key(stream, file), rejection=rejection)
 
 
 def _key(stream: Stream, file: QueuedFile) -> InputKey:
@@ -56,11 +56,11 @@ def _read(stream: Stream, file: QueuedFile, site: Site) -> Arrival:
             if stream.follow and (increment := stream.follow(file.path, site, file.bookmark)):
                 reading, offset, sha256, bookmark = increment
                 key = key._replace(name=f"{key.name}@{offset}" if offset else key.name, sha256=sha256)
-            elif file.done_sha256 and file.done_sha256 == _sha256(file.path):
+            elif (known := file.done_sha256 and _sha256(file.path)) and known == file.done_sha256:
                 return Arrival(file, key._replace(sha256=file.done_sha256))
             else:
                 reading = Reading(stream.read(file.path, site))
-                key = key._replace(sha256=_sha256(file.path))
+                key = key._replace(sha256=known or _sha256(file.path))
         if not all(each.dated for each in reading.observations):
             raise BadInput("neither it nor its name gives a date and time: name it like STATION_20130316_2200")
     except NotReady as error:

@@ -16,7 +16,8 @@ from echowatch.catalog.queries import Record
 from echowatch.catalog.sources import SourceKey
 from echowatch.daemon.recorder import Receipt
 from echowatch.daemon.streams import Stream
-from echowatch.engines.engine import Engine
+from echowatch.engines.bundle import Bundle
+from echowatch.engines.engine import Trial
 from echowatch.errors import CatalogError
 from echowatch.records import Findings
 
@@ -57,7 +58,7 @@ class Metrics:
         self._observations = counter("observations", "Observations judged", (*SITE, "outcome"))
         self._detections = counter("detections", "Detections made", KIND)
         self.source_errors = counter("source_errors", "Polls and scans that failed", SOURCE)
-        self.readers_lost = counter("readers_lost", "Reading processes that died or hung", ("stream",))
+        self.readers_lost = counter("readers_lost", "Processes that died or hung while reading or judging", ("stream",))
         self.missed_runs = counter("missed_runs", "Scheduled runs skipped because the last was still going", ())
         self._healthy = gauge("healthy", "Whether the stream's work is advancing", ("stream",))
         self._trouble = gauge("trouble", "Whether something that all streams share is at fault", ("subject",))
@@ -66,6 +67,7 @@ class Metrics:
             "The model and back end in use, and why",
             ("stream", "model", "model_sha256", "backend", "runtime", "reason"),
         )
+        self._engines_shown: dict[str, tuple[str, ...]] = {}
         self._stages = Histogram(
             "stage_seconds",
             "Time taken by one step of a stage",
@@ -95,10 +97,14 @@ class Metrics:
         for name in subjects:
             self._trouble.labels(name).set_function(lambda name=name: name in find())  # type: ignore[misc]
 
-    def replace_engine(self, stream: Stream, old: Engine | None, new: Engine) -> None:
-        if old:
-            self._engine.remove(*_engine_labels(stream, old))
-        self._engine.labels(*_engine_labels(stream, new)).set(1)
+    def show_engine(self, stream: Stream, bundle: Bundle, trial: Trial) -> bool:
+        """Say whether it is another than before."""
+        labels = stream.name, bundle.card["name"], bundle.sha256, trial.backend, trial.runtime, trial.reason
+        before, self._engines_shown[stream.name] = self._engines_shown.get(stream.name), labels
+        self._engine.labels(*labels).set(1)
+        if before and before != labels:
+            self._engine.remove(*before)
+        return before != labels
 
     def announce_source(self, stream: Stream, key: SourceKey) -> None:
         self.source_errors.labels(*key)
@@ -151,10 +157,6 @@ class _CatalogTotals(Collector):
             for label_values, value in values.items():
                 family.add_metric(label_values, value)
             yield family
-
-
-def _engine_labels(stream: Stream, engine: Engine) -> tuple[str, ...]:
-    return stream.name, engine.bundle.card["name"], engine.bundle.sha256, engine.backend, engine.runtime, engine.reason
 
 
 def _totals(db: Connection) -> list[Record]:

@@ -14,7 +14,7 @@ from echowatch.catalog.ledger import QueuedFile
 from echowatch.daemon.batch import Batch, without_repeats
 from echowatch.daemon.children import Died
 from echowatch.daemon.crews import Crew
-from echowatch.daemon.intake import Arrival, set_aside
+from echowatch.daemon.intake import Arrival, unread
 from echowatch.daemon.recorder import Overtaken, Receipt, Recorder
 from echowatch.daemon.streams import Stream
 from echowatch.errors import EchowatchError
@@ -22,7 +22,8 @@ from echowatch.records import Window
 
 log = logging.getLogger(__name__)
 
-BATCH_FILES, BATCH_BYTES = 64, 16 * 2**20
+BATCH_FILES, MOST_BATCH_FILES, BATCH_BYTES = 64, 1024, 16 * 2**20
+FEW_WINDOWS = 4
 TRIES = 3
 SLOW_S = 5.0
 LOOK_FOR_MORE_EVERY_S = 0.05
@@ -37,7 +38,7 @@ class Supply(Protocol):
 
     def recorded(self, receipt: Receipt) -> None: ...
 
-    def reader_lost(self, cause: str) -> None: ...
+    def process_lost(self, cause: str) -> None: ...
 
 
 @dataclass
@@ -57,6 +58,7 @@ class Pipeline:
         self._waiting: deque[list[QueuedFile]] = deque()
         self._reading: list[_Reading] = []
         self._judging: deque[Batch] = deque()
+        self._batch_files = BATCH_FILES
 
     def run(self, called_off: Callable[[], bool] = lambda: False) -> bool:
         """Until the supply has nothing for now. Says whether it had anything."""
@@ -88,7 +90,7 @@ class Pipeline:
         busy = [file for each in self._reading for file in each.files]
         busy += [arrival.file for batch in self._judging for arrival in batch.arrivals]
         width = self._crew.width
-        files = self._supply.files(width * (1 if self._stream.maps_areas else BATCH_FILES), busy)
+        files = self._supply.files(width * (1 if self._stream.maps_areas else self._batch_files), busy)
         most, size = -(-len(files) // width), BATCH_BYTES
         for file in files:
             if size >= BATCH_BYTES or len(self._waiting[-1]) >= most:
@@ -120,12 +122,10 @@ class Pipeline:
         try:
             return reading.future.result()
         except Died as death:
-            (file, *others), tries = reading.files, reading.tries + (len(reading.files) == 1)
-            self._supply.reader_lost(
-                f"a reader {death} at {file.path}" + f" or one of {len(others)} more" * bool(others)
-            )
+            file, tries = reading.files[0], reading.tries + (len(reading.files) == 1)
+            self._supply.process_lost(f"a reader {death} at {_named(reading.files)}")
             if tries == TRIES:
-                return [set_aside(self._stream, file, f"its reader {death}, {TRIES} times over")]
+                return [unread(self._stream, file, _set_aside("reader", death))]
             self._reading += [_Reading([each], self._crew.read([each]), tries) for each in reading.files]
             return []
 
@@ -139,23 +139,30 @@ class Pipeline:
     def _record(self, batch: Batch, tries: int = 1) -> None:
         """If an input breaks the detector, find which one it is and reject that alone."""
         try:
-            self._supply.recorded(self._commit(batch))
+            self._supply.recorded(receipt := self._commit(batch))
+            self._resize(receipt)
         except (EchowatchError, OSError):
             raise
         except Exception as error:
-            if isinstance(error, Died) and tries < TRIES:
-                parts, tries = [batch], tries + 1
-            elif len(batch.arrivals) > 1:
+            if isinstance(error, Died):
+                self._supply.process_lost(f"a judge {error} at {_named([each.file for each in batch.arrivals])}")
+            if len(batch.arrivals) > 1:
                 parts = [self._batch([arrival]) for arrival in batch.arrivals]
+            elif isinstance(error, Died) and tries < TRIES:
+                parts, tries = [batch], tries + 1
             elif batch.arrivals and batch.windows:
-                log.exception("%s could not be judged", batch.arrivals[0].file.path)
-                reason = f"it could not be judged: {error!r}"
-                parts = [self._batch([replace(batch.arrivals[0], observations=[], bookmark=None, rejection=reason)])]
+                parts = [self._batch([_unjudged(batch.arrivals[0], error)])]
             else:
                 raise EchowatchError(f"stored observations could not be judged: {error!r}") from error
             for part in parts:
                 part.send(self._crew)
                 self._record(part, tries)
+
+    def _resize(self, receipt: Receipt) -> None:
+        """Larger batches pay where each would judge the same window again, or wait on a slow commit."""
+        if len(receipt.arrivals) >= self._batch_files:
+            is_wasteful = receipt.windows < FEW_WINDOWS or receipt.commit_s > sum(a.read_s for a in receipt.arrivals)
+            self._batch_files = min(self._batch_files * (2 if is_wasteful else 1), MOST_BATCH_FILES)
 
     def _commit(self, batch: Batch) -> Receipt:
         while True:
@@ -163,3 +170,22 @@ class Pipeline:
                 return replace(self._recorder.commit(batch.arrivals, batch.verdicts()), judge_s=batch.judge_s)
             except Overtaken as overtaken:
                 batch.send(self._crew, only=overtaken.places)
+
+
+def _named(files: Sequence[QueuedFile]) -> str:
+    return (
+        f"{files[0].path}" + f" or one of {len(files) - 1} more" * bool(files[1:]) if files else "stored observations"
+    )
+
+
+def _unjudged(arrival: Arrival, error: Exception) -> Arrival:
+    if isinstance(error, Died):
+        reason = _set_aside("judge", error)
+    else:
+        log.error("%s could not be judged", arrival.file.path, exc_info=error)
+        reason = f"it could not be judged: {error!r}"
+    return replace(arrival, observations=[], bookmark=None, rejection=reason)
+
+
+def _set_aside(role: str, death: Died) -> str:
+    return f"its {role} {death}, {TRIES} times over: `echowatch retry` tries it again"

@@ -80,7 +80,7 @@ class Recorder:
         return receipt
 
     def _record_input(self, db: Connection, arrival: Arrival) -> bool:
-        before = ledger.input_state(db, arrival.key)
+        _, before = ledger.known_input(db, arrival.key)
         input_id = ledger.record_input(db, arrival.key, arrival.rejection, arrival.note)
         if before != "done" or arrival.replaces:
             results.add_observations(db, self._stream.name, input_id, arrival.observations)

@@ -8,7 +8,7 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 
-from echowatch.catalog import alerts, ledger, sources, tracking
+from echowatch.catalog import alerts, tracking
 from echowatch.catalog.connection import Catalog
 from echowatch.daemon.alerts import deliver
 from echowatch.daemon.children import Nursery
@@ -18,12 +18,12 @@ from echowatch.daemon.health import heartbeat_interval_s, notify_systemd
 from echowatch.daemon.home import Home
 from echowatch.daemon.line import Line, Shared
 from echowatch.daemon.metrics import Metrics
+from echowatch.daemon.opening import open_catalog
 from echowatch.daemon.process import release_free_memory
 from echowatch.daemon.retention import PRUNE_EVERY_S, prune_downloads, prune_partials, prune_quicklooks
 from echowatch.daemon.scheduler import Scheduler
 from echowatch.daemon.server import add_monitoring, pages, serving
 from echowatch.daemon.troubles import SUBJECTS, Troubles
-from echowatch.engines.backends import Backends
 from echowatch.errors import CatalogError, EngineError
 
 log = logging.getLogger(__name__)
@@ -40,31 +40,35 @@ class Daemon:
     url: str
 
 
-def run_until_signalled(home: Home, config: Config) -> None:
+def run_until_signalled(home: Home, config: Config, nursery: Nursery) -> None:
     stop = threading.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         # Setting the event takes a lock that the interrupted thread may hold.
         signal.signal(number, lambda *_: threading.Thread(target=stop.set).start())
-    with running(home, config) as daemon:
+    with running(home, config, nursery, stop) as daemon:
         notify_systemd("READY=1")
         while not stop.wait(heartbeat_interval_s()):
             troubles = "; ".join(f"{subject}: {trouble}" for subject, trouble in daemon.troubles().items())
             # A restart mends no disk, folder or bundle, and would interrupt the streams that work.
-            heartbeat = "" if any(line.needs_restart() for line in daemon.lines) else "WATCHDOG=1\n"
+            heartbeat = "" if any(line.pulse.is_stalled() for line in daemon.lines) else "WATCHDOG=1\n"
             notify_systemd(f"{heartbeat}STATUS={' '.join(troubles.split()) or 'working'}")
         notify_systemd("STOPPING=1")
     log.info("stopped")
 
 
 @contextmanager
-def running(home: Home, config: Config) -> Iterator[Daemon]:
+def running(home: Home, config: Config, nursery: Nursery, stop: threading.Event) -> Iterator[Daemon]:
     """The daemon works in the background for as long as the block lasts."""
     with ExitStack() as stack:
-        shared = _open_home(home, config, stack)
-        catalog, metrics, stop = shared.catalog, shared.metrics, shared.stop
+        stack.enter_context(home.claim())
+        for name in config.enabled_streams():
+            with suppress(OSError):  # its scans will report it
+                home.inbox(name).mkdir(parents=True, exist_ok=True)
+        catalog, metrics = stack.enter_context(closing(open_catalog(home, config, stop))), Metrics(home.catalog)
+        shared = Shared(home, config, catalog, metrics, nursery, stop)
         lines = [Line(name, shared) for name in config.enabled_streams()]
-        if lines and not any(line.worker for line in lines):
-            raise EngineError(lines[0].refusal)
+        if lines and not any(line.bundle for line in lines):
+            raise EngineError(lines[0].pulse.fault)
         for line in lines:
             stack.enter_context(line.working())
         feeds, scheduler = Feeds(shared), Scheduler(metrics.missed_runs.inc)
@@ -84,24 +88,9 @@ def running(home: Home, config: Config) -> Iterator[Daemon]:
         yield Daemon(lines, troubles.find, url)
 
 
-def _open_home(home: Home, config: Config, stack: ExitStack) -> Shared:
-    stack.enter_context(home.claim())
-    nursery = stack.enter_context(closing(Nursery()))
-    for name in config.enabled_streams():
-        with suppress(OSError):  # its scans will report it
-            home.inbox(name).mkdir(parents=True, exist_ok=True)
-    catalog = stack.enter_context(closing(Catalog(home.catalog)))
-    with catalog.transaction() as db:
-        sources.register_stations(db, config.stations())
-        ledger.retry_rejected(db)
-        alerts.set_rules(db, (rule for name, webhook in config.alerts.items() for rule in webhook.rules(name)))
-    backends = stack.enter_context(Backends(config.backend, home.engine_cache))
-    return Shared(home, config, backends, catalog, Metrics(home.catalog), nursery, threading.Event())
-
-
 def _schedule_upkeep(scheduler: Scheduler, shared: Shared, lines: list[Line]) -> None:
     home, config, catalog = shared.home, shared.config, shared.catalog
-    scheduler.every(60, "close silent events", partial(_close_silent_events, catalog, lines))
+    scheduler.every(60, "end events", partial(_end_events, catalog, lines))
     scheduler.every(RELEASE_MEMORY_EVERY_S, "release free memory", release_free_memory)
     scheduler.every(PRUNE_EVERY_S, "prune downloads", partial(prune_downloads, home, config, catalog))
     scheduler.every(PRUNE_EVERY_S, "prune quick-looks", partial(prune_quicklooks, home, config))
@@ -112,7 +101,8 @@ def _in_background(name: str, work: Callable[[], None]) -> None:
     threading.Thread(target=work, name=name, daemon=True).start()
 
 
-def _close_silent_events(catalog: Catalog, lines: list[Line]) -> None:
+def _end_events(catalog: Catalog, lines: list[Line]) -> None:
     with suppress(CatalogError), catalog.transaction() as db:  # the catalogue keeps its own fault
         for line in lines:
             tracking.close_silent(db, line.stream.name, SILENT_GAPS * line.stream.tracker.gap_s)
+            alerts.note_endings(db, line.stream.name)

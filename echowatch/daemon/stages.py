@@ -15,7 +15,7 @@ from echowatch.detectors.windows import judge
 from echowatch.engines.backends import Backends
 from echowatch.engines.bundle import Bundle
 from echowatch.engines.choice import Backend
-from echowatch.engines.engine import Engine
+from echowatch.engines.engine import Engine, Trial
 from echowatch.ingest.reading import Site
 from echowatch.progress import trusted
 from echowatch.records import Findings, Window
@@ -53,6 +53,10 @@ class Judged(NamedTuple):
     backend: str
     runtime: str
     seconds: float
+
+
+def try_engine(kit: Kit, _: object) -> Trial:
+    return kit.engine().trial
 
 
 def read_files(kit: Kit, files: Sequence[QueuedFile]) -> list[Arrival]:

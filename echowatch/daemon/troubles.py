@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from echowatch.daemon.feeds import Feeds
+from echowatch.daemon.health import Notice
 from echowatch.daemon.line import Line, Shared
 
 log = logging.getLogger(__name__)
@@ -21,14 +22,15 @@ CLOCK_JUMP_S = 60
 
 class Troubles:
     def __init__(self, shared: Shared, lines: Sequence[Line], feeds: Feeds) -> None:
-        self._shared, self._lines, self._feeds = shared, lines, feeds
-        self._notices: dict[str, tuple[str, float]] = {}
+        self._shared, self._feeds = shared, feeds
+        self._pulses = {line.stream.name: line.pulse for line in lines}
+        self._notices = {CLOCK: Notice(), HOME: Notice()}
         self._clock_offset_s = time.time() - time.monotonic()
 
     def find(self) -> dict[str, str]:
         """By stream, or by one of `SUBJECTS`."""
-        found = {line.stream.name: line.trouble() or self._feeds.trouble(line.stream.name) for line in self._lines}
-        found |= {subject: text for subject, (text, end) in self._notices.copy().items() if time.monotonic() < end}
+        found = {name: pulse.trouble() or self._feeds.trouble(name) for name, pulse in self._pulses.items()}
+        found |= {subject: notice.standing() for subject, notice in self._notices.items()}
         found |= {DISK: self._disk(), CATALOGUE: self._shared.catalog.write_fault or self._held_wal()}
         return {subject: text for subject, text in found.items() if text}
 
@@ -46,9 +48,8 @@ class Troubles:
                 home.report(self.find())
 
     def _notice(self, subject: str, text: str) -> None:
-        """What is over in an instant stands until the next scan, so that a scrape sees it."""
         log.warning("%s: %s", subject, text)
-        self._notices[subject] = text, time.monotonic() + max(self._shared.config.rescan_seconds, 4 * LOOK_EVERY_S)
+        self._notices[subject].post(text, self._shared.config.notice_seconds)
 
     def _disk(self) -> str | None:
         try:

@@ -1,6 +1,5 @@
 """Choosing a back end for each model, and saying why."""
 
-import logging
 from dataclasses import replace
 from pathlib import Path
 from typing import Self
@@ -11,8 +10,6 @@ from echowatch.engines.cpu import load_cpu_engine
 from echowatch.engines.engine import Engine
 from echowatch.engines.gpu import Gpu
 from echowatch.errors import EngineError
-
-log = logging.getLogger(__name__)
 
 
 class Backends:
@@ -30,19 +27,6 @@ class Backends:
             self._gpu.close()
 
     def load(self, bundle: Bundle) -> Engine:
-        engine = self._choose(bundle)
-        log.info(
-            "model %s (%s) runs on %s [%s]: %s",
-            *(bundle.card["name"], bundle.sha256[:12], engine.backend, engine.runtime, engine.reason),
-        )
-        return engine
-
-    def release(self, engine: Engine) -> None:
-        """Free an engine that nothing uses any more."""
-        if self._gpu:
-            self._gpu.release(engine)
-
-    def _choose(self, bundle: Bundle) -> Engine:
         if self._choice == Backend.CPU:
             return load_cpu_engine(bundle)
         try:

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from echowatch.engines.bundle import Array, Bundle, Outputs
+from echowatch.engines.choice import Backend
 from echowatch.errors import EngineError
 
 # Outputs are probabilities, so these are absolute.
@@ -14,6 +16,19 @@ PROBE_TOLERANCE = {"float32": 1e-3, "float16": 0.05}
 
 class WrongAnswers(EngineError):
     """It runs, but does not reproduce its probes."""
+
+
+class Trial(NamedTuple):
+    """How a model came to run, for a process that does not hold its engine."""
+
+    backend: Backend
+    runtime: str
+    reason: str
+    repair: str | None
+
+    def describe(self, bundle: Bundle) -> str:
+        model = f"model {bundle.card['name']} ({bundle.sha256[:12]})"
+        return f"{model} runs on {self.backend} [{self.runtime}]: {self.reason}"
 
 
 @dataclass(frozen=True)
@@ -27,6 +42,12 @@ class Engine:
     """Any thread may call it."""
     batch_size: int
     reason: str = "asked for"
+    repair: str | None = None
+    """What was found wrong with its cache, and put right."""
+
+    @property
+    def trial(self) -> Trial:
+        return Trial(Backend(self.backend), self.runtime, self.reason, self.repair)
 
     def run(self, inputs: Array) -> dict[str, Array]:
         probe, step = self.bundle.probe_input, self.batch_size

@@ -5,6 +5,7 @@ import logging
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
 from echowatch.engines.bundle import Array, Bundle, Outputs
@@ -92,12 +93,6 @@ class Gpu:
                 with self._explained():
                     self._context = self._device.retain_primary_context()
 
-    def release(self, engine: Engine) -> None:
-        with self._alone():
-            for served in [each for each in self._served if each is engine.run_batch]:
-                self._served.remove(served)
-                self._unload(served)
-
     def close(self) -> None:
         with self._alone():
             self._drop_context()
@@ -106,17 +101,18 @@ class Gpu:
     def _load(self, bundle: Bundle, size: int) -> Engine:
         runtime = f"{self.name}, {bundle.gpu_precision}"
         cache = PlanCache(self._cache, bundle, f"{runtime}, batch {size}")
-        if plan := cache.read():
-            try:
+        repair = None
+        try:
+            if plan := cache.read():
                 return self._serve(bundle, plan, size, runtime)
-            except EngineError as error:
-                log.warning("building the engine for %s again: %s", bundle.folder, error)
+        except EngineError as error:
+            log.warning("%s", repair := f"the cached engine for {bundle.folder} is built again: {error}")
         log.info("building a TensorRT engine for %s", bundle.folder)
         with self.current():
             plan = build_plan(self._trt, bundle, model_for_gpu(bundle), size, for_this_gpu=True)
         engine = self._serve(bundle, plan, size, runtime)
         cache.write(plan)
-        return engine
+        return replace(engine, repair=repair)
 
     def _serve(self, bundle: Bundle, plan: bytes, size: int, runtime: str) -> Engine:
         served = Served(self, bundle, plan, size)
@@ -127,9 +123,14 @@ class Gpu:
             self._attempt(served, bundle.probe_input[:1])
             check_probes(engine, "float16")
         except EngineError:
-            self.release(engine)
+            self._release(served)
             raise
         return engine
+
+    def _release(self, served: Served) -> None:
+        with self._alone():
+            self._served.remove(served)
+            self._unload(served)
 
     def _attempt(self, served: Served, batch: Array) -> Outputs:
         with self.current():

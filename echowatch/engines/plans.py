@@ -110,7 +110,9 @@ class PlanCache:
         except OSError:
             return None
         digest, plan = stored[:_DIGEST_BYTES], stored[_DIGEST_BYTES:]
-        return plan if hashlib.sha256(plan).digest() == digest else None
+        if hashlib.sha256(plan).digest() != digest:
+            raise EngineError(f"{self.path} is damaged")
+        return plan
 
     def write(self, plan: bytes) -> None:
         try:

@@ -1,13 +1,16 @@
 """The four kinds of archive, misbehaving in front of the real daemon."""
 
 import random
+import socket
+import threading
 import time
 from collections import Counter
-from contextlib import ExitStack
+from contextlib import ExitStack, closing, suppress
 from datetime import UTC, datetime
 
 import pytest
 
+from echowatch.ingest.sources import http, session
 from echowatch.simulate.eiscat.madrigal_server import MadrigalServer
 from echowatch.simulate.ionograms.archives import GiroArchive, NoaaArchive
 from echowatch.simulate.loopback import Reply, loopback_server
@@ -19,8 +22,8 @@ from tests.support.daemon import wait_for
 from tests.support.poison import starting_with
 
 IMPATIENT = """
-from echowatch.ingest.sources import http
-http.TIMEOUTS_S, http.GRACE_S, http.RETRY = (5, 1), 0.5, http.RETRY.new(total=0)
+from echowatch.ingest.sources import http, session
+http.TIMEOUTS_S, session.GRACE_S, http.RETRY = (5, 1), 0.5, http.RETRY.new(total=0)
 """
 ACCOUNT = {"CDSE_USERNAME": USERNAME, "CDSE_PASSWORD": PASSWORD}
 ESCAPES = '<a href="../../../../../../../JI91J_2021152000000_IO.PNG"><a href="JI91J_2021152%2F..%2F..%2F..%2Fx.PNG">'
@@ -112,6 +115,23 @@ def test_no_input_is_missed_and_nothing_goes_astray(start_daemon, tmp_path, seed
     assert all(path.is_relative_to(home) for path in (tmp_path / "a").rglob("*") if path.is_file())
     assert len(list(home.glob("downloads/*/*/*/????-??-??/[!.]*"))) == archives.published
     print(dict(done))
+
+
+@pytest.mark.parametrize("opening", [b"X-Slow: ", b"Transfer-Encoding: chunked\r\n\r\n1;"], ids=["header", "chunk"])
+def test_a_reply_that_never_ends_is_given_up(opening, monkeypatch):
+    def trickle(server):
+        with server.accept()[0] as connection, suppress(ConnectionError):
+            connection.recv(9999)
+            connection.sendall(b"HTTP/1.1 200 OK\r\n" + opening)
+            while connection.send(b"x"):
+                time.sleep(0.02)
+
+    monkeypatch.setattr(session, "GRACE_S", 0.1)
+    monkeypatch.setattr(http, "RETRY", http.RETRY.new(total=0))
+    client = http.Client(http.Pacer(), 0, threading.Event())
+    with socket.create_server(("127.0.0.1", 0)) as server, closing(client), pytest.raises(http.Unavailable):
+        threading.Thread(target=trickle, args=(server,), daemon=True).start()
+        client.text(http.Request(f"http://127.0.0.1:{server.getsockname()[1]}/"))
 
 
 @rig.long_run

@@ -5,7 +5,7 @@ import signal
 import sqlite3
 import subprocess
 import time
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing
 from datetime import UTC, datetime
 
 import pytest
@@ -19,11 +19,12 @@ from tests.faults import rig
 from tests.faults.rig import is_cleared, is_shown, long_run
 from tests.land_cover import scenes
 from tests.spread_f.files import night, picture
-from tests.support.daemon import echowatch, wait_for
-from tests.support.poison import poisoned_judge
+from tests.support.daemon import DaemonProcess, echowatch, wait_for
+from tests.support.poison import poisoned_judge, with_stand_in_gpu
 from tests.test_daemon import drop, noaa_settings
 
 BRISK = "rescan_seconds = 0.3\n"
+ONLY_SPREAD_F = "".join(f"streams.{name}.enabled = false\n" for name in ("pmse", "insects", "land-cover"))
 
 
 def test_a_damaged_bundle_a_lost_inbox_and_a_second_daemon(start_daemon, tmp_path, monkeypatch):
@@ -57,20 +58,45 @@ def test_a_damaged_bundle_a_lost_inbox_and_a_second_daemon(start_daemon, tmp_pat
     assert not daemon.status()["running"] and not daemon.status()["troubles"]
 
 
-@pytest.mark.parametrize("fault", ["CR45H", pytest.param("HA46G", marks=long_run)])
-def test_an_input_that_ends_the_daemon_while_judged_does_so_once(start_daemon, tmp_path, fault):
-    settings = f"hang_seconds = {3 if fault == 'HA46G' else 60}\n"
-    settings += "".join(f"streams.{name}.enabled = false\n" for name in ("pmse", "insects", "land-cover"))
-    daemon = start_daemon(settings=settings, env=(env := {"PYTHONPATH": poisoned_judge(tmp_path)}))
-    drop(daemon, night("S", fault))
-    with suppress(subprocess.TimeoutExpired):
-        daemon.process.wait(5)
-    daemon.kill()  # as systemd's watchdog does
-    assert daemon.status()["inputs"] == {"pending": 1, "done": 0, "rejected": 0}
-    drop(daemon, night("SS"))
-    daemon = start_daemon(env=env)
+@pytest.mark.parametrize("station", ["CR45H", pytest.param("HA46G", marks=long_run)])
+def test_an_input_that_kills_or_hangs_its_judge_is_set_aside(start_daemon, tmp_path, station):
+    daemon = start_daemon(settings=f"hang_seconds = 3\n{ONLY_SPREAD_F}", env={"PYTHONPATH": poisoned_judge(tmp_path)})
+    drop(daemon, night("S", station) | night("SS"))
+    assert is_shown(daemon, "spread-f", "a judge")
     daemon.wait_for_inputs(2, rejected=1)
-    assert "could not be judged" in daemon.status()["faults"][0]["reason"] and is_cleared(daemon, "spread-f")
+    assert "3 times over" in daemon.status()["faults"][0]["reason"] and is_cleared(daemon, "spread-f")
+
+
+def test_a_damaged_engine_cache_and_a_gpu_that_only_a_new_process_can_open(start_daemon, tmp_path):
+    pytest.importorskip("tensorrt_rtx")
+    env, lost = {"PYTHONPATH": with_stand_in_gpu(tmp_path)}, tmp_path / "lost"
+    assert start_daemon(settings=f'{BRISK}backend = "tensorrt"\n{ONLY_SPREAD_F}', env=env).terminate() == 0
+    (plan,) = tmp_path.glob("home/engines/*")
+    plan.write_bytes(b"damaged")
+    daemon = start_daemon(env=env)
+    assert is_shown(daemon, "spread-f", "is damaged") and is_cleared(daemon, "spread-f")
+
+    drop(daemon, night("S"))
+    daemon.wait_for_inputs(1)
+    lost.touch()
+    drop(daemon, night("SS"))
+    assert is_shown(daemon, "spread-f", "launch failed")
+    lost.unlink()
+    daemon.wait_for_inputs(2)
+    assert is_cleared(daemon, "spread-f") and daemon.metric("engine_info", backend="tensorrt") == 1
+
+
+@long_run
+def test_a_catalogue_that_is_locked_at_the_start_is_waited_for(start_daemon, tmp_path):
+    start_daemon().terminate()
+    with ExitStack() as stack, closing(sqlite3.connect(tmp_path / "home/catalog.db", isolation_level=None)) as other:
+        other.execute("BEGIN EXCLUSIVE")
+        daemon = stack.enter_context(closing(DaemonProcess(tmp_path / "home"))).wait_until_ready("waiting")
+        assert is_shown(daemon, "catalogue", "locked")
+        other.execute("COMMIT")
+        drop(daemon.wait_until_ready(), night("S"))
+        daemon.wait_for_inputs(1)
+        assert is_cleared(daemon, "catalogue")
 
 
 @pytest.fixture

@@ -75,7 +75,7 @@ def test_one_earlier_pass_serves_but_not_one_of_another_orbit_or_model(new_valle
     assert [event["provisional"] for event in events] == [False, False]
     assert fed(new_valley(), [scenes.zipped(0, relative_orbit=117), *later]).events() == []
     bench = fed(new_valley(), [scenes.zipped(0)])
-    bench.worker.use(other_model)
+    bench.use(other_model)
     assert fed(bench, later).events() == []
 
 

@@ -33,16 +33,19 @@ class SameProcess:
 class Bench:
     def __init__(self, folder, stream, engine, site=NO_SITE):
         folder.mkdir(parents=True)
-        self.folder, self.stream = folder, stream
+        self.folder, self.stream, self._site = folder, stream, site
         self.catalog = Catalog(folder / "catalog.db")
         with self.catalog.transaction() as db:
             sources.register_stations(db, known_stations())
         self.metrics = Metrics(self.catalog.path)
-        self.worker = Worker(
-            stream, engine, self.catalog, self.metrics, lambda each, _: SameProcess(stream, each, site)
-        )
+        self.worker, self._crew = Worker(stream, self.catalog, self.metrics), SameProcess(stream, engine, site)
+
+    def use(self, engine):
+        self._crew.close()
+        self._crew = SameProcess(self.stream, engine, self._site)
 
     def close(self):
+        self._crew.close()
         self.catalog.close()
 
     def queue(self, files):
@@ -64,7 +67,7 @@ class Bench:
 
     def feed(self, files):
         self.queue(files)
-        while self.worker.step():
+        while self.worker.step(self._crew):
             pass
 
     def rows(self, query):

@@ -49,8 +49,8 @@ class DaemonProcess:
             arguments = ["run", "--home", home, "--listen", "127.0.0.1:0"]
             self.process = subprocess.Popen([*COMMAND, *arguments], stderr=stderr, env=os.environ | (env or {}))
 
-    def wait_until_ready(self):
-        ready = re.compile(r"metrics at (\S+)/metrics")
+    def wait_until_ready(self, state="ready"):
+        ready = re.compile(rf"{state}: .*metrics at (\S+)/metrics")
         wait_for(lambda: ready.search(self.log()) or self.process.poll() is not None)
         assert self.process.poll() is None, self.log()
         self.url = ready.search(self.log())[1]

@@ -22,6 +22,14 @@ from echowatch.detectors.spread_f.detector import SpreadFDetector as Detector
 prepare, faults = Detector.prepare, {"CR45H": "_segfault", "HA46G": "_hang"}
 Detector.prepare = lambda self, window: strike(faults.get(window.site, "")) or prepare(self, window)
 """
+STAND_IN_GPU = """
+import os, pytest, tensorrt_rtx
+from tests.support.stand_in_gpu import StandInGpu
+
+gpu = StandInGpu(tensorrt_rtx, pytest.MonkeyPatch())
+check = gpu._check
+gpu._check = lambda: (os.path.exists({lost!r}) and gpu.lose_context(for_good=True)) or check()
+"""
 
 
 def starting_with(folder, program):
@@ -39,3 +47,8 @@ def poisoned(folder):
 def poisoned_judge(folder):
     """Judging an ionogram from the station CR45H crashes, and from HA46G hangs."""
     return starting_with(folder, HOOK + ON_JUDGING)
+
+
+def with_stand_in_gpu(folder):
+    """A process that uses the GPU while there is a file `lost` in the folder loses it for good."""
+    return starting_with(folder, STAND_IN_GPU.format(lost=str(folder / "lost")))

@@ -1,6 +1,6 @@
 """Joining the parts of an instance that different windows saw."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from echowatch.detectors.insects.instances import LAYER, MAX_GAP_S, link_cost
 from echowatch.detectors.insects.measures import combine
@@ -13,7 +13,7 @@ class InstanceTracker:
     gap_s = float(MAX_GAP_S)
     competes = True
 
-    def join(self, detections: Sequence[Detection], coverage: Sequence[Coverage], newest: float) -> list[Event]:
+    def join(self, detections: Sequence[Detection], coverage: Iterable[Coverage], newest: float) -> list[Event]:
         successor: dict[int, int] = {}
         continued: set[int] = set()
         for *_, earlier, later in sorted(self._candidates(detections)):

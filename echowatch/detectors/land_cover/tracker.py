@@ -1,6 +1,6 @@
 """A change is whole once it is confirmed, so each is an event of its own."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from echowatch.records import Coverage, Detection, Event
 from echowatch.times import DAY_S
@@ -15,5 +15,5 @@ class ChangeTracker:
     gap_s = 0.0
     competes = False
 
-    def join(self, detections: Sequence[Detection], coverage: Sequence[Coverage], newest: float) -> list[Event]:
+    def join(self, detections: Sequence[Detection], coverage: Iterable[Coverage], newest: float) -> list[Event]:
         return [Event(detection, [index], is_open=False) for index, detection in enumerate(detections)]

@@ -1,6 +1,6 @@
 """Measuring PMSE in one window, and joining the pieces into events."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import zip_longest
 
 import numpy as np
@@ -49,7 +49,7 @@ class LayerTracker:
     gap_s = 600.0
     competes = False
 
-    def join(self, detections: Sequence[Detection], coverage: Sequence[Coverage], newest: float) -> list[Event]:
+    def join(self, detections: Sequence[Detection], coverage: Iterable[Coverage], newest: float) -> list[Event]:
         groups: list[list[int]] = []
         for index, detection in enumerate(detections):
             if not groups or detection.start - detections[index - 1].end > self.gap_s:

@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from math import inf
 from statistics import fmean, median
 
@@ -15,7 +15,7 @@ class EpisodeTracker:
     gap_s = 90 * 60.0
     competes = False
 
-    def join(self, detections: Sequence[Detection], coverage: Sequence[Coverage], newest: float) -> list[Event]:
+    def join(self, detections: Sequence[Detection], coverage: Iterable[Coverage], newest: float) -> list[Event]:
         normal_times = [look.start for look in coverage if look.usable and not look.detected] + [inf]
 
         def continues(last: Detection, time: float) -> bool:

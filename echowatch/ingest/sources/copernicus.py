@@ -15,9 +15,8 @@ from echowatch.ingest.sources.budget import GB
 from echowatch.ingest.sources.copernicus_download import Damaged, Downloader
 from echowatch.ingest.sources.copernicus_listing import Listed, look_up, search
 from echowatch.ingest.sources.copernicus_login import shared_login
-from echowatch.ingest.sources.http import Client, NotFound, Unavailable
+from echowatch.ingest.sources.http import Client, NotFound, Unavailable, stays_on_server
 from echowatch.ingest.sources.polled import Mailbox, PolledSource
-from echowatch.ingest.sources.redirects import stays_on_server
 from echowatch.times import DAY_S
 
 DOMAIN = ".dataspace.copernicus.eu"

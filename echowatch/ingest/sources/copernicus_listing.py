@@ -11,8 +11,7 @@ from pydantic import AwareDatetime, BaseModel, BeforeValidator, Field, Validatio
 from echowatch.errors import SourceError
 from echowatch.ingest.sar.names import GRD_NAME
 from echowatch.ingest.sar.settings import Box
-from echowatch.ingest.sources.http import Client, Request
-from echowatch.ingest.sources.redirects import stays_on_server
+from echowatch.ingest.sources.http import Client, Request, stays_on_server
 
 PAGE = 100
 # The catalogue skips at most 10,000 records. The next poll carries on from there.

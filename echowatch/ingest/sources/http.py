@@ -5,26 +5,22 @@ import os
 import threading
 import time
 from collections.abc import Callable, Mapping
-from importlib.metadata import version
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 from urllib.parse import urljoin, urlsplit
 
 import requests
 import urllib3
-from requests.adapters import HTTPAdapter
 
 from echowatch.atomic import atomic_write
 from echowatch.errors import SourceError
-from echowatch.ingest.sources.redirects import ManualSession, stays_on_server
+from echowatch.ingest.sources.session import GuardedSession
 from echowatch.ingest.web_page import is_web_page
 from echowatch.progress import advance
 
 TIMEOUTS_S = (10, 60)
 MAX_LISTING_BYTES = 32 * 2**20
 MAX_REDIRECTS = 3
-# A transfer gets this long, plus what its bytes so far would take at the slowest rate.
-GRACE_S, SLOWEST_BYTES_PER_S = 120, 2_000
 DEFAULT_REST_S, MAX_REST_S = 60, 3600
 CHUNK_BYTES = 2**18
 # How servers answer a range that they do not honour: with another, or with an error.
@@ -50,6 +46,10 @@ class Refused(SourceError):
 
 class Unavailable(SourceError):
     """The server as a whole is out of reach or wants a rest, so there is no point in asking for more."""
+
+
+class Throttled(Unavailable):
+    """The server has just asked for a rest."""
 
 
 class Request(NamedTuple):
@@ -84,6 +84,10 @@ class Pacer:
         if stop.wait(turn - now):
             raise Unavailable("the daemon is stopping")
 
+    @property
+    def rest_left_s(self) -> float:
+        return max(self._rest_until - time.monotonic(), 0)
+
     def rest(self, retry_after: str) -> None:
         try:
             seconds = RETRY.parse_retry_after(retry_after)
@@ -95,10 +99,7 @@ class Pacer:
 class Client:
     def __init__(self, pacer: Pacer, pause_s: float, stop: threading.Event) -> None:
         self._pacer, self._pause_s, self._stop = pacer, pause_s, stop
-        self._session = ManualSession()
-        self._session.headers["User-Agent"] = f"echowatch/{version('echowatch')}"
-        for scheme in ("http://", "https://"):
-            self._session.mount(scheme, HTTPAdapter(max_retries=RETRY))
+        self._session = GuardedSession(RETRY)
 
     def close(self) -> None:
         self._session.close()
@@ -132,16 +133,16 @@ class Client:
         with self._respond(request) as response:
             if response.status_code == 200:
                 sink.truncate(sink.seek(0))
-            started, before = time.monotonic(), sink.tell()
             try:
                 while chunk := response.raw.read1(CHUNK_BYTES, decode_content=True):
                     sink.write(chunk)
                     advance()
                     if sink.tell() > max_bytes:
                         raise SourceError(f"{request}: the reply is over the limit of {max_bytes:,} bytes")
-                    allowed_s = GRACE_S + (sink.tell() - before) / SLOWEST_BYTES_PER_S
-                    if time.monotonic() - started > allowed_s or self._stop.is_set():
-                        raise Unavailable(f"{request}: the transfer was too slow and was given up")
+                    if self._stop.is_set():
+                        raise Unavailable("the daemon is stopping")
+            except urllib3.exceptions.ReadTimeoutError:
+                raise Unavailable(f"{request}: the transfer was too slow and was given up") from None
             except urllib3.exceptions.HTTPError as error:
                 raise SourceError(f"{request}: the transfer broke off ({type(error).__name__})") from None
 
@@ -187,10 +188,17 @@ class Client:
         message = f"{request}: HTTP {response.status_code}"
         if response.status_code == 429:
             self._pacer.rest(response.headers.get("Retry-After", ""))
-            return Unavailable(f"{message}, too many requests")
+            return Throttled(f"{message}, too many requests")
         if response.status_code in (401, 403) or (request.form and response.status_code == 400):
             return Refused(message)
         return NotFound(message) if response.status_code == 404 else SourceError(message)
+
+
+def stays_on_server(url: str, target: str) -> bool:
+    old, new = urlsplit(url), urlsplit(target)
+    same_service = (old.scheme, old.port) == (new.scheme, new.port)
+    is_upgrade = (old.scheme, new.scheme, new.port) == ("http", "https", None)
+    return old.hostname == new.hostname and (same_service or is_upgrade)
 
 
 def _redirected(request: Request, url: str) -> Request:

@@ -2,7 +2,6 @@
 
 import logging
 import threading
-import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from datetime import UTC, date, datetime
@@ -15,7 +14,7 @@ from echowatch.errors import SourceError
 from echowatch.ingest.ionograms.names import stamp_from_name
 from echowatch.ingest.ionograms.sounding import Stamp
 from echowatch.ingest.sources.archive import Day, RemoteFile
-from echowatch.ingest.sources.http import Client, Pacer, Unavailable
+from echowatch.ingest.sources.http import Client, Pacer, Throttled, Unavailable
 from echowatch.ingest.sources.noaa import NoaaSource
 from echowatch.times import iso
 from echowatch.training.progress import with_progress
@@ -34,7 +33,7 @@ def fetch_pictures(source: NoaaSource, stamps: Iterable[Stamp], folder: Path) ->
     """Return why any did not come. Those already in `folder` cost no request, so a stopped run resumes."""
     wanted = sorted({stamp for stamp in stamps if not picture_path(folder, stamp).exists()})
     days = [(key, list(same)) for key, same in groupby(wanted, lambda stamp: (str(stamp.station), _day(stamp)))]
-    pacer = _PatientPacer()
+    pacer = Pacer(waits_out_rests=True)
     with closing(Client(pacer, source.pause_seconds, threading.Event())) as client:
         fetcher = _Fetcher(source, client, pacer, folder)
         try:
@@ -45,24 +44,8 @@ def fetch_pictures(source: NoaaSource, stamps: Iterable[Stamp], folder: Path) ->
     return fetcher.failures
 
 
-class _PatientPacer(Pacer):
-    """It waits out a rest, where the daemon's would leave it to the next poll."""
-
-    is_resting = False
-
-    def wait_turn(self, pause_s: float, stop: threading.Event) -> None:
-        time.sleep(max(self._rest_until - time.monotonic(), 0))
-        self.is_resting = False
-        super().wait_turn(pause_s, stop)
-
-    def rest(self, retry_after: str) -> None:
-        super().rest(retry_after)
-        self.is_resting = True
-        log.warning("the server asks for a rest of %.0f s", self._rest_until - time.monotonic())
-
-
 class _Fetcher:
-    def __init__(self, source: NoaaSource, client: Client, pacer: _PatientPacer, folder: Path) -> None:
+    def __init__(self, source: NoaaSource, client: Client, pacer: Pacer, folder: Path) -> None:
         self._source, self._client, self._pacer, self._folder = source, client, pacer, folder
         self._years: dict[tuple[str, int], dict[date, Day]] = {}
         self.failures: dict[Stamp, str] = {}
@@ -94,9 +77,8 @@ class _Fetcher:
         for _ in range(MAX_RESTS_IN_A_ROW):
             try:
                 return ask()
-            except Unavailable:
-                if not self._pacer.is_resting:
-                    raise
+            except Throttled:
+                log.warning("the server asks for a rest of %.0f s", self._pacer.rest_left_s)
         return ask()
 
     @contextmanager
