@@ -2,7 +2,9 @@
 
 import re
 import sqlite3
-from contextlib import closing
+import sys
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -28,7 +30,8 @@ def migrate(connection: sqlite3.Connection, path: Path) -> None:
     version = schema_version(connection, path)
     if version == len(SCRIPTS):
         return
-    from sqlite_utils import Database, Migrations  # slow to import, and rarely needed
+    with _hiding("pandas"):
+        from sqlite_utils import Database, Migrations  # slow to import, and rarely needed
 
     def apply(script: Path, number: int, database: Database) -> None:
         database.executescript(f"{script.read_text(encoding='utf-8')}\nPRAGMA user_version = {number};")
@@ -42,6 +45,17 @@ def migrate(connection: sqlite3.Connection, path: Path) -> None:
     for number, script in enumerate(SCRIPTS, start=1):
         migrations(name=script.stem)(partial(apply, script, number))  # type: ignore[type-var]
     migrations.apply(Database(connection, execute_plugins=False))
+
+
+@contextmanager
+def _hiding(module: str) -> Iterator[None]:
+    """sqlite-utils loads pandas if it can, which would cost a third of a second and 50 MB."""
+    sys.modules.setdefault(module, None)  # type: ignore[arg-type]
+    try:
+        yield
+    finally:
+        if sys.modules[module] is None:
+            del sys.modules[module]
 
 
 def overlay(connection: sqlite3.Connection, version: int) -> None:

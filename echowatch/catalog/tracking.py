@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from echowatch.catalog.alerts import note_changes
 from echowatch.catalog.anchoring import anchor_reviews, has_reviews
 from echowatch.catalog.connection import Connection
-from echowatch.catalog.hours import refresh_hours
+from echowatch.catalog.hours import HOUR_S, refresh_hours
 from echowatch.catalog.rows import COVERAGE_COLUMNS, SUMMARY_COLUMNS, coverage_from, detection_from, summary_row
 from echowatch.records import Event, Tracker, Window
 
@@ -40,7 +40,7 @@ def retrack(db: Connection, stream: str, tracker: Tracker, windows: Sequence[Win
     rejoined = [(rows[0]["start"], max(row["end"] for row in rows)) for rows in clusters if rows]
     if has_reviews(db, stream, windows[0].site):
         changed += [anchor_reviews(db, stream, windows[0].site, *span) for span in _merged(changed + rejoined, 0)]
-    for span in _merged(changed, window_s):
+    for span in _merged(changed, window_s, HOUR_S):
         refresh_hours(db, stream, windows[0].site, *span)
     note_changes(db, stream, touched | disturbed)
 
@@ -55,10 +55,10 @@ def close_silent(db: Connection, stream: str, silent_s: float) -> None:
     note_changes(db, stream, [event_id for (event_id,) in closed])
 
 
-def _merged(spans: Iterable[tuple[float, ...]], margin: float) -> Iterator[tuple[float, float]]:
+def _merged(spans: Iterable[tuple[float, ...]], margin: float, bridged_s: float = 0) -> Iterator[tuple[float, float]]:
     (low, high), *rest = sorted(spans)
     for start, end in rest:
-        if start - high > 2 * margin:
+        if start - high > 2 * margin + bridged_s:
             yield low - margin, high + margin
             low = start
         high = max(high, end)

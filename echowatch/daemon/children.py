@@ -1,5 +1,6 @@
 """A pool of processes, any of which can die or hang without harm to the rest."""
 
+import gc
 import os
 import signal
 import socket
@@ -54,6 +55,7 @@ class Nursery:
 
 
 def _forked(ours: socket.socket, theirs: socket.socket) -> int:
+    gc.freeze()  # a collection would write to every page, and so end their sharing
     if not (pid := os.fork()):
         try:
             ours.close()

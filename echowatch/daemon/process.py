@@ -1,6 +1,8 @@
 """Settings for the whole process, which a library has no business making but a command has."""
 
+import atexit
 import ctypes
+import gc
 import os
 import platform
 
@@ -15,6 +17,9 @@ def tune_process() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Arrow's own allocator would keep what a large list needed.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    # Most objects are made by imports and live to the end, so collecting often, or at exit, only costs time.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     if _glibc:
         # glibc otherwise returns each batch's buffers to the kernel, and faulting them in again is slow.
         _glibc.mallopt(M_TRIM_THRESHOLD, 128 * 2**20)

@@ -48,12 +48,12 @@ def _features(glyph: Pixels) -> Pixels:
 @cache
 def _templates() -> Pixels:
     """0 to 9 in several weights, from the font that Pillow carries, plain and with a footed 1."""
-    rows = []
+    rows, font = [], ImageFont.load_default(40)
     for weight, footed in ((0, False), (1, True), (2, False), (3, True)):
         for digit in "0123456789":
             image = Image.new("L", (60, 60))
             draw = ImageDraw.Draw(image)
-            draw.text((15, 5), digit, 255, ImageFont.load_default(40), stroke_width=weight)
+            draw.text((15, 5), digit, 255, font, stroke_width=weight)
             if digit == "1" and footed and (box := image.getbbox()):
                 draw.rectangle((box[0], box[3] - 3, box[2] + 6, box[3] - 1), 255)
             rows.append(_features(np.asarray(image.crop(image.getbbox()))))

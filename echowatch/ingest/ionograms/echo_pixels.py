@@ -40,11 +40,11 @@ def echo_pixels(page: Pixels, frame: Frame | None) -> Pixels:
 
 def _background(plot: Pixels) -> tuple[Pixels, float]:
     """The commonest colour, and the share of the plot that is close to it."""
-    samples = np.atleast_3d(plot)[3::13, 3::11]
-    samples = samples.reshape(-1, samples.shape[2]).astype(np.int32)
-    keys = (samples >> 4) @ (256, 16, 1)[: samples.shape[1]]
-    colour = samples[keys == np.bincount(keys).argmax()].mean(axis=0).round()
-    return colour, float((np.abs(samples - colour) <= BACKGROUND_TOLERANCE).all(axis=1).mean())
+    samples = np.atleast_3d(plot)[3::13, 3::11].transpose(2, 0, 1)
+    samples = samples.astype(np.int16, order="C").reshape(len(samples), -1)
+    keys = sum((channel >> 4) << shift for channel, shift in zip(samples, (8, 4, 0), strict=False))
+    colour = samples.compress(keys == np.bincount(keys).argmax(), axis=1).mean(axis=1).round()
+    return colour, float((np.abs(samples - colour[:, None]) <= BACKGROUND_TOLERANCE).all(axis=0).mean())
 
 
 def _has_colour(page: Pixels) -> bool:
@@ -55,8 +55,9 @@ def _has_colour(page: Pixels) -> bool:
 
 
 def _planes(pixels: Pixels) -> list[Pixels]:
-    """Quicker than cv2.split."""
-    return [pixels] if pixels.ndim == 2 else [cv2.extractChannel(pixels, channel) for channel in range(3)]
+    """Splitting is several times as quick in one long row."""
+    shape = pixels.shape[:2]
+    return [pixels] if pixels.ndim == 2 else [plane.reshape(shape) for plane in cv2.split(pixels.reshape(1, -1, 3))]
 
 
 def _chroma(planes: list[Pixels]) -> Pixels:

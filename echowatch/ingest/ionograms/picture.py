@@ -61,7 +61,7 @@ def _decode(data: bytes) -> Pixels:
                 return np.asarray(page.convert("RGB"))
             if (image.format, image.mode) == ("PNG", "RGB") and data[_PNG_BIT_DEPTH] == 8:
                 image.verify()
-                return imagecodecs.spng_decode(data if image.info.get("interlace") else _inflated(data, *image.size))
+                return imagecodecs.spng_decode(data) if image.info.get("interlace") else _decode_rgb(data, *image.size)
             if image.mode.startswith("I;16"):
                 return (np.asarray(image) >> 8).astype(np.uint8)
             return np.asarray(image.convert("L" if image.mode in ("1", "L") else "RGB"))
@@ -73,8 +73,8 @@ def _decode(data: bytes) -> Pixels:
         raise BadInput(f"the picture is cut short or damaged ({error})") from error
 
 
-def _inflated(png: bytes, width: int, height: int) -> bytes:
-    """The same RGB picture, uncompressed. Inflating is half of decoding, and libdeflate does it eight times as fast."""
+def _decode_rgb(png: bytes, width: int, height: int) -> Pixels:
+    """Inflating is half of decoding, and libdeflate does it far faster, so libspng only undoes the rows' filters."""
     parts, at = [], _PNG_HEADER_BYTES
     while png[at + 4 : at + 8] not in (b"IEND", b""):
         end = at + 8 + int.from_bytes(png[at : at + 4])
@@ -83,10 +83,12 @@ def _inflated(png: bytes, width: int, height: int) -> bytes:
     try:
         rows = imagecodecs.deflate_decode(b"".join(parts), out=height * (1 + 3 * width))
     except imagecodecs.DeflateError:
-        return png  # libspng is the more forgiving, and the better at saying what is wrong
+        return imagecodecs.spng_decode(png)  # the more forgiving, and the better at saying what is wrong
+    if rows[:: 1 + 3 * width] == bytes(height) and len(rows) == height * (1 + 3 * width):  # none has a filter
+        return np.frombuffer(rows, np.uint8).reshape(height, -1)[:, 1:].reshape(height, width, 3).copy()
     chunk = b"IDAT" + imagecodecs.deflate_encode(rows, level=0)
     length, checksum = (number.to_bytes(4) for number in (len(chunk) - 4, imagecodecs.deflate_crc32(chunk)))
-    return b"".join([png[:_PNG_HEADER_BYTES], length, chunk, checksum, png[at : at + 12]])
+    return imagecodecs.spng_decode(b"".join([png[:_PNG_HEADER_BYTES], length, chunk, checksum, png[at : at + 12]]))
 
 
 def _check_size(width: int, height: int) -> None:

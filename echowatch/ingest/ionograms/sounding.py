@@ -4,7 +4,8 @@ import json
 import math
 import zlib
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from functools import lru_cache
+from typing import Any, Literal, NamedTuple
 
 import cv2
 import numpy as np
@@ -68,12 +69,23 @@ class Stamp(NamedTuple):
 def to_grid(lit: Grid) -> Grid:
     """Resample a mask of 0 and 255, lowest height first, onto the grid."""
     # A summed-area table gives each cell's exact mean, at any scale, in half the time of an area resize.
-    sums = cv2.integral(lit >> 7)
-    for _ in range(2):
-        edges = np.linspace(0, len(sums) - 1, GRID_SIZE + 1)
-        before = np.minimum(edges.astype(np.intp), len(sums) - 2)
-        sums = (sums[before] + (edges - before)[:, None] * (sums[before + 1] - sums[before])).T
+    (rows, down), (columns, across) = map(_cell_edges, lit.shape)
+    corners = cv2.integral(lit >> 7).take(rows, axis=0).take(columns, axis=1)
+    sums = _between(_between(corners, down).T, across).T
     return np.rint(np.diff(np.diff(sums), axis=0) * (FULL_CELL * GRID_SIZE**2 / lit.size)).astype(np.uint8, order="C")
+
+
+@lru_cache(64)
+def _cell_edges(pixels: int) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
+    """The pixel edges before the cells' edges and then those after, and how far along each of the cells' lies."""
+    edges = np.linspace(0, pixels, GRID_SIZE + 1)
+    before = np.minimum(edges.astype(np.intp), pixels - 1)
+    return np.concatenate([before, before + 1]), (edges - before)[:, None]
+
+
+def _between(pairs: NDArray[Any], share: NDArray[np.float64]) -> NDArray[np.float64]:
+    before, after = pairs[: len(share)], pairs[len(share) :]
+    return before + share * (after - before)
 
 
 def encode(record: Sounding | ScaledValues) -> bytes:

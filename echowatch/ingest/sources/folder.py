@@ -41,8 +41,8 @@ def file_state(path: Path) -> FileState | None:
 
 def input_state(path: Path) -> FileState | None:
     """Of a file, or of a folder that is one input."""
-    if not path.is_dir():
-        return file_state(path)
+    if (own := file_state(path)) or not path.is_dir():
+        return own
     states = [state for file in walk_files(path, lambda _: None) if (state := file_state(file))]
     signature = hashlib.sha256(" ".join(state.signature for state in states).encode()).hexdigest()
     return FileState(signature, min(state.age_s for state in states)) if states else None
@@ -56,4 +56,5 @@ def walk_files(root: Path, on_error: Callable[[OSError], None]) -> Iterator[Path
     """Every lasting name below `root`, in sorted order."""
     for folder, subfolders, names in os.walk(root, onerror=on_error):
         subfolders[:] = sorted(name for name in subfolders if not is_temporary(name))
-        yield from (Path(folder, name) for name in sorted(names) if not is_temporary(name))
+        parent = Path(folder)
+        yield from (parent / name for name in sorted(names) if not is_temporary(name))
