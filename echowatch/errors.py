@@ -38,3 +38,7 @@ class SourceError(EchowatchError):
     def first_of(errors: Sequence["SourceError"]) -> "SourceError":
         more = f" (and {len(errors) - 1} more failures)" if len(errors) > 1 else ""
         return SourceError(f"{errors[0]}{more}")
+
+
+def missing_extra(what: str, error: ModuleNotFoundError, extra: str) -> str:
+    return f'{what} needs {error.name}: install echowatch with its "{extra}" extra'

@@ -77,8 +77,7 @@ class Detection:
         return {"kind": self.kind, **times, "score": self.score, **heights, **self.details}
 
 
-@dataclass(frozen=True, slots=True)
-class Findings:
+class Findings(NamedTuple):
     """A detector's whole answer for one window."""
 
     coverage: Sequence[Coverage]

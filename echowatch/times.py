@@ -4,6 +4,8 @@ from datetime import UTC, datetime
 
 DAY_S = 86_400
 SECONDS_PER_DEGREE = 240
+# One sounding's picture and raw file can differ in their seconds, yet soundings may come a minute apart.
+SLACK_S = 29.0
 
 
 def iso(seconds: float) -> str:

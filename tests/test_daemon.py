@@ -177,7 +177,7 @@ def test_a_worker_that_stops_beating_is_in_trouble(monkeypatch):
     pulse = health.Pulse()
     assert pulse.trouble() is None and not pulse.is_stalled()
     monkeypatch.setattr(health, "STALL_S", -1)
-    assert "no progress" in pulse.trouble() and pulse.is_stalled()
+    assert "no progress" in pulse.trouble() and not pulse.is_stalled(grace_s=60)
 
 
 @pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="systemd is not installed")

@@ -14,7 +14,6 @@ from echowatch.api.streams import ShownStream
 from echowatch.atomic import atomic_write
 from echowatch.catalog import queries, stored
 from echowatch.catalog.connection import Connection
-from echowatch.catalog.extents import SLACK_S
 from echowatch.catalog.queries import EVENT_FIELDS, Record
 from echowatch.catalog.reviews import event_parts
 from echowatch.catalog.selection import Moment, Selection
@@ -23,7 +22,7 @@ from echowatch.detectors.netcdf import write_netcdf
 from echowatch.detectors.viewer import Exhibit
 from echowatch.errors import EchowatchError
 from echowatch.records import Detection
-from echowatch.times import iso
+from echowatch.times import SLACK_S, iso
 
 QUICKLOOKS = "quicklooks"
 VERSION = version("echowatch")

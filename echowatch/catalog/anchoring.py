@@ -4,8 +4,9 @@ import json
 import sqlite3
 from typing import NamedTuple
 
-from echowatch.catalog.extents import SLACK_S, Extent, Span, concerned, extent_of, hull
+from echowatch.catalog.extents import Extent, Span, concerned, extent_of, hull
 from echowatch.catalog.review_records import Review, Verdict, standing_reviews
+from echowatch.times import SLACK_S
 
 _NEAR = """stream = :stream AND site = :site AND end >= :low
            AND start BETWEEN :low - (SELECT max(end - start) FROM events) AND :high"""

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from math import prod
 from typing import Any, NamedTuple
 
-# One sounding's picture and raw file can differ in their seconds, yet soundings may come a minute apart.
-SLACK_S = 29.0
+from echowatch.times import SLACK_S
 
 Span = tuple[float, float]
 

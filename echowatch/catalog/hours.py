@@ -6,10 +6,10 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from echowatch.catalog.extents import SLACK_S, Span
+from echowatch.catalog.extents import Span
 from echowatch.catalog.marks import Mark, marks_and_reviews
 from echowatch.catalog.rows import LOOKS_IN_SPAN
-from echowatch.times import DAY_S, SECONDS_PER_DEGREE
+from echowatch.times import DAY_S, SECONDS_PER_DEGREE, SLACK_S
 
 _SITE = "stream = :stream AND site = :site"
 _OFFSET = f"coalesce((SELECT longitude FROM stations WHERE code = site), 0) * {SECONDS_PER_DEGREE}"

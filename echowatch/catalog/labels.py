@@ -5,10 +5,11 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from echowatch.catalog.connection import Connection
-from echowatch.catalog.extents import SLACK_S, Span
+from echowatch.catalog.extents import Span
 from echowatch.catalog.results import stored_observations
 from echowatch.catalog.review_records import Review, standing_reviews
 from echowatch.records import Window
+from echowatch.times import SLACK_S
 
 _REVIEWED = """
     SELECT DISTINCT windows.id, windows.site, windows.start, windows.end, longitude

@@ -6,8 +6,9 @@ from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from echowatch.catalog.anchoring import has_reviews, surroundings
-from echowatch.catalog.extents import SLACK_S, Extent, Span
+from echowatch.catalog.extents import Extent, Span
 from echowatch.catalog.review_records import Review, Verdict
+from echowatch.times import SLACK_S
 
 # A change on the ground counts for the pass that first showed it, not for those that confirm it.
 PASS_S = 600

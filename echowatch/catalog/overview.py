@@ -5,12 +5,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from echowatch.catalog.connection import Connection
-from echowatch.catalog.extents import SLACK_S
 from echowatch.catalog.hours import HOUR_S
 from echowatch.catalog.matching import NEWEST, matching_sql
 from echowatch.catalog.queries import Record
 from echowatch.catalog.selection import Selection
-from echowatch.times import iso
+from echowatch.times import SLACK_S, iso
 
 
 class EventSpan(NamedTuple):

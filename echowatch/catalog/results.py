@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from echowatch.catalog.connection import Connection
 from echowatch.catalog.extents import Extent, extent_of
 from echowatch.catalog.rows import COVERAGE_COLUMNS, SUMMARY_COLUMNS, coverage_row, summary_row
-from echowatch.records import Detection, Findings, Observation, Window
+from echowatch.records import Coverage, Detection, Findings, Observation, Window
 
 if TYPE_CHECKING:
     from echowatch.engines.bundle import Bundle
@@ -80,27 +80,31 @@ def replace_window(
         (stream, window.site, max(look.end for look in findings.coverage), time.time()),
     )
     place = (window_id, stream, window.site)
-    old_looks = db.execute("DELETE FROM coverage WHERE window_id = ? RETURNING start, outcome", place[:1]).fetchall()
+    detections, disturbed = _replace_detections(db, place, findings.detections)
+    return Findings(_replace_coverage(db, place, findings.coverage), detections), disturbed
+
+
+def _replace_coverage(db: Connection, place: tuple[int, str, str], looks: Sequence[Coverage]) -> list[Coverage]:
+    old = db.execute("DELETE FROM coverage WHERE window_id = ? RETURNING start, outcome", place[:1])
+    seen = set(map(tuple, old))
     db.executemany(
         f"INSERT INTO coverage (window_id, stream, site, {COVERAGE_COLUMNS}) VALUES (?, ?, ?{', ?' * 9})",
-        ((*place, *coverage_row(look)) for look in findings.coverage),
+        ((*place, *coverage_row(look)) for look in looks),
     )
+    return [look for look in looks if (look.start, look.outcome) not in seen]
+
+
+def _replace_detections(
+    db: Connection, place: tuple[int, str, str], detections: Sequence[Detection]
+) -> tuple[list[Detection], set[int]]:
     old = db.execute("DELETE FROM detections WHERE window_id = ? RETURNING *", place[:1]).fetchall()
-    inherited = [_predecessor_event(detection, old) for detection in findings.detections]
+    heirs = [(_predecessor_event(detection, old), detection) for detection in detections]
     db.executemany(
         f"""INSERT INTO detections (window_id, stream, site, event_id, mask, {SUMMARY_COLUMNS})
             VALUES (?, ?, ?{", ?" * 9})""",
-        (
-            (*place, event, found.mask, *summary_row(found))
-            for event, found in zip(inherited, findings.detections, strict=True)
-        ),
+        ((*place, event, found.mask, *summary_row(found)) for event, found in heirs),
     )
-    seen = {tuple(row) for row in old_looks}
-    news = Findings(
-        [look for look in findings.coverage if (look.start, look.outcome) not in seen],
-        [found for event, found in zip(inherited, findings.detections, strict=True) if event is None],
-    )
-    return news, {row["event_id"] for row in old}
+    return [found for event, found in heirs if event is None], {row["event_id"] for row in old}
 
 
 def _reach(stream: str, window: Window, context_s: float) -> dict[str, object]:

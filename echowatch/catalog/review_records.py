@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
-from echowatch.catalog.extents import SLACK_S, Extent
+from echowatch.catalog.extents import Extent
 from echowatch.records import Details
+from echowatch.times import SLACK_S
 
 
 class Verdict(StrEnum):

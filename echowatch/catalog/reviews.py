@@ -7,12 +7,12 @@ from dataclasses import replace
 
 from echowatch.catalog.anchoring import anchor_reviews
 from echowatch.catalog.connection import Connection
-from echowatch.catalog.extents import SLACK_S, Extent, extent_of, hull
+from echowatch.catalog.extents import Extent, extent_of, hull
 from echowatch.catalog.hours import refresh_hours
 from echowatch.catalog.review_records import Part, Review, Verdict, review_from, standing_reviews
 from echowatch.errors import EchowatchError
 from echowatch.records import Details
-from echowatch.times import DAY_S, iso
+from echowatch.times import DAY_S, SLACK_S, iso
 
 MAX_TEXT = 2000
 MAX_MISSED_DAYS = 31

@@ -16,7 +16,7 @@ from echowatch.cli.meter import Meter
 from echowatch.cli.options import BackendOption, HomeOption, JsonOption, StreamArgument
 from echowatch.daemon.home import Home
 from echowatch.daemon.process import LOWEST_PRIORITY
-from echowatch.errors import ConfigError
+from echowatch.errors import ConfigError, missing_extra
 from echowatch.stations import site_code
 
 if TYPE_CHECKING:
@@ -83,5 +83,5 @@ def _cluster(address: str, kit: "Kit") -> "Crew":
     try:
         from echowatch.daemon.cluster import ClusterCrew
     except ModuleNotFoundError as error:
-        raise ConfigError(f'--scheduler needs {error.name}: install echowatch with its "cluster" extra') from error
+        raise ConfigError(missing_extra("--scheduler", error, "cluster")) from error
     return ClusterCrew(address, kit)

@@ -18,7 +18,7 @@ from echowatch.cli.events import print_events
 from echowatch.cli.options import BackendOption
 from echowatch.cli.status import status_report
 from echowatch.daemon.home import Home
-from echowatch.errors import ConfigError, EchowatchError
+from echowatch.errors import ConfigError, EchowatchError, missing_extra
 
 if TYPE_CHECKING:
     from echowatch.simulate.demo_feed import DemoFeed
@@ -78,7 +78,7 @@ def _start_feeds(home: Home, stack: ExitStack) -> list["DemoFeed"]:
         try:
             feeds.append(pkgutil.resolve_name(stream.demo_feed)(home.root / "instruments" / name))
         except ModuleNotFoundError as error:
-            print(f'{name} is left out, since it needs {error.name}: install echowatch with its "sar" extra')
+            print(missing_extra(f"{name} is left out, since it", error, "sar"))
     home.config.write_text(
         "\n".join(feed.settings(stack.enter_context(loopback_server(feed.respond))) for feed in feeds)
     )

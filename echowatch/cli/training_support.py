@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from echowatch.daemon.home import Home
-from echowatch.errors import ConfigError
+from echowatch.errors import ConfigError, missing_extra
 from echowatch.ingest.reading import NO_SITE, Site
 from echowatch.stations import site_code
 
@@ -26,7 +26,7 @@ def needing_extras() -> Iterator[None]:
         yield
     except ModuleNotFoundError as error:
         extra = "sar" if error.name in _SAR_LIBRARIES else "train"
-        raise ConfigError(f'this needs {error.name}: install echowatch with its "{extra}" extra') from error
+        raise ConfigError(missing_extra("this", error, extra)) from error
 
 
 def site_named(name: str | None, stream: "Stream", home: Home) -> Site:

@@ -16,7 +16,7 @@ from echowatch.daemon.model_choice import bundle_in_use
 from echowatch.daemon.streams import STREAMS
 from echowatch.engines.backends import Backends
 from echowatch.engines.choice import Backend
-from echowatch.errors import EchowatchError
+from echowatch.errors import EchowatchError, missing_extra
 from echowatch.ingest.sources.copernicus import CopernicusSource
 from echowatch.ingest.sources.copernicus_login import Login
 from echowatch.ingest.sources.folder import FolderSource
@@ -115,7 +115,7 @@ def _check_terrain(name: str, stream: StreamSettings) -> Check:
             return Check(FAIL, subject, f"there is no DEM at {settings.dem}")
         return Check(OK, subject, "what is not given will be fetched" if settings.fetch else "it has a DEM and a geoid")
     except ModuleNotFoundError as error:
-        return Check(unfit, subject, f'it needs {error.name}: install echowatch with its "sar" extra')
+        return Check(unfit, subject, missing_extra("it", error, "sar"))
     except EchowatchError as error:
         return Check(unfit, subject, str(error))
 

@@ -11,13 +11,16 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from multiprocessing.connection import Connection, Pipe
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from echowatch.daemon.nursery import ADVANCED, RAISED, take_orders
 from echowatch.errors import EchowatchError
+from echowatch.times import DAY_S
 
 T = TypeVar("T")
 LOOK_UP_EVERY_S = 0.2
+# Whatever a library leaks goes with its process.
+LIFETIME_S = DAY_S
 
 
 class Died(Exception):
@@ -72,6 +75,12 @@ def _spawned(theirs: socket.socket) -> int:
     return os.posix_spawn(sys.executable, [sys.executable, "-P", "-c", program], os.environ, file_actions=streams)
 
 
+class _Child(NamedTuple):
+    pipe: Connection
+    pid: int
+    retires_at: float
+
+
 class Children:
     def __init__(
         self,
@@ -86,7 +95,7 @@ class Children:
         self._nursery, self.shared, self._niceness = nursery, shared, niceness
         self._patience_s, self._on_advance = patience_s, on_advance
         self._threads = ThreadPoolExecutor(size, "child")
-        self._idle: list[tuple[Connection, int]] = []
+        self._idle: list[_Child] = []
         self._lock, self._closed = threading.Lock(), False
 
     def submit(self, function: Callable[[Any, Any], T], argument: object, patience_s: float | None = None) -> Future[T]:
@@ -97,7 +106,7 @@ class Children:
         """Let the idle ones go, and their memory with them."""
         with self._lock:
             while len(self._idle) > keep:
-                self._idle.pop(0)[0].close()
+                self._idle.pop(0).pipe.close()
 
     def close(self) -> None:
         self._closed = True
@@ -105,7 +114,7 @@ class Children:
         self.rest()
 
     def _call(self, function: Callable[[Any, Any], T], argument: object, patience_s: float) -> T:
-        child, pid = self._take()
+        child, pid, _ = taken = self._take()
         try:
             child.send((function, argument))
             while (message := self._receive(child, patience_s))[0] == ADVANCED:
@@ -118,25 +127,25 @@ class Children:
             child.close()
             raise Died("died") if is_gone else error from None
         with self._lock:
-            self._idle.append((child, pid))
+            self._idle.append(taken)
         if message[0] == RAISED:
             raise message[1]
         return message[1]
 
-    def _take(self) -> tuple[Connection, int]:
+    def _take(self) -> _Child:
         with self._lock:
             while self._idle:
                 # An idle child has nothing to say, so one that can be read from has been killed.
-                if not (taken := self._idle.pop())[0].poll():
+                if not (taken := self._idle.pop()).pipe.poll() and time.monotonic() < taken.retires_at:
                     return taken
-                taken[0].close()
+                taken.pipe.close()
         try:
             child = self._nursery.fork()
             pid = self._receive(child, self._patience_s)
             child.send((self.shared, self._niceness))
         except (OSError, EOFError, Died) as error:
             raise EchowatchError(f"no process could be started to do the work: {error!r}") from error
-        return child, pid
+        return _Child(child, pid, time.monotonic() + LIFETIME_S)
 
     def _receive(self, child: Connection, patience_s: float) -> Any:
         deadline = time.monotonic() + patience_s

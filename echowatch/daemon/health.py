@@ -45,8 +45,8 @@ class Pulse:
             return f"no progress for {time.monotonic() - self._last:.0f} s"
         return self.fault or self.notice.standing()
 
-    def is_stalled(self) -> bool:
-        return time.monotonic() - self._last > STALL_S
+    def is_stalled(self, grace_s: float = 0) -> bool:
+        return time.monotonic() - self._last > STALL_S + grace_s
 
 
 def notify_systemd(message: str) -> None:

@@ -50,9 +50,14 @@ class Line:
         self.bundle: Bundle | None = None
         """The model that serves. Until one has passed its probes, the stream's files are only queued."""
         self._crew: LocalCrew | None = None
+        self._staffing = live_staffing(self.stream, shared.config.hang_seconds)
         self._at_work, self._is_switching, self._last_work = threading.Lock(), False, -inf
         shared.metrics.announce_stream(self.stream)
         self._turn(self._staff)
+
+    def needs_restart(self) -> bool:
+        """Not before its crew has had time to end a hung process, or the input at fault would never be set aside."""
+        return self.pulse.is_stalled(grace_s=self._staffing.patience_s)
 
     @contextmanager
     def working(self) -> Iterator[None]:
@@ -113,7 +118,7 @@ class Line:
     def _hire(self, bundle: Bundle) -> LocalCrew:
         home, config = self._shared.home, self._shared.config
         kit = Kit(bundle, config.backend, home.engine_cache, config.sites(self.stream.name))
-        return LocalCrew(self._shared.nursery, kit, live_staffing(self.stream, config.hang_seconds), self.pulse.beat)
+        return LocalCrew(self._shared.nursery, kit, self._staffing, self.pulse.beat)
 
     def _employ(self, crew: LocalCrew) -> LocalCrew:
         self._dismiss()

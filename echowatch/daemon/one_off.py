@@ -18,7 +18,7 @@ from echowatch.daemon.reading import read_file
 from echowatch.daemon.stages import Kit
 from echowatch.daemon.streams import Stream
 from echowatch.detectors.detector import UNUSABLE
-from echowatch.detectors.windows import cut_windows, judge
+from echowatch.detectors.windows import all_findings, cut_windows, judge
 from echowatch.engines.choice import Backend
 from echowatch.errors import BadInput, EchowatchError
 from echowatch.ingest.input_files import InputFiles
@@ -122,8 +122,7 @@ def _read(stream: Stream, site: Site, files: InputFiles) -> _Read:
 
 
 def _report(stream: Stream, path: Path, read: _Read, judged: Sequence[tuple[Window, Findings]]) -> Details:
-    coverage = [look for _, findings in judged for look in findings.coverage]
-    found = [detection for _, findings in judged for detection in findings.detections]
+    coverage, found = all_findings(judged)
     detections = [event.summary.as_record() for event in stream.tracker.join(found, coverage, inf)]
     if judged and not judged[0][0].observations[0].dated:
         detections = [detection | {"start": None, "end": None} for detection in detections]

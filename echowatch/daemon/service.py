@@ -50,7 +50,7 @@ def run_until_signalled(home: Home, config: Config, nursery: Nursery) -> None:
         while not stop.wait(heartbeat_interval_s()):
             troubles = "; ".join(f"{subject}: {trouble}" for subject, trouble in daemon.troubles().items())
             # A restart mends no disk, folder or bundle, and would interrupt the streams that work.
-            heartbeat = "" if any(line.pulse.is_stalled() for line in daemon.lines) else "WATCHDOG=1\n"
+            heartbeat = "" if any(line.needs_restart() for line in daemon.lines) else "WATCHDOG=1\n"
             notify_systemd(f"{heartbeat}STATUS={' '.join(troubles.split()) or 'working'}")
         notify_systemd("STOPPING=1")
     log.info("stopped")

@@ -41,3 +41,9 @@ def judge_observations(
     """The windows in which something was looked at, each with its findings."""
     windows = cut_windows(detector, observations)
     return [pair for pair in zip(windows, judge(detector, engine, windows), strict=True) if pair[1].coverage]
+
+
+def all_findings(judged: Sequence[tuple[Window, Findings]]) -> Findings:
+    """Of the windows together."""
+    coverage = [look for _, findings in judged for look in findings.coverage]
+    return Findings(coverage, [detection for _, findings in judged for detection in findings.detections])

@@ -29,3 +29,10 @@ class UpPath(nn.Module):
             narrowed = self.narrow[level](self.dropout(x))
             x = self.mix[level](skips[level] + functional.interpolate(narrowed, scale_factor=2.0))
         return x
+
+
+def down_and_up(down: nn.ModuleList, up: UpPath, x: Tensor) -> Tensor:
+    skips = []
+    for stage in down:
+        skips.append(x := stage(x))
+    return up(x, skips)

@@ -6,6 +6,8 @@ from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from typing import TypeVar
 
+from echowatch.cores import CPU_COUNT
+
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
@@ -18,5 +20,5 @@ def simulate_many(make: Callable[[tuple[int, int]], T], count: int, seed: int) -
     if count <= 2 * CHUNK:  # fewer than would repay starting the processes
         return list(map(make, seeds))
     log.info("simulating %d examples", count)
-    with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
+    with ProcessPoolExecutor(CPU_COUNT, get_context("spawn")) as pool:
         return list(pool.map(make, seeds, chunksize=CHUNK))

@@ -12,14 +12,14 @@ from echowatch.api.exhibits import Exhibitor, export_name
 from echowatch.api.streams import labels_of
 from echowatch.catalog import overview, queries, stored
 from echowatch.catalog.connection import Connection
-from echowatch.catalog.extents import SLACK_S, Span
+from echowatch.catalog.extents import Span
 from echowatch.catalog.matching import LEAST_CERTAIN
 from echowatch.catalog.queries import EVENT_FIELDS, Record
 from echowatch.catalog.review_records import standing_reviews
 from echowatch.catalog.selection import UNREVIEWED, select
 from echowatch.detectors.plot import FRAME_KEY
 from echowatch.detectors.viewer import Exhibit
-from echowatch.times import DAY_S
+from echowatch.times import DAY_S, SLACK_S
 from echowatch.web.browsing import choices
 from echowatch.web.context import asked_for, context, given_filters, skipped
 

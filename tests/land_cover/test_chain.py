@@ -21,7 +21,8 @@ from echowatch.ingest.sar.speckle import LOOKS, lee_filter
 from echowatch.ingest.sar.terrain import Terrain
 from echowatch.simulate.loopback import loopback_server
 from echowatch.simulate.sar.copernicus_server import CopernicusServer
-from echowatch.simulate.sar.product import GROUND_M, Swath, tiff
+from echowatch.simulate.sar.product import tiff
+from echowatch.simulate.sar.swath import GROUND_M, Swath
 from tests.land_cover import scenes
 
 REFERENCE = Grid("EPSG:32631", range(-556500, -555988), range(68100, 68612))

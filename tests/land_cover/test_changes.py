@@ -13,7 +13,8 @@ from echowatch.ingest.sar.safe import Product
 from echowatch.ingest.sar.scene import open_scene
 from echowatch.ingest.sar.settings import Survey
 from echowatch.simulate.sar.feed import SWATH
-from echowatch.simulate.sar.product import Swath, digital_numbers
+from echowatch.simulate.sar.product import digital_numbers
+from echowatch.simulate.sar.swath import Swath
 from tests.land_cover import scenes
 
 

@@ -19,16 +19,17 @@ from echowatch.simulate.loopback import Reply, loopback_server
 from echowatch.simulate.sar.copernicus_server import PASSWORD, USERNAME, CopernicusServer
 from echowatch.simulate.sar.feed import BOX
 from tests.land_cover import scenes
+from tests.support.polling import Mailbox
 
 CONTENT = scenes.acquisition().zipped(scenes.numbers()[:, :99, :99])
 
 
-class Space(CopernicusServer):
+class Space(CopernicusServer, Mailbox):
     """The server, and the mailbox of one area."""
 
     def __init__(self, stack, folder):
         super().__init__([])
-        self.folder, self.delivered, self.finished, self._position = folder / "land-cover/A/copernicus", [], [], "null"
+        Mailbox.__init__(self, folder / "land-cover/A/copernicus")
         self.log, self.faults, self.options, self.pacer = [], {}, {}, Pacer()
         self.url = stack.enter_context(loopback_server(self._with_faults))
 
@@ -54,18 +55,6 @@ class Space(CopernicusServer):
             source.poll(Site("A", input=Survey({"A": Box(*BOX)})), client, self, date(2026, 1, 1))
         assert all(path.read_bytes() == CONTENT for path in self.delivered[before:] if path.exists())
         return [path.parent.name for path in self.delivered[before:]]
-
-    def position(self):
-        return json.loads(self._position)
-
-    def save_position(self, value):
-        self._position = json.dumps(value)
-
-    def has(self, path):
-        return path in self.delivered
-
-    def is_finished(self, path):
-        return path in self.finished
 
     def deliver(self, path):
         self.delivered += [path] * (path not in self.delivered)

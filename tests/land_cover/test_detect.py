@@ -8,13 +8,13 @@ import rasterio.warp
 from PIL import Image
 from rasterio.io import MemoryFile
 
-from echowatch.detectors.land_cover.classes import COLOURS
 from echowatch.detectors.land_cover.detector import map_scene
 from echowatch.detectors.land_cover.tiling import classify_whole
 from echowatch.errors import BadInput, NotReady
 from echowatch.ingest.reading import Site
 from echowatch.ingest.sar import terrain
 from echowatch.ingest.sar.settings import Survey, TerrainSettings
+from echowatch.land_classes import COLOURS
 from echowatch.simulate.sar.feed import BOX, SWATH
 from echowatch.simulate.sar.product import tiff
 from tests.land_cover import scenes

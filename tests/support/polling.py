@@ -11,11 +11,31 @@ from echowatch.ingest.sources.http import Client, Pacer
 from echowatch.simulate.loopback import loopback_server
 
 
-class Poller:
+class Mailbox:
+    def __init__(self, folder):
+        self.folder, self.delivered, self.finished, self._position = folder, [], [], "null"
+
+    def position(self):
+        return json.loads(self._position)
+
+    def save_position(self, value):
+        self._position = json.dumps(value)
+
+    def has(self, path):
+        return path in self.delivered
+
+    def is_finished(self, path):
+        return path in self.finished
+
+    def deliver(self, path):
+        self.delivered.append(path)
+
+
+class Poller(Mailbox):
     def __init__(self, stack, folder, archive, site, make_source):
-        self.folder = Path(tempfile.mkdtemp(dir=folder))
-        self.delivered, self.requests, self.faults = [], [], {}
-        self._archive, self._site, self._pacer, self._position = archive, site, Pacer(), "null"
+        super().__init__(Path(tempfile.mkdtemp(dir=folder)))
+        self.requests, self.faults = [], {}
+        self._archive, self._site, self._pacer = archive, site, Pacer()
         self.source = make_source(stack.enter_context(loopback_server(self._respond)))
 
     def poll(self, today):
@@ -28,15 +48,3 @@ class Poller:
     def _respond(self, path, query):
         self.requests.append(path)
         return self.faults.pop(len(self.requests) - 1, None) or self._archive.respond(path, query)
-
-    def position(self):
-        return json.loads(self._position)
-
-    def save_position(self, value):
-        self._position = json.dumps(value)
-
-    def has(self, path):
-        return path in self.delivered
-
-    def deliver(self, path):
-        self.delivered.append(path)

@@ -44,7 +44,7 @@ class InsectDetector:
         if (reasons := _faults(own)).astype(bool).all():
             return Prepared(own, origin, reasons, None), []
         planes = heatmaps.network_input(heatmap, origin)
-        return Prepared(own, origin, reasons, planes[1, :, ::2] + planes[1, :, 1::2] > 0), [planes]
+        return Prepared(own, origin, reasons, heatmaps.measured_steps(planes)), [planes]
 
     def interpret(self, prepared: Prepared | None, outputs: Sequence[Outputs]) -> Findings:
         if prepared is None:

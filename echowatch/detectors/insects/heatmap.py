@@ -125,3 +125,8 @@ def _overlaps(low: Floats, high: Floats, edges: Floats) -> Floats:
     """The share of each of the network's cells that each of the instrument's covers."""
     shared = np.minimum(high, edges[1:, None]) - np.maximum(low, edges[:-1, None])
     return (shared.clip(0) / (edges[1] - edges[0])).astype(np.float32)
+
+
+def measured_steps(planes: Array) -> Array:
+    """Which cells of the network's maps, each two columns of its input, had data."""
+    return planes[1, :, ::2] + planes[1, :, 1::2] > 0

@@ -15,12 +15,13 @@ from echowatch.detectors.insects.tracker import InstanceTracker
 from echowatch.detectors.insects.vpts import write_vpts
 from echowatch.detectors.masks import decode_mask
 from echowatch.detectors.stretches import records_between, was_judged
+from echowatch.detectors.windows import all_findings
 from echowatch.records import Coverage, Findings, Window
 
 
 def write_output_files(judged: Sequence[tuple[Window, Findings]], stem: Path) -> None:
     heatmap, outlines = assemble(judged)
-    site, coverage = judged[0][0].site, [look for _, findings in judged for look in findings.coverage]
+    site, coverage = judged[0][0].site, all_findings(judged).coverage
     netcdf.write_netcdf(stem, f"Insects at {site}", variables_of(heatmap, outlines, coverage))
     write_vpts(heatmap, was_judged(heatmap.start, heatmap.end, coverage), site, stem)
     draw_heatmap(heatmap, outlines, site, coverage).save(stem)
@@ -61,7 +62,7 @@ def heatmap_of(windows: Sequence[Window], first: float = -inf, last: float = inf
 def assemble(judged: Sequence[tuple[Window, Findings]]) -> tuple[Heatmap, list[Outline]]:
     """For the windows of one input, which has one instrument. The outlines are in the order of its report."""
     heatmap = heatmap_of([window for window, _ in judged])
-    parts = [part for _, findings in judged for part in findings.detections]
+    parts = all_findings(judged).detections
     outlines = []
     for event in InstanceTracker().join(parts, [], inf):
         stored = [decode_mask(parts[index].mask or b"") for index in event.members]

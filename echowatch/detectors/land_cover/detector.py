@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING
 
 from echowatch.atomic import atomic_write
 from echowatch.detectors.detector import UNUSABLE
-from echowatch.detectors.land_cover.classes import CLASSES, UNCLASSIFIED
 from echowatch.detectors.land_cover.tracker import KIND, REACH_S
 from echowatch.engines.bundle import Array, Outputs
 from echowatch.engines.engine import Engine
-from echowatch.errors import NotReady
+from echowatch.errors import NotReady, missing_extra
 from echowatch.ingest.reading import Site
+from echowatch.land_classes import CLASSES, UNCLASSIFIED
 from echowatch.records import Coverage, Details, Detection, Findings, Observation, Window
 from echowatch.times import DAY_S
 
@@ -29,7 +29,7 @@ def map_scene(path: Path, site: Site, engine: Engine) -> list[Observation]:
     try:
         from echowatch.detectors.land_cover.survey import survey_product
     except ModuleNotFoundError as error:
-        raise NotReady(f'land cover needs {error.name}: install echowatch with its "sar" extra') from error
+        raise NotReady(missing_extra("land cover", error, "sar")) from error
     return survey_product(path, site, engine)
 
 

@@ -8,8 +8,8 @@ import rasterio.shutil
 from numpy.typing import NDArray
 from rasterio.io import MemoryFile
 
-from echowatch.detectors.land_cover.classes import CLASSES, COLOURS
 from echowatch.ingest.sar.grid import Grid
+from echowatch.land_classes import CLASSES, COLOURS
 
 
 class MapWriter:

@@ -6,11 +6,11 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from echowatch.detectors.land_cover.classes import CLASSES, COLOURS
 from echowatch.detectors.land_cover.passes import Pass
 from echowatch.detectors.plot import LEFT, TOP, Plot, round_values
 from echowatch.ingest.sar.grid import PIXEL_M, Grid, outline
 from echowatch.ingest.sar.settings import Box
+from echowatch.land_classes import CLASSES, COLOURS
 from echowatch.records import Details
 from echowatch.times import iso
 

@@ -13,6 +13,7 @@ from echowatch.detectors.masks import Mask, laid_on
 from echowatch.detectors.plot import Plot, record_at_each_pixel, round_values
 from echowatch.detectors.pmse import scene as scenes
 from echowatch.detectors.stretches import records_between, was_judged
+from echowatch.detectors.windows import all_findings
 from echowatch.ingest.eiscat.profiles import HIGHEST_KM, LOWEST_KM, Floats
 from echowatch.records import Coverage, Detection, Findings, Window
 
@@ -39,9 +40,7 @@ def write_output_files(judged: Sequence[tuple[Window, Findings]], stem: Path) ->
 
 
 def assemble(judged: Sequence[tuple[Window, Findings]]) -> Curtain:
-    coverage = [look for _, findings in judged for look in findings.coverage]
-    parts = [part for _, findings in judged for part in findings.detections]
-    return curtain_of([window for window, _ in judged], coverage, parts, -inf, inf)
+    return curtain_of([window for window, _ in judged], *all_findings(judged), -inf, inf)
 
 
 def curtain_of(

@@ -13,10 +13,7 @@ from echowatch.detectors.spread_f.outputs import SPREAD_TYPES
 from echowatch.detectors.spread_f.quicklook import Judged, cell_values, draw_sheet, draw_sounding
 from echowatch.detectors.viewer import Exhibit
 from echowatch.ingest.ionograms.sounding import FULL_CELL
-from echowatch.times import iso
-
-# A mark was made on the sounding's picture, perhaps, and its raw file has other seconds.
-SAME_SOUNDING_S = 29
+from echowatch.times import SLACK_S, iso
 
 
 class SpreadFViewer:
@@ -59,7 +56,7 @@ def _soundings(exhibit: Exhibit) -> list[Judged]:
         Judged(
             sounding.echoes,
             looks[time],
-            next((p for p in parts if p.start - SAME_SOUNDING_S <= time <= p.end + SAME_SOUNDING_S), None),
+            next((p for p in parts if p.start - SLACK_S <= time <= p.end + SLACK_S), None),
         )
         for window in exhibit.windows
         for time, sounding, _ in choose_soundings(window)

@@ -23,8 +23,8 @@ UHF_LAYERS = [Layer(85, 135, 83, 1.4, 11.2)]
 
 class EiscatFeed:
     def __init__(self, folder: Path) -> None:
-        yesterday = datetime.now(UTC) - timedelta(2)
-        self._began = datetime(yesterday.year - (yesterday.month < 7), 7, 1, 8, tzinfo=UTC)
+        lately = datetime.now(UTC) - timedelta(2)
+        self._began = datetime(lately.year - (lately.month < 7), 7, 1, 8, tzinfo=UTC)
         self._folder, self._server, self._played_s = folder, MadrigalServer(), 0.0
         folder.mkdir(parents=True)
         vhf, uhf = (

@@ -10,10 +10,12 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from echowatch.land_classes import AGRICULTURE, FOREST, URBAN, WATER
 from echowatch.simulate.loopback import Query, Reply
 from echowatch.simulate.sar import copernicus_server
-from echowatch.simulate.sar.landscape import AGRICULTURE, FOREST, URBAN, WATER, Landscape, simulate_landscape
-from echowatch.simulate.sar.product import Acquisition, Swath, digital_numbers
+from echowatch.simulate.sar.landscape import Landscape, simulate_landscape
+from echowatch.simulate.sar.product import Acquisition, digital_numbers
+from echowatch.simulate.sar.swath import Swath
 from echowatch.times import DAY_S, iso
 
 SWATH = Swath(15.5, 58.5, (560, 560))

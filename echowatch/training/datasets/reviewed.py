@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from echowatch.catalog.extents import SLACK_S, Extent, Span
+from echowatch.catalog.extents import Extent, Span
 from echowatch.catalog.labels import ReviewedWindow
 from echowatch.catalog.review_records import Part, Review
 from echowatch.detectors.insects import heatmap
@@ -14,7 +14,7 @@ from echowatch.detectors.masks import Mask, decode_mask
 from echowatch.detectors.pmse.detector import PmseDetector
 from echowatch.detectors.spread_f.detector import SpreadFDetector
 from echowatch.engines.bundle import Array
-from echowatch.times import iso
+from echowatch.times import SLACK_S, iso
 from echowatch.training.datasets.sample import UNLABELLED, Sample
 from echowatch.training.datasets.splits import day_of, night_of
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from echowatch.detectors.insects.heatmap import COLUMNS, ROW_EDGES_M, ROW_M, ROWS
+from echowatch.detectors.insects.heatmap import COLUMNS, ROW_EDGES_M, ROW_M, ROWS, measured_steps
 from echowatch.detectors.insects.instances import KINDS, find_instances
 from echowatch.engines.bundle import Array, Outputs
 from echowatch.training.datasets.sample import Sample
@@ -54,7 +54,7 @@ class InsectScorer:
         return "Insects: height against time", in_colour(root / max(np.quantile(root, 0.995), 1), measured)
 
     def focus(self, planes: Array, outputs: Outputs) -> Focus:
-        maps = outputs["maps"] * _measured_steps(planes)
+        maps = outputs["maps"] * measured_steps(planes)
         maps[len(KINDS) :] = 0
         if (maps > 0.5).any():
             return Focus("maps", maps > 0.5, "the layers, take-off and landing that were marked")
@@ -72,14 +72,10 @@ def _truths(sample: Sample) -> list[Found]:
 def _found(sample: Sample, outputs: Outputs) -> list[Found]:
     """On the input's grid, and only where that was labelled."""
     found, heights = [], ROW_EDGES_M[1:] - ROW_M / 2
-    for instance in find_instances(outputs["maps"] * _measured_steps(sample.input)):
+    for instance in find_instances(outputs["maps"] * measured_steps(sample.input)):
         steps, bottoms, tops, _ = np.array(instance.bands).T
         bottom, top = (np.interp(np.arange(COLUMNS) // 2, steps, edge, np.nan, np.nan) for edge in (bottoms, tops))
         mask = (heights[:, None] >= bottom) & (heights[:, None] <= top) & (sample.input[1] > 0)
         if (mask := mask & sample.arrays["labelled"]).any():
             found.append(Found(instance.kind, mask, instance.score))
     return found
-
-
-def _measured_steps(planes: Array) -> Array:
-    return planes[1, :, ::2] + planes[1, :, 1::2] > 0

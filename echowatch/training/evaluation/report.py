@@ -1,6 +1,5 @@
 """Scoring one model, or two side by side, on samples that neither has learned from."""
 
-import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -9,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from echowatch.cores import CPU_COUNT
 from echowatch.engines.bundle import Bundle, Outputs
 from echowatch.engines.engine import Engine
 from echowatch.errors import BadInput
@@ -129,7 +129,7 @@ def _judged(
 
     size = engines[0].batch_size
     chunks = [samples[first : first + size] for first in range(0, len(samples), size)]
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
+    with ThreadPoolExecutor(CPU_COUNT) as pool:
         rows = [row for part in with_progress(pool.map(judge, chunks), "batches scored", len(chunks)) for row in part]
     return [[cases[index] for cases, _ in rows] for index in range(len(engines))], np.array([row[1] for row in rows])
 

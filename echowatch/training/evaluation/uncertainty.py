@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 from scipy.special import bdtr, chdtrc
 
+from echowatch.catalog.rates import Z_95
 from echowatch.engines.bundle import Array
 from echowatch.training.evaluation.scorer import Scorer, Share
 
-RESAMPLES, Z_95 = 1000, 1.959964
+RESAMPLES = 1000
 
 
 def resampled(scorer: Scorer, tallies: Sequence[Array]) -> dict[str, Array]:

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from echowatch.detectors.insects.instances import MAPS
-from echowatch.training.layers import UpPath, conv_layer
+from echowatch.training.layers import UpPath, conv_layer, down_and_up
 
 WIDTHS = (16, 24, 40, 56, 64)
 FEATURES = 8
@@ -46,10 +46,8 @@ class InsectNet(nn.Module):
         nn.init.constant_(self.head.get_parameter("bias"), -3)
 
     def logits(self, planes: Tensor) -> Tensor:
-        x, skips = features(planes).contiguous(memory_format=torch.channels_last), []
-        for stage in self.down:
-            skips.append(x := stage(x))
-        return self.head(self.up(x, skips))
+        x = features(planes).contiguous(memory_format=torch.channels_last)
+        return self.head(down_and_up(self.down, self.up, x))
 
     def forward(self, planes: Tensor) -> dict[str, Tensor]:
         return {"maps": torch.sigmoid(self.logits(planes))}

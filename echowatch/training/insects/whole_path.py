@@ -9,7 +9,7 @@ from echowatch.detectors.insects.detector import InsectDetector
 from echowatch.detectors.insects.heatmap import Heatmap
 from echowatch.detectors.insects.output_files import assemble
 from echowatch.detectors.insects.quicklook import Outline
-from echowatch.detectors.windows import judge_observations
+from echowatch.detectors.windows import all_findings, judge_observations
 from echowatch.engines.engine import Engine
 from echowatch.ingest.insects.reader import read_matrix
 from echowatch.records import Coverage
@@ -25,7 +25,7 @@ class Result(NamedTuple):
 
 def judge_file(engine: Engine, path: Path) -> Result:
     judged = judge_observations(InsectDetector(), engine, read_matrix(path))
-    return Result(*assemble(judged), [look for _, findings in judged for look in findings.coverage])
+    return Result(*assemble(judged), all_findings(judged).coverage)
 
 
 def judge_recording(engine: Engine, recording: Recording) -> Result:

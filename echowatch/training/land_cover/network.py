@@ -5,10 +5,10 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from echowatch.detectors.land_cover.classes import CLASSES
 from echowatch.detectors.land_cover.levels import DB_PER_LEVEL, FLOOR_DB
 from echowatch.detectors.land_cover.tiling import OUTPUT
-from echowatch.training.layers import UpPath, conv_layer
+from echowatch.land_classes import CLASSES
+from echowatch.training.layers import UpPath, conv_layer, down_and_up
 
 STEM, WIDTHS = 16, (24, 32, 48, 48)
 SCALE = 4
@@ -36,10 +36,7 @@ class LandCoverNet(nn.Module):
         self.head = nn.Conv2d(WIDTHS[0], len(CLASSES), 1)
 
     def logits(self, levels: Tensor) -> Tensor:
-        x, skips = self.stem(features(levels)), []
-        for stage in self.down:
-            skips.append(x := stage(x))
-        return self.head(self.up(x, skips))
+        return self.head(down_and_up(self.down, self.up, self.stem(features(levels))))
 
     def forward(self, levels: Tensor) -> dict[str, Tensor]:
         return {OUTPUT: torch.softmax(self.logits(levels), dim=1)}

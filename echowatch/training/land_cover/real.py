@@ -9,12 +9,12 @@ import numpy as np
 import rasterio
 from numpy.typing import NDArray
 
-from echowatch.detectors.land_cover.classes import AGRICULTURE, FOREST, URBAN, WATER, WETLAND
 from echowatch.detectors.land_cover.levels import Levels, to_levels
 from echowatch.errors import BadInput
 from echowatch.ingest.sar.grid import Grid
 from echowatch.ingest.sar.settings import Survey, TerrainSettings
 from echowatch.ingest.sar.speckle import lee_filter
+from echowatch.land_classes import AGRICULTURE, FOREST, URBAN, WATER, WETLAND
 from echowatch.training.datasets.sample import Sample
 from echowatch.training.land_cover.batches import as_bits
 from echowatch.training.land_cover.corine import five_classes, open_corine

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from echowatch.ingest.eiscat.profiles import FLOOR
-from echowatch.training.layers import UpPath, conv_layer
+from echowatch.training.layers import UpPath, conv_layer, down_and_up
 
 WIDTHS = (16, 24, 40, 56)
 FEATURES = 5
@@ -35,10 +35,7 @@ class SmallUNet(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         """From features to logits."""
-        skips = []
-        for stage in self.down:
-            skips.append(x := stage(x))
-        return self.head(self.up(x, skips))
+        return self.head(down_and_up(self.down, self.up, x))
 
 
 class PmseNet(nn.Module):

@@ -12,7 +12,7 @@ import numpy as np
 from echowatch.detectors.pmse.detector import PmseDetector
 from echowatch.detectors.pmse.layers import LayerTracker
 from echowatch.detectors.pmse.output_files import assemble
-from echowatch.detectors.windows import judge_observations
+from echowatch.detectors.windows import all_findings, judge_observations
 from echowatch.engines.engine import Engine
 from echowatch.ingest.eiscat.reader import read_eiscat
 from echowatch.records import Findings, Window
@@ -46,9 +46,7 @@ def false_events(engine: Engine, days: int, seed: int) -> dict[str, Any]:
         for _ in range(days * 1440 // RECORDS_PER_CONDITION):
             sky = simulate(rng, RECORDS_PER_CONDITION, [], name == "disturbed", rng.choice([22, 46, 56, 60]))
             judged = _judged(engine, Run(sky.altitude_km, sky.log_density, MIDSUMMER))
-            counts[name] += len(
-                LayerTracker().join([d for _, findings in judged for d in findings.detections], [], inf)
-            )
+            counts[name] += len(LayerTracker().join(all_findings(judged).detections, [], inf))
     return {"days_of_each": days, "false_events": counts}
 
 
