@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from echowatch.catalog.ledger import InputKey, QueuedFile
-from echowatch.daemon.reading import check_size, explaining_faults
+from echowatch.daemon.reading import check_size, explaining_faults, unreadable
 from echowatch.daemon.streams import Stream
 from echowatch.errors import BadInput, NotReady
 from echowatch.ingest.reading import Reading, Site
@@ -69,7 +69,7 @@ def _read(stream: Stream, file: QueuedFile, site: Site) -> Arrival:
     except BadInput as error:
         return Arrival(file, _hashed(stream, file, key), rejection=str(error))
     except OSError as error:
-        return Arrival(file, key, rejection=f"it cannot be read: {error.strerror or error}", may_recover=True)
+        return Arrival(file, key, rejection=unreadable(error), may_recover=True)
     # One such file would make a dead feed look fresh for ever. But it may be this box's clock that is wrong.
     if (latest := max((each.end for each in reading.observations), default=0)) > time.time() + DAY_S:
         return Arrival(file, key, rejection=f"it is dated {iso(latest)}, which is in the future", may_recover=True)

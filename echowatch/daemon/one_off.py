@@ -14,7 +14,7 @@ from typing import NamedTuple
 from echowatch.cores import CPU_COUNT
 from echowatch.daemon.children import Children, Died, Nursery
 from echowatch.daemon.crews import GPU_PROCESSES
-from echowatch.daemon.reading import read_file
+from echowatch.daemon.reading import read_file, unreadable
 from echowatch.daemon.stages import Kit
 from echowatch.daemon.streams import Stream
 from echowatch.detectors.detector import UNUSABLE
@@ -107,7 +107,8 @@ def _read(stream: Stream, site: Site, files: InputFiles) -> _Read:
             found, note = read_file(stream, path, site)
             observations += found
         except (BadInput, OSError) as error:
-            rejection = rejection or (str(error) if path == files.path else f"{path.name}: {error}")
+            cause = unreadable(error) if isinstance(error, OSError) else str(error)
+            rejection = rejection or (cause if path == files.path else f"{path.name}: {cause}")
     windows = cut_windows(stream.detector, observations)
     if not (windows and files.companions):
         return _Read(windows, rejection, note)

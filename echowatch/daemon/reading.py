@@ -34,6 +34,10 @@ def read_file(stream: Stream, path: Path, site: Site) -> Reading:
         return increment.reading if increment else Reading(stream.read(path, site))
 
 
+def unreadable(error: OSError) -> str:
+    return f"it cannot be read: {error.strerror or error}"
+
+
 @contextmanager
 def explaining_faults(path: Path) -> Iterator[None]:
     try:

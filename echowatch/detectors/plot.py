@@ -15,7 +15,7 @@ from echowatch.engines.bundle import Array
 from echowatch.times import DAY_S, iso
 
 QUICKLOOK_SUFFIX = ".quicklook.png"
-LEFT, TOP, RIGHT, BOTTOM = 70, 52, 24, 52
+LEFT, TOP, RIGHT, BOTTOM = 70, 52, 40, 52
 FRAME_KEY = "frame"
 
 _font = cache(ImageFont.load_default)

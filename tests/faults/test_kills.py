@@ -4,13 +4,17 @@ import json
 import random
 import time
 from collections import Counter
-from contextlib import closing
+from contextlib import closing, suppress
+
+import psutil
 
 from echowatch.catalog.connection import open_read_only
 from echowatch.simulate.loopback import Reply, loopback_server
 from tests.faults import rig
 from tests.land_cover import scenes
+from tests.spread_f.files import night
 from tests.support.daemon import DaemonProcess, wait_for
+from tests.test_daemon import drop
 
 HOMES, KILLS_PER_HOME, DAYS = (10, 20, 16) if rig.LONG else (1, 3, 2)
 REPEATED_SHARE, AT_START_SHARE, LONGEST_LIFE_S = 0.3, 0.15, 1.2
@@ -56,6 +60,20 @@ def assert_every_event_was_announced(daemon, heard):
     assert {id_ for id_, change in last_word.items() if change in ("opened", "closed")} <= {
         event["id"] for event in daemon.events()
     }
+
+
+def test_killing_every_process_but_the_daemons_own_loses_nothing(start_daemon, bench):
+    bench.feed(files := night("SSSNNNUN" * 50))
+    daemon = start_daemon()
+    drop(daemon, files)
+    wait_for(lambda: daemon.status()["inputs"]["done"])
+    for process in psutil.Process(daemon.process.pid).children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
+    drop(daemon, later := night("S", "XY123"))
+    bench.feed(later)
+    daemon.wait_for_inputs(len(files) + 1)
+    assert rig.catalogued(daemon) == bench.contents() and rig.is_cleared(daemon, "spread-f")
 
 
 def test_kills_change_nothing(start_daemon, tmp_path):
