@@ -34,6 +34,12 @@ def test_init_turns_jicamarca_on_and_never_overwrites(home):
     assert "exists already" in echowatch("init", "--home", home.root, status=2).stderr
 
 
+def test_the_inboxes_are_as_open_as_the_home(home):
+    home.root.chmod(0o2770)
+    echowatch("init", "--home", home.root)
+    assert home.inbox("pmse").stat().st_mode == home.root.stat().st_mode
+
+
 def test_every_commented_example_in_the_starter_file_is_valid(home):
     echowatch("init", "--home", home.root)
     config = load(home, re.sub(r"(?m)^# (?=\w+ = |\[)", "", home.config.read_text()))

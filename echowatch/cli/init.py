@@ -14,7 +14,7 @@ def init(home_folder: HomeOption = Path()) -> None:
 
     home = Home(home_folder)
     for name in STREAMS:
-        home.inbox(name).mkdir(parents=True, exist_ok=True)
+        home.make_inbox(name)
     try:
         with home.config.open("xb") as file:
             file.write(files("echowatch.daemon").joinpath("starter.toml").read_bytes())

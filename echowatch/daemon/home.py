@@ -3,6 +3,7 @@
 import fcntl
 import json
 import os
+import shutil
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -27,6 +28,14 @@ class Home:
 
     def inbox(self, stream: str) -> Path:
         return self.root / "inbox" / stream
+
+    def make_inbox(self, stream: str) -> None:
+        """Open to whoever the home is open to, whatever this process's umask."""
+        self.root.mkdir(parents=True, exist_ok=True)
+        for folder in (self.inbox(stream).parent, self.inbox(stream)):
+            with suppress(FileExistsError):
+                folder.mkdir()
+                shutil.copymode(self.root, folder)
 
     @contextmanager
     def claim(self) -> Iterator[None]:

@@ -63,7 +63,7 @@ def running(home: Home, config: Config, nursery: Nursery, stop: threading.Event)
         stack.enter_context(home.claim())
         for name in config.enabled_streams():
             with suppress(OSError):  # its scans will report it
-                home.inbox(name).mkdir(parents=True, exist_ok=True)
+                home.make_inbox(name)
         catalog, metrics = stack.enter_context(closing(open_catalog(home, config, stop))), Metrics(home.catalog)
         shared = Shared(home, config, catalog, metrics, nursery, stop)
         lines = [Line(name, shared) for name in config.enabled_streams()]

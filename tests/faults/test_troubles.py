@@ -130,6 +130,18 @@ def test_a_full_disk_and_a_read_only_inbox(small_disk, start_daemon, tmp_path):
 
 
 @long_run
+def test_a_disk_that_is_full_at_the_start_is_waited_for(small_disk, start_daemon, tmp_path):
+    start_daemon(home := small_disk / "home", log=tmp_path / "log").terminate()
+    with pytest.raises(OSError, match="No space"):
+        (small_disk / "filler").write_bytes(bytes(50 * 2**20))
+    with closing(DaemonProcess(home, log=tmp_path / "log")) as daemon:
+        assert is_shown(daemon.wait_until_ready("waiting"), "catalogue", "full")
+        (small_disk / "filler").unlink()
+        drop(daemon.wait_until_ready(), night("S"))
+        daemon.wait_for_inputs(1)
+
+
+@long_run
 def test_a_reader_delays_nothing_and_a_lock_loses_nothing(start_daemon):
     daemon = start_daemon(settings=BRISK)
     with closing(sqlite3.connect(daemon.home.catalog, isolation_level=None)) as other:
