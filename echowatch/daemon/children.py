@@ -4,12 +4,14 @@ import gc
 import os
 import signal
 import socket
+import struct
 import sys
 import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from math import ceil
 from multiprocessing.connection import Connection, Pipe
 from typing import Any, NamedTuple, TypeVar
 
@@ -120,12 +122,13 @@ class Children:
             while (message := self._receive(child, patience_s))[0] == ADVANCED:
                 self._on_advance()
         except BaseException as error:
-            is_gone = isinstance(error, EOFError | OSError)
-            if not is_gone:
+            if not isinstance(error, EOFError | ConnectionError):
                 with suppress(ProcessLookupError):
                     os.kill(pid, signal.SIGKILL)
             child.close()
-            raise Died("died") if is_gone else error from None
+            if isinstance(error, BlockingIOError):
+                raise Died(f"hung for {self._patience_s:g} s") from None
+            raise Died("died") if isinstance(error, EOFError | OSError) else error from None
         with self._lock:
             self._idle.append(taken)
         if message[0] == RAISED:
@@ -140,7 +143,7 @@ class Children:
                     return taken
                 taken.pipe.close()
         try:
-            child = self._nursery.fork()
+            child = _with_timeout(self._nursery.fork(), self._patience_s)
             pid = self._receive(child, self._patience_s)
             child.send((self.shared, self._niceness))
         except (OSError, EOFError, Died) as error:
@@ -155,3 +158,11 @@ class Children:
             if time.monotonic() > deadline:
                 raise Died(f"hung for {patience_s:g} s")
         raise EchowatchError("the work was called off")
+
+
+def _with_timeout(pipe: Connection, seconds: float) -> Connection:
+    """A process that freezes in the middle of a long message would otherwise hold its caller for ever."""
+    with socket.fromfd(pipe.fileno(), socket.AF_UNIX, socket.SOCK_STREAM) as twin:
+        for option in (socket.SO_SNDTIMEO, socket.SO_RCVTIMEO):
+            twin.setsockopt(socket.SOL_SOCKET, option, struct.pack("ll", ceil(seconds), 0))
+    return pipe

@@ -1,14 +1,18 @@
 """kill -9 at random moments, while shuffled and repeated inputs pour in."""
 
 import json
+import os
 import random
+import signal
 import time
 from collections import Counter
 from contextlib import closing, suppress
 
 import psutil
+import pytest
 
 from echowatch.catalog.connection import open_read_only
+from echowatch.daemon.children import Children, Died, Nursery
 from echowatch.simulate.loopback import Reply, loopback_server
 from tests.faults import rig
 from tests.land_cover import scenes
@@ -74,6 +78,19 @@ def test_killing_every_process_but_the_daemons_own_loses_nothing(start_daemon, b
     bench.feed(later)
     daemon.wait_for_inputs(len(files) + 1)
     assert rig.catalogued(daemon) == bench.contents() and rig.is_cleared(daemon, "spread-f")
+
+
+def process_id(shared, argument):
+    return os.getpid()
+
+
+def test_a_frozen_child_is_given_up_though_its_work_does_not_fit_the_pipe():
+    with closing(Nursery()) as nursery, closing(Children(nursery, 1, None, patience_s=1)) as children:
+        nursery.fork().recv()  # it has started
+        os.kill(frozen := children.submit(process_id, None, 30).result(), signal.SIGSTOP)
+        with pytest.raises(Died, match="hung"):
+            children.submit(process_id, bytes(10**7)).result()
+        assert children.submit(process_id, None, 30).result() != frozen
 
 
 def test_kills_change_nothing(start_daemon, tmp_path):
