@@ -43,11 +43,9 @@ def inputs_below(stream: Stream, paths: Iterable[Path], on_error: Callable[[OSEr
     recent: list[Path] = []
     for path in paths:
         for file in filter(stream.wants, walk_files(path, on_error)) if path.is_dir() else [path]:
-            if not stream.maps_areas:
-                yield file
-            elif (product := stream.input_of(file)) not in recent:
-                recent = [*recent[-3:], product]
-                yield product
+            if (found := stream.input_of(file)) not in recent:
+                recent = [*recent[-3:], found]
+                yield found
 
 
 class Backfill:

@@ -82,6 +82,11 @@ class _Child(NamedTuple):
     pid: int
     retires_at: float
 
+    def end(self) -> None:
+        with suppress(ProcessLookupError):
+            os.kill(self.pid, signal.SIGKILL)
+        self.pipe.close()
+
 
 class Children:
     def __init__(
@@ -116,21 +121,25 @@ class Children:
         self.rest()
 
     def _call(self, function: Callable[[Any, Any], T], argument: object, patience_s: float) -> T:
-        child, pid, _ = taken = self._take()
+        child = self._take()
         try:
-            child.send((function, argument))
-            while (message := self._receive(child, patience_s))[0] == ADVANCED:
+            child.pipe.send((function, argument))
+            while (message := self._receive(child.pipe, patience_s))[0] == ADVANCED:
                 self._on_advance()
-        except BaseException as error:
-            if not isinstance(error, EOFError | ConnectionError):
-                with suppress(ProcessLookupError):
-                    os.kill(pid, signal.SIGKILL)
-            child.close()
-            if isinstance(error, BlockingIOError):
-                raise Died(f"hung for {self._patience_s:g} s") from None
-            raise Died("died") if isinstance(error, EOFError | OSError) else error from None
+        except (EOFError, ConnectionError):
+            child.pipe.close()
+            raise Died("died") from None
+        except BlockingIOError:
+            child.end()
+            raise _hung(self._patience_s) from None
+        except OSError:
+            child.end()
+            raise Died("died") from None
+        except BaseException:
+            child.end()
+            raise
         with self._lock:
-            self._idle.append(taken)
+            self._idle.append(child)
         if message[0] == RAISED:
             raise message[1]
         return message[1]
@@ -156,8 +165,12 @@ class Children:
             if child.poll(LOOK_UP_EVERY_S):
                 return child.recv()
             if time.monotonic() > deadline:
-                raise Died(f"hung for {patience_s:g} s")
+                raise _hung(patience_s)
         raise EchowatchError("the work was called off")
+
+
+def _hung(seconds: float) -> Died:
+    return Died(f"hung for {seconds:g} s")
 
 
 def _with_timeout(pipe: Connection, seconds: float) -> Connection:

@@ -145,7 +145,8 @@ class Line:
 
     def _switch(self, bundle: Bundle) -> None:
         """The old model serves until the new one has passed its probes. What it has not recorded stays queued."""
-        crew, self._is_switching = self._hire(bundle), True
+        crew = self._hire(bundle)
+        self._is_switching = True
         with self._at_work:
             self._employ(crew)
             self._is_switching = False

@@ -20,7 +20,7 @@ from echowatch.errors import CatalogBlocked
 log = logging.getLogger(__name__)
 
 
-def open_catalog(home: Home, config: Config, stop: threading.Event) -> Catalog:
+def wait_for_catalog(home: Home, config: Config, stop: threading.Event) -> Catalog:
     """While it waits, `status`, /healthz and the metrics say why."""
     try:
         return _prepared(home, config)

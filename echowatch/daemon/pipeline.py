@@ -160,9 +160,9 @@ class Pipeline:
 
     def _resize(self, receipt: Receipt) -> None:
         """Larger batches pay where each would judge the same window again, or wait on a slow commit."""
-        if len(receipt.arrivals) >= self._batch_files:
-            is_wasteful = receipt.windows < FEW_WINDOWS or receipt.commit_s > sum(a.read_s for a in receipt.arrivals)
-            self._batch_files = min(self._batch_files * (2 if is_wasteful else 1), MOST_BATCH_FILES)
+        is_wasteful = receipt.windows < FEW_WINDOWS or receipt.commit_s > sum(a.read_s for a in receipt.arrivals)
+        if is_wasteful and len(receipt.arrivals) >= self._batch_files:
+            self._batch_files = min(2 * self._batch_files, MOST_BATCH_FILES)
 
     def _commit(self, batch: Batch) -> Receipt:
         while True:
@@ -173,9 +173,10 @@ class Pipeline:
 
 
 def _named(files: Sequence[QueuedFile]) -> str:
-    return (
-        f"{files[0].path}" + f" or one of {len(files) - 1} more" * bool(files[1:]) if files else "stored observations"
-    )
+    if not files:
+        return "stored observations"
+    first, *others = files
+    return f"{first.path} or one of {len(others)} more" if others else str(first.path)
 
 
 def _unjudged(arrival: Arrival, error: Exception) -> Arrival:

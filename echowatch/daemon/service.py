@@ -18,7 +18,7 @@ from echowatch.daemon.health import heartbeat_interval_s, notify_systemd
 from echowatch.daemon.home import Home
 from echowatch.daemon.line import Line, Shared
 from echowatch.daemon.metrics import Metrics
-from echowatch.daemon.opening import open_catalog
+from echowatch.daemon.opening import wait_for_catalog
 from echowatch.daemon.process import release_free_memory
 from echowatch.daemon.retention import PRUNE_EVERY_S, prune_downloads, prune_partials, prune_quicklooks
 from echowatch.daemon.scheduler import Scheduler
@@ -64,7 +64,8 @@ def running(home: Home, config: Config, nursery: Nursery, stop: threading.Event)
         for name in config.enabled_streams():
             with suppress(OSError):  # its scans will report it
                 home.make_inbox(name)
-        catalog, metrics = stack.enter_context(closing(open_catalog(home, config, stop))), Metrics(home.catalog)
+        catalog = stack.enter_context(closing(wait_for_catalog(home, config, stop)))
+        metrics = Metrics(home.catalog)
         shared = Shared(home, config, catalog, metrics, nursery, stop)
         lines = [Line(name, shared) for name in config.enabled_streams()]
         if lines and not any(line.bundle for line in lines):

@@ -57,7 +57,7 @@ class Stream:
     takes_input_settings: bool = False
     maps_areas: bool = False
     """Its inputs are scenes, which take minutes, and which its reader puts through the engine itself."""
-    input_of: Callable[[Path], Path] = Path
+    input_of: Callable[[Path], Path] = lambda path: path
     """The input that a file belongs to, which may be a folder."""
     news_s: float = 3 * 3600
     """An event that ended longer ago than this alerts nobody."""
