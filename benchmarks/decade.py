@@ -5,7 +5,7 @@ from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
 
-from echowatch.catalog.connection import Catalog
+from echowatch.catalog.connection import CatalogWriter
 
 SITES, DAYS, CADENCE_S = 10, 3653, 300
 FIRST = int(datetime(2012, 1, 1, tzinfo=UTC).timestamp())
@@ -57,7 +57,7 @@ INSERT INTO event_reviews SELECT id, id, 'confirmed', stream, site, kind, start,
 
 
 def build(path: Path) -> None:
-    Catalog(path).close()
+    CatalogWriter(path).close()
     with closing(sqlite3.connect(path)) as db:
         db.executescript(f"PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -500000; {SHARED}")
         for number in range(SITES):

@@ -18,12 +18,12 @@ import numpy as np
 
 from benchmarks.harness import CORES, SAMPLES, daemon, report, time_backlog
 from benchmarks.workloads import write
-from echowatch.catalog.connection import Catalog
-from echowatch.catalog.reviews import review_look
-from echowatch.daemon.home import user_cache
+from echowatch.catalog.connection import CatalogWriter
+from echowatch.catalog.reviews.writing import review_look
 from echowatch.detectors.spread_f.outputs import network_input
 from echowatch.engines.bundle import load_bundle
 from echowatch.ingest.ionograms.names import stamp_from_name
+from echowatch.settings.home import user_cache
 from echowatch.training.datasets.sample import Sample
 from echowatch.training.datasets.store import load_dataset, write_dataset
 from echowatch.training.export import export_bundle
@@ -64,7 +64,7 @@ def labelled_samples(work: Path) -> list[Sample]:
 def review(catalog_path: Path, labels: dict[float, str]) -> None:
     """Chosen by the model's verdicts alone: its unsure, its spread-F and its normal soundings in turn, at random."""
     rng = np.random.default_rng(SEED)
-    with closing(Catalog(catalog_path)) as catalog, catalog.transaction() as db:
+    with closing(CatalogWriter(catalog_path)) as catalog, catalog.transaction() as db:
         queues: dict[str, list[float]] = {}
         for start, outcome in db.execute("SELECT start, outcome FROM coverage ORDER BY start").fetchall():
             if start in labels:

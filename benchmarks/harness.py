@@ -13,8 +13,8 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from echowatch.daemon.line import REST_AFTER_S
 from echowatch.daemon.service import RELEASE_MEMORY_EVERY_S
+from echowatch.daemon.supervisor import REST_AFTER_S
 from tests.support.daemon import DaemonProcess
 
 SAMPLES = Path(sys.argv[1] if sys.argv[1:] else Path(__file__).parents[2] / "shared/data")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from benchmarks import harness, workloads
 from benchmarks.harness import latencies_ms, percentiles, report
-from echowatch.daemon.line import EXPECT_MORE_S
+from echowatch.daemon.supervisor import EXPECT_MORE_S
 from echowatch.simulate.eiscat.files import guisdap_files
 from echowatch.simulate.insects.files import netcdf_file
 from echowatch.simulate.ionograms.feed import sounding_picture

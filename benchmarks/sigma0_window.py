@@ -7,13 +7,13 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from echowatch.daemon.process import tune_process
+from echowatch.workers.process import tune_process
 
 tune_process()
 
 import rasterio
 
-from echowatch.cores import CPU_COUNT
+from echowatch.core.host import CPU_COUNT
 from echowatch.ingest.sar.geocoding import blocks_in_view, geocode
 from echowatch.ingest.sar.grid import Grid
 from echowatch.ingest.sar.safe import Product

@@ -16,14 +16,14 @@ from pathlib import Path
 from benchmarks import bare, harness, peers, workloads
 from benchmarks.harness import CORES, report, watching_memory
 from benchmarks.workloads import Workload
-from echowatch.daemon.process import tune_process
+from echowatch.workers.process import tune_process
 from tests.land_cover.scenes import terrain
 from tests.support.daemon import COMMAND
 
 STAGES = ("read", "judge", "commit")
 
 
-class Trial:
+class EngineInfo:
     def __init__(self, stream: str, files: Sequence[Path], work: Path) -> None:
         self.stream, self.files, self._work = stream, files, Path(tempfile.mkdtemp(dir=work))
         self.terrain = terrain(self._work)
@@ -82,7 +82,7 @@ def compare(workload: Workload, peer_s: float, work: Path) -> None:
     files = workloads.write(work / workload.stream, workload.files(10 * workload.usual))
     report(f"{workload.stream}: the paper's network", f"{1000 * peer_s:.0f} ms an input")
     for count in (1, workload.usual, len(files)):
-        trial = Trial(workload.stream, files[:count], work)
+        trial = EngineInfo(workload.stream, files[:count], work)
         for interface in (trial.detect, trial.run, trial.backfill):
             seconds, rest = interface()
             report(
@@ -110,7 +110,7 @@ def main() -> None:
             compare(workload, peer(), Path(folder))
         for name, own in sets.items():
             files = workloads.write(Path(folder, name), workloads.soundings(own, 4000))
-            seconds, rest = Trial("spread-f", files, Path(folder)).backfill()
+            seconds, rest = EngineInfo("spread-f", files, Path(folder)).backfill()
             report(
                 f"4000 pictures of {name}, backfill",
                 f"{seconds:7.2f} s {peers.resnet50(own) * 4000 / seconds:6.1f}x {rest}",

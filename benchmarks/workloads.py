@@ -13,7 +13,7 @@ from benchmarks.harness import SAMPLES
 from echowatch.simulate.eiscat.files import Run, madrigal_file
 from echowatch.simulate.eiscat.mesosphere import Layer, simulate
 from echowatch.simulate.insects.files import netcdf_file
-from echowatch.simulate.insects.radar import HPAR_SCAN_S, Plan, Recording, record
+from echowatch.simulate.insects.radar import HPAR_SCAN_S, Recording, ScanPlan, record
 from echowatch.simulate.ionograms.feed import sounding_picture
 from echowatch.simulate.sar.landscape import simulate_landscape
 from echowatch.simulate.sar.product import digital_numbers
@@ -60,7 +60,7 @@ def day(number: int, record_s: float = 60, hours: int = 24) -> Run:
 
 
 def night(number: int) -> Recording:
-    return record(np.random.default_rng(number), Plan(EVENING + number * 1309 * HPAR_SCAN_S, 12, faults=False))
+    return record(np.random.default_rng(number), ScanPlan(EVENING + number * 1309 * HPAR_SCAN_S, 12, faults=False))
 
 
 def scenes(count: int) -> Files:

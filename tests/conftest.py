@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from echowatch.daemon.streams import STREAMS
 from echowatch.engines.cpu import load_cpu_engine
+from echowatch.streams.registry import STREAMS
 from tests.support.bench import Bench
 from tests.support.daemon import DaemonProcess
 

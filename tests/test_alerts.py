@@ -9,11 +9,11 @@ from math import inf
 
 import pytest
 
-from echowatch.catalog import alerts, tracking
-from echowatch.catalog.alerts import Rule
-from echowatch.daemon import retention
-from echowatch.daemon.config import Config
-from echowatch.daemon.home import Home
+from echowatch.catalog.events import alerts, tracking
+from echowatch.catalog.events.alerts import Rule
+from echowatch.jobs import retention
+from echowatch.settings.config import Config
+from echowatch.settings.home import Home
 from tests.spread_f.files import digisonde, name_at, night, picture, sweep
 from tests.support.daemon import echowatch, wait_for
 from tests.support.files import write

@@ -11,15 +11,15 @@ import onnx
 import pytest
 
 from echowatch.catalog.connection import open_read_only
-from echowatch.daemon.batch import Batch
-from echowatch.daemon.streams import STREAMS
 from echowatch.engines.bundle import write_bundle
+from echowatch.pipeline.batch import Batch
 from echowatch.simulate.eiscat.files import guisdap_files
 from echowatch.simulate.eiscat.mesosphere import Layer
 from echowatch.simulate.ionograms.archives import NoaaArchive
 from echowatch.simulate.loopback import Reply, loopback_server
 from echowatch.simulate.sar import copernicus_server
 from echowatch.simulate.sar.feed import BOX
+from echowatch.streams.registry import STREAMS
 from tests.land_cover import scenes
 from tests.pmse.runs import run_of, sky
 from tests.spread_f.files import MIDNIGHT, night, picture

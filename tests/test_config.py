@@ -3,10 +3,10 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from echowatch.daemon.config import load_config
-from echowatch.daemon.home import Home
 from echowatch.errors import ConfigError
 from echowatch.ingest.insects.settings import InsectInput
+from echowatch.settings.config import load_config
+from echowatch.settings.home import Home
 from tests.support.daemon import echowatch
 
 UTC = ZoneInfo("UTC")

@@ -174,10 +174,10 @@ def test_systemd_is_told_of_a_fault_that_no_restart_would_mend_and_is_still_fed(
 
 
 def test_a_worker_that_stops_beating_is_in_trouble(monkeypatch):
-    pulse = health.Pulse()
-    assert pulse.trouble() is None and not pulse.is_stalled()
+    heartbeat = health.Heartbeat()
+    assert heartbeat.trouble() is None and not heartbeat.is_stalled()
     monkeypatch.setattr(health, "STALL_S", -1)
-    assert "no progress" in pulse.trouble() and not pulse.is_stalled(grace_s=60)
+    assert "no progress" in heartbeat.trouble() and not heartbeat.is_stalled(grace_s=60)
 
 
 @pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="systemd is not installed")

@@ -20,7 +20,7 @@ import requests
 import yaml
 
 from echowatch.api import open_catalog
-from echowatch.daemon.streams import STREAMS
+from echowatch.streams.registry import STREAMS
 from tests.support.daemon import COMMAND, echowatch, wait_for
 
 ROOT = Path(__file__).parents[1]

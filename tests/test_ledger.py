@@ -9,9 +9,11 @@ from pathlib import Path
 
 import pytest
 
-from echowatch.catalog import ledger, schema, tracking
-from echowatch.catalog.connection import Catalog, open_read_only
-from echowatch.daemon import worker
+from echowatch.catalog import schema
+from echowatch.catalog.connection import CatalogWriter, open_read_only
+from echowatch.catalog.events import tracking
+from echowatch.catalog.inputs import ledger
+from echowatch.daemon import supervisor
 from echowatch.errors import CatalogError
 from echowatch.ingest.sources.folder import file_state
 from tests.spread_f.files import name_at, night, picture
@@ -19,7 +21,7 @@ from tests.spread_f.files import name_at, night, picture
 
 @pytest.fixture(autouse=True)
 def reject_at_once(monkeypatch):
-    monkeypatch.setattr(worker, "REJECT_AFTER_S", -1)
+    monkeypatch.setattr(supervisor, "REJECT_AFTER_S", -1)
 
 
 def test_a_repeat_counts_once_but_identical_soundings_count_twice(bench):
@@ -103,19 +105,19 @@ def test_a_newer_catalogue_is_refused_untouched(tmp_path):
         db.execute("PRAGMA user_version = 999")
     before = (tmp_path / "catalog.db").read_bytes()
     with pytest.raises(CatalogError, match="newer echowatch"):
-        Catalog(tmp_path / "catalog.db")
+        CatalogWriter(tmp_path / "catalog.db")
     assert (tmp_path / "catalog.db").read_bytes() == before
 
 
 def test_a_migration_is_backed_up_and_all_or_nothing(tmp_path, monkeypatch):
     path, script, version = tmp_path / "catalog.db", tmp_path / "900_next.sql", len(schema.SCRIPTS)
-    Catalog(path).close()
+    CatalogWriter(path).close()
     monkeypatch.setattr(schema, "SCRIPTS", [*schema.SCRIPTS, script])
     script.write_text("CREATE TABLE added (x); NONSENSE;")
     with pytest.raises(CatalogError):
-        Catalog(path)
+        CatalogWriter(path)
     script.write_text("CREATE TABLE added (x);")
-    Catalog(path).close()
+    CatalogWriter(path).close()
     with open_read_only(tmp_path / f"catalog.db.v{version}.bak") as db:
         assert db.execute("SELECT name FROM sqlite_schema WHERE name = 'added'").fetchall() == []
 
@@ -127,7 +129,7 @@ def test_a_user_who_may_only_read_can_open_a_stopped_catalogue():
         "print(sqlite3.connect(sys.argv[1]).execute('SELECT count(*) FROM events').fetchone())"
     )
     with tempfile.TemporaryDirectory() as folder:
-        Catalog(Path(folder, "catalog.db")).close()
+        CatalogWriter(Path(folder, "catalog.db")).close()
         for path in (*Path(folder).iterdir(), Path(folder)):
             path.chmod(0o555)
         result = subprocess.run([sys.executable, "-c", program, f"{folder}/catalog.db"], capture_output=True, text=True)

@@ -10,10 +10,10 @@ import requests
 from playwright.sync_api import expect, sync_playwright
 
 from echowatch.api import open_catalog
-from echowatch.daemon.config import Address, Config
-from echowatch.daemon.home import Home
-from echowatch.daemon.reviewing import reviewing
+from echowatch.api.reviewing import reviewing
 from echowatch.daemon.server import pages, serving
+from echowatch.settings.config import Address, Config
+from echowatch.settings.home import Home
 from echowatch.simulate.loopback import Reply, loopback_server
 from tests.spread_f.files import night
 from tests.support.daemon import COMMAND

@@ -21,9 +21,9 @@ from PIL import Image
 from scipy.io import netcdf_file
 
 from echowatch.api import open_catalog
-from echowatch.catalog.connection import Catalog
-from echowatch.catalog.formats import write_csv
-from echowatch.catalog.selection import select
+from echowatch.api.formats import write_csv
+from echowatch.catalog.connection import CatalogWriter
+from echowatch.catalog.queries.selection import select
 from echowatch.errors import EchowatchError
 
 pytest_plugins = ["tests.support.observatory"]
@@ -35,7 +35,7 @@ def listed(command, filters=""):
 
 
 def add_events(home, rows):
-    with closing(Catalog(home / "catalog.db")) as catalog, catalog.transaction() as db:
+    with closing(CatalogWriter(home / "catalog.db")) as catalog, catalog.transaction() as db:
         db.executemany(
             "INSERT INTO events VALUES (NULL, 'made', ?, 'up', ?, ?, 1, NULL, NULL, ?, 'closed', NULL)", rows
         )
@@ -241,7 +241,7 @@ def test_datasette_serves_the_views(home):
 
 
 def test_a_backup_is_whole_and_of_one_instant(command, home, tmp_path):
-    with closing(Catalog(home / "catalog.db")) as catalog:
+    with closing(CatalogWriter(home / "catalog.db")) as catalog:
         command("review reject 1")
         with catalog.transaction() as db:
             db.execute("UPDATE events SET state = 'withdrawn'")

@@ -6,9 +6,9 @@ import pytest
 from PIL import Image
 
 from echowatch.api import open_catalog
-from echowatch.catalog import sources
-from echowatch.catalog.connection import Catalog
-from echowatch.stations import Station
+from echowatch.catalog.connection import CatalogWriter
+from echowatch.catalog.inputs import sources
+from echowatch.core.stations import Station
 
 pytest_plugins = ["tests.support.observatory"]
 
@@ -53,7 +53,7 @@ def test_dates_months_hours_and_kinds_narrow_the_time(home):
 
 
 def test_a_corrected_longitude_moves_the_hours(home):
-    with closing(Catalog(home / "catalog.db")) as catalog, catalog.transaction() as db:
+    with closing(CatalogWriter(home / "catalog.db")) as catalog, catalog.transaction() as db:
         sources.register_stations(db, [Station("XY123", None, 0, 90)])
     with open_catalog(home) as catalogue:
         assert [(r.clock, r.bin, r.rate) for r in catalogue.rates(site="XY123") if r.days] == [
@@ -72,7 +72,7 @@ def test_the_intervals_hold_the_truth_though_a_night_is_all_of_a_piece(home, nig
         for dusk, n in zip(dusks.tolist(), lengths.tolist(), strict=True)
         for h in range(0, 12)
     )
-    with closing(Catalog(home / "catalog.db")) as catalog, catalog.transaction() as db:
+    with closing(CatalogWriter(home / "catalog.db")) as catalog, catalog.transaction() as db:
         db.executemany("INSERT INTO hours VALUES ('spread-f', 'XY123', ?, 3600, 0, ?, NULL)", rows)
     with open_catalog(home) as catalogue:
         rates = catalogue.rates("year", site="XY123", until="1999")

@@ -5,16 +5,19 @@ from datetime import timedelta
 
 import pytest
 
-from echowatch.catalog import queries, results, reviews, schema, tracking
-from echowatch.catalog.anchoring import anchor_reviews
-from echowatch.catalog.connection import Catalog, open_read_only
-from echowatch.catalog.hours import refresh_hours
-from echowatch.catalog.review_records import Part, Verdict
-from echowatch.catalog.reviews import ReviewError
-from echowatch.catalog.selection import select
-from echowatch.daemon.streams import STREAMS
-from echowatch.records import Coverage, Detection, Findings, Window
+from echowatch.catalog import schema
+from echowatch.catalog.connection import CatalogWriter, open_read_only
+from echowatch.catalog.events import results, tracking
+from echowatch.catalog.events.hours import refresh_hours
+from echowatch.catalog.queries import event_list
+from echowatch.catalog.queries.selection import select
+from echowatch.catalog.reviews import writing
+from echowatch.catalog.reviews.anchoring import anchor_reviews
+from echowatch.catalog.reviews.records import Part, ReviewVerdict
+from echowatch.catalog.reviews.writing import ReviewError
+from echowatch.core.records import Coverage, Detection, Findings, Window
 from echowatch.simulate.insects.files import netcdf_file
+from echowatch.streams.registry import STREAMS
 from tests.insects import nights
 from tests.spread_f.files import MIDNIGHT, digisonde, name_at, night, sweep
 from tests.support.daemon import echowatch
@@ -31,7 +34,7 @@ def write(bench, function, *arguments, **options):
 def listed(bench, **filters):
     with bench.catalog.read() as db:
         return [
-            (e["id"], e["start"][11:16], e["end"][11:16], e["review"]) for e in queries.events(db, select(**filters))
+            (e["id"], e["start"][11:16], e["end"][11:16], e["review"]) for e in event_list.events(db, select(**filters))
         ]
 
 
@@ -43,73 +46,73 @@ def minutes(bench):
 def test_a_rejection_leaves_queries_and_rates_until_it_is_undone(bench):
     bench.feed(night("NSSNSN"))
     assert minutes(bench) == (45, 90)
-    review = write(bench, reviews.review_event, 1, Verdict.REJECTED)
+    review = write(bench, writing.review_event, 1, ReviewVerdict.REJECTED)
     assert (listed(bench), minutes(bench)) == ([(2, "01:00", "01:00", None)], (15, 90))
     assert listed(bench, review="rejected") == [(1, "00:15", "00:30", "rejected")]
-    write(bench, reviews.undo_review, review)
+    write(bench, writing.undo_review, review)
     assert (len(listed(bench)), minutes(bench)) == (2, (45, 90))
 
 
 def test_a_change_of_mind_replaces_a_review_and_undoing_it_brings_that_back(bench):
     bench.feed(night("SSN"))
-    first = write(bench, reviews.review_event, 1, Verdict.REJECTED)
-    second = write(bench, reviews.review_event, 1, Verdict.RELABELLED, details={"spread_type": "range"})
-    write(bench, reviews.review_event, 1, Verdict.CONFIRMED)
+    first = write(bench, writing.review_event, 1, ReviewVerdict.REJECTED)
+    second = write(bench, writing.review_event, 1, ReviewVerdict.RELABELLED, details={"spread_type": "range"})
+    write(bench, writing.review_event, 1, ReviewVerdict.CONFIRMED)
     assert [(e["review"], e["spread_type"]) for e in bench.events()] == [("relabelled", "range")]
     assert minutes(bench) == (30, 45)
     with pytest.raises(ReviewError, match="no standing review"):
-        write(bench, reviews.undo_review, first)
+        write(bench, writing.undo_review, first)
     for review in (second + 1, second):
-        write(bench, reviews.undo_review, review)
+        write(bench, writing.undo_review, review)
     assert (listed(bench), minutes(bench)) == ([], (0, 45))
 
 
 def test_a_review_follows_its_event_through_a_split(bench):
     bench.feed(night("SS.SS"))
-    write(bench, reviews.review_event, 1, Verdict.REJECTED)
+    write(bench, writing.review_event, 1, ReviewVerdict.REJECTED)
     bench.feed(night("..N"))
     assert listed(bench, review="any") == [(1, "00:00", "00:15", "rejected"), (2, "00:45", "01:00", "rejected")]
-    write(bench, reviews.review_event, 2, Verdict.CONFIRMED)
+    write(bench, writing.review_event, 2, ReviewVerdict.CONFIRMED)
     assert (listed(bench), minutes(bench)) == ([(2, "00:45", "01:00", "confirmed")], (30, 75))
 
 
 def test_an_event_that_outgrows_its_review_is_unreviewed_but_what_was_rejected_stays_so(bench):
     bench.feed(night("SS"))
-    write(bench, reviews.review_event, 1, Verdict.REJECTED)
+    write(bench, writing.review_event, 1, ReviewVerdict.REJECTED)
     bench.feed(night("..SSSS"))
     assert (listed(bench), minutes(bench)) == ([(1, "00:00", "01:15", None)], (60, 90))
 
 
 def test_a_confirmed_event_outlives_reprocessing_that_disproves_it(bench):
     bench.feed(night("SN"))
-    review = write(bench, reviews.review_event, 1, Verdict.CONFIRMED)
+    review = write(bench, writing.review_event, 1, ReviewVerdict.CONFIRMED)
     bench.feed({name_at(0, ending=".RSF"): digisonde(sweep())})
     assert bench.rows("SELECT count(*) FROM detections") == [(0,)]
     assert (listed(bench), minutes(bench)) == ([(1, "00:00", "00:00", "confirmed")], (15, 30))
-    write(bench, reviews.undo_review, review)
+    write(bench, writing.undo_review, review)
     assert (listed(bench), minutes(bench)) == ([], (0, 30))
 
 
 def test_a_missed_event_counts_and_is_not_doubled_when_the_detector_finds_it(bench):
     bench.feed(night("N.NN"))
-    write(bench, reviews.mark_missed, *SITE, "spread-f", [Part(T0, T0 + 1800)])
+    write(bench, writing.mark_missed, *SITE, "spread-f", [Part(T0, T0 + 1800)])
     assert (listed(bench), minutes(bench)) == ([(1, "00:00", "00:30", "missed")], (30, 45))
     bench.feed(night(".S"))
     assert (listed(bench), minutes(bench)) == ([(2, "00:00", "00:30", "missed")], (45, 60))
     with bench.catalog.read() as db:
-        assert queries.event(db, 1)["id"] == 2
+        assert event_list.event(db, 1)["id"] == 2
     with pytest.raises(ReviewError, match="no spread-f observations"):
-        write(bench, reviews.mark_missed, *SITE, "spread-f", [Part(T0 + 86_400, T0 + 90_000)])
+        write(bench, writing.mark_missed, *SITE, "spread-f", [Part(T0 + 86_400, T0 + 90_000)])
 
 
 def test_single_soundings(bench):
     bench.feed(night("SSSNUU"))
     for index, present in ((1, False), (4, False), (5, True)):
-        write(bench, reviews.review_look, *SITE, T0 + 900 * index, "spread-f", present)
+        write(bench, writing.review_look, *SITE, T0 + 900 * index, "spread-f", present)
     assert listed(bench) == [(1, "00:00", "00:30", None), (2, "01:15", "01:15", "missed")]
-    write(bench, reviews.review_event, 1, Verdict.CONFIRMED)
+    write(bench, writing.review_event, 1, ReviewVerdict.CONFIRMED)
     assert minutes(bench) == (45, 90)
-    write(bench, reviews.review_look, *SITE, T0 + 4500, "spread-f", False)
+    write(bench, writing.review_look, *SITE, T0 + 4500, "spread-f", False)
     assert (len(listed(bench)), minutes(bench)) == (1, (30, 90))
 
 
@@ -118,13 +121,13 @@ def test_of_two_layers_side_by_side_only_the_reviewed_one_changes(new_bench, ins
     layers = nights.layer(t, 0.3, 4.4, 500, drift=150) + nights.layer(t, 0.6, 2.0, 1000)
     bench.feed({"night.nc": netcdf_file(nights.night(layers))})
     long, short = bench.events()
-    write(bench, reviews.review_event, long["id"], Verdict.REJECTED)
-    write(bench, reviews.review_event, short["id"], Verdict.RELABELLED, label="insect-landing")
+    write(bench, writing.review_event, long["id"], ReviewVerdict.REJECTED)
+    write(bench, writing.review_event, short["id"], ReviewVerdict.RELABELLED, label="insect-landing")
     assert [(e["id"], e["kind"]) for e in bench.events()] == [(short["id"], "insect-landing")]
     assert minutes(bench)[0] == pytest.approx(84, abs=10)
     assert bench.rows("SELECT DISTINCT key FROM hours, json_each(by_kind)") == [("insect-landing",)]
     within = Part(nights.EVENING + 3 * 3600, nights.EVENING + 4 * 3600, 550, 620)
-    write(bench, reviews.mark_missed, "insects", long["site"], "insect-layer", [within])
+    write(bench, writing.mark_missed, "insects", long["site"], "insect-layer", [within])
     assert [e["review"] for e in bench.events()] == ["relabelled", "missed"]
 
 
@@ -150,8 +153,8 @@ def test_changes_of_one_pass_keep_their_ids_and_reviews_by_their_place(bench):
         return {event["bbox"][0]: event["id"] for event in bench.events()}
 
     ids = judge(10, 20, 30)
-    write(bench, reviews.review_event, ids[20], Verdict.REJECTED)
-    write(bench, reviews.review_event, ids[30], Verdict.CONFIRMED)
+    write(bench, writing.review_event, ids[20], ReviewVerdict.REJECTED)
+    write(bench, writing.review_event, ids[30], ReviewVerdict.CONFIRMED)
     assert judge(20.1, 10.1) == {10.1: ids[10], 30: ids[30]}
     assert minutes(bench) == (0.5, 1)
 
@@ -161,7 +164,7 @@ def test_reviews_give_the_same_result_whenever_the_rest_of_the_data_comes(new_be
     for seed in range(3):
         bench = new_bench(spread_f_engine)
         bench.feed(night("S..S..S..S"))
-        write(bench, reviews.review_event, 1, Verdict.REJECTED)
+        write(bench, writing.review_event, 1, ReviewVerdict.REJECTED)
         for name in random.Random(seed).sample(sorted(files), len(files)):
             bench.feed({name: files[name]})
         outcomes.append(bench.contents())
@@ -183,11 +186,11 @@ def test_whatever_happens_the_running_results_equal_a_recount(bench, seed):
         event, when = chance.choice(listed(bench, review="any") or [(0,)])[0], T0 + 2400 * chance.randrange(24)
         function, *arguments = chance.choice(
             [
-                (reviews.review_event, event, Verdict.CONFIRMED),
-                (reviews.review_event, event, Verdict.REJECTED),
-                (reviews.review_look, *SITE, when, "spread-f", chance.random() < 0.5),
-                (reviews.mark_missed, *SITE, "spread-f", [Part(when, when + 4800)]),
-                (reviews.undo_review, chance.randrange(12)),
+                (writing.review_event, event, ReviewVerdict.CONFIRMED),
+                (writing.review_event, event, ReviewVerdict.REJECTED),
+                (writing.review_look, *SITE, when, "spread-f", chance.random() < 0.5),
+                (writing.mark_missed, *SITE, "spread-f", [Part(when, when + 4800)]),
+                (writing.undo_review, chance.randrange(12)),
             ]
         )
         running = bench.contents()
@@ -201,7 +204,7 @@ def test_whatever_happens_the_running_results_equal_a_recount(bench, seed):
 @pytest.mark.parametrize("statement", ["DELETE FROM reviews", "UPDATE reviews SET note = 'x'"])
 def test_nothing_overwrites_a_review(bench, statement):
     bench.feed(night("S"))
-    write(bench, reviews.review_event, 1, Verdict.CONFIRMED)
+    write(bench, writing.review_event, 1, ReviewVerdict.CONFIRMED)
     with pytest.raises(sqlite3.IntegrityError, match="a review is never"):
         bench.rows(statement)
 
@@ -215,7 +218,7 @@ def first_schema(bench, tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(schema, "SCRIPTS", schema.SCRIPTS[:1])
         patch.setattr(schema, "set_clocks", lambda db: None)
-        Catalog(path).close()
+        CatalogWriter(path).close()
     with closing(sqlite3.connect(path)) as db:
         db.execute("ATTACH ? AS new", (str(bench.catalog.path),))
         with db:
@@ -232,7 +235,7 @@ def tables(db):
 def test_the_first_schema_migrates_whole(bench, first_schema):
     with closing(sqlite3.connect(first_schema)) as db:
         before = {table: db.execute(f"SELECT * FROM {table}").fetchall() for table in tables(db)}
-    Catalog(first_schema).close()
+    CatalogWriter(first_schema).close()
     with open_read_only(first_schema) as db:
         assert {table: list(map(tuple, db.execute(f"SELECT * FROM {table}"))) for table in before} == before
         assert list(map(tuple, db.execute("SELECT * FROM main.hours"))) == bench.rows("SELECT * FROM hours") != []

@@ -8,12 +8,12 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Self, Unpack
 
-from echowatch.catalog import queries, rates, stored
 from echowatch.catalog.connection import open_read_only
-from echowatch.catalog.queries import EVENT_FIELDS, Record
-from echowatch.catalog.rates import Rate
-from echowatch.catalog.reviews import event_parts
-from echowatch.catalog.selection import Binning, Filters, Period, select
+from echowatch.catalog.queries import event_list, rates, stored
+from echowatch.catalog.queries.event_list import EVENT_FIELDS, Record
+from echowatch.catalog.queries.rates import Rate
+from echowatch.catalog.queries.selection import Binning, Filters, Period, select
+from echowatch.catalog.reviews.writing import event_parts
 from echowatch.detectors.masks import StoredMask, decode_mask
 
 _TIMES = ("start", "end", "local_start", "local_end")
@@ -60,11 +60,11 @@ class Catalogue:
 
     def events(self, **filters: Unpack[Filters]) -> Iterator[Event]:
         """Oldest first, read as they are needed."""
-        return map(_typed, queries.events(self._db, select(**filters)))
+        return map(_typed, event_list.events(self._db, select(**filters)))
 
     def event(self, event_id: int) -> Event:
         """A merged id gives the event that took it in."""
-        return _typed(queries.event(self._db, event_id))
+        return _typed(event_list.event(self._db, event_id))
 
     def rates(self, by: str = "hour", **filters: Unpack[Period]) -> list[Rate]:
         """`by` is total, hour, day, month, year, season or climatology."""

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from echowatch.atomic import atomic_write
-from echowatch.catalog.rates import Rate
+from echowatch.catalog.queries.rates import Rate
+from echowatch.core.atomic import atomic_write
 from echowatch.errors import EchowatchError
 
 FORMATS = ("png", "pdf", "svg")

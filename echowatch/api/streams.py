@@ -2,10 +2,10 @@
 
 from typing import Any, Protocol
 
-from echowatch.catalog.reviews import ReviewError
+from echowatch.catalog.reviews.writing import ReviewError
+from echowatch.core.records import Details
 from echowatch.detectors.detector import Detector
 from echowatch.detectors.viewer import Viewer
-from echowatch.records import Details
 
 
 class ShownStream(Protocol):

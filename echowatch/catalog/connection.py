@@ -7,6 +7,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from echowatch.catalog.schema import SCRIPTS, migrate, overlay, schema_version
+from echowatch.core.atomic import atomic_write
 from echowatch.errors import CatalogBlocked, CatalogError
 
 BUSY_TIMEOUT_S = 10
@@ -16,7 +17,7 @@ PASSING_FAULTS = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR
 Connection = sqlite3.Connection
 
 
-class Catalog:
+class CatalogWriter:
     """The writer."""
 
     def __init__(self, path: Path) -> None:
@@ -104,3 +105,16 @@ def _explained(path: Path) -> Iterator[None]:
     except sqlite3.Error as error:
         may_pass = getattr(error, "sqlite_errorcode", 0) % 256 in PASSING_FAULTS
         raise (CatalogBlocked if may_pass else CatalogError)(f"{path}: {error}") from error
+
+
+def back_up(catalog: Path, copy: Path) -> None:
+    """The copy is of one instant, is a single file, and appears only once it is whole."""
+    if copy.exists():
+        raise CatalogError(f"{copy} exists already, and was left as it is")
+    with open_read_only(catalog) as db, atomic_write(copy) as file, closing(sqlite3.connect(file.name)) as target:
+        try:
+            target.execute("PRAGMA journal_mode = OFF")
+            db.backup(target)
+            target.execute("PRAGMA journal_mode = DELETE")
+        except sqlite3.Error as error:
+            raise CatalogError(f"cannot copy {catalog} to {copy}: {error}") from error

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from math import prod
 from typing import Any, NamedTuple
 
-from echowatch.times import SLACK_S
+from echowatch.core.times import SLACK_S
 
 Span = tuple[float, float]
 

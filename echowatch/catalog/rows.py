@@ -4,7 +4,7 @@ import json
 import sqlite3
 from typing import Any
 
-from echowatch.records import Coverage, Details, Detection
+from echowatch.core.records import Coverage, Details, Detection
 
 SUMMARY_COLUMNS = "kind, start, end, score, bottom_m, top_m, details"
 COVERAGE_COLUMNS = "start, end, outcome, usable, detected, hold_s, reason, score, details"

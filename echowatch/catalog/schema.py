@@ -8,7 +8,7 @@ from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
 
-from echowatch.catalog.hours import set_clocks
+from echowatch.catalog.events.hours import set_clocks
 from echowatch.errors import CatalogError
 
 SCRIPTS = sorted(Path(__file__).with_name("migrations").glob("*.sql"))

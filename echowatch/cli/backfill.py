@@ -14,14 +14,14 @@ import typer
 from echowatch.cli.console import start_logging
 from echowatch.cli.meter import Meter
 from echowatch.cli.options import BackendOption, HomeOption, JsonOption, StreamArgument
-from echowatch.daemon.home import Home
-from echowatch.daemon.process import LOWEST_PRIORITY
+from echowatch.core.host import LOWEST_PRIORITY
+from echowatch.core.stations import site_code
 from echowatch.errors import ConfigError, missing_extra
-from echowatch.stations import site_code
+from echowatch.settings.home import Home
 
 if TYPE_CHECKING:
-    from echowatch.daemon.crews import Crew
-    from echowatch.daemon.stages import Kit
+    from echowatch.pipeline.executor import Executor
+    from echowatch.pipeline.infer import WorkerContext
 
 WORDS = {"skipped": "done before", "windows": "windows judged"}
 
@@ -46,31 +46,34 @@ def backfill(
 ) -> None:
     """Put an archive into the catalogue. It resumes, alerts nobody, and is safe beside a running daemon."""
     started = time.monotonic()
-    from echowatch.catalog.connection import Catalog
-    from echowatch.daemon.backfill_job import Job
-    from echowatch.daemon.children import Nursery
-    from echowatch.daemon.config import load_config
-    from echowatch.daemon.crews import LocalCrew, backfill_staffing
-    from echowatch.daemon.model_choice import bundle_in_use
-    from echowatch.daemon.stages import Kit
-    from echowatch.daemon.streams import find_stream
+    from echowatch.catalog.connection import CatalogWriter
+    from echowatch.jobs.backfill import Job
+    from echowatch.pipeline.executor import LocalExecutor, backfill_staffing
+    from echowatch.pipeline.infer import WorkerContext
+    from echowatch.settings.config import load_config
+    from echowatch.settings.model_choice import bundle_in_use
+    from echowatch.streams.registry import find_stream
+    from echowatch.workers.pool import ForkServer
 
     start_logging(logging.WARNING)
     os.nice(LOWEST_PRIORITY)
     with ExitStack() as stack:
-        home, nursery = Home(home_folder), None if scheduler else stack.enter_context(closing(Nursery(by_forking=True)))
+        home, fork_server = (
+            Home(home_folder),
+            None if scheduler else stack.enter_context(closing(ForkServer(by_forking=True))),
+        )
         config, stream = load_config(home).overridden(backend=backend), find_stream(stream_name)
         days = (since and since.date(), until and until.date())
         job = Job(home, config, stream, paths or (), site and site_code(site), source, *days, reprocess)
         job.check()
         home.root.mkdir(parents=True, exist_ok=True)
-        catalog = stack.enter_context(closing(Catalog(home.catalog)))
-        kit = Kit(
+        catalog = stack.enter_context(closing(CatalogWriter(home.catalog)))
+        kit = WorkerContext(
             bundle_in_use(home, config, stream.name), config.backend, home.engine_cache, config.sites(stream.name)
         )
         staffing = backfill_staffing(stream, config.hang_seconds, workers)
-        crew = LocalCrew(nursery, kit, staffing) if nursery else _cluster(scheduler or "", kit)
-        tally = job.run(catalog, stack.enter_context(closing(crew)), stack.enter_context(closing(Meter())))
+        executor = LocalExecutor(fork_server, kit, staffing) if fork_server else _cluster(scheduler or "", kit)
+        tally = job.run(catalog, stack.enter_context(closing(executor)), stack.enter_context(closing(Meter())))
     counts = {state: tally.counts[state] for state in ("done", "skipped", "rejected", "missed", "windows")}
     if as_json:
         print(json.dumps(counts | {"seconds": tally.seconds | {"total": time.monotonic() - started}}))
@@ -79,9 +82,9 @@ def backfill(
     raise typer.Exit(bool(counts["rejected"] or counts["missed"]))
 
 
-def _cluster(address: str, kit: "Kit") -> "Crew":
+def _cluster(address: str, kit: "WorkerContext") -> "Executor":
     try:
-        from echowatch.daemon.cluster import ClusterCrew
+        from echowatch.pipeline.dask_executor import DaskExecutor
     except ModuleNotFoundError as error:
         raise ConfigError(missing_extra("--scheduler", error, "cluster")) from error
-    return ClusterCrew(address, kit)
+    return DaskExecutor(address, kit)

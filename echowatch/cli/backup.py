@@ -6,9 +6,9 @@ from typing import Annotated
 
 import typer
 
-from echowatch.catalog.backup import back_up
+from echowatch.catalog.connection import back_up
 from echowatch.cli.options import HomeOption
-from echowatch.daemon.home import Home
+from echowatch.settings.home import Home
 
 
 def backup(

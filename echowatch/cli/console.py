@@ -10,7 +10,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import TextIO
 
-from echowatch.atomic import atomic_write
+from echowatch.core.atomic import atomic_write
 
 ROWS_THAT_SET_WIDTHS = 10_000
 

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from echowatch.cli.console import print_table, start_logging
-from echowatch.cli.map_options import PANEL, BoxOption, DemOption, FetchOption, GeoidOption, OrbitOption, surveyed
+from echowatch.cli.map_options import PANEL, BoxOption, DemOption, FetchOption, GeoidOption, OrbitOption
 from echowatch.cli.options import HomeOption, StreamArgument
 from echowatch.cli.training_support import needing_extras, request_for, site_named
-from echowatch.daemon.home import Home
+from echowatch.settings.home import Home, user_cache
 
 if TYPE_CHECKING:
     from echowatch.training.datasets.store import Dataset
@@ -59,15 +59,23 @@ def dataset(
     """Make a dataset from reviews or labelled files. The exit status is 1 if any file had to be left out."""
     options = {key: value for key, value in locals().items() if key not in _NOT_OPTIONS}
 
-    from echowatch.daemon.streams import find_stream
+    from echowatch.streams.registry import find_stream
     from echowatch.training.datasets.build import build_dataset
 
     start_logging(logging.WARNING)
     stream, home = find_stream(stream_name), Home(home_folder)
     with needing_extras():
         place = site_named(site, stream, home)
-        if stream.maps_areas:
-            place = surveyed(place, bbox, dem=dem, geoid=geoid, orbits=orbits, fetch=fetch_terrain)
+        place = stream.settings.with_options(
+            stream.name,
+            place,
+            user_cache(),
+            bbox=bbox,
+            dem=dem,
+            geoid=geoid,
+            orbits=orbits,
+            fetch_terrain=fetch_terrain,
+        )
         request = request_for(stream, sources or [], out, place, **options)
         _print_splits(build_dataset(stream.name, request, stream.detector, home.catalog))
     if request.left_out:

@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from echowatch.catalog import queries
 from echowatch.catalog.connection import open_read_only
+from echowatch.catalog.queries import event_list
 from echowatch.cli.console import start_logging
 from echowatch.cli.events import print_events
 from echowatch.cli.options import BackendOption
 from echowatch.cli.status import status_report
-from echowatch.daemon.home import Home
 from echowatch.errors import ConfigError, EchowatchError, missing_extra
+from echowatch.settings.home import Home
 
 if TYPE_CHECKING:
     from echowatch.simulate.demo_feed import DemoFeed
@@ -39,17 +39,17 @@ def demo(
     backend: BackendOption = None,
 ) -> None:
     """Run the real daemon on simulated feeds served from loopback. Needs no network and no GPU."""
-    from echowatch.daemon.children import Nursery
-    from echowatch.daemon.config import load_config
     from echowatch.daemon.service import running
+    from echowatch.settings.config import load_config
+    from echowatch.workers.pool import ForkServer
 
     start_logging(logging.ERROR)
     with ExitStack() as stack:
-        nursery = stack.enter_context(closing(Nursery(by_forking=True)))
+        fork_server = stack.enter_context(closing(ForkServer(by_forking=True)))
         home = Home(home_folder or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="echowatch-demo-"))))
         feeds = _start_feeds(home, stack)
         config = load_config(home).overridden(listen, backend)
-        daemon = stack.enter_context(running(home, config, nursery, threading.Event()))
+        daemon = stack.enter_context(running(home, config, fork_server, threading.Event()))
         print(f"Playing the last {hours} hours of simulated data.")
         print(f"home     {home.root}\npages    {daemon.url}/\nmetrics  {daemon.url}/metrics\n")
         player = _Player(home, feeds, time.time() - hours * 3600)
@@ -57,7 +57,7 @@ def demo(
             player.play_until(player.clock + STEP_S)
         with open_read_only(home.catalog) as db:
             print(f"\n{player.published} simulated files gave these events:\n")
-            print_events(queries.events(db))
+            print_events(event_list.events(db))
         if stay:
             print("\nCarrying on in real time. Ctrl-C stops.", flush=True)
         with suppress(KeyboardInterrupt):
@@ -67,16 +67,16 @@ def demo(
 
 
 def _start_feeds(home: Home, stack: ExitStack) -> list["DemoFeed"]:
-    from echowatch.daemon.streams import STREAMS
     from echowatch.simulate.loopback import loopback_server
+    from echowatch.streams.registry import STREAMS
 
     if home.config.exists() or home.catalog.exists():
         raise ConfigError(f"{home.root} is in use already, and simulated events do not belong in it: name a new folder")
     home.root.mkdir(parents=True, exist_ok=True)
     feeds = []
-    for name, stream in STREAMS.items():
+    for name, feed in ((name, stream.demo_feed) for name, stream in STREAMS.items() if stream.demo_feed):
         try:
-            feeds.append(pkgutil.resolve_name(stream.demo_feed)(home.root / "instruments" / name))
+            feeds.append(pkgutil.resolve_name(feed)(home.root / "instruments" / name))
         except ModuleNotFoundError as error:
             print(missing_extra(f"{name} is left out, since it", error, "sar"))
     home.config.write_text(
@@ -102,7 +102,7 @@ class _Player:
                 raise EchowatchError(f"the daemon has fallen behind the simulated feeds: {inputs}")
             time.sleep(0.05)
         with open_read_only(self._home.catalog) as db:
-            for event in queries.events(db):
+            for event in event_list.events(db):
                 if self._states.get(event["id"]) != event["state"]:
                     self._states[event["id"]] = event["state"]
                     when, verb = (event["start"], "opens") if event["state"] == "open" else (event["end"], "ends")

@@ -8,14 +8,14 @@ from typing import Annotated
 import typer
 
 from echowatch.cli.console import printable, start_logging
-from echowatch.cli.map_options import BoxOption, DemOption, FetchOption, GeoidOption, OrbitOption, surveyed
+from echowatch.cli.map_options import BoxOption, DemOption, FetchOption, GeoidOption, OrbitOption
 from echowatch.cli.options import HomeOption, JsonOption, StreamArgument
-from echowatch.daemon.home import Home, user_cache
+from echowatch.core.records import Details
+from echowatch.core.stations import site_code
 from echowatch.engines.choice import Backend
 from echowatch.errors import BadInput, ConfigError
 from echowatch.ingest.reading import NO_SITE, Site
-from echowatch.records import Details
-from echowatch.stations import site_code
+from echowatch.settings.home import Home, user_cache
 
 
 def detect(
@@ -43,22 +43,21 @@ def detect(
     fetch_terrain: FetchOption = False,
 ) -> None:
     """Judge files once, with no catalogue. The exit status is 1 if any is rejected."""
-    from echowatch.daemon import one_off
-    from echowatch.daemon.stages import Kit
-    from echowatch.daemon.streams import find_stream
+    from echowatch.jobs.detect import detect_inputs, find_inputs
+    from echowatch.pipeline.infer import WorkerContext
+    from echowatch.streams.registry import find_stream
 
     start_logging(logging.WARNING)
     stream = find_stream(stream_name)
     site = _configured_site(Home(home_folder), stream.name, site_name) if site_name else NO_SITE
-    if stream.maps_areas:
-        site = surveyed(site, bbox, dem=dem, geoid=geoid, orbits=orbits, fetch=fetch_terrain)
-    elif bbox or dem or geoid or orbits or fetch_terrain:
-        raise ConfigError(f"{stream.name} makes no maps, so it takes no area, terrain or orbit")
-    if not (inputs := one_off.find_inputs(stream, paths)):
+    site = stream.settings.with_options(
+        stream.name, site, user_cache(), bbox=bbox, dem=dem, geoid=geoid, orbits=orbits, fetch_terrain=fetch_terrain
+    )
+    if not (inputs := find_inputs(stream, paths)):
         raise BadInput(f"there are no files to judge in {', '.join(map(str, paths))}")
     rejected = False
-    for report in one_off.detect(
-        Kit(stream.bundle(model), backend, user_cache(), {"": site}), inputs, out, hang_seconds
+    for report in detect_inputs(
+        WorkerContext(stream.bundle(model), backend, user_cache(), {"": site}), inputs, out, hang_seconds
     ):
         print(json.dumps(report) if as_json else _in_words(report))
         rejected = rejected or report["status"] == "rejected"
@@ -66,7 +65,7 @@ def detect(
 
 
 def _configured_site(home: Home, stream: str, name: str) -> Site:
-    from echowatch.daemon.config import load_config
+    from echowatch.settings.config import load_config
 
     if not site_code(name) or (site := load_config(home).sites(stream).get(site_code(name))) is None:
         raise ConfigError(f"{home.config} has no table [streams.{stream}.sites.{name}]")

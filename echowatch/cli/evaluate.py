@@ -11,9 +11,9 @@ import typer
 from echowatch.cli.console import print_table, printable, start_logging
 from echowatch.cli.options import HomeOption, JsonOption
 from echowatch.cli.training_support import MODEL_HELP, bundle_named, needing_extras
-from echowatch.daemon.home import Home
 from echowatch.engines.choice import Backend
 from echowatch.errors import ConfigError
+from echowatch.settings.home import Home
 
 
 class Split(StrEnum):
@@ -41,8 +41,8 @@ def evaluate(
     home_folder: HomeOption = Path(),
 ) -> None:
     """Score a model on a dataset, with confidence intervals. Two models are compared by McNemar's test."""
-    from echowatch.daemon.streams import find_stream
     from echowatch.engines.backends import Backends
+    from echowatch.streams.registry import find_stream
     from echowatch.training.datasets.store import load_dataset
     from echowatch.training.evaluation import report
 

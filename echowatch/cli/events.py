@@ -8,14 +8,14 @@ from typing import Annotated
 
 import typer
 
-from echowatch.catalog import formats, queries
+from echowatch.api import formats
 from echowatch.catalog.connection import open_read_only
-from echowatch.catalog.matching import NEWEST, OLDEST
-from echowatch.catalog.queries import Record
-from echowatch.catalog.selection import SelectionError, select
+from echowatch.catalog.queries import event_list
+from echowatch.catalog.queries.event_list import NEWEST, OLDEST, Record
+from echowatch.catalog.queries.selection import SelectionError, select
 from echowatch.cli import options
 from echowatch.cli.console import print_table, text_output
-from echowatch.daemon.home import Home
+from echowatch.settings.home import Home
 
 
 class Format(StrEnum):
@@ -73,12 +73,12 @@ def events(
         raise SelectionError("Parquet is not text: add --out FILE")
     with open_read_only(Home(home_folder).catalog) as db:
         order = NEWEST if newest_first else OLDEST
-        found = queries.batches(db, selection, order, -1 if limit is None else limit)
+        found = event_list.batches(db, selection, order, -1 if limit is None else limit)
         with text_output(out) as file:
             if form == Format.PARQUET:
-                formats.write_parquet(found, queries.detail_types(db, selection), file.buffer)
+                formats.write_parquet(found, event_list.detail_types(db, selection), file.buffer)
             elif form == Format.TABLE:
-                print_events(queries.records_of(found))
+                print_events(event_list.records_of(found))
             else:
                 formats.write_events(db, selection, found, form, file)
         options.note_unknown_names(db, selection)

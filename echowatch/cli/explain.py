@@ -11,14 +11,14 @@ import typer
 from echowatch.cli.console import printable, start_logging
 from echowatch.cli.options import HomeOption, StreamArgument
 from echowatch.cli.training_support import MODEL_HELP, bundle_named, needing_extras, request_for, site_named
-from echowatch.daemon.home import Home
+from echowatch.core.times import iso
 from echowatch.errors import BadInput
-from echowatch.times import iso
+from echowatch.settings.home import Home
 
 if TYPE_CHECKING:
-    from echowatch.daemon.streams import Stream
     from echowatch.engines.bundle import Array
-    from echowatch.training.datasets.request import Request
+    from echowatch.streams.stream import Stream
+    from echowatch.training.datasets.request import DatasetRequest
 
 
 def explain(
@@ -32,7 +32,7 @@ def explain(
     home_folder: HomeOption = Path(),
 ) -> None:
     """Draw which parts of an input led a model to its answer, by layer-wise relevance propagation."""
-    from echowatch.daemon.streams import find_stream
+    from echowatch.streams.registry import find_stream
 
     start_logging(logging.WARNING)
     stream, home = find_stream(stream_name), Home(home_folder)
@@ -50,14 +50,16 @@ def explain(
     raise typer.Exit(bool(request.left_out))
 
 
-def _inputs(stream: "Stream", request: "Request") -> Iterator[tuple[str, "Array"]]:
+def _inputs(stream: "Stream", request: "DatasetRequest") -> Iterator[tuple[str, "Array"]]:
     from echowatch.detectors.windows import cut_windows
     from echowatch.training.datasets.store import is_dataset, load_dataset
 
     for dataset in map(load_dataset, filter(is_dataset, request.sources)):
         dataset.check_stream(stream.name)
         yield from ((sample.name, sample.input) for sample in dataset.samples)
-    if (others := [path for path in request.sources if not is_dataset(path)]) and stream.maps_areas:
+    if (
+        others := [path for path in request.sources if not is_dataset(path)]
+    ) and stream.resources.network_stage == "read":
         raise BadInput(f"{others[0]} is not a dataset: `echowatch dataset` cuts scenes into the tiles to explain")
     for files in request.find_inputs(others):
         with request.leaving_out(files.path):

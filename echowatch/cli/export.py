@@ -6,11 +6,11 @@ from typing import Annotated
 
 import typer
 
-from echowatch.catalog import queries
 from echowatch.catalog.connection import open_read_only
-from echowatch.catalog.selection import SelectionError, select
+from echowatch.catalog.queries import event_list
+from echowatch.catalog.queries.selection import SelectionError, select
 from echowatch.cli import options
-from echowatch.daemon.home import Home
+from echowatch.settings.home import Home
 
 
 def export(
@@ -25,18 +25,20 @@ def export(
     review: options.ReviewOption = None,
 ) -> None:
     """Write each event's mask and the data under it as CF netCDF. The exit status is 1 if one has no such form."""
-    from echowatch.api.exhibits import Exhibitor, NothingToShow, export_name
-    from echowatch.daemon.streams import find_stream
+    from echowatch.api.quicklooks import NothingToShow, SpanRenderer, export_name
+    from echowatch.streams.registry import find_stream
 
     selection = select(stream=stream, kind=kind, site=site, since=since, until=until, review=review)
-    if bool(event_ids) == (selection != queries.EVERYTHING):
+    if bool(event_ids) == (selection != event_list.EVERYTHING):
         raise SelectionError("name the events either by their ids or by filters, such as --stream pmse --since 7d")
     home, failed = Home(home_folder), False
     with open_read_only(home.catalog) as db:
         options.note_unknown_names(db, selection)
-        for event in [queries.event(db, each) for each in event_ids] if event_ids else queries.events(db, selection):
+        for event in (
+            [event_list.event(db, each) for each in event_ids] if event_ids else event_list.events(db, selection)
+        ):
             try:
-                Exhibitor(db, find_stream(event["stream"]), home.root).write_netcdf(event, out / export_name(event))
+                SpanRenderer(db, find_stream(event["stream"]), home.root).write_netcdf(event, out / export_name(event))
                 print(f"{out / export_name(event)}.nc")
             except NothingToShow as error:
                 print(f"echowatch: event {event['id']}: {error}", file=sys.stderr)

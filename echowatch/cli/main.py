@@ -28,8 +28,8 @@ from echowatch.cli import (
     train,
 )
 from echowatch.cli.console import printable
-from echowatch.daemon.process import tune_process
 from echowatch.errors import EchowatchError
+from echowatch.workers.process import tune_process
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for command in (

@@ -11,13 +11,14 @@ from echowatch.cli.console import printable, start_logging
 from echowatch.cli.evaluate import IncludeSeenOption, Split, SplitOption, print_report
 from echowatch.cli.options import HomeOption, StreamArgument
 from echowatch.cli.training_support import bundle_named, needing_extras
-from echowatch.daemon.home import Home
 from echowatch.errors import ConfigError
+from echowatch.settings.home import Home
 
 if TYPE_CHECKING:
-    from echowatch.daemon.model_choice import ModelChoice
     from echowatch.engines.bundle import Bundle
     from echowatch.engines.engine import Engine
+    from echowatch.settings.model_choice import ModelChoice
+    from echowatch.streams.stream import Stream
 
 
 def use(
@@ -32,13 +33,13 @@ def use(
     home_folder: HomeOption = Path(),
 ) -> None:
     """Switch a stream to a model, unless it scores worse than the one in use. A running daemon follows at once."""
-    from echowatch.daemon.streams import find_stream
     from echowatch.engines.cpu import load_cpu_engine
+    from echowatch.streams.registry import find_stream
 
     start_logging(logging.WARNING)
     stream, home = find_stream(stream_name), Home(home_folder)
     choice, engine = _choice(home, stream.name), load_cpu_engine(bundle_named(model, stream, home))
-    _check_fit(engine.bundle, stream.bundle(), stream.maps_areas)
+    _check_fit(engine.bundle, stream)
     if not force:
         current = choice.bundle(choice.stack())
         if current.sha256 == engine.bundle.sha256:
@@ -57,22 +58,21 @@ def rollback(stream_name: StreamArgument, home_folder: HomeOption = Path()) -> N
 
 
 def _choice(home: Home, stream_name: str) -> "ModelChoice":
-    from echowatch.daemon.config import load_config
-    from echowatch.daemon.model_choice import ModelChoice
-    from echowatch.daemon.streams import find_stream
+    from echowatch.settings.config import load_config
+    from echowatch.settings.model_choice import ModelChoice
+    from echowatch.streams.registry import find_stream
 
     if not (home.config.exists() or home.catalog.exists()):
         raise ConfigError(f"{home.root} is no daemon's home: pass --home, or run `echowatch init` there")
     return ModelChoice(home, load_config(home), find_stream(stream_name).name)
 
 
-def _check_fit(bundle: "Bundle", shipped: "Bundle", any_resolution: bool) -> None:
+def _check_fit(bundle: "Bundle", stream: "Stream") -> None:
     """With another input or other outputs, it would have every file rejected."""
-    axes = slice(1, 2 if any_resolution else None)
     given, wanted = (
         {("input", each.probe_input.shape[1:], each.probe_input.dtype)}
-        | {(name, array.shape[axes], array.dtype) for name, array in each.probe_outputs.items()}
-        for each in (bundle, shipped)
+        | {(name, shape, each.probe_outputs[name].dtype) for name, shape in stream.required_shapes(each).items()}
+        for each in (bundle, stream.bundle())
     )
     if lacking := sorted(name for name, _, _ in wanted - given):
         raise ConfigError(f"{bundle.folder} differs from the stream's models in its {' and '.join(lacking)}")
@@ -99,7 +99,7 @@ def _refuse_if_worse(engines: Sequence["Engine"], data: Path | None, split: Spli
 
 
 def _switch(home: Home, choice: "ModelChoice", stack: Sequence[str]) -> None:
-    from echowatch.daemon.model_choice import switch
+    from echowatch.settings.model_choice import switch
 
     bundle = choice.bundle(stack)
     when = (

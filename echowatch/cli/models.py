@@ -10,8 +10,8 @@ import typer
 from echowatch.cli.console import print_table, printable, start_logging
 from echowatch.cli.model_switch import rollback, use
 from echowatch.cli.options import HomeOption, JsonOption, StreamArgument
-from echowatch.daemon.home import Home
 from echowatch.engines.choice import Backend
+from echowatch.settings.home import Home
 
 if TYPE_CHECKING:
     from echowatch.engines.bundle import Bundle
@@ -44,7 +44,7 @@ def list_models(home_folder: HomeOption = Path(), as_json: JsonOption = False) -
 @app.command()
 def show(stream: StreamArgument, home_folder: HomeOption = Path()) -> None:
     """Print a model's card: its training data, licences, scores and limits."""
-    from echowatch.daemon.streams import find_stream
+    from echowatch.streams.registry import find_stream
 
     print(json.dumps(_bundles(Home(home_folder))[find_stream(stream).name].card, indent=2))
 
@@ -62,9 +62,9 @@ def build(home_folder: HomeOption = Path()) -> None:
 
 
 def _bundles(home: Home) -> dict[str, "Bundle"]:
-    from echowatch.daemon.config import load_config
-    from echowatch.daemon.model_choice import bundle_in_use
-    from echowatch.daemon.streams import STREAMS
+    from echowatch.settings.config import load_config
+    from echowatch.settings.model_choice import bundle_in_use
+    from echowatch.streams.registry import STREAMS
 
     config = load_config(home)
     return {name: bundle_in_use(home, config, name) for name in STREAMS}

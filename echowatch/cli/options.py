@@ -7,9 +7,9 @@ from typing import Annotated, TypeVar
 
 import typer
 
-from echowatch.catalog import totals
 from echowatch.catalog.connection import Connection
-from echowatch.catalog.selection import REVIEW_STATES, Selection, SelectionError
+from echowatch.catalog.queries import totals
+from echowatch.catalog.queries.selection import REVIEW_STATES, Selection, SelectionError
 from echowatch.cli.console import printable
 from echowatch.engines.choice import Backend
 

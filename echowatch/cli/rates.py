@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from echowatch.catalog import formats
+from echowatch.api import formats
 from echowatch.catalog.connection import open_read_only
-from echowatch.catalog.selection import Binning, select
+from echowatch.catalog.queries.selection import Binning, select
 from echowatch.cli import options
 from echowatch.cli.console import print_table, text_output
-from echowatch.daemon.home import Home
+from echowatch.settings.home import Home
 
 if TYPE_CHECKING:
-    from echowatch.catalog.rates import Rate
+    from echowatch.catalog.queries.rates import Rate
 
 
 class Format(StrEnum):
@@ -42,7 +42,7 @@ def rates(
     plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Also draw them: PNG, PDF or SVG.")] = None,
 ) -> None:
     """Show how often events occurred, as a share of usable observed time, in local time and with 95% intervals."""
-    from echowatch.catalog import rates as occurrence
+    from echowatch.catalog.queries import rates as occurrence
 
     selection = select(stream=stream, kind=kind, site=site, since=since, until=until, months=months, hours=hours)
     form = form or options.format_named_by(out, Format)

@@ -7,17 +7,18 @@ from typing import Annotated
 
 import typer
 
-from echowatch.catalog import overview, queries, reviews
+from echowatch.api.reviewing import reviewing
 from echowatch.catalog.connection import Connection, open_read_only
-from echowatch.catalog.matching import LEAST_CERTAIN
-from echowatch.catalog.review_records import Part, Verdict
-from echowatch.catalog.reviews import ReviewError
-from echowatch.catalog.selection import UNREVIEWED, Selection, read_time, select
+from echowatch.catalog.queries import event_list, overview
+from echowatch.catalog.queries.event_list import LEAST_CERTAIN
+from echowatch.catalog.queries.selection import UNREVIEWED, Selection, read_time, select
+from echowatch.catalog.reviews import writing
+from echowatch.catalog.reviews.records import Part, ReviewVerdict
+from echowatch.catalog.reviews.writing import ReviewError
 from echowatch.cli.console import print_table
 from echowatch.cli.events import print_events
 from echowatch.cli.options import HomeOption, KindsOption, SitesOption, StreamsOption
-from echowatch.daemon.home import Home
-from echowatch.daemon.reviewing import reviewing
+from echowatch.settings.home import Home
 
 
 class Action(StrEnum):
@@ -72,13 +73,17 @@ _EXAMPLES = {
     Action.MISSED: "missed --stream pmse --site TRO-VHF --start 2021-07-01T09:00 --end 2021-07-01T10:30",
     Action.UNDO: "undo 7",
 }
-_VERDICTS = {Action.CONFIRM: Verdict.CONFIRMED, Action.REJECT: Verdict.REJECTED, Action.RELABEL: Verdict.RELABELLED}
+_VERDICTS = {
+    Action.CONFIRM: ReviewVerdict.CONFIRMED,
+    Action.REJECT: ReviewVerdict.REJECTED,
+    Action.RELABEL: ReviewVerdict.RELABELLED,
+}
 
 
 def _list(home: Home, action: Action, selection: Selection, limit: int) -> None:
     with open_read_only(home.catalog) as db:
         if action == Action.QUEUE:
-            print_events(queries.events(db, selection, LEAST_CERTAIN, limit))
+            print_events(event_list.events(db, selection, LEAST_CERTAIN, limit))
         else:
             fields = ("id", "made", "reviewer", "verdict", "site", "kind", "start", "end", "state", "note")
             print_table(fields, ([row[name] for name in fields] for row in overview.review_log(db, limit)))
@@ -86,17 +91,17 @@ def _list(home: Home, action: Action, selection: Selection, limit: int) -> None:
 
 def _review_id(db: Connection, action: Action, number: int, word: str | None, signed: dict[str, str]) -> str:
     if action == Action.UNDO:
-        reviews.undo_review(db, number)
+        writing.undo_review(db, number)
         return f"review {number} is undone"
     if action not in _VERDICTS or (word and action != Action.RELABEL):
         raise ReviewError(f"write it as in: echowatch review {_EXAMPLES[action]}")
-    event, label, details = queries.event(db, number), None, None
+    event, label, details = event_list.event(db, number), None, None
     if word:
         from echowatch.api.streams import relabelling
-        from echowatch.daemon.streams import find_stream
+        from echowatch.streams.registry import find_stream
 
         label, details = relabelling(find_stream(event["stream"]), word)
-    made = reviews.review_event(db, event["id"], _VERDICTS[action], label=label, details=details, parts=None, **signed)
+    made = writing.review_event(db, event["id"], _VERDICTS[action], label=label, details=details, parts=None, **signed)
     return f"review {made}: event {event['id']} is {_VERDICTS[action]}"
 
 
@@ -104,7 +109,7 @@ def _review_time(
     db: Connection, action: Action, place: Selection, start: str, end: str | None, signed: dict[str, str]
 ) -> str:
     from echowatch.api.streams import chosen_kind
-    from echowatch.daemon.streams import find_stream
+    from echowatch.streams.registry import find_stream
 
     suits = action == Action.MISSED or (action in (Action.CONFIRM, Action.REJECT) and not end)
     if not (suits and len(place.stream) == len(place.site) == 1):
@@ -116,7 +121,7 @@ def _review_time(
     except (ValueError, KeyError, OverflowError):
         raise ReviewError("--start and --end take times such as 2022-03-14T02:15") from None
     if end:
-        made = reviews.mark_missed(db, stream.name, site, kind, [Part(first, last, place.above, place.below)], **signed)
+        made = writing.mark_missed(db, stream.name, site, kind, [Part(first, last, place.above, place.below)], **signed)
         return f"review {made}: a missed {kind} event is added"
-    made = reviews.review_look(db, stream.name, site, first, kind, action != Action.REJECT, **signed)
+    made = writing.review_look(db, stream.name, site, first, kind, action != Action.REJECT, **signed)
     return f"review {made}: the sounding shows {'no ' * (action == Action.REJECT)}{kind}"

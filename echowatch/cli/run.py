@@ -6,7 +6,7 @@ from pathlib import Path
 
 from echowatch.cli.console import start_logging
 from echowatch.cli.options import BackendOption, HomeOption, ListenOption
-from echowatch.daemon.home import Home
+from echowatch.settings.home import Home
 
 
 def run(
@@ -15,12 +15,12 @@ def run(
     backend: BackendOption = None,
 ) -> None:
     """Run the daemon. With no settings it watches inbox/STREAM/ in the home folder and contacts nothing."""
-    from echowatch.daemon.children import Nursery
-    from echowatch.daemon.config import load_config
     from echowatch.daemon.service import run_until_signalled
+    from echowatch.settings.config import load_config
+    from echowatch.workers.pool import ForkServer
 
     start_logging(logging.INFO)
     home = Home(home_folder)
     config = load_config(home).overridden(listen, backend)
-    with closing(Nursery(by_forking=True)) as nursery:
-        run_until_signalled(home, config, nursery)
+    with closing(ForkServer(by_forking=True)) as fork_server:
+        run_until_signalled(home, config, fork_server)

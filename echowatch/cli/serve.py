@@ -6,11 +6,11 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
+from echowatch.api.reviewing import reviewing
 from echowatch.catalog.connection import open_read_only
 from echowatch.cli.console import start_logging
 from echowatch.cli.options import HomeOption, ListenOption
-from echowatch.daemon.home import Home
-from echowatch.daemon.reviewing import reviewing
+from echowatch.settings.home import Home
 
 # Not the daemon's port, which must be free when it starts.
 DEFAULT_ADDRESS = "127.0.0.1:9479"
@@ -18,10 +18,10 @@ DEFAULT_ADDRESS = "127.0.0.1:9479"
 
 def serve(home_folder: HomeOption = Path(), listen: ListenOption = None) -> None:
     """Serve the pages for browsing and review without the daemon, by default at 127.0.0.1:9479."""
-    from echowatch.daemon.config import load_config
-    from echowatch.daemon.retention import PRUNE_EVERY_S, prune_quicklooks
     from echowatch.daemon.scheduler import Scheduler
     from echowatch.daemon.server import pages, serving
+    from echowatch.jobs.retention import PRUNE_EVERY_S, prune_quicklooks
+    from echowatch.settings.config import load_config
 
     start_logging(logging.INFO)
     home = Home(home_folder)

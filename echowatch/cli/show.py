@@ -6,13 +6,13 @@ from typing import Annotated
 
 import typer
 
-from echowatch.atomic import atomic_write
-from echowatch.catalog import queries, stored
 from echowatch.catalog.connection import Connection, open_read_only
-from echowatch.catalog.queries import Record
+from echowatch.catalog.queries import event_list, stored
+from echowatch.catalog.queries.event_list import Record
 from echowatch.cli.console import print_table, printable
 from echowatch.cli.options import HomeOption, JsonOption
-from echowatch.daemon.home import Home
+from echowatch.core.atomic import atomic_write
+from echowatch.settings.home import Home
 
 INPUTS_SHOWN = 20
 
@@ -27,7 +27,7 @@ def show(
     """Show one event, with its picture, its inputs, its model and its reviews."""
     home = Home(home_folder)
     with open_read_only(home.catalog) as db:
-        event = queries.event(db, event_id)
+        event = event_list.event(db, event_id)
         origin = stored.provenance(db, event["id"])
         event["picture"] = _picture(db, home, event, mask, out)
     if as_json:
@@ -45,10 +45,10 @@ def show(
 
 
 def _picture(db: Connection, home: Home, event: Record, mask: bool, out: Path | None) -> str | None:
-    from echowatch.api.exhibits import Exhibitor
-    from echowatch.daemon.streams import find_stream
+    from echowatch.api.quicklooks import SpanRenderer
+    from echowatch.streams.registry import find_stream
 
-    exhibitor = Exhibitor(db, find_stream(event["stream"]), home.root)
+    exhibitor = SpanRenderer(db, find_stream(event["stream"]), home.root)
     png, kept = exhibitor.picture(exhibitor.event(event), mask)
     if out:
         with atomic_write(out) as file:

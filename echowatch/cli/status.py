@@ -4,15 +4,15 @@ import json
 import time
 from pathlib import Path
 
-from echowatch.catalog import totals
+from echowatch.api.formats import length_in_words
 from echowatch.catalog.connection import open_read_only
-from echowatch.catalog.formats import length_in_words
-from echowatch.catalog.queries import Record
-from echowatch.catalog.totals import INPUT_STATES
+from echowatch.catalog.queries import totals
+from echowatch.catalog.queries.event_list import Record
+from echowatch.catalog.queries.totals import INPUT_STATES
 from echowatch.cli.console import print_table
 from echowatch.cli.options import HomeOption, JsonOption
-from echowatch.daemon.home import Home
-from echowatch.times import iso
+from echowatch.core.times import iso
+from echowatch.settings.home import Home
 
 FAULTS_SHOWN = 20
 

@@ -12,8 +12,8 @@ from echowatch.cli.console import print_table, printable, start_logging
 from echowatch.cli.evaluate import print_report
 from echowatch.cli.options import HomeOption
 from echowatch.cli.training_support import MODEL_HELP, bundle_named, needing_extras
-from echowatch.daemon.home import Home
 from echowatch.errors import ConfigError
+from echowatch.settings.home import Home
 
 if TYPE_CHECKING:
     from echowatch.engines.bundle import Bundle
@@ -75,15 +75,16 @@ def _list(name: str | None) -> None:
 
 def _remake(stream: str, data: Path, out: Path, effort: float) -> None:
     """The shipped model, with its scores, from the files that it was made from."""
-    from echowatch.daemon.streams import find_stream
+    from echowatch.streams.registry import find_stream
 
     logging.getLogger(__name__).info("%s is not a dataset, so the shipped model is made again from it", data)
-    bundle = pkgutil.resolve_name(find_stream(stream).recipe)(data, out, _work(out), effort)
+    assert (training := find_stream(stream).training)
+    bundle = pkgutil.resolve_name(training.remake)(data, out, _work(out), effort)
     print(json.dumps(bundle.card["scores"], indent=2))
 
 
 def _base(name: str | None, dataset: "Dataset", home: Home, out: Path) -> "Bundle | None":
-    from echowatch.daemon.streams import find_stream
+    from echowatch.streams.registry import find_stream
 
     base = bundle_named(name, find_stream(dataset.stream), home) if name else None
     if base and base.folder.resolve() == out.resolve():

@@ -6,15 +6,15 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from echowatch.daemon.home import Home
+from echowatch.core.stations import site_code
 from echowatch.errors import ConfigError, missing_extra
 from echowatch.ingest.reading import NO_SITE, Site
-from echowatch.stations import site_code
+from echowatch.settings.home import Home
 
 if TYPE_CHECKING:
-    from echowatch.daemon.streams import Stream
     from echowatch.engines.bundle import Bundle
-    from echowatch.training.datasets.request import Request
+    from echowatch.streams.stream import Stream
+    from echowatch.training.datasets.request import DatasetRequest
 
 MODEL_HELP = "A bundle's folder, `shipped`, or `current` for the one that the home uses."
 _SAR_LIBRARIES = ("affine", "pyproj", "rasterio")
@@ -31,17 +31,17 @@ def needing_extras() -> Iterator[None]:
 
 def site_named(name: str | None, stream: "Stream", home: Home) -> Site:
     """With its settings, if the home has any."""
-    from echowatch.daemon.config import load_config
+    from echowatch.settings.config import load_config
 
     return load_config(home).sites(stream.name).get(code := site_code(name), Site(code)) if name else NO_SITE
 
 
-def request_for(stream: "Stream", sources: Sequence[Path], out: Path, site: Site, **options: Any) -> "Request":
-    from echowatch.daemon.one_off import find_inputs
-    from echowatch.daemon.reading import read_file
-    from echowatch.training.datasets.request import Request
+def request_for(stream: "Stream", sources: Sequence[Path], out: Path, site: Site, **options: Any) -> "DatasetRequest":
+    from echowatch.jobs.detect import find_inputs
+    from echowatch.pipeline.read import read_file
+    from echowatch.training.datasets.request import DatasetRequest
 
-    return Request(
+    return DatasetRequest(
         sources,
         out,
         site,
@@ -52,8 +52,8 @@ def request_for(stream: "Stream", sources: Sequence[Path], out: Path, site: Site
 
 
 def bundle_named(name: str, stream: "Stream", home: Home) -> "Bundle":
-    from echowatch.daemon.config import load_config
-    from echowatch.daemon.model_choice import bundle_in_use
+    from echowatch.settings.config import load_config
+    from echowatch.settings.model_choice import bundle_in_use
 
     if name == "current":
         return bundle_in_use(home, load_config(home), stream.name)

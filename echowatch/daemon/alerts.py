@@ -5,54 +5,30 @@ import threading
 from collections.abc import Iterator
 from contextlib import suppress
 
-from pydantic import Field, HttpUrl, Secret, SecretStr, field_validator
-
-from echowatch.catalog import alerts
-from echowatch.catalog.alerts import LONGEST_WAIT_S, Alert, Rule
-from echowatch.catalog.connection import Catalog
-from echowatch.daemon.streams import STREAMS, find_stream
+from echowatch.catalog.connection import CatalogWriter
+from echowatch.catalog.events import alerts
+from echowatch.catalog.events.alerts import LONGEST_WAIT_S, Alert, Rule
+from echowatch.core.stations import site_code
+from echowatch.core.times import iso
 from echowatch.errors import CatalogError
 from echowatch.ingest.sources.session import GuardedSession
-from echowatch.ingest.sources.settings import Settings
-from echowatch.stations import site_code
-from echowatch.times import iso
+from echowatch.settings.config import Webhook
+from echowatch.streams.registry import STREAMS, find_stream
 
 log = logging.getLogger(__name__)
 
 IDLE_S, TIMEOUT_S = 0.5, 10
 
 
-class Webhook(Settings):
-    url: Secret[HttpUrl]
-    token: SecretStr | None = None
-    streams: list[str] = Field([])
-    sites: list[str] = Field([])
-    kinds: list[str] = Field([])
-    min_score: float = Field(0, ge=0, le=1)
-    min_minutes: float = Field(0, ge=0)
-    max_age_hours: float | None = Field(None, gt=0)
-
-    @field_validator("streams")
-    @classmethod
-    def _known_streams(cls, names: list[str]) -> list[str]:
-        return [find_stream(name).name for name in dict.fromkeys(names)]
-
-    @field_validator("kinds")
-    @classmethod
-    def _known_kinds(cls, names: list[str]) -> list[str]:
-        known = [kind for stream in STREAMS.values() for kind in stream.detector.kinds]
-        if unknown := set(names) - set(known):
-            raise ValueError(f"there is no kind called {min(unknown)!r}: choose from {', '.join(known)}")
-        return names
-
-    def rules(self, name: str) -> Iterator[Rule]:
-        sites = list(map(site_code, self.sites))
-        for stream in map(find_stream, self.streams or STREAMS):
-            news_s = 3600 * self.max_age_hours if self.max_age_hours else stream.news_s
-            yield Rule(name, stream.name, sites, self.kinds, self.min_score, 60 * self.min_minutes, news_s)
+def rules_of(name: str, webhook: Webhook) -> Iterator[Rule]:
+    """Yield the rule for each stream that the webhook is to hear about."""
+    sites = list(map(site_code, webhook.sites))
+    for stream in map(find_stream, webhook.streams or STREAMS):
+        news_s = 3600 * webhook.max_age_hours if webhook.max_age_hours else stream.news_s
+        yield Rule(name, stream.name, sites, webhook.kinds, webhook.min_score, 60 * webhook.min_minutes, news_s)
 
 
-def deliver(name: str, webhook: Webhook, catalog: Catalog, stop: threading.Event) -> None:
+def deliver(name: str, webhook: Webhook, catalog: CatalogWriter, stop: threading.Event) -> None:
     """Until told to stop. An alert is marked only once it is accepted, so a crash in between sends it again."""
     last_error = None
     while not stop.is_set():

@@ -25,7 +25,7 @@ class Notice:
         return self._text if time.monotonic() < self._until else None
 
 
-class Pulse:
+class Heartbeat:
     """A worker's sign of life. It beats when it finishes a step, fails at one, or finds nothing to do."""
 
     def __init__(self) -> None:

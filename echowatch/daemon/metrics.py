@@ -10,16 +10,16 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Proc
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from echowatch.catalog import totals
 from echowatch.catalog.connection import Connection, open_read_only
-from echowatch.catalog.queries import Record
-from echowatch.catalog.sources import SourceKey
-from echowatch.daemon.recorder import Receipt
-from echowatch.daemon.streams import Stream
+from echowatch.catalog.inputs.sources import SourceKey
+from echowatch.catalog.queries import totals
+from echowatch.catalog.queries.event_list import Record
+from echowatch.core.records import Findings
 from echowatch.engines.bundle import Bundle
-from echowatch.engines.engine import Trial
+from echowatch.engines.engine import EngineInfo
 from echowatch.errors import CatalogError
-from echowatch.records import Findings
+from echowatch.pipeline.commit import CommitSummary
+from echowatch.streams.stream import Stream
 
 log = logging.getLogger(__name__)
 
@@ -97,7 +97,7 @@ class Metrics:
         for name in subjects:
             self._trouble.labels(name).set_function(lambda name=name: name in find())  # type: ignore[misc]
 
-    def show_engine(self, stream: Stream, bundle: Bundle, trial: Trial) -> bool:
+    def show_engine(self, stream: Stream, bundle: Bundle, trial: EngineInfo) -> bool:
         """Say whether it is another than before."""
         labels = stream.name, bundle.card["name"], bundle.sha256, trial.backend, trial.runtime, trial.reason
         before, self._engines_shown[stream.name] = self._engines_shown.get(stream.name), labels
@@ -119,7 +119,7 @@ class Metrics:
     def announce_webhook(self, name: str) -> None:
         self._totals.expected.append({"webhook": name, "waiting": 0})
 
-    def count(self, stream: Stream, receipt: Receipt) -> None:
+    def count(self, stream: Stream, receipt: CommitSummary) -> None:
         timings = [("judge", receipt.judge_s), ("commit", receipt.commit_s)]
         for stage, seconds in timings + [("read", arrival.read_s) for arrival in receipt.arrivals]:
             self._stages.labels(stream.name, stage).observe(seconds)

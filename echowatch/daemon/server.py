@@ -13,11 +13,11 @@ from prometheus_client.exposition import choose_encoder
 from waitress import wasyncore
 from waitress.server import create_server
 
-from echowatch.addresses import is_loopback
-from echowatch.daemon.config import Address, Config
-from echowatch.daemon.home import Home
-from echowatch.daemon.streams import STREAMS
+from echowatch.core.host import is_loopback
 from echowatch.errors import ConfigError
+from echowatch.settings.config import Address, Config
+from echowatch.settings.home import Home
+from echowatch.streams.registry import STREAMS
 from echowatch.web.app import MAX_BODY_BYTES, create_app
 from echowatch.web.context import Context, Writer
 

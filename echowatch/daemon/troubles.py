@@ -6,9 +6,9 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
-from echowatch.daemon.feeds import Feeds
 from echowatch.daemon.health import Notice
-from echowatch.daemon.line import Line, Shared
+from echowatch.daemon.polling import Feeds
+from echowatch.daemon.supervisor import Shared, StreamSupervisor
 
 log = logging.getLogger(__name__)
 
@@ -21,15 +21,15 @@ CLOCK_JUMP_S = 60
 
 
 class Troubles:
-    def __init__(self, shared: Shared, lines: Sequence[Line], feeds: Feeds) -> None:
+    def __init__(self, shared: Shared, lines: Sequence[StreamSupervisor], feeds: Feeds) -> None:
         self._shared, self._feeds = shared, feeds
-        self._pulses = {line.stream.name: line.pulse for line in lines}
+        self._pulses = {line.stream.name: line.heartbeat for line in lines}
         self._notices = {CLOCK: Notice(), HOME: Notice()}
         self._clock_offset_s = time.time() - time.monotonic()
 
     def find(self) -> dict[str, str]:
         """By stream, or by one of `SUBJECTS`."""
-        found = {name: pulse.trouble() or self._feeds.trouble(name) for name, pulse in self._pulses.items()}
+        found = {name: heartbeat.trouble() or self._feeds.trouble(name) for name, heartbeat in self._pulses.items()}
         found |= {subject: notice.standing() for subject, notice in self._notices.items()}
         found |= {DISK: self._disk(), CATALOGUE: self._shared.catalog.write_fault or self._held_wal()}
         return {subject: text for subject, text in found.items() if text}

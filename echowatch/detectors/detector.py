@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol, TypeVar
 
+from echowatch.core.records import Coverage, Details, Findings, Window
 from echowatch.engines.bundle import Array, Outputs
-from echowatch.records import Coverage, Details, Findings, Window
 
 Prepared = TypeVar("Prepared")
 UNUSABLE = "unusable"
@@ -20,7 +20,7 @@ class Detector(Protocol[Prepared]):
     """How far to either side of a window its observations reach."""
     kinds: tuple[str, ...]
     outcomes: tuple[str, ...]
-    nothing_to_judge: str
+    no_data_reason: str
     """Why a readable input may yield no coverage at all."""
 
     def prepare(self, window: Window) -> tuple[Prepared, Sequence[Array]]:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from echowatch.records import Detection
+from echowatch.core.records import Detection
 
 Mask = NDArray[np.bool_]
 _SHAPE = struct.Struct("<II")

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from echowatch.atomic import atomic_write
+from echowatch.core.atomic import atomic_write
 from echowatch.engines.bundle import Array
 
 GRID = ("time", "altitude")

@@ -10,9 +10,9 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 from PIL.PngImagePlugin import PngInfo
 
-from echowatch.atomic import atomic_write
+from echowatch.core.atomic import atomic_write
+from echowatch.core.times import DAY_S, iso
 from echowatch.engines.bundle import Array
-from echowatch.times import DAY_S, iso
 
 QUICKLOOK_SUFFIX = ".quicklook.png"
 LEFT, TOP, RIGHT, BOTTOM = 70, 52, 40, 52

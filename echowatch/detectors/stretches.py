@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from echowatch.core.records import Coverage
 from echowatch.engines.bundle import Array
-from echowatch.records import Coverage
 
 # Records this close count as one unbroken look.
 MAX_PAUSE_S = 5.0
 
 
-class Looks(NamedTuple):
+class RecordOutcomes(NamedTuple):
     """One entry for each record, in time order. A record with a reason is not usable."""
 
     start: Array
@@ -21,14 +21,14 @@ class Looks(NamedTuple):
     reasons: Array
 
 
-def stretches(looks: Looks) -> Iterator[slice]:
+def stretches(looks: RecordOutcomes) -> Iterator[slice]:
     start, end, outcomes, reasons = looks
     breaks = (outcomes[1:] != outcomes[:-1]) | (reasons[1:] != reasons[:-1]) | (start[1:] - end[:-1] > MAX_PAUSE_S)
     edges = [0, *(np.flatnonzero(breaks) + 1).tolist(), len(start)] if len(start) else []
     return map(slice, edges[:-1], edges[1:])
 
 
-def stretch_coverage(looks: Looks, detected_outcome: str) -> list[Coverage]:
+def stretch_coverage(looks: RecordOutcomes, detected_outcome: str) -> list[Coverage]:
     coverage = []
     for run in stretches(looks):
         start, end = float(looks.start[run.start]), float(looks.end[run].max())

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
+from echowatch.core.records import Coverage, Detection, Window
 from echowatch.detectors.netcdf import Variable
 from echowatch.detectors.plot import Plot
-from echowatch.records import Coverage, Detection, Window
 
 
 @dataclass(frozen=True)
-class Exhibit:
+class StoredSpan:
     """A span at one site, as the catalogue holds it."""
 
     site: str
@@ -39,7 +39,7 @@ class Viewer(Protocol):
     def has_masks(self) -> bool:
         """Whether its pictures are of height against time, on which a reviewer can draw."""
 
-    def draw(self, exhibit: Exhibit) -> Plot: ...
+    def draw(self, exhibit: StoredSpan) -> Plot: ...
 
-    def variables(self, exhibit: Exhibit) -> dict[str, Variable]:
+    def variables(self, exhibit: StoredSpan) -> dict[str, Variable]:
         """The data and the marks for a netCDF file, or nothing if they have no such form."""

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from echowatch.core.progress import advance
+from echowatch.core.records import Findings, Observation, Window
 from echowatch.detectors.detector import Detector
 from echowatch.engines.engine import Engine
-from echowatch.progress import advance
-from echowatch.records import Findings, Observation, Window
 
 
 def cut_windows(detector: Detector[Any], observations: Iterable[Observation]) -> list[Window]:
@@ -22,7 +22,7 @@ def cut_windows(detector: Detector[Any], observations: Iterable[Observation]) ->
     return [Window(site, i * length, (i + 1) * length, reached[site, i]) for site, i in sorted(reached)]
 
 
-def judge(detector: Detector[Any], engine: Engine, windows: Sequence[Window]) -> list[Findings]:
+def detect_windows(detector: Detector[Any], engine: Engine, windows: Sequence[Window]) -> list[Findings]:
     """Prepare, run and interpret, with the windows' network inputs batched together."""
     findings = []
     for first in range(0, len(windows), engine.batch_size):
@@ -35,12 +35,12 @@ def judge(detector: Detector[Any], engine: Engine, windows: Sequence[Window]) ->
     return findings
 
 
-def judge_observations(
+def detect_observations(
     detector: Detector[Any], engine: Engine, observations: Iterable[Observation]
 ) -> list[tuple[Window, Findings]]:
     """The windows in which something was looked at, each with its findings."""
     windows = cut_windows(detector, observations)
-    return [pair for pair in zip(windows, judge(detector, engine, windows), strict=True) if pair[1].coverage]
+    return [pair for pair in zip(windows, detect_windows(detector, engine, windows), strict=True) if pair[1].coverage]
 
 
 def all_findings(judged: Sequence[tuple[Window, Findings]]) -> Findings:

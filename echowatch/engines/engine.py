@@ -18,7 +18,7 @@ class WrongAnswers(EngineError):
     """It runs, but does not reproduce its probes."""
 
 
-class Trial(NamedTuple):
+class EngineInfo(NamedTuple):
     """How a model came to run, for a process that does not hold its engine."""
 
     backend: Backend
@@ -46,8 +46,8 @@ class Engine:
     """What was found wrong with its cache, and put right."""
 
     @property
-    def trial(self) -> Trial:
-        return Trial(Backend(self.backend), self.runtime, self.reason, self.repair)
+    def trial(self) -> EngineInfo:
+        return EngineInfo(Backend(self.backend), self.runtime, self.reason, self.repair)
 
     def run(self, inputs: Array) -> dict[str, Array]:
         probe, step = self.bundle.probe_input, self.batch_size

@@ -13,7 +13,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from echowatch.atomic import atomic_write
+from echowatch.core.atomic import atomic_write
 from echowatch.engines.bundle import Bundle
 from echowatch.errors import EngineError
 

@@ -1,8 +1,10 @@
 """What a reader is told about a site, and what comes of reading a file."""
 
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
-from echowatch.records import Observation
+from echowatch.core.records import Observation
 
 
 class Site(NamedTuple):
@@ -33,3 +35,11 @@ class Increment(NamedTuple):
     """Of the bytes from `offset` on."""
     bookmark: str
     """Where to carry on from."""
+
+
+class InputFiles(NamedTuple):
+    path: Path
+    """What it is reported as."""
+    files: Sequence[Path]
+    companions: Sequence[Path] = ()
+    """Files that add to it if they can be read."""

@@ -15,7 +15,7 @@ import torch
 from numpy.random import Generator
 from torch import Tensor, nn
 
-from echowatch.atomic import atomic_write
+from echowatch.core.atomic import atomic_write
 from echowatch.errors import ConfigError
 from echowatch.training.progress import with_progress
 from echowatch.training.schedule import Schedule

@@ -6,7 +6,7 @@ from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from typing import TypeVar
 
-from echowatch.cores import CPU_COUNT
+from echowatch.core.host import CPU_COUNT
 
 log = logging.getLogger(__name__)
 

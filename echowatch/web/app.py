@@ -8,11 +8,11 @@ from flask import Flask, Response, abort, render_template, request
 from flask.typing import ResponseReturnValue
 from werkzeug.exceptions import HTTPException
 
-from echowatch.addresses import is_loopback
-from echowatch.api.exhibits import NothingToShow
-from echowatch.catalog.queries import NoSuchEvent
+from echowatch.api.quicklooks import NothingToShow
+from echowatch.catalog.queries.event_list import NoSuchEvent
+from echowatch.core.host import is_loopback
 from echowatch.errors import CatalogError, EchowatchError
-from echowatch.web import browsing, looking, reviewing, timeline, wording
+from echowatch.web import browsing, event_pages, reviewing, timeline, wording
 from echowatch.web.context import Context, context
 
 MAX_BODY_BYTES = 2**20
@@ -29,7 +29,7 @@ def create_app(given: Context) -> Flask:
     app.extensions["echowatch"] = given
     app.jinja_options = {"trim_blocks": True, "lstrip_blocks": True}
     app.jinja_env.filters |= wording.FILTERS
-    for module in (browsing, timeline, looking, reviewing):
+    for module in (browsing, timeline, event_pages, reviewing):
         app.register_blueprint(module.routes)
     app.context_processor(lambda: {"may_review": given.is_local or bool(given.token)})
     app.before_request(_guard)

@@ -11,11 +11,12 @@ from urllib.parse import urlencode
 
 from flask import Blueprint, Response, abort, render_template, request, send_file, url_for
 
-from echowatch.catalog import formats, overview, queries, totals
+from echowatch.api import formats
 from echowatch.catalog.connection import Connection
-from echowatch.catalog.matching import NEWEST
-from echowatch.catalog.rates import Rate, rates
-from echowatch.catalog.selection import REVIEW_STATES, Binning, Period, select
+from echowatch.catalog.queries import event_list, overview, totals
+from echowatch.catalog.queries.event_list import NEWEST
+from echowatch.catalog.queries.rates import Rate, rates
+from echowatch.catalog.queries.selection import REVIEW_STATES, Binning, Period, select
 from echowatch.web.context import asked_for, context, given_filters, skipped
 
 routes = Blueprint("browsing", __name__)
@@ -46,7 +47,7 @@ def sites() -> str:
 @routes.get("/events")
 def events() -> str:
     with context().read() as db:
-        found = list(queries.events(db, asked_for(), NEWEST, PAGE_ROWS + 1, skipped()))
+        found = list(event_list.events(db, asked_for(), NEWEST, PAGE_ROWS + 1, skipped()))
         names = choices(db)
     page = {"skip": skipped(), "step": PAGE_ROWS, "has_more": len(found) > PAGE_ROWS}
     return render_template("events.html", events=found[:PAGE_ROWS], filters=given_filters(), names=names, **page)
@@ -58,7 +59,7 @@ def download(form: str) -> Response:
     selection = asked_for()
     text = io.TextIOWrapper(tempfile.TemporaryFile(), "utf-8", newline="")  # noqa: SIM115
     with context().read() as db:
-        formats.write_events(db, selection, queries.batches(db, selection), form, text)
+        formats.write_events(db, selection, event_list.batches(db, selection), form, text)
     text.seek(0)
     return send_file(text.detach(), DOWNLOADS[form], as_attachment=True, download_name=f"events.{form}")
 

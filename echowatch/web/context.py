@@ -10,7 +10,7 @@ from flask import abort, current_app, request
 
 from echowatch.api.streams import ShownStream
 from echowatch.catalog.connection import Connection, open_read_only
-from echowatch.catalog.selection import Filters, Selection, select
+from echowatch.catalog.queries.selection import Filters, Selection, select
 
 Writer = Callable[[], AbstractContextManager[Connection]]
 

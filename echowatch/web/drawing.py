@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from echowatch.catalog.review_records import Part
-from echowatch.catalog.reviews import ReviewError
+from echowatch.catalog.reviews.records import Part
+from echowatch.catalog.reviews.writing import ReviewError
 from echowatch.detectors.masks import Mask, StoredMask
-from echowatch.detectors.stretches import Looks, stretches
-from echowatch.detectors.viewer import Exhibit, Viewer
+from echowatch.detectors.stretches import RecordOutcomes, stretches
+from echowatch.detectors.viewer import StoredSpan, Viewer
 from echowatch.engines.bundle import Array
 
 
@@ -20,7 +20,7 @@ class Lasso(NamedTuple):
     """Each a time, and a height in metres."""
 
 
-def redrawn(viewer: Viewer, exhibit: Exhibit, lassos: Sequence[Lasso]) -> list[Part]:
+def redrawn(viewer: Viewer, exhibit: StoredSpan, lassos: Sequence[Lasso]) -> list[Part]:
     """The exhibit's marks after the lassos, in order."""
     if not viewer.has_masks:
         raise ReviewError("only a picture of height against time has a mask to draw")
@@ -31,7 +31,7 @@ def redrawn(viewer: Viewer, exhibit: Exhibit, lassos: Sequence[Lasso]) -> list[P
         mask[_inside(np.array(corners), (start + end) / 2, heights)] = adds
     occupied, half = np.asarray(mask.any(axis=1)), np.gradient(heights) / 2
     parts = []
-    for run in stretches(Looks(start, end, occupied, occupied)):
+    for run in stretches(RecordOutcomes(start, end, occupied, occupied)):
         if len(gates := np.flatnonzero(mask[run].any(axis=0))):
             bottom, top = round((heights - half)[gates[0]]), round((heights + half)[gates[-1]])
             encoded = StoredMask(start[run], end[run], heights, mask[run]).encode()

@@ -6,13 +6,14 @@ from flask import Blueprint, abort, request
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
 from echowatch.api.streams import chosen_kind, relabelling
-from echowatch.catalog import queries, reviews
 from echowatch.catalog.connection import Connection
-from echowatch.catalog.review_records import Part, Verdict
-from echowatch.catalog.reviews import ReviewError
+from echowatch.catalog.queries import event_list
+from echowatch.catalog.reviews import writing
+from echowatch.catalog.reviews.records import Part, ReviewVerdict
+from echowatch.catalog.reviews.writing import ReviewError
 from echowatch.web.context import context
 from echowatch.web.drawing import Lasso, redrawn
-from echowatch.web.looking import checked_span, exhibitor
+from echowatch.web.event_pages import checked_span, exhibitor
 
 routes = Blueprint("reviewing", __name__)
 
@@ -44,7 +45,7 @@ class OfEvent(_Drawn):
     label: str = ""
 
     def store(self, db: Connection) -> int:
-        event = queries.event(db, self.event)
+        event = event_list.event(db, self.event)
         if self.seen not in (None, f"{event['start']}/{event['end']}"):
             abort(409, "the event has changed since it was shown: reload the page")
         source, label, details, parts = exhibitor(db, event["stream"]), None, None, None
@@ -52,10 +53,12 @@ class OfEvent(_Drawn):
             label, details = relabelling(source.stream, self.label)
         if self.action == "correct":
             parts = redrawn(source.stream.viewer, source.event(event), self.checked_lassos())
-        verdict = {"confirm": Verdict.CONFIRMED, "reject": Verdict.REJECTED, "relabel": Verdict.RELABELLED}.get(
-            self.action, Verdict.CORRECTED
-        )
-        return reviews.review_event(
+        verdict = {
+            "confirm": ReviewVerdict.CONFIRMED,
+            "reject": ReviewVerdict.REJECTED,
+            "relabel": ReviewVerdict.RELABELLED,
+        }.get(self.action, ReviewVerdict.CORRECTED)
+        return writing.review_event(
             db, event["id"], verdict, label=label, details=details, parts=parts, reviewer=self.reviewer, note=self.note
         )
 
@@ -74,13 +77,13 @@ class OfTime(_Drawn):
         source, signed = exhibitor(db, self.stream), (self.reviewer, self.note)
         kind = chosen_kind(source.stream, self.label)
         if self.action != "missed":
-            return reviews.review_look(db, self.stream, self.site, self.start, kind, self.action == "present", *signed)
+            return writing.review_look(db, self.stream, self.site, self.start, kind, self.action == "present", *signed)
         parts = [Part(self.start, self.end)]
         if self.lassos:
             exhibit = source.span(self.site, *checked_span(self.start, self.end), with_events=False)
             if not (parts := redrawn(source.stream.viewer, exhibit, self.checked_lassos())):
                 raise ReviewError("the outline holds no data")
-        return reviews.mark_missed(db, self.stream, self.site, kind, parts, *signed)
+        return writing.mark_missed(db, self.stream, self.site, kind, parts, *signed)
 
 
 class Undo(_Signed):
@@ -88,7 +91,7 @@ class Undo(_Signed):
     review: int = Field(gt=0, lt=2**63)
 
     def store(self, db: Connection) -> int:
-        reviews.undo_review(db, self.review)
+        writing.undo_review(db, self.review)
         return self.review
 
 

@@ -8,11 +8,11 @@ from dataclasses import replace
 from flask import Blueprint, abort, render_template, request, url_for
 from markupsafe import Markup, escape
 
-from echowatch.catalog import overview, totals
-from echowatch.catalog.hours import HOUR_S, set_clocks
-from echowatch.catalog.overview import EventSpan
-from echowatch.catalog.selection import Moment
-from echowatch.times import DAY_S, iso
+from echowatch.catalog.events.hours import HOUR_S, set_clocks
+from echowatch.catalog.queries import overview, totals
+from echowatch.catalog.queries.overview import EventSpan
+from echowatch.catalog.queries.selection import Moment
+from echowatch.core.times import DAY_S, iso
 from echowatch.web.browsing import choices
 from echowatch.web.context import asked_for, context, given_filters
 

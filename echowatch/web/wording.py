@@ -4,9 +4,9 @@ from collections.abc import Callable
 from datetime import datetime
 from typing import Any
 
-from echowatch.catalog.formats import length_in_words
-from echowatch.catalog.queries import Record
-from echowatch.times import iso
+from echowatch.api.formats import length_in_words
+from echowatch.catalog.queries.event_list import Record
+from echowatch.core.times import iso
 
 
 def when(time: str | float) -> str:

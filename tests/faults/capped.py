@@ -8,12 +8,12 @@ import time
 from functools import cache
 from pathlib import Path
 
-from echowatch.daemon.reading import read_file
-from echowatch.daemon.streams import STREAMS
-from echowatch.detectors.windows import judge_observations
+from echowatch.detectors.windows import detect_observations
 from echowatch.engines.cpu import load_cpu_engine
 from echowatch.errors import BadInput
 from echowatch.ingest.reading import Site
+from echowatch.pipeline.read import read_file
+from echowatch.streams.registry import STREAMS
 from tests.land_cover.scenes import valley_site
 
 CAP_BYTES, HUNG_AFTER_S = 10**9, 10
@@ -25,12 +25,12 @@ def engine(name):
 
 
 def outcome(name, path, site):
-    stream = STREAMS[name].with_engine(engine(name))
+    stream = STREAMS[name].with_engine(lambda: engine(name))
     try:
         observations = read_file(stream, path, site).observations
     except BadInput as error:
         return f"rejected: {error}"
-    judge_observations(stream.detector, engine(name), observations)
+    detect_observations(stream.detector, engine(name), observations)
     return "read"
 
 

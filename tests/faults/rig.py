@@ -10,11 +10,11 @@ import numpy as np
 import pytest
 
 from echowatch.catalog.connection import open_read_only
+from echowatch.core.times import DAY_S
 from echowatch.simulate.eiscat.files import Run, madrigal_file
 from echowatch.simulate.eiscat.mesosphere import Layer
 from echowatch.simulate.insects.files import netcdf_file
 from echowatch.simulate.sar.feed import BOX
-from echowatch.times import DAY_S
 from tests.insects import nights
 from tests.land_cover import scenes
 from tests.pmse.runs import sky

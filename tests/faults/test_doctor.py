@@ -2,9 +2,9 @@
 
 import sys
 
-from echowatch.daemon.checkup import run_checks
-from echowatch.daemon.home import Home
 from echowatch.engines.choice import Backend
+from echowatch.jobs.doctor import run_checks
+from echowatch.settings.home import Home
 from tests.faults import rig
 from tests.land_cover import scenes
 

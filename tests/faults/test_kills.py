@@ -12,8 +12,8 @@ import psutil
 import pytest
 
 from echowatch.catalog.connection import open_read_only
-from echowatch.daemon.children import Children, Died, Nursery
 from echowatch.simulate.loopback import Reply, loopback_server
+from echowatch.workers.pool import ForkServer, ProcessPool, WorkerLost
 from tests.faults import rig
 from tests.land_cover import scenes
 from tests.spread_f.files import night
@@ -85,10 +85,10 @@ def process_id(shared, argument):
 
 
 def test_a_frozen_child_is_given_up_though_its_work_does_not_fit_the_pipe():
-    with closing(Nursery()) as nursery, closing(Children(nursery, 1, None, patience_s=1)) as children:
-        nursery.fork().recv()  # it has started
+    with closing(ForkServer()) as fork_server, closing(ProcessPool(fork_server, 1, None, patience_s=1)) as children:
+        fork_server.fork().recv()  # it has started
         os.kill(frozen := children.submit(process_id, None, 30).result(), signal.SIGSTOP)
-        with pytest.raises(Died, match="hung"):
+        with pytest.raises(WorkerLost, match="hung"):
             children.submit(process_id, bytes(10**7)).result()
         assert children.submit(process_id, None, 30).result() != frozen
 

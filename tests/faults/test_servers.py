@@ -10,12 +10,12 @@ from datetime import UTC, datetime
 
 import pytest
 
+from echowatch.core.times import DAY_S, iso
 from echowatch.ingest.sources import http, session
 from echowatch.simulate.eiscat.madrigal_server import MadrigalServer
 from echowatch.simulate.ionograms.archives import GiroArchive, NoaaArchive
 from echowatch.simulate.loopback import Reply, loopback_server
 from echowatch.simulate.sar.copernicus_server import PASSWORD, USERNAME, CopernicusServer
-from echowatch.times import DAY_S, iso
 from tests.faults import rig
 from tests.land_cover import scenes
 from tests.support.daemon import wait_for
@@ -128,7 +128,7 @@ def test_a_reply_that_never_ends_is_given_up(opening, monkeypatch):
 
     monkeypatch.setattr(session, "GRACE_S", 0.1)
     monkeypatch.setattr(http, "RETRY", http.RETRY.new(total=0))
-    client = http.Client(http.Pacer(), 0, threading.Event())
+    client = http.Client(http.RateLimiter(), 0, threading.Event())
     with socket.create_server(("127.0.0.1", 0)) as server, closing(client), pytest.raises(http.Unavailable):
         threading.Thread(target=trickle, args=(server,), daemon=True).start()
         client.text(http.Request(f"http://127.0.0.1:{server.getsockname()[1]}/"))

@@ -9,10 +9,10 @@ from functools import cache
 import numpy as np
 import psutil
 
+from echowatch.core.times import DAY_S
 from echowatch.simulate.eiscat.files import Run, guisdap_files
 from echowatch.simulate.eiscat.mesosphere import Layer
 from echowatch.simulate.loopback import Reply, loopback_server
-from echowatch.times import DAY_S
 from tests.faults import rig
 from tests.faults.test_servers import ACCOUNT, Archives
 from tests.land_cover import scenes

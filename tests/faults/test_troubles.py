@@ -10,11 +10,11 @@ from datetime import UTC, datetime
 
 import pytest
 
-from echowatch.daemon import home as homes
+from echowatch.core.times import DAY_S
 from echowatch.engines.bundle import SHIPPED
+from echowatch.settings import home as homes
 from echowatch.simulate.ionograms.archives import NoaaArchive
 from echowatch.simulate.loopback import Reply, loopback_server
-from echowatch.times import DAY_S
 from tests.faults import rig
 from tests.faults.rig import is_cleared, is_shown, long_run
 from tests.land_cover import scenes

@@ -7,9 +7,9 @@ import pytest
 from PIL import Image
 from scipy.io import netcdf_file as classic_netcdf
 
+from echowatch.core.sun import minutes_from
 from echowatch.simulate.insects.files import TARGET_HEADER, netcdf_file, target_rows
 from echowatch.simulate.insects.radar import HPAR
-from echowatch.sun import minutes_from
 from tests.insects.nights import EVENING, Z, hours, hours_of, landing, layer, night, take_off
 from tests.support.daemon import detect
 from tests.support.files import write

@@ -7,15 +7,15 @@ import numpy as np
 import pytest
 from scipy.io import netcdf_file as classic_netcdf
 
-from echowatch.daemon.reading import read_file
-from echowatch.daemon.streams import STREAMS
+from echowatch.core.records import Window
 from echowatch.detectors.insects.heatmap import window_heatmap
 from echowatch.errors import BadInput
 from echowatch.ingest.insects import target_list
 from echowatch.ingest.insects.settings import InsectInput
 from echowatch.ingest.reading import Site
-from echowatch.records import Window
+from echowatch.pipeline.read import read_file
 from echowatch.simulate.insects.files import TARGET_HEADER, netcdf_file, target_rows
+from echowatch.streams.registry import STREAMS
 from tests.insects.nights import EVENING, Z, hours, layer, night
 from tests.support.files import write
 

@@ -8,7 +8,7 @@ import pytest
 from echowatch.ingest.insects.reader import follow_targets
 from echowatch.ingest.reading import NO_SITE
 from echowatch.simulate.insects.files import TARGET_HEADER, netcdf_file, target_rows
-from echowatch.simulate.insects.radar import Plan, cloud_radar, record
+from echowatch.simulate.insects.radar import ScanPlan, cloud_radar, record
 from tests.insects.nights import EVENING, hours, layer, night
 from tests.support.daemon import wait_for
 
@@ -79,7 +79,7 @@ def test_only_new_rows_are_read_unless_the_file_was_replaced(tmp_path):
 
 def test_a_growing_cloudnet_file(new_bench):
     rng = np.random.default_rng(2)
-    day = record(rng, Plan(EVENING // 30 * 30, 12, cloud_radar(rng), 30))
+    day = record(rng, ScanPlan(EVENING // 30 * 30, 12, cloud_radar(rng), 30))
     whole, grown = new_bench(), new_bench()
     whole.feed({"day.nc": netcdf_file(day)})
     for count in (200, 700, 1440, 1000):

@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 
 from echowatch.ingest.reading import Site
-from echowatch.ingest.sar.settings import Box, Survey, TerrainSettings
+from echowatch.ingest.sar.settings import Box, MapSettings, TerrainSettings
 from echowatch.simulate.sar.feed import BOX, REPEAT_S, SWATH, valley
 from echowatch.simulate.sar.product import Acquisition, digital_numbers, tiff
 from echowatch.simulate.sar.swath import GEOID_M, GROUND_M
@@ -43,4 +43,4 @@ def terrain(folder):
 
 
 def valley_site(folder):
-    return Site(input=Survey({"VALLEY": Box(*BOX)}, terrain(folder)))
+    return Site(input=MapSettings({"VALLEY": Box(*BOX)}, terrain(folder)))

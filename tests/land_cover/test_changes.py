@@ -11,7 +11,7 @@ from echowatch.ingest.reading import Site
 from echowatch.ingest.sar.radiometry import Patch
 from echowatch.ingest.sar.safe import Product
 from echowatch.ingest.sar.scene import open_scene
-from echowatch.ingest.sar.settings import Survey
+from echowatch.ingest.sar.settings import MapSettings
 from echowatch.simulate.sar.feed import SWATH
 from echowatch.simulate.sar.product import digital_numbers
 from echowatch.simulate.sar.swath import Swath
@@ -106,7 +106,7 @@ def test_fresh_speckle_over_real_hills_and_woods_raises_nothing(new_bench, land_
     with open_scene(Product(next(sentinel1.glob("derived_radar_geometry/*_20200729T*")))) as scene:
         real = scene.backscatter(Patch(range(15_350, 16_350), range(8_100, 9_100)), filtered=True)
     decibels = 10 * np.log10(np.maximum(real[:2], 1e-3))
-    bench = new_bench(land_cover_engine, site=Site(input=Survey({}, scenes.terrain(tmp_path))))
+    bench = new_bench(land_cover_engine, site=Site(input=MapSettings({}, scenes.terrain(tmp_path))))
     for index in range(6):
         numbers = digital_numbers(np.random.default_rng(index), decibels + 3 * (index == 1))
         bench.queue({f"{index}.zip": scenes.acquisition(index, swath=Swath(15.5, 58.5, (1000, 1000))).zipped(numbers)})

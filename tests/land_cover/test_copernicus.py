@@ -10,27 +10,27 @@ from pydantic import ValidationError
 
 from echowatch.errors import SourceError
 from echowatch.ingest.reading import Site
-from echowatch.ingest.sar.settings import Box, Survey
+from echowatch.ingest.sar.settings import Box, MapSettings
 from echowatch.ingest.sources import copernicus_listing
 from echowatch.ingest.sources.copernicus import CopernicusSource
 from echowatch.ingest.sources.copernicus_login import shared_login
-from echowatch.ingest.sources.http import Client, Pacer
+from echowatch.ingest.sources.http import Client, RateLimiter
 from echowatch.simulate.loopback import Reply, loopback_server
 from echowatch.simulate.sar.copernicus_server import PASSWORD, USERNAME, CopernicusServer
 from echowatch.simulate.sar.feed import BOX
 from tests.land_cover import scenes
-from tests.support.polling import Mailbox
+from tests.support.polling import DownloadQueue
 
 CONTENT = scenes.acquisition().zipped(scenes.numbers()[:, :99, :99])
 
 
-class Space(CopernicusServer, Mailbox):
+class Space(CopernicusServer, DownloadQueue):
     """The server, and the mailbox of one area."""
 
     def __init__(self, stack, folder):
         super().__init__([])
-        Mailbox.__init__(self, folder / "land-cover/A/copernicus")
-        self.log, self.faults, self.options, self.pacer = [], {}, {}, Pacer()
+        DownloadQueue.__init__(self, folder / "land-cover/A/copernicus")
+        self.log, self.faults, self.options, self.pacer = [], {}, {}, RateLimiter()
         self.url = stack.enter_context(loopback_server(self._with_faults))
 
     def _with_faults(self, path, query):
@@ -52,7 +52,7 @@ class Space(CopernicusServer, Mailbox):
             len(self.delivered),
         )
         with closing(Client(self.pacer, 0, threading.Event())) as client:
-            source.poll(Site("A", input=Survey({"A": Box(*BOX)})), client, self, date(2026, 1, 1))
+            source.poll(Site("A", input=MapSettings({"A": Box(*BOX)})), client, self, date(2026, 1, 1))
         assert all(path.read_bytes() == CONTENT for path in self.delivered[before:] if path.exists())
         return [path.parent.name for path in self.delivered[before:]]
 
@@ -168,7 +168,7 @@ def test_too_many_requests_and_nonsense_lose_nothing(space):
     for cause in ("not the catalogue's JSON", "too many requests", "asked for a rest"):
         with pytest.raises(SourceError, match=cause):
             space.poll()
-    space.pacer = Pacer()
+    space.pacer = RateLimiter()
     assert space.poll() == ["2025-05-03"] and len(space.asked("download")) == 2
 
 

@@ -7,9 +7,9 @@ import numpy as np
 import psutil
 import pytest
 
-from echowatch.daemon.config import load_config
-from echowatch.daemon.home import Home
 from echowatch.errors import ConfigError
+from echowatch.settings.config import load_config
+from echowatch.settings.home import Home
 from echowatch.simulate.sar.feed import BOX
 from echowatch.simulate.sar.swath import Swath
 from tests.land_cover import scenes

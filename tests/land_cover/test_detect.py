@@ -8,13 +8,13 @@ import rasterio.warp
 from PIL import Image
 from rasterio.io import MemoryFile
 
+from echowatch.core.land_classes import COLOURS
 from echowatch.detectors.land_cover.detector import map_scene
 from echowatch.detectors.land_cover.tiling import classify_whole
 from echowatch.errors import BadInput, NotReady
 from echowatch.ingest.reading import Site
 from echowatch.ingest.sar import terrain
-from echowatch.ingest.sar.settings import Survey, TerrainSettings
-from echowatch.land_classes import COLOURS
+from echowatch.ingest.sar.settings import MapSettings, TerrainSettings
 from echowatch.simulate.sar.feed import BOX, SWATH
 from echowatch.simulate.sar.product import tiff
 from tests.land_cover import scenes
@@ -110,7 +110,7 @@ def test_missing_terrain_is_an_error_that_says_how_to_get_it(tmp_path, land_cove
         (TerrainSettings(dem=half, geoid=whole.geoid), "no height at 15.5.*N58_00_E015_00_DEM.tif"),
     ):
         with pytest.raises(NotReady, match=advice):
-            map_scene(path, Site(input=Survey({}, settings)), land_cover_engine)
+            map_scene(path, Site(input=MapSettings({}, settings)), land_cover_engine)
     with pytest.raises(BadInput, match="nor a whole zip"):
         map_scene(half, Site(), land_cover_engine)
 

@@ -15,7 +15,7 @@ from echowatch.detectors.land_cover.levels import TILE, to_levels
 from echowatch.detectors.land_cover.tiling import classify_whole
 from echowatch.detectors.spread_f.detector import SpreadFDetector
 from echowatch.detectors.spread_f.outputs import network_input
-from echowatch.detectors.windows import judge_observations
+from echowatch.detectors.windows import detect_observations
 from echowatch.engines.cpu import load_cpu_engine
 from echowatch.engines.plans import build_plan, model_for_gpu
 from echowatch.errors import ConfigError
@@ -88,7 +88,7 @@ def test_spread_f(served, monkeypatch, tmp_path, name, backbone, framing):
     ]
     without_download(monkeypatch, painted(torch.tensor(np.stack([each.input for each in samples[:2]])), framing))
     engine = served(name, samples, 120, 0.003, backbone=backbone, framing=framing)
-    judged = judge_observations(SpreadFDetector(), engine, soundings)
+    judged = detect_observations(SpreadFDetector(), engine, soundings)
     assert [findings.coverage[0].outcome for _, findings in judged] == list(labels.values())
 
 

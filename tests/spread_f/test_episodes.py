@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from echowatch.catalog import tracking
-from echowatch.daemon.streams import STREAMS
+from echowatch.catalog.events import tracking
+from echowatch.streams.registry import STREAMS
 from tests.spread_f import files
 from tests.spread_f.files import name_at, night, picture
 from tests.support.bench import Bench

@@ -4,13 +4,13 @@ from datetime import timedelta
 import numpy as np
 import pytest
 
+from echowatch.core.times import iso
 from echowatch.errors import BadInput
 from echowatch.ingest.ionograms.names import stamp_from_name
 from echowatch.ingest.ionograms.reader import read_ionogram
 from echowatch.ingest.ionograms.sounding import GRID_SIZE, decode
 from echowatch.ingest.ionograms.sweep import sweep_echoes
 from echowatch.ingest.reading import Site
-from echowatch.times import iso
 from tests.spread_f import files
 
 

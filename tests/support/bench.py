@@ -2,15 +2,16 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
-from echowatch.catalog import ledger, queries, sources
-from echowatch.catalog.connection import Catalog
-from echowatch.daemon.intake import take_in
+from echowatch.catalog.connection import CatalogWriter
+from echowatch.catalog.inputs import ledger, sources
+from echowatch.catalog.queries import event_list
+from echowatch.core.stations import known_stations
 from echowatch.daemon.metrics import Metrics
-from echowatch.daemon.stages import judge_with
-from echowatch.daemon.worker import Worker
+from echowatch.daemon.supervisor import Worker
 from echowatch.ingest.reading import NO_SITE
 from echowatch.ingest.sources.folder import file_state
-from echowatch.stations import known_stations
+from echowatch.pipeline.infer import judge_with
+from echowatch.pipeline.read import take_in
 
 
 class SameProcess:
@@ -19,7 +20,12 @@ class SameProcess:
     width = 2
 
     def __init__(self, stream, engine, site):
-        self.bundle, self._stream, self._engine, self._site = engine.bundle, stream.with_engine(engine), engine, site
+        self.bundle, self._stream, self._engine, self._site = (
+            engine.bundle,
+            stream.with_engine(lambda: engine),
+            engine,
+            site,
+        )
         self._pool = ThreadPoolExecutor(self.width)
         self.close = self._pool.shutdown
 
@@ -34,18 +40,18 @@ class Bench:
     def __init__(self, folder, stream, engine, site=NO_SITE):
         folder.mkdir(parents=True)
         self.folder, self.stream, self._site = folder, stream, site
-        self.catalog = Catalog(folder / "catalog.db")
+        self.catalog = CatalogWriter(folder / "catalog.db")
         with self.catalog.transaction() as db:
             sources.register_stations(db, known_stations())
         self.metrics = Metrics(self.catalog.path)
-        self.worker, self._crew = Worker(stream, self.catalog, self.metrics), SameProcess(stream, engine, site)
+        self.worker, self._executor = Worker(stream, self.catalog, self.metrics), SameProcess(stream, engine, site)
 
     def use(self, engine):
-        self._crew.close()
-        self._crew = SameProcess(self.stream, engine, self._site)
+        self._executor.close()
+        self._executor = SameProcess(self.stream, engine, self._site)
 
     def close(self):
-        self._crew.close()
+        self._executor.close()
         self.catalog.close()
 
     def queue(self, files):
@@ -67,7 +73,7 @@ class Bench:
 
     def feed(self, files):
         self.queue(files)
-        while self.worker.step(self._crew):
+        while self.worker.step(self._executor):
             pass
 
     def rows(self, query):
@@ -76,7 +82,7 @@ class Bench:
 
     def events(self):
         with self.catalog.read() as db:
-            return list(queries.events(db))
+            return list(event_list.events(db))
 
     def contents(self):
         with self.catalog.read() as db:
@@ -91,7 +97,7 @@ def contents(db):
         "SELECT * FROM hours",
         "SELECT site, newest, round(observed_s, 3), round(detected_s, 3) FROM site_totals ORDER BY 1",
     )
-    return without_ids(queries.events(db)), *([tuple(row) for row in db.execute(each)] for each in statements)
+    return without_ids(event_list.events(db)), *([tuple(row) for row in db.execute(each)] for each in statements)
 
 
 def without_ids(events):

@@ -10,10 +10,10 @@ import time
 import requests
 from prometheus_client.parser import text_string_to_metric_families
 
-from echowatch.catalog import queries
 from echowatch.catalog.connection import open_read_only
+from echowatch.catalog.queries import event_list
 from echowatch.cli.status import status_report
-from echowatch.daemon.home import Home
+from echowatch.settings.home import Home
 
 COMMAND = [sys.executable, "-m", "echowatch"]
 
@@ -67,7 +67,7 @@ class DaemonProcess:
 
     def events(self):
         with open_read_only(self.home.catalog) as db:
-            return list(queries.events(db))
+            return list(event_list.events(db))
 
     def metric(self, name, **labels):
         families = text_string_to_metric_families(requests.get(f"{self.url}/metrics", timeout=10).text)

@@ -7,11 +7,11 @@ from contextlib import closing
 from pathlib import Path
 
 from echowatch.ingest.sources.archive import Poll
-from echowatch.ingest.sources.http import Client, Pacer
+from echowatch.ingest.sources.http import Client, RateLimiter
 from echowatch.simulate.loopback import loopback_server
 
 
-class Mailbox:
+class DownloadQueue:
     def __init__(self, folder):
         self.folder, self.delivered, self.finished, self._position = folder, [], [], "null"
 
@@ -31,11 +31,11 @@ class Mailbox:
         self.delivered.append(path)
 
 
-class Poller(Mailbox):
+class Poller(DownloadQueue):
     def __init__(self, stack, folder, archive, site, make_source):
         super().__init__(Path(tempfile.mkdtemp(dir=folder)))
         self.requests, self.faults = [], {}
-        self._archive, self._site, self._pacer = archive, site, Pacer()
+        self._archive, self._site, self._pacer = archive, site, RateLimiter()
         self.source = make_source(stack.enter_context(loopback_server(self._respond)))
 
     def poll(self, today):

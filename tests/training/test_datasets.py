@@ -9,8 +9,8 @@ from PIL import Image
 from pycocotools import mask as run_lengths
 from scipy.io import savemat
 
-from echowatch.catalog import reviews
-from echowatch.catalog.review_records import Part, Verdict
+from echowatch.catalog.reviews import writing
+from echowatch.catalog.reviews.records import Part, ReviewVerdict
 from echowatch.detectors.insects.heatmap import ROW_EDGES_M
 from echowatch.errors import BadInput
 from echowatch.simulate.eiscat.files import madrigal_file
@@ -59,13 +59,13 @@ def test_reviews_label_soundings_and_the_later_one_holds(bench):
         made(bench.folder, "spread-f", "--home", bench.folder)
     first, second = (event["id"] for event in bench.events())
     with bench.catalog.transaction() as db:
-        reviews.review_event(db, first, Verdict.REJECTED)
-        reviews.review_event(db, second, Verdict.CONFIRMED)
+        writing.review_event(db, first, ReviewVerdict.REJECTED)
+        writing.review_event(db, second, ReviewVerdict.CONFIRMED)
         for minutes, present in ((75, False), (90, True), (45, True)):
-            last = reviews.review_look(
+            last = writing.review_look(
                 db, "spread-f", "JI91J", files.MIDNIGHT.timestamp() + 60 * minutes, "spread-f", present
             )
-        reviews.undo_review(db, last)
+        writing.undo_review(db, last)
     labels = {sample.name[-9:-4]: sample.label for sample in made(bench.folder, "spread-f", "--home", bench.folder)}
     assert labels == {"00:00": "normal", "00:30": "normal", "01:00": "spread-f", "01:15": "normal", "01:30": "spread-f"}
 
@@ -75,9 +75,9 @@ def test_reviews_label_only_their_own_columns_of_pmse(new_bench, pmse_engine):
     bench.feed({"run.hdf5": madrigal_file(a_run := run_of(picture))})
     confirmed, rejected, _ = bench.events()
     with bench.catalog.transaction() as db:
-        reviews.review_event(db, confirmed["id"], Verdict.CONFIRMED)
-        reviews.review_event(db, rejected["id"], Verdict.REJECTED)
-        reviews.mark_missed(db, "pmse", "TRO-VHF", "pmse", [Part(*a_run.edges[[200, 210]], 82_000, 84_000)])
+        writing.review_event(db, confirmed["id"], ReviewVerdict.CONFIRMED)
+        writing.review_event(db, rejected["id"], ReviewVerdict.REJECTED)
+        writing.mark_missed(db, "pmse", "TRO-VHF", "pmse", [Part(*a_run.edges[[200, 210]], 82_000, 84_000)])
     samples = made(bench.folder, "pmse", "--home", bench.folder)
     true, false, missed = pictures(samples)
     first = np.abs(picture.log_density - true.log_density[:, :1]).sum(axis=0).argmin()
@@ -93,7 +93,7 @@ def test_an_unreviewed_insect_layer_is_never_taught_as_absent(new_bench, insect_
     bench.feed({"night.nc": netcdf_file(nights.night(nights.layer(t, 1, 5, 500) + nights.layer(t, 3, 5.5, 1100)))})
     lower, _ = bench.events()
     with bench.catalog.transaction() as db:
-        reviews.review_event(db, lower["id"], Verdict.CONFIRMED)
+        writing.review_event(db, lower["id"], ReviewVerdict.CONFIRMED)
     samples = made(bench.folder, "insects", "--home", bench.folder)
     assert sum(sample.arrays["labelled"].sum() for sample in samples) * 132 / 3600 == pytest.approx(2, abs=0.3)
     for sample in samples:

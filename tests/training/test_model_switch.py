@@ -5,11 +5,11 @@ import onnx
 import pytest
 
 from echowatch.catalog.connection import open_read_only
-from echowatch.daemon.config import load_config
-from echowatch.daemon.home import Home
-from echowatch.daemon.model_choice import Follower, ModelChoice, switch
 from echowatch.engines.bundle import write_bundle
 from echowatch.errors import ConfigError, EngineError
+from echowatch.settings.config import load_config
+from echowatch.settings.home import Home
+from echowatch.settings.model_choice import Follower, ModelChoice, switch
 from echowatch.training.datasets.store import write_dataset
 from tests.spread_f import files
 from tests.support.files import write
@@ -93,7 +93,7 @@ def test_a_model_that_the_daemon_cannot_load_is_withdrawn(home, contrary):
 
 
 def test_a_daemon_that_does_not_run_the_stream_is_not_waited_for(home, contrary, monkeypatch):
-    monkeypatch.setattr("echowatch.daemon.model_choice.NOTICED_WITHIN_S", 0)
+    monkeypatch.setattr("echowatch.settings.model_choice.NOTICED_WITHIN_S", 0)
     with home.claim():
         assert "next start" in run("models", "use", "spread-f", contrary.folder, "--force", "--home", home.root)
 

@@ -6,10 +6,10 @@ import pytest
 import torch
 from PIL import Image
 
-from echowatch.daemon.streams import STREAMS
 from echowatch.engines.bundle import load_bundle
 from echowatch.errors import BadInput, ConfigError
 from echowatch.simulate.eiscat.mesosphere import Layer
+from echowatch.streams.registry import STREAMS
 from echowatch.training.datasets.pmse import piece_samples
 from echowatch.training.datasets.sample import Sample
 from echowatch.training.datasets.store import Dataset, write_dataset

@@ -6,15 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from echowatch.core.records import Coverage, Details, Findings, Window
 from echowatch.detectors.detector import UNUSABLE
 from echowatch.detectors.insects import heatmap as heatmaps
 from echowatch.detectors.insects.heatmap import COLUMN_S, Heatmap
 from echowatch.detectors.insects.instances import KINDS, MAPS, STEP_S, find_instances
 from echowatch.detectors.insects.measures import measure
 from echowatch.detectors.insects.output_files import write_output_files
-from echowatch.detectors.stretches import Looks, stretch_coverage, usable_seconds
+from echowatch.detectors.stretches import RecordOutcomes, stretch_coverage, usable_seconds
 from echowatch.engines.bundle import Array, Outputs
-from echowatch.records import Coverage, Details, Findings, Window
 
 INSECTS, QUIET, RAIN = "insects", "quiet", "rain"
 MAX_ROW_M, MAX_SCAN_S = 60.0, 330.0
@@ -35,7 +35,7 @@ class InsectDetector:
     context_s = heatmaps.CONTEXT_COLUMNS * COLUMN_S
     kinds: tuple[str, ...] = KINDS
     outcomes: tuple[str, ...] = (INSECTS, QUIET, RAIN, UNUSABLE)
-    nothing_to_judge = "it holds no scans"
+    no_data_reason = "it holds no scans"
 
     def prepare(self, window: Window) -> tuple[Prepared | None, list[Array]]:
         if (heatmap := heatmaps.window_heatmap(window)) is None:
@@ -63,7 +63,7 @@ class InsectDetector:
         outcomes = np.where(reasons == RAIN, RAIN, np.where(reasons.astype(bool), UNUSABLE, QUIET)).astype(object)
         for part in detections:
             outcomes[(own.middle > part.start) & (own.middle < part.end) & (outcomes == QUIET)] = INSECTS
-        return Findings(stretch_coverage(Looks(own.start, own.end, outcomes, reasons), INSECTS), detections)
+        return Findings(stretch_coverage(RecordOutcomes(own.start, own.end, outcomes, reasons), INSECTS), detections)
 
     def describe(self, coverage: Sequence[Coverage]) -> Details:
         rain_s = sum(look.end - look.start for look in coverage if look.outcome == RAIN)

@@ -6,10 +6,10 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
+from echowatch.core.records import Window
+from echowatch.core.sun import SUN_EVENTS, minutes_from
 from echowatch.engines.bundle import Array
 from echowatch.ingest.insects.scans import MAX_STAMPS, MISSING, Floats, Instrument, Records, Scans, decode
-from echowatch.records import Window
-from echowatch.sun import SUN_EVENTS, minutes_from
 
 # The network's cells are two of the paper's each way, and reach Cloudnet's 3 km.
 COLUMN_S, ROW_M, LOWEST_EDGE_M = 132, 16.0, 4.0

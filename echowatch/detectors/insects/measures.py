@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from echowatch.core.records import Details, Detection
+from echowatch.core.sun import SUN_EVENTS, minutes_from
 from echowatch.detectors.insects.heatmap import Heatmap
 from echowatch.detectors.insects.instances import LAYER, STEP_S, Instance
 from echowatch.detectors.masks import StoredMask
-from echowatch.records import Details, Detection
-from echowatch.sun import SUN_EVENTS, minutes_from
 
 
 def measure(instance: Instance, heatmap: Heatmap, origin: float, usable: NDArray[np.bool_]) -> Detection | None:

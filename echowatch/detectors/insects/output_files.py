@@ -7,6 +7,7 @@ from statistics import mode
 
 import numpy as np
 
+from echowatch.core.records import Coverage, Findings, Window
 from echowatch.detectors import netcdf
 from echowatch.detectors.insects.heatmap import Heatmap, window_heatmap
 from echowatch.detectors.insects.instances import KINDS
@@ -16,7 +17,6 @@ from echowatch.detectors.insects.vpts import write_vpts
 from echowatch.detectors.masks import decode_mask
 from echowatch.detectors.stretches import records_between, was_judged
 from echowatch.detectors.windows import all_findings
-from echowatch.records import Coverage, Findings, Window
 
 
 def write_output_files(judged: Sequence[tuple[Window, Findings]], stem: Path) -> None:

@@ -7,13 +7,13 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from echowatch.core.records import Coverage
 from echowatch.detectors.insects.heatmap import Heatmap
 from echowatch.detectors.insects.instances import LANDING, LAYER, TAKE_OFF
 from echowatch.detectors.masks import Mask
 from echowatch.detectors.plot import LEFT, TOP, Plot, record_at_each_pixel, round_values
 from echowatch.detectors.stretches import was_judged
 from echowatch.ingest.insects.scans import Floats
-from echowatch.records import Coverage
 
 WIDTH, HEIGHT = 1300, 525
 INKS = {LAYER: (0, 0, 0), TAKE_OFF: (230, 0, 200), LANDING: (150, 70, 0)}

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
+from echowatch.core.records import Coverage, Detection, TrackedEvent
 from echowatch.detectors.insects.instances import LAYER, MAX_GAP_S, link_cost
 from echowatch.detectors.insects.measures import combine
-from echowatch.records import Coverage, Detection, Event
 
 
 class InstanceTracker:
@@ -13,7 +13,7 @@ class InstanceTracker:
     gap_s = float(MAX_GAP_S)
     competes = True
 
-    def join(self, detections: Sequence[Detection], coverage: Iterable[Coverage], newest: float) -> list[Event]:
+    def join(self, detections: Sequence[Detection], coverage: Iterable[Coverage], newest: float) -> list[TrackedEvent]:
         successor: dict[int, int] = {}
         continued: set[int] = set()
         for *_, earlier, later in sorted(self._candidates(detections)):
@@ -25,7 +25,7 @@ class InstanceTracker:
             while chain[-1] in successor:
                 chain.append(successor[chain[-1]])
             summary = combine([detections[index] for index in chain])
-            events.append(Event(summary, chain, newest - summary.end <= self.gap_s))
+            events.append(TrackedEvent(summary, chain, newest - summary.end <= self.gap_s))
         return events
 
     def _candidates(self, detections: Sequence[Detection]) -> Iterator[tuple[float, int, int]]:

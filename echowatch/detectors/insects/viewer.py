@@ -11,7 +11,7 @@ from echowatch.detectors.insects.quicklook import Outline, draw_heatmap
 from echowatch.detectors.masks import laid_on
 from echowatch.detectors.netcdf import Variable
 from echowatch.detectors.plot import Plot
-from echowatch.detectors.viewer import Exhibit
+from echowatch.detectors.viewer import StoredSpan
 
 
 class InsectViewer:
@@ -19,14 +19,14 @@ class InsectViewer:
     has_masks = True
     labels: ClassVar[Mapping[str, Sequence[str]]] = {}
 
-    def draw(self, exhibit: Exhibit) -> Plot:
+    def draw(self, exhibit: StoredSpan) -> Plot:
         return draw_heatmap(*_outlined(exhibit), exhibit.site, exhibit.coverage)
 
-    def variables(self, exhibit: Exhibit) -> dict[str, Variable]:
+    def variables(self, exhibit: StoredSpan) -> dict[str, Variable]:
         return variables_of(*_outlined(exhibit), exhibit.coverage)
 
 
-def _outlined(exhibit: Exhibit) -> tuple[Heatmap, list[Outline]]:
+def _outlined(exhibit: StoredSpan) -> tuple[Heatmap, list[Outline]]:
     heatmap = heatmap_of(exhibit.windows, exhibit.start, exhibit.end)
     grid, scans = (heatmap.start, heatmap.end, heatmap.instrument.heights), np.arange(len(heatmap.start))
     events = exhibit.events if exhibit.marked else []

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import numpy as np
 
-from echowatch.atomic import atomic_write
+from echowatch.core.atomic import atomic_write
+from echowatch.core.times import iso
 from echowatch.detectors.insects.heatmap import Heatmap
 from echowatch.detectors.masks import Mask
-from echowatch.times import iso
 
 COLUMNS = (
     "radar,datetime,height,u,v,w,ff,dd,sd_vvp,gap,eta,dens,dbz,dbz_all,n,n_dbz,n_all,n_dbz_all,rcs,sd_vvp_threshold,"

@@ -9,14 +9,14 @@ from affine import Affine
 from numpy.typing import NDArray
 from rasterio.features import shapes
 
+from echowatch.core.land_classes import FOREST, WATER
+from echowatch.core.records import Details, Detection
+from echowatch.core.times import iso
 from echowatch.detectors.land_cover.levels import DB_PER_LEVEL
 from echowatch.detectors.land_cover.passes import Pass
 from echowatch.detectors.land_cover.payload import SURE_BIT, VH_STEP
 from echowatch.detectors.land_cover.tracker import KIND, LOST_FOREST, NEW_WATER, REACH_S
 from echowatch.ingest.sar.grid import CELL, LON_LAT, PIXEL_M, Grid, transformer
-from echowatch.land_classes import FOREST, WATER
-from echowatch.records import Details, Detection
-from echowatch.times import iso
 
 CONFIRMING_PASSES = 2
 EARLIER_PASSES = 4

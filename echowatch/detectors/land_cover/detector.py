@@ -7,16 +7,16 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from echowatch.atomic import atomic_write
+from echowatch.core.atomic import atomic_write
+from echowatch.core.land_classes import CLASSES, UNCLASSIFIED
+from echowatch.core.records import Coverage, Details, Detection, Findings, Observation, Window
+from echowatch.core.times import DAY_S
 from echowatch.detectors.detector import UNUSABLE
 from echowatch.detectors.land_cover.tracker import KIND, REACH_S
 from echowatch.engines.bundle import Array, Outputs
 from echowatch.engines.engine import Engine
 from echowatch.errors import NotReady, missing_extra
 from echowatch.ingest.reading import Site
-from echowatch.land_classes import CLASSES, UNCLASSIFIED
-from echowatch.records import Coverage, Details, Detection, Findings, Observation, Window
-from echowatch.times import DAY_S
 
 if TYPE_CHECKING:
     from echowatch.detectors.land_cover.passes import Pass
@@ -38,7 +38,7 @@ class LandCoverDetector:
     context_s = REACH_S + DAY_S
     kinds: tuple[str, ...] = (KIND,)
     outcomes: tuple[str, ...] = (KIND, MAPPED, UNUSABLE)
-    nothing_to_judge = "it holds no scene"
+    no_data_reason = "it holds no scene"
 
     def prepare(self, window: Window) -> tuple[Window, list[Array]]:
         """The network has done its work already."""

@@ -4,11 +4,11 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from echowatch.core.land_classes import CLASSES
 from echowatch.detectors.land_cover.levels import ratio_composite, to_decibels
 from echowatch.detectors.land_cover.payload import SURE_BIT, VH_STEP
 from echowatch.detectors.land_cover.tiling import Strip
 from echowatch.ingest.sar.grid import CELL, Grid
-from echowatch.land_classes import CLASSES
 
 SURE = 0.7
 MAX_PICTURE_SIDE = 768

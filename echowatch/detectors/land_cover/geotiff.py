@@ -8,8 +8,8 @@ import rasterio.shutil
 from numpy.typing import NDArray
 from rasterio.io import MemoryFile
 
+from echowatch.core.land_classes import CLASSES, COLOURS
 from echowatch.ingest.sar.grid import Grid
-from echowatch.land_classes import CLASSES, COLOURS
 
 
 class MapWriter:

@@ -12,13 +12,13 @@ from typing import IO
 import cv2
 import numpy as np
 
+from echowatch.core.progress import advance
 from echowatch.detectors.land_cover.levels import Levels, to_levels
 from echowatch.errors import ConfigError
 from echowatch.ingest.sar.geocoding import blocks_in_view, geocode
 from echowatch.ingest.sar.grid import Grid
 from echowatch.ingest.sar.scene import Scene
 from echowatch.ingest.sar.terrain import Terrain
-from echowatch.progress import advance
 
 # What the network is shown beyond an area's edge, in pixels.
 CONTEXT = 32

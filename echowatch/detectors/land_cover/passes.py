@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from echowatch.core.records import Observation
 from echowatch.detectors.land_cover.payload import Summary, stored_array
 from echowatch.ingest.sar.grid import CELL, Grid
-from echowatch.records import Observation
 
 # Processing one acquisition again moves its start by a fraction of a second; the next slice starts 25 s later.
 SAME_SLICE_S = 5

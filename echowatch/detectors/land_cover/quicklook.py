@@ -6,13 +6,13 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from echowatch.core.land_classes import CLASSES, COLOURS
+from echowatch.core.records import Details
+from echowatch.core.times import iso
 from echowatch.detectors.land_cover.passes import Pass
 from echowatch.detectors.plot import LEFT, TOP, Plot, round_values
 from echowatch.ingest.sar.grid import PIXEL_M, Grid, outline
 from echowatch.ingest.sar.settings import Box
-from echowatch.land_classes import CLASSES, COLOURS
-from echowatch.records import Details
-from echowatch.times import iso
 
 PANEL, SMALL_PANEL, GAP, LEGEND = 560, 340, 8, 150
 MIN_PANEL = 160

@@ -7,7 +7,10 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from echowatch.cores import CPU_COUNT
+from echowatch.core.host import CPU_COUNT
+from echowatch.core.progress import advance
+from echowatch.core.records import Attachment, Observation
+from echowatch.core.times import iso
 from echowatch.detectors.land_cover.digest import Digest
 from echowatch.detectors.land_cover.geotiff import MapWriter
 from echowatch.detectors.land_cover.levels import Levels
@@ -20,17 +23,14 @@ from echowatch.ingest.sar.areas import Area, areas_for
 from echowatch.ingest.sar.grid import Grid
 from echowatch.ingest.sar.safe import Product
 from echowatch.ingest.sar.scene import Scene, open_scene
-from echowatch.ingest.sar.settings import Survey
+from echowatch.ingest.sar.settings import MapSettings
 from echowatch.ingest.sar.terrain import Terrain
-from echowatch.progress import advance
-from echowatch.records import Attachment, Observation
-from echowatch.times import iso
 
 NO_DATA = "the scene has no data in the area"
 
 
 def survey_product(path: Path, site: Site, engine: Engine) -> list[Observation]:
-    product, survey = Product(path), site.input or Survey()
+    product, survey = Product(path), site.input or MapSettings()
     orbit = (product.platform, product.absolute_orbit, product.relative_orbit, product.orbit_start)
     summary = Summary(product.name, *orbit, product.processed)
     areas = areas_for(product, survey.areas, site.code)
@@ -47,7 +47,7 @@ def survey_product(path: Path, site: Site, engine: Engine) -> list[Observation]:
 class _Mapper:
     product: Product
     scene: Scene
-    survey: Survey
+    survey: MapSettings
     engine: Engine
     pool: Executor
     summary: Summary

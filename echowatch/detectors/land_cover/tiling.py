@@ -8,10 +8,10 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from echowatch.core.land_classes import CLASSES
 from echowatch.detectors.land_cover.levels import TILE, Levels
 from echowatch.engines.engine import Engine
 from echowatch.errors import EngineError
-from echowatch.land_classes import CLASSES
 
 OUTPUT = "probability"
 STRIDE, OVERLAP = 192, 64

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
-from echowatch.records import Coverage, Detection, Event
-from echowatch.times import DAY_S
+from echowatch.core.records import Coverage, Detection, TrackedEvent
+from echowatch.core.times import DAY_S
 
 KIND = "land-cover-change"
 NEW_WATER, LOST_FOREST = "new-water", "lost-forest"
@@ -15,5 +15,5 @@ class ChangeTracker:
     gap_s = 0.0
     competes = False
 
-    def join(self, detections: Sequence[Detection], coverage: Iterable[Coverage], newest: float) -> list[Event]:
-        return [Event(detection, [index], is_open=False) for index, detection in enumerate(detections)]
+    def join(self, detections: Sequence[Detection], coverage: Iterable[Coverage], newest: float) -> list[TrackedEvent]:
+        return [TrackedEvent(detection, [index], is_open=False) for index, detection in enumerate(detections)]

@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 
+from echowatch.core.times import iso
 from echowatch.detectors.land_cover.tracker import LOST_FOREST, NEW_WATER
 from echowatch.detectors.netcdf import Variable
 from echowatch.detectors.plot import Plot
-from echowatch.detectors.viewer import Exhibit
+from echowatch.detectors.viewer import StoredSpan
 from echowatch.errors import BadInput
-from echowatch.times import iso
 
 
 class LandCoverViewer:
@@ -15,7 +15,7 @@ class LandCoverViewer:
     has_masks = False
     labels: Mapping[str, Sequence[str]] = {"change": (NEW_WATER, LOST_FOREST)}
 
-    def draw(self, exhibit: Exhibit) -> Plot:
+    def draw(self, exhibit: StoredSpan) -> Plot:
         from echowatch.detectors.land_cover.passes import passes_in
         from echowatch.detectors.land_cover.quicklook import draw_passes
 
@@ -31,5 +31,5 @@ class LandCoverViewer:
         shown = [each for each in passes if iso(each.start) in times or abs(each.end - first.end) < 60]
         return draw_passes(exhibit.site, shown or passes[-1:], changes if exhibit.marked else (), changes[0]["bbox"])
 
-    def variables(self, exhibit: Exhibit) -> dict[str, Variable]:
+    def variables(self, exhibit: StoredSpan) -> dict[str, Variable]:
         return {}

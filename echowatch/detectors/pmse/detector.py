@@ -6,15 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from echowatch.core.records import Coverage, Details, Detection, Findings, Window
 from echowatch.detectors.detector import UNUSABLE
 from echowatch.detectors.pmse import scene as scenes
 from echowatch.detectors.pmse.layers import KIND, measure
 from echowatch.detectors.pmse.output_files import write_output_files
 from echowatch.detectors.pmse.specks import without_specks
-from echowatch.detectors.stretches import Looks, stretch_coverage, stretches, usable_seconds
+from echowatch.detectors.stretches import RecordOutcomes, stretch_coverage, stretches, usable_seconds
 from echowatch.engines.bundle import Array, Outputs
 from echowatch.ingest.eiscat.profiles import Floats, Records
-from echowatch.records import Coverage, Details, Detection, Findings, Window
 
 QUIET, OUT_OF_SEASON = "quiet", "out-of-season"
 # Month and day. The earliest onsets are in mid-May, and winter echoes begin in September.
@@ -36,7 +36,7 @@ class PmseDetector:
     context_s = scenes.CONTEXT_COLUMNS * scenes.COLUMN_S
     kinds: tuple[str, ...] = (KIND,)
     outcomes: tuple[str, ...] = (KIND, QUIET, OUT_OF_SEASON, UNUSABLE)
-    nothing_to_judge = "it holds no records"
+    no_data_reason = "it holds no records"
 
     def prepare(self, window: Window) -> tuple[Prepared, list[Array]]:
         records, column = scenes.window_records(window)
@@ -60,10 +60,12 @@ class PmseDetector:
             )
             own, judged = np.flatnonzero(scene.is_own), ~reasons.astype(bool)
             outcomes[judged] = np.where(mask[own].any(axis=1), KIND, QUIET)
-            looks = Looks(records["start"][judged], records["end"][judged], outcomes[judged], reasons[judged])
+            looks = RecordOutcomes(records["start"][judged], records["end"][judged], outcomes[judged], reasons[judged])
             for rows in (own[run] for run in stretches(looks) if looks.outcomes[run.start] == KIND):
                 detections.append(measure(scene, rows, mask[rows], probability.T[scene.column[rows]]))
-        return Findings(stretch_coverage(Looks(records["start"], records["end"], outcomes, reasons), KIND), detections)
+        return Findings(
+            stretch_coverage(RecordOutcomes(records["start"], records["end"], outcomes, reasons), KIND), detections
+        )
 
     def describe(self, coverage: Sequence[Coverage]) -> Details:
         details: Details = {"observed_s": usable_seconds(coverage)}

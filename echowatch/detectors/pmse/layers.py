@@ -6,10 +6,10 @@ from itertools import zip_longest
 import numpy as np
 from numpy.typing import NDArray
 
+from echowatch.core.records import Coverage, Detection, TrackedEvent
 from echowatch.detectors.masks import Mask, StoredMask
 from echowatch.detectors.pmse.scene import Scene
 from echowatch.ingest.eiscat.profiles import Floats
-from echowatch.records import Coverage, Detection, Event
 
 KIND = "pmse"
 # A count of layers must hold for this long, or for half of a shorter event, to be the event's.
@@ -49,7 +49,7 @@ class LayerTracker:
     gap_s = 600.0
     competes = False
 
-    def join(self, detections: Sequence[Detection], coverage: Iterable[Coverage], newest: float) -> list[Event]:
+    def join(self, detections: Sequence[Detection], coverage: Iterable[Coverage], newest: float) -> list[TrackedEvent]:
         groups: list[list[int]] = []
         for index, detection in enumerate(detections):
             if not groups or detection.start - detections[index - 1].end > self.gap_s:
@@ -57,7 +57,7 @@ class LayerTracker:
             groups[-1].append(index)
         summaries = [_summary([detections[index] for index in group]) for group in groups]
         return [
-            Event(summary, group, newest - summary.end <= self.gap_s)
+            TrackedEvent(summary, group, newest - summary.end <= self.gap_s)
             for summary, group in zip(summaries, groups, strict=True)
         ]
 

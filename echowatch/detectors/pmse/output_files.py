@@ -8,6 +8,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from echowatch.core.records import Coverage, Detection, Findings, Window
 from echowatch.detectors import netcdf
 from echowatch.detectors.masks import Mask, laid_on
 from echowatch.detectors.plot import Plot, record_at_each_pixel, round_values
@@ -15,7 +16,6 @@ from echowatch.detectors.pmse import scene as scenes
 from echowatch.detectors.stretches import records_between, was_judged
 from echowatch.detectors.windows import all_findings
 from echowatch.ingest.eiscat.profiles import HIGHEST_KM, LOWEST_KM, Floats
-from echowatch.records import Coverage, Detection, Findings, Window
 
 WIDTH, HEIGHT = 1100, 420
 COLOUR_RANGE = (8.0, 13.0)

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from echowatch.core.records import Window
 from echowatch.engines.bundle import Array
 from echowatch.ingest.eiscat.profiles import MAX_GATES, Floats, Records, decode
-from echowatch.records import Window
 
 COLUMN_S = 60
 WINDOW_COLUMNS, CONTEXT_COLUMNS = 96, 16

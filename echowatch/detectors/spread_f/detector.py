@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from echowatch.detectors.spread_f.outputs import Verdict, network_input, verdict_from
+from echowatch.core.records import Coverage, Details, Detection, Findings, Window
+from echowatch.core.times import iso
+from echowatch.detectors.spread_f.outputs import SoundingVerdict, network_input, verdict_from
 from echowatch.detectors.spread_f.quicklook import Judged, draw_sounding
 from echowatch.engines.bundle import Array, Outputs
 from echowatch.ingest.ionograms.sounding import GRID_SIZE, Axis, Echoes, ScaledValues, Sounding, decode
-from echowatch.records import Coverage, Details, Detection, Findings, Window
-from echowatch.times import iso
 
 KIND = "spread-f"
 # The commonest cadence. A sounding stands for this long, or until the next one.
@@ -31,7 +31,7 @@ class SpreadFDetector:
     context_s = 0
     kinds: tuple[str, ...] = (KIND,)
     outcomes: tuple[str, ...] = (KIND, "normal", "unsure")
-    nothing_to_judge = "it holds scaled values but no echoes"
+    no_data_reason = "it holds scaled values but no echoes"
 
     def prepare(self, window: Window) -> tuple[list[Chosen], list[Array]]:
         chosen = choose_soundings(window)
@@ -78,7 +78,7 @@ def _nearest_scaling(time: float, scalings: list[tuple[float, dict[str, float]]]
     return min(scalings, key=lambda pair: (abs(pair[0] - time), pair[0], -len(pair[1])))[1] if scalings else {}
 
 
-def _detection(time: float, verdict: Verdict, echoes: Echoes, scaled: Details) -> Detection:
+def _detection(time: float, verdict: SoundingVerdict, echoes: Echoes, scaled: Details) -> Detection:
     assert verdict.score is not None
     details = {"spread_type": verdict.spread_type, "spread_type_basis": "simulation only", **scaled}
     bottom_m = top_m = None

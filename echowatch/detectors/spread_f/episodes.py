@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from math import inf
 from statistics import fmean, median
 
-from echowatch.records import Coverage, Details, Detection, Event
+from echowatch.core.records import Coverage, Details, Detection, TrackedEvent
 
 
 class EpisodeTracker:
@@ -15,7 +15,7 @@ class EpisodeTracker:
     gap_s = 90 * 60.0
     competes = False
 
-    def join(self, detections: Sequence[Detection], coverage: Iterable[Coverage], newest: float) -> list[Event]:
+    def join(self, detections: Sequence[Detection], coverage: Iterable[Coverage], newest: float) -> list[TrackedEvent]:
         normal_times = [look.start for look in coverage if look.usable and not look.detected] + [inf]
 
         def continues(last: Detection, time: float) -> bool:
@@ -27,7 +27,7 @@ class EpisodeTracker:
                 groups.append([])
             groups[-1].append(index)
         return [
-            Event(_summary([detections[i] for i in group]), group, continues(detections[group[-1]], newest))
+            TrackedEvent(_summary([detections[i] for i in group]), group, continues(detections[group[-1]], newest))
             for group in groups
         ]
 

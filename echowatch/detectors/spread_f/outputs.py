@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from echowatch.ingest.ionograms.sounding import FULL_CELL, GRID_SIZE, Grid
+from echowatch.ingest.ionograms.sounding import FULL_CELL, GRID_SIZE, EchoGrid
 
 SPREAD_TYPES = ("frequency", "range", "mixed", "strong")
 TRACE_MAP_SIZE = 20
@@ -21,22 +21,22 @@ CLUTTERED_FILL, UNDECIDED_IN_CLUTTER = 0.05, (0.1, 0.9)
 
 
 @dataclass(frozen=True, slots=True)
-class Verdict:
+class SoundingVerdict:
     name: str
     """spread-f, normal or unsure."""
     score: float | None
     """The probability of spread-F, where there is a trace to judge."""
     reason: str | None
     spread_type: str
-    trace: Grid
+    trace: EchoGrid
     """The echoes that the network takes for the first hop from the F region."""
 
 
-def network_input(grid: Grid) -> Grid:
+def network_input(grid: EchoGrid) -> EchoGrid:
     return grid[None]
 
 
-def verdict_from(grid: Grid, outputs: Mapping[str, NDArray[np.floating]]) -> Verdict:
+def verdict_from(grid: EchoGrid, outputs: Mapping[str, NDArray[np.floating]]) -> SoundingVerdict:
     """`outputs` holds one sounding's probabilities: `spread`, `has_trace`, `spread_type` and `trace_map`."""
     cell = GRID_SIZE // TRACE_MAP_SIZE
     trace = grid * (outputs["trace_map"][0] > 0.5).repeat(cell, axis=0).repeat(cell, axis=1)
@@ -45,12 +45,14 @@ def verdict_from(grid: Grid, outputs: Mapping[str, NDArray[np.floating]]) -> Ver
     noise_fill = (float(grid.sum()) / FULL_CELL - trace_cells) / grid.size
     no_trace = trace_cells < MIN_TRACE_CELLS or outputs["has_trace"].item() < 0.5
     if noise_fill > (DROWNING_FILL if no_trace else MAX_NOISE_FILL):
-        return Verdict("unsure", None, "too much noise, or not an ionogram", spread_type, trace)
+        return SoundingVerdict("unsure", None, "too much noise, or not an ionogram", spread_type, trace)
     if no_trace:
-        return Verdict("unsure", None, "too few echoes from the F region", spread_type, trace)
+        return SoundingVerdict("unsure", None, "too few echoes from the F region", spread_type, trace)
     score = round(outputs["spread"].item(), 4)
     if noise_fill > CLUTTERED_FILL and UNDECIDED_IN_CLUTTER[0] < score < UNDECIDED_IN_CLUTTER[1]:
-        return Verdict("unsure", score, "too much noise to tell whether the trace is spread", spread_type, trace)
+        return SoundingVerdict(
+            "unsure", score, "too much noise to tell whether the trace is spread", spread_type, trace
+        )
     if UNDECIDED_SCORES[0] < score < UNDECIDED_SCORES[1]:
-        return Verdict("unsure", score, "the trace is between sharp and spread", spread_type, trace)
-    return Verdict("spread-f" if score > 0.5 else "normal", score, None, spread_type, trace)
+        return SoundingVerdict("unsure", score, "the trace is between sharp and spread", spread_type, trace)
+    return SoundingVerdict("spread-f" if score > 0.5 else "normal", score, None, spread_type, trace)

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from echowatch.core.records import Coverage, Detection
+from echowatch.core.times import iso
 from echowatch.detectors.plot import LEFT, TOP, Plot, Ticks, round_values
 from echowatch.engines.bundle import Array
 from echowatch.ingest.ionograms.sounding import FULL_CELL, GRID_SIZE, Axis, Echoes
-from echowatch.records import Coverage, Detection
-from echowatch.times import iso
 
 ZOOM, SHEET_ZOOM = 4, 2
 SHEET_COLUMNS, SHEET_SOUNDINGS = 4, 8

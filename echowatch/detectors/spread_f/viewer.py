@@ -5,15 +5,15 @@ from typing import ClassVar
 
 import numpy as np
 
+from echowatch.core.times import SLACK_S, iso
 from echowatch.detectors import netcdf
 from echowatch.detectors.netcdf import Variable
 from echowatch.detectors.plot import Plot
 from echowatch.detectors.spread_f.detector import choose_soundings
 from echowatch.detectors.spread_f.outputs import SPREAD_TYPES
 from echowatch.detectors.spread_f.quicklook import Judged, cell_values, draw_sheet, draw_sounding
-from echowatch.detectors.viewer import Exhibit
+from echowatch.detectors.viewer import StoredSpan
 from echowatch.ingest.ionograms.sounding import FULL_CELL
-from echowatch.times import SLACK_S, iso
 
 
 class SpreadFViewer:
@@ -21,13 +21,13 @@ class SpreadFViewer:
     has_masks = False
     labels: ClassVar[Mapping[str, Sequence[str]]] = {"spread_type": SPREAD_TYPES}
 
-    def draw(self, exhibit: Exhibit) -> Plot:
+    def draw(self, exhibit: StoredSpan) -> Plot:
         soundings = _soundings(exhibit)
         if len(soundings) > 1:
             return draw_sheet(soundings, exhibit.site)
         return draw_sounding(soundings[0], f"{exhibit.site}  {iso(soundings[0].look.start)}")
 
-    def variables(self, exhibit: Exhibit) -> dict[str, Variable]:
+    def variables(self, exhibit: StoredSpan) -> dict[str, Variable]:
         soundings, cube = _soundings(exhibit), ("time", "row", "column")
         times = np.array([each.look.start for each in soundings])
         heights_m = np.array([1000 * cell_values(each.echoes.height_km) for each in soundings])
@@ -49,7 +49,7 @@ class SpreadFViewer:
         }
 
 
-def _soundings(exhibit: Exhibit) -> list[Judged]:
+def _soundings(exhibit: StoredSpan) -> list[Judged]:
     looks = {look.start: look for look in exhibit.coverage}
     parts = [part for event in exhibit.events for part in event if exhibit.marked]
     return [

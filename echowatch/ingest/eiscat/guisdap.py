@@ -12,10 +12,10 @@ from typing import IO, Any, Self
 
 import numpy as np
 
+from echowatch.core.progress import advance
 from echowatch.errors import BadInput
 from echowatch.ingest.eiscat.profiles import Gates, altitude_from_range
 from echowatch.ingest.eiscat.radars import analysis_time, site_from_names
-from echowatch.progress import advance
 
 MAX_RESULT_BYTES = 16 * 2**20
 MAX_UNPACKED_BYTES = 2 * 2**30

@@ -9,8 +9,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from echowatch.core.records import Observation
 from echowatch.errors import BadInput
-from echowatch.records import Observation
 
 # 75 to 95 km, with room for gates that lie on the ends and wander.
 LOWEST_KM, HIGHEST_KM = 74.7, 95.3

@@ -4,18 +4,17 @@ import re
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
+from echowatch.core.records import Observation
+from echowatch.core.stations import UNKNOWN_SITE
 from echowatch.errors import BadInput
 from echowatch.ingest.eiscat import guisdap, madrigal
 from echowatch.ingest.eiscat.level3 import read_level3
 from echowatch.ingest.eiscat.profiles import Gates, Records, joined, to_observations, to_records
 from echowatch.ingest.eiscat.radars import site_from_names
-from echowatch.ingest.input_files import InputFiles
 from echowatch.ingest.netcdf import HDF5_SIGNATURE, open_hdf5
-from echowatch.ingest.reading import NO_SITE, Site
+from echowatch.ingest.reading import NO_SITE, InputFiles, Site
 from echowatch.ingest.text_table import decode_text
 from echowatch.ingest.web_page import is_web_page
-from echowatch.records import Observation
-from echowatch.stations import UNKNOWN_SITE
 
 MAX_FILE_BYTES = 4 * 2**30
 MAX_TEXT_BYTES = 256 * 2**20

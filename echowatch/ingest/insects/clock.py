@@ -12,9 +12,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from dateutil import parser as dates
 
+from echowatch.core.times import DAY_S
 from echowatch.errors import BadInput
 from echowatch.ingest.insects.scans import Floats
-from echowatch.times import DAY_S
 
 _STAMP = (
     r"(?i)^(?P<date>.*?\d)[T ,_]+(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,]\d+)?))?"

@@ -6,13 +6,13 @@ from datetime import UTC, datetime
 import numpy as np
 from dateutil import parser as dates
 
+from echowatch.core.stations import site_code
 from echowatch.errors import BadInput
 from echowatch.ingest.insects.matrix import count_matrix, scan_length
 from echowatch.ingest.insects.scans import Floats, Instrument, Scans, usable_rows, whole_scans
 from echowatch.ingest.insects.settings import input_of
 from echowatch.ingest.netcdf import Dataset, Variable, text
 from echowatch.ingest.reading import Site
-from echowatch.stations import site_code
 
 COUNT_NAMES = ("counts", "count", "insect_counts", "insect_count", "n_targets", "targets", "n")
 HEIGHT_NAMES = ("height", "altitude", "z", "range")

@@ -3,16 +3,15 @@
 from collections.abc import Collection
 from pathlib import Path
 
+from echowatch.core.records import Observation
+from echowatch.core.stations import UNKNOWN_SITE
 from echowatch.errors import BadInput
-from echowatch.ingest.input_files import InputFiles
 from echowatch.ingest.insects.datasets import read_dataset
 from echowatch.ingest.insects.scans import to_observations
 from echowatch.ingest.insects.settings import input_of
 from echowatch.ingest.netcdf import CLASSIC_SIGNATURES, HDF5_SIGNATURE, open_netcdf
-from echowatch.ingest.reading import NO_SITE, Increment, Site
+from echowatch.ingest.reading import NO_SITE, Increment, InputFiles, Site
 from echowatch.ingest.web_page import is_web_page
-from echowatch.records import Observation
-from echowatch.stations import UNKNOWN_SITE
 
 MAX_FILE_BYTES = 8 * 2**30
 MAX_MATRIX_CSV_BYTES = 64 * 2**20

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from echowatch.core.records import Observation
 from echowatch.errors import BadInput
-from echowatch.records import Observation
 
 MISSING = np.iinfo(np.uint16).max
 HIGHEST_M = 3076

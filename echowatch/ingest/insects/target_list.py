@@ -5,6 +5,8 @@ import json
 from dataclasses import replace
 from typing import BinaryIO
 
+from echowatch.core.progress import advance
+from echowatch.core.stations import UNKNOWN_SITE
 from echowatch.errors import BadInput
 from echowatch.ingest.insects.scans import Scans, to_observations
 from echowatch.ingest.insects.settings import counting_instrument
@@ -12,8 +14,6 @@ from echowatch.ingest.insects.table import Table
 from echowatch.ingest.insects.tally import Tally
 from echowatch.ingest.insects.target_rows import parse_rows, position_columns
 from echowatch.ingest.reading import Increment, Reading, Site
-from echowatch.progress import advance
-from echowatch.stations import UNKNOWN_SITE
 
 CHUNK_BYTES = 2**21
 FINGERPRINT_BYTES = 4096

@@ -3,8 +3,8 @@
 import re
 from datetime import UTC, datetime, timedelta
 
+from echowatch.core.stations import find_station
 from echowatch.ingest.ionograms.sounding import Stamp
-from echowatch.stations import find_station
 
 _YEAR = r"(?<!\d)(?P<year>(?:19|20)\d\d)"
 _CLOCK = r"(?P<hour>\d\d)[-_.:h]?(?P<minute>\d\d)(?:[-_.:m]?(?P<second>\d\d))?(?!\d)"

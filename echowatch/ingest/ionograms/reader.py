@@ -6,8 +6,10 @@ from functools import cache
 from pathlib import Path
 from typing import NoReturn
 
+from echowatch.core.records import Observation
+from echowatch.core.stations import UNKNOWN_SITE, site_code
+from echowatch.core.times import DAY_S
 from echowatch.errors import BadInput
-from echowatch.ingest.input_files import InputFiles
 from echowatch.ingest.ionograms.digisonde import is_digisonde, read_digisonde
 from echowatch.ingest.ionograms.names import day_from_name, stamp_from_name
 from echowatch.ingest.ionograms.picture import is_picture, read_picture
@@ -15,12 +17,9 @@ from echowatch.ingest.ionograms.sao import is_sao, read_sao
 from echowatch.ingest.ionograms.sounding import ScaledValues, Sounding, Stamp, encode
 from echowatch.ingest.ionograms.text import read_text_ionogram
 from echowatch.ingest.ionograms.vipir import is_vipir, read_vipir
-from echowatch.ingest.reading import NO_SITE, Site
+from echowatch.ingest.reading import NO_SITE, InputFiles, Site
 from echowatch.ingest.text_table import decode_text
 from echowatch.ingest.web_page import is_web_page
-from echowatch.records import Observation
-from echowatch.stations import UNKNOWN_SITE, site_code
-from echowatch.times import DAY_S
 
 MAX_FILE_BYTES = 64 * 2**20
 # What Digisondes file beside their ionograms: density profiles, drift data and the like.

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 GRID_SIZE = 160
 FULL_CELL = 15
 
-Grid = NDArray[np.uint8]
+EchoGrid = NDArray[np.uint8]
 
 
 class Axis(NamedTuple):
@@ -39,7 +39,7 @@ class Axis(NamedTuple):
 class Echoes:
     """How much of each cell holds echoes, 0 to FULL_CELL. Row 0 is the lowest height."""
 
-    grid: Grid
+    grid: EchoGrid
     height_km: Axis | None = None
     frequency_mhz: Axis | None = None
 
@@ -66,7 +66,7 @@ class Stamp(NamedTuple):
     time: float | None
 
 
-def to_grid(lit: Grid) -> Grid:
+def to_grid(lit: EchoGrid) -> EchoGrid:
     """Resample a mask of 0 and 255, lowest height first, onto the grid."""
     # A summed-area table gives each cell's exact mean, at any scale, in half the time of an area resize.
     (rows, down), (columns, across) = map(_cell_edges, lit.shape)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 from pathlib import Path
 
-from echowatch.ingest.input_files import InputFiles
+from echowatch.ingest.reading import InputFiles
 
 MANIFEST = "manifest.safe"
 MAX_FILE_BYTES = 16 * 2**30

@@ -41,7 +41,7 @@ class TerrainSettings(Settings):
     geoid_url: HttpUrl = HttpUrl("https://cdn.proj.org/us_nga_egm08_25.tif")
 
 
-class Survey(NamedTuple):
+class MapSettings(NamedTuple):
     areas: Mapping[str, Box] = {}
     """By site code. With none, the whole scene is mapped."""
     terrain: TerrainSettings = TerrainSettings()

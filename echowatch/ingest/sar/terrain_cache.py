@@ -8,7 +8,7 @@ from pathlib import Path
 from echowatch.errors import NotReady, SourceError
 from echowatch.ingest.sar.settings import TerrainSettings
 from echowatch.ingest.sources.budget import GB, make_room
-from echowatch.ingest.sources.http import Client, Pacer, Request
+from echowatch.ingest.sources.http import Client, RateLimiter, Request
 
 TILE_LIST = "tileList.txt"
 # A tile has up to 45 MB, and the geoid 81 MB.
@@ -19,7 +19,7 @@ class TerrainCache:
     def __init__(self, settings: TerrainSettings) -> None:
         self._folder, self._settings = settings.cache, settings
         self._base = str(settings.dem_url).rstrip("/")
-        self._lock, self._pacer = threading.Lock(), Pacer()
+        self._lock, self._pacer = threading.Lock(), RateLimiter()
 
     def geoid(self) -> Path:
         return self._fetched(str(self._settings.geoid_url), self._folder / "geoid.tif", _is_tiff)

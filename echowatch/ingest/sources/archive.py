@@ -10,7 +10,7 @@ from typing import ClassVar, NamedTuple
 from echowatch.errors import SourceError
 from echowatch.ingest.reading import Site
 from echowatch.ingest.sources.http import Client, Request, Unavailable
-from echowatch.ingest.sources.polled import Mailbox, PolledSource
+from echowatch.ingest.sources.polled import DownloadQueue, PolledSource
 
 
 class RemoteFile(NamedTuple):
@@ -27,8 +27,8 @@ class Day(NamedTuple):
 class ArchiveSource(PolledSource):
     max_file_bytes: ClassVar[int] = 64 * 2**20
 
-    def poll(self, site: Site, client: Client, mailbox: Mailbox, today: date) -> None:
-        Poll(self, site.code or "", client, mailbox, today).run()
+    def poll(self, site: Site, client: Client, downloads: DownloadQueue, today: date) -> None:
+        Poll(self, site.code or "", client, downloads, today).run()
 
     @abstractmethod
     def days(self, client: Client, site: str, first: date, last: date) -> Iterator[Day]:
@@ -46,11 +46,11 @@ class Poll:
     weeks there loses anything. A day with a failure is remembered until a later pass gets all of it.
     """
 
-    def __init__(self, source: ArchiveSource, site: str, client: Client, mailbox: Mailbox, today: date) -> None:
-        self._source, self._site, self._client, self._mailbox, self._today = (source, site, client, mailbox, today)
+    def __init__(self, source: ArchiveSource, site: str, client: Client, downloads: DownloadQueue, today: date) -> None:
+        self._source, self._site, self._client, self._mailbox, self._today = (source, site, client, downloads, today)
         self._late = timedelta(source.late_days)
         self._since = source.since and source.since.isoformat()
-        stored = mailbox.position()
+        stored = downloads.position()
         if not stored or (self._since and stored["since"] != self._since):
             stored = {"from": self._since or (today - self._late).isoformat(), "retry": [], "guessed": True}
         self._from, self._is_guess = date.fromisoformat(stored["from"]), stored.get("guessed", False)

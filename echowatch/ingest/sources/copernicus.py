@@ -7,7 +7,8 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, HttpUrl, field_validator
 
-from echowatch.addresses import is_loopback
+from echowatch.core.host import is_loopback
+from echowatch.core.times import DAY_S
 from echowatch.errors import SourceError
 from echowatch.ingest.reading import Site
 from echowatch.ingest.sar.settings import Box
@@ -16,8 +17,7 @@ from echowatch.ingest.sources.copernicus_download import Damaged, Downloader
 from echowatch.ingest.sources.copernicus_listing import Listed, look_up, search
 from echowatch.ingest.sources.copernicus_login import shared_login
 from echowatch.ingest.sources.http import Client, NotFound, Unavailable, stays_on_server
-from echowatch.ingest.sources.polled import Mailbox, PolledSource
-from echowatch.times import DAY_S
+from echowatch.ingest.sources.polled import DownloadQueue, PolledSource
 
 DOMAIN = ".dataspace.copernicus.eu"
 # A record can appear a little after others that were published later.
@@ -47,8 +47,8 @@ class CopernicusSource(PolledSource):
         if site.code not in site.input.areas:
             raise ValueError(f"give {site.code} a bbox = [west, south, east, north] to search Copernicus for")
 
-    def poll(self, site: Site, client: Client, mailbox: Mailbox, today: date) -> None:
-        CopernicusPoll(self, site.input.areas[site.code], client, mailbox, today).run()
+    def poll(self, site: Site, client: Client, downloads: DownloadQueue, today: date) -> None:
+        CopernicusPoll(self, site.input.areas[site.code], client, downloads, today).run()
 
     def may_bear_token(self, url: str) -> bool:
         """Downloads are redirected between the service's hosts."""
@@ -60,11 +60,13 @@ class CopernicusSource(PolledSource):
 class CopernicusPoll:
     """The cursor follows publication, since scenes can come days late. What it has passed waits until it is got."""
 
-    def __init__(self, source: CopernicusSource, box: Box, client: Client, mailbox: Mailbox, today: date) -> None:
-        self._source, self._box, self._client, self._mailbox = source, box, client, mailbox
+    def __init__(
+        self, source: CopernicusSource, box: Box, client: Client, downloads: DownloadQueue, today: date
+    ) -> None:
+        self._source, self._box, self._client, self._mailbox = source, box, client, downloads
         login, base = shared_login(str(source.token_url), source.account), str(source.download_url).rstrip("/") + "/"
-        self._downloader = Downloader(client, login, base, source.may_bear_token, mailbox, source.disk_budget_gb * GB)
-        stored, asked = mailbox.position() or {}, [source.since and source.since.isoformat(), list(box)]
+        self._downloader = Downloader(client, login, base, source.may_bear_token, downloads, source.disk_budget_gb * GB)
+        stored, asked = downloads.position() or {}, [source.since and source.since.isoformat(), list(box)]
         if stored.get("asked") != asked:
             first = asked[0] or stored.get("first") or (today - timedelta(source.late_days)).isoformat()
             stored = {"asked": asked, "first": first, "cursor": f"{first}T00:00:00+00:00", "waiting": {}}

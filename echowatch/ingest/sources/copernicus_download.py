@@ -11,14 +11,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from echowatch.core.times import DAY_S
 from echowatch.errors import SourceError
 from echowatch.ingest.sar.names import MANIFEST, MAX_FILE_BYTES
 from echowatch.ingest.sources.budget import GB, make_room
 from echowatch.ingest.sources.copernicus_listing import Listed
 from echowatch.ingest.sources.copernicus_login import Login
 from echowatch.ingest.sources.http import Client, Refused, Request, Unavailable
-from echowatch.ingest.sources.polled import Mailbox
-from echowatch.times import DAY_S
+from echowatch.ingest.sources.polled import DownloadQueue
 
 USUAL_BYTES = 2 * GB
 # The catalogue and the maps need room too.
@@ -36,12 +36,12 @@ class Downloader:
         login: Login,
         base: str,
         may_bear_token: Callable[[str], bool],
-        mailbox: Mailbox,
+        downloads: DownloadQueue,
         budget: float,
     ) -> None:
         self._client, self._login, self._base, self._may_bear_token = client, login, base, may_bear_token
-        self._mailbox, self._budget = mailbox, budget
-        self._all_areas = mailbox.folder.parents[1]
+        self._mailbox, self._budget = downloads, budget
+        self._all_areas = downloads.folder.parents[1]
 
     def fetch(self, product: Listed, path: Path) -> None:
         self._all_areas.mkdir(parents=True, exist_ok=True)

@@ -12,11 +12,11 @@ from urllib.parse import urljoin, urlsplit
 import requests
 import urllib3
 
-from echowatch.atomic import atomic_write
+from echowatch.core.atomic import atomic_write
+from echowatch.core.progress import advance
 from echowatch.errors import SourceError
 from echowatch.ingest.sources.session import GuardedSession
 from echowatch.ingest.web_page import is_web_page
-from echowatch.progress import advance
 
 TIMEOUTS_S = (10, 60)
 MAX_LISTING_BYTES = 32 * 2**20
@@ -67,7 +67,7 @@ class Request(NamedTuple):
         return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
 
 
-class Pacer:
+class RateLimiter:
     """Spaces the requests to one host, across all the sites that it serves."""
 
     def __init__(self, waits_out_rests: bool = False) -> None:
@@ -97,7 +97,7 @@ class Pacer:
 
 
 class Client:
-    def __init__(self, pacer: Pacer, pause_s: float, stop: threading.Event) -> None:
+    def __init__(self, pacer: RateLimiter, pause_s: float, stop: threading.Event) -> None:
         self._pacer, self._pause_s, self._stop = pacer, pause_s, stop
         self._session = GuardedSession(RETRY)
 

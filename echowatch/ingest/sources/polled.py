@@ -12,7 +12,7 @@ from echowatch.ingest.sources.http import Client
 from echowatch.ingest.sources.settings import Settings
 
 
-class Mailbox(Protocol):
+class DownloadQueue(Protocol):
     """What the daemon lends a poller."""
 
     folder: Path
@@ -45,5 +45,5 @@ class PolledSource(Settings):
         """Raise ValueError if the server cannot be asked about this site."""
 
     @abstractmethod
-    def poll(self, site: Site, client: Client, mailbox: Mailbox, today: date) -> None:
+    def poll(self, site: Site, client: Client, downloads: DownloadQueue, today: date) -> None:
         """Deliver what is new. After doing what it can, it raises SourceError if anything failed."""

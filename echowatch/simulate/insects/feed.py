@@ -7,7 +7,15 @@ from pathlib import Path
 import numpy as np
 
 from echowatch.simulate.insects.files import TARGET_HEADER, netcdf_file, target_rows
-from echowatch.simulate.insects.radar import CLOUD_RADAR_SCAN_S, HPAR, HPAR_SCAN_S, Plan, Recording, cloud_radar, record
+from echowatch.simulate.insects.radar import (
+    CLOUD_RADAR_SCAN_S,
+    HPAR,
+    HPAR_SCAN_S,
+    Recording,
+    ScanPlan,
+    cloud_radar,
+    record,
+)
 from echowatch.simulate.loopback import NOT_FOUND, Reply
 
 HOURS = 72
@@ -49,7 +57,10 @@ class InsectFeed:
         return bool(rows) + has_grown
 
     def _record(self, start: float) -> list[Recording]:
-        hpar = record(self._rng, Plan(start // HPAR_SCAN_S * HPAR_SCAN_S, HOURS, faults=False))
+        hpar = record(self._rng, ScanPlan(start // HPAR_SCAN_S * HPAR_SCAN_S, HOURS, faults=False))
         share = np.minimum(MOST_TARGETS_PER_SCAN / hpar.values.sum(axis=1).mean(), 1)
         thinned = replace(hpar, values=self._rng.binomial(hpar.values.astype(int), share).astype(float))
-        return [thinned, record(self._rng, Plan(start // 30 * 30, HOURS, cloud_radar(self._rng), CLOUD_RADAR_SCAN_S))]
+        return [
+            thinned,
+            record(self._rng, ScanPlan(start // 30 * 30, HOURS, cloud_radar(self._rng), CLOUD_RADAR_SCAN_S)),
+        ]

@@ -9,10 +9,10 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 from scipy.special import ndtr
 
+from echowatch.core.sun import SUN_EVENTS, minutes_from
 from echowatch.ingest.insects.scans import Floats, Instrument
 from echowatch.simulate.insects.events import random_bursts, random_layers, unbroken_parts, visible_layers
 from echowatch.simulate.insects.migration import Migration, Truth
-from echowatch.sun import SUN_EVENTS, minutes_from
 
 HPAR = Instrument(tuple(104.0 + 8 * row for row in range(175)), area_km2=2.276, latitude=37.3, longitude=118.65)
 HPAR_SCAN_S, CLOUD_RADAR_SCAN_S = 66.0, 30.0
@@ -29,7 +29,7 @@ class Recording:
     truths: list[Truth]
 
 
-class Plan(NamedTuple):
+class ScanPlan(NamedTuple):
     start: float
     hours: float
     instrument: Instrument = HPAR
@@ -45,7 +45,7 @@ def cloud_radar(rng: Generator) -> Instrument:
     return replace(HPAR, heights_m=tuple(heights.tolist()), presence=True, area_km2=None)
 
 
-def record(rng: Generator, plan: Plan) -> Recording:
+def record(rng: Generator, plan: ScanPlan) -> Recording:
     instrument = plan.instrument
     start = plan.start + plan.scan_s * np.arange(round(plan.hours * 3600 / plan.scan_s))
     dawn, dusk = (

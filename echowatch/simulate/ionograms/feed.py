@@ -7,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
+from echowatch.core.times import DAY_S, SECONDS_PER_DEGREE
 from echowatch.simulate.ionograms.archives import GiroArchive, NoaaArchive
 from echowatch.simulate.ionograms.pictures import Layout, draw_digisonde, to_png
 from echowatch.simulate.ionograms.sounder import Sounder
 from echowatch.simulate.ionograms.sweep import simulate_sweep
 from echowatch.simulate.loopback import Reply
-from echowatch.times import DAY_S, SECONDS_PER_DEGREE
 
 CADENCE_S = 900
 LONGITUDES = {"SIM01": -76.8, "SIM02": -44.2}

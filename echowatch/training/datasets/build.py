@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from echowatch.catalog.connection import open_read_only
-from echowatch.catalog.labels import reviewed_windows
+from echowatch.catalog.reviews.labels import reviewed_windows
 from echowatch.detectors.detector import Detector
 from echowatch.errors import BadInput, ConfigError
-from echowatch.training.datasets.request import Request, Supply
+from echowatch.training.datasets.request import DatasetRequest, Supply
 from echowatch.training.datasets.sample import Sample
 from echowatch.training.datasets.store import Dataset, is_dataset, load_dataset, write_dataset
 from echowatch.training.progress import with_progress
@@ -20,7 +20,7 @@ COMMON_OPTIONS = ("seed", "published-split", "labelled-by", "licence")
 UNSTATED = {"labels": "not stated", "licence": "not stated"}
 
 
-def build_dataset(stream: str, request: Request, detector: Detector[Any], catalog: Path) -> Dataset:
+def build_dataset(stream: str, request: DatasetRequest, detector: Detector[Any], catalog: Path) -> Dataset:
     """From the files that are named, from datasets to be merged, or with no sources from the catalogue's reviews."""
     subject, options = SUBJECTS[stream], request.options
     from_files = not all(map(is_dataset, request.sources))

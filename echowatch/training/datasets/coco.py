@@ -11,8 +11,10 @@ from typing import Any
 import numpy as np
 
 from echowatch.catalog.extents import Extent
-from echowatch.catalog.labels import ReviewedWindow
-from echowatch.catalog.review_records import Part, Review, Verdict
+from echowatch.catalog.reviews.labels import ReviewedWindow
+from echowatch.catalog.reviews.records import Part, Review, ReviewVerdict
+from echowatch.core.records import Observation
+from echowatch.core.stations import UNKNOWN_SITE
 from echowatch.detectors.insects.detector import InsectDetector
 from echowatch.detectors.insects.instances import LANDING, LAYER, TAKE_OFF
 from echowatch.detectors.masks import Mask, StoredMask
@@ -20,11 +22,9 @@ from echowatch.detectors.windows import cut_windows
 from echowatch.errors import BadInput
 from echowatch.ingest.insects.scans import decode
 from echowatch.ingest.ionograms.names import day_from_name, stamp_from_name
-from echowatch.records import Observation
-from echowatch.stations import UNKNOWN_SITE
 from echowatch.training.datasets import heatmap_pictures
 from echowatch.training.datasets.label_list import split_in
-from echowatch.training.datasets.request import Request, Supply
+from echowatch.training.datasets.request import DatasetRequest, Supply
 from echowatch.training.datasets.reviewed import insect_samples
 from echowatch.training.datasets.sample import Sample
 
@@ -37,7 +37,7 @@ NO_TIME = 47_000.0 * InsectDetector.window_s
 Entry = Mapping[str, Any]
 
 
-def supply(request: Request) -> Supply:
+def supply(request: DatasetRequest) -> Supply:
     files = [file for path in request.sources for file in (sorted(path.rglob("*.json")) if path.is_dir() else [path])]
     if not files:
         raise BadInput(f"there is no COCO .json file in {', '.join(map(str, request.sources))}")
@@ -45,7 +45,7 @@ def supply(request: Request) -> Supply:
     return Supply(samples, {"what": f"Insect heatmaps annotated in {', '.join(file.name for file in files)}"})
 
 
-def _file_samples(request: Request, file: Path) -> Iterator[Sample]:
+def _file_samples(request: DatasetRequest, file: Path) -> Iterator[Sample]:
     try:
         coco = json.loads(file.read_bytes())
         names = {category["id"]: str(category["name"]) for category in coco["categories"]}
@@ -68,7 +68,7 @@ def _kind(file: Path, name: str) -> str:
     return kinds[0]
 
 
-def _find(request: Request, file: Path, name: PureWindowsPath) -> Path:
+def _find(request: DatasetRequest, file: Path, name: PureWindowsPath) -> Path:
     """The counts that a picture was drawn from, under the same stem, or else the picture."""
     usual = (file.parent, file.parent / "images", file.parent.parent / "images", file.parent.parent)
     folders = [request.options["images"]] if "images" in request.options else usual
@@ -79,7 +79,9 @@ def _find(request: Request, file: Path, name: PureWindowsPath) -> Path:
     raise BadInput("no such file is beside the annotations or in images/: give its folder with --images")
 
 
-def _image_samples(request: Request, path: Path, image: Entry, marked: list[tuple[str, Entry]]) -> Iterator[Sample]:
+def _image_samples(
+    request: DatasetRequest, path: Path, image: Entry, marked: list[tuple[str, Entry]]
+) -> Iterator[Sample]:
     """An image's samples share the group of its first, so that no night is cut in two."""
     if path.suffix.lower() in heatmap_pictures.SUFFIXES:
         start = stamp_from_name(path.name).time or day_from_name(path.name)
@@ -123,10 +125,10 @@ def _reviews(observations: list[Observation], instances: list[tuple[str, Mask]])
         raise BadInput("it holds no scans")
     scans, site = decode(observations)[0], observations[0].site
     whole = Extent(scans.records["start"].min(), scans.records["end"].max())
-    reviews = [Review("insects", site, LAYER, whole, Verdict.REJECTED, None)]
+    reviews = [Review("insects", site, LAYER, whole, ReviewVerdict.REJECTED, None)]
     for kind, pixels in instances:
         times = np.linspace(whole.start, whole.end, pixels.shape[1] + 1)
         heights = np.linspace(scans.instrument.edges[0], scans.instrument.edges[-1], 2 * len(pixels) + 1)[1::2]
         mask = StoredMask(times[:-1], times[1:], heights, pixels[::-1].T).encode()
-        reviews.append(Review("insects", site, kind, whole, Verdict.MISSED, kind, [Part(*whole[:2], mask=mask)]))
+        reviews.append(Review("insects", site, kind, whole, ReviewVerdict.MISSED, kind, [Part(*whole[:2], mask=mask)]))
     return reviews

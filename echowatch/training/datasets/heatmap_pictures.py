@@ -7,10 +7,10 @@ import numpy as np
 from PIL import Image
 from scipy.spatial import KDTree
 
+from echowatch.core.records import Observation
 from echowatch.engines.bundle import Array
 from echowatch.errors import BadInput
 from echowatch.ingest.insects.scans import Instrument, to_observations, whole_scans
-from echowatch.records import Observation
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff")
 SCAN_S, BOTTOM_M, TOP_M = 66.0, 100.0, 1500.0

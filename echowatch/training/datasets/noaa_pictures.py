@@ -10,13 +10,13 @@ from itertools import groupby
 from pathlib import Path
 from typing import TypeVar
 
+from echowatch.core.times import iso
 from echowatch.errors import SourceError
 from echowatch.ingest.ionograms.names import stamp_from_name
 from echowatch.ingest.ionograms.sounding import Stamp
 from echowatch.ingest.sources.archive import Day, RemoteFile
-from echowatch.ingest.sources.http import Client, Pacer, Throttled, Unavailable
+from echowatch.ingest.sources.http import Client, RateLimiter, Throttled, Unavailable
 from echowatch.ingest.sources.noaa import NoaaSource
-from echowatch.times import iso
 from echowatch.training.progress import with_progress
 
 log = logging.getLogger(__name__)
@@ -33,7 +33,7 @@ def fetch_pictures(source: NoaaSource, stamps: Iterable[Stamp], folder: Path) ->
     """Return why any did not come. Those already in `folder` cost no request, so a stopped run resumes."""
     wanted = sorted({stamp for stamp in stamps if not picture_path(folder, stamp).exists()})
     days = [(key, list(same)) for key, same in groupby(wanted, lambda stamp: (str(stamp.station), _day(stamp)))]
-    pacer = Pacer(waits_out_rests=True)
+    pacer = RateLimiter(waits_out_rests=True)
     with closing(Client(pacer, source.pause_seconds, threading.Event())) as client:
         fetcher = _Fetcher(source, client, pacer, folder)
         try:
@@ -45,7 +45,7 @@ def fetch_pictures(source: NoaaSource, stamps: Iterable[Stamp], folder: Path) ->
 
 
 class _Fetcher:
-    def __init__(self, source: NoaaSource, client: Client, pacer: Pacer, folder: Path) -> None:
+    def __init__(self, source: NoaaSource, client: Client, pacer: RateLimiter, folder: Path) -> None:
         self._source, self._client, self._pacer, self._folder = source, client, pacer, folder
         self._years: dict[tuple[str, int], dict[date, Day]] = {}
         self.failures: dict[Stamp, str] = {}

@@ -11,7 +11,7 @@ from echowatch.engines.bundle import Array
 from echowatch.errors import BadInput
 from echowatch.ingest.eiscat.profiles import MAX_GATES
 from echowatch.simulate.eiscat.mesosphere import Mesosphere
-from echowatch.training.datasets.request import Request, Supply
+from echowatch.training.datasets.request import DatasetRequest, Supply
 from echowatch.training.datasets.sample import SPLITS, UNLABELLED, Sample
 from echowatch.training.pmse.labelled import COMPLETE, Piece, read_split
 
@@ -23,7 +23,7 @@ ABOUT = {
 _OWN = slice(CONTEXT_COLUMNS, CONTEXT_COLUMNS + WINDOW_COLUMNS)
 
 
-def supply(request: Request) -> Supply:
+def supply(request: DatasetRequest) -> Supply:
     published = "published-split" in request.options
     return Supply((sample for folder in request.sources for sample in author_samples(folder, published)), ABOUT)
 

@@ -7,17 +7,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from echowatch.core.records import Observation
 from echowatch.errors import BadInput
-from echowatch.ingest.input_files import InputFiles
-from echowatch.ingest.reading import Site
-from echowatch.records import Observation
+from echowatch.ingest.reading import InputFiles, Site
 from echowatch.training.datasets.sample import Sample
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Request:
+class DatasetRequest:
     sources: Sequence[Path]
     out: Path
     site: Site

@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from echowatch.catalog.extents import Extent, Span
-from echowatch.catalog.labels import ReviewedWindow
-from echowatch.catalog.review_records import Part, Review
+from echowatch.catalog.reviews.labels import ReviewedWindow
+from echowatch.catalog.reviews.records import Part, Review
+from echowatch.core.times import SLACK_S, iso
 from echowatch.detectors.insects import heatmap
 from echowatch.detectors.insects.detector import InsectDetector
 from echowatch.detectors.insects.instances import KINDS
@@ -14,7 +15,6 @@ from echowatch.detectors.masks import Mask, decode_mask
 from echowatch.detectors.pmse.detector import PmseDetector
 from echowatch.detectors.spread_f.detector import SpreadFDetector
 from echowatch.engines.bundle import Array
-from echowatch.times import SLACK_S, iso
 from echowatch.training.datasets.sample import UNLABELLED, Sample
 from echowatch.training.datasets.splits import day_of, night_of
 

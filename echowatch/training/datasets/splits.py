@@ -4,8 +4,8 @@ import hashlib
 from collections.abc import Collection, Mapping
 from datetime import UTC, datetime
 
-from echowatch.stations import find_station
-from echowatch.times import DAY_S, SECONDS_PER_DEGREE
+from echowatch.core.stations import find_station
+from echowatch.core.times import DAY_S, SECONDS_PER_DEGREE
 from echowatch.training.datasets.sample import TEST, TRAIN, VALIDATION
 
 TEST_SHARE, VALIDATION_SHARE = 0.2, 0.1

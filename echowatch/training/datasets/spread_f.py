@@ -15,14 +15,14 @@ from echowatch.ingest.ionograms.sounding import Sounding, decode
 from echowatch.ingest.sources.noaa import NoaaSource
 from echowatch.training.datasets.label_list import SPELLINGS, Listed, class_named, read_label_list, split_in
 from echowatch.training.datasets.noaa_pictures import fetch_pictures, picture_path
-from echowatch.training.datasets.request import Request, Supply
+from echowatch.training.datasets.request import DatasetRequest, Supply
 from echowatch.training.datasets.sample import Sample
 from echowatch.training.datasets.splits import night_of
 
 LIST_NAME, PICTURES = "labels.csv", "pictures"
 
 
-def supply(request: Request) -> Supply:
+def supply(request: DatasetRequest) -> Supply:
     renames = _renames(request.options.get("rename", ()))
     if request.options.get("fetch"):
         files = _fetched(request, [entry for path in request.sources for entry in read_label_list(path, renames)])
@@ -75,7 +75,7 @@ def _by_folder(folder: Path, renames: Mapping[str, str]) -> list[tuple[Path, Lis
     return files
 
 
-def _fetched(request: Request, listed: list[Listed]) -> list[tuple[Path, Listed]]:
+def _fetched(request: DatasetRequest, listed: list[Listed]) -> list[tuple[Path, Listed]]:
     given = {
         key: request.options[name]
         for key, name in (("url", "url"), ("pause_seconds", "pause"))
@@ -96,7 +96,7 @@ def _fetched(request: Request, listed: list[Listed]) -> list[tuple[Path, Listed]
     return files
 
 
-def _samples(request: Request, files: list[tuple[Path, Listed]]) -> Iterator[Sample]:
+def _samples(request: DatasetRequest, files: list[tuple[Path, Listed]]) -> Iterator[Sample]:
     listings: dict[Path, list[Listed]] = {}
     for path, entry in files:
         listings.setdefault(path, []).append(entry)
@@ -107,7 +107,7 @@ def _samples(request: Request, files: list[tuple[Path, Listed]]) -> Iterator[Sam
             yield _sample(request, path, entries[0])
 
 
-def _sample(request: Request, path: Path, entry: Listed) -> Sample:
+def _sample(request: DatasetRequest, path: Path, entry: Listed) -> Sample:
     """An undated picture has no known neighbours, but its copies at least stay together."""
     observation = request.read(path)[0]
     if not isinstance(sounding := decode(observation.payload), Sounding):

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from echowatch.atomic import atomic_write
+from echowatch.core.atomic import atomic_write
 from echowatch.engines.bundle import Array
 from echowatch.errors import BadInput
 from echowatch.training.datasets.sample import SPLITS, Sample

@@ -6,10 +6,10 @@ from math import nan
 import cv2
 import numpy as np
 
+from echowatch.core.land_classes import CLASSES, COLOURS
 from echowatch.detectors.land_cover.levels import ratio_composite
 from echowatch.detectors.land_cover.tiling import MIN_CONFIDENCE, OUTPUT
 from echowatch.engines.bundle import Array, Outputs
-from echowatch.land_classes import CLASSES, COLOURS
 from echowatch.training.datasets.sample import Sample
 from echowatch.training.evaluation.pictures import enlarged
 from echowatch.training.evaluation.scorer import Case, Focus, Panel

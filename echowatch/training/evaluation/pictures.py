@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from echowatch.atomic import atomic_write
+from echowatch.core.atomic import atomic_write
 from echowatch.engines.bundle import Array
 from echowatch.training.evaluation.scorer import Panel
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from echowatch.cores import CPU_COUNT
+from echowatch.core.host import CPU_COUNT
 from echowatch.engines.bundle import Bundle, Outputs
 from echowatch.engines.engine import Engine
 from echowatch.errors import BadInput

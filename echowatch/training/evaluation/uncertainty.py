@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.special import bdtr, chdtrc
 
-from echowatch.catalog.rates import Z_95
+from echowatch.catalog.queries.rates import Z_95
 from echowatch.engines.bundle import Array
 from echowatch.training.evaluation.scorer import Scorer, Share
 

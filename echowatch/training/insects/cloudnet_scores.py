@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
+from echowatch.core.times import DAY_S
 from echowatch.detectors.insects.heatmap import Heatmap
 from echowatch.detectors.insects.instances import LAYER
 from echowatch.detectors.insects.quicklook import Outline
 from echowatch.detectors.stretches import usable_seconds
 from echowatch.engines.engine import Engine
-from echowatch.times import DAY_S
 from echowatch.training.insects.whole_path import judge_file
 
 FEATURES = Path(__file__).with_name("cloudnet_features.csv")

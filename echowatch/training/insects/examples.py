@@ -10,6 +10,7 @@ from numpy.random import Generator
 from torch import Tensor
 from torch.nn import functional
 
+from echowatch.core.sun import SUN_EVENTS, minutes_from
 from echowatch.detectors.insects.heatmap import (
     COLUMN_S,
     COLUMNS,
@@ -19,8 +20,7 @@ from echowatch.detectors.insects.heatmap import (
     network_input,
 )
 from echowatch.detectors.insects.instances import KINDS, MAPS, STEP_S
-from echowatch.simulate.insects.radar import CLOUD_RADAR_SCAN_S, HPAR, Plan, Recording, cloud_radar, record
-from echowatch.sun import SUN_EVENTS, minutes_from
+from echowatch.simulate.insects.radar import CLOUD_RADAR_SCAN_S, HPAR, Recording, ScanPlan, cloud_radar, record
 from echowatch.training.insects.network import InsectNet
 from echowatch.training.insects.targets import band_maps
 from echowatch.training.loop import Batch
@@ -40,9 +40,9 @@ class Example(NamedTuple):
     """By map and step, where not all are."""
 
 
-def random_plan(rng: Generator, hours: float) -> Plan:
+def random_plan(rng: Generator, hours: float) -> ScanPlan:
     """Any site, season and radar. Most recordings include a sunrise or a sunset."""
-    plan = Plan(rng.uniform(*SEASON_S), hours)
+    plan = ScanPlan(rng.uniform(*SEASON_S), hours)
     if (choice := rng.random()) < 0.45:
         plan = plan._replace(instrument=cloud_radar(rng), scan_s=CLOUD_RADAR_SCAN_S)
     elif choice < 0.55:

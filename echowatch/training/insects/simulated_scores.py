@@ -9,10 +9,10 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from echowatch.core.sun import SUN_EVENTS, minutes_from
 from echowatch.detectors.insects.instances import KINDS, LANDING, LAYER, TAKE_OFF
 from echowatch.engines.engine import Engine
 from echowatch.simulate.insects.radar import Recording, record
-from echowatch.sun import SUN_EVENTS, minutes_from
 from echowatch.training.evaluation.average_precision import Found, match, mean_precisions, precisions
 from echowatch.training.insects.examples import random_plan
 from echowatch.training.insects.whole_path import judge_recording

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from echowatch.core.records import Coverage
 from echowatch.detectors.insects.detector import InsectDetector
 from echowatch.detectors.insects.heatmap import Heatmap
 from echowatch.detectors.insects.output_files import assemble
 from echowatch.detectors.insects.quicklook import Outline
-from echowatch.detectors.windows import all_findings, judge_observations
+from echowatch.detectors.windows import all_findings, detect_observations
 from echowatch.engines.engine import Engine
 from echowatch.ingest.insects.reader import read_matrix
-from echowatch.records import Coverage
 from echowatch.simulate.insects.files import netcdf_file
 from echowatch.simulate.insects.radar import Recording
 
@@ -24,7 +24,7 @@ class Result(NamedTuple):
 
 
 def judge_file(engine: Engine, path: Path) -> Result:
-    judged = judge_observations(InsectDetector(), engine, read_matrix(path))
+    judged = detect_observations(InsectDetector(), engine, read_matrix(path))
     return Result(*assemble(judged), all_findings(judged).coverage)
 
 

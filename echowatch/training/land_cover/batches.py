@@ -12,9 +12,9 @@ import torch
 from numpy.random import Generator
 from torch import Tensor
 
+from echowatch.core.land_classes import CLASSES
 from echowatch.detectors.land_cover.levels import DB_PER_LEVEL, Levels, to_levels
 from echowatch.ingest.sar.speckle import lee_filter
-from echowatch.land_classes import CLASSES
 from echowatch.simulate.sar.landscape import simulate_landscape, speckled
 from echowatch.training.datasets.sample import Sample
 from echowatch.training.land_cover.network import SCALE, LandCoverNet

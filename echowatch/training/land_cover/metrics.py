@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from echowatch.land_classes import CLASSES
+from echowatch.core.land_classes import CLASSES
 
 CODES = len(CLASSES) + 1
 

@@ -5,9 +5,9 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
+from echowatch.core.land_classes import CLASSES
 from echowatch.detectors.land_cover.levels import DB_PER_LEVEL, FLOOR_DB
 from echowatch.detectors.land_cover.tiling import OUTPUT
-from echowatch.land_classes import CLASSES
 from echowatch.training.layers import UpPath, conv_layer, down_and_up
 
 STEM, WIDTHS = 16, (24, 32, 48, 48)

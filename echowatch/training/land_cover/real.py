@@ -9,12 +9,12 @@ import numpy as np
 import rasterio
 from numpy.typing import NDArray
 
+from echowatch.core.land_classes import AGRICULTURE, FOREST, URBAN, WATER, WETLAND
 from echowatch.detectors.land_cover.levels import Levels, to_levels
 from echowatch.errors import BadInput
 from echowatch.ingest.sar.grid import Grid
-from echowatch.ingest.sar.settings import Survey, TerrainSettings
+from echowatch.ingest.sar.settings import MapSettings, TerrainSettings
 from echowatch.ingest.sar.speckle import lee_filter
-from echowatch.land_classes import AGRICULTURE, FOREST, URBAN, WATER, WETLAND
 from echowatch.training.datasets.sample import Sample
 from echowatch.training.land_cover.batches import as_bits
 from echowatch.training.land_cover.corine import five_classes, open_corine
@@ -40,7 +40,7 @@ class Crop(NamedTuple):
 def belgian_crop(data: Path, day: str) -> Crop:
     if not (path := next(data.glob(f"derived_radar_geometry/*_{day}T*.SAFE"), None)):
         raise BadInput(f"{data} has no product of {day} in derived_radar_geometry/")
-    with corrected_product(path, Survey({}, TerrainSettings(dem=data / "openeo_belgium")), True) as (_, _, mosaic):
+    with corrected_product(path, MapSettings({}, TerrainSettings(dem=data / "openeo_belgium")), True) as (_, _, mosaic):
         assert mosaic.extent
         return Crop(mosaic.read(mosaic.extent), mosaic.extent)
 

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.ndimage import gaussian_filter
 
+from echowatch.core.land_classes import CLASSES, UNCLASSIFIED
 from echowatch.detectors.land_cover.levels import Levels
 from echowatch.detectors.land_cover.tiling import classify_whole
 from echowatch.engines.engine import Engine
-from echowatch.land_classes import CLASSES, UNCLASSIFIED
 from echowatch.training.land_cover import real
 from echowatch.training.land_cover.batches import simulated_samples
 from echowatch.training.land_cover.metrics import confusion, metrics

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from echowatch.cores import CPU_COUNT
+from echowatch.core.host import CPU_COUNT
 from echowatch.detectors.land_cover.levels import TILE
 from echowatch.detectors.land_cover.mosaic import Mosaic, corrected
 from echowatch.errors import BadInput
@@ -15,7 +15,7 @@ from echowatch.ingest.sar.areas import Area, areas_for
 from echowatch.ingest.sar.grid import LON_LAT, Grid, transformer
 from echowatch.ingest.sar.safe import Product
 from echowatch.ingest.sar.scene import open_scene
-from echowatch.ingest.sar.settings import Survey
+from echowatch.ingest.sar.settings import MapSettings
 from echowatch.ingest.sar.terrain import Terrain
 from echowatch.training.datasets.sample import Sample
 from echowatch.training.land_cover.corine import Labels, open_corine
@@ -25,7 +25,7 @@ MIN_LABELLED_SHARE = 0.25
 AREA_DEGREES = 0.1
 
 
-def scene_samples(scene: Path, corine: Path, survey: Survey, speckle_filter: bool = True) -> Iterator[Sample]:
+def scene_samples(scene: Path, corine: Path, survey: MapSettings, speckle_filter: bool = True) -> Iterator[Sample]:
     """Raises BadInput, naming the scene, if it cannot give any."""
     with open_corine(corine) as labels_on, corrected_product(scene, survey, speckle_filter) as (product, area, mosaic):
         for tile in _tiles(mosaic.extent):
@@ -34,7 +34,7 @@ def scene_samples(scene: Path, corine: Path, survey: Survey, speckle_filter: boo
 
 
 @contextmanager
-def corrected_product(path: Path, survey: Survey, speckle_filter: bool) -> Iterator[tuple[Product, Area, Mosaic]]:
+def corrected_product(path: Path, survey: MapSettings, speckle_filter: bool) -> Iterator[tuple[Product, Area, Mosaic]]:
     try:
         product = Product(path)
         area = areas_for(product, survey.areas, None)[0]

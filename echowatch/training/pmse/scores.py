@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from echowatch.core.records import Findings, Window
 from echowatch.detectors.pmse.detector import PmseDetector
 from echowatch.detectors.pmse.layers import LayerTracker
 from echowatch.detectors.pmse.output_files import assemble
-from echowatch.detectors.windows import all_findings, judge_observations
+from echowatch.detectors.windows import all_findings, detect_observations
 from echowatch.engines.engine import Engine
 from echowatch.ingest.eiscat.reader import read_eiscat
-from echowatch.records import Findings, Window
 from echowatch.simulate.eiscat.files import Run, madrigal_file
 from echowatch.simulate.eiscat.mesosphere import simulate
 from echowatch.training.pmse.labelled import Piece
@@ -53,4 +53,4 @@ def false_events(engine: Engine, days: int, seed: int) -> dict[str, Any]:
 def _judged(engine: Engine, run: Run) -> list[tuple[Window, Findings]]:
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder, "run.hdf5")).write_bytes(madrigal_file(run))
-        return judge_observations(PmseDetector(), engine, read_eiscat(path))
+        return detect_observations(PmseDetector(), engine, read_eiscat(path))

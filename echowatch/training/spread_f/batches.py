@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from echowatch.detectors.spread_f.outputs import SPREAD_TYPES, TRACE_MAP_SIZE, network_input
-from echowatch.ingest.ionograms.sounding import FULL_CELL, GRID_SIZE, Grid
+from echowatch.ingest.ionograms.sounding import FULL_CELL, GRID_SIZE, EchoGrid
 from echowatch.training.loop import Batch, Draw
 from echowatch.training.spread_f.network import SpreadFNet
 from echowatch.training.spread_f.simulated import Example
@@ -87,7 +87,7 @@ def _binary_loss(logits: Tensor, targets: Tensor) -> Tensor:
     return losses / torch.clamp(known.sum(), min=1)
 
 
-def _augment(rng: Generator, example: Example) -> tuple[Grid, np.ndarray]:
+def _augment(rng: Generator, example: Example) -> tuple[EchoGrid, np.ndarray]:
     """Other axes, other dot sizes and other noise. The simulator has varied its own already."""
     is_real = example.trace is None
     stretch_x, stretch_y = np.exp(rng.uniform(-1, 1, 2) * ((0.4, 0.22) if is_real else (0.1, 0.08)))

@@ -4,11 +4,11 @@ import csv
 from dataclasses import dataclass
 from pathlib import Path
 
+from echowatch.core.stations import find_station
+from echowatch.core.times import DAY_S, SECONDS_PER_DEGREE
 from echowatch.errors import BadInput
 from echowatch.ingest.ionograms.reader import read_ionogram
-from echowatch.ingest.ionograms.sounding import Grid, Sounding, decode
-from echowatch.stations import find_station
-from echowatch.times import DAY_S, SECONDS_PER_DEGREE
+from echowatch.ingest.ionograms.sounding import EchoGrid, Sounding, decode
 from echowatch.training.datasets.splits import night_of
 
 OWN_LABELS = Path(__file__).with_name("chillan_labels.csv")
@@ -21,7 +21,7 @@ class RealSounding:
     path: str
     site: str
     local_time: float
-    grid: Grid
+    grid: EchoGrid
     label: str | None
     listed: bool
     """Whether its label is from the data folder's own list."""

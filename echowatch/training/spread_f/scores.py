@@ -8,9 +8,9 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.special import expit, log_expit
 
-from echowatch.detectors.spread_f.outputs import Verdict, network_input, verdict_from
+from echowatch.detectors.spread_f.outputs import SoundingVerdict, network_input, verdict_from
 from echowatch.ingest.ionograms import ips42
-from echowatch.ingest.ionograms.sounding import FULL_CELL, GRID_SIZE, Grid
+from echowatch.ingest.ionograms.sounding import FULL_CELL, GRID_SIZE, EchoGrid
 from echowatch.training.evaluation.uncertainty import wilson
 from echowatch.training.export import predict
 from echowatch.training.spread_f.network import SpreadFNet
@@ -24,7 +24,7 @@ F_REGION = np.s_[35:120, 28:125]
 NEAR_EMPTY_LEVELS = 30 * FULL_CELL * GRID_SIZE**2 / (ips42.WIDTH * ips42.HEIGHT)
 
 
-def verdicts(network: SpreadFNet, grids: Sequence[Grid]) -> list[Verdict]:
+def verdicts(network: SpreadFNet, grids: Sequence[EchoGrid]) -> list[SoundingVerdict]:
     outputs = predict(network, np.stack([network_input(grid) for grid in grids]))
     return [verdict_from(grid, {name: rows[i] for name, rows in outputs.items()}) for i, grid in enumerate(grids)]
 

@@ -8,7 +8,7 @@ from numpy.random import Generator
 from echowatch.detectors.spread_f.outputs import MIN_TRACE_CELLS, SPREAD_TYPES
 from echowatch.errors import BadInput
 from echowatch.ingest.ionograms.picture import picture_echoes
-from echowatch.ingest.ionograms.sounding import FULL_CELL, GRID_SIZE, Grid, to_grid
+from echowatch.ingest.ionograms.sounding import FULL_CELL, GRID_SIZE, EchoGrid, to_grid
 from echowatch.ingest.ionograms.sweep import sweep_echoes
 from echowatch.simulate.ionograms.lookalikes import random_lookalike
 from echowatch.simulate.ionograms.pictures import degrade, draw_digisonde, draw_ips42, random_layout
@@ -22,10 +22,10 @@ MIN_SCATTERED_SHARE, MIN_SCATTERED_CELLS = 0.35, 8
 
 
 class Example(NamedTuple):
-    grid: Grid
+    grid: EchoGrid
     label: str
     spread_type: str | None = None
-    trace: Grid | None = None
+    trace: EchoGrid | None = None
     """On the grid, the first-hop F echoes. Known only in simulation."""
 
 
@@ -47,7 +47,7 @@ def simulated_example(seed: tuple[int, int]) -> Example:
                 continue
 
 
-def _visible_label(trace: Grid, scattered: Grid, spread: str | None) -> str | None:
+def _visible_label(trace: EchoGrid, scattered: EchoGrid, spread: str | None) -> str | None:
     """What the picture shows, which absorption can make less than what was simulated. None if borderline."""
     trace_cells, scattered_cells = trace.sum() / FULL_CELL, scattered.sum() / FULL_CELL
     if trace_cells < 2 * MIN_TRACE_CELLS:
@@ -57,13 +57,13 @@ def _visible_label(trace: Grid, scattered: Grid, spread: str | None) -> str | No
     return "spread-f" if scattered_cells > max(MIN_SCATTERED_SHARE * trace_cells, MIN_SCATTERED_CELLS) else None
 
 
-def _on_grid(sweep: Sweep, cells: np.ndarray, form: str) -> Grid:
+def _on_grid(sweep: Sweep, cells: np.ndarray, form: str) -> EchoGrid:
     if form in ("raw", "rsf"):
         return sweep_echoes(cells * np.float32(20), sweep.sounder.heights, sweep.sounder.frequencies).grid
     return to_grid(cells.astype(np.uint8) * 255)
 
 
-def _read_back(rng: Generator, sweep: Sweep, form: str) -> Grid:
+def _read_back(rng: Generator, sweep: Sweep, form: str) -> EchoGrid:
     if form == "page":
         return picture_echoes(degrade(rng, draw_digisonde(rng, sweep, random_layout(rng)))).grid
     if form == "ips42":

@@ -4,9 +4,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from echowatch.core.land_classes import CLASSES
 from echowatch.detectors.land_cover.tiling import OUTPUT
 from echowatch.errors import ConfigError
-from echowatch.land_classes import CLASSES
 from echowatch.training.land_cover.network import features
 from echowatch.training.layers import conv_layer
 from echowatch.training.papers.imagenet import backbone

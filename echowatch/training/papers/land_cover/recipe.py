@@ -10,7 +10,7 @@ from numpy.random import Generator
 from torch import Tensor, nn
 from torch.nn import functional
 
-from echowatch.land_classes import CLASSES
+from echowatch.core.land_classes import CLASSES
 from echowatch.training.datasets.sample import Sample
 from echowatch.training.land_cover.compact import is_filtered
 from echowatch.training.loop import Batch, Draw

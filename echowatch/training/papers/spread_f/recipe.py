@@ -11,7 +11,7 @@ from numpy.random import Generator
 from torch import Tensor, nn
 from torch.nn import functional
 
-from echowatch.atomic import atomic_write
+from echowatch.core.atomic import atomic_write
 from echowatch.engines.bundle import Bundle
 from echowatch.errors import BadInput
 from echowatch.training.datasets.sample import Sample

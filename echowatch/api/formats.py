@@ -1,0 +1,109 @@
+"""Writing records for other programs, a few at a time, so that memory does not grow with their number."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import islice
+from typing import Any, BinaryIO, TextIO
+
+from echowatch.catalog.connection import Connection
+from echowatch.catalog.inputs.sources import stations
+from echowatch.catalog.queries import event_list
+from echowatch.catalog.queries.event_list import EVENT_FIELDS, Batch, Record
+from echowatch.catalog.queries.selection import Selection
+from echowatch.core.times import DAY_S
+
+PARQUET_GROUP_BATCHES = 40
+_NEEDS_QUOTES = re.compile(r'[",;\t\r\n]')
+_NEEDS_CARE = re.compile(r"[^\w :.\0-]|\0[ -]", re.ASCII)
+
+
+def write_events(db: Connection, selection: Selection, found: Iterable[Batch], form: str, out: TextIO) -> None:
+    """`form` is csv, json or geojson. The selection, which the events come from, decides the columns."""
+    if form == "csv":
+        names = list(event_list.detail_types(db, selection))
+        write_csv([*EVENT_FIELDS, *names], (batch.columns(names) for batch in found), out)
+    elif form == "json":
+        write_json(event_list.records_of(found), out)
+    else:
+        out.write('{"type": "FeatureCollection", "features": ')
+        write_json(_features(db, event_list.records_of(found)), out)
+        out.write("}\n")
+
+
+def write_csv(fields: Sequence[str], groups: Iterable[Iterable[Sequence[object]]], out: TextIO) -> None:
+    """Each group is the columns of some rows."""
+    out.write(",".join(_cells(fields)) + "\n")
+    for columns in groups:
+        out.write("\n".join([*map(",".join, zip(*map(_cells, columns), strict=True)), ""]))
+
+
+def write_json(records: Iterable[Record], out: TextIO) -> None:
+    out.write("[")
+    for index, record in enumerate(records):
+        out.write((",\n" if index else "\n") + json.dumps(record))
+    out.write("\n]\n")
+
+
+def write_parquet(found: Iterable[Batch], detail_types: Mapping[str, set[str]], out: BinaryIO) -> None:
+    import pyarrow as pa  # slow to import
+    from pyarrow import parquet
+
+    utc, local = pa.timestamp("ms", "UTC"), pa.timestamp("ms")
+    times = {"start": utc, "end": utc, "local_start": local, "local_end": local}
+    types = dict.fromkeys(EVENT_FIELDS, pa.string()) | dict.fromkeys(("score", "bottom_m", "top_m"), pa.float64())
+    types["id"] = pa.int64()
+    typed = (({"integer"}, pa.int64()), ({"integer", "real"}, pa.float64()), ({"true", "false"}, pa.bool_()))
+    for name, seen in detail_types.items():
+        types[name] = next((type_ for allowed, type_ in typed if seen - {"null"} <= allowed), pa.string())
+    nested = {name for name, seen in detail_types.items() if types[name] == pa.string() and seen != {"text"}}
+
+    def table(batch: Batch) -> Any:
+        columns = dict(zip(types, batch.columns(detail_types), strict=True))
+        return pa.table(columns | {name: list(map(_as_text, columns[name])) for name in nested}, pa.schema(types))
+
+    tables = map(table, found)
+    with parquet.ParquetWriter(out, pa.schema(types | times)) as writer:
+        while group := list(islice(tables, PARQUET_GROUP_BATCHES)):
+            writer.write_table(pa.concat_tables(group).cast(writer.schema))
+
+
+def length_in_words(seconds: float) -> str:
+    if seconds < 2 * 3600:
+        return f"{seconds / 60:.0f} min"
+    return f"{seconds / 3600:.1f} h" if seconds < 2 * DAY_S else f"{seconds / DAY_S:.0f} days"
+
+
+def _features(db: Connection, records: Iterable[Record]) -> Iterator[Record]:
+    points = {
+        station.code: {"type": "Point", "coordinates": [station.longitude, station.latitude]}
+        for station in stations(db).values()
+        if station.latitude is not None and station.longitude is not None
+    }
+    for record in records:
+        geometry = record.pop("polygon", None) or points.get(record["site"])
+        yield {"type": "Feature", "id": record["id"], "geometry": geometry, "properties": record}
+
+
+def _as_text(value: object) -> str | None:
+    return value if value is None or isinstance(value, str) else json.dumps(value)
+
+
+def _cells(column: Sequence[Any]) -> Iterable[str]:
+    """Most columns are all numbers, or all harmless words, and pass in one step."""
+    kinds = set(map(type, column))
+    if kinds <= {int, float}:
+        return map(repr, column)
+    if kinds == {str} and not _NEEDS_CARE.search("\0".join(("", *set(column)))):
+        return column
+    return ["" if value is None else _cell(value) for value in column]
+
+
+def _cell(value: object) -> str:
+    """A spreadsheet takes what follows an apostrophe as text."""
+    if isinstance(value, int | float):
+        return repr(value)
+    text = _as_text(value) or ""
+    if text[:1].isspace() or text.startswith(tuple("=+-@")):
+        text = f"'{text}"
+    return '"{}"'.format(text.replace('"', '""')) if _NEEDS_QUOTES.search(text) else text

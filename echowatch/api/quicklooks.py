@@ -1,0 +1,100 @@
+"""Pictures and netCDF files of what the catalogue holds, made from its stored observations."""
+
+import hashlib
+import io
+import os
+import pickle
+import threading
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from importlib.metadata import version
+from pathlib import Path
+
+from echowatch.api.streams import ShownStream
+from echowatch.catalog.connection import Connection
+from echowatch.catalog.inputs.sources import stations
+from echowatch.catalog.queries import event_list, stored
+from echowatch.catalog.queries.event_list import EVENT_FIELDS, Record
+from echowatch.catalog.queries.selection import Moment, Selection
+from echowatch.catalog.reviews.writing import event_parts
+from echowatch.core.atomic import atomic_write
+from echowatch.core.records import Detection
+from echowatch.core.times import SLACK_S, iso
+from echowatch.detectors.netcdf import write_netcdf
+from echowatch.detectors.viewer import StoredSpan
+from echowatch.errors import EchowatchError
+
+QUICKLOOKS = "quicklooks"
+VERSION = version("echowatch")
+
+_writing = threading.Lock()  # threads that draw one picture would share its temporary name
+
+
+class NothingToShow(EchowatchError):
+    """The catalogue has no observations there, or none of the form that was asked for."""
+
+
+@dataclass(frozen=True)
+class SpanRenderer:
+    db: Connection
+    stream: ShownStream
+    home: Path
+
+    def event(self, event: Record, with_margin: bool = True) -> StoredSpan:
+        start, end = stored.event_span(self.db, event["id"])
+        margin_s = with_margin * self.stream.viewer.margin_s
+        return self._exhibit(event["site"], start - margin_s, end + margin_s, [event])
+
+    def span(self, site: str, start: float, end: float, with_events: bool = True) -> StoredSpan:
+        since, until = Moment(start - SLACK_S, False), Moment(end + SLACK_S, False)
+        events = event_list.events(self.db, Selection((self.stream.name,), (), (site,), since, until))
+        return self._exhibit(site, start, end, list(events) if with_events else [])
+
+    def _exhibit(self, site: str, start: float, end: float, events: list[Record]) -> StoredSpan:
+        place = (self.stream.name, site, start - SLACK_S, end + SLACK_S)
+        if not (coverage := stored.looks(self.db, *place)):
+            raise NothingToShow(f"{site} has no {self.stream.name} observations from {iso(start)} to {iso(end)}")
+        windows = stored.windows(self.db, *place, self.stream.detector.context_s)
+        return StoredSpan(site, start, end, windows, coverage, list(filter(None, map(self._parts, events))), self.home)
+
+    def _parts(self, event: Record) -> list[Detection]:
+        details = {name: value for name, value in event.items() if name not in EVENT_FIELDS}
+        return [
+            Detection(
+                event["kind"], part.start, part.end, event["score"], part.bottom_m, part.top_m, details, part.mask
+            )
+            for part in event_parts(self.db, event["id"])
+        ]
+
+    def picture(self, exhibit: StoredSpan, marked: bool = True) -> tuple[bytes, Path | None]:
+        """The PNG, and where it is kept, if this user may write there. Its name changes whenever its content would."""
+        exhibit = replace(exhibit, marked=marked)
+        key = hashlib.sha256(pickle.dumps((VERSION, self.stream.name, exhibit))).hexdigest()[:24]
+        path = self.home / QUICKLOOKS / f"{self.stream.name}-{key}.png"
+        with suppress(OSError):
+            os.utime(path)  # the least recently seen are pruned first
+            return path.read_bytes(), path
+        self.stream.viewer.draw(exhibit).write_png(buffer := io.BytesIO())
+        with suppress(OSError):
+            with _writing, atomic_write(path) as file:
+                file.write(buffer.getvalue())
+            return buffer.getvalue(), path
+        return buffer.getvalue(), None
+
+    def write_netcdf(self, event: Record, stem: Path) -> None:
+        if not (variables := self.stream.viewer.variables(self.event(event, with_margin=False))):
+            raise NothingToShow(f"a {event['kind']} event has no netCDF form: use `events --format geojson`")
+        origin, station = stored.provenance(self.db, event["id"]), stations(self.db).get(event["site"])
+        attributes: Record = {f"event_{k}": v for k, v in event.items() if isinstance(v, str | int | float)}
+        attributes |= {
+            "station_latitude": station and station.latitude,
+            "station_longitude": station and station.longitude,
+            "input_sha256": " ".join(each["sha256"] for each in origin["inputs"]),
+            "model_sha256": " ".join(each["sha256"] for each in origin["models"]),
+            "history": f"echowatch {VERSION}",
+        }
+        write_netcdf(stem, f"{event['kind']} at {event['site']}", variables, attributes)
+
+
+def export_name(event: Record) -> str:
+    return f"{event['site']}_{event['start'].replace('-', '').replace(':', '')}_{event['kind']}_{event['id']}"

@@ -1,0 +1,17 @@
+"""Writing reviews from outside the daemon, whether or not it is running."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+
+from echowatch.catalog.connection import CatalogWriter, Connection, is_migrated
+from echowatch.errors import CatalogError
+from echowatch.settings.home import Home
+
+
+@contextmanager
+def reviewing(home: Home) -> Iterator[Connection]:
+    # An older daemon would not keep the new tables in step.
+    if not is_migrated(home.catalog) and home.is_claimed():
+        raise CatalogError(f"the daemon in {home.root} is of an older version: restart it before reviewing")
+    with closing(CatalogWriter(home.catalog)) as catalog, catalog.transaction() as db:
+        yield db

@@ -1,0 +1,1 @@
+"""Storing results, joining them into events, and keeping hourly totals and alerts up to date."""

@@ -1,0 +1,110 @@
+"""The outbox. An alert is written in the transaction that changes its event, and stays until it is delivered."""
+
+import json
+import sqlite3
+import time
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from echowatch.catalog.connection import Connection
+from echowatch.catalog.queries import event_list
+from echowatch.catalog.queries.event_list import Record
+
+OPENED = "opened"
+LONGEST_WAIT_S = 300
+
+
+class Rule(NamedTuple):
+    """What one webhook wants to hear of one stream. Empty lists allow everything."""
+
+    webhook: str
+    stream: str
+    sites: list[str]
+    kinds: list[str]
+    min_score: float
+    min_duration_s: float
+    news_s: float
+
+
+class Alert(NamedTuple):
+    id: int
+    change: str
+    event: Record
+    made: float
+    attempts: int
+
+
+def set_rules(db: Connection, rules: Iterable[Rule]) -> None:
+    """They last as long as the connection, so any writer but the daemon alerts nobody."""
+    db.executemany("INSERT INTO temp.alert_rules VALUES (?, ?)", ((rule.stream, json.dumps(rule)) for rule in rules))
+    db.execute("UPDATE alerts SET due = 0 WHERE delivered IS NULL")
+
+
+def note_changes(db: Connection, stream: str, event_ids: Iterable[int]) -> None:
+    rules = [
+        Rule(*json.loads(row[0])) for row in db.execute("SELECT rule FROM alert_rules WHERE stream = ?", (stream,))
+    ]
+    query = """SELECT events.*, review, (SELECT change FROM alerts WHERE event_id = events.id AND webhook = ?
+                                         ORDER BY alerts.id DESC) AS told
+               FROM events LEFT JOIN event_reviews ON event_id = id WHERE id = ?"""
+    for rule, event_id in ((rule, event_id) for event_id in sorted(event_ids) for rule in rules):
+        row = db.execute(query, (rule.webhook, event_id)).fetchone()
+        for change in _changes(rule, row):
+            event = event_list.event(db, event_id)
+            if row["merged_into"]:
+                event |= {"id": event_id, "state": row["state"], "merged_into": row["merged_into"]}
+            db.execute(
+                "INSERT INTO alerts (webhook, event_id, change, event, made) VALUES (?, ?, ?, ?, ?)",
+                (rule.webhook, event_id, change, json.dumps(event), time.time()),
+            )
+
+
+def note_endings(db: Connection, stream: str) -> None:
+    """Of announced events that a backfill or a review has ended, since those write no alerts themselves."""
+    query = """SELECT event_id FROM alerts AS told CROSS JOIN events ON events.id = event_id
+               WHERE change = 'opened' AND stream = ? AND state != 'open' AND NOT EXISTS (
+                   SELECT 1 FROM alerts WHERE event_id = told.event_id AND webhook = told.webhook AND id > told.id
+               )"""
+    note_changes(db, stream, {event_id for (event_id,) in db.execute(query, (stream,))})
+
+
+def _changes(rule: Rule, event: sqlite3.Row) -> list[str]:
+    """Whoever was told that an event opened is always told how it ended."""
+    state, told, is_news = event["state"], event["told"], event["end"] >= time.time() - rule.news_s
+    if told == OPENED:
+        return [] if state == "open" else [state]
+    if state == told or not is_news:
+        return []
+    if state in ("merged", "withdrawn"):
+        return [state] if told == "closed" else []
+    return ([OPENED] if state == "open" else [OPENED, state]) if _is_wanted(rule, event) else []
+
+
+def _is_wanted(rule: Rule, event: sqlite3.Row) -> bool:
+    return (
+        event["score"] >= rule.min_score
+        and event["end"] - event["start"] >= rule.min_duration_s
+        and all(event[name] in chosen for name, chosen in (("site", rule.sites), ("kind", rule.kinds)) if chosen)
+        and event["review"] != "rejected"
+        and not json.loads(event["details"]).get("provisional")
+    )
+
+
+def next_alert(db: Connection, webhook: str) -> Alert | None:
+    """One that is refused holds back only the later alerts of its own event. None waits for a clock put back."""
+    row = db.execute(
+        """SELECT id, change, event, made, attempts FROM alerts AS own
+           WHERE webhook = :webhook AND delivered IS NULL AND (due <= :now OR due > :now + :longest) AND NOT EXISTS (
+               SELECT 1 FROM alerts INDEXED BY alerts_by_event
+               WHERE event_id = own.event_id AND webhook = own.webhook AND id < own.id AND delivered IS NULL
+           ) ORDER BY id""",
+        {"webhook": webhook, "now": time.time(), "longest": LONGEST_WAIT_S},
+    ).fetchone()
+    return row and Alert(row["id"], row["change"], json.loads(row["event"]), row["made"], row["attempts"])
+
+
+def record_attempt(db: Connection, alert: Alert, error: str | None, retry_in_s: float) -> None:
+    db.execute(
+        "UPDATE alerts SET attempts = attempts + 1, error = ?, due = ?, delivered = ? WHERE id = ?",
+        (error, time.time() + retry_in_s, None if error else time.time(), alert.id),
+    )

@@ -1,0 +1,59 @@
+"""Where each source has got to, how it last fared, and where the stations are."""
+
+import json
+import os
+import time
+from collections.abc import Collection, Iterable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from echowatch.catalog.connection import Connection
+from echowatch.catalog.events.hours import set_clocks
+from echowatch.core.stations import Station
+
+_ONE = "stream = ? AND site = ? AND name = ?"
+
+
+class SourceKey(NamedTuple):
+    stream: str
+    site: str
+    name: str
+
+
+def register_sources(db: Connection, keys: Collection[SourceKey]) -> None:
+    """A source that is no longer configured keeps its position, should it return, but drops out of reports."""
+    db.executemany("INSERT OR IGNORE INTO sources (stream, site, name) VALUES (?, ?, ?)", keys)
+    retired = [tuple(row) for row in db.execute("SELECT stream, site, name FROM sources") if tuple(row) not in keys]
+    db.executemany(f"UPDATE sources SET succeeded = NULL, error = NULL WHERE {_ONE}", retired)
+
+
+def position(db: Connection, key: SourceKey) -> Any:
+    stored = db.execute(f"SELECT position FROM sources WHERE {_ONE}", key).fetchone()[0]
+    return stored and json.loads(stored)
+
+
+def save_position(db: Connection, key: SourceKey, value: Any) -> None:
+    db.execute(f"UPDATE sources SET position = ? WHERE {_ONE}", (json.dumps(value), *key))
+
+
+def due_another_look(db: Connection, key: SourceKey) -> list[Path]:
+    """The site's rejected files whose fault may pass."""
+    query = """SELECT path FROM inputs INDEXED BY inputs_with_faults CROSS JOIN files ON input_id = inputs.id
+               WHERE reason IS NOT NULL AND signature = '' AND files.stream = ? AND files.site = ?"""
+    return [Path(os.fsdecode(path)) for (path,) in db.execute(query, (key.stream, key.site))]
+
+
+def record_visit(db: Connection, key: SourceKey, error: str | None) -> None:
+    succeeded = None if error else time.time()
+    db.execute(
+        f"UPDATE sources SET error = ?, succeeded = coalesce(?, succeeded) WHERE {_ONE}", (error, succeeded, *key)
+    )
+
+
+def register_stations(db: Connection, stations: Iterable[Station]) -> None:
+    db.executemany("INSERT OR REPLACE INTO stations VALUES (?, ?, ?, ?)", stations)
+    set_clocks(db)
+
+
+def stations(db: Connection) -> dict[str, Station]:
+    return {row[0]: Station(*row) for row in db.execute("SELECT * FROM stations")}

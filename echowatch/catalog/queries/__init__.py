@@ -1,0 +1,1 @@
+"""Reading events, rates and totals."""

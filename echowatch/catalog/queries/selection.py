@@ -1,0 +1,183 @@
+"""What a person asks the catalogue for, read from the words that commands, pages and programs share."""
+
+import calendar
+import re
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from datetime import UTC, date, datetime
+from enum import StrEnum
+from math import isfinite
+from typing import Any, NamedTuple, TypedDict, Unpack
+
+from echowatch.catalog.reviews.records import ReviewVerdict
+from echowatch.core.stations import site_code
+from echowatch.core.times import DAY_S
+from echowatch.errors import EchowatchError
+
+UNITS_S = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": DAY_S, "w": 7 * DAY_S}
+FURTHEST_S = 3e10  # from the year 1020 to 2920
+UNITS_M = {"m": 1, "km": 1000}
+UNREVIEWED, ACCEPTED, ANY = "unreviewed", "accepted", "any"
+REVIEW_STATES = (UNREVIEWED, ACCEPTED, *ReviewVerdict, ANY)
+MONTHS = tuple(name.lower() for name in calendar.month_name)
+
+
+class SelectionError(EchowatchError, ValueError):
+    """A filter cannot be understood."""
+
+
+class Binning(StrEnum):
+    TOTAL = "total"
+    HOUR = "hour"
+    DAY = "day"
+    MONTH = "month"
+    YEAR = "year"
+    SEASON = "season"
+    CLIMATOLOGY = "climatology"
+
+
+class Period(TypedDict, total=False):
+    """The filters that rates take too. Text is read as on the command line."""
+
+    stream: str | Iterable[str] | None
+    kind: str | Iterable[str] | None
+    site: str | Iterable[str] | None
+    since: str | date | None
+    until: str | date | None
+    months: str | int | Iterable[int] | None
+    hours: str | int | Iterable[int] | None
+
+
+class Filters(Period, total=False):
+    """Bare numbers are metres and seconds."""
+
+    above: str | float | None
+    below: str | float | None
+    min_score: str | float | None
+    max_score: str | float | None
+    min_duration: str | float | None
+    max_duration: str | float | None
+    review: str | None
+    state: str | None
+
+
+class Moment(NamedTuple):
+    time: float
+    is_date: bool
+    """Rates take a date on the site's own clock, so that their days and months are whole."""
+
+
+@dataclass(frozen=True)
+class Selection:
+    stream: tuple[str, ...] = ()
+    kind: tuple[str, ...] = ()
+    site: tuple[str, ...] = ()
+    since: Moment | None = None
+    until: Moment | None = None
+    months: tuple[int, ...] = ()
+    hours: tuple[int, ...] = ()
+    above: float | None = None
+    below: float | None = None
+    min_score: float | None = None
+    max_score: float | None = None
+    min_duration: float | None = None
+    max_duration: float | None = None
+    review: str | None = None
+    state: str | None = None
+
+    def allows(self, stream: str, site: str) -> bool:
+        return stream in (self.stream or (stream,)) and site in (self.site or (site,))
+
+
+def select(**filters: Unpack[Filters]) -> Selection:
+    values = {}
+    for name, given in filters.items():
+        if name not in _READERS:
+            raise SelectionError(f"there is no filter called {name}: choose from {', '.join(_READERS)}")
+        read, example = _READERS[name]
+        try:
+            if given not in (None, ""):
+                values[name] = read(given)
+        except (ValueError, KeyError, OverflowError):
+            raise SelectionError(f"{name.replace('_', '-')}: cannot read {given!r}: write {example}") from None
+    selection = Selection(**values)
+    if selection.since and selection.until and selection.since.time >= selection.until.time:
+        raise SelectionError("since must come before until")
+    return selection
+
+
+def read_time(given: str | date, at_end: bool = False) -> Moment:
+    """A year, a month or a day stands for all of it, so `at_end` gives the start of the next."""
+    moment = _moment(given.isoformat() if isinstance(given, date) else str(given).strip(), at_end)
+    if abs(moment.time) > FURTHEST_S:
+        raise ValueError(given)
+    return moment
+
+
+def _moment(text: str, at_end: bool) -> Moment:
+    if re.fullmatch(r"[\d.]+ ?[a-z]+", text):
+        return Moment(time.time() - _quantity(text, UNITS_S), False)
+    if parts := re.fullmatch(r"(\d{4})(?:-(\d\d?)(?:-(\d\d?))?)?|(\d{4})(\d\d)(\d\d)", text):
+        year, month, day = [*(int(part) for part in parts.groups() if part), None, None][:3]
+        assert year is not None
+        start = datetime(year, 1 if month is None else month, 1 if day is None else day, tzinfo=UTC).timestamp()
+        days = 1 if day else calendar.monthrange(year, month)[1] if month else 365 + calendar.isleap(year)
+        return Moment(start + at_end * days * DAY_S, True)
+    moment = datetime.fromisoformat(text)
+    return Moment(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp(), False)
+
+
+def _quantity(given: str | float, units: dict[str, int]) -> float:
+    number = str(given).strip().rstrip("abcdefghijklmnopqrstuvwxyz")
+    unit = str(given).strip().removeprefix(number)
+    if not isfinite(value := float(number) * (units[unit] if unit else 1)):
+        raise ValueError(given)
+    return value
+
+
+def _words(given: Any) -> list[str]:
+    items = [given] if isinstance(given, str | int) else given
+    return [word.strip() for item in items for word in str(item).split(",") if word.strip()]
+
+
+def _months(given: Any) -> tuple[int, ...]:
+    def number(word: str) -> int:
+        (found,) = (n for n in range(1, 13) if word.lstrip("0") == str(n) or word in (MONTHS[n], MONTHS[n][:3]))
+        return found
+
+    spans = [[number(edge) for edge in word.lower().split("-", 1)] for word in _words(given)]
+    return tuple(sorted({(s[0] - 1 + step) % 12 + 1 for s in spans for step in range((s[-1] - s[0]) % 12 + 1)}))
+
+
+def _hours(given: Any) -> tuple[int, ...]:
+    """As on a clock: 22-2 is the four hours from 22:00 to 02:00."""
+    spans = [[range(25).index(int(edge)) for edge in word.split("-", 1)] for word in _words(given)]
+    lengths = [(span[-1] - span[0]) % 24 or (1 if span[0] == span[-1] else 24) for span in spans]
+    return tuple(sorted({(s[0] + step) % 24 for s, n in zip(spans, lengths, strict=True) for step in range(n)}))
+
+
+def _score(given: str | float) -> float:
+    if not 0 <= float(given) <= 1:
+        raise ValueError(given)
+    return float(given)
+
+
+def _one_of(*choices: str) -> tuple[Callable[[Any], str], str]:
+    return lambda given: choices[choices.index(given)], f"one of {', '.join(choices)}"
+
+
+_TIME = "a date such as 2022-03-14 or 2022-03, a time such as 2022-03-14T02:00Z, or an age such as 24h or 7d"
+_READERS: dict[str, tuple[Callable[[Any], Any], str]] = {
+    **dict.fromkeys(("stream", "kind"), (lambda given: tuple(word.lower() for word in _words(given)), "names")),
+    "site": (lambda given: tuple(map(site_code, _words(given))), "codes or names"),
+    "since": (read_time, _TIME),
+    "until": (lambda given: read_time(given, at_end=True), _TIME),
+    "months": (_months, "months such as 3, mar or 11-2"),
+    "hours": (_hours, "hours of local time such as 0-6 or 22-2"),
+    **dict.fromkeys(("above", "below"), (lambda given: _quantity(given, UNITS_M), "a height such as 600m or 85km")),
+    **dict.fromkeys(("min_score", "max_score"), (_score, "a number from 0 to 1")),
+    **dict.fromkeys(("min_duration", "max_duration"), (lambda given: _quantity(given, UNITS_S), "30min or 2h, say")),
+    "review": _one_of(*REVIEW_STATES),
+    "state": _one_of("open", "closed"),
+}

@@ -1,0 +1,62 @@
+"""Reading the totals behind status and metrics."""
+
+from echowatch.catalog.connection import Connection
+from echowatch.catalog.queries.event_list import Record
+
+INPUT_STATES = ("pending", "done", "rejected")
+
+
+def input_counts(db: Connection) -> dict[str, dict[str, int]]:
+    """By stream, then state."""
+    counts: dict[str, dict[str, int]] = {}
+    query = """SELECT stream, state, count FROM input_totals
+               UNION ALL SELECT stream, 'pending', count(*) FROM files WHERE pending GROUP BY stream"""
+    for stream, state, count in db.execute(query):
+        counts.setdefault(stream, dict.fromkeys(INPUT_STATES, 0))[state] = count
+    return counts
+
+
+def site_totals(db: Connection) -> list[Record]:
+    return _records(db, "SELECT stream, site, newest, observed_s, detected_s FROM site_totals ORDER BY stream, site")
+
+
+def event_totals(db: Connection) -> list[Record]:
+    return _records(
+        db,
+        """SELECT stream, site, kind, sum(count * (state IN ('open', 'closed'))) AS events,
+                  sum(count * (state = 'open')) AS open
+           FROM event_totals GROUP BY stream, site, kind""",
+    )
+
+
+def known_names(db: Connection) -> dict[str, list[str]]:
+    """The streams, sites and kinds that the catalogue has anything of."""
+    tables = {"stream": "site_totals", "site": "site_totals", "kind": "event_totals"}
+    return {
+        name: [row[0] for row in db.execute(f"SELECT DISTINCT {name} FROM {table} ORDER BY 1")]
+        for name, table in tables.items()
+    }
+
+
+def source_states(db: Connection) -> list[Record]:
+    return _records(
+        db,
+        """SELECT stream, site, name AS source, succeeded, error FROM sources
+           WHERE coalesce(succeeded, error) IS NOT NULL""",
+    )
+
+
+def waiting_alerts(db: Connection) -> list[Record]:
+    """For each webhook that has any, with the error of the oldest."""
+    query = "SELECT webhook, count(*) AS waiting, min(made) AS since, error FROM alerts WHERE delivered IS NULL"
+    return _records(db, f"{query} GROUP BY webhook")
+
+
+def latest_faults(db: Connection, limit: int) -> list[Record]:
+    """Inputs that were rejected, or done with some of their rows left out."""
+    query = "SELECT stream, name, state, reason, finished FROM inputs WHERE reason IS NOT NULL"
+    return _records(db, f"{query} ORDER BY finished DESC LIMIT ?", limit)
+
+
+def _records(db: Connection, query: str, *parameters: object) -> list[Record]:
+    return [dict(row) for row in db.execute(query, parameters)]

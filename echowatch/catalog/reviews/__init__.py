@@ -1,0 +1,1 @@
+"""People's reviews: storing them, and applying them to events."""

@@ -1,0 +1,15 @@
+"""Facts about this machine: its cores, its priorities and its own addresses."""
+
+import os
+from ipaddress import ip_address
+
+CPU_COUNT = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+LOWEST_PRIORITY = 19
+
+
+def is_loopback(host: str) -> bool:
+    """Return whether only this machine can reach the address."""
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"

@@ -1,0 +1,1 @@
+"""Work that ends: detect, backfill, doctor and retention."""

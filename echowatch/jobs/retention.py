@@ -1,0 +1,54 @@
+"""Keeping downloads and quick-looks within their budgets, and clearing up after a crash. Nothing else is deleted."""
+
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from echowatch.api.quicklooks import QUICKLOOKS
+from echowatch.catalog.connection import CatalogWriter
+from echowatch.catalog.inputs import ledger
+from echowatch.core.atomic import remove_orphans
+from echowatch.core.times import DAY_S
+from echowatch.errors import CatalogError
+from echowatch.ingest.sources.budget import GB, make_room
+from echowatch.settings.config import Config
+from echowatch.settings.home import Home
+
+PRUNE_EVERY_S = 600
+# A large download is resumed across polls.
+ABANDONED_AFTER_S = 7 * DAY_S
+
+
+def prune_downloads(home: Home, config: Config, catalog: CatalogWriter) -> None:
+    """Only once they are processed: those past their age, and then the oldest until the rest fit."""
+
+    def is_spare(path: Path) -> bool:
+        if path.name.startswith(".") and path.suffix == ".part":
+            return path.stat().st_mtime < time.time() - ABANDONED_AFTER_S
+        with catalog.read() as db:
+            return ledger.is_finished(db, path.relative_to(home.downloads).parts[0], path)
+
+    oldest = time.time() - config.keep_downloads_days * DAY_S
+    for day in home.downloads.glob("*/*/*/*/"):
+        # What cannot be removed now is tried again on the next round.
+        with suppress(OSError, CatalogError):
+            for path in [path for path in day.iterdir() if path.stat().st_mtime < oldest and is_spare(path)]:
+                path.unlink()
+            if day.stat().st_mtime < oldest:
+                day.rmdir()
+    with suppress(OSError, CatalogError):
+        make_room(home.downloads, 0, config.downloads_gb * GB, is_spare)
+
+
+def prune_partials(home: Home, config: Config) -> None:
+    """Only in folders that the daemon fills, so never among a user's inputs."""
+    own = [home.downloads, home.engine_cache, *(home.root / name for name in ("maps", "models", QUICKLOOKS))]
+    for folder in {*own, *(cache for settings in config.streams.values() for cache in settings.cache_folders())}:
+        with suppress(OSError):
+            remove_orphans(folder)
+
+
+def prune_quicklooks(home: Home, config: Config) -> None:
+    """The least recently seen go first. Any can be drawn again."""
+    with suppress(OSError):
+        make_room(home.root / QUICKLOOKS, 0, config.quicklooks_gb * GB, lambda path: path.suffix == ".png")

@@ -1,0 +1,129 @@
+"""Which model serves each stream: `models use` chooses, and a running daemon follows."""
+
+import json
+import logging
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from echowatch.core.atomic import atomic_write
+from echowatch.engines.bundle import Bundle, write_bundle
+from echowatch.errors import ConfigError, EchowatchError
+from echowatch.settings.config import Config
+from echowatch.settings.home import Home
+from echowatch.streams.registry import STREAMS
+
+log = logging.getLogger(__name__)
+
+FOLLOW_EVERY_S = 0.5
+# A daemon that has not begun to load a model by then is not running its stream.
+NOTICED_WITHIN_S = 10
+
+
+class ModelChoice:
+    """A stack of the bundles chosen for a stream, on top of the one that its settings give.
+
+    Each is copied into the home, so that training again into the same folder changes nothing that serves.
+    """
+
+    def __init__(self, home: Home, config: Config, stream: str) -> None:
+        self._stream, self._configured = STREAMS[stream], config.stream(stream).model
+        # Without the home's own path, so that a home can be moved.
+        self._configured_name = self._configured and str(self._configured).removeprefix(f"{home.root}/")
+        self._folder = home.root / "models" / stream
+        self._choice, self._answer = self._folder / "choice.json", self._folder / "answer.json"
+
+    def stack(self) -> list[str]:
+        """A `model` that was put in the settings since the last choice overrules them all."""
+        record = self.record()
+        return record["stack"] if record and record["configured"] == self._configured_name else []
+
+    def bundle(self, stack: Sequence[str]) -> Bundle:
+        return self._stream.bundle(self._folder / stack[-1] if stack else self._configured)
+
+    def keep(self, bundle: Bundle) -> str:
+        name = bundle.sha256[:12]
+        write_bundle(self._folder / name, bundle.onnx, bundle.card, bundle.probe_input, bundle.probe_outputs)
+        return name
+
+    def choose(self, stack: Sequence[str]) -> int:
+        """Return the number by which a daemon will answer."""
+        number = time.time_ns()
+        _write(self._choice, {"number": number, "configured": self._configured_name, "stack": list(stack)})
+        return number
+
+    def record(self) -> dict[str, Any]:
+        return _read(self._choice, ("number", "configured", "stack"))
+
+    def answer(self, number: int, done: bool, error: str | None = None) -> None:
+        _write(self._answer, {"number": number, "done": done, "error": error})
+
+    def answer_to(self, number: int) -> dict[str, Any] | None:
+        answer = _read(self._answer, ("number", "done", "error"))
+        return answer if answer.get("number") == number else None
+
+
+def bundle_in_use(home: Home, config: Config, stream: str) -> Bundle:
+    choice = ModelChoice(home, config, stream)
+    return choice.bundle(choice.stack())
+
+
+def switch(home: Home, choice: ModelChoice, stack: Sequence[str]) -> bool:
+    """Say whether a running daemon took it up. If that refuses the model, the choice is withdrawn."""
+    before, number = choice.stack(), choice.choose(stack)
+    deadline = time.monotonic() + NOTICED_WITHIN_S
+    while not ((answer := choice.answer_to(number)) and answer["done"]):
+        if not home.is_claimed() or (not answer and time.monotonic() > deadline):
+            return False
+        if choice.record()["number"] != number:
+            raise ConfigError("another model was chosen meanwhile")
+        time.sleep(FOLLOW_EVERY_S / 5)
+    if answer["error"]:
+        choice.choose(before)
+        raise ConfigError(f"the daemon keeps its model, since the new one does not work there: {answer['error']}")
+    return True
+
+
+class Follower:
+    """In the daemon. The old model serves until `serve` has loaded and checked the new one."""
+
+    def __init__(self, choice: ModelChoice, serving: Bundle, serve: Callable[[Bundle], None]) -> None:
+        self._choice, self._serving, self._serve = choice, serving.sha256, serve
+        self._answered: int | None = None
+        self._is_first_look = True
+
+    def follow(self) -> None:
+        with suppress(ConfigError):  # a spoilt record is reported by whatever next starts or chooses
+            if (record := self._choice.record()) and record["number"] != self._answered:
+                # Once running, it goes by the settings that the chooser read, which may be newer than its own.
+                self._take_up(self._choice.stack() if self._is_first_look else record["stack"], record["number"])
+        self._is_first_look = False
+
+    def _take_up(self, stack: Sequence[str], number: int) -> None:
+        self._answered, refusal = number, None
+        self._choice.answer(number, done=False)
+        try:
+            if (bundle := self._choice.bundle(stack)).sha256 != self._serving:
+                self._serve(bundle)
+                self._serving = bundle.sha256
+        except Exception as error:
+            log.error("the chosen model cannot serve: %s", error, exc_info=not isinstance(error, EchowatchError))
+            refusal = str(error) or repr(error)
+        self._choice.answer(number, done=True, error=refusal)
+
+
+def _read(path: Path, keys: Sequence[str]) -> dict[str, Any]:
+    try:
+        record = json.loads(path.read_bytes())
+        return {key: record[key] for key in keys}
+    except FileNotFoundError:
+        return {}
+    except (ValueError, KeyError, TypeError) as error:
+        raise ConfigError(f"{path} is damaged ({error!r}): delete it to return to the configured model") from error
+
+
+def _write(path: Path, record: dict[str, Any]) -> None:
+    with atomic_write(path) as file:
+        file.write(json.dumps(record).encode() + b"\n")

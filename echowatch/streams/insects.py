@@ -1,0 +1,56 @@
+"""The insects stream: layers, take-off and landing in the counts of an insect radar or a cloud radar."""
+
+from pydantic import Field
+
+from echowatch.detectors.insects.detector import InsectDetector
+from echowatch.detectors.insects.tracker import InstanceTracker
+from echowatch.detectors.insects.viewer import InsectViewer
+from echowatch.engines.bundle import SHIPPED
+from echowatch.ingest.insects import reader
+from echowatch.ingest.insects.settings import InsectInput
+from echowatch.streams.stream import RecipeSpec, Stream, Training
+from echowatch.streams.stream_settings import SiteSettings, StreamSettings
+
+
+class InsectRadarSettings(SiteSettings):
+    """An insect radar, with an `input` table that says how its files are written."""
+
+    input: InsectInput | None = None
+
+    def reader_settings(self) -> InsectInput | None:
+        return self.input
+
+
+class InsectSettings(StreamSettings):
+    """The table [streams.insects]."""
+
+    sites: dict[str, InsectRadarSettings] = Field({})
+
+
+INSECTS = Stream(
+    name="insects",
+    read=reader.read_matrix,
+    follow=reader.follow_targets,
+    max_file_bytes=reader.MAX_FILE_BYTES,
+    is_by_product=reader.is_by_product,
+    detector=InsectDetector(),
+    tracker=InstanceTracker(),
+    viewer=InsectViewer(),
+    default_model=SHIPPED / "insects",
+    settings=InsectSettings,
+    demo_feed="echowatch.simulate.insects.feed:InsectFeed",
+    training=Training(
+        recipes={
+            "insects-compact": RecipeSpec("echowatch.training.insects.compact:InsectCompact", "the shipped U-Net"),
+            "insects-hff-net": RecipeSpec(
+                "echowatch.training.papers.insects.recipe:HffNetRecipe",
+                "the paper's HFF-Net; GC, SASPP and DCMF can be switched off",
+            ),
+        },
+        remake="echowatch.training.insects.recipe:train",
+        dataset_from_files="echowatch.training.datasets.coco:supply",
+        dataset_options=("images", "peak-count"),
+        dataset_from_reviews="echowatch.training.datasets.reviewed:insect_samples",
+        scorer="echowatch.training.evaluation.insects:InsectScorer",
+    ),
+)

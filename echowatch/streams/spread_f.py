@@ -1,0 +1,60 @@
+"""The spread-f stream: episodes of spread-F in ionograms."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from echowatch.detectors.spread_f.detector import SpreadFDetector
+from echowatch.detectors.spread_f.episodes import EpisodeTracker
+from echowatch.detectors.spread_f.viewer import SpreadFViewer
+from echowatch.engines.bundle import SHIPPED
+from echowatch.ingest.ionograms import reader
+from echowatch.ingest.sources.folder import FolderSource
+from echowatch.ingest.sources.giro import GiroSource
+from echowatch.ingest.sources.noaa import NoaaSource
+from echowatch.streams.stream import RecipeSpec, Stream, Training
+from echowatch.streams.stream_settings import BY_TYPE, SiteSettings, StreamSettings
+
+_PAPER = "echowatch.training.papers.spread_f.recipe"
+
+
+class IonosondeSettings(SiteSettings):
+    """An ionosonde, whose files come from folders, NOAA or GIRO."""
+
+    sources: list[Annotated[FolderSource | NoaaSource | GiroSource, BY_TYPE]] = Field([])
+
+
+class SpreadFSettings(StreamSettings):
+    """The table [streams.spread-f]."""
+
+    sites: dict[str, IonosondeSettings] = Field({})
+
+
+SPREAD_F = Stream(
+    name="spread-f",
+    read=reader.read_ionogram,
+    max_file_bytes=reader.MAX_FILE_BYTES,
+    is_by_product=reader.is_by_product,
+    group_files=reader.group_files,
+    detector=SpreadFDetector(),
+    tracker=EpisodeTracker(),
+    viewer=SpreadFViewer(),
+    default_model=SHIPPED / "spread-f",
+    settings=SpreadFSettings,
+    demo_feed="echowatch.simulate.ionograms.feed:IonogramFeed",
+    training=Training(
+        recipes={
+            "spread-f-compact": RecipeSpec("echowatch.training.spread_f.compact:SpreadFCompact", "the shipped network"),
+            "spread-f-resnet50": RecipeSpec(
+                f"{_PAPER}:ResNet50Transfer", "the paper's best: a head on a frozen ResNet-50"
+            ),
+            "spread-f-vgg16": RecipeSpec(f"{_PAPER}:Vgg16Transfer", "the paper's head on a frozen VGG16"),
+            "spread-f-inception": RecipeSpec(f"{_PAPER}:InceptionTransfer", "the paper's head on a frozen InceptionV3"),
+        },
+        remake="echowatch.training.spread_f.recipe:train",
+        dataset_from_files="echowatch.training.datasets.spread_f:supply",
+        dataset_options=("labels", "rename", "fetch", "url", "pause"),
+        dataset_from_reviews="echowatch.training.datasets.reviewed:spread_f_samples",
+        scorer="echowatch.training.evaluation.spread_f:SpreadFScorer",
+    ),
+)
