@@ -25,6 +25,7 @@ test-gpu: .venv/installed
 benchmark-gpu: .venv/installed
 	$(BIN)/pip install --quiet --editable ".[$(GPU_EXTRA)]"
 	$(BIN)/python -m benchmarks.gpu
+	$(BIN)/python -m benchmarks.gpu_backfill
 
 # Needs root for a tmpfs, and Debian's libfaketime. PYTHONS="python3.11 python3.13" names those to install on.
 reliability: .venv/installed

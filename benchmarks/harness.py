@@ -14,7 +14,7 @@ import numpy as np
 import psutil
 
 from echowatch.daemon.service import RELEASE_MEMORY_EVERY_S
-from echowatch.daemon.supervisor import REST_AFTER_S
+from echowatch.daemon.supervisor import STOP_IDLE_AFTER_S
 from tests.support.daemon import DaemonProcess
 
 SAMPLES = Path(sys.argv[1] if sys.argv[1:] else Path(__file__).parents[2] / "shared/data")
@@ -103,5 +103,5 @@ def percentiles(times_ms: np.ndarray) -> str:
 
 
 def resident_mb(running: DaemonProcess) -> str:
-    time.sleep(REST_AFTER_S + RELEASE_MEMORY_EVERY_S + 1)
+    time.sleep(STOP_IDLE_AFTER_S + RELEASE_MEMORY_EVERY_S + 1)
     return f"{memory_mb(running.process.pid):.0f} MB"

@@ -3,7 +3,7 @@
 #
 #   scripts/gpu_kit.sh pack 3.12 [PART]   here, after `make test`: fills .gpu-kit/ for that host's Python version
 #   scripts/gpu_kit.sh unpack             there, in a copy of the checkout: once, or once for each part as it arrives
-#   scripts/gpu_kit.sh run [STAGE...]     there: check, tests, daemon and benchmark, or just some of them
+#   scripts/gpu_kit.sh run [STAGE...]     there: check, tests, daemon, benchmark and backfill, or just some of them
 set -euo pipefail
 cd "$(dirname "$0")/.."
 kit=$PWD/.gpu-kit
@@ -57,12 +57,13 @@ run() {
     export PYTHONPATH=$PWD:$work/site PYTHONUNBUFFERED=1
     [ -d "$work/site/pycuda" ] || compile_pycuda >"$work/pycuda.log" 2>&1 || tail -n 20 "$work/pycuda.log"
     local failed=0
-    for stage in ${@:-check tests daemon benchmark}; do
+    for stage in ${@:-check tests daemon benchmark backfill}; do
         case $stage in
             check) python3 scripts/gpu_check.py ;;
             tests) ECHOWATCH_REQUIRE_GPU=1 python3 -m pytest -q -m gpu tests/test_engines.py ;;
             daemon) python3 scripts/gpu_daemon_check.py ;;
             benchmark) python3 -m benchmarks.gpu ;;
+            backfill) python3 -m benchmarks.gpu_backfill ;;
         esac || failed=1
     done
     return $failed

@@ -97,18 +97,18 @@ def test_beside_a_daemon_that_writes_the_same_windows(start_daemon, new_bench, p
     assert held(daemon.home.root) == bench.contents()
 
 
-def test_a_window_that_gains_data_while_it_is_judged_is_judged_again(new_bench, pmse_engine, monkeypatch):
+def test_a_window_that_gains_data_during_inference_is_inferred_again(new_bench, pmse_engine, monkeypatch):
     files = list(guisdap_files(run_of(sky([Layer(5, 25)], records=28))).items())
     whole, first = new_bench(pmse_engine), new_bench(pmse_engine)
     whole.feed(dict(files))
-    verdicts = Batch.verdicts
+    results = Batch.results
 
-    def overtaken(batch):
-        monkeypatch.setattr(Batch, "verdicts", verdicts)
+    def with_a_backfill_meanwhile(batch):
+        monkeypatch.setattr(Batch, "results", results)
         backfill("pmse", first.folder, scenes.write(first.folder / "old", dict(files[1::2])).parent)
-        return verdicts(batch)
+        return results(batch)
 
-    monkeypatch.setattr(Batch, "verdicts", overtaken)
+    monkeypatch.setattr(Batch, "results", with_a_backfill_meanwhile)
     first.feed(dict(files[::2]))
     assert first.contents() == whole.contents()
 

@@ -3,16 +3,16 @@
 import json
 import logging
 import os
+import sys
 import time
 from contextlib import ExitStack, closing
-from datetime import datetime
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from echowatch.cli.console import start_logging
-from echowatch.cli.meter import Meter
 from echowatch.cli.options import BackendOption, HomeOption, JsonOption, StreamArgument
 from echowatch.core.host import LOWEST_PRIORITY
 from echowatch.core.stations import site_code
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from echowatch.pipeline.executor import Executor
     from echowatch.pipeline.infer import WorkerContext
 
-WORDS = {"skipped": "done before", "windows": "windows judged"}
+WORDS = {"skipped": "done before", "windows": "windows analysed"}
 
 
 def backfill(
@@ -32,59 +32,110 @@ def backfill(
         list[Path] | None, typer.Argument(metavar="[PATH...]", readable=False, help="Files or folders.")
     ] = None,
     home_folder: HomeOption = Path(),
-    site: Annotated[str | None, typer.Option(metavar="CODE", help="Whose files, archives or results.")] = None,
+    site: Annotated[
+        str | None, typer.Option(metavar="CODE", help="The site of these files, archives or results.")
+    ] = None,
     source: Annotated[str | None, typer.Option(metavar="TYPE", help="Only this one of the site's archives.")] = None,
     since: Annotated[datetime | None, typer.Option(formats=["%Y-%m-%d"], metavar="DATE", help="The first day.")] = None,
     until: Annotated[datetime | None, typer.Option(formats=["%Y-%m-%d"], metavar="DATE", help="The last day.")] = None,
-    reprocess: Annotated[bool, typer.Option("--reprocess", help="Redo what another model saw.")] = False,
+    reprocess: Annotated[
+        bool, typer.Option("--reprocess", help="Analyse again what another model has analysed.")
+    ] = False,
     workers: Annotated[
-        int | None, typer.Option(min=1, max=1024, help="Processes. One for each core by default.")
+        int | None, typer.Option(min=1, max=1024, help="The number of processes. The default is one for each core.")
     ] = None,
     scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Work on this dask cluster.")] = None,
     backend: BackendOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Put an archive into the catalogue. It resumes, alerts nobody, and is safe beside a running daemon."""
+    """Put an archive into the catalogue. It can be resumed, sends no alerts, and is safe beside a running daemon."""
     started = time.monotonic()
     from echowatch.catalog.connection import CatalogWriter
-    from echowatch.jobs.backfill import Job
-    from echowatch.pipeline.executor import LocalExecutor, backfill_staffing
-    from echowatch.pipeline.infer import WorkerContext
+    from echowatch.jobs.backfill import Backfill, BackfillRequest
+    from echowatch.pipeline.executor import LocalExecutor, backfill_pool
+    from echowatch.pipeline.infer import WorkerContext, start_fork_server
     from echowatch.settings.config import load_config
     from echowatch.settings.model_choice import bundle_in_use
     from echowatch.streams.registry import find_stream
-    from echowatch.workers.pool import ForkServer
 
     start_logging(logging.WARNING)
     os.nice(LOWEST_PRIORITY)
     with ExitStack() as stack:
         home, fork_server = (
             Home(home_folder),
-            None if scheduler else stack.enter_context(closing(ForkServer(by_forking=True))),
+            None if scheduler else stack.enter_context(closing(start_fork_server())),
         )
         config, stream = load_config(home).overridden(backend=backend), find_stream(stream_name)
         days = (since and since.date(), until and until.date())
-        job = Job(home, config, stream, paths or (), site and site_code(site), source, *days, reprocess)
-        job.check()
+        request = BackfillRequest(home, config, stream, paths or (), site and site_code(site), source, *days, reprocess)
+        request.check()
         home.root.mkdir(parents=True, exist_ok=True)
         catalog = stack.enter_context(closing(CatalogWriter(home.catalog)))
-        kit = WorkerContext(
-            bundle_in_use(home, config, stream.name), config.backend, home.engine_cache, config.sites(stream.name)
+        context = WorkerContext(
+            stream,
+            bundle_in_use(home, config, stream.name),
+            config.backend,
+            home.engine_cache,
+            config.sites(stream.name),
         )
-        staffing = backfill_staffing(stream, config.hang_seconds, workers)
-        executor = LocalExecutor(fork_server, kit, staffing) if fork_server else _cluster(scheduler or "", kit)
-        tally = job.run(catalog, stack.enter_context(closing(executor)), stack.enter_context(closing(Meter())))
-    counts = {state: tally.counts[state] for state in ("done", "skipped", "rejected", "missed", "windows")}
+        pool = backfill_pool(stream, config.hang_seconds, workers)
+        executor = LocalExecutor(fork_server, context, pool) if fork_server else _cluster(scheduler or "", context)
+        stack.callback(executor.close)
+        totals = Backfill(request, catalog, executor, stack.enter_context(closing(ProgressBar()))).run()
+    counts = {state: totals.counts[state] for state in ("done", "skipped", "rejected", "missed", "windows")}
     if as_json:
-        print(json.dumps(counts | {"seconds": tally.seconds | {"total": time.monotonic() - started}}))
+        print(json.dumps(counts | {"seconds": totals.seconds | {"total": time.monotonic() - started}}))
     else:
         print(", ".join(f"{count:,} {WORDS.get(state, state)}" for state, count in counts.items()))
     raise typer.Exit(bool(counts["rejected"] or counts["missed"]))
 
 
-def _cluster(address: str, kit: "WorkerContext") -> "Executor":
+def _cluster(address: str, context: "WorkerContext") -> "Executor":
     try:
         from echowatch.pipeline.dask_executor import DaskExecutor
     except ModuleNotFoundError as error:
         raise ConfigError(missing_extra("--scheduler", error, "cluster")) from error
-    return DaskExecutor(address, kit)
+    return DaskExecutor(address, context)
+
+
+LOG_EVERY_S, REDRAW_EVERY_S = 30, 0.2
+# The rate is taken over about this long, so that what a resumed run skips at its start is soon forgotten.
+MEMORY_S = 30
+BAR = 24
+
+
+class ProgressBar:
+    """Shows progress and the time left: as a bar on a terminal, and otherwise as a line now and then."""
+
+    def __init__(self) -> None:
+        self._is_live = sys.stderr.isatty()
+        self._unit, self._total, self._is_drawn = "", 0, False
+        self._history: list[tuple[float, int]] = []
+        self._shown = 0.0
+
+    def begin(self, unit: str, total: int) -> None:
+        self.close()
+        self._unit, self._total, self._shown = unit, total, time.monotonic()
+        self._history = [(self._shown, 0)]
+
+    def show(self, completed: int) -> None:
+        now = time.monotonic()
+        if now - self._shown < (REDRAW_EVERY_S if self._is_live else LOG_EVERY_S):
+            return
+        while len(self._history) > 1 and now - self._history[1][0] > MEMORY_S and self._history[1][1] < completed:
+            del self._history[0]
+        rate = (completed - self._history[0][1]) / (now - self._history[0][0])
+        self._history.append((now, completed))
+        left = timedelta(seconds=round(max(self._total - completed, 0) / rate)) if rate else "?"
+        line = f"{completed:,} of {self._total:,} {self._unit}, {rate:,.1f} a second, {left} to go"
+        if self._is_live:
+            # It leaves the cursor at the start, for a warning to write over it.
+            filled = min(BAR * completed // max(self._total, 1), BAR)
+            line = f"\x1b[K[{'#' * filled:-<{BAR}}] {line}"
+        print(line, end="\r" if self._is_live else "\n", file=sys.stderr, flush=True)
+        self._shown, self._is_drawn = now, self._is_live
+
+    def close(self) -> None:
+        """Clear the bar from the terminal."""
+        if self._is_drawn:
+            print("\x1b[K", end="", file=sys.stderr, flush=True)

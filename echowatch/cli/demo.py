@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from echowatch.simulate.demo_feed import DemoFeed
 
 STEP_S = 3600
-PATIENCE_S = 60
+TIMEOUT_S = 60
 
 
 def demo(
@@ -40,12 +40,12 @@ def demo(
 ) -> None:
     """Run the real daemon on simulated feeds served from loopback. Needs no network and no GPU."""
     from echowatch.daemon.service import running
+    from echowatch.pipeline.infer import start_fork_server
     from echowatch.settings.config import load_config
-    from echowatch.workers.pool import ForkServer
 
     start_logging(logging.ERROR)
     with ExitStack() as stack:
-        fork_server = stack.enter_context(closing(ForkServer(by_forking=True)))
+        fork_server = stack.enter_context(closing(start_fork_server()))
         home = Home(home_folder or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="echowatch-demo-"))))
         feeds = _start_feeds(home, stack)
         config = load_config(home).overridden(listen, backend)
@@ -96,7 +96,7 @@ class _Player:
     def play_until(self, end: float) -> None:
         self.published += sum(feed.advance(self.clock, end) for feed in self._feeds)
         self.clock = end
-        deadline = time.monotonic() + PATIENCE_S
+        deadline = time.monotonic() + TIMEOUT_S
         while (inputs := status_report(self._home)["inputs"])["done"] + inputs["rejected"] < self.published:
             if time.monotonic() > deadline:
                 raise EchowatchError(f"the daemon has fallen behind the simulated feeds: {inputs}")

@@ -34,7 +34,7 @@ def detect(
     ] = None,
     home_folder: HomeOption = Path(),
     hang_seconds: Annotated[
-        float, typer.Option(min=1, help="Give up a file that shows no progress for this long.")
+        float, typer.Option(min=1, help="Reject a file whose reading makes no progress for this long.")
     ] = 60,
     bbox: BoxOption = None,
     dem: DemOption = None,
@@ -42,7 +42,7 @@ def detect(
     orbits: OrbitOption = None,
     fetch_terrain: FetchOption = False,
 ) -> None:
-    """Judge files once, with no catalogue. The exit status is 1 if any is rejected."""
+    """Detect events in files, without a catalogue. The exit status is 1 if any file is rejected."""
     from echowatch.jobs.detect import detect_inputs, find_inputs
     from echowatch.pipeline.infer import WorkerContext
     from echowatch.streams.registry import find_stream
@@ -54,10 +54,10 @@ def detect(
         stream.name, site, user_cache(), bbox=bbox, dem=dem, geoid=geoid, orbits=orbits, fetch_terrain=fetch_terrain
     )
     if not (inputs := find_inputs(stream, paths)):
-        raise BadInput(f"there are no files to judge in {', '.join(map(str, paths))}")
+        raise BadInput(f"there are no files to read in {', '.join(map(str, paths))}")
     rejected = False
     for report in detect_inputs(
-        WorkerContext(stream.bundle(model), backend, user_cache(), {"": site}), inputs, out, hang_seconds
+        WorkerContext(stream, stream.bundle(model), backend, user_cache(), {"": site}), inputs, out, hang_seconds
     ):
         print(json.dumps(report) if as_json else _in_words(report))
         rejected = rejected or report["status"] == "rejected"

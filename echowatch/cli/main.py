@@ -7,22 +7,18 @@ import typer
 
 from echowatch.cli import (
     backfill,
-    backup,
     dataset,
     demo,
     detect,
-    doctor,
     evaluate,
     events,
     explain,
     export,
-    init,
+    maintenance,
     models,
     rates,
-    retry,
     review,
-    run,
-    serve,
+    service,
     show,
     status,
     train,
@@ -33,8 +29,17 @@ from echowatch.workers.process import tune_process
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for command in (
-    *(demo.demo, init.init, run.run, detect.detect, backfill.backfill, status.status, retry.retry, doctor.doctor),
-    *(events.events, show.show, rates.rates, review.review, export.export, serve.serve, backup.backup),
+    *(
+        demo.demo,
+        service.init,
+        service.run,
+        detect.detect,
+        backfill.backfill,
+        status.status,
+        maintenance.retry,
+        maintenance.doctor,
+    ),
+    *(events.events, show.show, rates.rates, review.review, export.export, service.serve, maintenance.backup),
     *(dataset.dataset, train.train, evaluate.evaluate, explain.explain),
 ):
     app.command()(command)
@@ -57,6 +62,7 @@ def _root(
 
 
 def main() -> None:
+    """Run the command. An error that is the user's to mend is printed as one line, with exit status 2."""
     tune_process()
     try:
         app(prog_name="echowatch")

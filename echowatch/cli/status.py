@@ -18,7 +18,7 @@ FAULTS_SHOWN = 20
 
 
 def status(home_folder: HomeOption = Path(), as_json: JsonOption = False) -> None:
-    """Show what the daemon has done: inputs, its troubles, each site's newest data, sources, and faulty inputs."""
+    """Show what the daemon has done, its problems, each site's newest data, and the inputs that had faults."""
     report = status_report(Home(home_folder))
     if as_json:
         print(json.dumps(report, indent=2))
@@ -27,6 +27,7 @@ def status(home_folder: HomeOption = Path(), as_json: JsonOption = False) -> Non
 
 
 def status_report(home: Home) -> Record:
+    """Return everything that `status` shows, in the form that `--json` prints."""
     with open_read_only(home.catalog) as db:
         streams, events = totals.input_counts(db), totals.event_totals(db)
         return {

@@ -1,1 +1,1 @@
-"""The long-running service, and the processing path that one-off commands share with it."""
+"""The service: start-up, a supervisor for each stream, polling, health, metrics and alerts."""

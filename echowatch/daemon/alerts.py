@@ -1,4 +1,4 @@
-"""Delivering the outbox to webhooks, at least once."""
+"""Sending the queued alerts to webhooks, each at least once."""
 
 import logging
 import threading
@@ -29,10 +29,10 @@ def rules_of(name: str, webhook: Webhook) -> Iterator[Rule]:
 
 
 def deliver(name: str, webhook: Webhook, catalog: CatalogWriter, stop: threading.Event) -> None:
-    """Until told to stop. An alert is marked only once it is accepted, so a crash in between sends it again."""
+    """Send a webhook its alerts until `stop` is set. After a crash, the last one may be sent again."""
     last_error = None
     while not stop.is_set():
-        with suppress(CatalogError):  # the catalogue keeps its own fault
+        with suppress(CatalogError):  # the writer remembers the fault for /healthz
             with catalog.read() as db:
                 alert = alerts.next_alert(db, name)
             if alert:
@@ -49,7 +49,7 @@ def deliver(name: str, webhook: Webhook, catalog: CatalogWriter, stop: threading
 
 
 def _post(webhook: Webhook, alert: Alert) -> str | None:
-    """Say what went wrong, if anything, without quoting the URL, which is often the secret."""
+    """Return what went wrong, if anything. The URL is left out, since it is often the secret."""
     event = alert.event
     text = f"{event['kind']} event {event['id']} at {event['site']} {alert.change}: {event['start']} to {event['end']}"
     body = {"id": alert.id, "change": alert.change, "made": iso(alert.made), "text": text, "event": event}

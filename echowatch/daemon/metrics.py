@@ -24,6 +24,7 @@ from echowatch.streams.stream import Stream
 log = logging.getLogger(__name__)
 
 PREFIX = "echowatch"
+# Users know inference as "judge".
 STAGES = ("read", "judge", "commit")
 LATENCY_BUCKETS_S = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5, 30, 300)
 SITE, KIND, SOURCE = ("stream", "site"), ("stream", "site", "kind"), ("stream", "site", "source")
@@ -41,6 +42,8 @@ CATALOG_GAUGES = (
 
 
 class Metrics:
+    """The daemon's metrics. Each series starts at zero, so that Prometheus sees its first rise."""
+
     def __init__(self, catalog: Path) -> None:
         disable_created_metrics()
         self.registry = registry = CollectorRegistry()
@@ -55,10 +58,12 @@ class Metrics:
             return Gauge(name, text, labels, PREFIX, registry=registry)
 
         self._inputs = counter("inputs", "Inputs finished", ("stream", "state"))
-        self._observations = counter("observations", "Observations judged", (*SITE, "outcome"))
+        self._observations = counter("observations", "Observations analysed", (*SITE, "outcome"))
         self._detections = counter("detections", "Detections made", KIND)
         self.source_errors = counter("source_errors", "Polls and scans that failed", SOURCE)
-        self.readers_lost = counter("readers_lost", "Processes that died or hung while reading or judging", ("stream",))
+        self.readers_lost = counter(
+            "readers_lost", "Processes that died or hung while reading or in the detector", ("stream",)
+        )
         self.missed_runs = counter("missed_runs", "Scheduled runs skipped because the last was still going", ())
         self._healthy = gauge("healthy", "Whether the stream's work is advancing", ("stream",))
         self._trouble = gauge("trouble", "Whether something that all streams share is at fault", ("subject",))
@@ -80,8 +85,8 @@ class Metrics:
         gauge("disk_free_bytes", "Room left on the home's disk", ()).set_function(lambda: disk_usage(catalog).free)
         gauge("disk_size_bytes", "Size of the home's disk", ()).set_function(lambda: disk_usage(catalog).total)
 
-    def announce_stream(self, stream: Stream) -> None:
-        """Series start at zero, so that Prometheus sees their first rise."""
+    def add_stream(self, stream: Stream) -> None:
+        """Start a stream's series."""
         self._totals.expected.append({"stream": stream.name, "pending": 0})
         for state in ("done", "rejected"):
             self._inputs.labels(stream.name, state)
@@ -89,48 +94,50 @@ class Metrics:
         for stage in STAGES:
             self._stages.labels(stream.name, stage)
 
-    def announce_troubles(
-        self, streams: Sequence[str], subjects: Sequence[str], find: Callable[[], Collection[str]]
-    ) -> None:
+    def add_health(self, streams: Sequence[str], subjects: Sequence[str], find: Callable[[], Collection[str]]) -> None:
+        """Start the health gauges. `find` returns the streams and subjects that are at fault now."""
         for name in streams:
             self._healthy.labels(name).set_function(lambda name=name: name not in find())  # type: ignore[misc]
         for name in subjects:
             self._trouble.labels(name).set_function(lambda name=name: name in find())  # type: ignore[misc]
 
-    def show_engine(self, stream: Stream, bundle: Bundle, trial: EngineInfo) -> bool:
-        """Say whether it is another than before."""
-        labels = stream.name, bundle.card["name"], bundle.sha256, trial.backend, trial.runtime, trial.reason
+    def show_engine(self, stream: Stream, bundle: Bundle, info: EngineInfo) -> bool:
+        """Show which model and back end a stream uses. Return whether that has changed."""
+        labels = stream.name, bundle.card["name"], bundle.sha256, info.backend, info.runtime, info.reason
         before, self._engines_shown[stream.name] = self._engines_shown.get(stream.name), labels
         self._engine.labels(*labels).set(1)
         if before and before != labels:
             self._engine.remove(*before)
         return before != labels
 
-    def announce_source(self, stream: Stream, key: SourceKey) -> None:
+    def add_source(self, stream: Stream, key: SourceKey) -> None:
+        """Start the series of a source and its site."""
         self.source_errors.labels(*key)
         self._totals.expected.append({"stream": key.stream, "site": key.site, "source": key.name, "succeeded": 0})
         if key.site:
-            self.count_findings(stream, key.site, [])
+            self._count_findings(stream, key.site, [])
             zeros = dict.fromkeys(("events", "open", "observed_s", "detected_s", "newest"), 0)
             self._totals.expected += [
                 {"stream": key.stream, "site": key.site, "kind": kind, **zeros} for kind in stream.detector.kinds
             ]
 
-    def announce_webhook(self, name: str) -> None:
+    def add_webhook(self, name: str) -> None:
+        """Start a webhook's series."""
         self._totals.expected.append({"webhook": name, "waiting": 0})
 
-    def count(self, stream: Stream, receipt: CommitSummary) -> None:
-        timings = [("judge", receipt.judge_s), ("commit", receipt.commit_s)]
-        for stage, seconds in timings + [("read", arrival.read_s) for arrival in receipt.arrivals]:
+    def count(self, stream: Stream, summary: CommitSummary) -> None:
+        """Count a batch that was committed."""
+        timings = [("judge", summary.infer_s), ("commit", summary.commit_s)]
+        for stage, seconds in timings + [("read", read.read_s) for read in summary.inputs]:
             self._stages.labels(stream.name, stage).observe(seconds)
-        for arrival in receipt.new:
-            self._inputs.labels(stream.name, "rejected" if arrival.rejection else "done").inc()
-        for site, findings in receipt.findings.items():
-            self.count_findings(stream, site, findings)
+        for read in summary.new:
+            self._inputs.labels(stream.name, "rejected" if read.rejection else "done").inc()
+        for site, findings in summary.findings.items():
+            self._count_findings(stream, site, findings)
 
-    def count_findings(self, stream: Stream, site: str, news: Sequence[Findings]) -> None:
-        outcomes = [look.outcome for findings in news for look in findings.coverage]
-        kinds = [detection.kind for findings in news for detection in findings.detections]
+    def _count_findings(self, stream: Stream, site: str, new_findings: Sequence[Findings]) -> None:
+        outcomes = [each.outcome for findings in new_findings for each in findings.coverage]
+        kinds = [detection.kind for findings in new_findings for detection in findings.detections]
         for outcome in stream.detector.outcomes:
             self._observations.labels(stream.name, site, outcome).inc(outcomes.count(outcome))
         for kind in stream.detector.kinds:
@@ -138,7 +145,7 @@ class Metrics:
 
 
 class _CatalogTotals(Collector):
-    """Gauges rather than counters, because late data can merge events and withdraw detections."""
+    """Reads totals from the catalogue. They are gauges, because late data can merge or withdraw events."""
 
     def __init__(self, catalog: Path) -> None:
         self._catalog = catalog

@@ -1,4 +1,4 @@
-"""Connecting the configured sources to the ledger."""
+"""Watching folders and polling archives, and putting the files that they give into the ledger."""
 
 import logging
 from collections import defaultdict
@@ -13,7 +13,7 @@ from echowatch.catalog.connection import CatalogWriter
 from echowatch.catalog.inputs import ledger, sources
 from echowatch.catalog.inputs.sources import SourceKey
 from echowatch.daemon.scheduler import Scheduler
-from echowatch.daemon.supervisor import Shared, StreamSupervisor
+from echowatch.daemon.supervisor import DaemonContext, StreamSupervisor
 from echowatch.errors import CatalogError, EchowatchError
 from echowatch.ingest.sources.folder import FolderSource, file_state, input_state
 from echowatch.ingest.sources.http import Client, RateLimiter
@@ -27,6 +27,7 @@ log = logging.getLogger(__name__)
 
 
 def configured_sources(home: Home, config: Config) -> dict[SourceKey, Source]:
+    """Return the sources of every stream that is switched on."""
     return {
         SourceKey(stream, site, source.name): source
         for stream in config.enabled_streams()
@@ -34,36 +35,36 @@ def configured_sources(home: Home, config: Config) -> dict[SourceKey, Source]:
     }
 
 
-class Inlet:
-    """One source's way into the ledger."""
+class SourceQueue:
+    """Queues one source's files in the ledger. It is the daemon's `DownloadQueue`."""
 
-    def __init__(self, key: SourceKey, line: StreamSupervisor, catalog: CatalogWriter, folder: Path) -> None:
+    def __init__(self, key: SourceKey, supervisor: StreamSupervisor, catalog: CatalogWriter, folder: Path) -> None:
         self.key, self.folder = key, folder
-        self._line, self._catalog = line, catalog
+        self._supervisor, self._catalog = supervisor, catalog
 
-    def offer(self, files: list[tuple[Path, str]]) -> None:
-        stream = self._line.stream
+    def enqueue(self, files: list[tuple[Path, str]]) -> None:
+        """Queue the inputs among these files, each given with its signature, and wake the stream."""
+        stream, inputs = self._supervisor.stream, []
         signatures = {path: signature for path, signature in files if stream.wants(path)}
-        wanted = []
         for path in dict.fromkeys(map(stream.input_of, signatures)):
             if path in signatures:
-                wanted.append((path, signatures[path]))
+                inputs.append((path, signatures[path]))
             elif state := input_state(path):  # a folder that is one input
-                wanted.append((path, state.signature))
-        if wanted:
+                inputs.append((path, state.signature))
+        if inputs:
             with self._catalog.transaction() as db:
-                ledger.enqueue(db, self.key.stream, self.key.site, wanted)
-            self._line.wake.set()
+                ledger.enqueue(db, self.key.stream, self.key.site, inputs)
+            self._supervisor.wake.set()
+
+    def retry_rejected(self) -> None:
+        """Queue the downloads again whose fault may have passed, such as a wrong clock or a missing DEM."""
+        with self._catalog.read() as db:
+            paths = sources.due_another_look(db, self.key)
+        self.enqueue([(path, state.signature) for path in paths if (state := file_state(path))])
 
     def deliver(self, path: Path) -> None:
         if state := file_state(path):
-            self.offer([(path, state.signature)])
-
-    def look_again(self) -> None:
-        """Nothing scans downloads, and a rejection may pass: the clock may have been wrong, or a DEM missing."""
-        with self._catalog.read() as db:
-            paths = sources.due_another_look(db, self.key)
-        self.offer([(path, state.signature) for path in paths if (state := file_state(path))])
+            self.enqueue([(path, state.signature)])
 
     def has(self, path: Path) -> bool:
         with self._catalog.read() as db:
@@ -82,45 +83,50 @@ class Inlet:
             sources.save_position(db, self.key, value)
 
 
-class Feeds:
-    def __init__(self, shared: Shared) -> None:
-        self._home, self._config, self._catalog = shared.home, shared.config, shared.catalog
-        self._metrics, self._stop = shared.metrics, shared.stop
+class SourcePoller:
+    """Scans each configured folder and polls each archive at intervals, and records how that went."""
+
+    def __init__(self, daemon: DaemonContext) -> None:
+        self._home, self._config, self._catalog = daemon.home, daemon.config, daemon.catalog
+        self._metrics, self._stop = daemon.metrics, daemon.stop
         self._watchers: dict[SourceKey, FolderWatcher] = {}
-        self._pacers: defaultdict[object, RateLimiter] = defaultdict(RateLimiter)
+        self._limiters: defaultdict[object, RateLimiter] = defaultdict(RateLimiter)
         self._last_errors: dict[SourceKey, str | None] = {}
 
-    def start(self, lines: list[StreamSupervisor], scheduler: Scheduler) -> None:
-        by_name = {line.stream.name: line for line in lines}
+    def start(self, supervisors: list[StreamSupervisor], scheduler: Scheduler) -> None:
+        """Schedule every source."""
+        by_name = {each.stream.name: each for each in supervisors}
         for key, source in configured_sources(self._home, self._config).items():
-            line = by_name[key.stream]
-            self._metrics.announce_source(line.stream, key)
+            supervisor = by_name[key.stream]
+            self._metrics.add_source(supervisor.stream, key)
             if isinstance(source, FolderSource):
-                self._watchers[key] = FolderWatcher(source.path, Inlet(key, line, self._catalog, source.path).offer)
-                seconds, visit = self._config.rescan_seconds, self._watchers[key].scan
+                queue = SourceQueue(key, supervisor, self._catalog, source.path)
+                self._watchers[key] = FolderWatcher(source.path, queue.enqueue)
+                seconds, job = self._config.rescan_seconds, self._watchers[key].scan
             else:
-                inlet = Inlet(key, line, self._catalog, self._home.downloads.joinpath(*key))
-                pacer = self._pacers[source.url.host, source.url.port]
-                seconds, visit = source.interval_seconds, partial(self._poll, source, inlet, pacer)
-            scheduler.every(seconds, " ".join(key), partial(self._visit, key, visit))
+                queue = SourceQueue(key, supervisor, self._catalog, self._home.downloads.joinpath(*key))
+                limiter = self._limiters[source.url.host, source.url.port]
+                seconds, job = source.interval_seconds, partial(self._poll, source, queue, limiter)
+            scheduler.every(seconds, " ".join(key), partial(self._run_and_record, key, job))
 
-    def trouble(self, stream: str) -> str | None:
-        """Of its folders only. A server's outage is no ill health of this machine."""
+    def folder_error(self, stream: str) -> str | None:
+        """Return what is wrong with a stream's folders. A server that is down is no fault of this machine."""
         return next(filter(None, (self._last_errors.get(key) for key in self._watchers if key.stream == stream)), None)
 
     def stop(self) -> None:
+        """Stop watching the folders."""
         for watcher in self._watchers.values():
             watcher.stop()
 
-    def _poll(self, source: PolledSource, inlet: Inlet, pacer: RateLimiter) -> None:
-        inlet.look_again()
-        with closing(Client(pacer, source.pause_seconds, self._stop)) as client:
-            source.poll(self._config.sites(inlet.key.stream)[inlet.key.site], client, inlet, datetime.now(UTC).date())
+    def _poll(self, source: PolledSource, queue: SourceQueue, limiter: RateLimiter) -> None:
+        queue.retry_rejected()
+        with closing(Client(limiter, source.pause_seconds, self._stop)) as client:
+            source.poll(self._config.sites(queue.key.stream)[queue.key.site], client, queue, datetime.now(UTC).date())
 
-    def _visit(self, key: SourceKey, visit: Callable[[], None]) -> None:
+    def _run_and_record(self, key: SourceKey, job: Callable[[], None]) -> None:
         error = None
         try:
-            visit()
+            job()
         except Exception as failure:
             error = str(failure) if isinstance(failure, EchowatchError | OSError) else repr(failure)
         if self._stop.is_set():
@@ -130,5 +136,5 @@ class Feeds:
         if error != self._last_errors.get(key):
             log.log(logging.WARNING if error else logging.INFO, "%s: %s", " ".join(key), error or "working again")
         self._last_errors[key] = error
-        with suppress(CatalogError), self._catalog.transaction() as db:  # the catalogue keeps its own fault
+        with suppress(CatalogError), self._catalog.transaction() as db:  # the writer remembers the fault for /healthz
             sources.record_visit(db, key, error)

@@ -1,28 +1,19 @@
-"""APScheduler, set up so that no run is dropped for lateness and no job can delay another or the exit."""
+"""Running jobs at intervals with APScheduler, so that no job can delay another or the exit."""
 
+import logging
 import threading
 from collections.abc import Callable
 from datetime import UTC, datetime
-from typing import Any
 
-from apscheduler.events import EVENT_JOB_MAX_INSTANCES, EVENT_JOB_MISSED
-from apscheduler.executors.base import BaseExecutor, run_job
+from apscheduler.executors.debug import DebugExecutor
 from apscheduler.schedulers.background import BackgroundScheduler
 from apscheduler.triggers.interval import IntervalTrigger
 
-
-class _ThreadPerRun(BaseExecutor):  # type: ignore[misc]
-    """A pool would let a few stalled servers starve the rest, and would be waited for at exit."""
-
-    def _do_submit_job(self, job: Any, run_times: list[datetime]) -> None:
-        def run() -> None:
-            self._run_job_success(job.id, run_job(job, job._jobstore_alias, run_times, self._logger.name))
-
-        threading.Thread(target=run, name=job.name, daemon=True).start()
+log = logging.getLogger(__name__)
 
 
 class _Interval(IntervalTrigger):  # type: ignore[misc]
-    """Counts from now when it is behind. The library would go through every run of a year that the clock skipped."""
+    """Counts from now when it is late. Otherwise a clock that jumps a year would step through every run in it."""
 
     def get_next_fire_time(self, previous_fire_time: datetime | None, now: datetime) -> datetime:
         is_on_time = previous_fire_time and previous_fire_time + self.interval > now
@@ -30,24 +21,45 @@ class _Interval(IntervalTrigger):  # type: ignore[misc]
 
 
 class Scheduler:
+    """Gives each run its own thread. `on_missed` is called when a run is skipped because the last is not finished."""
+
     def __init__(self, on_missed: Callable[[], None]) -> None:
+        self._on_missed = on_missed
+        # This executor calls the job directly, and the job only starts a thread. With a thread pool, a few
+        # stalled servers would block the other jobs, and Python would wait for them at exit.
         self._scheduler = BackgroundScheduler(
-            executors={"default": _ThreadPerRun()},
-            job_defaults={"coalesce": True, "misfire_grace_time": None, "max_instances": 1},
+            executors={"default": DebugExecutor()},
+            job_defaults={"coalesce": True, "misfire_grace_time": None},
             timezone=UTC,
         )
-        self._scheduler.add_listener(lambda _: on_missed(), EVENT_JOB_MISSED | EVENT_JOB_MAX_INSTANCES)
         self._scheduler.start()
 
     def every(self, seconds: float, name: str, job: Callable[[], None]) -> None:
         """Run `job` now, and then at intervals."""
-        trigger = _Interval(seconds=seconds, timezone=UTC)
-        self._scheduler.add_job(job, trigger, name=name, next_run_time=datetime.now(UTC))
+        running = threading.Lock()
 
-    def start_over(self) -> None:
+        def run() -> None:
+            try:
+                job()
+            except Exception:
+                log.exception("the job %r failed", name)
+            finally:
+                running.release()
+
+        def start() -> None:
+            if running.acquire(blocking=False):
+                threading.Thread(target=run, name=name, daemon=True).start()
+            else:
+                self._on_missed()
+
+        trigger = _Interval(seconds=seconds, timezone=UTC)
+        self._scheduler.add_job(start, trigger, name=name, next_run_time=datetime.now(UTC))
+
+    def run_all_now(self) -> None:
         """Run every job now. After the clock is put back, they would otherwise wait for it to catch up."""
         for job in self._scheduler.get_jobs():
             job.modify(next_run_time=datetime.now(UTC))
 
     def stop(self) -> None:
+        """Start no more runs, without waiting for those in progress."""
         self._scheduler.shutdown(wait=False)

@@ -1,4 +1,4 @@
-"""Serving the pages, and with the daemon /metrics and /healthz."""
+"""The HTTP server for the pages, and for the daemon's /metrics and /healthz."""
 
 import socket
 import threading
@@ -26,12 +26,15 @@ THREADS = 12
 
 
 def pages(home: Home, config: Config, write: Writer) -> Flask:
+    """Make the web application for a home. `write` opens a transaction for a review."""
     token = config.review_token and config.review_token.get_secret_value()
     is_local = is_loopback(config.listen.host)
     return create_app(Context(home.root, home.catalog, STREAMS, write, home.is_claimed, is_local, token or None))
 
 
 def add_monitoring(app: Flask, registry: CollectorRegistry, troubles: Callable[[], Mapping[str, str]]) -> None:
+    """Add /metrics and /healthz to the application."""
+
     @app.get("/metrics")
     def metrics() -> Response:
         encode, content_type = choose_encoder(request.headers.get("Accept", ""))
@@ -45,7 +48,7 @@ def add_monitoring(app: Flask, registry: CollectorRegistry, troubles: Callable[[
 
 @contextmanager
 def serving(address: Address, app: Flask) -> Iterator[str]:
-    """Serve in the background, and give the URL."""
+    """Serve in the background for as long as the block lasts, and give the URL."""
     is_v6 = ":" in address.host
     try:
         listener = socket.create_server(address, family=socket.AF_INET6 if is_v6 else socket.AF_INET)

@@ -1,4 +1,4 @@
-"""Putting the daemon together, and taking it apart in order."""
+"""Starting the daemon's parts, and stopping them in order."""
 
 import logging
 import signal
@@ -14,18 +14,18 @@ from echowatch.catalog.connection import CatalogWriter
 from echowatch.catalog.events import alerts, tracking
 from echowatch.catalog.inputs import ledger, sources
 from echowatch.daemon.alerts import deliver, rules_of
-from echowatch.daemon.health import heartbeat_interval_s, notify_systemd
+from echowatch.daemon.health import CATALOGUE, SUBJECTS, HealthMonitor, heartbeat_interval_s, notify_systemd
 from echowatch.daemon.metrics import Metrics
-from echowatch.daemon.polling import Feeds, configured_sources
+from echowatch.daemon.polling import SourcePoller, configured_sources
 from echowatch.daemon.scheduler import Scheduler
 from echowatch.daemon.server import add_monitoring, pages, serving
-from echowatch.daemon.supervisor import RETRY_AFTER_FAULT_S, Shared, StreamSupervisor
-from echowatch.daemon.troubles import CATALOGUE, SUBJECTS, Troubles
+from echowatch.daemon.supervisor import RETRY_AFTER_FAULT_S, DaemonContext, StreamSupervisor
 from echowatch.errors import CatalogBlocked, CatalogError, EngineError
 from echowatch.jobs.retention import PRUNE_EVERY_S, prune_downloads, prune_partials, prune_quicklooks
 from echowatch.settings.config import Config
 from echowatch.settings.home import Home
-from echowatch.workers.pool import ForkServer
+from echowatch.streams.registry import STREAMS
+from echowatch.workers.fork_server import ForkServer
 from echowatch.workers.process import release_free_memory
 
 log = logging.getLogger(__name__)
@@ -37,12 +37,15 @@ SILENT_GAPS = 2
 
 @dataclass
 class Daemon:
-    lines: list[StreamSupervisor]
+    """A running daemon."""
+
+    supervisors: list[StreamSupervisor]
     troubles: Callable[[], dict[str, str]]
     url: str
 
 
 def run_until_signalled(home: Home, config: Config, fork_server: ForkServer) -> None:
+    """Run the daemon, and keep systemd informed, until SIGTERM or Ctrl-C."""
     stop = threading.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         # Setting the event takes a lock that the interrupted thread may hold.
@@ -51,8 +54,8 @@ def run_until_signalled(home: Home, config: Config, fork_server: ForkServer) -> 
         notify_systemd("READY=1")
         while not stop.wait(heartbeat_interval_s()):
             troubles = "; ".join(f"{subject}: {trouble}" for subject, trouble in daemon.troubles().items())
-            # A restart mends no disk, folder or bundle, and would interrupt the streams that work.
-            heartbeat = "" if any(line.needs_restart() for line in daemon.lines) else "WATCHDOG=1\n"
+            # A restart repairs no disk, folder or bundle, and would interrupt the streams that work.
+            heartbeat = "" if any(each.needs_restart() for each in daemon.supervisors) else "WATCHDOG=1\n"
             notify_systemd(f"{heartbeat}STATUS={' '.join(troubles.split()) or 'working'}")
         notify_systemd("STOPPING=1")
     log.info("stopped")
@@ -60,40 +63,72 @@ def run_until_signalled(home: Home, config: Config, fork_server: ForkServer) -> 
 
 @contextmanager
 def running(home: Home, config: Config, fork_server: ForkServer, stop: threading.Event) -> Iterator[Daemon]:
-    """The daemon works in the background for as long as the block lasts."""
+    """Run the daemon in the background for as long as the block lasts."""
     with ExitStack() as stack:
         stack.enter_context(home.claim())
         for name in config.enabled_streams():
-            with suppress(OSError):  # its scans will report it
+            with suppress(OSError):  # its scans will report this
                 home.make_inbox(name)
-        catalog = stack.enter_context(closing(wait_for_catalog(home, config, stop)))
+        catalog = stack.enter_context(closing(_wait_for_catalog(home, config, stop)))
         metrics = Metrics(home.catalog)
-        shared = Shared(home, config, catalog, metrics, fork_server, stop)
-        lines = [StreamSupervisor(name, shared) for name in config.enabled_streams()]
-        if lines and not any(line.bundle for line in lines):
-            raise EngineError(lines[0].heartbeat.fault)
-        for line in lines:
-            stack.enter_context(line.working())
-        feeds, scheduler = Feeds(shared), Scheduler(metrics.missed_runs.inc)
-        for undo in (feeds.stop, scheduler.stop, stop.set):
+        context = DaemonContext(home, config, catalog, metrics, fork_server, stop)
+        supervisors = [StreamSupervisor(STREAMS[name], context) for name in config.enabled_streams()]
+        if supervisors and not any(each.bundle for each in supervisors):
+            raise EngineError(supervisors[0].heartbeat.fault)
+        for supervisor in supervisors:
+            stack.enter_context(supervisor.running())
+        poller, scheduler = SourcePoller(context), Scheduler(metrics.missed_runs.inc)
+        for undo in (poller.stop, scheduler.stop, stop.set):
             stack.callback(undo)
-        feeds.start(lines, scheduler)
-        _schedule_upkeep(scheduler, shared, lines)
+        poller.start(supervisors, scheduler)
+        _schedule_upkeep(scheduler, home, config, catalog)
         for name, webhook in config.alerts.items():
-            metrics.announce_webhook(name)
+            metrics.add_webhook(name)
             _in_background(f"webhook {name}", partial(deliver, name, webhook, catalog, stop))
-        troubles = Troubles(shared, lines, feeds)
-        _in_background("troubles", partial(troubles.watch, scheduler.start_over))
-        metrics.announce_troubles(config.enabled_streams(), SUBJECTS, troubles.find)
-        add_monitoring(app := pages(home, config, catalog.transaction), metrics.registry, troubles.find)
+        heartbeats = {each.stream.name: each.heartbeat for each in supervisors}
+        health = HealthMonitor(home, catalog, heartbeats, poller.folder_error, config.notice_seconds)
+        _in_background("health", partial(health.watch, stop, scheduler.run_all_now))
+        metrics.add_health(config.enabled_streams(), SUBJECTS, health.troubles)
+        add_monitoring(app := pages(home, config, catalog.transaction), metrics.registry, health.troubles)
         url = stack.enter_context(serving(config.listen, app))
         log.info("ready: home %s, pages at %s/, metrics at %s/metrics", home.root, url, url)
-        yield Daemon(lines, troubles.find, url)
+        yield Daemon(supervisors, health.troubles, url)
 
 
-def _schedule_upkeep(scheduler: Scheduler, shared: Shared, lines: list[StreamSupervisor]) -> None:
-    home, config, catalog = shared.home, shared.config, shared.catalog
-    scheduler.every(60, "end events", partial(_end_events, catalog, lines))
+def _wait_for_catalog(home: Home, config: Config, stop: threading.Event) -> CatalogWriter:
+    """Open the catalogue. While it is locked or its disk is full, `status`, /healthz and the metrics say so."""
+    try:
+        return _open_catalog(home, config)
+    except CatalogBlocked as error:
+        blocked = error
+    metrics, troubles = Metrics(home.catalog), {CATALOGUE: str(blocked)}
+    metrics.add_health((), [CATALOGUE], troubles.keys)
+    add_monitoring(app := Flask(__name__), metrics.registry, troubles.copy)
+    with serving(config.listen, app) as url:
+        log.error("waiting: %s; metrics at %s/metrics", blocked, url)
+        while True:
+            with suppress(OSError):
+                home.report(troubles)
+            if stop.wait(RETRY_AFTER_FAULT_S):
+                raise blocked
+            with suppress(CatalogBlocked):
+                return _open_catalog(home, config)
+
+
+def _open_catalog(home: Home, config: Config) -> CatalogWriter:
+    with ExitStack() as undo:
+        catalog = undo.enter_context(closing(CatalogWriter(home.catalog)))
+        with catalog.transaction() as db:
+            sources.register_stations(db, config.stations())
+            sources.register_sources(db, configured_sources(home, config))
+            ledger.retry_rejected(db)
+            alerts.set_rules(db, (rule for name, webhook in config.alerts.items() for rule in rules_of(name, webhook)))
+        undo.pop_all()
+    return catalog
+
+
+def _schedule_upkeep(scheduler: Scheduler, home: Home, config: Config, catalog: CatalogWriter) -> None:
+    scheduler.every(60, "end events", partial(_end_events, config, catalog))
     scheduler.every(RELEASE_MEMORY_EVERY_S, "release free memory", release_free_memory)
     scheduler.every(PRUNE_EVERY_S, "prune downloads", partial(prune_downloads, home, config, catalog))
     scheduler.every(PRUNE_EVERY_S, "prune quick-looks", partial(prune_quicklooks, home, config))
@@ -104,40 +139,8 @@ def _in_background(name: str, work: Callable[[], None]) -> None:
     threading.Thread(target=work, name=name, daemon=True).start()
 
 
-def _end_events(catalog: CatalogWriter, lines: list[StreamSupervisor]) -> None:
-    with suppress(CatalogError), catalog.transaction() as db:  # the catalogue keeps its own fault
-        for line in lines:
-            tracking.close_silent(db, line.stream.name, SILENT_GAPS * line.stream.tracker.gap_s)
-            alerts.note_endings(db, line.stream.name)
-
-
-def wait_for_catalog(home: Home, config: Config, stop: threading.Event) -> CatalogWriter:
-    """While it waits, `status`, /healthz and the metrics say why."""
-    try:
-        return _prepared(home, config)
-    except CatalogBlocked as error:
-        blocked = error
-    metrics, troubles = Metrics(home.catalog), {CATALOGUE: str(blocked)}
-    metrics.announce_troubles((), [CATALOGUE], troubles.keys)
-    add_monitoring(app := Flask(__name__), metrics.registry, troubles.copy)
-    with serving(config.listen, app) as url:
-        log.error("waiting: %s; metrics at %s/metrics", blocked, url)
-        while True:
-            with suppress(OSError):
-                home.report(troubles)
-            if stop.wait(RETRY_AFTER_FAULT_S):
-                raise blocked
-            with suppress(CatalogBlocked):
-                return _prepared(home, config)
-
-
-def _prepared(home: Home, config: Config) -> CatalogWriter:
-    with ExitStack() as undo:
-        catalog = undo.enter_context(closing(CatalogWriter(home.catalog)))
-        with catalog.transaction() as db:
-            sources.register_stations(db, config.stations())
-            sources.register_sources(db, configured_sources(home, config))
-            ledger.retry_rejected(db)
-            alerts.set_rules(db, (rule for name, webhook in config.alerts.items() for rule in rules_of(name, webhook)))
-        undo.pop_all()
-    return catalog
+def _end_events(config: Config, catalog: CatalogWriter) -> None:
+    with suppress(CatalogError), catalog.transaction() as db:  # the writer remembers the fault for /healthz
+        for name in config.enabled_streams():
+            tracking.close_silent(db, name, SILENT_GAPS * STREAMS[name].tracker.gap_s)
+            alerts.note_endings(db, name)

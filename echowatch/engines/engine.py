@@ -46,7 +46,7 @@ class Engine:
     """What was found wrong with its cache, and put right."""
 
     @property
-    def trial(self) -> EngineInfo:
+    def info(self) -> EngineInfo:
         return EngineInfo(Backend(self.backend), self.runtime, self.reason, self.repair)
 
     def run(self, inputs: Array) -> dict[str, Array]:

@@ -1,4 +1,4 @@
-"""A site's archive over a range of days, downloaded a little ahead of the backfill that takes it."""
+"""Downloading a range of days from a site's archive, a little ahead of the backfill that reads them."""
 
 import logging
 import queue
@@ -20,13 +20,13 @@ from echowatch.ingest.sources.polled import PolledSource
 log = logging.getLogger(__name__)
 
 AHEAD = 256
-# Between passes that bring nothing. After the last it gives up, and the same command carries on later.
+# The waits between polls that bring nothing. After the last one it stops, and the same command can resume.
 WAITS_S = (1, 10, 60, 300)
 PRUNE_EVERY_S = 60
 
 
-class Downloads:
-    """A mailbox with a position of its own, so that the daemon's polling is not disturbed."""
+class ArchiveDownloads:
+    """A backfill's `DownloadQueue`. It keeps its own position, so the daemon's polling is not disturbed."""
 
     def __init__(
         self,
@@ -45,7 +45,7 @@ class Downloads:
         self._deliveries, self._pruned = 0, time.monotonic()
 
     def paths(self, source: PolledSource, site: Site, first: date, last: date) -> Iterator[Path | None]:
-        """None while it is waiting for the next."""
+        """Download in the background, and yield each file. Yield None while waiting for the next."""
         source = source.model_copy(update={"since": first})
         thread = threading.Thread(target=self._poll, args=(source, site, last), name="downloads", daemon=True)
         thread.start()
@@ -80,11 +80,11 @@ class Downloads:
             self._pruned = time.monotonic()
 
     def _poll(self, source: PolledSource, site: Site, last: date) -> None:
-        waits, pacer = iter(WAITS_S), RateLimiter(waits_out_rests=True)
+        waits, limiter = iter(WAITS_S), RateLimiter(waits_out_rests=True)
         while True:
             before, self.error = self._deliveries, None
             try:
-                with closing(Client(pacer, source.pause_seconds, threading.Event())) as client:
+                with closing(Client(limiter, source.pause_seconds, threading.Event())) as client:
                     return source.poll(site, client, self, last)
             except Exception as error:
                 self.error = error

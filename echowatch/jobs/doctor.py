@@ -23,6 +23,7 @@ NETWORK_FILE_SYSTEMS = ("nfs", "cifs", "smb", "fuse.sshfs", "lustre", "ceph", "a
 
 
 def run_checks(home: Home, backend: Backend | None) -> Iterator[Check]:
+    """Check the settings, home, catalogue, address, folders and models, and each stream's own needs."""
     try:
         config = load_config(home)
         yield Check(OK, "settings", str(home.config) if home.config.exists() else "none, so the defaults apply")

@@ -1,4 +1,4 @@
-"""Keeping downloads and quick-looks within their budgets, and clearing up after a crash. Nothing else is deleted."""
+"""Keeping downloads and quick-looks within their size limits, and cleaning up after a crash."""
 
 import time
 from contextlib import suppress
@@ -20,9 +20,9 @@ ABANDONED_AFTER_S = 7 * DAY_S
 
 
 def prune_downloads(home: Home, config: Config, catalog: CatalogWriter) -> None:
-    """Only once they are processed: those past their age, and then the oldest until the rest fit."""
+    """Delete processed downloads: first those that are too old, and then the oldest until the rest fit."""
 
-    def is_spare(path: Path) -> bool:
+    def can_delete(path: Path) -> bool:
         if path.name.startswith(".") and path.suffix == ".part":
             return path.stat().st_mtime < time.time() - ABANDONED_AFTER_S
         with catalog.read() as db:
@@ -32,16 +32,16 @@ def prune_downloads(home: Home, config: Config, catalog: CatalogWriter) -> None:
     for day in home.downloads.glob("*/*/*/*/"):
         # What cannot be removed now is tried again on the next round.
         with suppress(OSError, CatalogError):
-            for path in [path for path in day.iterdir() if path.stat().st_mtime < oldest and is_spare(path)]:
+            for path in [path for path in day.iterdir() if path.stat().st_mtime < oldest and can_delete(path)]:
                 path.unlink()
             if day.stat().st_mtime < oldest:
                 day.rmdir()
     with suppress(OSError, CatalogError):
-        make_room(home.downloads, 0, config.downloads_gb * GB, is_spare)
+        make_room(home.downloads, 0, config.downloads_gb * GB, can_delete)
 
 
 def prune_partials(home: Home, config: Config) -> None:
-    """Only in folders that the daemon fills, so never among a user's inputs."""
+    """Delete the half-written files that a crash left. Users' input folders are never touched."""
     own = [home.downloads, home.engine_cache, *(home.root / name for name in ("maps", "models", QUICKLOOKS))]
     for folder in {*own, *(cache for settings in config.streams.values() for cache in settings.cache_folders())}:
         with suppress(OSError):
@@ -49,6 +49,6 @@ def prune_partials(home: Home, config: Config) -> None:
 
 
 def prune_quicklooks(home: Home, config: Config) -> None:
-    """The least recently seen go first. Any can be drawn again."""
+    """Delete the least recently seen quick-looks until the rest fit. Any of them can be drawn again."""
     with suppress(OSError):
         make_room(home.root / QUICKLOOKS, 0, config.quicklooks_gb * GB, lambda path: path.suffix == ".png")

@@ -1,4 +1,4 @@
-"""The two stages that need no catalogue, and so can run in any process on any machine."""
+"""What runs in the worker processes: reading files, and inference on windows. Neither needs the catalogue."""
 
 import atexit
 import threading
@@ -17,9 +17,9 @@ from echowatch.engines.bundle import Bundle
 from echowatch.engines.choice import Backend
 from echowatch.engines.engine import Engine, EngineInfo
 from echowatch.ingest.reading import Site
-from echowatch.pipeline.read import ReadResult, take_in
-from echowatch.streams.registry import STREAMS
+from echowatch.pipeline.read import ReadResult, read_queued_file
 from echowatch.streams.stream import Stream
+from echowatch.workers.fork_server import ForkServer
 
 _engines: dict[tuple[str, Backend], Engine] = {}
 _loading = threading.Lock()
@@ -27,19 +27,16 @@ _loading = threading.Lock()
 
 @dataclass(frozen=True)
 class WorkerContext:
-    """All that another process needs, sent to it once."""
+    """Everything that a worker process needs. It is sent to each process once."""
 
+    stream: Stream
     bundle: Bundle
     backend: Backend
     engine_cache: Path
     sites: Mapping[str, Site]
 
-    @property
-    def stream(self) -> Stream:
-        return STREAMS[self.bundle.card["stream"]]
-
     def engine(self) -> Engine:
-        """Loaded once in each process."""
+        """Return the model's engine, which is loaded once in each process."""
         with _loading:
             if (key := (self.bundle.sha256, self.backend)) not in _engines:
                 backends = Backends(self.backend, self.engine_cache)
@@ -49,27 +46,33 @@ class WorkerContext:
             return _engines[key]
 
 
-class Judged(NamedTuple):
+class InferenceResult(NamedTuple):
+    """The findings for some windows, and the engine that gave them."""
+
     findings: list[Findings]
     backend: str
     runtime: str
     seconds: float
 
 
-def try_engine(kit: WorkerContext, _: object) -> EngineInfo:
-    return kit.engine().trial
+def start_fork_server() -> ForkServer:
+    """Start the process from which workers are forked, with the streams' code already imported."""
+    return ForkServer(preload="echowatch.streams.registry")
 
 
-def read_files(kit: WorkerContext, files: Sequence[QueuedFile]) -> list[ReadResult]:
-    stream = kit.stream.with_engine(kit.engine)
-    return [take_in(stream, file, kit.sites.get(file.site, Site(file.site or None))) for file in files]
+def load_engine(context: WorkerContext, _: object) -> EngineInfo:
+    """Load the engine in this process, and describe it."""
+    return context.engine().info
 
 
-def judge_windows(kit: WorkerContext, windows: Sequence[Window]) -> Judged:
-    return judge_with(kit.engine(), windows)
+def read_files(context: WorkerContext, files: Sequence[QueuedFile]) -> list[ReadResult]:
+    """Read each file with the settings of its site."""
+    stream = context.stream.with_engine(context.engine)
+    return [read_queued_file(stream, file, context.sites.get(file.site, Site(file.site or None))) for file in files]
 
 
-def judge_with(engine: Engine, windows: Sequence[Window]) -> Judged:
-    started = time.perf_counter()
-    findings = detect_windows(STREAMS[engine.bundle.card["stream"]].detector, engine, windows)
-    return Judged(findings, engine.backend, engine.runtime, time.perf_counter() - started)
+def infer(context: WorkerContext, windows: Sequence[Window]) -> InferenceResult:
+    """Run the stream's detector and its network on the windows."""
+    engine, started = context.engine(), time.perf_counter()
+    findings = detect_windows(context.stream.detector, engine, windows)
+    return InferenceResult(findings, engine.backend, engine.runtime, time.perf_counter() - started)

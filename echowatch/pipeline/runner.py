@@ -1,4 +1,4 @@
-"""Reading, judging and recording, overlapped. The daemon and a backfill differ only in their supply and their crew."""
+"""Running the three stages side by side: read, infer and commit. The daemon and a backfill both use this."""
 
 import logging
 import time
@@ -14,89 +14,90 @@ from echowatch.catalog.inputs.ledger import QueuedFile
 from echowatch.core.records import Window
 from echowatch.errors import EchowatchError
 from echowatch.pipeline.batch import Batch, without_repeats
-from echowatch.pipeline.commit import CommitSummary, Recorder, StaleWindows
+from echowatch.pipeline.commit import CommitSummary, Committer, StaleWindows
 from echowatch.pipeline.executor import Executor
-from echowatch.pipeline.read import ReadResult, unread
-from echowatch.streams.stream import Stream
+from echowatch.pipeline.isolation import TRIES, failure_reason, retry_parts
+from echowatch.pipeline.read import ReadResult, rejected_unread
 from echowatch.workers.pool import WorkerLost
 
 log = logging.getLogger(__name__)
 
-BATCH_FILES, MOST_BATCH_FILES, BATCH_BYTES = 64, 1024, 16 * 2**20
+FIRST_BATCH_FILES, BATCH_BYTES = 64, 16 * 2**20
 FEW_WINDOWS = 4
-TRIES = 3
-SLOW_S = 5.0
-LOOK_FOR_MORE_EVERY_S = 0.05
+SLOW_READ_S = 5.0
+POLL_QUEUE_EVERY_S = 0.05
 
 
-class Supply(Protocol):
-    def files(self, limit: int, busy: Sequence[QueuedFile]) -> list[QueuedFile]:
-        """What there is now, other than `busy`."""
+class FileQueue(Protocol):
+    """Gives the pipeline its files, and is told what became of them."""
 
-    def is_final(self, arrival: ReadResult) -> bool:
-        """Whether what was read is to count."""
+    def next_files(self, limit: int, in_progress: Sequence[QueuedFile]) -> list[QueuedFile]:
+        """Return files that are ready now, other than those in progress."""
 
-    def recorded(self, receipt: CommitSummary) -> None: ...
+    def should_commit(self, read: ReadResult) -> bool:
+        """Return whether to keep what was read. The file may have changed meanwhile."""
 
-    def process_lost(self, cause: str) -> None: ...
+    def committed(self, summary: CommitSummary) -> None:
+        """Take note of a batch that is now in the catalogue."""
+
+    def worker_lost(self, message: str) -> None:
+        """Take note of a worker process that died or hung."""
 
 
 @dataclass
-class _Reading:
+class _ReadTask:
     files: list[QueuedFile]
     future: Future[list[ReadResult]]
-    tries: int = 0
+    tries: int = 1
     began: float = field(default_factory=time.monotonic)
 
 
 class Pipeline:
-    """Only so many batches are on their way at once, so memory does not grow with the supply."""
+    """Takes one stream's files through the stages. Only a few batches are in progress, which bounds the memory."""
 
-    def __init__(
-        self, stream: Stream, catalog: CatalogWriter, executor: Executor, supply: Supply, replacing: bool = False
-    ) -> None:
-        self._stream, self._catalog, self._executor, self._supply = stream, catalog, executor, supply
-        self._recorder, self._replacing = Recorder(stream, executor.bundle, catalog), replacing
+    def __init__(self, catalog: CatalogWriter, executor: Executor, queue: FileQueue, replacing: bool = False) -> None:
+        self._stream, self._catalog, self._executor, self._queue = executor.context.stream, catalog, executor, queue
+        self._committer, self._replacing = Committer(self._stream, executor.context.bundle, catalog), replacing
         self._waiting: deque[list[QueuedFile]] = deque()
-        self._reading: list[_Reading] = []
-        self._judging: deque[Batch] = deque()
-        self._batch_files = BATCH_FILES
+        self._reading: list[_ReadTask] = []
+        self._inferring: deque[Batch] = deque()
+        self._batch_files = min(FIRST_BATCH_FILES, self._stream.resources.batch_size)
 
-    def run(self, called_off: Callable[[], bool] = lambda: False) -> bool:
-        """Until the supply has nothing for now. Says whether it had anything."""
+    def run(self, should_stop: Callable[[], bool] = lambda: False) -> bool:
+        """Process queued files until none is ready. Return whether any were processed."""
         had_any = False
-        while not called_off() and self._take_on():
+        while not should_stop() and self._start_reading():
             had_any = True
             self._advance()
         return had_any
 
-    def judge_again(self, windows: Iterator[Sequence[Window]]) -> None:
-        for some in windows:
-            self._send(Batch(self._stream, self._catalog, [], some))
+    def reprocess(self, groups: Iterator[Sequence[Window]]) -> None:
+        """Run the detector again on stored windows, and commit each group of them."""
+        for windows in groups:
+            self._submit(Batch(self._stream, self._catalog, [], windows))
             while not self._has_room():
                 self._advance()
-        while self._judging:
+        while self._inferring:
             self._advance()
 
     def _has_room(self) -> bool:
-        return (
-            len(self._reading) + len(self._judging)
-            < self._stream.resources.batches_per_worker * self._executor.width + 1
-        )
+        most = self._stream.resources.batches_per_worker * self._executor.workers + 1
+        return len(self._reading) + len(self._inferring) < most
 
-    def _take_on(self) -> bool:
-        while self._has_room() and (self._waiting or self._fetch()):
+    def _start_reading(self) -> bool:
+        """Start as many batches as there is room for. Return whether any is in progress."""
+        while self._has_room() and (self._waiting or self._take_files()):
             files = self._waiting.popleft()
-            self._reading.append(_Reading(files, self._executor.read(files)))
-        return bool(self._reading or self._judging)
+            self._reading.append(_ReadTask(files, self._executor.read(files)))
+        return bool(self._reading or self._inferring)
 
-    def _fetch(self) -> bool:
-        """A few files are spread over the crew, and large ones go alone."""
-        busy = [file for each in self._reading for file in each.files]
-        busy += [arrival.file for batch in self._judging for arrival in batch.arrivals]
-        width = self._executor.width
-        files = self._supply.files(width * min(self._batch_files, self._stream.resources.batch_size), busy)
-        most, size = -(-len(files) // width), BATCH_BYTES
+    def _take_files(self) -> bool:
+        """Divide the queue's next files into batches, so that every worker gets some and large files go alone."""
+        in_progress = [file for task in self._reading for file in task.files]
+        in_progress += [read.file for batch in self._inferring for read in batch.inputs]
+        workers = self._executor.workers
+        files = self._queue.next_files(workers * self._batch_files, in_progress)
+        most, size = -(-len(files) // workers), BATCH_BYTES
         for file in files:
             if size >= BATCH_BYTES or len(self._waiting[-1]) >= most:
                 self._waiting.append([])
@@ -106,92 +107,82 @@ class Pipeline:
         return bool(files)
 
     def _advance(self) -> None:
-        head = self._judging[0].judging if self._judging else None
-        if not self._read_in_turn() and (head is None or not all(future.done() for future in head)):
-            futures: list[Future[Any]] = [*(head or ()), *(each.future for each in self._reading)]
-            wait([future for future in futures if not future.done()], LOOK_FOR_MORE_EVERY_S, FIRST_COMPLETED)
-        for reading in self._read_in_turn():
-            self._reading.remove(reading)
-            if arrivals := list(filter(self._supply.is_final, self._arrivals(reading))):
-                self._send(self._batch(arrivals, self._judging))
-        if self._judging and all(future.done() for future in self._judging[0].judging):
-            self._record(self._judging.popleft())
+        """Wait until a task finishes, and move its batch to the next stage."""
+        oldest = self._inferring[0] if self._inferring else None
+        if not (self._finished_reads() or (oldest and oldest.is_ready())):
+            futures: list[Future[Any]] = [*(oldest.tasks if oldest else ()), *(task.future for task in self._reading)]
+            wait([future for future in futures if not future.done()], POLL_QUEUE_EVERY_S, FIRST_COMPLETED)
+        for task in self._finished_reads():
+            self._reading.remove(task)
+            if inputs := list(filter(self._queue.should_commit, self._read_results(task))):
+                self._submit(self._batch(inputs, self._inferring))
+        if self._inferring and self._inferring[0].is_ready():
+            self._commit_or_isolate(self._inferring.popleft())
 
-    def _read_in_turn(self) -> list[_Reading]:
-        """In the supply's order, so that events are numbered in it. A slow one is overtaken."""
-        in_turn = takewhile(lambda each: each.future.done() or time.monotonic() - each.began > SLOW_S, self._reading)
-        return [each for each in in_turn if each.future.done()]
+    def _finished_reads(self) -> list[_ReadTask]:
+        """They are taken in the queue's order, so that events are numbered in it. Only a slow one is passed."""
+        now = time.monotonic()
+        due = takewhile(lambda task: task.future.done() or now - task.began > SLOW_READ_S, self._reading)
+        return [task for task in due if task.future.done()]
 
-    def _arrivals(self, reading: _Reading) -> list[ReadResult]:
-        """If a file kills its reader, find which one it is and set that alone aside."""
+    def _read_results(self, task: _ReadTask) -> list[ReadResult]:
         try:
-            return reading.future.result()
-        except WorkerLost as death:
-            file, tries = reading.files[0], reading.tries + (len(reading.files) == 1)
-            self._supply.process_lost(f"a reader {death} at {_named(reading.files)}")
-            if tries == TRIES:
-                return [unread(self._stream, file, _set_aside("reader", death))]
-            self._reading += [_Reading([each], self._executor.read([each]), tries) for each in reading.files]
-            return []
+            return task.future.result()
+        except WorkerLost as error:
+            self._queue.worker_lost(f"a reader {error} at {_describe(task.files)}")
+            parts = retry_parts(task.files, error, task.tries)
+            self._reading += [_ReadTask(files, self._executor.read(files), tries) for files, tries in parts]
+            return [] if parts else [rejected_unread(self._stream, task.files[0], _rejection("reader", error))]
 
-    def _batch(self, arrivals: list[ReadResult], earlier: Sequence[Batch] = ()) -> Batch:
-        return Batch(self._stream, self._catalog, without_repeats(self._catalog, arrivals, earlier, self._replacing))
+    def _batch(self, inputs: list[ReadResult], earlier: Sequence[Batch] = ()) -> Batch:
+        return Batch(self._stream, self._catalog, without_repeats(self._catalog, inputs, earlier, self._replacing))
 
-    def _send(self, batch: Batch) -> None:
-        batch.send(self._executor, self._judging)
-        self._judging.append(batch)
+    def _submit(self, batch: Batch) -> None:
+        batch.submit(self._executor, self._inferring)
+        self._inferring.append(batch)
 
-    def _record(self, batch: Batch, tries: int = 1) -> None:
-        """If an input breaks the detector, find which one it is and reject that alone."""
+    def _commit_or_isolate(self, batch: Batch, tries: int = 1) -> None:
         try:
-            self._supply.recorded(receipt := self._commit(batch))
-            self._resize(receipt)
-        except (EchowatchError, OSError):
-            raise
+            self._queue.committed(summary := self._commit(batch))
+            self._grow_batches(summary)
         except Exception as error:
             if isinstance(error, WorkerLost):
-                self._supply.process_lost(f"a judge {error} at {_named([each.file for each in batch.arrivals])}")
-            if len(batch.arrivals) > 1:
-                parts = [self._batch([arrival]) for arrival in batch.arrivals]
-            elif isinstance(error, WorkerLost) and tries < TRIES:
-                parts, tries = [batch], tries + 1
-            elif batch.arrivals and batch.windows:
-                parts = [self._batch([_unjudged(batch.arrivals[0], error)])]
-            else:
-                raise EchowatchError(f"stored observations could not be judged: {error!r}") from error
-            for part in parts:
-                part.send(self._executor)
-                self._record(part, tries)
+                self._queue.worker_lost(f"a detector {error} at {_describe([read.file for read in batch.inputs])}")
+            parts = retry_parts(batch.inputs, error, tries) or [([self._rejected(batch, error)], tries)]
+            for inputs, number in parts:
+                part = self._batch(inputs) if inputs else batch
+                part.submit(self._executor)
+                self._commit_or_isolate(part, number)
 
-    def _resize(self, receipt: CommitSummary) -> None:
-        """Larger batches pay where each would judge the same window again, or wait on a slow commit."""
-        is_wasteful = receipt.windows < FEW_WINDOWS or receipt.commit_s > sum(a.read_s for a in receipt.arrivals)
-        if is_wasteful and len(receipt.arrivals) >= self._batch_files:
-            self._batch_files = min(2 * self._batch_files, MOST_BATCH_FILES)
+    def _rejected(self, batch: Batch, error: Exception) -> ReadResult:
+        if not (batch.inputs and batch.windows):
+            raise EchowatchError(f"the detector failed on stored observations: {error!r}") from error
+        (read,) = batch.inputs
+        if not isinstance(error, WorkerLost):
+            log.error("the detector failed on %s", read.file.path, exc_info=error)
+        return replace(read, observations=[], bookmark=None, rejection=_rejection("detector", error))
 
     def _commit(self, batch: Batch) -> CommitSummary:
         while True:
             try:
-                return replace(self._recorder.commit(batch.arrivals, batch.verdicts()), judge_s=batch.judge_s)
-            except StaleWindows as overtaken:
-                batch.send(self._executor, only=overtaken.places)
+                return replace(self._committer.commit(batch.inputs, batch.results()), infer_s=batch.infer_s)
+            except StaleWindows as stale:
+                batch.submit(self._executor, only=stale.keys)
+
+    def _grow_batches(self, summary: CommitSummary) -> None:
+        """Larger batches are quicker when each batch would infer the same window again, or waits for its commit."""
+        is_wasteful = summary.windows < FEW_WINDOWS or summary.commit_s > sum(read.read_s for read in summary.inputs)
+        if is_wasteful and len(summary.inputs) >= self._batch_files:
+            self._batch_files = min(2 * self._batch_files, self._stream.resources.batch_size)
 
 
-def _named(files: Sequence[QueuedFile]) -> str:
+def _describe(files: Sequence[QueuedFile]) -> str:
     if not files:
         return "stored observations"
     first, *others = files
     return f"{first.path} or one of {len(others)} more" if others else str(first.path)
 
 
-def _unjudged(arrival: ReadResult, error: Exception) -> ReadResult:
-    if isinstance(error, WorkerLost):
-        reason = _set_aside("judge", error)
-    else:
-        log.error("%s could not be judged", arrival.file.path, exc_info=error)
-        reason = f"it could not be judged: {error!r}"
-    return replace(arrival, observations=[], bookmark=None, rejection=reason)
-
-
-def _set_aside(role: str, death: WorkerLost) -> str:
-    return f"its {role} {death}, {TRIES} times over: `echowatch retry` tries it again"
+def _rejection(stage: str, error: Exception) -> str:
+    advice = f", {TRIES} times over: `echowatch retry` tries it again" if isinstance(error, WorkerLost) else ""
+    return failure_reason(stage, error) + advice

@@ -17,6 +17,8 @@ SILENT_AFTER_S = 30
 
 
 class Home:
+    """The paths in a home folder, and the lock that shows whether a daemon is running in it."""
+
     def __init__(self, root: Path) -> None:
         self.root = root.expanduser().resolve()
         self.config = self.root / "echowatch.toml"
@@ -27,10 +29,11 @@ class Home:
         self._refusal = self.root / "daemon.refused"
 
     def inbox(self, stream: str) -> Path:
+        """Return the folder that is always watched for a stream's files."""
         return self.root / "inbox" / stream
 
     def make_inbox(self, stream: str) -> None:
-        """Open to whoever the home is open to, whatever this process's umask."""
+        """Make a stream's inbox, with the home's own permissions."""
         self.root.mkdir(parents=True, exist_ok=True)
         for folder in (self.inbox(stream).parent, self.inbox(stream)):
             with suppress(FileExistsError):
@@ -39,7 +42,7 @@ class Home:
 
     @contextmanager
     def claim(self) -> Iterator[None]:
-        """Hold the home against a second daemon. The kernel lets go when the process dies."""
+        """Lock the home against a second daemon. The kernel releases the lock if the process dies."""
         self.root.mkdir(parents=True, exist_ok=True)
         with self._lock.open("a") as file:
             # `status` takes the lock for an instant to test it, so one refusal proves nothing.
@@ -47,24 +50,24 @@ class Home:
                 with suppress(OSError):
                     self._refusal.touch()
                 raise ConfigError(f"another echowatch is already running in {self.root}")
-            self.has_turned_away()
+            self.refused_another_daemon()
             self.report({})
             yield
 
-    def has_turned_away(self) -> bool:
-        """Whether a second daemon was refused since this was last asked."""
+    def refused_another_daemon(self) -> bool:
+        """Return whether a second daemon was refused since the last call."""
         if found := self._refusal.exists():
             self._refusal.unlink()
         return found
 
     def report(self, troubles: Mapping[str, str]) -> None:
-        """For `status` to read, in the lock file."""
+        """Write the daemon's current problems into the lock file, where `status` reads them."""
         brief = {subject: text[:TROUBLE_CHARACTERS] for subject, text in troubles.items()}
         with self._lock.open("r+b", buffering=0) as file:
             file.write(json.dumps([time.monotonic(), brief]).encode().ljust(REPORT_BYTES)[:REPORT_BYTES])
 
     def troubles(self) -> dict[str, str]:
-        """What the running daemon last reported. Not from its server, which is silent when it most matters."""
+        """Return the problems that the running daemon last reported. This works even if its server is stuck."""
         for _ in range(3 * self.is_claimed()):
             with suppress(ValueError):  # read in the middle of a write
                 written, troubles = json.loads(self._lock.read_bytes())
@@ -74,6 +77,7 @@ class Home:
         return {}
 
     def is_claimed(self) -> bool:
+        """Return whether a daemon is running in this home."""
         if not os.access(self._lock, os.R_OK):
             return False
         with self._lock.open() as file:
@@ -81,7 +85,7 @@ class Home:
 
 
 def user_cache() -> Path:
-    """For commands that have no home folder."""
+    """Return the cache folder for commands that have no home folder."""
     return Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "echowatch"
 
 

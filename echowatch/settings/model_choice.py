@@ -1,4 +1,4 @@
-"""Which model serves each stream: `models use` chooses, and a running daemon follows."""
+"""Which model each stream uses. `models use` writes the choice to the home, and a running daemon follows it."""
 
 import json
 import logging
@@ -36,42 +36,48 @@ class ModelChoice:
         self._choice, self._answer = self._folder / "choice.json", self._folder / "answer.json"
 
     def stack(self) -> list[str]:
-        """A `model` that was put in the settings since the last choice overrules them all."""
+        """Return the names of the chosen bundles, the current one last. A `model` set since then overrules them."""
         record = self.record()
         return record["stack"] if record and record["configured"] == self._configured_name else []
 
     def bundle(self, stack: Sequence[str]) -> Bundle:
+        """Load the last bundle of the stack, or the configured one if the stack is empty."""
         return self._stream.bundle(self._folder / stack[-1] if stack else self._configured)
 
     def keep(self, bundle: Bundle) -> str:
+        """Copy a bundle into the home, and return its name there."""
         name = bundle.sha256[:12]
         write_bundle(self._folder / name, bundle.onnx, bundle.card, bundle.probe_input, bundle.probe_outputs)
         return name
 
     def choose(self, stack: Sequence[str]) -> int:
-        """Return the number by which a daemon will answer."""
+        """Store a new stack, and return the number of this choice."""
         number = time.time_ns()
         _write(self._choice, {"number": number, "configured": self._configured_name, "stack": list(stack)})
         return number
 
     def record(self) -> dict[str, Any]:
+        """Return the stored choice, which is empty if none was ever made."""
         return _read(self._choice, ("number", "configured", "stack"))
 
     def answer(self, number: int, done: bool, error: str | None = None) -> None:
+        """Store the daemon's answer to a choice."""
         _write(self._answer, {"number": number, "done": done, "error": error})
 
     def answer_to(self, number: int) -> dict[str, Any] | None:
+        """Return the daemon's answer to a choice, if it has given one."""
         answer = _read(self._answer, ("number", "done", "error"))
         return answer if answer.get("number") == number else None
 
 
 def bundle_in_use(home: Home, config: Config, stream: str) -> Bundle:
+    """Load the model that a stream uses now."""
     choice = ModelChoice(home, config, stream)
     return choice.bundle(choice.stack())
 
 
 def switch(home: Home, choice: ModelChoice, stack: Sequence[str]) -> bool:
-    """Say whether a running daemon took it up. If that refuses the model, the choice is withdrawn."""
+    """Choose a stack, and return whether a running daemon switched to it. If it refuses, the choice is undone."""
     before, number = choice.stack(), choice.choose(stack)
     deadline = time.monotonic() + NOTICED_WITHIN_S
     while not ((answer := choice.answer_to(number)) and answer["done"]):
@@ -87,21 +93,22 @@ def switch(home: Home, choice: ModelChoice, stack: Sequence[str]) -> bool:
 
 
 class Follower:
-    """In the daemon. The old model serves until `serve` has loaded and checked the new one."""
+    """Watches a stream's choice in the daemon, and calls `serve` with each new model."""
 
     def __init__(self, choice: ModelChoice, serving: Bundle, serve: Callable[[Bundle], None]) -> None:
         self._choice, self._serving, self._serve = choice, serving.sha256, serve
         self._answered: int | None = None
-        self._is_first_look = True
+        self._is_first_check = True
 
     def follow(self) -> None:
-        with suppress(ConfigError):  # a spoilt record is reported by whatever next starts or chooses
+        """Switch to the chosen model, if the choice has changed."""
+        with suppress(ConfigError):  # a damaged record is reported by whatever next starts or chooses
             if (record := self._choice.record()) and record["number"] != self._answered:
                 # Once running, it goes by the settings that the chooser read, which may be newer than its own.
-                self._take_up(self._choice.stack() if self._is_first_look else record["stack"], record["number"])
-        self._is_first_look = False
+                self._switch(self._choice.stack() if self._is_first_check else record["stack"], record["number"])
+        self._is_first_check = False
 
-    def _take_up(self, stack: Sequence[str], number: int) -> None:
+    def _switch(self, stack: Sequence[str], number: int) -> None:
         self._answered, refusal = number, None
         self._choice.answer(number, done=False)
         try:

@@ -1,4 +1,4 @@
-"""Settings for the whole process, which a library has no business making but a command has."""
+"""Memory and thread settings for a whole process. Commands apply them, and the Python API does not."""
 
 import atexit
 import ctypes
@@ -12,6 +12,7 @@ _glibc = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 
 
 def tune_process() -> None:
+    """Set the allocator, the garbage collector and the numeric libraries for this work. Call it before NumPy loads."""
     # The work is spread over inputs, so BLAS threads would only spin, and cost time to start.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Arrow's own allocator would keep what a large list needed.
@@ -28,5 +29,6 @@ def tune_process() -> None:
 
 
 def release_free_memory() -> None:
+    """Return the allocator's free memory to the system."""
     if _glibc:
         _glibc.malloc_trim(0)

@@ -12,8 +12,9 @@ import psutil
 import pytest
 
 from echowatch.catalog.connection import open_read_only
+from echowatch.pipeline.infer import start_fork_server
 from echowatch.simulate.loopback import Reply, loopback_server
-from echowatch.workers.pool import ForkServer, ProcessPool, WorkerLost
+from echowatch.workers.pool import ProcessPool, WorkerLost
 from tests.faults import rig
 from tests.land_cover import scenes
 from tests.spread_f.files import night
@@ -85,12 +86,12 @@ def process_id(shared, argument):
 
 
 def test_a_frozen_child_is_given_up_though_its_work_does_not_fit_the_pipe():
-    with closing(ForkServer()) as fork_server, closing(ProcessPool(fork_server, 1, None, patience_s=1)) as children:
+    with closing(start_fork_server()) as fork_server, closing(ProcessPool(fork_server, 1, None, timeout_s=1)) as pool:
         fork_server.fork().recv()  # it has started
-        os.kill(frozen := children.submit(process_id, None, 30).result(), signal.SIGSTOP)
+        os.kill(frozen := pool.submit(process_id, None, 30).result(), signal.SIGSTOP)
         with pytest.raises(WorkerLost, match="hung"):
-            children.submit(process_id, bytes(10**7)).result()
-        assert children.submit(process_id, None, 30).result() != frozen
+            pool.submit(process_id, bytes(10**7)).result()
+        assert pool.submit(process_id, None, 30).result() != frozen
 
 
 def test_kills_change_nothing(start_daemon, tmp_path):

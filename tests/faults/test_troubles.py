@@ -20,7 +20,7 @@ from tests.faults.rig import is_cleared, is_shown, long_run
 from tests.land_cover import scenes
 from tests.spread_f.files import night, picture
 from tests.support.daemon import DaemonProcess, echowatch, wait_for
-from tests.support.poison import poisoned_judge, with_stand_in_gpu
+from tests.support.poison import poisoned_detector, with_stand_in_gpu
 from tests.test_daemon import drop, noaa_settings
 
 BRISK = "rescan_seconds = 0.3\n"
@@ -59,10 +59,12 @@ def test_a_damaged_bundle_a_lost_inbox_and_a_second_daemon(start_daemon, tmp_pat
 
 
 @pytest.mark.parametrize("station", ["CR45H", pytest.param("HA46G", marks=long_run)])
-def test_an_input_that_kills_or_hangs_its_judge_is_set_aside(start_daemon, tmp_path, station):
-    daemon = start_daemon(settings=f"hang_seconds = 3\n{ONLY_SPREAD_F}", env={"PYTHONPATH": poisoned_judge(tmp_path)})
+def test_an_input_that_kills_or_hangs_its_detector_is_rejected(start_daemon, tmp_path, station):
+    daemon = start_daemon(
+        settings=f"hang_seconds = 3\n{ONLY_SPREAD_F}", env={"PYTHONPATH": poisoned_detector(tmp_path)}
+    )
     drop(daemon, night("S", station) | night("SS"))
-    assert is_shown(daemon, "spread-f", "a judge")
+    assert is_shown(daemon, "spread-f", "a detector")
     daemon.wait_for_inputs(2, rejected=1)
     assert "3 times over" in daemon.status()["faults"][0]["reason"] and is_cleared(daemon, "spread-f")
 

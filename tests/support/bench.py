@@ -1,39 +1,42 @@
-"""A real worker and catalogue, stepped by hand."""
+"""A real pipeline and catalogue, stepped by hand."""
 
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 
 from echowatch.catalog.connection import CatalogWriter
 from echowatch.catalog.inputs import ledger, sources
 from echowatch.catalog.queries import event_list
 from echowatch.core.stations import known_stations
 from echowatch.daemon.metrics import Metrics
-from echowatch.daemon.supervisor import Worker
+from echowatch.daemon.supervisor import LedgerQueue
 from echowatch.ingest.reading import NO_SITE
 from echowatch.ingest.sources.folder import file_state
-from echowatch.pipeline.infer import judge_with
-from echowatch.pipeline.read import take_in
+from echowatch.pipeline.infer import WorkerContext, infer, read_files
+
+
+@dataclass(frozen=True)
+class LoadedContext(WorkerContext):
+    loaded: object = None
+
+    def engine(self):
+        return self.loaded
 
 
 class SameProcess:
-    """A crew without child processes, so that a test's patches and engines reach it."""
+    """An executor without child processes, so that a test's patches and engines reach it."""
 
-    width = 2
+    workers = 2
 
     def __init__(self, stream, engine, site):
-        self.bundle, self._stream, self._engine, self._site = (
-            engine.bundle,
-            stream.with_engine(lambda: engine),
-            engine,
-            site,
-        )
-        self._pool = ThreadPoolExecutor(self.width)
+        self.context = LoadedContext(stream, engine.bundle, engine.backend, None, {"": site}, engine)
+        self._pool = ThreadPoolExecutor(self.workers)
         self.close = self._pool.shutdown
 
     def read(self, files):
-        return self._pool.submit(lambda: [take_in(self._stream, file, self._site) for file in files])
+        return self._pool.submit(read_files, self.context, files)
 
-    def judge(self, windows):
-        return self._pool.submit(judge_with, self._engine, windows)
+    def infer(self, windows):
+        return self._pool.submit(infer, self.context, windows)
 
 
 class Bench:
@@ -44,7 +47,7 @@ class Bench:
         with self.catalog.transaction() as db:
             sources.register_stations(db, known_stations())
         self.metrics = Metrics(self.catalog.path)
-        self.worker, self._executor = Worker(stream, self.catalog, self.metrics), SameProcess(stream, engine, site)
+        self._queue, self._executor = LedgerQueue(stream, self.catalog, self.metrics), SameProcess(stream, engine, site)
 
     def use(self, engine):
         self._executor.close()
@@ -73,7 +76,7 @@ class Bench:
 
     def feed(self, files):
         self.queue(files)
-        while self.worker.step(self._executor):
+        while self._queue.process(self._executor):
             pass
 
     def rows(self, query):

@@ -16,7 +16,7 @@ def strike(name):
 ON_OPEN = """
 sys.addaudithook(lambda event, arguments: event == "open" and strike(str(arguments[0]).rpartition("/")[2]))
 """
-ON_JUDGING = """
+IN_DETECTOR = """
 from echowatch.detectors.spread_f.detector import SpreadFDetector as Detector
 
 prepare, faults = Detector.prepare, {"CR45H": "_segfault", "HA46G": "_hang"}
@@ -44,9 +44,9 @@ def poisoned(folder):
     return starting_with(folder, HOOK + ON_OPEN)
 
 
-def poisoned_judge(folder):
-    """Judging an ionogram from the station CR45H crashes, and from HA46G hangs."""
-    return starting_with(folder, HOOK + ON_JUDGING)
+def poisoned_detector(folder):
+    """The detector crashes on an ionogram from the station CR45H, and hangs on one from HA46G."""
+    return starting_with(folder, HOOK + IN_DETECTOR)
 
 
 def with_stand_in_gpu(folder):

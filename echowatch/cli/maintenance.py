@@ -1,0 +1,49 @@
+"""`echowatch doctor`, `retry` and `backup`."""
+
+import time
+from contextlib import closing
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from echowatch.catalog.connection import CatalogWriter, back_up
+from echowatch.catalog.inputs import ledger
+from echowatch.cli.console import print_table
+from echowatch.cli.options import BackendOption, HomeOption
+from echowatch.errors import CatalogError
+from echowatch.settings.home import Home
+
+
+def doctor(home_folder: HomeOption = Path(), backend: BackendOption = None) -> None:
+    """Check that this machine can run the daemon. No server is contacted. The exit status is 1 if a check fails."""
+    from echowatch.jobs.doctor import run_checks
+    from echowatch.streams.stream_settings import FAIL
+
+    checks = list(run_checks(Home(home_folder), backend))
+    print_table(("result", "check", "detail"), checks)
+    raise typer.Exit(any(check.result == FAIL for check in checks))
+
+
+def retry(
+    names: Annotated[list[str] | None, typer.Argument(metavar="[NAME...]", help="As `status` lists them.")] = None,
+    home_folder: HomeOption = Path(),
+) -> None:
+    """Queue rejected inputs again. With no names, all of them are queued."""
+    if not (home := Home(home_folder)).catalog.exists():
+        raise CatalogError(f"there is no catalogue at {home.catalog}: pass --home")
+    with closing(CatalogWriter(home.catalog)) as catalog, catalog.transaction() as db:
+        count = ledger.queue_rejected(db, [Path(name).name for name in names or ()])
+    print(f"{count} queued" + (", for when the daemon next runs" if count and not home.is_claimed() else ""))
+    raise typer.Exit(bool(names and not count))
+
+
+def backup(
+    target: Annotated[Path, typer.Argument(metavar="TARGET", help="A new file, or a folder to put a dated one in.")],
+    home_folder: HomeOption = Path(),
+) -> None:
+    """Copy the catalogue as it is at one instant, without stopping the daemon."""
+    if target.is_dir():
+        target /= time.strftime("catalog-%Y%m%dT%H%M%SZ.db", time.gmtime())
+    back_up(Home(home_folder).catalog, target)
+    print(target)
