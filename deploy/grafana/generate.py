@@ -1,4 +1,4 @@
-"""Writes the files in dashboards/. Run it after a change here."""
+"""Write the files in dashboards/. Run this script after you change it."""
 
 import json
 from pathlib import Path
@@ -15,7 +15,7 @@ CATALOGUE = DataSourceRef("frser-sqlite-datasource", "echowatch-catalogue")
 
 CHOSEN = "stream IN (${stream:sqlstring}) AND site IN (${site:sqlstring})"
 IN_RANGE = "start BETWEEN $__from / 1000 AND $__to / 1000"
-# The bounds on the hour are for the index.
+# The bounds on `hour` let SQLite use its index.
 HOURS = f"hourly WHERE {CHOSEN} AND hour BETWEEN $__from / 3600000 - 13 AND $__to / 3600000 + 13 AND {IN_RANGE}"
 SERIES = "site || ' ' || stream AS series"
 RATE = "sum(detected_s) / sum(observed_s)"
@@ -49,7 +49,7 @@ def from_metrics(module, title: str, unit: str, expression: str, legend: str):
 
 
 def points(panel):
-    """Not lines, which would bridge time that was not observed."""
+    """Draw a panel with points. Lines would bridge time that was not observed."""
     return panel.draw_style(GraphDrawStyle.POINTS).point_size(6).min(0)
 
 

@@ -1,5 +1,5 @@
 # promtool test rules echowatch.rules.test.yml
-# Its clock starts at 0, so earlier times are negative.
+# The test's clock starts at 0, so earlier times are negative.
 rule_files:
   - echowatch.rules.yml
 evaluation_interval: 5m

@@ -22,7 +22,7 @@ groups:
         annotations:
           summary: "something is wrong with the {{ $labels.subject }}: /healthz gives the cause"
 
-      # Sites that have sent nothing for 30 days are retired, or came from an archive, unless they have a source.
+      # A site with no source and no data for 30 days is ignored: it is retired, or came from a backfill.
       # EISCAT runs in campaigns, so for PMSE the next rule watches the source instead.
       - alert: EchowatchFeedStale
         expr: |
@@ -44,7 +44,7 @@ groups:
         annotations:
           summary: "{{ $labels.stream }} cannot read {{ $labels.source }}: `echowatch status` gives the error"
 
-      # A catch-up that is being worked off is no fault.
+      # A long queue is not a fault while it is getting shorter.
       - alert: EchowatchBacklog
         expr: echowatch_queue_depth >= echowatch_queue_depth offset 30m and min_over_time(echowatch_queue_depth[30m]) > 0
         for: 30m
@@ -62,7 +62,7 @@ groups:
         annotations:
           summary: "over a fifth of {{ $labels.stream }} inputs are rejected: `echowatch status` gives the reasons"
 
-      # On a box with no GPU, set backend = "cpu", which is then no fallback.
+      # On a machine without a GPU, set backend = "cpu" to silence this alert.
       - alert: EchowatchFellBackToCpu
         expr: echowatch_engine_info{backend="cpu", reason=~"auto:.*"} == 1
         for: 5m

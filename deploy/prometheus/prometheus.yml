@@ -1,4 +1,4 @@
-# A whole configuration. To add to one that you have, take its two entries.
+# A complete configuration. If you already have one, copy the entries of rule_files and scrape_configs into it.
 global:
   scrape_interval: 30s
   evaluation_interval: 30s
