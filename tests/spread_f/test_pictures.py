@@ -88,6 +88,13 @@ def test_a_cut_picture_is_refused(form):
             read_picture(whole[:length])
 
 
+def test_a_png_that_fails_its_checksum_is_refused():
+    damaged = bytearray(files.picture("S"))
+    damaged[-14] ^= 1
+    with pytest.raises(BadInput, match="checksum"):
+        read_picture(bytes(damaged))
+
+
 @pytest.mark.parametrize(
     ("pattern", "height_km", "frequency_mhz"),
     [

@@ -4,7 +4,6 @@ import io
 import warnings
 
 import cv2
-import imagecodecs
 import numpy as np
 from PIL import Image, UnidentifiedImageError
 
@@ -19,7 +18,6 @@ MAX_PIXELS = 25_000_000
 MIN_SIDE = 100
 FORMATS = ("PNG", "GIF", "JPEG", "BMP", "TIFF", "WEBP")
 _SIGNATURES = (b"\x89PNG", b"GIF8", b"\xff\xd8\xff", b"BM", b"II*\0", b"MM\0*", b"RIFF")
-_PNG_BIT_DEPTH, _PNG_HEADER_BYTES = 24, 33
 
 # Pictures are small and come many at a time, so the parallelism is across them.
 cv2.setNumThreads(1)
@@ -52,43 +50,25 @@ def _without_white_margin(grey: Pixels) -> Pixels:
 
 
 def _decode(data: bytes) -> Pixels:
-    """Pillow checks every picture. Colour PNG, the archives' form, goes to libspng: quicker, and free of the GIL."""
+    """Decode a picture to 8-bit grey or RGB, on a white background if it is transparent."""
     try:
         with Image.open(io.BytesIO(data), formats=FORMATS) as image:
             _check_size(*image.size)
+            image.verify()  # decoding alone ignores a PNG's checksums; the image must then be opened again
+        with Image.open(io.BytesIO(data), formats=FORMATS) as image:
             if image.has_transparency_data:
                 page = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
                 return np.asarray(page.convert("RGB"))
-            if (image.format, image.mode) == ("PNG", "RGB") and data[_PNG_BIT_DEPTH] == 8:
-                image.verify()
-                return imagecodecs.spng_decode(data) if image.info.get("interlace") else _decode_rgb(data, *image.size)
             if image.mode.startswith("I;16"):
                 return (np.asarray(image) >> 8).astype(np.uint8)
-            return np.asarray(image.convert("L" if image.mode in ("1", "L") else "RGB"))
+            mode = "L" if image.mode in ("1", "L") else "RGB"
+            return np.asarray(image if image.mode == mode else image.convert(mode))
     except Image.DecompressionBombError as error:
         raise BadInput(f"the picture has more than the limit of {MAX_PIXELS:,} pixels") from error
     except UnidentifiedImageError as error:
         raise BadInput("the picture's header is cut short or damaged") from error
-    except (OSError, SyntaxError, ValueError, EOFError, RuntimeError) as error:
+    except (OSError, SyntaxError, ValueError, EOFError, RuntimeError, IndexError) as error:
         raise BadInput(f"the picture is cut short or damaged ({error})") from error
-
-
-def _decode_rgb(png: bytes, width: int, height: int) -> Pixels:
-    """Inflating is half of decoding, and libdeflate does it far faster, so libspng only undoes the rows' filters."""
-    parts, at = [], _PNG_HEADER_BYTES
-    while png[at + 4 : at + 8] not in (b"IEND", b""):
-        end = at + 8 + int.from_bytes(png[at : at + 4])
-        parts += [png[at + 8 : end]] * (png[at + 4 : at + 8] == b"IDAT")
-        at = end + 4
-    try:
-        rows = imagecodecs.deflate_decode(b"".join(parts), out=height * (1 + 3 * width))
-    except imagecodecs.DeflateError:
-        return imagecodecs.spng_decode(png)  # the more forgiving, and the better at saying what is wrong
-    if rows[:: 1 + 3 * width] == bytes(height) and len(rows) == height * (1 + 3 * width):  # none has a filter
-        return np.frombuffer(rows, np.uint8).reshape(height, -1)[:, 1:].reshape(height, width, 3).copy()
-    chunk = b"IDAT" + imagecodecs.deflate_encode(rows, level=0)
-    length, checksum = (number.to_bytes(4) for number in (len(chunk) - 4, imagecodecs.deflate_crc32(chunk)))
-    return imagecodecs.spng_decode(b"".join([png[:_PNG_HEADER_BYTES], length, chunk, checksum, png[at : at + 12]]))
 
 
 def _check_size(width: int, height: int) -> None:
