@@ -1,93 +1,96 @@
-"""Reading netCDF, classic or HDF5-based, through one small interface."""
+"""Opening netCDF files, classic or HDF5-based, and reading their variables within limits."""
 
-import io
-from collections.abc import Iterator, Mapping
+import errno
+import math
+import os
+import threading
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from echowatch.errors import BadInput
+
+if TYPE_CHECKING:
+    from netCDF4 import Dataset, Variable
 
 CLASSIC_SIGNATURES = (b"CDF\x01", b"CDF\x02")
 HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
 MAX_CELLS = 50_000_000
 MAX_CLASSIC_BYTES = 512 * 2**20
 
+NETCDF_LOCK = threading.RLock()
+"""Hold this while any netCDF file is open. The library is not thread-safe, even for different files."""
 
-class Variable(NamedTuple):
-    data: Any
-    """Read when indexed."""
-    attributes: Mapping[str, Any]
-    dimensions: tuple[str, ...] = ()
-
-    def values(self) -> np.ndarray:
-        """Unpacked, with NaN for fill values."""
-        if np.prod(self.data.shape, dtype=float) > MAX_CELLS:
-            raise BadInput(f"it has a variable of more than the limit of {MAX_CELLS:,} cells")
-        raw = np.asarray(self.data[...])
-        fills = [self.attributes[name] for name in ("_FillValue", "missing_value") if name in self.attributes]
-        values = np.where(
-            np.isin(raw, fills) | (raw.astype(float) > 9e36) | (raw == -2147483647), np.nan, raw.astype(float)
-        )
-        return values * self.attributes.get("scale_factor", 1) + self.attributes.get("add_offset", 0)
+# An instrument may write a file while we read it, and HDF5's file lock would make one of the two fail.
+# netCDF4 has no option for this, and HDF5 reads the variable only when it is loaded.
+os.environ.setdefault("HDF5_USE_FILE_LOCKING", "FALSE")
 
 
-class Dataset(NamedTuple):
-    variables: dict[str, Variable]
-    attributes: Mapping[str, Any]
+@contextmanager
+def open_netcdf(path: Path) -> Iterator["Dataset"]:
+    """Open a netCDF file for reading. Raise BadInput if it is damaged, also when that shows only in the block."""
+    with path.open("rb") as file:
+        is_classic = file.read(4) in CLASSIC_SIGNATURES
+        if is_classic and path.stat().st_size > MAX_CLASSIC_BYTES:
+            raise BadInput(f"it is over {MAX_CLASSIC_BYTES:,} bytes, the limit for classic netCDF")
+        # The library cannot open a path that has a backslash or is not UTF-8, so it is given the descriptor.
+        with open_classic(path.read_bytes()) if is_classic else _open(f"/dev/fd/{file.fileno()}") as dataset:
+            yield dataset
+
+
+@contextmanager
+def open_classic(data: bytes) -> Iterator["Dataset"]:
+    """Open the bytes of a classic netCDF file, and check that none are missing at the end.
+
+    From a path, the library would read missing bytes as zeros. From memory, it raises an error.
+    """
+    with _open("classic", data) as dataset:
+        variables = [variable for variable in dataset.variables.values() if all(variable.shape)]
+        # Variables are stored in order, except that those along the unlimited dimension come last.
+        growing = [variable for variable in variables if any(axis.isunlimited() for axis in variable.get_dims())]
+        for last in (growing or variables)[-1:]:
+            last[(-1,) * last.ndim]
+        yield dataset
+
+
+@contextmanager
+def _open(name: str, memory: bytes | None = None) -> Iterator["Dataset"]:
+    import netCDF4  # slow to import, and many runs meet no netCDF file
+
+    try:
+        with NETCDF_LOCK, netCDF4.Dataset(name, memory=memory) as dataset:
+            dataset.set_auto_maskandscale(False)
+            dataset.set_auto_chartostring(False)
+            yield dataset
+    except (OSError, RuntimeError, ValueError, KeyError, IndexError, AttributeError, OverflowError) as error:
+        detail = getattr(error, "strerror", None) or str(error)
+        # This is how the library reports a read past the end of the memory.
+        detail = "it ends before its data does" if detail == os.strerror(errno.EPERM) else detail
+        raise BadInput(f"the netCDF file is cut short or damaged ({detail})") from error
+
+
+def stored_values(variable: "Variable[Any]") -> np.ndarray:
+    """Read a variable exactly as it is stored, unless it is over the size limit."""
+    if math.prod(variable.shape) > MAX_CELLS:
+        raise BadInput(f"it has a variable of more than the limit of {MAX_CELLS:,} cells")
+    return np.asarray(variable[...])
+
+
+def physical_values(variable: "Variable[Any]") -> np.ndarray:
+    """Read a variable as floats, with its scale and offset applied and NaN for fill values.
+
+    The library's own masking is not used, because it also drops values outside a declared valid range.
+    """
+    stored = stored_values(variable)
+    values = stored.astype(float)
+    fills = [variable.getncattr(name) for name in ("_FillValue", "missing_value") if name in variable.ncattrs()]
+    values[np.isin(stored, fills) | (values > 9e36) | (stored == -2147483647)] = np.nan
+    return values * getattr(variable, "scale_factor", 1) + getattr(variable, "add_offset", 0)
 
 
 def text(value: Any) -> str:
+    """Convert an attribute or a fixed-width string to text without padding."""
     return (value.decode(errors="replace") if isinstance(value, bytes) else str(value)).strip("\0 ")
-
-
-def classic_dataset(data: bytes) -> Dataset:
-    from scipy.io import netcdf_file  # a fifth of a second that most runs never need
-
-    file = netcdf_file.__new__(netcdf_file)
-    try:
-        file.__init__(io.BytesIO(data))
-        variables = {name: Variable(v.data, v._attributes, v.dimensions) for name, v in file.variables.items()}
-        return Dataset(variables, file._attributes)
-    except (ValueError, IndexError, KeyError, TypeError, OverflowError, MemoryError) as error:
-        raise BadInput(f"the netCDF file is cut short or damaged ({error})") from error
-    finally:
-        # SciPy stores an attribute called "mode", as NGI files have, over its own, and trips on it at close.
-        file.__dict__["mode"] = "r"
-
-
-@contextmanager
-def open_hdf5(path: Path) -> Iterator[Any]:
-    import h5py  # a tenth of a second and 15 MB that a daemon with only ionograms never needs
-
-    try:
-        with h5py.File(path, "r", locking=False) as file:
-            yield file
-    except (OSError, KeyError, ValueError, RuntimeError) as error:
-        raise BadInput(f"the HDF5 file is cut short or damaged ({error})") from error
-
-
-@contextmanager
-def open_netcdf(path: Path) -> Iterator[Dataset]:
-    with path.open("rb") as file:
-        is_classic = file.read(4) in CLASSIC_SIGNATURES
-    if not is_classic:
-        with open_hdf5(path) as file:
-            arrays = {name: item for name, item in file.items() if hasattr(item, "shape")}
-            yield Dataset(
-                {name: Variable(item, item.attrs, _dimensions(item)) for name, item in arrays.items()}, file.attrs
-            )
-    elif path.stat().st_size > MAX_CLASSIC_BYTES:
-        raise BadInput(f"it is over {MAX_CLASSIC_BYTES:,} bytes, the limit for classic netCDF")
-    else:
-        yield classic_dataset(path.read_bytes())
-
-
-def _dimensions(array: Any) -> tuple[str, ...]:
-    return (
-        tuple(scale.name.rpartition("/")[2] for axis in array.dims for scale in axis.values())
-        if array.ndim == 2
-        else ()
-    )

@@ -1,4 +1,4 @@
-"""Given a folder of STREAM/CASE/FILE and how many to skip, reads and judges each under a memory cap."""
+"""Read each STREAM/CASE/FILE in a folder and run its detector, under a memory cap. Takes a number to skip."""
 
 import faulthandler
 import json

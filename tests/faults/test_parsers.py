@@ -30,11 +30,13 @@ from tests.test_daemon import bomb
 
 ROOT = Path(__file__).parents[2]
 MUTANTS = 300 if rig.LONG else 3
+# netCDF4 is compiled, so the innermost Python frame is its caller's.
+IN_A_LIBRARY = r"most recent call first\):\n.*/(h5py/|scipy/|netCDF4/|ingest/netcdf\.py)"
 EXTREMES = (b"0", b"-1", b"nan", b"inf", b"1e308", b"99999999999999999999", b"", b"1e-300", b"999999")
 
 
 def read_capped(tmp_path, files):
-    """Outcomes by path. Only h5py and SciPy may crash or hang, which is why the daemon reads in child processes."""
+    """Outcomes by path. Only the C libraries for HDF5, netCDF and MATLAB files may crash or hang."""
     command = [sys.executable, "-m", "tests.faults.capped", write(tmp_path / "cases", files)]
     env = os.environ | {"OPENBLAS_NUM_THREADS": "1", "ARROW_DEFAULT_MEMORY_POOL": "system"}
     found, paths = [], sorted(map(Path, files))
@@ -42,7 +44,7 @@ def read_capped(tmp_path, files):
         result = subprocess.run([*command, str(len(found))], capture_output=True, text=True, cwd=ROOT, env=env)
         found += map(json.loads, result.stdout.splitlines())
         if result.returncode:
-            assert re.search(r"most recent call first\):\n.*/(h5py|scipy)/", result.stderr), result.stderr[-3000:]
+            assert re.search(IN_A_LIBRARY, result.stderr), result.stderr[-3000:]
             found.append(
                 [str(paths[len(found)]), "hung in a library" if "Timeout" in result.stderr else "crashed one", 0]
             )
@@ -92,7 +94,7 @@ def product(**members):
     return buffer.getvalue()
 
 
-def test_a_mutant_is_read_and_judged_or_else_rejected(tmp_path):
+def test_a_mutated_file_is_processed_or_else_rejected(tmp_path):
     rng, files = random.Random(0), {}
     members = scenes.acquisition().files(scenes.numbers())
     for (stream, name), content in originals().items():

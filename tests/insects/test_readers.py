@@ -1,16 +1,20 @@
-import io
+import fcntl
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
+import netCDF4
 import numpy as np
 import pytest
-from scipy.io import netcdf_file as classic_netcdf
 
 from echowatch.core.records import Window
 from echowatch.detectors.insects.heatmap import window_heatmap
 from echowatch.errors import BadInput
 from echowatch.ingest.insects import target_list
+from echowatch.ingest.insects.reader import read_matrix
 from echowatch.ingest.insects.settings import InsectInput
 from echowatch.ingest.reading import Site
 from echowatch.pipeline.read import read_file
@@ -27,6 +31,12 @@ ROWS = [
     for t, *xyz in (r.split(",") for r in LIST.splitlines()[1:])
 ]
 BEIJING = ZoneInfo("Asia/Shanghai")
+# For a new process, since the tests load HDF5 before echowatch can turn its locking off.
+READ_MATRIX = """
+import pathlib, sys
+from echowatch.ingest.insects.reader import read_matrix
+print(read_matrix(pathlib.Path(sys.argv[1]))[0].site)
+"""
 
 
 @pytest.fixture
@@ -118,19 +128,19 @@ def matrix_text(form, separator=",", label="{:g}".format):
     return "\n".join(separator.join(row) for row in rows[form])
 
 
-def classic_file():
-    file = classic_netcdf(buffer := io.BytesIO(), "w")
+def classic_file(unlimited=None):
+    file = netCDF4.Dataset("classic", "w", format="NETCDF3_CLASSIC", memory=1)
     for name, values, units in (
         ("time", NIGHT.start / 60, "minutes since 1970-01-01"),
         ("altitude", Z[::-1] / 1000, "km"),
     ):
-        file.createDimension(name, len(values))
-        variable = file.createVariable(name, "d", (name,))
+        file.createDimension(name, None if name == unlimited else len(values))
+        variable = file.createVariable(name, "f8", (name,))
         variable[:], variable.units = values, units
-    counts = file.createVariable("Counts", "h", ("altitude", "time"))
-    counts[:], counts._FillValue = np.nan_to_num(NIGHT.values.T[::-1], nan=-9), -9
-    file.flush()
-    return buffer.getvalue()
+    counts = file.createVariable("Counts", "i2", ("altitude", "time"), fill_value=-9)
+    counts[:] = np.nan_to_num(NIGHT.values.T[::-1], nan=-9)
+    file.createVariable("unused", "f8", ("time",))[:] = 1
+    return bytes(file.close())
 
 
 @pytest.mark.parametrize(
@@ -149,6 +159,34 @@ def classic_file():
 )
 def test_every_form_of_matrix_gives_the_counts(read, content):
     assert_is_the_night(read(content))
+
+
+@pytest.mark.parametrize("content", [classic_file(), classic_file("altitude"), netcdf_file(NIGHT)], ids=lambda _: "")
+def test_a_netcdf_file_cut_anywhere_is_refused(read, content):
+    assert_is_the_night(read(content))
+    for length in (*range(8, len(content) - 4, 61), len(content) - 4):
+        with pytest.raises(BadInput, match="netCDF file is cut short"):
+            read(content[:length])
+
+
+@pytest.mark.parametrize("name", ["a\\b #mode=bytes.nc", "Troms\udcf8.nc"], ids=["backslash", "not-utf-8"])
+def test_a_netcdf_file_may_have_any_name(tmp_path, name):
+    (tmp_path / name).write_bytes(netcdf_file(NIGHT))
+    assert read_matrix(tmp_path / name)[0].start == pytest.approx(EVENING, abs=0.01)
+
+
+def test_a_netcdf_file_is_read_while_its_writer_holds_the_lock(tmp_path):
+    (path := tmp_path / "live.nc").write_bytes(netcdf_file(NIGHT))
+    with path.open("ab") as writer:
+        fcntl.flock(writer, fcntl.LOCK_EX)
+        result = subprocess.run([sys.executable, "-c", READ_MATRIX, path], capture_output=True, text=True)
+    assert result.stdout == "SIMULATED\n", result.stderr
+
+
+def test_threads_may_read_netcdf_files_at_once(tmp_path):
+    paths = sorted(write(tmp_path, {"a.nc": netcdf_file(NIGHT), "b.nc": classic_file()}).iterdir())
+    with ThreadPoolExecutor(8) as pool:
+        assert list(pool.map(read_matrix, paths * 100)) == list(map(read_matrix, paths)) * 100
 
 
 def test_another_geometry_and_the_volume_behind_a_density(read):

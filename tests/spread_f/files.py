@@ -4,9 +4,9 @@ import io
 from datetime import UTC, datetime, timedelta
 from functools import cache
 
+import netCDF4
 import numpy as np
 from PIL import Image
-from scipy.io import netcdf_file
 
 from echowatch.simulate.ionograms.feed import sounding_picture
 from echowatch.simulate.ionograms.sounder import Sounder
@@ -18,20 +18,20 @@ BINS = {"RSF": {128: 128, 256: 249, 512: 501}, "SBF": {128: 128, 256: 256, 512: 
 
 
 @cache
-def picture(mark):
+def picture(letter):
     """S is spread-F, N is normal, and U has no echoes."""
-    if mark == "U":
+    if letter == "U":
         return saved(Image.new("RGB", (700, 600), "white"))
-    return sounding_picture({"S": "strong", "N": None}[mark], seed=3)
+    return sounding_picture({"S": "strong", "N": None}[letter], seed=3)
 
 
 def name_at(minutes, station="JI91J", ending="_IO.PNG"):
     return f"{station}_{MIDNIGHT + timedelta(minutes=minutes):%Y%j%H%M%S}{ending}"
 
 
-def night(marks, station="JI91J", cadence=15):
-    """One sounding per mark, from midnight; a dot is one that was not taken."""
-    return {name_at(i * cadence, station): picture(mark) for i, mark in enumerate(marks) if mark != "."}
+def night(letters, station="JI91J", cadence=15):
+    """One sounding per letter, from midnight; a dot is one that was not taken."""
+    return {name_at(i * cadence, station): picture(letter) for i, letter in enumerate(letters) if letter != "."}
 
 
 def saved(image, form="PNG", **options):
@@ -66,16 +66,14 @@ def digisonde(sweep, form="RSF", heights=256, time=MIDNIGHT, end_marker=True):
 
 
 def vipir(sweep):
-    buffer = io.BytesIO()
-    file = netcdf_file(buffer, "w")
+    file = netCDF4.Dataset("vipir", "w", format="NETCDF3_CLASSIC", memory=1)
     for name, values in (("Frequency", sweep.sounder.frequencies * 1000), ("Range", sweep.sounder.heights)):
         file.createDimension(name, len(values))
-        file.createVariable(name, "f", (name,))[:] = values
-    file.createVariable("total_power", "f", ("Frequency", "Range"))[:] = 40 + sweep.snr_db.T.clip(0)
+        file.createVariable(name, "f4", (name,))[:] = values
+    file.createVariable("total_power", "f4", ("Frequency", "Range"))[:] = 40 + sweep.snr_db.T.clip(0)
     for name in ("year", "month", "day", "hour", "minute", "second"):
-        file.createVariable(name, "h", ()).data[...] = getattr(MIDNIGHT, name)
-    file.flush()
-    return buffer.getvalue()
+        file.createVariable(name, "i2", ())[...] = getattr(MIDNIGHT, name)
+    return bytes(file.close())
 
 
 def echo_list(sweep):

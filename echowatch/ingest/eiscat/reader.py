@@ -11,7 +11,7 @@ from echowatch.ingest.eiscat import guisdap, madrigal
 from echowatch.ingest.eiscat.level3 import read_level3
 from echowatch.ingest.eiscat.profiles import Gates, Records, joined, to_observations, to_records
 from echowatch.ingest.eiscat.radars import site_from_names
-from echowatch.ingest.netcdf import HDF5_SIGNATURE, open_hdf5
+from echowatch.ingest.netcdf import HDF5_SIGNATURE
 from echowatch.ingest.reading import NO_SITE, InputFiles, Site
 from echowatch.ingest.text_table import decode_text
 from echowatch.ingest.web_page import is_web_page
@@ -68,9 +68,14 @@ def _read_gates(path: Path) -> Iterable[Gates]:
 
 
 def _read_hdf5(path: Path) -> Gates:
-    with open_hdf5(path) as file:
-        if madrigal.TABLE in file:
-            return madrigal.read_madrigal(file)
-        if "data/utime" in file:
-            return read_level3(file)
+    import h5py  # a tenth of a second and 15 MB that a daemon with only ionograms never needs
+
+    try:
+        with h5py.File(path, "r", locking=False) as file:
+            if madrigal.TABLE in file:
+                return madrigal.read_madrigal(file)
+            if "data/utime" in file:
+                return read_level3(file)
+    except (OSError, KeyError, ValueError, RuntimeError) as error:
+        raise BadInput(f"the HDF5 file is cut short or damaged ({error})") from error
     raise BadInput("the HDF5 file has neither Madrigal's layout nor that of an EISCAT result")

@@ -2,6 +2,7 @@
 
 import re
 from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from dateutil import parser as dates
@@ -11,8 +12,11 @@ from echowatch.errors import BadInput
 from echowatch.ingest.insects.matrix import count_matrix, scan_length
 from echowatch.ingest.insects.scans import Floats, Instrument, Scans, usable_rows, whole_scans
 from echowatch.ingest.insects.settings import input_of
-from echowatch.ingest.netcdf import Dataset, Variable, text
+from echowatch.ingest.netcdf import physical_values, text
 from echowatch.ingest.reading import Site
+
+if TYPE_CHECKING:
+    from netCDF4 import Dataset, Variable
 
 COUNT_NAMES = ("counts", "count", "insect_counts", "insect_count", "n_targets", "targets", "n")
 HEIGHT_NAMES = ("height", "altitude", "z", "range")
@@ -32,20 +36,20 @@ UNIT_SECONDS = {
 }
 
 
-def read_dataset(dataset: Dataset, site: Site) -> tuple[str | None, Scans]:
+def read_dataset(dataset: "Dataset", site: Site) -> tuple[str | None, Scans]:
     """Returns the site that the file names, if any. Its own position holds unless the settings give one."""
     if site.latitude is None or site.longitude is None:
         latitude, longitude = (_scalar(dataset, name) for name in ("latitude", "longitude"))
         site = site._replace(latitude=latitude, longitude=longitude and (longitude + 180) % 360 - 180)
     named = next(
-        (site_code(text(dataset.attributes[key])) for key in ("location", "site") if key in dataset.attributes), None
+        (site_code(text(getattr(dataset, key))) for key in ("location", "site") if hasattr(dataset, key)), None
     )
     if CLASSES in dataset.variables:
         return named, _read_cloudnet(dataset, site)
     columns = input_of(site).columns
     counts = _find(dataset, columns.get("count"), COUNT_NAMES, dimensions=2)
     time, height = _find(dataset, columns.get("time"), ("time",)), _find(dataset, columns.get("z"), HEIGHT_NAMES)
-    start, heights_m, values = _seconds(dataset, time), _metres(height, site), counts.values()
+    start, heights_m, values = _seconds(dataset, time), _metres(height, site), physical_values(counts)
     # A square matrix shows its order only in the names of its dimensions.
     if values.shape != (len(start), len(heights_m)) or counts.dimensions[1:] == (columns.get("time", "time"),):
         values = values.T
@@ -54,12 +58,12 @@ def read_dataset(dataset: Dataset, site: Site) -> tuple[str | None, Scans]:
     return named, count_matrix(site, start, heights_m, values)
 
 
-def _read_cloudnet(dataset: Dataset, site: Site) -> Scans:
+def _read_cloudnet(dataset: "Dataset", site: Site) -> Scans:
     if (ground_m := _scalar(dataset, "altitude")) is None:
         raise BadInput("the Cloudnet file does not give the site's altitude")
-    heights_m = _find(dataset, None, ("height",)).values() - ground_m
+    heights_m = physical_values(_find(dataset, None, ("height",))) - ground_m
     middle, rows = _seconds(dataset, _find(dataset, None, ("time",))).round(), usable_rows(heights_m)
-    classes = dataset.variables[CLASSES].values()[:, rows]
+    classes = physical_values(dataset[CLASSES])[:, rows]
     is_insect, is_wet = np.isin(classes, INSECT_CLASSES), np.isin(classes, RAIN_CLASSES)
     instrument = Instrument(tuple(heights_m[rows].round(2).tolist()), True, None, site.latitude, site.longitude)
     duration = scan_length(middle, CLOUDNET_SCAN_S)
@@ -74,8 +78,8 @@ def _read_cloudnet(dataset: Dataset, site: Site) -> Scans:
     return scans
 
 
-def _find(dataset: Dataset, given: str | None, usual: tuple[str, ...], dimensions: int = 1) -> Variable:
-    suitable = {name.lower(): v for name, v in dataset.variables.items() if len(v.data.shape) == dimensions}
+def _find(dataset: "Dataset", given: str | None, usual: tuple[str, ...], dimensions: int = 1) -> "Variable[Any]":
+    suitable = {name.lower(): v for name, v in dataset.variables.items() if v.ndim == dimensions}
     for name in [given.lower()] if given else usual:
         if name in suitable:
             return suitable[name]
@@ -84,30 +88,28 @@ def _find(dataset: Dataset, given: str | None, usual: tuple[str, ...], dimension
     )
 
 
-def _scalar(dataset: Dataset, name: str) -> float | None:
+def _scalar(dataset: "Dataset", name: str) -> float | None:
     """Newer Cloudnet files repeat the position for every profile."""
     values = (
-        dataset.variables[name].values()
-        if name in dataset.variables
-        else np.array(dataset.attributes.get(name, np.nan), float)
+        physical_values(dataset[name]) if name in dataset.variables else np.array(getattr(dataset, name, np.nan), float)
     )
     return round(float(values[known][0]), 4) if (known := np.isfinite(values)).any() else None
 
 
-def _metres(height: Variable, site: Site) -> Floats:
-    unit = input_of(site).length_unit or text(height.attributes.get("units", "m")).lower()
-    return height.values() * (1000 if unit.startswith("k") else 0.3048 if unit.startswith("f") else 1)
+def _metres(height: "Variable[Any]", site: Site) -> Floats:
+    unit = input_of(site).length_unit or text(getattr(height, "units", "m")).lower()
+    return physical_values(height) * (1000 if unit.startswith("k") else 0.3048 if unit.startswith("f") else 1)
 
 
-def _seconds(dataset: Dataset, time: Variable) -> Floats:
-    units = text(time.attributes.get("units", ""))
+def _seconds(dataset: "Dataset", time: "Variable[Any]") -> Floats:
+    units = text(getattr(time, "units", ""))
     match = re.fullmatch(rf"(?:decimal )?({'|'.join(UNIT_SECONDS)})s? since (.+)", units, re.IGNORECASE)
     try:
         if match and match[2].startswith("midnight"):
-            year, month, day = (int(np.ravel(dataset.attributes[key])[0]) for key in ("year", "month", "day"))
+            year, month, day = (int(np.ravel(getattr(dataset, key))[0]) for key in ("year", "month", "day"))
             epoch = datetime(year, month, day, tzinfo=UTC)
         else:
             epoch = dates.parse(match[2] if match else "", default=datetime(1, 1, 1, tzinfo=UTC))
-    except (ValueError, KeyError, OverflowError) as error:
+    except (ValueError, AttributeError, OverflowError) as error:
         raise BadInput(f"its time is in {units[:60]!r}, which gives no date") from error
-    return epoch.timestamp() + time.values() * UNIT_SECONDS[match[1].lower() if match else "second"]
+    return epoch.timestamp() + physical_values(time) * UNIT_SECONDS[match[1].lower() if match else "second"]

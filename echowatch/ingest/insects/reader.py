@@ -1,6 +1,5 @@
 """The insect stream's reader: tells the forms apart by content and returns observations."""
 
-from collections.abc import Collection
 from pathlib import Path
 
 from echowatch.core.records import Observation
@@ -10,7 +9,7 @@ from echowatch.ingest.insects.datasets import read_dataset
 from echowatch.ingest.insects.scans import to_observations
 from echowatch.ingest.insects.settings import input_of
 from echowatch.ingest.netcdf import CLASSIC_SIGNATURES, HDF5_SIGNATURE, open_netcdf
-from echowatch.ingest.reading import NO_SITE, Increment, InputFiles, Site
+from echowatch.ingest.reading import NO_SITE, Increment, Site
 from echowatch.ingest.web_page import is_web_page
 
 MAX_FILE_BYTES = 8 * 2**30
@@ -19,10 +18,6 @@ MAX_MATRIX_CSV_BYTES = 64 * 2**20
 
 def is_by_product(name: str) -> bool:
     return name.lower().endswith((".png", ".jpg", ".pdf", ".log"))
-
-
-def group_files(paths: list[Path], named: Collection[Path]) -> list[InputFiles]:
-    return [InputFiles(path, [path]) for path in paths]
 
 
 def follow_targets(path: Path, site: Site, bookmark: str | None) -> Increment | None:

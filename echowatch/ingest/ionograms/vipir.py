@@ -8,7 +8,7 @@ import numpy as np
 from echowatch.errors import BadInput
 from echowatch.ingest.ionograms.sounding import Echoes, Stamp
 from echowatch.ingest.ionograms.sweep import above_noise, sweep_echoes
-from echowatch.ingest.netcdf import CLASSIC_SIGNATURES, classic_dataset
+from echowatch.ingest.netcdf import CLASSIC_SIGNATURES, open_classic, stored_values
 
 TIME_FIELDS = ("year", "month", "day", "hour", "minute", "second")
 
@@ -18,10 +18,13 @@ def is_vipir(data: bytes) -> bool:
 
 
 def read_vipir(data: bytes) -> tuple[Stamp, Echoes]:
-    variables = {name: variable.data for name, variable in classic_dataset(data).variables.items()}
-    powers: list[str] = [name for name in ("O-mode_power", "X-mode_power") if name in variables] or ["total_power"]
-    if missing := [name for name in ("Frequency", "Range", *powers, *TIME_FIELDS) if name not in variables]:
-        raise BadInput(f"the netCDF file is not a VIPIR ionogram: it has no {missing[0]}")
+    with open_classic(data) as dataset:
+        present = dataset.variables
+        powers: list[str] = [name for name in ("O-mode_power", "X-mode_power") if name in present] or ["total_power"]
+        needed = ("Frequency", "Range", *powers, *TIME_FIELDS)
+        if missing := [name for name in needed if name not in present]:
+            raise BadInput(f"the netCDF file is not a VIPIR ionogram: it has no {missing[0]}")
+        variables = {name: stored_values(present[name]) for name in (*needed, "URSI") if name in present}
     heights, frequencies = variables["Range"], variables["Frequency"] / 1000
     if any(variables[name].shape != frequencies.shape + heights.shape for name in powers):
         raise BadInput("the VIPIR file's power is not frequency by range")

@@ -1,15 +1,18 @@
 """Writing a recording as the files that the insect stream reads."""
 
 import io
+import tempfile
 from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
 
-import h5py
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 from numpy.random import Generator
 
 from echowatch.ingest.insects.settings import InsectInput
+from echowatch.ingest.netcdf import NETCDF_LOCK
 from echowatch.simulate.insects.radar import Recording
 
 TARGET_HEADER = b"time,x,y,z\n"
@@ -40,17 +43,29 @@ def target_rows(rng: Generator, recording: Recording, scans: slice = slice(None)
 
 def netcdf_file(recording: Recording, site: str = "Simulated") -> bytes:
     """A count matrix, or for a cloud radar a Cloudnet classification."""
+    import netCDF4  # slow to import, and a list of targets does not need it
+
     instrument, values = recording.instrument, recording.values
     day = datetime.fromtimestamp(recording.start[0], UTC).replace(hour=0, minute=0, second=0, microsecond=0)
-    with h5py.File(buffer := io.BytesIO(), "w") as file:
-        file.attrs["location"], file["latitude"], file["longitude"] = site, instrument.latitude, instrument.longitude
-        file["time"] = (recording.start + instrument.presence * recording.scan_s / 2 - day.timestamp()) / 3600
-        file["time"].attrs["units"] = f"hours since {day:%Y-%m-%d} 00:00:00 +00:00"
-        file["height"] = instrument.heights + instrument.presence * GROUND_M
-        if instrument.presence:
-            classes = np.where(recording.rain[:, None], 2, np.where(np.isnan(values), 1, 9 * values))
-            file["altitude"] = GROUND_M
-            file.create_dataset("target_classification", data=classes.astype(np.int32), compression="gzip")
-        else:
-            file.create_dataset("counts", data=values, compression="gzip", compression_opts=1)
-    return buffer.getvalue()
+    variables: dict[str, tuple[tuple[str, ...], Any]] = {
+        "latitude": ((), instrument.latitude),
+        "longitude": ((), instrument.longitude),
+        "time": (("time",), (recording.start + instrument.presence * recording.scan_s / 2 - day.timestamp()) / 3600),
+        "height": (("height",), instrument.heights + instrument.presence * GROUND_M),
+    }
+    if instrument.presence:
+        classes = np.where(recording.rain[:, None], 2, np.where(np.isnan(values), 1, 9 * values))
+        variables["altitude"] = ((), GROUND_M)
+        variables["target_classification"] = (("time", "height"), classes.astype(np.int32))
+    else:
+        variables["counts"] = (("time", "height"), values)
+    # Written in memory, the file would be padded to a multiple of 64 kB.
+    with tempfile.TemporaryDirectory() as folder:
+        with NETCDF_LOCK, netCDF4.Dataset(path := Path(folder, "recording.nc"), "w") as file:
+            file.location = site
+            file.createDimension("time", len(values))
+            file.createDimension("height", len(instrument.heights))
+            for name, (axes, data) in variables.items():
+                file.createVariable(name, np.asarray(data).dtype, axes, "zlib", complevel=1, shuffle=False)[...] = data
+            file["time"].units = f"hours since {day:%Y-%m-%d} 00:00:00 +00:00"
+        return path.read_bytes()
