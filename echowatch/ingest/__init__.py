@@ -1,1 +1,1 @@
-"""Where bytes come from (sources) and what they mean (readers)."""
+"""Sources, which fetch or watch for files, and readers, which turn files into observations."""

@@ -1,14 +1,22 @@
-"""What a reader is told about a site, and what comes of reading a file."""
+"""What all readers share: the site that they are given, and the results that they return."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from echowatch.core.records import Observation
+
+Floats = NDArray[np.floating]
+
+_MARKUP = re.compile(rb"(\xef\xbb\xbf)?\s*<(!doctype|html|head|body|title|p\b|h1|\?xml|!--)", re.IGNORECASE)
 
 
 class Site(NamedTuple):
-    """From the settings. An inbox file has none of it."""
+    """What the settings say about the site of a file. A file in the inbox has no such settings."""
 
     code: str | None = None
     latitude: float | None = None
@@ -21,25 +29,34 @@ NO_SITE = Site()
 
 
 class Reading(NamedTuple):
+    """The observations read from a file."""
+
     observations: list[Observation]
     note: str | None = None
     """What was wrong, though not enough to reject the file."""
 
 
 class Increment(NamedTuple):
-    """What a growing file has gained. It is an input of its own."""
+    """The part that a growing file has gained since it was last read. It is recorded as a separate input."""
 
     reading: Reading
     offset: int
     sha256: str
-    """Of the bytes from `offset` on."""
+    """The hash of the bytes from `offset` on."""
     bookmark: str
-    """Where to carry on from."""
+    """Where the next reading starts."""
 
 
 class InputFiles(NamedTuple):
+    """The files that together make one input."""
+
     path: Path
-    """What it is reported as."""
+    """The path under which the input is reported."""
     files: Sequence[Path]
     companions: Sequence[Path] = ()
     """Files that add to it if they can be read."""
+
+
+def is_web_page(data: bytes) -> bool:
+    """Return whether the data is HTML or XML, which servers often send as an error message."""
+    return _MARKUP.match(data[:1024]) is not None

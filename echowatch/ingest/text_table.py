@@ -16,14 +16,17 @@ _DECIMAL_COMMA = re.compile(r"(?<=\d),(?=\d)")
 
 
 def decode_text(data: bytes) -> str:
+    """Decode UTF-8 text, replacing bad bytes and no-break spaces."""
     return data.decode("utf-8-sig", errors="replace").replace("\N{NO-BREAK SPACE}", " ")
 
 
 def split_fields(line: str) -> list[str]:
+    """Split a line at any of the usual separators."""
     return _with_spaces(line).split()
 
 
 def is_number(field: str) -> bool:
+    """Return whether the field is a decimal number."""
     return _NUMBER.fullmatch(field) is not None
 
 

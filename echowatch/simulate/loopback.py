@@ -11,6 +11,8 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 
 class Reply(NamedTuple):
+    """A simulated server's answer."""
+
     body: bytes = b""
     status: int = 200
     headers: Mapping[str, str] | None = None
@@ -34,7 +36,7 @@ Responder = Callable[[str, Query], Reply]
 
 @contextmanager
 def loopback_server(respond: Responder) -> Iterator[str]:
-    """Serve on a free port, and give the URL."""
+    """Run an HTTP server on a free local port, and yield its URL."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self) -> None:

@@ -12,7 +12,7 @@ import pytest
 
 from echowatch.core.times import DAY_S, iso
 from echowatch.ingest.sources import http, session
-from echowatch.simulate.eiscat.madrigal_server import MadrigalServer
+from echowatch.simulate.eiscat.feed import MadrigalServer
 from echowatch.simulate.ionograms.archives import GiroArchive, NoaaArchive
 from echowatch.simulate.loopback import Reply, loopback_server
 from echowatch.simulate.sar.copernicus_server import PASSWORD, USERNAME, CopernicusServer

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from echowatch.errors import SourceError
 from echowatch.ingest.reading import Site
 from echowatch.ingest.sar.settings import Box, MapSettings
-from echowatch.ingest.sources import copernicus_listing
+from echowatch.ingest.sources import copernicus_products
 from echowatch.ingest.sources.copernicus import CopernicusSource
 from echowatch.ingest.sources.copernicus_login import shared_login
 from echowatch.ingest.sources.http import Client, RateLimiter
@@ -25,12 +25,12 @@ CONTENT = scenes.acquisition().zipped(scenes.numbers()[:, :99, :99])
 
 
 class Space(CopernicusServer, DownloadQueue):
-    """The server, and the mailbox of one area."""
+    """The server, and the download queue of one area."""
 
     def __init__(self, stack, folder):
         super().__init__([])
         DownloadQueue.__init__(self, folder / "land-cover/A/copernicus")
-        self.log, self.faults, self.options, self.pacer = [], {}, {}, RateLimiter()
+        self.log, self.faults, self.options, self.limiter = [], {}, {}, RateLimiter()
         self.url = stack.enter_context(loopback_server(self._with_faults))
 
     def _with_faults(self, path, query):
@@ -51,7 +51,7 @@ class Space(CopernicusServer, DownloadQueue):
             CopernicusSource(type="copernicus", since="2014-01-01", **urls | self.options),
             len(self.delivered),
         )
-        with closing(Client(self.pacer, 0, threading.Event())) as client:
+        with closing(Client(self.limiter, 0, threading.Event())) as client:
             source.poll(Site("A", input=MapSettings({"A": Box(*BOX)})), client, self, date(2026, 1, 1))
         assert all(path.read_bytes() == CONTENT for path in self.delivered[before:] if path.exists())
         return [path.parent.name for path in self.delivered[before:]]
@@ -70,7 +70,7 @@ def space(tmp_path, monkeypatch):
 
 
 def test_pages_twins_late_scenes_and_any_platform(space, monkeypatch):
-    monkeypatch.setattr(copernicus_listing, "PAGE", 2)
+    monkeypatch.setattr(copernicus_products, "PAGE", 2)
     name = scenes.acquisition(1).name
     for twin in (name, name[:-4] + "0FF0_COG", name[:-4] + "1234", name.replace("GRDH", "SLC_"), name + "/../x"):
         space.add(1, name=twin)
@@ -168,7 +168,7 @@ def test_too_many_requests_and_nonsense_lose_nothing(space):
     for cause in ("not the catalogue's JSON", "too many requests", "asked for a rest"):
         with pytest.raises(SourceError, match=cause):
             space.poll()
-    space.pacer = RateLimiter()
+    space.limiter = RateLimiter()
     assert space.poll() == ["2025-05-03"] and len(space.asked("download")) == 2
 
 
@@ -186,7 +186,7 @@ def test_the_token_follows_redirects_only_within_the_service(space):
         "http://zipper.dataspace.copernicus.eu/",
         "https://dataspace.copernicus.eu.example.org/",
     ]
-    assert list(map(source.may_bear_token, urls)) == [True, False, False]
+    assert list(map(source.may_send_token, urls)) == [True, False, False]
     with pytest.raises(ValidationError, match="must be https"):
         CopernicusSource(type="copernicus", token_url="http://example.org/")
 

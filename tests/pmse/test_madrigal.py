@@ -5,8 +5,8 @@ import pytest
 
 from echowatch.errors import SourceError
 from echowatch.ingest.sources.madrigal import MadrigalSource
+from echowatch.simulate.eiscat.feed import MadrigalServer
 from echowatch.simulate.eiscat.files import madrigal_file
-from echowatch.simulate.eiscat.madrigal_server import MadrigalServer
 from echowatch.simulate.eiscat.mesosphere import Layer
 from echowatch.simulate.loopback import Reply, loopback_server
 from tests.pmse.runs import run_of, sky

@@ -14,8 +14,7 @@ import numpy as np
 
 from echowatch.core.progress import advance
 from echowatch.errors import BadInput
-from echowatch.ingest.eiscat.profiles import Gates, altitude_from_range
-from echowatch.ingest.eiscat.radars import analysis_time, site_from_names
+from echowatch.ingest.eiscat.profiles import Gates, altitude_from_range, analysis_time, site_from_names
 
 MAX_RESULT_BYTES = 16 * 2**20
 MAX_UNPACKED_BYTES = 2 * 2**30
@@ -35,6 +34,7 @@ RAW_DUMP = "it is a raw correlator dump, not a result: analyse it with GUISDAP f
 
 
 def read_result(file: IO[bytes]) -> Gates:
+    """Read one GUISDAP result, which may be compressed with bzip2."""
     data = _read_at_most(file)
     if data.startswith(b"BZh"):
         with bz2.open(io.BytesIO(data)) as unpacked:
@@ -56,7 +56,7 @@ def read_result(file: IO[bytes]) -> Gates:
 
 
 def read_archive(path: Path) -> Iterator[Gates]:
-    """Members are read as they stream past, and nothing is unpacked to disk."""
+    """Read each GUISDAP result in a tar archive, without unpacking anything to disk."""
     try:
         with tarfile.open(path, "r|*", tarinfo=_Member) as archive:
             for member in archive:
@@ -71,13 +71,14 @@ def read_archive(path: Path) -> Iterator[Gates]:
 
 class _Member(tarfile.TarInfo):
     def _proc_member(self, archive: tarfile.TarFile) -> Self:
-        """The library reads a header's notes whole, before it shows the member."""
+        """Refuse a huge extended header, which the library would read whole before it shows the member."""
         if self.type in TAR_NOTES and self.size > MAX_RESULT_BYTES:
             raise BadInput(f"it has a header over the limit of {MAX_RESULT_BYTES:,} bytes")
         return super()._proc_member(archive)  # type: ignore[misc]
 
 
 def is_result_name(name: str) -> bool:
+    """Return whether the name is one that GUISDAP gives its results."""
     return name[:1].isdigit() and name.endswith((".mat", ".mat.bz2"))
 
 
@@ -116,7 +117,7 @@ def _variables(data: bytes) -> dict[str, Any]:
 
 
 def _check_inflation(data: bytes) -> None:
-    """SciPy inflates a variable whatever its size."""
+    """Refuse a file that inflates past the limit. SciPy would inflate a variable of any size."""
     offset, room, tag = (
         MATLAB_HEADER_BYTES,
         MAX_INFLATED_BYTES,
@@ -132,7 +133,7 @@ def _check_inflation(data: bytes) -> None:
 
 
 def _profile(variables: dict[str, Any]) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
-    """Fitted density, which is what the model learned from, or else the power profile."""
+    """Return altitude, density and gate width. Fitted density is preferred, since the model learned from it."""
     if {"r_h", "r_param"} <= variables.keys():
         return variables["r_h"].ravel().astype(float), variables["r_param"][:, 0].astype(float), None
     if {"r_pp", "r_pprange", "r_el"} <= variables.keys() and "r_h" not in variables:

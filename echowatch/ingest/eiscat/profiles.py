@@ -1,8 +1,11 @@
-"""The one form that every EISCAT result takes after reading, and its stored encoding."""
+"""The common form of all EISCAT results: density profiles, their radar and analysis time, and their encoding."""
 
+import re
 import struct
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from functools import cache, cached_property
 from typing import Self
 
@@ -28,9 +31,20 @@ Counts = NDArray[np.integer]
 Records = NDArray[np.void]
 """Profiles. Gates rise, and unused ones at the end have no altitude."""
 
+INSTRUMENT_CODES = {"TRO-VHF": 74, "TRO-UHF": 72, "ESR": 95, "KIR-UHF": 71, "SOD-UHF": 73, "KIR-VHF": 75, "SOD-VHF": 76}
+_SITE_LETTERS = {"V": "TRO-VHF", "T": "TRO-UHF", "L": "ESR", "K": "KIR-UHF", "S": "SOD-UHF"}
+_ANTENNAS = {"vhf": "TRO-VHF", "uhf": "TRO-UHF", "32m": "ESR", "42m": "ESR", "kir": "KIR-UHF", "sod": "SOD-UHF"}
+_MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
+_MONTH, _CLOCK = f"(?P<month>{'|'.join(_MONTHS)})", r"(?P<clock>\d\d:\d\d:\d\d)"
+_ANALYSIS_DATES = (
+    re.compile(rf"(?P<day>\d\d)-{_MONTH}-(?P<year>\d{{4}}) {_CLOCK}"),
+    re.compile(rf"CANDATE +\w+ {_MONTH} +(?P<day>\d+) {_CLOCK} (?P<year>\d{{4}})"),
+)
+
 
 @cache
 def record_type(gates: int) -> np.dtype[np.void]:
+    """Return the stored layout of one profile with this many gates."""
     times = [("start", "<f8"), ("end", "<f8"), ("analysed", "<f8")]
     profile = [("altitude_km", "<f4", (gates,)), ("log_density", "<f4", (gates,))]
     return np.dtype([*times, ("fitted", "?"), ("resolution_km", "<f4"), *profile])
@@ -38,7 +52,7 @@ def record_type(gates: int) -> np.dtype[np.void]:
 
 @dataclass(frozen=True)
 class Gates:
-    """What a file holds: records, and the gates of all of them end to end."""
+    """The contents of a file: its records, and the gates of all of them end to end."""
 
     site: str | None
     start: Floats
@@ -54,28 +68,31 @@ class Gates:
 
     @cached_property
     def record(self) -> Counts:
-        """For each gate, the position of its record."""
+        """Return, for each gate, the index of its record."""
         return np.repeat(np.arange(len(self.counts)), self.counts)
 
     def selection(self, is_kept: NDArray[np.bool_]) -> Self:
+        """Keep only the flagged gates."""
         if is_kept.all():
             return self
         kept = np.flatnonzero(is_kept)
         return self.taking(kept, np.diff(np.searchsorted(kept, np.cumsum(self.counts)), prepend=0))
 
     def taking(self, positions: Counts, counts: Counts) -> Self:
+        """Keep the gates at these positions, with `counts` of them in each record."""
         width = None if self.width_km is None else self.width_km[positions]
         altitude, density = self.altitude_km[positions], self.density[positions]
         return replace(self, counts=counts, altitude_km=altitude, density=density, width_km=width)
 
 
 def altitude_from_range(range_km: Floats, elevation_deg: Floats | float) -> Floats:
+    """Convert range along the beam to altitude above a spherical Earth, in km."""
     rise = 2 * EARTH_RADIUS_KM * range_km * np.sin(np.radians(elevation_deg))
     return np.sqrt(EARTH_RADIUS_KM**2 + range_km**2 + rise) - EARTH_RADIUS_KM
 
 
 def to_records(gates: Gates) -> Records:
-    """Keep the mesosphere's gates, each record on its own altitudes, and no more slots than the fullest needs."""
+    """Convert gates to stored profiles of the mesosphere. Each profile keeps its own altitudes."""
     _check_times(gates.start, gates.end)
     kept = _mesospheric(gates)
     sizes, altitude, density = _at_most_max_gates(kept.counts, kept.altitude_km, kept.density)
@@ -92,7 +109,7 @@ def to_records(gates: Gates) -> Records:
 
 
 def to_observations(site: str, records: Records) -> list[Observation]:
-    """In blocks of up to half an hour."""
+    """Encode profiles as observations of up to half an hour each."""
     if (np.diff(records["start"]) < 0).any():
         records = records[np.argsort(records["start"], kind="stable")]
     firsts = np.flatnonzero(np.diff(records["start"] // BLOCK_S, prepend=-1))
@@ -106,12 +123,13 @@ def to_observations(site: str, records: Records) -> list[Observation]:
 
 
 def joined(parts: Sequence[Records]) -> Records:
+    """Concatenate arrays of profiles that may have different numbers of gates."""
     gates = max(part["altitude_km"].shape[1] for part in parts)
     return parts[0] if len(parts) == 1 else np.concatenate([_with_gates(part, gates) for part in parts])
 
 
 def decode(observations: Sequence[Observation]) -> Records:
-    """All their records, in no particular order."""
+    """Decode observations into one array of profiles, which is not sorted."""
     bodies: dict[int, list[bytes]] = {}
     for each in observations:
         bodies.setdefault(_HEADER.unpack_from(each.payload)[0], []).append(each.payload[_HEADER.size :])
@@ -176,3 +194,23 @@ def _spacing(altitude_km: Floats, sizes: Counts) -> Floats:
     """The mean distance between each record's gates. Infinite if it has fewer than two."""
     span = altitude_km[np.arange(len(sizes)), np.maximum(sizes - 1, 0)] - altitude_km[:, 0]
     return np.where(sizes > 1, span / np.maximum(sizes - 1, 1), np.inf)
+
+
+def site_from_names(antenna: str, letter: str = "") -> str | None:
+    """Return the site code for GUISDAP's antenna name or site letter, if it is known."""
+    return _ANTENNAS.get(antenna[:3].lower()) or _SITE_LETTERS.get(letter)
+
+
+def site_from_instrument(code: int) -> str | None:
+    """Return the site code for a Madrigal instrument code, if it is known."""
+    return next((site for site, known in INSTRUMENT_CODES.items() if known == code), None)
+
+
+def analysis_time(text: str) -> float:
+    """Find the time of analysis in GUISDAP's signature or Madrigal's notes. Return 0 if there is none."""
+    for pattern in _ANALYSIS_DATES:
+        if match := pattern.search(text):
+            stamp = f"{match['year']}-{_MONTHS.index(match['month']) + 1:02}-{int(match['day']):02}T{match['clock']}"
+            with suppress(ValueError):
+                return datetime.fromisoformat(stamp).replace(tzinfo=UTC).timestamp()
+    return 0.0

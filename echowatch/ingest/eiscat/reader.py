@@ -7,14 +7,11 @@ from pathlib import Path
 from echowatch.core.records import Observation
 from echowatch.core.stations import UNKNOWN_SITE
 from echowatch.errors import BadInput
-from echowatch.ingest.eiscat import guisdap, madrigal
-from echowatch.ingest.eiscat.level3 import read_level3
-from echowatch.ingest.eiscat.profiles import Gates, Records, joined, to_observations, to_records
-from echowatch.ingest.eiscat.radars import site_from_names
+from echowatch.ingest.eiscat import guisdap, tables
+from echowatch.ingest.eiscat.profiles import Gates, Records, joined, site_from_names, to_observations, to_records
 from echowatch.ingest.netcdf import HDF5_SIGNATURE
-from echowatch.ingest.reading import NO_SITE, InputFiles, Site
+from echowatch.ingest.reading import NO_SITE, InputFiles, Site, is_web_page
 from echowatch.ingest.text_table import decode_text
-from echowatch.ingest.web_page import is_web_page
 
 MAX_FILE_BYTES = 4 * 2**30
 MAX_TEXT_BYTES = 256 * 2**20
@@ -23,11 +20,15 @@ _BY_PRODUCTS = re.compile(r"(\.(png|pdf|eps|gup|m)|^notes.*\.txt|^filelist\.dat)
 
 
 def is_by_product(name: str) -> bool:
+    """Return whether the name is that of a plot, note or settings file from GUISDAP."""
     return _BY_PRODUCTS.search(name) is not None
 
 
 def read_eiscat(path: Path, site: Site = NO_SITE) -> list[Observation]:
-    """The content names the radar; failing that the antenna after the @ in the name does; failing that `site`."""
+    """Read an EISCAT result in any supported format.
+
+    The site comes from the content, or else from the antenna after the @ in the name, or else from `site`.
+    """
     by_site: dict[str, list[Records]] = {}
     for gates in _read_gates(path):
         code = gates.site or site_from_names(path.name.partition("@")[2]) or site.code or UNKNOWN_SITE
@@ -38,7 +39,7 @@ def read_eiscat(path: Path, site: Site = NO_SITE) -> list[Observation]:
 
 
 def group_files(paths: list[Path], named: Collection[Path]) -> list[InputFiles]:
-    """The results found in one folder are one input, since each is a single record."""
+    """Group files into inputs. The GUISDAP results in one folder form one input, since each is one record."""
     groups: dict[Path, list[Path]] = {}
     for path in paths:
         in_result_folder = guisdap.is_result_name(path.name) and path not in named
@@ -62,7 +63,7 @@ def _read_gates(path: Path) -> Iterable[Gates]:
         if b"ut1_unix" in file.read(4096).lower():
             if path.stat().st_size > MAX_TEXT_BYTES:
                 raise BadInput(f"the text is over the limit of {MAX_TEXT_BYTES:,} bytes: use Madrigal's HDF5")
-            if gates := madrigal.read_madrigal_text(decode_text(path.read_bytes()).splitlines()):
+            if gates := tables.read_madrigal_text(decode_text(path.read_bytes()).splitlines()):
                 return [gates]
     raise BadInput("it is none of the EISCAT forms: GUISDAP result or archive, level-3 HDF5, or Madrigal HDF5 or text")
 
@@ -72,10 +73,10 @@ def _read_hdf5(path: Path) -> Gates:
 
     try:
         with h5py.File(path, "r", locking=False) as file:
-            if madrigal.TABLE in file:
-                return madrigal.read_madrigal(file)
+            if tables.MADRIGAL_TABLE in file:
+                return tables.read_madrigal(file)
             if "data/utime" in file:
-                return read_level3(file)
+                return tables.read_level3(file)
     except (OSError, KeyError, ValueError, RuntimeError) as error:
         raise BadInput(f"the HDF5 file is cut short or damaged ({error})") from error
     raise BadInput("the HDF5 file has neither Madrigal's layout nor that of an EISCAT result")

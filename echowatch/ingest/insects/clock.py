@@ -1,4 +1,4 @@
-"""Times as people write them in tables, to Unix seconds. What is not a time becomes NaN."""
+"""Converting times, as people write them in tables, to Unix seconds."""
 
 import re
 from collections.abc import Callable, Iterable
@@ -27,12 +27,15 @@ _SPREADSHEET_EPOCH_DAYS = 25_569
 
 
 @dataclass(frozen=True)
-class Clock:
+class TimeParser:
+    """Converts a table's column of times to Unix seconds."""
+
     zone: ZoneInfo
-    """For times that name none."""
+    """The zone of times that do not give their own."""
     day_first: bool | None
 
     def seconds(self, texts: pa.Array) -> Floats:
+        """Convert ISO, numeric or spelled-out times to Unix seconds. Text that is not a time becomes NaN."""
         if (zoned := _cast(texts, pa.timestamp("ns", "UTC"))) is not None:
             return _to_seconds(zoned)
         if (numbers := _cast(texts, pa.float64())) is not None:
@@ -107,7 +110,10 @@ class Clock:
 
 
 def infer_day_first(texts: Iterable[str]) -> bool | None:
-    """Dates with dots are day first everywhere. Others show their order only once a number passes 12."""
+    """Return whether the dates put the day first, or None if they do not show it.
+
+    Dates with dots are day first everywhere. Others show their order only once a number passes 12.
+    """
     for match in filter(None, (_YEAR_LAST.search(text) for text in texts)):
         if match[2] == "." or int(match[1]) > 12:
             return True

@@ -9,7 +9,7 @@ import pyarrow as pa
 from echowatch.errors import BadInput
 from echowatch.ingest.insects.matrix import count_matrix
 from echowatch.ingest.insects.scans import HIGHEST_M, Floats, Scans
-from echowatch.ingest.insects.table import UNITS, Table
+from echowatch.ingest.insects.table import UNITS, CsvLayout
 from echowatch.ingest.netcdf import MAX_CELLS
 from echowatch.ingest.reading import Site
 
@@ -20,14 +20,16 @@ Rows = dict[int, list[str]]
 """By line number."""
 
 
-def is_matrix(table: Table) -> bool:
+def is_matrix(table: CsvLayout) -> bool:
+    """Return whether the CSV file holds ready counts, and not a list of targets."""
     has_positions = {"time", "z"} <= table.columns.keys() or "range" in table.columns
     return (
         not has_positions or _is_vpts(table) or ("count" in table.columns and not table.columns.keys() & {"x", "range"})
     )
 
 
-def read_matrix(table: Table, data: bytes, site: Site) -> Scans:
+def read_matrix(table: CsvLayout, data: bytes, site: Site) -> Scans:
+    """Read the lines below the header of a count matrix."""
     rows, faults = table.data_rows(data, table.header_lines + 1)
     if faults or not rows:
         raise BadInput(f"line {min(faults)}: {faults[min(faults)]}" if faults else "the table has no rows")
@@ -47,12 +49,12 @@ def read_matrix(table: Table, data: bytes, site: Site) -> Scans:
     return count_matrix(site, times, _column(table, rows, table.columns["z"]) * table.scale("z"), counts.T)
 
 
-def _is_vpts(table: Table) -> bool:
+def _is_vpts(table: CsvLayout) -> bool:
     return {"radar", "datetime", "height"} <= {name.lower() for name in table.names}
 
 
-def _from_cells(table: Table, rows: Rows, site: Site) -> Scans:
-    """A cell with no row is empty, if its scan has any."""
+def _from_cells(table: CsvLayout, rows: Rows, site: Site) -> Scans:
+    """Read a table with one row per cell. A cell that has no row counts as zero, if its scan has any rows."""
     times, scan = np.unique(_times(table, rows), return_inverse=True)
     heights, row = np.unique(_column(table, rows, table.columns["z"]) * table.scale("z"), return_inverse=True)
     if len(times) * len(heights) > MAX_CELLS:
@@ -65,7 +67,7 @@ def _from_cells(table: Table, rows: Rows, site: Site) -> Scans:
     return count_matrix(site, times, heights, counts)
 
 
-def _column(table: Table, rows: Rows, index: int, may_be_empty: bool = False) -> Floats:
+def _column(table: CsvLayout, rows: Rows, index: int, may_be_empty: bool = False) -> Floats:
     values, lines = table.numbers([row[index] for row in rows.values()]), list(rows)
     for line in (lines[position] for position in np.flatnonzero(np.isnan(values))):
         if not (may_be_empty and rows[line][index].lower() in EMPTY):
@@ -73,15 +75,15 @@ def _column(table: Table, rows: Rows, index: int, may_be_empty: bool = False) ->
     return values
 
 
-def _times(table: Table, rows: Rows) -> Floats:
+def _times(table: CsvLayout, rows: Rows) -> Floats:
     if np.isnan(times := table.times_of(list(rows.values()))).any():
         line = list(rows)[np.isnan(times).argmax()]
         raise BadInput(f"line {line}: {rows[line][table.columns['time']][:40]!r} is not a date and time")
     return times
 
 
-def _heights(table: Table, labels: list[str]) -> Floats:
-    """Heights come in order, which shows whether the mark in 1,008 is a decimal or a thousands one."""
+def _heights(table: CsvLayout, labels: list[str]) -> Floats:
+    """Read heights from column labels. Their order shows whether the comma in 1,008 is a decimal mark."""
     matches = []
     for label in labels:
         if not (match := _HEIGHT_LABEL.fullmatch(label)):

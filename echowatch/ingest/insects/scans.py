@@ -26,6 +26,8 @@ Records = NDArray[np.void]
 
 @dataclass(frozen=True)
 class Instrument:
+    """A radar's height grid and position, and what its values mean."""
+
     heights_m: tuple[float, ...]
     """The middles of the rows, above ground, rising."""
     presence: bool = False
@@ -37,20 +39,24 @@ class Instrument:
     altitude_m: float | None = None
     wavelength_cm: float | None = None
     fault: str | None = None
-    """Why nothing from it can be judged."""
+    """Why its data is unusable, if it is."""
 
     @cached_property
     def heights(self) -> Floats:
+        """Return the middles of the rows as an array, in metres."""
         return np.array(self.heights_m)
 
     @cached_property
     def edges(self) -> Floats:
+        """Return the edges of the rows, in metres."""
         middles = (self.heights[1:] + self.heights[:-1]) / 2
         return np.concatenate([2 * self.heights[:1] - middles[:1], middles, 2 * self.heights[-1:] - middles[-1:]])
 
 
 @dataclass(frozen=True)
 class Scans:
+    """The scans recorded by one instrument."""
+
     instrument: Instrument
     records: Records
     """In time order."""
@@ -58,16 +64,21 @@ class Scans:
 
 @lru_cache(64)
 def record_type(rows: int) -> np.dtype[np.void]:
-    """`first` and `last` bound the part of the scan that a record holds; of rival records the `fuller` wins.
+    """Return the stored layout of one scan.
 
-    `stamps` is how many distinct times a list's rows had, counted no further than one past MAX_STAMPS.
+    `first` and `last` bound the part of the scan that a record holds. Of two records that overlap, the one with the
+    larger `fuller` is used. `stamps` is how many distinct times a list's rows had, counted no further than one past
+    MAX_STAMPS.
     """
     times = [(name, "<f8") for name in ("start", "end", "first", "last", "fuller")]
     return np.dtype([*times, ("stamps", "u1"), ("rain", "?"), ("values", "<u2", (rows,))])
 
 
 def whole_scans(instrument: Instrument, start: Floats, duration_s: float, values: NDArray[Any]) -> Scans:
-    """From `values`, scan by row with NaN for missing. A longer file outranks a shorter, as a grown one should."""
+    """Make complete scans from `values`, which has the axes (scan, row) and NaN where data is missing.
+
+    A longer file outranks a shorter one, so that a file that has grown replaces its earlier version.
+    """
     if not (len(start) and ((start > 0) & (start < 4e9)).all()):
         raise BadInput("it has no scans, or one without a valid time")
     if duration_s > MAX_SCAN_S:
@@ -82,7 +93,7 @@ def whole_scans(instrument: Instrument, start: Floats, duration_s: float, values
 
 
 def usable_rows(heights_m: Floats) -> NDArray[np.intp]:
-    """The positions of the rows within reach, lowest first."""
+    """Return the indices of the rows between the ground and HIGHEST_M, lowest first."""
     rows = np.flatnonzero((heights_m >= 0) & (heights_m <= HIGHEST_M))
     if not 2 <= len(rows) <= MAX_ROWS or len(np.unique(heights_m[rows])) < len(rows):
         raise BadInput(f"it needs 2 to {MAX_ROWS} distinct heights between 0 and {HIGHEST_M} m above ground")
@@ -90,6 +101,7 @@ def usable_rows(heights_m: Floats) -> NDArray[np.intp]:
 
 
 def to_observations(site: str, scans: Scans) -> list[Observation]:
+    """Encode scans as observations of up to an hour each."""
     fields = {name: getattr(scans.instrument, name) for name in Instrument.__dataclass_fields__}
     header = json.dumps(fields, separators=(",", ":")).encode() + b"\n"
     records = scans.records[np.argsort(scans.records["start"], kind="stable")]
@@ -103,7 +115,7 @@ def to_observations(site: str, scans: Scans) -> list[Observation]:
 
 
 def decode(observations: Sequence[Observation]) -> list[Scans]:
-    """One for each instrument among them, in a fixed order. Their records are in none."""
+    """Decode observations into one `Scans` for each instrument. The records in each are not sorted."""
     bodies: dict[bytes, list[bytes]] = {}
     for each in observations:
         header, _, body = zlib.decompress(each.payload).partition(b"\n")

@@ -1,4 +1,4 @@
-"""A site's `input` table: how its files spell things, and the geometry of its heatmap."""
+"""A site's `input` settings: the columns and units of its files, and the geometry of its heatmap."""
 
 import math
 from typing import Literal, Self
@@ -14,7 +14,7 @@ Quantity = Literal["time", "date", "x", "y", "z", "range", "azimuth", "elevation
 
 
 class InsectInput(Settings):
-    """The defaults are the paper's."""
+    """Settings for reading one site's insect files. The defaults are those of the paper."""
 
     columns: dict[Quantity, str] = Field({})
     length_unit: Literal["m", "km", "ft"] | None = None
@@ -39,14 +39,17 @@ class InsectInput(Settings):
 
     @property
     def rows(self) -> int:
+        """Return the number of rows in the heatmap."""
         return int((self.heights_m[1] - self.heights_m[0]) // self.row_m)
 
 
 def input_of(site: Site) -> InsectInput:
+    """Return the site's input settings, or the defaults."""
     return site.input or InsectInput()
 
 
 def counting_instrument(site: Site, heights_m: list[float]) -> Instrument:
+    """Describe a radar that counts targets, from the site's settings."""
     settings = input_of(site)
     area_km2 = math.pi * (settings.ring_m[1] ** 2 - settings.ring_m[0] ** 2) / 1e6
     position = (site.latitude, site.longitude, settings.altitude_m)

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from echowatch.errors import BadInput
-from echowatch.ingest.insects.clock import Clock, infer_day_first
+from echowatch.ingest.insects.clock import TimeParser, infer_day_first
 from echowatch.ingest.insects.scans import Floats
 from echowatch.ingest.insects.settings import InsectInput
 from echowatch.ingest.text_table import decode_text
@@ -36,27 +36,34 @@ _QUALIFIERS = {*UNITS, "agl", "utc", "s", "ms", "local"}
 
 
 @dataclass(frozen=True)
-class Table:
+class CsvLayout:
+    """How a CSV file is written: its columns, separator, decimal mark and form of time."""
+
     names: list[str]
     columns: dict[str, int]
-    """By quantity."""
+    """The index of the column that holds each quantity."""
     separator: str
     decimal: str
-    clock: Clock
+    clock: TimeParser
     settings: InsectInput
     header_lines: int
     header_bytes: int
 
     def scale(self, quantity: str) -> float:
-        """A unit in the column's name holds unless the settings give one."""
+        """Return the factor that converts a column to metres or radians.
+
+        A unit in the column's name is used unless the settings give one.
+        """
         is_angle = quantity in ("azimuth", "elevation")
         named = (word for word in _words(self.names[self.columns[quantity]])[1:] if word in UNITS)
         given: str | None = self.settings.angle_unit if is_angle else self.settings.length_unit
         return UNITS[given or next(named, "deg" if is_angle else "m")]
 
     def data_rows(self, data: bytes, first_line: int) -> tuple[dict[int, list[str]], dict[int, str]]:
-        """By line number: the rows, and what is wrong with lines of another width. Each line is split by itself,
-        so that a stray quote spoils only its own. Empty rows, remarks and repeated headers are passed over.
+        """Split the data into rows.
+
+        Return the good rows and the faults of the others, both by line number. Each line is split by itself, so that a
+        stray quote spoils only one line. Empty rows, comments and repeated headers are skipped.
         """
         rows, faults, width = {}, {}, max(index for index, name in enumerate(self.names) if name) + 1
         for number, line in enumerate(_lines(data), first_line):
@@ -68,7 +75,10 @@ class Table:
         return rows, faults
 
     def numbers(self, texts: Sequence[str]) -> Floats:
-        """NaN for what is not a number. The other mark is taken only where it can be nothing but a thousands one."""
+        """Convert cells to numbers, with NaN for other text.
+
+        A thousands mark is accepted only where it is unambiguous.
+        """
         other = "." if self.decimal == "," else ","
         cells = pc.replace_substring(pa.array(texts, pa.string()), "\N{MINUS SIGN}", "-")
         is_grouped = pc.match_substring_regex(
@@ -82,6 +92,7 @@ class Table:
         return plain.cast(pa.float64()).to_numpy()
 
     def times_of(self, rows: Sequence[list[str]]) -> Floats:
+        """Return the Unix time of each row."""
         texts = {
             name: pa.array([row[self.columns[name]] for row in rows], pa.string())
             for name in ("time", "date")
@@ -90,7 +101,7 @@ class Table:
         return self.times(texts["time"], texts.get("date")) if rows else np.empty(0)
 
     def times(self, times: pa.Array, days: pa.Array | None) -> Floats:
-        """A column of dates is needed only where the times have none of their own."""
+        """Convert a column of times to Unix seconds. The column of dates is used for times that have no date."""
         if days is not None:
             is_bare = pc.match_substring_regex(times, r"^ *\d\d?:")
             times = pc.if_else(is_bare, pc.binary_join_element_wise(days, times, " "), times)
@@ -98,13 +109,14 @@ class Table:
 
 
 def split_line(line: str, separator: str) -> list[str]:
+    """Split one line into cells, respecting quotes."""
     if '"' not in line:
         return line.split() if separator == " " else [cell.strip() for cell in line.split(separator)]
     return [cell.strip() for cell in next(csv.reader([line[:100_000]], delimiter=separator, skipinitialspace=True))]
 
 
-def sniff(file: BinaryIO, settings: InsectInput) -> Table:
-    """From the file's two ends, so that the cost does not grow with it."""
+def detect_layout(file: BinaryIO, settings: InsectInput) -> CsvLayout:
+    """Work out the layout of a CSV file. Only its two ends are read, so a long file takes no longer."""
     head = file.read(SAMPLE_BYTES)
     file.seek(max(file.seek(0, 2) - SAMPLE_BYTES, len(head)))
     lines = _lines(head)
@@ -119,8 +131,15 @@ def sniff(file: BinaryIO, settings: InsectInput) -> Table:
                 day_first = infer_day_first(names + cells) if settings.day_first is None else settings.day_first
                 decimal = settings.decimal or _decimal_mark(cells, separator)
                 offset = sum(map(len, head.splitlines(keepends=True)[:number]))
-                return Table(
-                    names, columns, separator, decimal, Clock(settings.time_zone, day_first), settings, number, offset
+                return CsvLayout(
+                    names,
+                    columns,
+                    separator,
+                    decimal,
+                    TimeParser(settings.time_zone, day_first),
+                    settings,
+                    number,
+                    offset,
                 )
     raise BadInput(
         "it is not netCDF, nor UTF-8 CSV with a header that names time and height, x, y and z, or range and elevation: "
@@ -129,7 +148,7 @@ def sniff(file: BinaryIO, settings: InsectInput) -> Table:
 
 
 def _lines(data: bytes) -> list[str]:
-    """Only line feeds and carriage returns end a line, as for an editor that shows its number."""
+    """Split text only at line feeds and carriage returns, so that line numbers match those in an editor."""
     return decode_text(data).replace("\r\n", "\n").replace("\r", "\n").split("\n")
 
 
@@ -155,7 +174,7 @@ def _columns(names: list[str], settings: InsectInput) -> dict[str, int]:
 
 
 def _is_header(names: list[str], columns: dict[str, int], separator: str) -> bool:
-    """A matrix's header has a name or two, and then heights or times."""
+    """Return whether these names form a header. A matrix's header has a name or two, then heights or times."""
     if "time" in columns and ("z" in columns or {"range", "elevation"} <= columns.keys()):
         # With spaces between them, the words of a title could pass for names.
         return separator != " " or len(columns) >= len(names) - 2
@@ -169,7 +188,7 @@ def _is_header(names: list[str], columns: dict[str, int], separator: str) -> boo
 
 
 def _decimal_mark(cells: list[str], separator: str) -> str:
-    """The mark that is seen where a thousands mark could not be."""
+    """Find the decimal mark, from a number in which it cannot be a thousands mark."""
     numbers = [
         cell
         for cell in cells

@@ -4,13 +4,13 @@ An axis counts as known only if most of its labels, as read, lie on one straight
 that by chance, so a picture gets either the right scale or none.
 """
 
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import combinations
 
 import cv2
 import numpy as np
+from PIL import Image, ImageDraw, ImageFont
 
-from echowatch.ingest.ionograms.digits import INK, ink_runs, read_number
 from echowatch.ingest.ionograms.plot_frame import Frame, Pixels
 from echowatch.ingest.ionograms.sounding import Axis
 
@@ -23,9 +23,14 @@ PLAUSIBLE_MHZ = ((-0.3, 4), (4, 35))
 Label = tuple[float, float]
 """A position along the axis in pixels, and the number read there."""
 
+CELL = (12, 16)
+INK = 110
+# A digit with its spacing is about this wide for its height, in the faces that plots use.
+DIGIT_ASPECT = 0.78
+
 
 def read_axes(grey: Pixels, frame: Frame) -> tuple[Axis | None, Axis | None]:
-    """Height in km and frequency in MHz, at the edges of the region inside the frame."""
+    """Read the height axis in km and the frequency axis in MHz. An axis that cannot be read is None."""
     rows, columns = frame.inside
     unit = max(round((frame.right - frame.left + frame.bottom - frame.top) / 100), 6)
     left, bottom = int(frame.left), int(frame.bottom)
@@ -41,7 +46,7 @@ def read_axes(grey: Pixels, frame: Frame) -> tuple[Axis | None, Axis | None]:
 
 @lru_cache(64)
 def _labels(pixels: bytes, shape: tuple[int, int], vertical: bool) -> tuple[Label, ...]:
-    """Cached, because a station draws the same labels on every picture."""
+    """Read the numbers in a strip beside the frame. Cached, because a station draws the same labels every time."""
     if min(shape) < MIN_GLYPH_HEIGHT:
         return ()
     strip = np.frombuffer(pixels, np.uint8).reshape(shape)
@@ -52,7 +57,7 @@ def _labels(pixels: bytes, shape: tuple[int, int], vertical: bool) -> tuple[Labe
 
 
 def _without_ticks(ink: Pixels, vertical: bool) -> Pixels:
-    """Ticks touch the frame; labels do not."""
+    """Erase the ticks, which touch the frame while the labels do not."""
     _, parts = cv2.connectedComponents((ink > INK).view(np.uint8))
     touching = np.zeros(parts.max() + 1, bool)
     touching[parts[:, -2:] if vertical else parts[:2]] = True
@@ -97,3 +102,52 @@ def _fit(
         return None
     ends = np.polyval(np.polyfit(positions[agreeing], numbers[agreeing], 1), (low_edge, high_edge)).round(2).tolist()
     return Axis(*ends) if all(low <= end <= high for end, (low, high) in zip(ends, plausible, strict=True)) else None
+
+
+def ink_runs(has_ink: Pixels, max_gap: int = 0) -> list[slice]:
+    """Return the runs of set flags in a row, bridging gaps of up to `max_gap`."""
+    where = np.flatnonzero(has_ink)
+    parts = np.split(where, np.flatnonzero(np.diff(where) > max_gap + 1) + 1) if where.size else []
+    return [slice(int(part[0]), int(part[-1]) + 1) for part in parts]
+
+
+def read_number(word: Pixels) -> float | None:
+    """Read a printed number by matching its digits to templates.
+
+    `word` is ink from 0 to 255, cropped to the number. Misreadings happen, so check the result.
+    """
+    height, text = len(word), ""
+    for run in ink_runs(word.max(axis=0) > INK):
+        glyph = word[:, run]
+        if glyph[: height * 2 // 3].max() <= INK:
+            text += "."
+            continue
+        touching = max(1, round(glyph.shape[1] / height / DIGIT_ASPECT))
+        for digit in np.array_split(glyph, touching, axis=1):
+            text += str(int((_templates() @ _features(digit)).argmax()) % 10)
+    return float(text) if text.replace(".", "", 1).isdigit() else None
+
+
+def _features(glyph: Pixels) -> Pixels:
+    """Blur and normalise a digit, so that boldness and serifs matter little."""
+    # A 1 keeps its slimness; stretched to the cell, it would look like any other blot.
+    margin = max(0, round(0.3 * len(glyph) - glyph.shape[1] / 2))
+    cell = cv2.resize(np.pad(glyph, ((0, 0), (margin, margin))).astype(np.float32), CELL, interpolation=cv2.INTER_AREA)
+    blurred = cv2.GaussianBlur(cell, (0, 0), 0.9, borderType=cv2.BORDER_CONSTANT).ravel()
+    centred = blurred - blurred.mean()
+    return centred / max(float(np.linalg.norm(centred)), 1e-6)
+
+
+@cache
+def _templates() -> Pixels:
+    """Draw 0 to 9 in Pillow's font at several stroke widths, with and without a foot on the 1."""
+    rows, font = [], ImageFont.load_default(40)
+    for stroke, footed in ((0, False), (1, True), (2, False), (3, True)):
+        for digit in "0123456789":
+            image = Image.new("L", (60, 60))
+            draw = ImageDraw.Draw(image)
+            draw.text((15, 5), digit, 255, font, stroke_width=stroke)
+            if digit == "1" and footed and (box := image.getbbox()):
+                draw.rectangle((box[0], box[3] - 3, box[2] + 6, box[3] - 1), 255)
+            rows.append(_features(np.asarray(image.crop(image.getbbox()))))
+    return np.array(rows)

@@ -16,6 +16,7 @@ _NOT_STATIONS = {"MP4", "JP2", "DPS4", "DPS4D", "IPS42"}
 
 
 def stamp_from_name(name: str) -> Stamp:
+    """Return the station and the time in a file's name, as far as it gives them."""
     for pattern in (_CALENDAR, _ORDINAL):
         if (match := pattern.search(name)) and (time := _time(match)) is not None:
             return Stamp(_station(name[: match.start()]) or _known_station(name[match.end() :]), time)
@@ -23,12 +24,12 @@ def stamp_from_name(name: str) -> Stamp:
 
 
 def day_from_name(name: str) -> float | None:
-    """The start of the day that a whole-day file is named for."""
+    """Return the start of the day that a whole-day file is named for."""
     return stamp_from_name(re.sub(r"(?<!\d)\d{7,8}(?!\d)", r"\g<0>_0000", name, count=1)).time
 
 
 def day_of_year(year: int, ordinal: int) -> datetime:
-    """NOAA files the end of 31 December under day 000 of the same year."""
+    """Return the date of a numbered day. NOAA files the end of 31 December under day 000 of the same year."""
     day = datetime(year, 1, 1, tzinfo=UTC) + timedelta(ordinal - 1) if ordinal else datetime(year, 12, 31, tzinfo=UTC)
     if day.year != year:
         raise ValueError(f"{year} has no day {ordinal}")

@@ -19,7 +19,7 @@ PAGE_SHARE = 0.85
 
 
 class Frame(NamedTuple):
-    """The middles of the four sides, and the region within them."""
+    """The rectangle around a plot: the middles of its four sides, and the region within them."""
 
     left: float
     top: float
@@ -52,6 +52,7 @@ _Sides = tuple[_Line, _Line, _Line, _Line]
 
 
 def find_frame(grey: Pixels) -> Frame | None:
+    """Find the rectangle around the plot. Return None if the picture has none."""
     rows, columns = _lines(grey[:, ::STRIDE]), _lines(cv2.transpose(grey[::STRIDE]))
     if max(len(rows), len(columns)) > MAX_LINES or not (sides := _largest_box(rows, columns, grey.shape)):
         return None
@@ -100,7 +101,7 @@ def _largest_box(rows: list[_Line], columns: list[_Line], shape: tuple[int, ...]
 
 
 def _pairs(lines: list[_Line], extent: int) -> list[tuple[_Line, _Line]]:
-    """Those far enough apart to be opposite sides of a plot, the furthest first."""
+    """Return the pairs of lines that could be opposite sides of a plot, furthest apart first."""
     apart = [(a, b) for a, b in combinations(lines, 2) if b.first - a.last >= MIN_SIDE_SHARE * extent]
     return sorted(apart, key=lambda pair: pair[0].middle - pair[1].middle)
 

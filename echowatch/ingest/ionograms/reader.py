@@ -10,16 +10,13 @@ from echowatch.core.records import Observation
 from echowatch.core.stations import UNKNOWN_SITE, site_code
 from echowatch.core.times import DAY_S
 from echowatch.errors import BadInput
-from echowatch.ingest.ionograms.digisonde import is_digisonde, read_digisonde
+from echowatch.ingest.ionograms.binary import is_digisonde, is_vipir, read_digisonde, read_vipir
 from echowatch.ingest.ionograms.names import day_from_name, stamp_from_name
 from echowatch.ingest.ionograms.picture import is_picture, read_picture
-from echowatch.ingest.ionograms.sao import is_sao, read_sao
 from echowatch.ingest.ionograms.sounding import ScaledValues, Sounding, Stamp, encode
-from echowatch.ingest.ionograms.text import read_text_ionogram
-from echowatch.ingest.ionograms.vipir import is_vipir, read_vipir
-from echowatch.ingest.reading import NO_SITE, InputFiles, Site
+from echowatch.ingest.ionograms.text import is_sao, read_sao, read_text_ionogram
+from echowatch.ingest.reading import NO_SITE, InputFiles, Site, is_web_page
 from echowatch.ingest.text_table import decode_text
-from echowatch.ingest.web_page import is_web_page
 
 MAX_FILE_BYTES = 64 * 2**20
 # What Digisondes file beside their ionograms: density profiles, drift data and the like.
@@ -27,11 +24,15 @@ _BY_PRODUCTS = re.compile(r"(_EDP\.PNG|\.EDP|\.DFT|\.DVL|\.SKY|\.TLT|SAO\.XML)$"
 
 
 def is_by_product(name: str) -> bool:
+    """Return whether the name is that of a Digisonde product other than an ionogram."""
     return _BY_PRODUCTS.search(name) is not None
 
 
 def read_ionogram(path: Path, site: Site = NO_SITE) -> list[Observation]:
-    """The content says where and when; failing that the name does; failing that `site` says where."""
+    """Read an ionogram or an SAO file in any supported format.
+
+    The station and time come from the content, or else from the name. The last choice for the station is `site`.
+    """
     if is_by_product(path.name):
         raise BadInput("its name marks it as a density profile or other by-product, not an ionogram")
     named = stamp_from_name(path.name)
@@ -45,7 +46,7 @@ def read_ionogram(path: Path, site: Site = NO_SITE) -> list[Observation]:
 
 
 def group_files(paths: list[Path], named: Collection[Path]) -> list[InputFiles]:
-    """Each file is an input, with the SAO files of its station and day as companions."""
+    """Make each file an input, with the SAO files of its station and day as companions."""
     scaled_in = cache(_scaled_files)
     inputs = []
     for path in paths:

@@ -18,18 +18,20 @@ EchoGrid = NDArray[np.uint8]
 
 
 class Axis(NamedTuple):
-    """The values at the two outer edges of the grid."""
+    """An axis of the echo grid, given by the values at its two outer edges."""
 
     low: float
     high: float
     logarithmic: bool = False
 
     def at(self, fraction: float) -> float:
+        """Return the value at this fraction of the axis."""
         if self.logarithmic:
             return self.low * (self.high / self.low) ** fraction
         return self.low + (self.high - self.low) * fraction
 
     def fraction(self, value: float) -> float:
+        """Return the fraction of the axis at which this value lies."""
         if self.logarithmic:
             return math.log(value / self.low, self.high / self.low)
         return (value - self.low) / (self.high - self.low)
@@ -37,7 +39,7 @@ class Axis(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Echoes:
-    """How much of each cell holds echoes, 0 to FULL_CELL. Row 0 is the lowest height."""
+    """An ionogram as a grid of how much of each cell holds echoes, 0 to FULL_CELL. Row 0 is the lowest height."""
 
     grid: EchoGrid
     height_km: Axis | None = None
@@ -46,6 +48,8 @@ class Echoes:
 
 @dataclass(frozen=True, slots=True)
 class Sounding:
+    """One ionogram, and the kind of file that it was read from."""
+
     form: Literal["raw", "picture"]
     echoes: Echoes
     file_size: int
@@ -60,7 +64,7 @@ class ScaledValues:
 
 
 class Stamp(NamedTuple):
-    """Where and when, as far as a file or its name says."""
+    """The station and time of an ionogram, as far as its file or name gives them."""
 
     station: str | None
     time: float | None
@@ -77,7 +81,7 @@ def to_grid(lit: EchoGrid) -> EchoGrid:
 
 @lru_cache(64)
 def _cell_edges(pixels: int) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
-    """The pixel edges before the cells' edges and then those after, and how far along each of the cells' lies."""
+    """Return the pixel edges before and after each cell edge, and how far between them the cell edge lies."""
     edges = np.linspace(0, pixels, GRID_SIZE + 1)
     before = np.minimum(edges.astype(np.intp), pixels - 1)
     return np.concatenate([before, before + 1]), (edges - before)[:, None]
@@ -89,7 +93,7 @@ def _between(pairs: NDArray[Any], share: NDArray[np.float64]) -> NDArray[np.floa
 
 
 def encode(record: Sounding | ScaledValues) -> bytes:
-    """One line of JSON, followed for a sounding by its compressed grid."""
+    """Encode a record as one line of JSON, followed for a sounding by its compressed grid."""
     if isinstance(record, ScaledValues):
         return json.dumps({"scaled": record.values}).encode() + b"\n"
     header = {
@@ -102,6 +106,7 @@ def encode(record: Sounding | ScaledValues) -> bytes:
 
 
 def decode(payload: bytes) -> Sounding | ScaledValues:
+    """Decode a payload that `encode` made."""
     line, _, packed = payload.partition(b"\n")
     header = json.loads(line)
     if "scaled" in header:

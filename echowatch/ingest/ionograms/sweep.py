@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 
 from echowatch.errors import BadInput
 from echowatch.ingest.ionograms.sounding import GRID_SIZE, Axis, Echoes, to_grid
+from echowatch.ingest.reading import Floats
 
 ECHO_THRESHOLD_DB = 9.0
 # A sensitive receiver also hears the skirts of its own pulse, which would pass for spread.
@@ -15,8 +16,6 @@ FREQUENCY_LIMITS_MHZ = (0.05, 60.0)
 MIN_STEPS = 16
 MAX_CELLS = 16_000_000
 _SAMPLES = 4 * GRID_SIZE
-
-Floats = NDArray[np.floating]
 
 
 def sweep_echoes(snr_db: Floats, heights_km: Floats, frequencies_mhz: Floats) -> Echoes:
@@ -33,7 +32,7 @@ def sweep_echoes(snr_db: Floats, heights_km: Floats, frequencies_mhz: Floats) ->
 
 
 def above_noise(power_db: Floats) -> Floats:
-    """Take each frequency's median over height as its noise, since echoes fill a minority of heights."""
+    """Subtract each frequency's noise. The noise is the median over height, since most heights have no echo."""
     return power_db - np.nanmedian(power_db, axis=0)
 
 

@@ -1,5 +1,6 @@
-"""Ionograms as text: SAO Explorer's list of echoes, and Shigaraki's table of power."""
+"""Text files from ionosondes: SAO Explorer's echo lists, Shigaraki's power tables, and SAO 4 scaled values."""
 
+import math
 import re
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
 
@@ -7,8 +8,9 @@ import numpy as np
 from dateutil import parser as dates
 
 from echowatch.errors import BadInput
-from echowatch.ingest.ionograms.sounding import Echoes, Stamp
-from echowatch.ingest.ionograms.sweep import MAX_CELLS, Floats, above_noise, sweep_echoes
+from echowatch.ingest.ionograms.sounding import Echoes, ScaledValues, Stamp
+from echowatch.ingest.ionograms.sweep import MAX_CELLS, above_noise, sweep_echoes
+from echowatch.ingest.reading import Floats
 from echowatch.ingest.text_table import is_number, numeric_rows, split_fields
 
 MAX_HEADER_LINES = 60
@@ -18,9 +20,15 @@ _CLOCK = re.compile(r"\d:\d\d")
 _NUMERIC_DATE = re.compile(r"(?<![\d./-])(\d\d?)[./-](\d\d?)[./-]\d\d")
 _DAY_OF_YEAR = re.compile(r"\(\d+\)")
 
+# Positions in group 4, counted from 0.
+SAO_CHARACTERISTICS = {"foF2_mhz": 0, "hF_km": 10}
+SAO_MISSING = (9999.0, 999.9)
+_SAO_INDEX_LINE = re.compile(r"(?:  \d| \d\d|\d{3}){40}")
+_SAO_STATION = re.compile(r"\d{3}/([A-Z0-9_]{5})\b")
+
 
 def read_text_ionogram(lines: list[str]) -> tuple[Stamp, Echoes] | None:
-    """Read either form, or return None if the text is neither."""
+    """Read an echo list or a power table. Return None if the text is neither."""
     for index, line in enumerate(lines[:MAX_HEADER_LINES]):
         fields = [field.lower() for field in split_fields(line)]
         if all(name in fields for name in ECHO_COLUMNS):
@@ -92,3 +100,53 @@ def _parse_time(text: str, zone: tzinfo) -> float:
     if first != second:
         raise BadInput(f"{text!r} is not a whole date and time")
     return first.timestamp()
+
+
+def is_sao(lines: list[str]) -> bool:
+    """Return whether the text starts like an SAO 4 file."""
+    return any(_opens_sao_record(lines, index) for index in range(10))
+
+
+def read_sao(lines: list[str]) -> list[tuple[Stamp, ScaledValues]]:
+    """Read every record in an SAO file.
+
+    Records are found by their index lines, since real files have trace lines that no index announces.
+    """
+    records = []
+    index = 0
+    while index < len(lines):
+        if _opens_sao_record(lines, index):
+            try:
+                records.append(_read_sao_record(lines, index))
+            except (ValueError, IndexError) as error:
+                raise BadInput(f"the SAO record at line {index + 1} is cut short or damaged") from error
+            index += 1
+        index += 1
+    return records
+
+
+def _opens_sao_record(lines: list[str], index: int) -> bool:
+    """Return whether a record starts here: two lines of 40 counts, then the decimals of group 1."""
+    opening = [line.rstrip() for line in lines[index : index + 3]]
+    return (
+        len(opening) == 3
+        and all(_SAO_INDEX_LINE.fullmatch(line) for line in opening[:2])
+        and int(opening[0][:3]) <= 16
+        and opening[2][3:4] == "."
+        and opening[2][10:11] == "."
+    )
+
+
+def _read_sao_record(lines: list[str], start: int) -> tuple[Stamp, ScaledValues]:
+    description_lines, stamp_chars, value_count = (int(lines[start][i : i + 3]) for i in (3, 6, 9))
+    stamp_line = start + 3 + description_lines
+    station = _SAO_STATION.search(" ".join(lines[start + 3 : stamp_line]))
+    stamp = lines[stamp_line]
+    time = datetime.strptime(stamp[2:6] + stamp[9:19], "%Y%m%d%H%M%S").replace(tzinfo=UTC)
+    row = lines[stamp_line + math.ceil(stamp_chars / 120)] if value_count else ""
+    if len(row) < 8 * min(value_count, 15):
+        raise ValueError("short row of characteristics")
+    fields = {name: row[8 * i : 8 * i + 8] for name, i in SAO_CHARACTERISTICS.items() if i < value_count}
+    values = {name: float(field) for name, field in fields.items() if "*" not in field}
+    known = {name: value for name, value in values.items() if 0 < value < 1e4 and value not in SAO_MISSING}
+    return Stamp(station[1] if station else None, time.timestamp()), ScaledValues(known)

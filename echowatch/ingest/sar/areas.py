@@ -22,13 +22,16 @@ FOOTPRINT_SLACK_DEGREES = 0.1
 
 
 class Area(NamedTuple):
+    """A place to map: a configured box, or a whole scene."""
+
     code: str
     crs: str
     box: Box | None = None
-    """None is the whole scene."""
+    """None means the whole scene."""
     in_view: bool = True
 
     def grid(self, scene: Scene) -> Grid:
+        """Return the map grid that covers the area."""
         if self.box:
             return Grid.around(self.crs, *outline(self.box))
         points = scene.geometry.tie_points
@@ -38,7 +41,7 @@ class Area(NamedTuple):
         return grid
 
     def mask(self, grid: Grid) -> NDArray[np.bool_]:
-        """Which of a grid's pixels are in it."""
+        """Return which pixels of the grid lie in the area."""
         if not self.box:
             return np.ones(grid.shape, bool)
         ring = np.transpose(transformer(LON_LAT, self.crs).transform(*outline(self.box))).tolist()
@@ -47,7 +50,10 @@ class Area(NamedTuple):
 
 
 def areas_for(product: Product, boxes: Mapping[str, Box], code: str | None) -> list[Area]:
-    """The boxes that it touches. If it touches none, the first, so that there is a place to say so."""
+    """Return the areas that a product touches, or the whole scene if no boxes are configured.
+
+    If it touches no box, return the first one, so that the reason can be recorded for a site.
+    """
     if not boxes:
         return [_whole_scene(product, code)]
     areas = [
@@ -58,7 +64,7 @@ def areas_for(product: Product, boxes: Mapping[str, Box], code: str | None) -> l
 
 
 def _whole_scene(product: Product, code: str | None) -> Area:
-    """Slices are 1.5 degrees long and fall in much the same places on every pass, so a whole degree names one."""
+    """Name a whole scene by its orbit and nearest whole degree, since slices fall alike on every pass."""
     longitude, latitude = _corners_near(product, product.corners[0][0]).mean(axis=0).round().astype(int).tolist()
     longitude = (longitude + 180) % 360 - 180
     place = f"{'NS'[latitude < 0]}{abs(latitude):02}{'EW'[longitude < 0]}{abs(longitude):03}"
@@ -73,7 +79,7 @@ def _touches(product: Product, box: Box) -> bool:
 
 
 def _corners_near(product: Product, longitude: float) -> NDArray[np.float32]:
-    """With no jump at 180 degrees."""
+    """Return the footprint's corners near this longitude, with no jump at 180 degrees."""
     corners = np.array(product.corners, np.float32)
     first = longitude + (corners[0, 0] - longitude + 180) % 360 - 180
     corners[:, 0] = first + (corners[:, 0] - corners[0, 0] + 180) % 360 - 180

@@ -21,7 +21,10 @@ HALO = speckle.WINDOW // 2 + 3
 
 
 class Placement(NamedTuple):
-    """Line and sample at a block's nodes, as polynomials in the height above `middle_m`, lowest power first."""
+    """Where a map block lies in the radar image.
+
+    Line and sample are given at the block's nodes, as polynomials in the height above `middle_m`, lowest power first.
+    """
 
     middle_m: float
     line: list[Doubles]
@@ -31,7 +34,10 @@ class Placement(NamedTuple):
 
 
 def place(geometry: Geometry, longitude: Doubles, latitude: Doubles, geoid_m: Singles, heights: Singles) -> Placement:
-    """Solving at three heights on the nodes is within a hundredth of a pixel of solving for every pixel."""
+    """Locate a block's nodes in the radar image.
+
+    Solving at three heights on the nodes is within a hundredth of a pixel of solving for every pixel.
+    """
     low, high = cv2.minMaxLoc(heights)[:2]
     middle, half = (low + high) / 2, max((high - low) / 2, 1)
     lines, samples = geometry.locate(
@@ -46,7 +52,7 @@ def place(geometry: Geometry, longitude: Doubles, latitude: Doubles, geoid_m: Si
 
 
 def image_positions(block: Grid, placement: Placement, heights: Singles, patch: Patch) -> tuple[Singles, Singles]:
-    """Each pixel's sample and line within `patch`."""
+    """Return each map pixel's sample and line within `patch`."""
     above = heights - np.float32(placement.middle_m)
     positions = []
     for (constant, *terms), axis in ((placement.sample, patch.samples), (placement.line, patch.lines)):
@@ -60,7 +66,11 @@ def image_positions(block: Grid, placement: Placement, heights: Singles, patch: 
 
 
 def geocode(scene: Scene, terrain: Terrain, block: Grid, wanted: Grid, filtered: bool) -> Backscatter | None:
-    """None if the scene has no data there. Heights may be missing only outside `wanted`, or where there is none."""
+    """Resample the scene's backscatter onto a map block.
+
+    Return None if the scene has no data there. Heights may be missing only outside `wanted`, or where the scene has no
+    data.
+    """
     longitude, latitude = block.nodes()
     heights = terrain.heights(block, longitude, latitude)
     unknown = np.isnan(heights) if np.isnan(heights.max()) else None
@@ -86,7 +96,10 @@ def geocode(scene: Scene, terrain: Terrain, block: Grid, wanted: Grid, filtered:
 
 
 def blocks_in_view(scene: Scene, grid: Grid) -> list[Grid]:
-    """Those that the scene may reach, in the order of its lines. The radar's other side looks alike to `locate`."""
+    """Return the blocks that the scene may cover, in the order of its lines.
+
+    The footprint is used because `locate` cannot tell the radar's two sides apart.
+    """
     points = scene.geometry.tie_points
     hull = cv2.convexHull(grid.pixels_at(points["longitude"], points["latitude"]).astype(np.float32))
     lines = {}

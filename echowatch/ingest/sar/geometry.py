@@ -3,10 +3,10 @@
 from xml.etree.ElementTree import Element
 
 import numpy as np
+from numpy.polynomial import Polynomial, polynomial
 
 from echowatch.errors import BadInput
 from echowatch.ingest.sar import xml_values as xml
-from echowatch.ingest.sar.ground_range import GroundRange
 from echowatch.ingest.sar.orbits import Orbit, embedded_orbit
 from echowatch.ingest.sar.xml_values import Doubles
 
@@ -17,9 +17,12 @@ NEWTON_STEPS = 3
 MAX_LINES, MAX_SAMPLES = 50_000, 40_000
 TIE_POINT = np.dtype([(name, float) for name in ("longitude", "latitude", "height", "line", "pixel", "slantRangeTime")])
 
+# Records are some 670 lines apart.
+UNCOVERED_LINES = 100
+
 
 def earth_fixed(longitude: Doubles, latitude: Doubles, height_m: Doubles) -> Doubles:
-    """From degrees and height above the ellipsoid to x, y and z along a new first axis."""
+    """Convert degrees and height above the ellipsoid to x, y and z, along a new first axis."""
     longitude, latitude = np.radians(longitude), np.radians(latitude)
     sine = np.sin(latitude)
     normal = WGS84_RADIUS_M / np.sqrt(1 - WGS84_ECCENTRICITY_SQUARED * sine**2)
@@ -29,6 +32,8 @@ def earth_fixed(longitude: Doubles, latitude: Doubles, height_m: Doubles) -> Dou
 
 
 class Geometry:
+    """A scene's imaging geometry, read from its annotation."""
+
     def __init__(self, annotation: Element) -> None:
         def image(name: str) -> str:
             return xml.text(annotation, f"imageAnnotation/imageInformation/{name}")
@@ -53,7 +58,10 @@ class Geometry:
         self._ground_range = GroundRange(annotation, self.start, self._line_s, grid)
 
     def locate(self, longitude: Doubles, latitude: Doubles, height_m: Doubles) -> tuple[Doubles, Doubles]:
-        """Line and sample, whole at a pixel's centre. Heights are above the ellipsoid."""
+        """Return the line and sample at which ground points are seen.
+
+        Both are whole at a pixel's centre. Heights are above the ellipsoid.
+        """
         points = earth_fixed(longitude, latitude, height_m)
         shape, points = points.shape[1:], points.reshape(3, -1)
         seconds = np.array([(self.end - self.start) / 2])
@@ -66,3 +74,52 @@ class Geometry:
         # The satellite moves while the pulse travels, which the processor allows for at mid-swath only.
         line = (seconds - (2 * range_m / LIGHT_M_PER_S - self._mid_delay_s) / 2) / self._line_s
         return line.reshape(shape), (self._ground_range.at(line, range_m) / self._spacing_m).reshape(shape)
+
+
+class GroundRange:
+    """Converts slant range to ground range, with the polynomials that ESA's processor used."""
+
+    def __init__(
+        self, annotation: Element, start: float, line_s: float, grid: tuple[Doubles, Doubles, Doubles]
+    ) -> None:
+        """`grid` is the line, ground range and slant range of each point in the geolocation grid."""
+        records = annotation.findall("coordinateConversion/coordinateConversionList/coordinateConversion")
+        if len(records) < 2:
+            raise BadInput("its annotation has no range conversion")
+        self._near_m = np.array([xml.number(record, "sr0") for record in records])
+        self._to_ground, self._to_slant = (
+            np.array([xml.numbers(record, f"{way}Coefficients") for record in records]).T for way in ("srgr", "grsr")
+        )
+        stamps = np.array([xml.seconds(xml.text(record, "azimuthTime")) for record in records])
+        self._lines = _aligned((stamps - start) / line_s, np.unique(grid[0]))
+        if np.abs(self._lines - grid[0].max()).min() > UNCOVERED_LINES:
+            self._add_last_record(*(values[grid[0] == grid[0].max()] for values in grid))
+
+    def at(self, line: Doubles, slant_m: Doubles) -> Doubles:
+        """Return the ground range in metres.
+
+        The ground-to-slant polynomial is inverted here, because the listed inverse can be four pixels out.
+        """
+        position = np.interp(line, self._lines, np.arange(len(self._lines)))
+        before = np.minimum(position.astype(int), len(self._lines) - 2)
+        terms = self._to_slant[:, before] + (position - before) * np.diff(self._to_slant)[:, before]
+        guess = polynomial.polyval(slant_m - self._near_m[before], self._to_ground[:, before], tensor=False)
+        found, slope = (polynomial.polyval(guess, each, tensor=False) for each in (terms, polynomial.polyder(terms)))
+        return guess - (found - slant_m) / slope
+
+    def _add_last_record(self, lines: Doubles, ground_m: Doubles, slant_m: Doubles) -> None:
+        """Fit a record for the last line from the geolocation grid. The oldest products have none there."""
+        terms = Polynomial.fit(ground_m, slant_m, len(self._to_slant) - 1).convert().coef
+        earlier = self._lines < lines[0]
+        self._to_slant = np.column_stack([self._to_slant[:, earlier], terms])
+        self._lines = np.append(self._lines[earlier], lines[0])
+
+
+def _aligned(record_lines: Doubles, grid_lines: Doubles) -> Doubles:
+    """Shift the records onto the lines of the geolocation grid.
+
+    ESA's grid uses one record for each of its lines, although that record is stamped tens of lines away. The shift
+    agrees with the grid and leaves no step between records.
+    """
+    nearest = np.abs(record_lines - grid_lines[:, None]).argmin(axis=1)
+    return record_lines - np.median(record_lines[nearest] - grid_lines)

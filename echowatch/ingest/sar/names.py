@@ -18,11 +18,12 @@ GRD_NAME = re.compile(
 
 
 def is_by_product(name: str) -> bool:
+    """Return whether the name is that of an orbit file, checksum or note kept beside products."""
     return name.lower().endswith((".eof", ".md5", ".sha256", ".txt", ".json", ".log"))
 
 
 def product_of(path: Path) -> Path:
-    """The SAFE folder that a file lies in, or else the file itself."""
+    """Return the SAFE folder that a file lies in, or else the file itself."""
     for folder in path.parents[:DEPTH]:
         if folder.suffix.upper() == ".SAFE" or (folder / MANIFEST).is_file():
             # Some tools unpack NAME.SAFE.zip into a folder of the same name, and some keep the zip in one.
@@ -31,4 +32,5 @@ def product_of(path: Path) -> Path:
 
 
 def group_files(files: list[Path], _named: Collection[Path]) -> list[InputFiles]:
+    """Group files into one input for each product."""
     return [InputFiles(product, [product]) for product in dict.fromkeys(map(product_of, files))]

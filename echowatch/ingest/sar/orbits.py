@@ -20,6 +20,8 @@ _NAME = re.compile(r"(S1[A-Z])_OPER_AUX_(\w{6})_\w{4}_(\d{8}T\d{6})_V(\d{8}T\d{6
 
 
 class Orbit:
+    """The satellite's path over one scene, as polynomials fitted to state vectors."""
+
     def __init__(self, times: Doubles, states: Doubles, start: float, end: float, source: str) -> None:
         """Each state is a position and a velocity. Times here are Unix seconds, and from then on count from `start`."""
         near = (times > start - REACH_S) & (times < end + REACH_S)
@@ -30,11 +32,12 @@ class Orbit:
         self._terms = np.vstack([fitted.T, np.pad(polynomial.polyder(fitted[:, 3:]).T, ((0, 0), (0, 1)))])
 
     def state(self, seconds: Doubles) -> Doubles:
-        """Position, velocity and acceleration, each with axes (xyz, time)."""
+        """Return position, velocity and acceleration at these seconds from the start, each with axes (xyz, time)."""
         return (self._terms @ polynomial.polyvander(seconds, DEGREE).T).reshape(3, 3, -1)
 
 
 def embedded_orbit(annotation: Element, start: float, end: float) -> Orbit:
+    """Read the orbit that the product's annotation holds."""
     vectors = annotation.findall("generalAnnotation/orbitList/orbit")
     axes = [f"{part}/{axis}" for part in ("position", "velocity") for axis in "xyz"]
     times, states = _states(vectors, "time", axes)
@@ -45,7 +48,10 @@ def embedded_orbit(annotation: Element, start: float, end: float) -> Orbit:
 
 
 def orbit_from(place: Path, platform: str, start: float, end: float) -> Orbit | None:
-    """A file must suit the scene. Of a folder's, the best that does is taken, if any does."""
+    """Read the orbit from an EOF file, or from the best one in a folder.
+
+    Return None if no file in the folder suits the scene. A single file that does not suit it is an error.
+    """
     if not place.exists():
         raise NotReady(f"there is no orbit file or folder at {place}")
     if not (path := _best_file(place, platform, start, end) if place.is_dir() else place):

@@ -27,8 +27,8 @@ class Patch(NamedTuple):
     samples: range
 
 
-class Table:
-    """Values on a sparse grid of lines and samples: bilinear within it, and held beyond it."""
+class LookupTable:
+    """Values on a sparse grid of lines and samples. They are bilinear within it, and constant beyond it."""
 
     def __init__(self, vectors: list[Element], name: str) -> None:
         by_line = {xml.number(vector, "line"): vector for vector in vectors}
@@ -38,6 +38,7 @@ class Table:
         self.rows = [(xml.numbers(by_line[line], "pixel"), xml.numbers(by_line[line], name)) for line in self._lines]
 
     def over(self, patch: Patch) -> Singles:
+        """Interpolate the table to every pixel of a window."""
         position = np.interp(_axis(patch.lines), self._lines, np.arange(len(self._lines)))
         used = np.arange(int(position[0]), int(np.ceil(position[-1])) + 1)
         weights = np.maximum(1 - np.abs(position[:, None] - used), 0)
@@ -53,6 +54,7 @@ class AzimuthNoise(NamedTuple):
     factors: Doubles
 
     def apply(self, noise: Singles, patch: Patch) -> None:
+        """Scale the part of `noise` that lies in this sub-swath, in place."""
         rows, columns = (
             slice(max(own.start - wanted.start, 0), max(own.stop - wanted.start, 0))
             for own, wanted in zip(self.block, patch, strict=True)
@@ -63,24 +65,24 @@ class AzimuthNoise(NamedTuple):
 
 
 class Radiometry:
-    """One polarisation's tables."""
+    """The calibration and noise tables of one polarisation."""
 
     def __init__(self, calibration: Element, noise: Element, processor: float, is_denoised: bool) -> None:
         vectors = calibration.findall("calibrationVectorList/calibrationVector")
-        self._gain = Table(vectors, "sigmaNought")
+        self._gain = LookupTable(vectors, "sigmaNought")
         if min(values.min() for _, values in self._gain.rows) <= 0:
             raise BadInput("its calibration table is not positive")
         if ranges := noise.findall("noiseRangeVectorList/noiseRangeVector"):
-            self._noise = Table(ranges, "noiseRangeLut")
+            self._noise = LookupTable(ranges, "noiseRangeLut")
         else:
-            self._noise = Table(noise.findall("noiseVectorList/noiseVector"), "noiseLut")
+            self._noise = LookupTable(noise.findall("noiseVectorList/noiseVector"), "noiseLut")
         self._azimuth = list(map(_azimuth_noise, noise.iterfind("noiseAzimuthVectorList/noiseAzimuthVector")))
         scale = 0.0 if is_denoised else _noise_scale(processor, xml.number(vectors[0], "dn"), self._noise)
         for _, values in self._noise.rows:
             values *= scale
 
     def calibrate(self, numbers: NDArray[np.uint16], patch: Patch) -> tuple[Singles, Singles]:
-        """The received power and the thermal noise in it, both as sigma0. Their difference is the backscatter."""
+        """Return the received power and its thermal noise, both as sigma0. Their difference is the backscatter."""
         gain, noise = self._gain.over(patch), self._noise.over(patch)
         for block in self._azimuth:
             block.apply(noise, patch)
@@ -89,7 +91,7 @@ class Radiometry:
 
 
 def border_noise(vv: NDArray[np.uint16], patch: Patch, image: Patch) -> NDArray[np.bool_]:
-    """The faint fill along an old product's edges. A lone dark pixel is calm water, and is kept."""
+    """Return a mask of the faint fill along an old product's edges. A lone dark pixel is calm water, and stays."""
     near_lines, near_samples = (
         np.minimum(_axis(wanted), whole.stop - 1 - _axis(wanted)) < BORDER_PIXELS
         for wanted, whole in zip(patch, image, strict=True)
@@ -111,7 +113,7 @@ def _azimuth_noise(vector: Element) -> AzimuthNoise:
     return AzimuthNoise(Patch(lines, samples), xml.numbers(vector, "line"), xml.numbers(vector, "noiseAzimuthLut"))
 
 
-def _noise_scale(processor: float, first_gain: float, noise: Table) -> float:
+def _noise_scale(processor: float, first_gain: float, noise: LookupTable) -> float:
     # Noise in the units of later versions is in the hundreds.
     if processor > OLD_NOISE_UNTIL or max(values.max() for _, values in noise.rows) > 1:
         return 1.0

@@ -20,6 +20,8 @@ SCHEMAS = {
 
 
 class Product:
+    """A Sentinel-1 SAFE product, in a folder or a zip, with the facts from its manifest."""
+
     def __init__(self, path: Path) -> None:
         self._path = path
         self._root = None if path.is_dir() else _root_in_zip(path)
@@ -41,16 +43,18 @@ class Product:
         self.processed = max((xml.seconds(stop) for stop in stops if stop), default=self.end)
 
     def measurement_bytes(self, polarisation: str) -> int:
+        """Return the unpacked size of one polarisation's image file."""
         return self._size(self._member("measurement", polarisation))
 
     def is_deflated(self) -> bool:
+        """Return whether the images are compressed in a zip."""
         if self._root is None:
             return False
         with zipfile.ZipFile(self._path) as archive:
             return any(info.compress_type for info in archive.infolist() if "measurement/" in info.filename)
 
     def unsuitable(self) -> str | None:
-        """Why this kind of product is not mapped."""
+        """Return why this kind of product cannot be mapped, or None if it can."""
         kind, mode = xml.text(self._manifest, ".//{*}productType"), xml.text(self._manifest, ".//{*}mode")
         channels = [
             (each.text or "").strip() for each in self._manifest.iterfind(".//{*}transmitterReceiverPolarisation")
@@ -63,10 +67,11 @@ class Product:
         return "; ".join(fault for met, fault in needs if not met) or None
 
     def xml(self, kind: str, polarisation: str) -> Element:
+        """Parse one polarisation's annotation, calibration or noise file."""
         return self._xml(self._member(kind, polarisation))
 
     def measurement(self, polarisation: str) -> str:
-        """The name by which GDAL opens it in place."""
+        """Return the name by which GDAL opens one polarisation's image, without unpacking it."""
         member = self._member("measurement", polarisation)
         if not self._size(member):
             raise BadInput(f"it has no {polarisation.upper()} measurement file ({member}): it is incomplete")

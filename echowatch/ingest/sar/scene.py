@@ -25,15 +25,20 @@ MAX_TIFF_BLOCK_PIXELS = 2**24
 
 
 class Backscatter(NamedTuple):
-    """Linear sigma0. Taking the noise away can leave it negative, which keeps means unbiased."""
+    """VV and VH backscatter as linear sigma0.
+
+    It can be negative once the noise is subtracted, which keeps means unbiased.
+    """
 
     vv: Singles
     vh: Singles
     valid: NDArray[np.bool_] | None
-    """None if all of it is."""
+    """None if every pixel is valid."""
 
 
 class Scene:
+    """An open product, from which calibrated windows can be read."""
+
     def __init__(self, product: Product, rasters: list[rasterio.DatasetReader], orbits: Path | None) -> None:
         annotation = product.xml("annotation", "vv")
         self.geometry = geometry = Geometry(annotation)
@@ -52,7 +57,11 @@ class Scene:
         self._has_border_noise = product.processor < CLEAN_BORDERS_FROM
 
     def backscatter(self, patch: Patch, filtered: bool) -> Backscatter | None:
-        """None if it has no data. Within three pixels of the window's edge, the filter sees only part of its own."""
+        """Read a window as calibrated, denoised backscatter.
+
+        Return None if it has no data. Within three pixels of the window's edge, the speckle filter sees only some of
+        the neighbours.
+        """
         if not (vv := self._read(0, patch)).any():
             return None
         # VH can round to zero over calm water, so VV alone says where there is data.
@@ -91,6 +100,7 @@ def _check_image(raster: rasterio.DatasetReader, shape: tuple[int, int], file_by
 
 @contextmanager
 def open_scene(product: Product, orbits: Path | None = None) -> Iterator[Scene]:
+    """Open a product's images, with the orbit from `orbits` if that has one for the scene."""
     names = [product.measurement(each) for each in POLARISATIONS]
     with ExitStack() as stack:
         # Direct reading takes just a window's part of each line, but in a deflated zip there is no going back.

@@ -12,6 +12,8 @@ MAX_AREA_DEGREES = 5
 
 
 class Box(NamedTuple):
+    """A range of longitude and latitude, in degrees."""
+
     west: float
     south: float
     east: float
@@ -19,6 +21,7 @@ class Box(NamedTuple):
 
 
 def checked_box(box: Box) -> Box:
+    """Return the box, or raise ValueError if it is out of order or too large."""
     if not (-180 <= box.west < box.east <= 180 and -90 < box.south < box.north < 90):
         raise ValueError("give west, south, east and north in degrees, in that order; split an area that crosses 180")
     if max(box.east - box.west, box.north - box.south) > MAX_AREA_DEGREES:
@@ -30,6 +33,8 @@ AreaBox = Annotated[Box, AfterValidator(checked_box)]
 
 
 class TerrainSettings(Settings):
+    """Where the DEM, the geoid and the orbit files come from."""
+
     dem: HomePath | None = None
     geoid: HomePath | None = None
     orbits: HomePath | None = None
@@ -42,6 +47,8 @@ class TerrainSettings(Settings):
 
 
 class MapSettings(NamedTuple):
+    """The areas to map, and the terrain settings."""
+
     areas: Mapping[str, Box] = {}
     """By site code. With none, the whole scene is mapped."""
     terrain: TerrainSettings = TerrainSettings()

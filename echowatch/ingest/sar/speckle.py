@@ -10,9 +10,9 @@ LOOKS = 4.4
 
 
 def lee_filter(power: NDArray[np.float32], valid: NDArray[np.bool_] | None = None) -> NDArray[np.float32]:
-    """Each pixel moves to its window's mean, as far as speckle explains the window's variance.
+    """Reduce speckle by moving each pixel towards its window's mean, as far as speckle explains the variance.
 
-    `power` must be 0 where it is not `valid`. Those pixels take no part, and what they become means nothing.
+    `power` must be 0 where it is not `valid`. Those pixels take no part, and their results mean nothing.
     """
     mean, variance = _mean(power), _mean(np.square(power))
     if valid is not None:
@@ -31,6 +31,6 @@ def lee_filter(power: NDArray[np.float32], valid: NDArray[np.bool_] | None = Non
 
 
 def _mean(plane: NDArray[np.float32]) -> NDArray[np.float32]:
-    """Twice as quick as OpenCV's box filter, which sums in double precision."""
+    """Return the mean of each window. This is twice as quick as OpenCV's box filter, which sums in doubles."""
     taps = np.full(WINDOW, 1 / WINDOW, np.float32)
     return cv2.sepFilter2D(plane, -1, taps, taps)

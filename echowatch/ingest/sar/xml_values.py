@@ -17,6 +17,7 @@ Doubles = NDArray[np.float64]
 
 
 def parse(content: bytes, name: str) -> Element:
+    """Parse XML within limits on its size, tags and depth. `name` is for messages."""
     if len(content) > MAX_XML_BYTES:
         raise BadInput(f"{name} is over the limit of {MAX_XML_BYTES:,} bytes")
     if content.count(b"<") > MAX_XML_TAGS:
@@ -36,12 +37,14 @@ def parse(content: bytes, name: str) -> Element:
 
 
 def text(parent: Element, path: str) -> str:
+    """Return the text of an element, or raise BadInput if there is none."""
     if not (found := (parent.findtext(path) or "").strip()):
         raise BadInput(f"its XML has no {path.rpartition('/')[2].removeprefix('{*}')}")
     return found
 
 
 def numbers(parent: Element, path: str) -> Doubles:
+    """Return the finite numbers that an element lists."""
     try:
         values = np.array(text(parent, path).split(), np.float64)
     except ValueError as error:
@@ -52,9 +55,10 @@ def numbers(parent: Element, path: str) -> Doubles:
 
 
 def number(parent: Element, path: str) -> float:
+    """Return the first number in an element."""
     return float(numbers(parent, path)[0])
 
 
 def seconds(stamp: str) -> float:
-    """Unix time, which a double holds to a quarter of a microsecond: 2 mm of flight."""
+    """Convert one of ESA's times to Unix seconds. A double holds it to 0.25 microseconds, or 2 mm of flight."""
     return float(np.datetime64(stamp.removeprefix("UTC=").removesuffix("Z"), "us").astype(np.int64) / 1e6)

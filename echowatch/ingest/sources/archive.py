@@ -14,17 +14,23 @@ from echowatch.ingest.sources.polled import DownloadQueue, PolledSource
 
 
 class RemoteFile(NamedTuple):
+    """A file that an archive offers, and the request that downloads it."""
+
     name: str
     """Its name on disk. The source makes sure that it is a plain one."""
     request: Request
 
 
 class Day(NamedTuple):
+    """One day of an archive, and a function that lists its files."""
+
     date: date
     list_files: Callable[[], list[RemoteFile]]
 
 
 class ArchiveSource(PolledSource):
+    """A polled source whose files are arranged by day."""
+
     max_file_bytes: ClassVar[int] = 64 * 2**20
 
     def poll(self, site: Site, client: Client, downloads: DownloadQueue, today: date) -> None:
@@ -32,10 +38,10 @@ class ArchiveSource(PolledSource):
 
     @abstractmethod
     def days(self, client: Client, site: str, first: date, last: date) -> Iterator[Day]:
-        """The days in the range that may have files, oldest first. A listing that fails must raise."""
+        """Yield the days in the range that may have files, oldest first. A listing that fails must raise."""
 
     def is_whole(self, head: bytes, tail: bytes) -> bool:
-        """A server may list a picture while it is still receiving it."""
+        """Return whether a download looks complete. A server may list a picture while still receiving it."""
         return not head.startswith(b"\x89PNG") or b"IEND" in tail
 
 
@@ -47,7 +53,7 @@ class Poll:
     """
 
     def __init__(self, source: ArchiveSource, site: str, client: Client, downloads: DownloadQueue, today: date) -> None:
-        self._source, self._site, self._client, self._mailbox, self._today = (source, site, client, downloads, today)
+        self._source, self._site, self._client, self._downloads, self._today = (source, site, client, downloads, today)
         self._late = timedelta(source.late_days)
         self._since = source.since and source.since.isoformat()
         stored = downloads.position()
@@ -60,6 +66,7 @@ class Poll:
         self._errors: list[SourceError] = []
 
     def run(self) -> None:
+        """Download every new file, then raise SourceError if any of them failed."""
         self._save()
         if self._from > self._today:
             raise SourceError(f"it is polled from {self._from} on, but this machine's clock says {self._today}")
@@ -75,7 +82,7 @@ class Poll:
         files: list[RemoteFile] = []
         self._attempt(lambda: files.extend(day.list_files()))
         for file in files:
-            if not self._mailbox.has(path := self._mailbox.folder / day.date.isoformat() / file.name):
+            if not self._downloads.has(path := self._downloads.folder / day.date.isoformat() / file.name):
                 self._attempt(partial(self._download, file, path))
         if len(self._errors) > errors_before:
             self._retry.add(day.date)
@@ -87,7 +94,7 @@ class Poll:
 
     def _download(self, file: RemoteFile, path: Path) -> None:
         self._client.download(file.request, path, self._source.max_file_bytes, self._source.is_whole)
-        self._mailbox.deliver(path)
+        self._downloads.deliver(path)
 
     def _attempt(self, action: Callable[[], None]) -> None:
         try:
@@ -100,4 +107,4 @@ class Poll:
     def _save(self) -> None:
         retry = sorted(day.isoformat() for day in self._retry)
         position = {"from": self._from.isoformat(), "retry": retry, "since": self._since, "guessed": self._is_guess}
-        self._mailbox.save_position(position)
+        self._downloads.save_position(position)

@@ -6,8 +6,8 @@ from pathlib import Path
 GB = 10**9
 
 
-def make_room(folder: Path, needed: int, budget: float, is_spare: Callable[[Path], bool]) -> bool:
-    """Delete spare files, oldest first, until `needed` more bytes fit. Say whether they do."""
+def make_room(folder: Path, needed: int, budget: float, may_delete: Callable[[Path], bool]) -> bool:
+    """Delete the oldest files that may be deleted until `needed` more bytes fit. Return whether they fit."""
     copies: dict[tuple[float, int, int], list[Path]] = {}
     for path in folder.rglob("*"):
         if path.is_file():
@@ -15,7 +15,7 @@ def make_room(folder: Path, needed: int, budget: float, is_spare: Callable[[Path
             copies.setdefault((status.st_mtime, status.st_ino, status.st_size), []).append(path)
     excess = sum(size for _, _, size in copies) + needed - budget
     for (_, _, size), links in sorted(copies.items()):
-        if excess > 0 and needed <= budget and all(map(is_spare, links)):
+        if excess > 0 and needed <= budget and all(map(may_delete, links)):
             excess -= size
             for link in links:
                 link.unlink(missing_ok=True)

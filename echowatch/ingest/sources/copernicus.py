@@ -1,4 +1,4 @@
-"""The Copernicus Data Space: every dual-polarised IW GRD scene over an area, once."""
+"""Polling the Copernicus Data Space for each dual-polarised IW GRD scene over an area."""
 
 import time
 from datetime import UTC, date, datetime, timedelta
@@ -13,9 +13,8 @@ from echowatch.errors import SourceError
 from echowatch.ingest.reading import Site
 from echowatch.ingest.sar.settings import Box
 from echowatch.ingest.sources.budget import GB
-from echowatch.ingest.sources.copernicus_download import Damaged, Downloader
-from echowatch.ingest.sources.copernicus_listing import Listed, look_up, search
 from echowatch.ingest.sources.copernicus_login import shared_login
+from echowatch.ingest.sources.copernicus_products import DamagedDownload, Downloader, ProductRecord, look_up, search
 from echowatch.ingest.sources.http import Client, NotFound, Unavailable, stays_on_server
 from echowatch.ingest.sources.polled import DownloadQueue, PolledSource
 
@@ -25,6 +24,8 @@ OVERLAP = timedelta(hours=3)
 
 
 class CopernicusSource(PolledSource):
+    """Settings for polling the Copernicus Data Space."""
+
     type: Literal["copernicus"]
     url: HttpUrl = HttpUrl(f"https://catalogue{DOMAIN}/odata/v1/")
     download_url: HttpUrl = HttpUrl(f"https://download{DOMAIN}/odata/v1/")
@@ -50,22 +51,26 @@ class CopernicusSource(PolledSource):
     def poll(self, site: Site, client: Client, downloads: DownloadQueue, today: date) -> None:
         CopernicusPoll(self, site.input.areas[site.code], client, downloads, today).run()
 
-    def may_bear_token(self, url: str) -> bool:
-        """Downloads are redirected between the service's hosts."""
+    def may_send_token(self, url: str) -> bool:
+        """Return whether the token may be sent to this URL. Downloads are redirected between the service's hosts."""
         own, target = str(self.download_url), urlsplit(url)
         is_sibling = all((host or "").endswith(DOMAIN) for host in (self.download_url.host, target.hostname))
         return stays_on_server(own, url) or (is_sibling and target.scheme == "https")
 
 
 class CopernicusPoll:
-    """The cursor follows publication, since scenes can come days late. What it has passed waits until it is got."""
+    """One pass over the Copernicus catalogue.
+
+    The cursor follows the time of publication, since scenes can come days late. Scenes that it has passed stay on a
+    waiting list until they are downloaded.
+    """
 
     def __init__(
         self, source: CopernicusSource, box: Box, client: Client, downloads: DownloadQueue, today: date
     ) -> None:
-        self._source, self._box, self._client, self._mailbox = source, box, client, downloads
+        self._source, self._box, self._client, self._downloads = source, box, client, downloads
         login, base = shared_login(str(source.token_url), source.account), str(source.download_url).rstrip("/") + "/"
-        self._downloader = Downloader(client, login, base, source.may_bear_token, downloads, source.disk_budget_gb * GB)
+        self._downloader = Downloader(client, login, base, source.may_send_token, downloads, source.disk_budget_gb * GB)
         stored, asked = downloads.position() or {}, [source.since and source.since.isoformat(), list(box)]
         if stored.get("asked") != asked:
             first = asked[0] or stored.get("first") or (today - timedelta(source.late_days)).isoformat()
@@ -75,10 +80,11 @@ class CopernicusPoll:
         self._errors: list[SourceError] = []
 
     def run(self) -> None:
-        self._mailbox.save_position(self._state)
+        """List and download the new scenes, then raise SourceError if any of them failed."""
+        self._downloads.save_position(self._state)
         # Nothing scans this folder, and a scene that lacked its DEM, say, needs another try.
-        for path in sorted(self._mailbox.folder.glob("*/*.zip")):
-            self._mailbox.deliver(path)
+        for path in sorted(self._downloads.folder.glob("*/*.zip")):
+            self._downloads.deliver(path)
         self._list()
         waiting = self._state["waiting"]
         for product_id in sorted(waiting, key=lambda each: waiting[each]["path"]):
@@ -90,19 +96,19 @@ class CopernicusPoll:
         first, cursor = date.fromisoformat(self._state["first"]), datetime.fromisoformat(self._state["cursor"])
         for page in search(self._client, self._source.base, self._box, (first, self._today), cursor - OVERLAP):
             for product in page:
-                if product.acquisition and not self._mailbox.has(self._mailbox.folder / product.acquisition):
+                if product.acquisition and not self._downloads.has(self._downloads.folder / product.acquisition):
                     self._state["waiting"].setdefault(
                         str(product.id), {"path": product.acquisition, "tries": 0, "after": 0}
                     )
                 cursor = max(cursor, min(product.published, datetime.now(UTC)))
             self._state["cursor"] = cursor.isoformat()
-            self._mailbox.save_position(self._state)
+            self._downloads.save_position(self._state)
 
     def _attempt(self, product_id: str) -> None:
         entry = self._state["waiting"][product_id]
-        path = self._mailbox.folder / entry["path"]
+        path = self._downloads.folder / entry["path"]
         try:
-            if not self._mailbox.has(path):
+            if not self._downloads.has(path):
                 if time.time() < entry["after"] <= time.time() + DAY_S:
                     return
                 if product := self._unless_withdrawn(product_id):
@@ -112,23 +118,23 @@ class CopernicusPoll:
             raise
         except SourceError as error:
             self._errors.append(error)
-        self._mailbox.save_position(self._state)
+        self._downloads.save_position(self._state)
 
-    def _unless_withdrawn(self, product_id: str) -> Listed | None:
+    def _unless_withdrawn(self, product_id: str) -> ProductRecord | None:
         try:
             return look_up(self._client, self._source.base, product_id)
         except NotFound:
             return None
 
-    def _download(self, product: Listed, entry: dict[str, Any]) -> None:
+    def _download(self, product: ProductRecord, entry: dict[str, Any]) -> None:
         if not product.online:
             entry["after"] = time.time() + DAY_S
-            raise SourceError(f"{product.name} is offline: order it in the Data Workspace; it is asked for daily")
+            raise SourceError(f"{product.name} is offline: order it in the Data Workspace. It is tried again daily")
         try:
-            self._downloader.fetch(product, self._mailbox.folder / entry["path"])
-        except Damaged:
+            self._downloader.fetch(product, self._downloads.folder / entry["path"])
+        except DamagedDownload:
             # Each try costs gigabytes.
             entry["after"] = time.time() + min(self._source.interval_seconds * (2 ** entry["tries"] - 1), DAY_S)
             entry["tries"] = min(entry["tries"] + 1, 20)
             raise
-        self._mailbox.deliver(self._mailbox.folder / entry["path"])
+        self._downloads.deliver(self._downloads.folder / entry["path"])

@@ -17,29 +17,34 @@ MARGIN_S = 30
 
 
 class Login:
+    """A Copernicus account's session, which renews its tokens when needed."""
+
     def __init__(self, url: str, account: str) -> None:
         self._url, self._account, self._lock = url, account, threading.Lock()
         self._tokens: dict[str, tuple[str, float]] = {}
 
     def token(self, client: Client) -> str:
+        """Return a valid access token, logging in if needed."""
         with self._lock:
-            if not self._live("access_token"):
+            if not self._unexpired("access_token"):
                 self._renew(client)
             return self._tokens["access_token"][0]
 
-    def distrust(self) -> None:
+    def forget_token(self) -> None:
+        """Discard the access token, after the server has refused it."""
         with self._lock:
             self._tokens.pop("access_token", None)
 
     def credentials(self) -> dict[str, str]:
+        """Read the user name and password from systemd credentials or the environment."""
         return {name: self._secret(name) for name in ("username", "password")}
 
-    def _live(self, name: str) -> str | None:
+    def _unexpired(self, name: str) -> str | None:
         token, expiry = self._tokens.get(name, (None, 0))
         return token if time.monotonic() < expiry else None
 
     def _renew(self, client: Client) -> None:
-        if refresh_token := self._live("refresh_token"):
+        if refresh_token := self._unexpired("refresh_token"):
             try:
                 return self._ask(client, {"grant_type": "refresh_token", "refresh_token": refresh_token})
             except Refused:
@@ -76,5 +81,5 @@ class Login:
 
 @cache
 def shared_login(url: str, account: str) -> Login:
-    """One session serves every area and every poll."""
+    """Return the one session that all areas and polls share for this account."""
     return Login(url, account)

@@ -14,22 +14,27 @@ TEMPORARY_ENDINGS = ("~", ".part", ".partial", ".tmp", ".temp", ".crdownload", "
 
 
 class FolderSource(Settings):
+    """Settings for watching a folder."""
+
     type: Literal["folder"]
     path: HomePath
 
     @property
     def name(self) -> str:
+        """Return the name under which the source is reported."""
         return str(self.path)
 
 
 class FileState(NamedTuple):
+    """A file's signature, and the time since it last changed."""
+
     signature: str
     """Differs whenever the content or the permissions may have."""
     age_s: float
 
 
 def file_state(path: Path) -> FileState | None:
-    """None if there is no regular file there. Opening a pipe or a device could block for ever."""
+    """Return the state of a regular file, or None for anything else. Opening a pipe could block for ever."""
     try:
         status = path.stat()
     except OSError:
@@ -40,7 +45,7 @@ def file_state(path: Path) -> FileState | None:
 
 
 def input_state(path: Path) -> FileState | None:
-    """Of a file, or of a folder that is one input."""
+    """Return the state of a file, or of a folder that is one input."""
     if (own := file_state(path)) or not path.is_dir():
         return own
     states = [state for file in walk_files(path, lambda _: None) if (state := file_state(file))]
@@ -49,11 +54,12 @@ def input_state(path: Path) -> FileState | None:
 
 
 def is_temporary(name: str) -> bool:
+    """Return whether the name is hidden, or is one used during a transfer or by an editor."""
     return name.startswith((".", "~$")) or name.lower().endswith(TEMPORARY_ENDINGS)
 
 
 def walk_files(root: Path, on_error: Callable[[OSError], None]) -> Iterator[Path]:
-    """Every lasting name below `root`, in sorted order."""
+    """Yield every file below `root` that is not temporary, in sorted order."""
     for folder, subfolders, names in os.walk(root, onerror=on_error):
         subfolders[:] = sorted(name for name in subfolders if not is_temporary(name))
         parent = Path(folder)

@@ -15,6 +15,8 @@ DAYS_PER_LISTING = 14
 
 
 class GiroSource(ArchiveSource):
+    """Settings for polling GIRO's DIDBase for ionogram pictures."""
+
     type: Literal["giro"]
     url: HttpUrl = HttpUrl("https://lgdc.uml.edu/")
     # It answers 429 to requests much closer than this.

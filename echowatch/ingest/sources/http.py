@@ -1,4 +1,4 @@
-"""Polite, bounded HTTP. Messages never quote a URL's credentials or query."""
+"""An HTTP client with limits on rate, size and time. Messages never quote a URL's credentials or query."""
 
 import io
 import os
@@ -15,8 +15,8 @@ import urllib3
 from echowatch.core.atomic import atomic_write
 from echowatch.core.progress import advance
 from echowatch.errors import SourceError
+from echowatch.ingest.reading import is_web_page
 from echowatch.ingest.sources.session import GuardedSession
-from echowatch.ingest.web_page import is_web_page
 
 TIMEOUTS_S = (10, 60)
 MAX_LISTING_BYTES = 32 * 2**20
@@ -33,8 +33,6 @@ RETRY = urllib3.Retry(
     respect_retry_after_header=False,
 )
 
-Query = Mapping[str, str | int]
-
 
 class NotFound(SourceError):
     """The server says that there is no such thing."""
@@ -45,21 +43,23 @@ class Refused(SourceError):
 
 
 class Unavailable(SourceError):
-    """The server as a whole is out of reach or wants a rest, so there is no point in asking for more."""
+    """The whole server is out of reach or has asked for a pause, so further requests are pointless."""
 
 
 class Throttled(Unavailable):
-    """The server has just asked for a rest."""
+    """The server has just answered that there are too many requests."""
 
 
 class Request(NamedTuple):
+    """An HTTP request. As text it leaves out the credentials and the query."""
+
     url: str
-    query: Query | None = None
+    query: Mapping[str, str | int] | None = None
     form: Mapping[str, str] | None = None
-    """With one it is a POST, which follows no redirect."""
+    """With a form it is a POST, which follows no redirect."""
     token: str | None = None
-    may_bear_token: Callable[[str], bool] | None = None
-    """The other servers that it may be redirected to."""
+    may_send_token: Callable[[str], bool] | None = None
+    """Says which other servers it may be redirected to."""
     offset: int = 0
 
     def __str__(self) -> str:
@@ -75,10 +75,14 @@ class RateLimiter:
         self._next_turn = self._rest_until = 0.0
 
     def wait_turn(self, pause_s: float, stop: threading.Event) -> None:
+        """Wait until the next request may be sent.
+
+        Raise Unavailable if stopped, or during a pause that is not waited out.
+        """
         with self._lock:
             now = time.monotonic()
             if now < self._rest_until and not self._waits_out_rests:
-                raise Unavailable(f"the server asked for a rest (HTTP 429), with {self._rest_until - now:.0f} s to go")
+                raise Unavailable(f"the server asked for a rest (HTTP 429) of {self._rest_until - now:.0f} s more")
             turn = max(now, self._next_turn, self._rest_until)
             self._next_turn = turn + pause_s
         if stop.wait(turn - now):
@@ -86,9 +90,11 @@ class RateLimiter:
 
     @property
     def rest_left_s(self) -> float:
+        """Return the seconds left of the pause that the server asked for."""
         return max(self._rest_until - time.monotonic(), 0)
 
-    def rest(self, retry_after: str) -> None:
+    def back_off(self, retry_after: str) -> None:
+        """Pause all requests for as long as a Retry-After header asks."""
         try:
             seconds = RETRY.parse_retry_after(retry_after)
         except urllib3.exceptions.InvalidHeader:
@@ -97,20 +103,24 @@ class RateLimiter:
 
 
 class Client:
-    def __init__(self, pacer: RateLimiter, pause_s: float, stop: threading.Event) -> None:
-        self._pacer, self._pause_s, self._stop = pacer, pause_s, stop
+    """Fetches listings and files, with retries and limits."""
+
+    def __init__(self, limiter: RateLimiter, pause_s: float, stop: threading.Event) -> None:
+        self._limiter, self._pause_s, self._stop = limiter, pause_s, stop
         self._session = GuardedSession(RETRY)
 
     def close(self) -> None:
+        """Close the open connections."""
         self._session.close()
 
     def text(self, request: Request) -> str:
+        """Fetch a reply as text."""
         body = io.BytesIO()
         self._fetch(request, body, MAX_LISTING_BYTES)
         return body.getvalue().decode("utf-8", errors="replace")
 
     def download(self, request: Request, path: Path, max_bytes: int, is_whole: Callable[[bytes, bytes], bool]) -> None:
-        """The file appears only if it is not a web page and `is_whole` accepts its first and last bytes."""
+        """Download a file. It appears only if it is not a web page and `is_whole` accepts its two ends."""
         with atomic_write(path) as file:
             self._fetch(request, file, max_bytes)
             file.seek(max(file.tell() - 1024, 0))
@@ -120,7 +130,7 @@ class Client:
             if is_web_page(head):
                 raise SourceError(f"{request}: the server sent a web page in place of {path.name}")
             if not head or not is_whole(head, tail):
-                raise SourceError(f"{request}: {path.name} came empty, incomplete or as something else")
+                raise SourceError(f"{request}: {path.name} arrived empty, incomplete or in another format")
 
     def resume(self, request: Request, partial: Path, max_bytes: int) -> None:
         """Complete a file that earlier tries have begun. It starts again if the server will not send the rest."""
@@ -166,7 +176,7 @@ class Client:
             prepared.headers["Authorization"] = f"Bearer {request.token}"
             return prepared
 
-        self._pacer.wait_turn(self._pause_s, self._stop)
+        self._limiter.wait_turn(self._pause_s, self._stop)
         try:
             return self._session.request(
                 "POST" if request.form else "GET",
@@ -187,7 +197,7 @@ class Client:
     def _refusal(self, request: Request, response: requests.Response) -> SourceError:
         message = f"{request}: HTTP {response.status_code}"
         if response.status_code == 429:
-            self._pacer.rest(response.headers.get("Retry-After", ""))
+            self._limiter.back_off(response.headers.get("Retry-After", ""))
             return Throttled(f"{message}, too many requests")
         if response.status_code in (401, 403) or (request.form and response.status_code == 400):
             return Refused(message)
@@ -195,6 +205,7 @@ class Client:
 
 
 def stays_on_server(url: str, target: str) -> bool:
+    """Return whether `target` is on the same server as `url`. A change to HTTPS is allowed."""
     old, new = urlsplit(url), urlsplit(target)
     same_service = (old.scheme, old.port) == (new.scheme, new.port)
     is_upgrade = (old.scheme, new.scheme, new.port) == ("http", "https", None)
@@ -203,6 +214,6 @@ def stays_on_server(url: str, target: str) -> bool:
 
 def _redirected(request: Request, url: str) -> Request:
     target = request._replace(url=url, query=None)
-    if not (stays_on_server(request.url, url) or (request.may_bear_token and request.may_bear_token(url))):
+    if not (stays_on_server(request.url, url) or (request.may_send_token and request.may_send_token(url))):
         raise Unavailable(f"{request} redirects to another server, {target}: if it is right, configure it")
     return target

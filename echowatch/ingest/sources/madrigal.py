@@ -10,7 +10,7 @@ from typing import ClassVar, Literal
 from pydantic import Field, HttpUrl, SecretStr
 
 from echowatch.errors import SourceError
-from echowatch.ingest.eiscat.radars import INSTRUMENT_CODES
+from echowatch.ingest.eiscat.profiles import INSTRUMENT_CODES
 from echowatch.ingest.eiscat.reader import MAX_FILE_BYTES
 from echowatch.ingest.netcdf import HDF5_SIGNATURE
 from echowatch.ingest.reading import Site
@@ -27,6 +27,8 @@ _FILE_TIME = re.compile(r"'(?P<path>.+)', (?P<time>\d{4}-\d\d-\d\d \d\d:\d\d:\d\
 
 
 class MadrigalSource(ArchiveSource):
+    """Settings for polling a Madrigal server for fitted EISCAT results."""
+
     type: Literal["madrigal"]
     url: HttpUrl = HttpUrl("https://madrigal.eiscat.se/madrigal/")
     # Madrigal logs who downloads. These are kept out of echowatch's own logs and catalogue.
@@ -47,7 +49,7 @@ class MadrigalSource(ArchiveSource):
             )
 
     def days(self, client: Client, site: str, first: date, last: date) -> Iterator[Day]:
-        """No experiments is a normal answer: the radars run in campaigns."""
+        """Yield the days on which experiments began. There may be none, since the radars run in campaigns."""
         query = {"code": self.instrument or INSTRUMENT_CODES[site], "local": 1}
         for edge, day, clock in (("start", first, (0, 0, 0)), ("end", last, (23, 59, 59))):
             parts = zip(
@@ -83,7 +85,7 @@ class MadrigalSource(ArchiveSource):
         return files
 
     def _remote(self, path: PurePosixPath, times: dict[str, str], listing: Request) -> RemoteFile:
-        """A re-analysis keeps its name, so the time of its last change goes into the name on disk."""
+        """Describe a download. A new analysis keeps the name, so the time of change is added to the name on disk."""
         if path.name not in times:
             raise SourceError(f"{listing}: it gives no time for {path.name}")
         stem, version = (re.sub(r"[^\w@.-]", "_", path.stem, flags=re.ASCII)[:180], re.sub(r"\D", "", times[path.name]))
@@ -95,7 +97,7 @@ class MadrigalSource(ArchiveSource):
 
 
 def _lines(client: Client, request: Request, pattern: re.Pattern[str]) -> list[re.Match[str]]:
-    """Errors come with HTTP 200, so a reply counts only if every line has the expected form."""
+    """Fetch a listing and match its lines. Errors come with HTTP 200, so every line must match."""
     lines = [line.strip()[:2000] for line in client.text(request).splitlines() if line.strip()]
     matches = [match for line in lines if (match := pattern.fullmatch(line))]
     if len(matches) < len(lines):

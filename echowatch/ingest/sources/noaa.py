@@ -24,6 +24,8 @@ YearFolder = Annotated[str, Field(pattern=r"^[\w/.-]*\{station\}[\w/.-]*\{year\}
 
 
 class NoaaSource(ArchiveSource):
+    """Settings for polling NOAA's ionosonde archive."""
+
     type: Literal["noaa"]
     url: HttpUrl = HttpUrl("https://data.ngdc.noaa.gov/instruments/remote-sensing/active/profilers-sounders/ionosonde/")
     year_folders: list[YearFolder] = Field(
@@ -46,7 +48,7 @@ class NoaaSource(ArchiveSource):
             raise SourceError(f"{Request(self.base)} has no folder for {site} from {first.year} on")
 
     def _year_indexes(self, client: Client, site: str, year: int) -> dict[str, list[str]]:
-        """The archive has used two orders of path, and a new year's folder appears only with its first file."""
+        """List a year's day folders by URL. The archive has used two path orders, and a new year may have no folder."""
         indexes = {}
         for template in self.year_folders:
             url = self.base + template.format(station=site, year=year).strip("/") + "/"

@@ -13,19 +13,30 @@ from echowatch.ingest.sources.settings import Settings
 
 
 class DownloadQueue(Protocol):
-    """What the daemon lends a poller."""
+    """Where a polled source keeps its position and hands over its downloads."""
 
     folder: Path
-    """Its own, at downloads/STREAM/SITE/SOURCE. Files go in a subfolder for their day."""
+    """The source's own folder, at downloads/STREAM/SITE/SOURCE. Files go in a subfolder for their day."""
 
-    def position(self) -> Any: ...
-    def save_position(self, value: Any) -> None: ...
-    def has(self, path: Path) -> bool: ...
-    def is_finished(self, path: Path) -> bool: ...
-    def deliver(self, path: Path) -> None: ...
+    def position(self) -> Any:
+        """Return the stored position, or None before the first poll."""
+
+    def save_position(self, value: Any) -> None:
+        """Store a position, which JSON must be able to hold."""
+
+    def has(self, path: Path) -> bool:
+        """Return whether this file has been delivered before."""
+
+    def is_finished(self, path: Path) -> bool:
+        """Return whether this file has been processed, so that it may be deleted."""
+
+    def deliver(self, path: Path) -> None:
+        """Queue a downloaded file for processing."""
 
 
 class PolledSource(Settings):
+    """The settings and methods of every source that is polled over HTTP."""
+
     type: str
     url: HttpUrl
     interval_seconds: float = Field(300, ge=0.1)
@@ -35,10 +46,12 @@ class PolledSource(Settings):
 
     @property
     def name(self) -> str:
+        """Return the name under which the source is reported."""
         return self.type
 
     @property
     def base(self) -> str:
+        """Return the server's URL, ending in a slash."""
         return str(self.url).rstrip("/") + "/"
 
     def check_site(self, site: Site) -> None:
@@ -46,4 +59,4 @@ class PolledSource(Settings):
 
     @abstractmethod
     def poll(self, site: Site, client: Client, downloads: DownloadQueue, today: date) -> None:
-        """Deliver what is new. After doing what it can, it raises SourceError if anything failed."""
+        """Download and deliver the new files, then raise SourceError if any of them failed."""

@@ -1,4 +1,4 @@
-"""A requests session that a server can neither send elsewhere nor hold for ever."""
+"""A requests session that follows no redirects and gives up on very slow replies."""
 
 import io
 import time
@@ -16,6 +16,8 @@ GRACE_S, SLOWEST_BYTES_PER_S = 120.0, 2_000
 
 
 class GuardedSession(requests.Session):
+    """A session that follows no redirects and limits how long a reply may take."""
+
     def __init__(self, retry: urllib3.Retry | int = 0) -> None:
         super().__init__()
         self.headers["User-Agent"] = f"echowatch/{version('echowatch')}"
@@ -23,7 +25,7 @@ class GuardedSession(requests.Session):
             self.mount(scheme, _Adapter(max_retries=retry))
 
     def get_redirect_target(self, resp: requests.Response) -> None:
-        """Even when told not to follow one, the library would read a redirect's body, however long."""
+        """Report no redirect. Otherwise requests would read a redirect's body, however long it is."""
 
 
 class _Adapter(HTTPAdapter):
@@ -45,7 +47,7 @@ class _TimedReply(HTTPResponse):
 
 
 class _Timed(io.RawIOBase):
-    """A socket's timeout starts anew with each byte, so alone it would let headers or a body trickle without end."""
+    """Limits the total time of a reply. A socket's own timeout starts again with each byte."""
 
     def __init__(self, socket_file: Any) -> None:
         self._file, self._deadline = socket_file, time.monotonic() + GRACE_S

@@ -1,4 +1,4 @@
-"""Watching one folder. Events from the kernel are only hints; scans are what guarantee that no file is missed."""
+"""Watching one folder. Kernel events give speed, and regular scans guarantee that no file is missed."""
 
 import logging
 import os
@@ -20,16 +20,16 @@ log = logging.getLogger(__name__)
 # How long a file must stay unchanged: after its writer closed it, and when it may still be open.
 CLOSED_QUIET_S = 0.04
 OPEN_QUIET_S = 1.5
-# A log that is appended to without pause is offered this often all the same.
+# A log that is appended to without pause is reported this often all the same.
 MAX_WAIT_S = 5.0
-OFFER_BATCH = 500
+REPORT_BATCH = 500
 # Opening and reading raise events too, several for every file that the daemon itself reads.
-HINTS: list[type[events.FileSystemEvent]] = [
+WATCHED_EVENTS: list[type[events.FileSystemEvent]] = [
     *(events.FileCreatedEvent, events.FileModifiedEvent, events.FileAttribEvent, events.FileClosedEvent),
     *(events.FileMovedEvent, events.DirCreatedEvent, events.DirMovedEvent, events.EventsLostEvent),
 ]
 
-Offer = Callable[[list[tuple[Path, str]]], None]
+SettledFilesHandler = Callable[[list[tuple[Path, str]]], None]
 """Takes settled files, each with its signature."""
 
 
@@ -40,8 +40,10 @@ class _Wait(NamedTuple):
 
 
 class FolderWatcher(events.FileSystemEventHandler):
-    def __init__(self, root: Path, offer: Offer) -> None:
-        self._root, self._offer = root, offer
+    """Reports the files in a folder once they have stopped changing."""
+
+    def __init__(self, root: Path, on_settled: SettledFilesHandler) -> None:
+        self._root, self._on_settled = root, on_settled
         self._observer: BaseObserver | None = None
         self._watched_folder: tuple[int, int] | None = None
         self._waiting: dict[Path, _Wait] = {}
@@ -50,23 +52,25 @@ class FolderWatcher(events.FileSystemEventHandler):
         threading.Thread(target=self._settle, name=f"settle {root.name}", daemon=True).start()
 
     def scan(self) -> None:
-        """Offer everything in the folder, and renew the watch if the folder was replaced or remounted."""
+        """Report every file in the folder, and renew the watch if the folder was replaced or remounted."""
         errors: list[OSError] = []
         try:
             self._renew_watch()
         except OSError as error:
             errors.append(error)
-        self._offer_or_wait(walk_files(self._root, errors.append))
+        self._report_or_wait(walk_files(self._root, errors.append))
         if errors:
             raise SourceError(f"cannot watch {errors[0].filename or self._root}: {errors[0].strerror}")
 
     def stop(self) -> None:
+        """Stop watching."""
         with self._changed:
             self._stopped = True
             self._changed.notify()
         self._stop_observer()
 
     def on_any_event(self, event: events.FileSystemEvent) -> None:
+        """Wait for the file that an event names to stop changing."""
         path = Path(os.fsdecode(event.dest_path or event.src_path))
         if isinstance(event, events.EventsLostEvent):
             self._wait_for(self._root, OPEN_QUIET_S)
@@ -80,7 +84,7 @@ class FolderWatcher(events.FileSystemEventHandler):
             return
         self._stop_observer()
         observer = Observer()
-        observer.schedule(self, self._root, recursive=True, event_filter=HINTS)
+        observer.schedule(self, self._root, recursive=True, event_filter=WATCHED_EVENTS)
         observer.start()
         self._observer, self._watched_folder = observer, (status.st_dev, status.st_ino)
 
@@ -90,17 +94,17 @@ class FolderWatcher(events.FileSystemEventHandler):
             observer.stop()
             observer.join()
 
-    def _offer_or_wait(self, paths: Iterable[Path]) -> None:
+    def _report_or_wait(self, paths: Iterable[Path]) -> None:
         settled = []
         for path in paths:
             if (state := file_state(path)) and state.age_s > OPEN_QUIET_S:
                 settled.append((path, state.signature))
             elif state and path not in self._waiting:
                 self._wait_for(path, OPEN_QUIET_S - state.age_s)
-            if len(settled) == OFFER_BATCH:
-                self._offer(settled)
+            if len(settled) == REPORT_BATCH:
+                self._on_settled(settled)
                 settled = []
-        self._offer(settled)
+        self._on_settled(settled)
 
     def _wait_for(self, path: Path, quiet_s: float, since: float | None = None) -> None:
         if path.is_relative_to(self._root) and not any(map(is_temporary, path.relative_to(self._root).parts)):
@@ -131,9 +135,9 @@ class FolderWatcher(events.FileSystemEventHandler):
         for path, (deadline, since, before) in due.items():
             if (state := file_state(path)) is None:
                 # Perhaps a folder that was moved in whole. The next scan reports any that cannot be read.
-                self._offer_or_wait(walk_files(path, lambda _: None))
+                self._report_or_wait(walk_files(path, lambda _: None))
             elif (before and before.signature == state.signature) or deadline >= since + MAX_WAIT_S:
                 settled.append((path, state.signature))
             elif path not in self._waiting:
                 self._wait_for(path, OPEN_QUIET_S, since)
-        self._offer(settled)
+        self._on_settled(settled)

@@ -8,15 +8,14 @@ import h5py
 import numpy as np
 from scipy.io import savemat
 
-from echowatch.ingest.eiscat.profiles import Floats
-from echowatch.ingest.eiscat.radars import INSTRUMENT_CODES
+from echowatch.ingest.eiscat.profiles import INSTRUMENT_CODES, Floats
 
 _ANTENNAS = {"TRO-VHF": ("vhf", "V"), "TRO-UHF": ("uhf", "T"), "ESR": ("42m", "L")}
 
 
 @dataclass(frozen=True)
 class Run:
-    """Records end to end from `start`, pointing straight up."""
+    """A radar run with a vertical beam, whose records follow one another from `start`."""
 
     altitude_km: Floats
     log_density: Floats
@@ -28,14 +27,17 @@ class Run:
 
     @property
     def edges(self) -> Floats:
+        """Return the times at which the records start, and the end of the last."""
         return self.start + self.record_s * np.arange(self.log_density.shape[1] + 1)
 
     @property
     def signature(self) -> str:
+        """Return the text in which GUISDAP gives the time of analysis."""
         return f"simulated {self.analysed:%d-%b-%Y %H:%M:%S}"
 
 
 def madrigal_file(run: Run) -> bytes:
+    """Write a run as Madrigal HDF5."""
     gates, records = run.log_density.shape
     columns = {
         "recno": np.arange(records).repeat(gates),
@@ -56,6 +58,7 @@ def madrigal_file(run: Run) -> bytes:
 
 
 def level3_file(run: Run) -> bytes:
+    """Write a run as EISCAT level-3 HDF5."""
     gates, records = run.log_density.shape
     antenna, letter = _ANTENNAS[run.site]
     altitude_m = np.tile(1000 * run.altitude_km, records)
@@ -76,7 +79,7 @@ def level3_file(run: Run) -> bytes:
 
 
 def guisdap_files(run: Run) -> dict[str, bytes]:
-    """One per record, named for the second of the year at which it ends."""
+    """Write a run as GUISDAP results, one per record. Each is named for the second of the year when it ends."""
     antenna, letter = _ANTENNAS[run.site]
     files = {}
     for index, profile in enumerate(run.log_density.T):

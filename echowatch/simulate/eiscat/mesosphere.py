@@ -11,11 +11,11 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from echowatch.ingest.eiscat.profiles import CEILING, FLOOR, Floats
-from echowatch.simulate.wander import wander
+from echowatch.simulate.noise import smooth_noise
 
 
 class Mesosphere(NamedTuple):
-    """Arrays with two axes are altitude by record, lowest first."""
+    """Simulated densities and their PMSE labels. Arrays with two axes are altitude by record, lowest first."""
 
     altitude_km: Floats
     log_density: Floats
@@ -23,6 +23,8 @@ class Mesosphere(NamedTuple):
 
 
 class Layer(NamedTuple):
+    """The time, altitude and strength of one PMSE layer."""
+
     first_minute: float
     last_minute: float
     altitude_km: float = 85.0
@@ -32,6 +34,7 @@ class Layer(NamedTuple):
 
 
 def random_layers(rng: Generator, minutes: float) -> list[Layer]:
+    """Draw one to three layers for a run of this length."""
     layers = []
     for _ in range(rng.integers(1, 4)):
         first = rng.uniform(-0.4, 0.9) * minutes
@@ -43,13 +46,16 @@ def random_layers(rng: Generator, minutes: float) -> list[Layer]:
 def simulate(
     rng: Generator, records: int, layers: list[Layer], disturbed: bool, gates: int = 56, record_s: float = 60
 ) -> Mesosphere:
-    """`disturbed` adds particle precipitation and sporadic E. Meteors, bad records and an offset come always."""
+    """Simulate a run that has these layers, with meteors, bad records and a calibration error.
+
+    `disturbed` adds particle precipitation and sporadic E.
+    """
     altitude = np.linspace(75, 95, gates)[:, None]
     minutes = np.arange(records) * record_s / 60
     background = _background(rng, altitude, minutes)
     if disturbed:
         background = background + _precipitation(rng, altitude, minutes) + _sporadic_e(rng, altitude, minutes)
-    noise = 10 ** rng.uniform(8.0, 9.5) * np.sqrt(60 / record_s) * 10 ** (0.1 * wander(rng, minutes, 40))
+    noise = 10 ** rng.uniform(8.0, 9.5) * np.sqrt(60 / record_s) * 10 ** (0.1 * smooth_noise(rng, minutes, 40))
     echo, pmse = np.zeros_like(background), np.zeros(background.shape, bool)
     for layer in layers:
         strength, extent = _echo(rng, layer, altitude, minutes)
@@ -63,8 +69,8 @@ def simulate(
 
 def _background(rng: Generator, altitude: Floats, minutes: Floats) -> Floats:
     """The D region, and above a ledge the sunlit base of the E region."""
-    top = rng.uniform(9.6, 11.1) + 0.12 * wander(rng, minutes, 120)
-    ledge = rng.uniform(84, 91) + 0.6 * wander(rng, minutes, 45)
+    top = rng.uniform(9.6, 11.1) + 0.12 * smooth_noise(rng, minutes, 120)
+    ledge = rng.uniform(84, 91) + 0.6 * smooth_noise(rng, minutes, 45)
     e_region = 10 ** (top - rng.uniform(0.02, 0.08) * (95 - altitude)) / (
         1 + np.exp((ledge - altitude) / rng.uniform(0.6, 2.5))
     )
@@ -73,20 +79,20 @@ def _background(rng: Generator, altitude: Floats, minutes: Floats) -> Floats:
 
 def _precipitation(rng: Generator, altitude: Floats, minutes: Floats) -> Floats:
     """Curtains from above. Harder electrons reach lower, and the density falls off quickly below their peak."""
-    flux = rng.uniform(10.2, 11.5) + rng.uniform(0.2, 0.6) * wander(rng, minutes, rng.uniform(3, 30))
-    flux += rng.uniform(0, 0.2) * wander(rng, minutes, 1)
-    peak = rng.uniform(90, 105) + 2 * wander(rng, minutes, rng.uniform(4, 30))
+    flux = rng.uniform(10.2, 11.5) + rng.uniform(0.2, 0.6) * smooth_noise(rng, minutes, rng.uniform(3, 30))
+    flux += rng.uniform(0, 0.2) * smooth_noise(rng, minutes, 1)
+    peak = rng.uniform(90, 105) + 2 * smooth_noise(rng, minutes, rng.uniform(4, 30))
     depth = (peak - altitude) / rng.uniform(5, 10)
     return (
         10 ** np.minimum(flux, 12.1)
         * np.exp(0.5 * (1 + depth - np.exp(depth)))
-        * (wander(rng, minutes, 35) > rng.uniform(-2, 0.3))
+        * (smooth_noise(rng, minutes, 35) > rng.uniform(-2, 0.3))
     )
 
 
 def _sporadic_e(rng: Generator, altitude: Floats, minutes: Floats) -> Floats:
-    height = rng.uniform(93, 96) + 0.4 * wander(rng, minutes, 40)
-    strength = 10 ** (rng.uniform(10.5, 11.6) + 0.25 * wander(rng, minutes, 15)) * (rng.random() < 0.25)
+    height = rng.uniform(93, 96) + 0.4 * smooth_noise(rng, minutes, 40)
+    strength = 10 ** (rng.uniform(10.5, 11.6) + 0.25 * smooth_noise(rng, minutes, 15)) * (rng.random() < 0.25)
     return strength * np.exp(-(((altitude - height) / rng.uniform(0.4, 1.0)) ** 2))
 
 
@@ -94,10 +100,10 @@ def _echo(rng: Generator, layer: Layer, altitude: Floats, minutes: Floats) -> tu
     """A layer that rides gravity waves and sinks, and where it is within its own thickness."""
     liveliness = rng.uniform(0, 1)
     age = minutes - layer.first_minute
-    waves = 0.5 * wander(rng, minutes, 25) + 0.25 * np.sin(2 * np.pi * minutes / rng.uniform(5, 20))
+    waves = 0.5 * smooth_noise(rng, minutes, 25) + 0.25 * np.sin(2 * np.pi * minutes / rng.uniform(5, 20))
     centre = np.clip(layer.altitude_km + liveliness * (waves - np.clip(age, 0, 120) / 80), 80.5, 89.5)
-    half = layer.thickness_km / 2 * np.exp(0.25 * liveliness * wander(rng, minutes, 12))
-    level = layer.log_peak + liveliness * (0.3 * wander(rng, minutes, 15) + 0.12 * wander(rng, minutes, 1))
+    half = layer.thickness_km / 2 * np.exp(0.25 * liveliness * smooth_noise(rng, minutes, 12))
+    level = layer.log_peak + liveliness * (0.3 * smooth_noise(rng, minutes, 15) + 0.12 * smooth_noise(rng, minutes, 1))
     if layer.heated:
         level -= rng.uniform(0.6, 2.5) * (minutes * 60 % 216 < 48)
     offset = np.abs(altitude - centre) / half

@@ -7,15 +7,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from echowatch.ingest.insects.scans import Floats, Instrument
-from echowatch.simulate.insects.migration import Feature, Migration, Truth
+from echowatch.simulate.insects.migration import Migration, SimulatedEvent, Truth
 
 # A layer is labelled where it stands this many standard deviations above both its flanks, over 20 minutes.
 MIN_SIGNIFICANCE, MIN_CONTRAST, MIN_MINUTES = 3.3, 1.25, 25
 MIN_VISIBLE_SHARE, MIN_BURST_OCCUPANCY = 0.5, 0.2
 
 
-def random_bursts(migration: Migration, background: Floats) -> list[Feature]:
-    """Tied to the sun. Landing ends before the take-off that may follow it."""
+def random_bursts(migration: Migration, background: Floats) -> list[SimulatedEvent]:
+    """Draw take-offs and landings near sunrise and sunset. A landing ends before the take-off that follows it."""
     rng, last = migration.rng, migration.minutes[-1]
     lifts = [
         event + rng.uniform(earliest, latest)
@@ -30,8 +30,8 @@ def random_bursts(migration: Migration, background: Floats) -> list[Feature]:
     return [burst for burst in bursts if _stands_out(migration, burst, total - burst.expected)]
 
 
-def _stands_out(migration: Migration, burst: Feature, rest: Floats) -> bool:
-    """One may be lost among the others, and where presence is saturated already, more insects change nothing."""
+def _stands_out(migration: Migration, burst: SimulatedEvent, rest: Floats) -> bool:
+    """Return whether a burst can be seen among the other insects. Where presence is saturated, it cannot."""
     if not (inside := migration.heights < np.nan_to_num(burst.truth.top_m)).any():
         return True
     own, rest = burst.expected[inside], rest[inside]
@@ -40,10 +40,11 @@ def _stands_out(migration: Migration, burst: Feature, rest: Floats) -> bool:
     return bool(own.sum() > rest.sum())
 
 
-def random_layers(migration: Migration, background: Floats, bursts: list[Feature]) -> list[Feature]:
+def random_layers(migration: Migration, background: Floats, bursts: list[SimulatedEvent]) -> list[SimulatedEvent]:
+    """Draw layers, some of them fed by a take-off or lying beside another layer."""
     rng, minutes = migration.rng, migration.minutes
     fed = [minutes[np.isfinite(b.truth.top_m)][-1:] for b in bursts if b.truth.kind == "insect-take-off"]
-    layers: list[Feature] = []
+    layers: list[SimulatedEvent] = []
     for _ in range(rng.poisson(rng.choice([0.25, 0.5, 0.9]) * (1 + migration.presence) * minutes[-1] / 60 + 0.5)):
         beside = layers[-1].truth if layers and rng.random() < 0.4 else None
         starts = [rng.uniform(-150, minutes[-1])] * 2 + [float(end[0]) - rng.uniform(0, 25) for end in fed if len(end)]
@@ -54,8 +55,8 @@ def random_layers(migration: Migration, background: Floats, bursts: list[Feature
     return layers
 
 
-def _absorbed_by(layer: Feature, others: list[Feature], minutes: Floats) -> Feature:
-    """A layer that runs into another merges with it, and is its own instance no more."""
+def _absorbed_by(layer: SimulatedEvent, others: list[SimulatedEvent], minutes: Floats) -> SimulatedEvent:
+    """End a layer where it runs into another, since it is no longer a separate instance."""
     kind, bottom, top = layer.truth
     margin = 0.1 * (top - bottom) + 6
     reaches = [_lengthened(other.truth, minutes) for other in others]
@@ -65,11 +66,11 @@ def _absorbed_by(layer: Feature, others: list[Feature], minutes: Floats) -> Feat
     after = minutes - minutes[np.argmax(met)]
     truth = Truth(kind, *(np.where(after < 0, edge, np.nan) for edge in (bottom, top)))
     left = np.exp(-after.clip(0) / 8) * np.isfinite(truth.top_m).any()
-    return Feature(truth, layer.expected * left, layer.drawn_off * left)
+    return SimulatedEvent(truth, layer.expected * left, layer.depletion * left)
 
 
 def _lengthened(truth: Truth, minutes: Floats) -> tuple[Floats, Floats]:
-    """By 40 minutes each way, since a layer that starts where another has just ended is the same one."""
+    """Extend a layer by 40 minutes each way, since one that starts where another has just ended is the same."""
     known = minutes[is_there := np.isfinite(truth.top_m)]
     if not len(known):
         return truth.bottom_m, truth.top_m
@@ -79,12 +80,15 @@ def _lengthened(truth: Truth, minutes: Floats) -> tuple[Floats, Floats]:
 
 
 def visible_layers(
-    migration: Migration, layers: list[Feature], background: Floats, sensitivity: Floats
-) -> tuple[list[Feature], Floats]:
-    """Layers that could hardly ever be seen are taken out of the sky, rather than left in it without a label."""
+    migration: Migration, layers: list[SimulatedEvent], background: Floats, sensitivity: Floats
+) -> tuple[list[SimulatedEvent], Floats]:
+    """Return the layers that the radar can see, and the expected counts with only those.
 
-    def total(layers: list[Feature]) -> Floats:
-        return background * math.prod(1 - layer.drawn_off for layer in layers) + sum(layer.expected for layer in layers)
+    The others are removed from the sky, so that no layer is left in it without a label.
+    """
+
+    def total(layers: list[SimulatedEvent]) -> Floats:
+        return background * math.prod(1 - layer.depletion for layer in layers) + sum(layer.expected for layer in layers)
 
     expected, kept = total(layers), []
     for layer in layers:
@@ -118,7 +122,7 @@ def _where_visible(migration: Migration, truth: Truth, expected: Floats, sensiti
 
 
 def unbroken_parts(truth: Truth, seen: NDArray[np.bool_], minutes: Floats, instrument: Instrument) -> list[Truth]:
-    """What is out of sight for over 20 minutes comes back as a new instance."""
+    """Split an instance wherever it is out of sight for over 20 minutes, and drop the short parts."""
     bottom, top = (edge.clip(*instrument.edges[[0, -1]]) for edge in truth[1:])
     scans = np.flatnonzero(seen & (top > bottom))
     parts = []

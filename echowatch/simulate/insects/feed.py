@@ -24,6 +24,8 @@ MOST_TARGETS_PER_SCAN = 600
 
 
 class InsectFeed:
+    """The demo's counting radar and cloud radar."""
+
     def __init__(self, folder: Path) -> None:
         self._targets, self._cloudnet = folder / "hpar" / "targets.csv", folder / "cloudnet" / "classification.nc"
         for path in (self._targets, self._cloudnet):

@@ -20,7 +20,10 @@ GROUND_M = 100.0
 
 
 def target_rows(rng: Generator, recording: Recording, scans: slice = slice(None)) -> bytes:
-    """A row for each count, at a random place in its cell. Each scan also has one target outside the ring."""
+    """Write CSV rows with one target per count, at a random place in its cell.
+
+    Each scan also has one target outside the ring.
+    """
     counts, edges = recording.values[scans], recording.instrument.edges
     extra = np.isfinite(counts).any(axis=1, keepdims=True)
     cells = np.repeat(
@@ -42,7 +45,7 @@ def target_rows(rng: Generator, recording: Recording, scans: slice = slice(None)
 
 
 def netcdf_file(recording: Recording, site: str = "Simulated") -> bytes:
-    """A count matrix, or for a cloud radar a Cloudnet classification."""
+    """Write a recording as a count matrix, or for a cloud radar as a Cloudnet classification."""
     import netCDF4  # slow to import, and a list of targets does not need it
 
     instrument, values = recording.instrument, recording.values

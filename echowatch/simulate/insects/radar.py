@@ -20,6 +20,8 @@ HPAR_SCAN_S, CLOUD_RADAR_SCAN_S = 66.0, 30.0
 
 @dataclass(frozen=True)
 class Recording:
+    """What a simulated radar recorded, with the true outlines of the events."""
+
     instrument: Instrument
     start: Floats
     scan_s: float
@@ -30,6 +32,8 @@ class Recording:
 
 
 class ScanPlan(NamedTuple):
+    """When, for how long and with which instrument to record."""
+
     start: float
     hours: float
     instrument: Instrument = HPAR
@@ -41,11 +45,13 @@ class ScanPlan(NamedTuple):
 
 
 def cloud_radar(rng: Generator) -> Instrument:
+    """Draw the height grid of a cloud radar, which records only the presence of insects."""
     heights = np.arange(rng.uniform(20, 160), 3000, rng.uniform(22, 36)).round(1)
     return replace(HPAR, heights_m=tuple(heights.tolist()), presence=True, area_km2=None)
 
 
 def record(rng: Generator, plan: ScanPlan) -> Recording:
+    """Simulate a migration and record it as the plan says."""
     instrument = plan.instrument
     start = plan.start + plan.scan_s * np.arange(round(plan.hours * 3600 / plan.scan_s))
     dawn, dusk = (
@@ -100,7 +106,7 @@ def _add_faults(migration: Migration, values: Floats, rain: NDArray[np.bool_]) -
 
     def spell(shortest: float, longest: float) -> NDArray[np.bool_]:
         start = rng.uniform(-20, minutes[-1])
-        return (minutes > start) & (minutes < start + migration.between(shortest, longest))
+        return (minutes > start) & (minutes < start + migration.log_uniform(shortest, longest))
 
     for _ in range(rng.poisson(minutes[-1] / 1400)):
         rain |= (shower := spell(10, 150))
@@ -113,17 +119,17 @@ def _add_faults(migration: Migration, values: Floats, rain: NDArray[np.bool_]) -
         values[(patches > rng.uniform(1.2, 5)) | (rng.random(values.shape) < rng.choice([0, 0.02]))] = np.nan
     for _ in range(0 if migration.presence else rng.poisson(0.6)):
         clutter = (np.abs(z - rng.choice(z[:, 0])) < rng.choice([1, 1, 9])) & (spell(60, 900) | (rng.random() < 0.7))
-        values += clutter * rng.poisson(np.nanmean(values) * migration.between(2, 40) + 1, values.shape)
+        values += clutter * rng.poisson(np.nanmean(values) * migration.log_uniform(2, 40) + 1, values.shape)
     for _ in range(rng.poisson(0.6)):
         values[:, spell(2, 100)] = np.nan
     values[:, rng.random(len(minutes)) < rng.choice([0, 0, 0, 0.05])] = np.nan
 
 
 def _rain_counts(migration: Migration, values: Floats) -> Floats:
-    """How a target detector responds to rain is not known, so it may count the drops or go blind."""
+    """Simulate counts in rain. A real detector's response is not known, so it may count drops or go blind."""
     rng, z = migration.rng, migration.heights
     if rng.random() < 0.3 and np.nanmean(values) > 0.5:
         return np.zeros_like(values)
-    level = (np.nanmean(values) + 0.7) * migration.between(3, 40) * np.exp(migration.drift(rng.uniform(0, 0.6), 5))
+    level = (np.nanmean(values) + 0.7) * migration.log_uniform(3, 40) * np.exp(migration.drift(rng.uniform(0, 0.6), 5))
     reaches = z > (rng.uniform(100, 600) if rng.random() < 0.25 else 0)
-    return values + _counts(rng, level * reaches * np.exp(-z / migration.between(1500, 20_000)))
+    return values + _counts(rng, level * reaches * np.exp(-z / migration.log_uniform(1500, 20_000)))

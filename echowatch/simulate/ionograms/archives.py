@@ -7,6 +7,8 @@ from echowatch.simulate.loopback import NOT_FOUND, Reply
 
 
 class NoaaArchive:
+    """A simulated NOAA archive, with HTML folder indexes."""
+
     def __init__(self, year_folder: str = "data/{station}/{year}/individual") -> None:
         self._year_folder = year_folder
         self.files: dict[str, bytes] = {}
@@ -14,12 +16,14 @@ class NoaaArchive:
     def publish(
         self, station: str, time: datetime, content: bytes, folder: str = "image", ending: str = "_IO.PNG"
     ) -> str:
+        """Add a file, and return its path on the server."""
         year_folder = self._year_folder.format(station=station, year=time.year)
         path = f"/{year_folder}/{time:%j}/{folder}/{station}_{time:%Y%j%H%M%S}{ending}"
         self.files[path] = content
         return path
 
     def respond(self, path: str, query: dict[str, str]) -> Reply:
+        """Answer with a file or a folder index."""
         if path in self.files:
             return Reply(self.files[path])
         below = (file.removeprefix(path).partition("/") for file in list(self.files) if file.startswith(path))
@@ -33,13 +37,17 @@ class NoaaArchive:
 
 
 class GiroArchive:
+    """A simulated GIRO DIDBase server."""
+
     def __init__(self) -> None:
         self._soundings: list[tuple[str, datetime, bytes]] = []
 
     def publish(self, station: str, time: datetime, content: bytes) -> None:
+        """Add a picture."""
         self._soundings.append((station, time, content))
 
     def respond(self, path: str, query: dict[str, str]) -> Reply:
+        """Answer with a list of soundings or a picture."""
         if path == "/ionoweb/ionolist":
             start, end = (datetime.strptime(query[key], "%Y.%m.%d").replace(tzinfo=UTC) for key in ("from", "to"))
             entries = [

@@ -20,11 +20,14 @@ DIGISONDE = Sounder(np.arange(1, 16, 0.075), np.arange(80, 1280, 5.0), 14, 30, 1
 
 
 def sounding_picture(spread: str | None, seed: int, day: bool = False, title: str = "") -> bytes:
+    """Simulate a Digisonde sounding and draw it as a PNG."""
     rng = np.random.default_rng(seed)
     return to_png(draw_digisonde(rng, simulate_sweep(rng, DIGISONDE, spread, day), Layout(), title))
 
 
 class IonogramFeed:
+    """The demo's two ionosondes."""
+
     def __init__(self, folder: Path) -> None:
         self._noaa, self._giro = NoaaArchive(), GiroArchive()
 
@@ -52,7 +55,7 @@ class IonogramFeed:
 
 
 def _spread_at(local: int, longitude: float) -> str | None:
-    """Each night's episode starts after sunset, peaks, and decays into frequency spread."""
+    """Return the kind of spread at this local time. It starts after sunset and decays into frequency spread."""
     night, since_noon = divmod(local - DAY_S // 2, DAY_S)
     rng = np.random.default_rng((night, round(longitude) % 360))
     progress = (since_noon / 3600 - rng.uniform(7.5, 9)) / rng.uniform(3, 6)

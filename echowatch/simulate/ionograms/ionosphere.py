@@ -5,9 +5,8 @@ from functools import cached_property
 
 import numpy as np
 from numpy.random import Generator
-from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from echowatch.ingest.reading import Floats
 
 E_PEAK_KM, E_HALF_THICKNESS_KM = 112.0, 18.0
 
@@ -26,6 +25,7 @@ class Ionosphere:
     ripple_phase: float
 
     def plasma_frequency(self, heights: Floats) -> Floats:
+        """Return the plasma frequency at these true heights."""
         layers = (
             (self.fo_e, E_PEAK_KM, E_HALF_THICKNESS_KM),
             (self.fo_f1, self.hm_f2 - 0.75 * self.ym_f2, self.hm_f2 - 0.75 * self.ym_f2 - 130),
@@ -37,7 +37,7 @@ class Ionosphere:
         return np.sqrt(np.maximum(squared * wave, valley))
 
     def virtual_height(self, frequencies: Floats, extraordinary: bool = False) -> Floats:
-        """Infinite where the wave passes through."""
+        """Return the virtual height of each frequency's echo. It is infinite where the wave passes through."""
         if extraordinary:
             # The X wave reflects where the O wave of this lower frequency would, a little more delayed.
             equivalent = np.sqrt(np.maximum(frequencies * (frequencies - self.gyrofrequency), 0))
@@ -59,6 +59,7 @@ class Ionosphere:
 
 
 def random_ionosphere(rng: Generator, day: bool, fo_f2: float) -> Ionosphere:
+    """Draw an ionosphere with this F2 critical frequency."""
     ym_f2 = rng.uniform(55, 120) if day else rng.uniform(35, 125)
     base = rng.uniform(165, 230) if day else 190 + rng.gamma(2, 35)
     fo_e = min(rng.uniform(1.5, 3.7), 0.6 * fo_f2) if day else rng.uniform(0.3, 0.9)

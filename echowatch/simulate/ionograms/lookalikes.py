@@ -1,4 +1,4 @@
-"""Pictures that have a plain background but are not ionograms, which a model must decline to judge."""
+"""Pictures that have a plain background but are not ionograms, which a model must decline to classify."""
 
 import cv2
 import numpy as np
@@ -10,7 +10,7 @@ SIZE = 480
 
 
 def random_lookalike(rng: Generator) -> EchoGrid:
-    """A mask of 0 and 255, as the picture reader would cut from a chart, a page of text or a photograph."""
+    """Draw a mask of 0 and 255, such as the picture reader would cut from a chart, text or a photograph."""
     mask = np.zeros((SIZE, SIZE), np.uint8)
     painters = (_line_chart, _scatter_chart, _shapes, _text, _clouds, _static)
     for _ in range(rng.integers(1, 3)):

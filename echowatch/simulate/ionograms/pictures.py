@@ -33,6 +33,8 @@ TABLE = ("foF2", "foF1", "foE", "fxI", "foEs", "fmin", "MUF(D)", "M(D)", "h'F", 
 
 @dataclass(frozen=True)
 class Layout:
+    """The size, frame and colours of a Digisonde picture."""
+
     width: int = 700
     height: int = 600
     box: tuple[int, int, int, int] = (160, 50, 640, 520)
@@ -43,6 +45,7 @@ class Layout:
 
 
 def random_layout(rng: Generator) -> Layout:
+    """Draw a layout like those of real archives."""
     sizes = ((700, 600), (800, 600), (900, 600), (550, 730), (640, 480))
     width, height = sizes[rng.integers(len(sizes))]
     left = int(rng.integers(150, 190) if width >= 700 else rng.integers(45, 70))
@@ -52,6 +55,7 @@ def random_layout(rng: Generator) -> Layout:
 
 
 def draw_digisonde(rng: Generator, sweep: Sweep, layout: Layout, title: str = "") -> Pixels:
+    """Draw a sweep as a Digisonde page, with axes, legend and table."""
     page = np.full((layout.height, layout.width, 3), 0 if layout.theme == "black" else 255, np.uint8)
     left, top, right, bottom = layout.box
     if layout.theme == "black-in-white":
@@ -67,6 +71,7 @@ def draw_digisonde(rng: Generator, sweep: Sweep, layout: Layout, title: str = ""
 
 
 def draw_ips42(rng: Generator, sweep: Sweep) -> Pixels:
+    """Draw a sweep as a one-bit IPS-42 frame."""
     frame = sweep.lit[::-1].astype(np.uint8) * 255
     frame[:, :90] |= (rng.random((ips42.HEIGHT, 90)) < rng.uniform(0, 0.012)).astype(np.uint8) * 255
     frame[:17, ips42.TICK_COLUMNS] = 255
@@ -75,7 +80,7 @@ def draw_ips42(rng: Generator, sweep: Sweep) -> Pixels:
 
 
 def degrade(rng: Generator, page: Pixels) -> Pixels:
-    """What happens to pictures on their way through figures and web pages."""
+    """At random, rescale a picture, compress it as JPEG or turn it grey, as figures and web pages do."""
     if rng.random() < 0.35:
         page = cv2.resize(page, None, fx=rng.uniform(0.7, 1.2), fy=rng.uniform(0.7, 1.2), interpolation=cv2.INTER_AREA)
     if rng.random() < 0.1:
@@ -85,6 +90,7 @@ def degrade(rng: Generator, page: Pixels) -> Pixels:
 
 
 def to_png(picture: Pixels) -> bytes:
+    """Encode a picture as PNG."""
     Image.fromarray(picture).save(buffer := io.BytesIO(), "PNG")
     return buffer.getvalue()
 

@@ -1,4 +1,4 @@
-"""The instruments: what they sweep, and how sharply and strongly they hear."""
+"""Simulated ionosondes: their frequencies, heights, resolution and sensitivity."""
 
 from dataclasses import dataclass
 
@@ -6,11 +6,13 @@ import numpy as np
 from numpy.random import Generator
 
 from echowatch.ingest.ionograms import ips42
-from echowatch.simulate.ionograms.ionosphere import Floats
+from echowatch.ingest.reading import Floats
 
 
 @dataclass(frozen=True)
 class Sounder:
+    """An ionosonde's frequencies, heights and sensitivity."""
+
     frequencies: Floats
     heights: Floats
     pulse_km: float
@@ -23,6 +25,7 @@ class Sounder:
 
 
 def random_digisonde(rng: Generator) -> Sounder:
+    """Draw the settings of a Digisonde."""
     start, stop = rng.choice([0.5, 1, 1, 1.5, 2]), rng.choice([8, 10, 12, 12, 15, 16, 18, 20, 20])
     step = rng.choice([0.05, 0.075, 0.1]) if stop > 12 else rng.choice([0.025, 0.05, 0.1])
     top = rng.choice([650, 700, 800, 900, 1280, 1280, 1320])
@@ -33,13 +36,14 @@ def random_digisonde(rng: Generator) -> Sounder:
 
 
 def random_ips42(rng: Generator) -> Sounder:
+    """Draw the settings of an IPS-42."""
     frequencies = 2 ** (np.arange(ips42.WIDTH) / 128)
     heights = np.arange(ips42.HEIGHT) * ips42.HEIGHT_KM.high / ips42.HEIGHT
     return Sounder(frequencies, heights, rng.uniform(5, 11), rng.uniform(11, 25), rng.uniform(1.5, 1.8), (2.1, 8))
 
 
 def random_research_sounder(rng: Generator) -> Sounder:
-    """A VIPIR or the like: fine ranges, high sensitivity, and often a logarithmic sweep."""
+    """Draw the settings of a VIPIR or the like: fine ranges, high sensitivity, often a logarithmic sweep."""
     start, stop = rng.uniform(1, 2), rng.uniform(10, 22)
     spacing = np.geomspace if rng.random() < 0.5 else np.linspace
     frequencies = spacing(start, stop, int(rng.integers(150, 400)))

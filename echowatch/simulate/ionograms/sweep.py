@@ -9,7 +9,8 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from echowatch.ingest.ionograms.sweep import DYNAMIC_RANGE_DB, ECHO_THRESHOLD_DB
-from echowatch.simulate.ionograms.ionosphere import Floats, Ionosphere, random_ionosphere
+from echowatch.ingest.reading import Floats
+from echowatch.simulate.ionograms.ionosphere import Ionosphere, random_ionosphere
 from echowatch.simulate.ionograms.sounder import Sounder
 
 Decibels = NDArray[np.float32]
@@ -19,7 +20,7 @@ F_REGION_KM = 160.0
 
 @dataclass(frozen=True)
 class Sweep:
-    """Arrays are height by frequency, lowest height first."""
+    """One simulated sounding. Arrays are height by frequency, lowest height first."""
 
     sounder: Sounder
     ionosphere: Ionosphere
@@ -47,34 +48,34 @@ class _Band(NamedTuple):
 def simulate_sweep(
     rng: Generator, sounder: Sounder, spread: str | None, day: bool = False, f_layer: bool = True
 ) -> Sweep:
-    """`spread` is None, or "frequency", "range", "mixed" or "strong"."""
+    """Simulate one sounding. `spread` is None, "frequency", "range", "mixed" or "strong"."""
     ionosphere = random_ionosphere(rng, day, float(np.exp(rng.uniform(*np.log(sounder.fo_f2_range)))))
-    scene = _Scene(rng, sounder, ionosphere, day)
-    sporadic = scene.sporadic_e(blanketing=not f_layer) if rng.random() < (0.35 if f_layer else 0.6) else []
-    ordinary, extraordinary = (scene.trace(mode, 0 if f_layer else 99) for mode in (False, True))
-    cloud = scene.spread(spread) if spread else []
+    builder = _SweepBuilder(rng, sounder, ionosphere, day)
+    sporadic = builder.sporadic_e(blanketing=not f_layer) if rng.random() < (0.35 if f_layer else 0.6) else []
+    ordinary, extraordinary = (builder.trace(mode, 0 if f_layer else 99) for mode in (False, True))
+    cloud = builder.spread(spread) if spread else []
     # Strong irregularities scatter away the power that would have made a sharp trace and its multiples.
     dimming = rng.uniform(0, 14) if spread in ("range", "mixed", "strong") else 0.0
-    first = [scene.paint([band], dimming) for band in (ordinary, extraordinary)]
-    scatter = scene.paint(cloud)
-    multiples = [scene.paint(scene.multiples([band]), dimming) for band in (ordinary, extraordinary)]
+    first = [builder.paint([band], dimming) for band in (ordinary, extraordinary)]
+    scatter = builder.paint(cloud)
+    multiples = [builder.paint(builder.multiples([band]), dimming) for band in (ordinary, extraordinary)]
     clutter = np.maximum(
-        scene.paint(sporadic + (scene.side_traces(ordinary) if f_layer else [])),
-        scene.paint([band.hop(2, scene.hop_loss_db) for band in cloud], rng.uniform(0, 12)),
+        builder.paint(sporadic + (builder.side_traces(ordinary) if f_layer else [])),
+        builder.paint([band.hop(2, builder.hop_loss_db) for band in cloud], rng.uniform(0, 12)),
     )
     first_hop = np.maximum.reduce([*first, scatter])
     signal = np.maximum.reduce([first_hop, *multiples, clutter])
     is_scattered = (signal == scatter) | (signal == clutter)
-    snr_db = np.maximum(scene.speckle(signal, is_scattered), scene.interference())
-    snr_db[:, scene.missing_bands()] = 0
+    snr_db = np.maximum(builder.speckle(signal, is_scattered), builder.interference())
+    snr_db[:, builder.missing_bands()] = 0
     lit = snr_db >= np.maximum(ECHO_THRESHOLD_DB, snr_db.max(axis=0) - DYNAMIC_RANGE_DB)
     in_f_region = (sounder.heights > F_REGION_KM)[:, None] & (first_hop > 0) & (first_hop >= signal - 3)
     is_x = (signal == first[1]) | (signal == multiples[1])
     return Sweep(sounder, ionosphere, snr_db, lit, is_x, is_scattered & (signal > 0), lit & in_f_region)
 
 
-class _Scene:
-    """The random choices of one sounding."""
+class _SweepBuilder:
+    """Draws the random parts of one sounding."""
 
     def __init__(self, rng: Generator, sounder: Sounder, ionosphere: Ionosphere, day: bool) -> None:
         self.rng, self.sounder, self.ionosphere = rng, sounder, ionosphere
@@ -82,12 +83,12 @@ class _Scene:
         self.shape = (sounder.heights.size, self.f.size)
         lowest = sounder.lowest_mhz + (rng.uniform(0, 0.55) * max(ionosphere.fo_f2 - 2.5, 0) if day else 0)
         absorption = 22 * (lowest / self.f) ** 8
-        self.level = sounder.signal_db - absorption + self._wander(3.0, 12) + self._wander(1.5, 1)
+        self.level = sounder.signal_db - absorption + self._smooth_noise(3.0, 12) + self._smooth_noise(1.5, 1)
         self.hop_loss_db = rng.uniform(4, 20)
         self.blanketed_below = 0.0
 
     def trace(self, extraordinary: bool, loss_db: float) -> _Band:
-        """Within one frequency step a steep trace climbs through many heights."""
+        """Return the first-hop trace of one mode. A steep trace covers many heights within one frequency step."""
         half_step = np.gradient(self.f) / 2
         one, other = (self.ionosphere.virtual_height(self.f + side, extraordinary) for side in (-half_step, half_step))
         low = np.minimum(one, other)
@@ -99,7 +100,9 @@ class _Scene:
 
     def spread(self, kind: str) -> list[_Band]:
         rng, ionosphere = self.rng, self.ionosphere
-        strength = np.minimum(self.level, rng.uniform(8, 0.75 * self.sounder.signal_db + 3)) + self._wander(2.0, 1)
+        strength = np.minimum(self.level, rng.uniform(8, 0.75 * self.sounder.signal_db + 3)) + self._smooth_noise(
+            2.0, 1
+        )
         strength = np.where(self.f < self.blanketed_below, SILENCE_DB, strength)
         bands = []
         if kind in ("frequency", "mixed"):
@@ -132,20 +135,22 @@ class _Scene:
         """A diffuse sheet with a sharp lower edge, sometimes with patches from plumes above or beyond it."""
         rng = self.rng
         strength = strength - 14 * (self.f / reach) ** 14
-        depths = depth * np.exp(self._wander(0.22, 14) + rng.uniform(-0.7, 0.6) * (self.f / reach - 0.5).clip(None, 1))
+        depths = depth * np.exp(
+            self._smooth_noise(0.22, 14) + rng.uniform(-0.7, 0.6) * (self.f / reach - 0.5).clip(None, 1)
+        )
         bands = [_Band(base, base + depths, strength + 2, rng.uniform(6, 12) + max(strength.max() - 16, 0))]
         for _ in range(rng.poisson(0.5)):
             low = base + rng.uniform(0.3, 1.4) * depth
             patch = strength.max() - 3 - 12 * ((self.f / reach - rng.uniform(0.4, 1.2)) / rng.uniform(0.1, 0.4)) ** 4
-            bands.append(_Band(low, low + rng.uniform(30, 130), patch + self._wander(2.5, 1), 6))
+            bands.append(_Band(low, low + rng.uniform(30, 130), patch + self._smooth_noise(2.5, 1), 6))
         return bands
 
     def multiples(self, bands: list[_Band]) -> list[_Band]:
-        """Rough ground can smear a later hop while the first is clean, which is not spread-F."""
+        """Return the later hops. Rough ground can smear one while the first is clean, which is not spread-F."""
         hops = [band.hop(count, self.hop_loss_db) for band in bands for count in (2, 3, 4)]
         if self.rng.random() < 0.25:
             second = hops[0]
-            weak = np.minimum(second.strength_db - 2, self.rng.uniform(9, 20)) + self._wander(2, 1)
+            weak = np.minimum(second.strength_db - 2, self.rng.uniform(9, 20)) + self._smooth_noise(2, 1)
             hops.append(_Band(second.low, second.high + self.rng.uniform(25, 130), weak, 9))
         return hops
 
@@ -154,7 +159,7 @@ class _Scene:
         rng, bands = self.rng, []
         if rng.random() < 0.2:
             offset = rng.choice([rng.uniform(25, 70), rng.uniform(100, 120), rng.uniform(150, 350)])
-            weaker = ordinary.strength_db - rng.uniform(4, 14) + self._wander(4, 20)
+            weaker = ordinary.strength_db - rng.uniform(4, 14) + self._smooth_noise(4, 20)
             bands.append(_Band(ordinary.low + offset, ordinary.high + offset, weaker))
         if rng.random() < 0.06:
             oblique = self.ionosphere.virtual_height(self.f / rng.uniform(1.2, 1.7)) * 0.5 + rng.uniform(250, 400)
@@ -184,7 +189,7 @@ class _Scene:
         return field
 
     def speckle(self, signal: Decibels, scattered: NDArray[np.bool_]) -> Decibels:
-        """Scattered echoes fade deeply from cell to cell; a mirror-like echo hardly does."""
+        """Add fading, which is deep for scattered echoes and slight for mirror-like ones."""
         rows = max(8, round(self.shape[0] / self.rng.uniform(1, 2.2)))
         fading = self.rng.standard_normal((rows, self.shape[1]), np.float32)
         fading = cv2.resize(fading, self.shape[::-1], interpolation=cv2.INTER_NEAREST)
@@ -206,7 +211,7 @@ class _Scene:
         if rng.random() < 0.06:
             # Some receivers hear their own switching at one fixed range.
             row = rng.integers(self.shape[0])
-            noise[row : row + rng.integers(1, 4), self._wander(1, 8) > rng.uniform(-1.5, 0.5)] += 16
+            noise[row : row + rng.integers(1, 4), self._smooth_noise(1, 8) > rng.uniform(-1.5, 0.5)] += 16
         return noise
 
     def missing_bands(self) -> NDArray[np.bool_]:
@@ -217,7 +222,7 @@ class _Scene:
             missing |= np.abs(self.f - centre) < centre * self.rng.uniform(0.008, 0.04)
         return missing
 
-    def _wander(self, size: float, steps: int) -> Floats:
+    def _smooth_noise(self, size: float, steps: int) -> Floats:
         """Random variation along frequency that changes over about `steps` steps."""
         knots = self.rng.normal(0, size, self.f.size // steps + 2)
         return np.interp(np.arange(self.f.size) / steps, np.arange(knots.size), knots)

@@ -20,6 +20,8 @@ USERNAME, PASSWORD = "demo@example.org", "simulated-password"
 
 
 class CopernicusServer:
+    """A simulated Copernicus Data Space, which also serves a flat DEM and geoid."""
+
     def __init__(self, land: list[tuple[int, int]]) -> None:
         """`land` is the south-west corners of the DEM's tiles."""
         self.records: list[dict[str, Any]] = []
@@ -29,6 +31,7 @@ class CopernicusServer:
         self._tiles = {tile_name(*corner): corner for corner in land}
 
     def publish(self, name: str, content: bytes, **fields: Any) -> dict[str, Any]:
+        """Add a product, and return its record. `fields` replace those of the record."""
         sensed = datetime.strptime(re.findall(r"\d{8}T\d{6}", name)[0] + "Z", "%Y%m%dT%H%M%S%z")
         record: dict[str, Any] = {
             "Id": str(uuid.uuid5(uuid.NAMESPACE_URL, name)),
@@ -44,6 +47,7 @@ class CopernicusServer:
         return record
 
     def respond(self, path: str, query: Query) -> Reply:
+        """Answer a login, a search, a download or a request for terrain."""
         if path == "/token":
             return self._log_in(query)
         if path == "/odata/v1/Products":
@@ -63,7 +67,7 @@ class CopernicusServer:
         return _json(issued | {"expires_in": self.lifetime_s, "refresh_expires_in": 3600, "token_type": "Bearer"})
 
     def _search(self, query: Query) -> Reply:
-        """It filters by time alone."""
+        """Answer a search, filtering by time alone."""
         limits = [datetime.fromisoformat(time) for time in re.findall(r" (?:ge|lt) (\S+)", query["$filter"])]
         found = [
             record

@@ -23,12 +23,12 @@ BOX = [15.465, 58.482, 15.535, 58.518]
 CLEARING, BARE_GROUND_DB = np.s_[340:420, 130:210], -2.0
 PASSES, CHANGED_FROM = 6, 2
 REPEAT_S = 12 * DAY_S
-# Of the demo's clock.
+# In seconds of the demo's clock.
 SECONDS_PER_PASS = 4 * 3600
 
 
 def valley(flooded: bool = False, felled: bool = False) -> Landscape:
-    """The same parcels and crops, whatever has changed."""
+    """Simulate the demo's landscape. Its parcels and crops are the same before and after the changes."""
     classes = np.full(SWATH.shape, AGRICULTURE, np.uint8)
     for code, centre, axes, angle in (
         (FOREST, (120, 400), (210, 150), 30),
@@ -46,6 +46,8 @@ def valley(flooded: bool = False, felled: bool = False) -> Landscape:
 
 
 class SarFeed:
+    """The demo's Sentinel-1 passes."""
+
     def __init__(self, folder: Path) -> None:
         self._server, self._played_s = copernicus_server.CopernicusServer([(15, 58)]), 0.0
         self._first = (time.time() // DAY_S - 1) * DAY_S + 16.5 * 3600 - (PASSES - 1) * REPEAT_S

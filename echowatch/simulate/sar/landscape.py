@@ -18,13 +18,15 @@ Shape = tuple[int, int]
 
 
 class Landscape(NamedTuple):
+    """The true classes of a simulated landscape, and its backscatter."""
+
     classes: NDArray[np.uint8]
     decibels: Plane
     """Mean sigma0 with axes (VV or VH, row, column), before speckle and noise."""
 
 
 def simulate_landscape(rng: Generator, shape: Shape, classes: NDArray[np.uint8] | None = None) -> Landscape:
-    """Each call draws its own season, wind, angle of view and relief."""
+    """Simulate a landscape, with a random season, wind, angle of view and relief."""
     parcels = _parcels(rng, shape)
     classes = _cover(rng, parcels) if classes is None else classes
     power = np.zeros((2, *shape), np.float32)
@@ -42,7 +44,7 @@ def simulate_landscape(rng: Generator, shape: Shape, classes: NDArray[np.uint8] 
 
 
 def speckled(rng: Generator, power: Plane) -> Plane:
-    """Gamma-distributed, and correlated between neighbours, since pixels are half a resolution cell."""
+    """Add gamma-distributed speckle. Neighbours are correlated, since pixels are half a resolution cell."""
     normal = np.stack([_field(rng, plane.shape, 0.75) for plane in power])
     return power * np.maximum(1 - 1 / (9 * LOOKS) + normal / (9 * LOOKS) ** 0.5, 0.2) ** 3
 
@@ -81,14 +83,14 @@ def _by_parcel(rng: Generator, parcels: NDArray[np.intp], spread: float) -> Plan
 
 
 def _cover(rng: Generator, parcels: NDArray[np.intp]) -> NDArray[np.uint8]:
-    """Land changes class at parcels' edges, and water where it will."""
-    bids = [
+    """Draw the classes. Land changes class at the edges of parcels, and water anywhere."""
+    scores = [
         _field(rng, parcels.shape, rng.uniform(18, 45)) + np.log(share) + rng.normal(0, 1.3) for share in USUAL_SHARES
     ]
     sizes = np.bincount(parcels.ravel())
     for code in (URBAN, AGRICULTURE, FOREST):
-        bids[code - 1] = (np.bincount(parcels.ravel(), bids[code - 1].ravel()) / sizes)[parcels]
-    classes = (np.argmax(bids, axis=0) + 1).astype(np.uint8)
+        scores[code - 1] = (np.bincount(parcels.ravel(), scores[code - 1].ravel()) / sizes)[parcels]
+    classes = (np.argmax(scores, axis=0) + 1).astype(np.uint8)
     if rng.random() < 0.15:
         course = _field(rng, parcels.shape, 70)
         classes[np.abs(course) < rng.uniform(3, 9) * np.hypot(*np.gradient(course))] = WATER

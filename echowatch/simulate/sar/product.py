@@ -25,6 +25,8 @@ GAIN, NOISE = 600.0, 1400.0
 
 @dataclass(frozen=True)
 class Acquisition:
+    """One simulated pass over a swath, which can be written as a SAFE product."""
+
     swath: Swath
     start: float
     platform: str = "S1C"
@@ -35,16 +37,18 @@ class Acquisition:
 
     @property
     def absolute_orbit(self) -> int:
+        """Return an orbit number that rises with time."""
         return int(self.start // 5925) % 1_000_000
 
     @property
     def name(self) -> str:
+        """Return the product's name in ESA's form."""
         start, end = (_stamp(t)[:19].replace("-", "").replace(":", "") for t in (self.start, self.start + 1))
         orbit = self.absolute_orbit
         return f"{self.platform}_IW_GRDH_1SDV_{start}_{end}_{orbit:06}_{orbit:06X}_{self.suffix}"
 
     def files(self, numbers: NDArray[np.uint16]) -> dict[str, bytes]:
-        """By their paths within the SAFE folder."""
+        """Return the product's files by their paths within the SAFE folder."""
         content = {"annotation": _annotation(self), "calibration": _table("calibration", sigmaNought=GAIN, dn=GAIN)}
         content["noise"] = _table("noiseRange", noiseRangeLut=NOISE)
         files: dict[str, bytes] = {}
@@ -54,6 +58,7 @@ class Acquisition:
         return files | {"manifest.safe": _manifest(self).encode()}
 
     def zipped(self, numbers: NDArray[np.uint16], compression: int = zipfile.ZIP_STORED) -> bytes:
+        """Return the product as a zip."""
         packed = io.BytesIO()
         with zipfile.ZipFile(packed, "w") as archive:
             for member, content in self.files(numbers).items():
@@ -62,12 +67,13 @@ class Acquisition:
 
 
 def digital_numbers(rng: Generator, decibels: Plane) -> NDArray[np.uint16]:
+    """Convert mean backscatter to a GRD image's 16-bit values, with speckle and thermal noise."""
     power = speckled(rng, 10 ** (decibels / 10) * GAIN**2 + NOISE)
     return np.sqrt(power).round().clip(1, 2**16 - 1).astype(np.uint16)
 
 
 def tiff(values: NDArray[np.generic], bounds: Sequence[float] | None = None) -> bytes:
-    """`bounds` are west, south, east and north."""
+    """Write a one-band GeoTIFF. `bounds` are west, south, east and north."""
     height, width = values.shape
     place = {}
     if bounds:

@@ -25,7 +25,7 @@ class Swath:
     shape: tuple[int, int]
 
     def satellite(self, seconds: Doubles) -> tuple[Doubles, Doubles, Doubles]:
-        """Unit vectors up, ahead and to the right, with xyz on the last axis."""
+        """Return the satellite's unit vectors up, ahead and to the right, with xyz on the last axis."""
         middle = earth_fixed(np.array(self.longitude), np.array(self.latitude), np.array(0.0))
         middle /= np.linalg.norm(middle)
         east = np.cross((0, 0, 1), middle) / np.hypot(*middle[:2])
@@ -35,7 +35,7 @@ class Swath:
         return np.cos(turn) * up + np.sin(turn) * ahead, np.cos(turn) * ahead - np.sin(turn) * up, np.cross(ahead, up)
 
     def ground(self, line: Doubles, sample: Doubles) -> tuple[Doubles, Doubles, Doubles]:
-        """Longitude, latitude and slant range."""
+        """Return the longitude, latitude and slant range of image positions."""
         up, _, right = self.satellite(line * LINE_S)
         angle = (OFF_TRACK + (sample - self.shape[1] / 2) * PIXEL_M / EARTH_RADIUS_M)[..., None]
         direction = np.cos(angle) * up + np.sin(angle) * right

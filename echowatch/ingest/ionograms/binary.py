@@ -1,13 +1,18 @@
-"""Digisonde RSF and SBF files: 4096-byte blocks, each a header and several frequency groups."""
+"""Raw ionograms in binary files: Digisonde RSF and SBF, and VIPIR NGI.
+
+A Digisonde file has 4096-byte blocks, each a header and several frequency groups. An NGI file is classic netCDF.
+"""
 
 from datetime import UTC, datetime
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from echowatch.errors import BadInput
 from echowatch.ingest.ionograms.sounding import Echoes, Stamp
-from echowatch.ingest.ionograms.sweep import sweep_echoes
+from echowatch.ingest.ionograms.sweep import above_noise, sweep_echoes
+from echowatch.ingest.netcdf import CLASSIC_SIGNATURES, open_classic, stored_values
 
 BLOCK_BYTES = 4096
 HEADER_BYTES = 60
@@ -23,13 +28,16 @@ MAX_SHORTFALL_MHZ = 0.4
 
 Bytes = NDArray[np.uint8]
 
+TIME_FIELDS = ("year", "month", "day", "hour", "minute", "second")
+
 
 def is_digisonde(data: bytes) -> bool:
+    """Return whether the data starts like an RSF or SBF file."""
     return len(data) > 2 and data[0] in BINS and data[1] == HEADER_BYTES and data[2] >= 0xFD
 
 
 def read_digisonde(data: bytes) -> tuple[Stamp, Echoes]:
-    """The header gives the time, but only the file's name gives the station."""
+    """Read an RSF or SBF file. Its header gives the time, but only its name gives the station."""
     if len(data) % BLOCK_BYTES:
         raise BadInput(f"the Digisonde file is cut short: {len(data)} bytes is not a whole number of blocks")
     groups = _frequency_groups(data)
@@ -82,3 +90,34 @@ def _number(packed: bytes) -> int:
 
 def _bcd(packed: Bytes) -> NDArray[np.float64]:
     return (packed >> 4) * 10.0 + (packed & 0x0F)
+
+
+def is_vipir(data: bytes) -> bool:
+    """Return whether the data is classic netCDF, as NGI files are."""
+    return data.startswith(CLASSIC_SIGNATURES)
+
+
+def read_vipir(data: bytes) -> tuple[Stamp, Echoes]:
+    """Read an NGI file of received power by frequency and range."""
+    with open_classic(data) as dataset:
+        present = dataset.variables
+        powers: list[str] = [name for name in ("O-mode_power", "X-mode_power") if name in present] or ["total_power"]
+        needed = ("Frequency", "Range", *powers, *TIME_FIELDS)
+        if missing := [name for name in needed if name not in present]:
+            raise BadInput(f"the netCDF file is not a VIPIR ionogram: it has no {missing[0]}")
+        variables = {name: stored_values(present[name]) for name in (*needed, "URSI") if name in present}
+    heights, frequencies = variables["Range"], variables["Frequency"] / 1000
+    if any(variables[name].shape != frequencies.shape + heights.shape for name in powers):
+        raise BadInput("the VIPIR file's power is not frequency by range")
+    snr_db = np.max([above_noise(variables[name].T.astype(np.float32)) for name in powers], axis=0)
+    return _vipir_stamp(variables), sweep_echoes(snr_db, heights, frequencies)
+
+
+def _vipir_stamp(variables: dict[str, Any]) -> Stamp:
+    year, month, day, hour, minute, second = (int(variables[name]) for name in TIME_FIELDS)
+    try:
+        time = datetime(year, month, day, hour, minute, second, tzinfo=UTC).timestamp()
+    except ValueError as error:
+        raise BadInput(f"the VIPIR file has an impossible time: {error}") from error
+    code = variables["URSI"].tobytes().strip(b"\0 ").decode("latin-1") if "URSI" in variables else None
+    return Stamp(code, time)
