@@ -43,11 +43,14 @@ class Event:
 
 
 class Catalogue:
-    """For use on one thread. Each call sees the catalogue as it is then."""
+    """Reads events and rates from a catalogue, on one thread.
+
+    Each call sees the latest data. A catalogue from an older echowatch is seen as it was when it was opened.
+    """
 
     def __init__(self, path: Path) -> None:
         self._stack = ExitStack()
-        self._db = self._stack.enter_context(open_read_only(path))
+        self._db = self._stack.enter_context(open_read_only(path, share_copy=False))
 
     def __enter__(self) -> Self:
         return self

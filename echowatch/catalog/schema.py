@@ -1,6 +1,5 @@
-"""The schema is the numbered scripts in migrations/. A released script is never edited."""
+"""The catalogue's schema, which is the numbered scripts in migrations/. A released script is never edited."""
 
-import re
 import sqlite3
 import sys
 from collections.abc import Iterator
@@ -16,7 +15,7 @@ MIN_SQLITE = (3, 37)
 
 
 def schema_version(connection: sqlite3.Connection, path: Path) -> int:
-    """The number of scripts applied. A catalogue from a newer echowatch is refused before anything writes."""
+    """Return how many scripts have been applied. Refuse a catalogue from a newer echowatch."""
     if sqlite3.sqlite_version_info < MIN_SQLITE:
         raise CatalogError(f"the catalogue needs SQLite 3.37 or later, and Python has {sqlite3.sqlite_version}")
     (version,) = connection.execute("PRAGMA user_version").fetchone()
@@ -25,9 +24,8 @@ def schema_version(connection: sqlite3.Connection, path: Path) -> int:
     return version
 
 
-def migrate(connection: sqlite3.Connection, path: Path) -> None:
-    """Apply what is missing, each script in one transaction, after copying an existing catalogue aside."""
-    version = schema_version(connection, path)
+def migrate(connection: sqlite3.Connection, version: int, backup: Path | None = None) -> None:
+    """Apply the scripts after `version`, each in one transaction. An existing catalogue is first copied to `backup`."""
     if version == len(SCRIPTS):
         return
     with _hiding("pandas"):
@@ -38,9 +36,9 @@ def migrate(connection: sqlite3.Connection, path: Path) -> None:
         if number == len(SCRIPTS):
             set_clocks(connection)
 
-    if version:
-        with closing(sqlite3.connect(path.with_name(f"{path.name}.v{version}.bak"))) as backup:
-            connection.backup(backup)
+    if version and backup:
+        with closing(sqlite3.connect(backup)) as target:
+            connection.backup(target)
     migrations = Migrations("echowatch")
     for number, script in enumerate(SCRIPTS, start=1):
         migrations(name=script.stem)(partial(apply, script, number))  # type: ignore[type-var]
@@ -49,17 +47,10 @@ def migrate(connection: sqlite3.Connection, path: Path) -> None:
 
 @contextmanager
 def _hiding(module: str) -> Iterator[None]:
-    """sqlite-utils loads pandas if it can, which would cost a third of a second and 50 MB."""
+    """Make a module fail to import. sqlite-utils would load pandas, which costs a third of a second and 50 MB."""
     sys.modules.setdefault(module, None)  # type: ignore[arg-type]
     try:
         yield
     finally:
         if sys.modules[module] is None:
             del sys.modules[module]
-
-
-def overlay(connection: sqlite3.Connection, version: int) -> None:
-    """Let a reader use an older catalogue untouched, by making the later tables and views as temporary ones."""
-    for script in SCRIPTS[version:]:
-        for statement in re.findall(r"(?ms)^CREATE ((?:TABLE|VIEW) .*?;)$", script.read_text(encoding="utf-8")):
-            connection.execute(f"CREATE TEMP {statement}")

@@ -135,8 +135,6 @@ def matching_sql(db: Connection, selection: Selection, order: str = OLDEST) -> t
 
 def _best_index(db: Connection, selection: Selection, order: str) -> str:
     """SQLite has no statistics here, and cannot know that a narrow range of scores is rare."""
-    if not db.execute("SELECT 1 FROM sqlite_schema WHERE name = 'events_listed'").fetchone():
-        return "events_by_time"  # not migrated yet
     scores = (selection.min_score or 0, 1 if selection.max_score is None else selection.max_score)
     beyond_few = (
         f"SELECT 1 FROM events WHERE state IN ('open', 'closed') AND score BETWEEN ? AND ? LIMIT 1 OFFSET {FEW}"

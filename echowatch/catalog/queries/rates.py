@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from echowatch.catalog.connection import Connection
-from echowatch.catalog.events.hours import HOUR_S, set_clocks
+from echowatch.catalog.events.hours import HOUR_S
 from echowatch.catalog.queries.selection import Binning, Moment, Selection
 
 Z_95 = 1.959964
@@ -65,7 +65,6 @@ class _Series(NamedTuple):
 
 def rates(db: Connection, selection: Selection, by: Binning, most_series: int | None = None) -> Iterator[Rate]:
     """Of the selection, only the names, the times, the months and the hours apply."""
-    set_clocks(db, only_missing=True)  # in a catalogue that is not migrated yet
     for series in islice(_series(db, selection), most_series):
         hour, observed, detected = _hours(db, series, selection)
         labels, index = _bins(hour, selection, by)
