@@ -57,7 +57,7 @@ events = pd.read_sql("SELECT * FROM event_list ORDER BY start", sqlite3.connect(
 events.join(pd.json_normalize(events.pop("details").map(json.loads))).to_csv(sys.stdout)"""
 
 
-def spread(action: Callable[[], object], repeats: int = 20) -> str:
+def timings(action: Callable[[], object], repeats: int = 20) -> str:
     action()
     times = [1000 * seconds(action, 1) for _ in range(repeats)]
     return f"median {np.median(times):.0f} ms, slowest {max(times):.0f} ms"
@@ -102,11 +102,11 @@ def writing(daemon: DaemonProcess) -> Iterator[None]:
 def time_queries(catalogue: Catalogue) -> None:
     for name, filters in QUERIES.items():
         found = len(list(catalogue.events(**filters)))
-        report(f"events: {name} ({found})", spread(lambda filters=filters: list(catalogue.events(**filters))))
-    report("  peer: the first of them as plain SQL", spread(lambda: list(catalogue.query(EVENTS_SQL))))
-    report("ten-year climatology, one site", spread(lambda: catalogue.rates("climatology", site="SIM03")))
-    report("  peer: SQL over the coverage table", spread(lambda: list(catalogue.query(CLIMATOLOGY_SQL)), 2))
-    report("ten-year climatology, all ten sites", spread(lambda: catalogue.rates("climatology"), 3))
+        report(f"events: {name} ({found})", timings(lambda filters=filters: list(catalogue.events(**filters))))
+    report("  peer: the first of them as plain SQL", timings(lambda: list(catalogue.query(EVENTS_SQL))))
+    report("ten-year climatology, one site", timings(lambda: catalogue.rates("climatology", site="SIM03")))
+    report("  peer: SQL over the coverage table", timings(lambda: list(catalogue.query(CLIMATOLOGY_SQL)), 2))
+    report("ten-year climatology, all ten sites", timings(lambda: catalogue.rates("climatology"), 3))
 
 
 def time_pages(daemon: DaemonProcess) -> None:
@@ -116,16 +116,16 @@ def time_pages(daemon: DaemonProcess) -> None:
             session.get(url, timeout=60).raise_for_status()
 
         for page in PAGES:
-            report(f"GET {page[:56]}", spread(lambda page=page: get(daemon.url + page)))
+            report(f"GET {page[:56]}", timings(lambda page=page: get(daemon.url + page)))
         with open_catalog(daemon.home.root) as catalogue:
             wait_for(lambda: len(list(catalogue.events(site="SIM00", since="2022-01-02"))) > 6, 120)
             ids = (event.id for event in list(catalogue.events(site="SIM00", since="2022-01-02"))[-2::-1])
-        report("an episode's picture, drawn afresh", spread(lambda: get(f"{daemon.url}/events/{next(ids)}.png"), 5))
+        report("an episode's picture, drawn afresh", timings(lambda: get(f"{daemon.url}/events/{next(ids)}.png"), 5))
         review = {"action": "confirm", "event": 250_003}
-        report("a review", spread(lambda: session.post(f"{daemon.url}/reviews", json=review).raise_for_status()))
+        report("a review", timings(lambda: session.post(f"{daemon.url}/reviews", json=review).raise_for_status()))
         with datasette(daemon.home.catalog) as url:
             table = f"{url}/catalog/events?{urlencode({'_sort_desc': 'start'})}"
-            report("  peer: Datasette's page of the newest events", spread(lambda: get(table), 3))
+            report("  peer: Datasette's page of the newest events", timings(lambda: get(table), 3))
 
 
 @contextmanager
@@ -154,11 +154,11 @@ def datasette(path: Path) -> Iterator[str]:
 def time_commands(home: Path) -> None:
     events, path = (*COMMAND, "events", "--home", home), home / "catalog.db"
     month = ("--site", "SIM03", "--since", "2018-03", "--until", "2018-03", "--min-score", 0.8, "--format", "csv")
-    report("the events command, start to exit", spread(lambda: run(*events, *month), 5))
+    report("the events command, start to exit", timings(lambda: run(*events, *month), 5))
     peer = (sys.executable, "-m", "sqlite_utils", path, EVENTS_SQL, "--csv")
-    report("  peer: sqlite-utils with that SQL", spread(lambda: run(*peer), 5))
+    report("  peer: sqlite-utils with that SQL", timings(lambda: run(*peer), 5))
     climatology = (*COMMAND, "rates", "--home", home, "--site", "SIM03", "--by", "climatology")
-    report("the rates command for that climatology", spread(lambda: run(*climatology), 5))
+    report("the rates command for that climatology", timings(lambda: run(*climatology), 5))
     run(sys.executable, "-c", "import pandas, pyarrow.parquet")
     for name, arguments in {
         "export a tenth of the events as CSV": (*events, "--site", "SIM03", "--format", "csv"),

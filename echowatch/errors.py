@@ -1,10 +1,10 @@
-"""The failures that users are told about in one line."""
+"""The errors that are shown to users as one line."""
 
 from collections.abc import Sequence
 
 
 class EchowatchError(Exception):
-    """A failure whose message is complete without a traceback."""
+    """The base of all errors whose message is complete without a traceback."""
 
 
 class BadInput(EchowatchError):
@@ -24,7 +24,7 @@ class CatalogError(EchowatchError):
 
 
 class CatalogBlocked(CatalogError):
-    """It is locked, or its disk is full or failing, any of which may pass."""
+    """The catalogue is locked, or its disk is full or failing. Trying again later may work."""
 
 
 class EngineError(EchowatchError):
@@ -36,9 +36,11 @@ class SourceError(EchowatchError):
 
     @staticmethod
     def first_of(errors: Sequence["SourceError"]) -> "SourceError":
+        """Return one error that gives the first message and counts the others."""
         more = f" (and {len(errors) - 1} more failures)" if len(errors) > 1 else ""
         return SourceError(f"{errors[0]}{more}")
 
 
 def missing_extra(what: str, error: ModuleNotFoundError, extra: str) -> str:
+    """Return the message that tells the user which extra to install."""
     return f'{what} needs {error.name}: install echowatch with its "{extra}" extra'

@@ -165,8 +165,8 @@ def test_show_gives_the_picture_the_inputs_and_the_model(command, tmp_path):
         shown = json.loads(command(f"show {event['id']} --json"))
         assert event.items() <= shown.items() and len(shown["inputs"]) == event.get("soundings", 1)
         assert shown["models"][0]["sha256"] in command(f"show {event['id']} --no-mask --out", tmp_path / "plain.png")
-        marked, plain = (np.array(Image.open(path)) for path in (shown["picture"], tmp_path / "plain.png"))
-        assert 0 < (marked != plain).any(axis=2).mean() < 0.5
+        masked, plain = (np.array(Image.open(path)) for path in (shown["picture"], tmp_path / "plain.png"))
+        assert 0 < (masked != plain).any(axis=2).mean() < 0.5
     with pytest.raises(EchowatchError, match="no event 99"):
         command("show 99")
 

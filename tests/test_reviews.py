@@ -134,7 +134,7 @@ def test_of_two_layers_side_by_side_only_the_reviewed_one_changes(new_bench, ins
 def test_changes_of_one_pass_keep_their_ids_and_reviews_by_their_place(bench):
     stream, window = STREAMS["land-cover"], Window("AREA", T0, T0 + 12 * 86_400, ())
 
-    def judge(*wests):
+    def store_changes(*wests):
         found = [
             Detection(
                 "land-cover-change",
@@ -145,17 +145,17 @@ def test_changes_of_one_pass_keep_their_ids_and_reviews_by_their_place(bench):
             )
             for w in wests
         ]
-        looks = [Coverage(T0 + day * 86_400, T0 + day * 86_400 + 30, "mapped", True, not day) for day in (0, 6)]
+        coverage = [Coverage(T0 + day * 86_400, T0 + day * 86_400 + 30, "mapped", True, not day) for day in (0, 6)]
         with bench.catalog.transaction() as db:
             engine_id = results.register_engine(db, stream.bundle(), "cpu", "any")
-            _, disturbed = results.replace_window(db, stream.name, window, 0, Findings(looks, found), engine_id)
-            tracking.retrack(db, stream.name, stream.tracker, [window], disturbed)
+            _, affected = results.replace_window(db, stream.name, window, 0, Findings(coverage, found), engine_id)
+            tracking.retrack(db, stream.name, stream.tracker, [window], affected)
         return {event["bbox"][0]: event["id"] for event in bench.events()}
 
-    ids = judge(10, 20, 30)
+    ids = store_changes(10, 20, 30)
     write(bench, writing.review_event, ids[20], ReviewVerdict.REJECTED)
     write(bench, writing.review_event, ids[30], ReviewVerdict.CONFIRMED)
-    assert judge(20.1, 10.1) == {10.1: ids[10], 30: ids[30]}
+    assert store_changes(20.1, 10.1) == {10.1: ids[10], 30: ids[30]}
     assert minutes(bench) == (0.5, 1)
 
 

@@ -1,4 +1,4 @@
-"""An open catalogue, and its events as typed values."""
+"""The classes of the Python API."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
@@ -21,6 +21,8 @@ _TIMES = ("start", "end", "local_start", "local_end")
 
 @dataclass(frozen=True, slots=True)
 class Event:
+    """One event in the catalogue, as any review has corrected it."""
+
     id: int
     stream: str
     site: str
@@ -32,13 +34,14 @@ class Event:
     bottom_m: float | None
     top_m: float | None
     local_start: datetime | None
-    """Mean solar time, which has no zone."""
+    """Mean solar time, without a time zone. None if the site's longitude is unknown."""
     local_end: datetime | None
     review: str | None
     details: dict[str, Any]
 
     @property
     def duration(self) -> timedelta:
+        """The time from the event's start to its end."""
         return self.end - self.start
 
 
@@ -59,36 +62,38 @@ class Catalogue:
         self._stack.__exit__(*failure)
 
     def close(self) -> None:
+        """Close the catalogue. A `with` block does this at its end."""
         self._stack.close()
 
     def events(self, **filters: Unpack[Filters]) -> Iterator[Event]:
-        """Oldest first, read as they are needed."""
+        """Iterate over the events that match the filters, oldest first. They are read as they are needed."""
         return map(_typed, event_list.events(self._db, select(**filters)))
 
     def event(self, event_id: int) -> Event:
-        """A merged id gives the event that took it in."""
+        """Return the event with this id. The id of a merged event gives the event that it joined."""
         return _typed(event_list.event(self._db, event_id))
 
     def rates(self, by: str = "hour", **filters: Unpack[Period]) -> list[Rate]:
-        """`by` is total, hour, day, month, year, season or climatology."""
+        """Return occurrence rates. `by` is total, hour, day, month, year, season or climatology."""
         if unusable := filters.keys() - Period.__annotations__.keys():
             raise TypeError(f"rates cannot be filtered by {', '.join(sorted(unusable))}")
         return list(rates.rates(self._db, select(**filters), Binning(by)))
 
     def masks(self, event_id: int) -> list[StoredMask]:
-        """One for each unbroken stretch of a height-time event, as corrected by any review."""
+        """Return a mask for each unbroken stretch of a height-time event, as any review has corrected it."""
         return [decode_mask(part.mask) for part in event_parts(self._db, self.event(event_id).id) if part.mask]
 
     def provenance(self, event_id: int) -> dict[str, list[Record]]:
-        """Its `inputs`, `models` and `reviews`."""
+        """Return the `inputs`, `models` and `reviews` behind an event."""
         return stored.provenance(self._db, self.event(event_id).id)
 
     def query(self, sql: str, parameters: Sequence[object] = ()) -> Iterator[Record]:
+        """Run an SQL query that only reads, and iterate over its rows as dictionaries."""
         return map(dict, self._db.execute(sql, parameters))
 
 
 def open_catalog(path: str | PathLike[str] = ".") -> Catalogue:
-    """`path` is a home folder, or the catalogue's file, such as a backup."""
+    """Open a catalogue for reading. `path` is a home folder or a catalogue file, such as a backup."""
     path = Path(path).expanduser()
     return Catalogue(path / "catalog.db" if path.is_dir() else path)
 

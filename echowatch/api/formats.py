@@ -1,4 +1,4 @@
-"""Writing records for other programs, a few at a time, so that memory does not grow with their number."""
+"""Writing CSV, JSON, GeoJSON and Parquet in batches, so that a long list needs little memory."""
 
 import json
 import re
@@ -9,7 +9,7 @@ from typing import Any, BinaryIO, TextIO
 from echowatch.catalog.connection import Connection
 from echowatch.catalog.inputs.sources import stations
 from echowatch.catalog.queries import event_list
-from echowatch.catalog.queries.event_list import EVENT_FIELDS, Batch, Record
+from echowatch.catalog.queries.event_list import EVENT_FIELDS, EventBatch, Record
 from echowatch.catalog.queries.selection import Selection
 from echowatch.core.times import DAY_S
 
@@ -18,8 +18,8 @@ _NEEDS_QUOTES = re.compile(r'[",;\t\r\n]')
 _NEEDS_CARE = re.compile(r"[^\w :.\0-]|\0[ -]", re.ASCII)
 
 
-def write_events(db: Connection, selection: Selection, found: Iterable[Batch], form: str, out: TextIO) -> None:
-    """`form` is csv, json or geojson. The selection, which the events come from, decides the columns."""
+def write_events(db: Connection, selection: Selection, found: Iterable[EventBatch], form: str, out: TextIO) -> None:
+    """Write events as csv, json or geojson. The CSV columns depend on the selection that the events came from."""
     if form == "csv":
         names = list(event_list.detail_types(db, selection))
         write_csv([*EVENT_FIELDS, *names], (batch.columns(names) for batch in found), out)
@@ -32,20 +32,22 @@ def write_events(db: Connection, selection: Selection, found: Iterable[Batch], f
 
 
 def write_csv(fields: Sequence[str], groups: Iterable[Iterable[Sequence[object]]], out: TextIO) -> None:
-    """Each group is the columns of some rows."""
+    """Write a heading of `fields`, and then groups of rows. Each group is given as its columns."""
     out.write(",".join(_cells(fields)) + "\n")
     for columns in groups:
         out.write("\n".join([*map(",".join, zip(*map(_cells, columns), strict=True)), ""]))
 
 
 def write_json(records: Iterable[Record], out: TextIO) -> None:
+    """Write a JSON array with one record on each line."""
     out.write("[")
     for index, record in enumerate(records):
         out.write((",\n" if index else "\n") + json.dumps(record))
     out.write("\n]\n")
 
 
-def write_parquet(found: Iterable[Batch], detail_types: Mapping[str, set[str]], out: BinaryIO) -> None:
+def write_parquet(found: Iterable[EventBatch], detail_types: Mapping[str, set[str]], out: BinaryIO) -> None:
+    """Write events as Parquet, with a typed column for each of their details."""
     import pyarrow as pa  # slow to import
     from pyarrow import parquet
 
@@ -58,7 +60,7 @@ def write_parquet(found: Iterable[Batch], detail_types: Mapping[str, set[str]], 
         types[name] = next((type_ for allowed, type_ in typed if seen - {"null"} <= allowed), pa.string())
     nested = {name for name, seen in detail_types.items() if types[name] == pa.string() and seen != {"text"}}
 
-    def table(batch: Batch) -> Any:
+    def table(batch: EventBatch) -> Any:
         columns = dict(zip(types, batch.columns(detail_types), strict=True))
         return pa.table(columns | {name: list(map(_as_text, columns[name])) for name in nested}, pa.schema(types))
 
@@ -69,6 +71,7 @@ def write_parquet(found: Iterable[Batch], detail_types: Mapping[str, set[str]], 
 
 
 def length_in_words(seconds: float) -> str:
+    """Format a duration in minutes, hours or days."""
     if seconds < 2 * 3600:
         return f"{seconds / 60:.0f} min"
     return f"{seconds / 3600:.1f} h" if seconds < 2 * DAY_S else f"{seconds / DAY_S:.0f} days"
@@ -90,7 +93,7 @@ def _as_text(value: object) -> str | None:
 
 
 def _cells(column: Sequence[Any]) -> Iterable[str]:
-    """Most columns are all numbers, or all harmless words, and pass in one step."""
+    """Format a column for CSV. Most columns are all numbers or all plain words, which need no escaping."""
     kinds = set(map(type, column))
     if kinds <= {int, float}:
         return map(repr, column)
@@ -100,7 +103,7 @@ def _cells(column: Sequence[Any]) -> Iterable[str]:
 
 
 def _cell(value: object) -> str:
-    """A spreadsheet takes what follows an apostrophe as text."""
+    """Format one value for CSV. Text that a spreadsheet would run as a formula gets an apostrophe in front."""
     if isinstance(value, int | float):
         return repr(value)
     text = _as_text(value) or ""

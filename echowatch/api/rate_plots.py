@@ -1,4 +1,4 @@
-"""Rates as figures for a paper: a panel for each site."""
+"""Drawing rates as a figure for a paper."""
 
 import calendar
 from collections.abc import Sequence
@@ -15,16 +15,16 @@ from echowatch.errors import EchowatchError
 
 FORMATS = ("png", "pdf", "svg")
 MAX_PANELS = 24
-INK, UNOBSERVED = "#1f5fa8", "#dddddd"
+BLUE, GREY = "#1f5fa8", "#dddddd"
 
 
 def plot_rates(rates: Sequence[Rate], path: Path) -> None:
-    """Time in which nothing was observed is grey."""
+    """Save a figure with a panel for each site and kind. Bins in which nothing was observed are grey."""
     panels = [list(series) for _, series in groupby(rates, lambda rate: rate.title)]
     if (form := path.suffix[1:].lower()) not in FORMATS:
         raise EchowatchError(f"{path}: a plot's name must end in .png, .pdf or .svg")
     if not 0 < len(panels) <= MAX_PANELS:
-        raise EchowatchError(f"a plot takes from 1 to {MAX_PANELS} sites, and the filters chose {len(panels)}")
+        raise EchowatchError(f"a plot can show 1 to {MAX_PANELS} sites, but the filters select {len(panels)}")
     columns = 1 if len(panels) <= 3 else 2
     rows = -(-len(panels) // columns)
     figure = Figure((7.5 * columns, 3.6 * rows), layout="constrained")
@@ -41,7 +41,7 @@ def _climatology(axes: Any, series: list[Rate]) -> None:
         grid[int(rate.bin["month"]) - 1, (int(rate.bin["hour"]) + 12) % 24] = rate.rate
     mesh = axes.pcolormesh(np.arange(25), np.arange(13), 100 * grid, vmin=0, vmax=100 * np.nanmax(grid, initial=0.01))
     axes.figure.colorbar(mesh, ax=axes, label="Occurrence (%)")
-    axes.set_facecolor(UNOBSERVED)
+    axes.set_facecolor(GREY)
     axes.set_yticks(np.arange(12) + 0.5, calendar.month_abbr[1:])
     _hour_axis(axes, series)
 
@@ -54,9 +54,9 @@ def _bars(axes: Any, series: list[Rate]) -> None:
     shares[:, left] = 100 * np.array([(rate.rate, rate.low, rate.high) for rate in series], float).T
     (rate, low, high), edges = shares, np.arange(shares.shape[1] + 1)
     top = 1.05 * np.nanmax(high, initial=1)
-    axes.stairs(np.isnan(rate) * top, edges, fill=True, color=UNOBSERVED, linewidth=0)
-    axes.stairs(np.nan_to_num(high), edges, baseline=np.nan_to_num(low), fill=True, color=INK, alpha=0.25, linewidth=0)
-    axes.stairs(rate, edges, baseline=None, color=INK, linewidth=1.5, clip_on=False)
+    axes.stairs(np.isnan(rate) * top, edges, fill=True, color=GREY, linewidth=0)
+    axes.stairs(np.nan_to_num(high), edges, baseline=np.nan_to_num(low), fill=True, color=BLUE, alpha=0.25, linewidth=0)
+    axes.stairs(rate, edges, baseline=None, color=BLUE, linewidth=1.5, clip_on=False)
     axes.set(xlim=(0, len(rate)), ylim=(0, top), ylabel="Occurrence (%), with 95% interval")
     if name == "hour":
         _hour_axis(axes, series)

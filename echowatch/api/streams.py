@@ -22,7 +22,7 @@ class ShownStream(Protocol):
 
 
 def labels_of(stream: ShownStream) -> dict[str, tuple[str | None, Details]]:
-    """Each word that an event can be relabelled with, and the kind or the details that it sets."""
+    """Return the words with which an event can be relabelled, each with the kind or the details that it sets."""
     kinds = stream.detector.kinds if stream.detector.kinds[1:] else ()
     return {
         **{kind: (kind, {}) for kind in kinds},
@@ -31,6 +31,7 @@ def labels_of(stream: ShownStream) -> dict[str, tuple[str | None, Details]]:
 
 
 def relabelling(stream: ShownStream, word: str) -> tuple[str | None, Details]:
+    """Return the kind and the details that a label sets. Raise `ReviewError` if the stream has no such label."""
     if word not in (labels := labels_of(stream)):
         choice = f"choose from {', '.join(labels)}" if labels else "it has only one kind"
         raise ReviewError(f"{stream.name} has no label {word!r}: {choice}")
@@ -38,7 +39,7 @@ def relabelling(stream: ShownStream, word: str) -> tuple[str | None, Details]:
 
 
 def chosen_kind(stream: ShownStream, word: str) -> str:
-    """It can go unsaid where the stream has only one."""
+    """Check and return the kind that a reviewer named. It may be empty if the stream has only one kind."""
     kinds = stream.detector.kinds
     if word not in kinds and (word or kinds[1:]):
         raise ReviewError(f"give the kind of event: {', '.join(kinds)}")

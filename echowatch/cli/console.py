@@ -1,4 +1,4 @@
-"""Writing for a terminal, where text from files and servers must stay text."""
+"""Printing and logging. Text from files and servers is escaped, so that it cannot control the terminal."""
 
 import io
 import logging
@@ -16,11 +16,12 @@ ROWS_THAT_SET_WIDTHS = 10_000
 
 
 def printable(text: str) -> str:
+    """Return the text with its control characters escaped."""
     return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Plain columns that are never wrapped or cut, so that grep and cut work on them."""
+    """Print plain columns. They are never wrapped or cut, so that grep and cut work on them."""
     cells = ([printable("-" if value is None else str(value)) for value in row] for row in rows)
     first = [list(headings), *islice(cells, ROWS_THAT_SET_WIDTHS)]
     line = "  ".join(f"{{:{max(map(len, column))}}}" for column in zip(*first, strict=True))
@@ -30,7 +31,7 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> No
 
 @contextmanager
 def text_output(path: Path | None) -> Iterator[TextIO]:
-    """What is printed goes to the file, if there is one, which appears only once it is whole."""
+    """Send what is printed to a file, if one is given. The file appears only when it is complete."""
     if path is None:
         yield sys.stdout
         return
@@ -48,7 +49,7 @@ class _OneLine(logging.Formatter):
 
 
 def start_logging(level: int) -> None:
-    """Libraries are heard only on errors: their warnings quote whole URLs."""
+    """Log to standard error. Libraries log only their errors, because their warnings quote whole URLs."""
     handler = logging.StreamHandler()
     stamp = "" if "JOURNAL_STREAM" in os.environ else "%(asctime)s "
     handler.setFormatter(_OneLine(f"{stamp}%(levelname)s %(message)s"))

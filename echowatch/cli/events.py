@@ -18,7 +18,9 @@ from echowatch.cli.console import print_table, text_output
 from echowatch.settings.home import Home
 
 
-class Format(StrEnum):
+class EventFormat(StrEnum):
+    """The formats in which events can be written."""
+
     TABLE = "table"
     CSV = "csv"
     JSON = "json"
@@ -35,18 +37,19 @@ def events(
     until: options.UntilOption = None,
     months: options.MonthsOption = None,
     hours: options.HoursOption = None,
-    above: Annotated[str | None, typer.Option(metavar="HEIGHT", help="Reaching above this, such as 85km.")] = None,
-    below: Annotated[str | None, typer.Option(metavar="HEIGHT", help="Reaching below this, such as 600m.")] = None,
-    min_score: Annotated[float | None, typer.Option(help="From 0 to 1.")] = None,
-    max_score: Annotated[float | None, typer.Option(help="From 0 to 1.")] = None,
-    min_duration: Annotated[str | None, typer.Option(metavar="LENGTH", help="Such as 30min or 2h.")] = None,
-    max_duration: Annotated[str | None, typer.Option(metavar="LENGTH", help="Such as 30min or 2h.")] = None,
+    above: Annotated[str | None, typer.Option(metavar="HEIGHT", help="Reaching above this, as in 85km.")] = None,
+    below: Annotated[str | None, typer.Option(metavar="HEIGHT", help="Reaching below this, as in 600m.")] = None,
+    min_score: Annotated[float | None, typer.Option(help="The lowest score to list, from 0 to 1.")] = None,
+    max_score: Annotated[float | None, typer.Option(help="The highest score to list, from 0 to 1.")] = None,
+    min_duration: Annotated[str | None, typer.Option(metavar="LENGTH", help="At least this long, as in 30min.")] = None,
+    max_duration: Annotated[str | None, typer.Option(metavar="LENGTH", help="At most this long, as in 2h.")] = None,
     review: options.ReviewOption = None,
-    state: Annotated[str | None, typer.Option(metavar="open|closed", help="Still growing, or over.")] = None,
-    newest_first: Annotated[bool, typer.Option("--newest-first", help="Turn the order round.")] = False,
-    limit: Annotated[int | None, typer.Option(min=0, max=2**62, metavar="N", help="Stop after so many.")] = None,
+    state: Annotated[str | None, typer.Option(metavar="open|closed", help="An open event is still growing.")] = None,
+    newest_first: Annotated[bool, typer.Option("--newest-first", help="List the newest events first.")] = False,
+    limit: Annotated[int | None, typer.Option(min=0, max=2**62, metavar="N", help="List at most N events.")] = None,
     form: Annotated[
-        Format | None, typer.Option("--format", help="All but the table have every field. By default, as --out ends.")
+        EventFormat | None,
+        typer.Option("--format", help="The default follows the ending of --out. The table omits some fields."),
     ] = None,
     out: options.OutOption = None,
 ) -> None:
@@ -68,23 +71,24 @@ def events(
         review=review,
         state=state,
     )
-    form = form or options.format_named_by(out, Format)
-    if form == Format.PARQUET and out is None and sys.stdout.isatty():
-        raise SelectionError("Parquet is not text: add --out FILE")
+    form = form or options.format_from_name(out, EventFormat)
+    if form == EventFormat.PARQUET and out is None and sys.stdout.isatty():
+        raise SelectionError("Parquet cannot be shown in a terminal: add --out FILE")
     with open_read_only(Home(home_folder).catalog) as db:
         order = NEWEST if newest_first else OLDEST
         found = event_list.batches(db, selection, order, -1 if limit is None else limit)
         with text_output(out) as file:
-            if form == Format.PARQUET:
+            if form == EventFormat.PARQUET:
                 formats.write_parquet(found, event_list.detail_types(db, selection), file.buffer)
-            elif form == Format.TABLE:
+            elif form == EventFormat.TABLE:
                 print_events(event_list.records_of(found))
             else:
                 formats.write_events(db, selection, found, form, file)
-        options.note_unknown_names(db, selection)
+        options.warn_of_unknown_names(db, selection)
 
 
 def print_events(records: Iterable[Record]) -> None:
+    """Print events as a table."""
     headings = ("id", "site", "kind", "start", "end", "local start", "km", "score", "state", "review")
     print_table(headings, map(_table_row, records))
 

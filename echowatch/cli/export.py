@@ -14,9 +14,11 @@ from echowatch.settings.home import Home
 
 
 def export(
-    event_ids: Annotated[list[int] | None, typer.Argument(metavar="[ID]...", help="Or choose by the filters.")] = None,
+    event_ids: Annotated[
+        list[int] | None, typer.Argument(metavar="[ID]...", help="The events. Without ids, use the filters.")
+    ] = None,
     home_folder: options.HomeOption = Path(),
-    out: Annotated[Path, typer.Option(metavar="DIR", help="Where the files go.")] = Path(),
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Write the files in this folder.")] = Path(),
     stream: options.StreamsOption = None,
     kind: options.KindsOption = None,
     site: options.SitesOption = None,
@@ -24,7 +26,7 @@ def export(
     until: options.UntilOption = None,
     review: options.ReviewOption = None,
 ) -> None:
-    """Write each event's mask and the data under it as CF netCDF. The exit status is 1 if one has no such form."""
+    """Write each event's mask and the data under it as CF netCDF. The exit status is 1 if one cannot be written."""
     from echowatch.api.quicklooks import NothingToShow, SpanRenderer, export_name
     from echowatch.streams.registry import find_stream
 
@@ -33,7 +35,7 @@ def export(
         raise SelectionError("name the events either by their ids or by filters, such as --stream pmse --since 7d")
     home, failed = Home(home_folder), False
     with open_read_only(home.catalog) as db:
-        options.note_unknown_names(db, selection)
+        options.warn_of_unknown_names(db, selection)
         for event in (
             [event_list.event(db, each) for each in event_ids] if event_ids else event_list.events(db, selection)
         ):

@@ -13,7 +13,7 @@ from echowatch.catalog.queries.selection import REVIEW_STATES, Selection, Select
 from echowatch.cli.console import printable
 from echowatch.engines.choice import Backend
 
-Form = TypeVar("Form", bound=StrEnum)
+AnyFormat = TypeVar("AnyFormat", bound=StrEnum)
 
 HomeOption = Annotated[
     Path,
@@ -22,35 +22,49 @@ HomeOption = Annotated[
     ),
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-BackendOption = Annotated[Backend | None, typer.Option(help="What runs the models, whatever the settings say.")]
+BackendOption = Annotated[
+    Backend | None, typer.Option(help="Run the models with this back end, not the one in the settings.")
+]
 StreamArgument = Annotated[str, typer.Argument(metavar="STREAM", help="A stream's name, such as spread-f.")]
 StreamsOption = Annotated[list[str] | None, typer.Option("--stream", metavar="NAME", help="Only these streams.")]
 KindsOption = Annotated[list[str] | None, typer.Option("--kind", metavar="NAME", help="Only these kinds of event.")]
-SitesOption = Annotated[list[str] | None, typer.Option("--site", metavar="CODE", help="Only these, by code or name.")]
-SinceOption = Annotated[str | None, typer.Option(metavar="WHEN", help="Such as 2022-03, 2022-03-14T02:00 or 24h.")]
-UntilOption = Annotated[str | None, typer.Option(metavar="WHEN", help="A date counts as a whole.")]
-MonthsOption = Annotated[str | None, typer.Option(metavar="LIST", help="Of any year, such as 3 or nov-feb.")]
-HoursOption = Annotated[str | None, typer.Option(metavar="LIST", help="Of local time, such as 0-6 or 22-2.")]
+SitesOption = Annotated[
+    list[str] | None, typer.Option("--site", metavar="CODE", help="Only these sites, by code or name.")
+]
+SinceOption = Annotated[
+    str | None,
+    typer.Option(metavar="WHEN", help="From this date, time or age, such as 2022-03, 2022-03-14T02:00 or 24h."),
+]
+UntilOption = Annotated[
+    str | None, typer.Option(metavar="WHEN", help="Up to this time. A year, month or day is included whole.")
+]
+MonthsOption = Annotated[
+    str | None, typer.Option(metavar="LIST", help="Only these months of any year, such as 3 or nov-feb.")
+]
+HoursOption = Annotated[
+    str | None, typer.Option(metavar="LIST", help="Only these hours of local time, such as 0-6 or 22-2.")
+]
 ReviewOption = Annotated[
-    str | None, typer.Option(metavar="STATE", help=f"{', '.join(REVIEW_STATES)}. By default, all but rejected.")
+    str | None,
+    typer.Option(metavar="STATE", help=f"One of {', '.join(REVIEW_STATES)}. The default is all but rejected."),
 ]
 OutOption = Annotated[Path | None, typer.Option("--out", metavar="FILE", help="Write to this file.")]
 ListenOption = Annotated[
-    str | None, typer.Option(metavar="HOST:PORT", help="Where to serve, whatever the settings say.")
+    str | None, typer.Option(metavar="HOST:PORT", help="Serve at this address, not the one in the settings.")
 ]
 
 
-def format_named_by(out: Path | None, forms: type[Form]) -> Form:
-    """A table, unless a file's name says otherwise."""
+def format_from_name(out: Path | None, forms: type[AnyFormat]) -> AnyFormat:
+    """Return the format that the output file's ending names, or the table if there is no file."""
     try:
         return forms(out.suffix[1:].lower().replace("txt", "table") if out else "table")
     except ValueError:
-        raise SelectionError(f"the name {out} does not tell the format: add --format") from None
+        raise SelectionError(f"cannot tell the format from the name {out}: add --format") from None
 
 
-def note_unknown_names(db: Connection, selection: Selection) -> None:
-    """An empty answer to a misspelt name would look like a quiet sky."""
+def warn_of_unknown_names(db: Connection, selection: Selection) -> None:
+    """Warn of filters that name nothing in the catalogue. A misspelt name would otherwise seem to have no events."""
     for field, known in totals.known_names(db).items():
         for name in sorted(set(getattr(selection, field)) - set(known)):
-            message = f"the catalogue has nothing of the {field} {name}, only of: {', '.join(known) or 'none'}"
+            message = f"the catalogue has no data for the {field} {name}. It has: {', '.join(known) or 'none'}"
             print(f"echowatch: {printable(message)}", file=sys.stderr)

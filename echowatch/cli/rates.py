@@ -19,7 +19,9 @@ if TYPE_CHECKING:
     from echowatch.catalog.queries.rates import Rate
 
 
-class Format(StrEnum):
+class RateFormat(StrEnum):
+    """The formats in which rates can be written."""
+
     TABLE = "table"
     CSV = "csv"
     JSON = "json"
@@ -28,7 +30,8 @@ class Format(StrEnum):
 def rates(
     home_folder: options.HomeOption = Path(),
     by: Annotated[
-        Binning, typer.Option(help="season is the month of any year, and climatology that by the hour.")
+        Binning,
+        typer.Option(help="The bins. season is the 12 months of all years together, and climatology is those by hour."),
     ] = Binning.HOUR,
     stream: options.StreamsOption = None,
     kind: options.KindsOption = None,
@@ -37,26 +40,30 @@ def rates(
     until: options.UntilOption = None,
     months: options.MonthsOption = None,
     hours: options.HoursOption = None,
-    form: Annotated[Format | None, typer.Option("--format", help="By default, as --out ends.")] = None,
+    form: Annotated[
+        RateFormat | None, typer.Option("--format", help="The default follows the ending of --out.")
+    ] = None,
     out: options.OutOption = None,
-    plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Also draw them: PNG, PDF or SVG.")] = None,
+    plot: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also draw the rates in this PNG, PDF or SVG file.")
+    ] = None,
 ) -> None:
     """Show how often events occurred, as a share of usable observed time, in local time and with 95% intervals."""
     from echowatch.catalog.queries import rates as occurrence
 
     selection = select(stream=stream, kind=kind, site=site, since=since, until=until, months=months, hours=hours)
-    form = form or options.format_named_by(out, Format)
+    form = form or options.format_from_name(out, RateFormat)
     with open_read_only(Home(home_folder).catalog) as db:
         found = list(occurrence.rates(db, selection, by))
-        options.note_unknown_names(db, selection)
+        options.warn_of_unknown_names(db, selection)
     if plot:
         from echowatch.api.rate_plots import plot_rates
 
         plot_rates(found, plot)
     with text_output(out) as file:
-        if form == Format.JSON:
+        if form == RateFormat.JSON:
             formats.write_json((rate.as_record() for rate in found), file)
-        elif form == Format.CSV:
+        elif form == RateFormat.CSV:
             columns = zip(*(rate.as_record().values() for rate in found), strict=True)
             formats.write_csv(occurrence.rate_fields(by), [columns], file)
         else:
@@ -74,7 +81,7 @@ def _print_bins(series: list["Rate"]) -> None:
 
 
 def _print_climatology(series: list["Rate"]) -> None:
-    """Per cent, with midnight in the middle."""
+    """Print percentages by month and hour, with midnight in the middle."""
     cells = {(rate.bin["month"], rate.bin["hour"]): rate.rate for rate in series}
     months = sorted({int(month) for month, _ in cells})
     hours = sorted({int(hour) for _, hour in cells}, key=lambda hour: (hour + 12) % 24)

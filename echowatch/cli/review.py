@@ -22,6 +22,8 @@ from echowatch.settings.home import Home
 
 
 class Action(StrEnum):
+    """The things that `echowatch review` can do."""
+
     QUEUE = "queue"
     LOG = "log"
     CONFIRM = "confirm"
@@ -33,23 +35,31 @@ class Action(StrEnum):
 
 def review(
     action: Annotated[
-        Action, typer.Argument(help="queue lists unreviewed events, least certain first.")
+        Action, typer.Argument(help="What to do. queue lists the unreviewed events, least certain first.")
     ] = Action.QUEUE,
-    ids: Annotated[list[int] | None, typer.Argument(metavar="[ID]...", help="Events; for undo, reviews.")] = None,
+    ids: Annotated[
+        list[int] | None, typer.Argument(metavar="[ID]...", help="The ids of events, or of reviews to undo.")
+    ] = None,
     home_folder: HomeOption = Path(),
-    label: Annotated[str | None, typer.Option("--as", metavar="LABEL", help="A kind, or a type of spread.")] = None,
+    label: Annotated[
+        str | None, typer.Option("--as", metavar="LABEL", help="The new label: a kind of event, or a type of spread.")
+    ] = None,
     stream: StreamsOption = None,
     kind: KindsOption = None,
     site: SitesOption = None,
-    start: Annotated[str | None, typer.Option(metavar="TIME", help="Of a missed event, or of one sounding.")] = None,
-    end: Annotated[str | None, typer.Option(metavar="TIME", help="Of a missed event.")] = None,
-    bottom: Annotated[str | None, typer.Option(metavar="HEIGHT", help="Of a missed event, such as 82km.")] = None,
-    top: Annotated[str | None, typer.Option(metavar="HEIGHT", help="Of a missed event.")] = None,
-    note: Annotated[str, typer.Option(metavar="TEXT", help="Kept with the review.")] = "",
-    reviewer: Annotated[str | None, typer.Option(metavar="NAME", help="By default, your user name.")] = None,
-    limit: Annotated[int, typer.Option(min=1, max=2**62, metavar="N", help="How many queue and log list.")] = 20,
+    start: Annotated[
+        str | None, typer.Option(metavar="TIME", help="The start of a missed event, or the time of one sounding.")
+    ] = None,
+    end: Annotated[str | None, typer.Option(metavar="TIME", help="The end of a missed event.")] = None,
+    bottom: Annotated[
+        str | None, typer.Option(metavar="HEIGHT", help="The bottom of a missed event, such as 82km.")
+    ] = None,
+    top: Annotated[str | None, typer.Option(metavar="HEIGHT", help="The top of a missed event.")] = None,
+    note: Annotated[str, typer.Option(metavar="TEXT", help="A note to keep with the review.")] = "",
+    reviewer: Annotated[str | None, typer.Option(metavar="NAME", help="The default is your user name.")] = None,
+    limit: Annotated[int, typer.Option(min=1, max=2**62, metavar="N", help="How many rows queue and log show.")] = 20,
 ) -> None:
-    """Confirm, reject or relabel events, or add missed ones. Reviews take effect at once, and outlive reprocessing."""
+    """Confirm, reject or relabel events, or add missed ones. Reviews apply at once, and reprocessing keeps them."""
     home = Home(home_folder)
     place = select(stream=stream, kind=kind, site=site, above=bottom, below=top, review=UNREVIEWED)
     if action in (Action.QUEUE, Action.LOG):
@@ -94,7 +104,7 @@ def _review_id(db: Connection, action: Action, number: int, word: str | None, si
         writing.undo_review(db, number)
         return f"review {number} is undone"
     if action not in _VERDICTS or (word and action != Action.RELABEL):
-        raise ReviewError(f"write it as in: echowatch review {_EXAMPLES[action]}")
+        raise ReviewError(f"write the command like this: echowatch review {_EXAMPLES[action]}")
     event, label, details = event_list.event(db, number), None, None
     if word:
         from echowatch.api.streams import relabelling
@@ -111,9 +121,9 @@ def _review_time(
     from echowatch.api.streams import chosen_kind
     from echowatch.streams.registry import find_stream
 
-    suits = action == Action.MISSED or (action in (Action.CONFIRM, Action.REJECT) and not end)
-    if not (suits and len(place.stream) == len(place.site) == 1):
-        raise ReviewError(f"write it as in: echowatch review {_EXAMPLES[action]}")
+    is_allowed = action == Action.MISSED or (action in (Action.CONFIRM, Action.REJECT) and not end)
+    if not (is_allowed and len(place.stream) == len(place.site) == 1):
+        raise ReviewError(f"write the command like this: echowatch review {_EXAMPLES[action]}")
     stream, site = find_stream(place.stream[0]), place.site[0]
     kind = chosen_kind(stream, ",".join(place.kind))
     try:

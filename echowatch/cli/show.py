@@ -18,10 +18,10 @@ INPUTS_SHOWN = 20
 
 
 def show(
-    event_id: Annotated[int, typer.Argument(metavar="ID", help="As `events` lists it.")],
+    event_id: Annotated[int, typer.Argument(metavar="ID", help="The event's id, as `events` lists it.")],
     home_folder: HomeOption = Path(),
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the picture here, as PNG.")] = None,
-    mask: Annotated[bool, typer.Option(help="Whether the picture marks the event.")] = True,
+    mask: Annotated[bool, typer.Option(help="Draw the event's mask on the picture.")] = True,
     as_json: JsonOption = False,
 ) -> None:
     """Show one event, with its picture, its inputs, its model and its reviews."""
@@ -48,8 +48,8 @@ def _picture(db: Connection, home: Home, event: Record, mask: bool, out: Path | 
     from echowatch.api.quicklooks import SpanRenderer
     from echowatch.streams.registry import find_stream
 
-    exhibitor = SpanRenderer(db, find_stream(event["stream"]), home.root)
-    png, kept = exhibitor.picture(exhibitor.event(event), mask)
+    renderer = SpanRenderer(db, find_stream(event["stream"]), home.root)
+    png, kept = renderer.picture(renderer.event(event), mask)
     if out:
         with atomic_write(out) as file:
             file.write(png)

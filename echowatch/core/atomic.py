@@ -10,7 +10,7 @@ from typing import BinaryIO
 
 @contextmanager
 def atomic_write(path: Path) -> Iterator[BinaryIO]:
-    """Write under a hidden name, which folder watchers ignore, and rename on success."""
+    """Write a file under a hidden name, which folder watchers ignore, and rename it when it is complete."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{os.getpid()}.part")
     try:
@@ -32,7 +32,7 @@ def remove_orphans(folder: Path) -> None:
 
 
 def _sync_folder(folder: Path) -> None:
-    """A power cut must not undo the rename once the catalogue names the file. Some file systems refuse this."""
+    """Flush a folder to disk, so that a power cut cannot undo a rename. Some file systems do not allow this."""
     with suppress(OSError):
         descriptor = os.open(folder, os.O_RDONLY)
         try:

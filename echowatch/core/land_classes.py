@@ -1,4 +1,4 @@
-"""The five classes, which are CORINE's first level. In a map they are 1 to 5, and 0 is unclassified."""
+"""The five land-cover classes of CORINE's first level. In a map they are 1 to 5, and 0 is unclassified."""
 
 CLASSES = ("urban", "agriculture", "forest", "wetland", "water")
 URBAN, AGRICULTURE, FOREST, WETLAND, WATER = range(1, 6)

@@ -7,13 +7,14 @@ from typing import Any, NamedTuple, Protocol
 from echowatch.core.times import iso
 
 Details = dict[str, Any]
+"""The fields that only some kinds of event or outcome have."""
 
 
 class Attachment(NamedTuple):
     """A result too large for the catalogue, which is kept beside it."""
 
     path: str
-    """Below the home folder."""
+    """Relative to the home folder."""
     content: bytes
 
 
@@ -26,7 +27,7 @@ class Observation:
     end: float
     payload: bytes
     dated: bool = True
-    """False when the input tells no time. It can be judged, but not catalogued."""
+    """False if the input gives no time. `detect` can then process it, but it cannot be catalogued."""
     attachment: Attachment | None = None
 
 
@@ -42,7 +43,7 @@ class Window:
 
 @dataclass(frozen=True, slots=True)
 class Coverage:
-    """A stretch of time that was looked at, and what came of looking."""
+    """A stretch of time that was observed, and whether it was usable and showed anything."""
 
     start: float
     end: float
@@ -50,7 +51,7 @@ class Coverage:
     usable: bool
     detected: bool
     hold_s: float = 0.0
-    """How long past its end it stands for the sky, unless a later look comes first."""
+    """How long the outcome stays valid after `end`, unless the next coverage starts sooner."""
     reason: str | None = None
     score: float | None = None
     details: Details = field(default_factory=dict)
@@ -58,7 +59,7 @@ class Coverage:
 
 @dataclass(frozen=True, slots=True)
 class Detection:
-    """What one window showed."""
+    """Something that a detector found in one window."""
 
     kind: str
     start: float
@@ -71,14 +72,14 @@ class Detection:
     """Where in time and height it lies, in its stream's encoding."""
 
     def as_record(self) -> Details:
-        """The fields as users see them."""
+        """Return the fields as users see them."""
         times = {"start": iso(self.start), "end": iso(self.end)}
         heights = {"bottom_m": self.bottom_m, "top_m": self.top_m}
         return {"kind": self.kind, **times, "score": self.score, **heights, **self.details}
 
 
 class Findings(NamedTuple):
-    """A detector's whole answer for one window."""
+    """The coverage and detections that a detector gives for one window."""
 
     coverage: Sequence[Coverage]
     detections: Sequence[Detection]
@@ -86,7 +87,7 @@ class Findings(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class TrackedEvent:
-    """Detections joined over time."""
+    """An event that a tracker made by joining detections over time."""
 
     summary: Detection
     members: Sequence[int]
@@ -99,11 +100,11 @@ class Tracker(Protocol):
 
     @property
     def gap_s(self) -> float:
-        """Nothing further than this from an event can change it, other than to close it."""
+        """The longest time between an event and data that can change it, other than by closing it."""
 
     @property
     def competes(self) -> bool:
-        """Whether events run side by side and vie for detections, so that changing one can change the next."""
+        """Whether simultaneous events compete for detections, so that changing one can change another."""
 
     def join(self, detections: Sequence[Detection], coverage: Iterable[Coverage], newest: float) -> list[TrackedEvent]:
-        """Join one site's detections. Both are in time order; `newest` is its latest data."""
+        """Join one site's detections into events. Both inputs are in time order, and `newest` is its latest time."""

@@ -12,6 +12,8 @@ MAX_CODE_LENGTH = 32
 
 
 class Station(NamedTuple):
+    """A site's code, name and position."""
+
     code: str
     name: str | None
     latitude: float | None
@@ -21,17 +23,19 @@ class Station(NamedTuple):
 
 @cache
 def known_stations() -> tuple[Station, ...]:
+    """Return the stations in the shipped table."""
     with Path(__file__).with_name("stations.csv").open(encoding="utf-8") as file:
         rows = list(csv.reader(file))[1:]
     return tuple(Station(code, name, float(latitude), float(longitude)) for code, name, latitude, longitude in rows)
 
 
 def find_station(code_or_name: str) -> Station | None:
+    """Return the shipped station with this code or name, ignoring case, accents and punctuation."""
     return _by_spelling().get(_spelling(code_or_name))
 
 
 def site_code(text: str) -> str:
-    """The code under which a site is catalogued. Safe in paths, labels and terminals; may be empty."""
+    """Return the code under which a site is catalogued. It is safe in paths, labels and terminals, and may be empty."""
     if station := find_station(text):
         return station.code
     return re.sub(r"[^A-Z0-9_]+", "-", _ascii_upper(text)).strip("-")[:MAX_CODE_LENGTH]

@@ -12,7 +12,7 @@ SUN_EVENTS = ("sunrise", "sunset")
 
 
 def minutes_from(event: str, times: ArrayLike, latitude: float, longitude: float) -> NDArray[np.float64]:
-    """From the nearest sunrise or sunset, negative before it. Infinite in polar day and night."""
+    """Return minutes since the nearest sunrise or sunset: negative before it, and infinite in polar day or night."""
     seconds = np.atleast_1d(np.asarray(times, float))
     first, last = (datetime.fromtimestamp(edge, UTC).date() for edge in (seconds.min(), seconds.max()))
     days = (first + timedelta(offset) for offset in range(-1, (last - first).days + 2))

@@ -9,4 +9,5 @@ SLACK_S = 29.0
 
 
 def iso(seconds: float) -> str:
+    """Format Unix seconds as a UTC time, such as 2022-03-14T02:15:00Z."""
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="seconds").replace("+00:00", "Z")

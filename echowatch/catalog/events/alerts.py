@@ -1,4 +1,4 @@
-"""The outbox. An alert is written in the transaction that changes its event, and stays until it is delivered."""
+"""The queue of alerts. One is added in the transaction that changes its event, and stays until it is delivered."""
 
 import json
 import sqlite3
@@ -15,7 +15,7 @@ LONGEST_WAIT_S = 300
 
 
 class Rule(NamedTuple):
-    """What one webhook wants to hear of one stream. Empty lists allow everything."""
+    """Which events of one stream a webhook is alerted to. An empty list allows everything."""
 
     webhook: str
     stream: str
@@ -24,9 +24,12 @@ class Rule(NamedTuple):
     min_score: float
     min_duration_s: float
     news_s: float
+    """An event that ended longer ago than this raises no alert."""
 
 
 class Alert(NamedTuple):
+    """A change of an event that is waiting to be sent to a webhook."""
+
     id: int
     change: str
     event: Record
@@ -35,17 +38,18 @@ class Alert(NamedTuple):
 
 
 def set_rules(db: Connection, rules: Iterable[Rule]) -> None:
-    """They last as long as the connection, so any writer but the daemon alerts nobody."""
+    """Set the rules for this connection only, so that no writer but the daemon queues alerts. Make all alerts due."""
     db.executemany("INSERT INTO temp.alert_rules VALUES (?, ?)", ((rule.stream, json.dumps(rule)) for rule in rules))
     db.execute("UPDATE alerts SET due = 0 WHERE delivered IS NULL")
 
 
 def note_changes(db: Connection, stream: str, event_ids: Iterable[int]) -> None:
+    """Queue an alert for each change of these events that a rule asks for."""
     rules = [
         Rule(*json.loads(row[0])) for row in db.execute("SELECT rule FROM alert_rules WHERE stream = ?", (stream,))
     ]
     query = """SELECT events.*, review, (SELECT change FROM alerts WHERE event_id = events.id AND webhook = ?
-                                         ORDER BY alerts.id DESC) AS told
+                                         ORDER BY alerts.id DESC) AS last_alert
                FROM events LEFT JOIN event_reviews ON event_id = id WHERE id = ?"""
     for rule, event_id in ((rule, event_id) for event_id in sorted(event_ids) for rule in rules):
         row = db.execute(query, (rule.webhook, event_id)).fetchone()
@@ -60,23 +64,23 @@ def note_changes(db: Connection, stream: str, event_ids: Iterable[int]) -> None:
 
 
 def note_endings(db: Connection, stream: str) -> None:
-    """Of announced events that a backfill or a review has ended, since those write no alerts themselves."""
-    query = """SELECT event_id FROM alerts AS told CROSS JOIN events ON events.id = event_id
+    """Queue alerts for announced events that a backfill or a review has ended, since those queue none themselves."""
+    query = """SELECT event_id FROM alerts AS own CROSS JOIN events ON events.id = event_id
                WHERE change = 'opened' AND stream = ? AND state != 'open' AND NOT EXISTS (
-                   SELECT 1 FROM alerts WHERE event_id = told.event_id AND webhook = told.webhook AND id > told.id
+                   SELECT 1 FROM alerts WHERE event_id = own.event_id AND webhook = own.webhook AND id > own.id
                )"""
     note_changes(db, stream, {event_id for (event_id,) in db.execute(query, (stream,))})
 
 
 def _changes(rule: Rule, event: sqlite3.Row) -> list[str]:
-    """Whoever was told that an event opened is always told how it ended."""
-    state, told, is_news = event["state"], event["told"], event["end"] >= time.time() - rule.news_s
-    if told == OPENED:
+    """Return the changes to announce. A webhook that was told that an event opened is always told how it ended."""
+    state, last_alert, is_recent = event["state"], event["last_alert"], event["end"] >= time.time() - rule.news_s
+    if last_alert == OPENED:
         return [] if state == "open" else [state]
-    if state == told or not is_news:
+    if state == last_alert or not is_recent:
         return []
     if state in ("merged", "withdrawn"):
-        return [state] if told == "closed" else []
+        return [state] if last_alert == "closed" else []
     return ([OPENED] if state == "open" else [OPENED, state]) if _is_wanted(rule, event) else []
 
 
@@ -91,7 +95,11 @@ def _is_wanted(rule: Rule, event: sqlite3.Row) -> bool:
 
 
 def next_alert(db: Connection, webhook: str) -> Alert | None:
-    """One that is refused holds back only the later alerts of its own event. None waits for a clock put back."""
+    """Return the webhook's oldest alert that is due, if there is one.
+
+    A refused alert delays only the later alerts of its own event. One that is due too far ahead is sent now, since
+    the clock must have been set back.
+    """
     row = db.execute(
         """SELECT id, change, event, made, attempts FROM alerts AS own
            WHERE webhook = :webhook AND delivered IS NULL AND (due <= :now OR due > :now + :longest) AND NOT EXISTS (
@@ -104,6 +112,7 @@ def next_alert(db: Connection, webhook: str) -> Alert | None:
 
 
 def record_attempt(db: Connection, alert: Alert, error: str | None, retry_in_s: float) -> None:
+    """Record that an alert was delivered, or else why it failed and when to try again."""
     db.execute(
         "UPDATE alerts SET attempts = attempts + 1, error = ?, due = ?, delivered = ? WHERE id = ?",
         (error, time.time() + retry_in_s, None if error else time.time(), alert.id),

@@ -1,4 +1,4 @@
-"""Keeping events and observed time in step with the detections and coverage under them."""
+"""Joining detections into events, and keeping the observed time in step with the coverage."""
 
 import json
 import sqlite3
@@ -8,18 +8,24 @@ from collections.abc import Iterable, Iterator, Sequence
 from echowatch.catalog.connection import Connection
 from echowatch.catalog.events.alerts import note_changes
 from echowatch.catalog.events.hours import HOUR_S, refresh_hours
+from echowatch.catalog.events.results import (
+    COVERAGE_COLUMNS,
+    SUMMARY_COLUMNS,
+    coverage_from,
+    detection_from,
+    summary_row,
+)
 from echowatch.catalog.reviews.anchoring import anchor_reviews, has_reviews
-from echowatch.catalog.rows import COVERAGE_COLUMNS, SUMMARY_COLUMNS, coverage_from, detection_from, summary_row
 from echowatch.core.records import TrackedEvent, Tracker, Window
 
 _SITE = "stream = :stream AND site = :site"
 
 
-def retrack(db: Connection, stream: str, tracker: Tracker, windows: Sequence[Window], disturbed: set[int]) -> None:
-    """Bring one site up to date after `windows` were replaced. `disturbed` events lost detections to that.
+def retrack(db: Connection, stream: str, tracker: Tracker, windows: Sequence[Window], affected: set[int]) -> None:
+    """Update one site's events, hours and alerts after `windows` were replaced.
 
-    Every event that the change could reach is joined afresh from its detections, so the result does not
-    depend on the order in which the data came.
+    `affected` holds the events that lost detections. Every event that the change could reach is joined again from
+    its detections, so the result does not depend on the order in which the data came.
     """
     site: dict[str, object] = {"stream": stream, "site": windows[0].site}
     newest = db.execute(f"SELECT newest FROM site_totals WHERE {_SITE}", site).fetchone()[0]
@@ -35,18 +41,18 @@ def retrack(db: Connection, stream: str, tracker: Tracker, windows: Sequence[Win
     db.executemany(
         """UPDATE events SET state = 'withdrawn' WHERE id = :id AND state IN ('open', 'closed')
            AND NOT EXISTS (SELECT 1 FROM detections WHERE event_id = :id)""",
-        ({"id": event_id} for event_id in disturbed),
+        ({"id": event_id} for event_id in affected),
     )
     rejoined = [(rows[0]["start"], max(row["end"] for row in rows)) for rows in clusters if rows]
     if has_reviews(db, stream, windows[0].site):
         changed += [anchor_reviews(db, stream, windows[0].site, *span) for span in _merged(changed + rejoined, 0)]
     for span in _merged(changed, window_s, HOUR_S):
         refresh_hours(db, stream, windows[0].site, *span)
-    note_changes(db, stream, touched | disturbed)
+    note_changes(db, stream, touched | affected)
 
 
 def close_silent(db: Connection, stream: str, silent_s: float) -> None:
-    """An instrument that stops leaves its last event open. It ends where it was last seen, and may yet reopen."""
+    """Close the open events of sites that have sent nothing for `silent_s`. Later data can open them again."""
     closed = db.execute(
         """UPDATE events SET state = 'closed' WHERE state = 'open' AND stream = :stream
            AND site IN (SELECT site FROM site_totals WHERE stream = :stream AND arrived < :since) RETURNING id""",
@@ -56,6 +62,7 @@ def close_silent(db: Connection, stream: str, silent_s: float) -> None:
 
 
 def _merged(spans: Iterable[tuple[float, ...]], margin: float, bridged_s: float = 0) -> Iterator[tuple[float, float]]:
+    """Widen each span by `margin`, and join those that are then no more than `bridged_s` apart."""
     (low, high), *rest = sorted(spans)
     for start, end in rest:
         if start - high > 2 * margin + bridged_s:
@@ -66,13 +73,13 @@ def _merged(spans: Iterable[tuple[float, ...]], margin: float, bridged_s: float 
 
 
 def _measure_coverage(db: Connection, span: dict[str, object]) -> None:
-    """Each look stands until its hold runs out or the next look starts, so that no second counts twice."""
+    """Set the seconds of each coverage row: until its hold ends or the next row starts, so that none counts twice."""
     db.execute(
         f"""UPDATE coverage SET seconds = measured.seconds FROM (
                 SELECT id, min(end + hold_s, coalesce(
-                    (SELECT min(start) FROM coverage WHERE {_SITE} AND start > look.start), end + hold_s
+                    (SELECT min(start) FROM coverage WHERE {_SITE} AND start > own.start), end + hold_s
                 )) - start AS seconds
-                FROM coverage AS look WHERE {_SITE} AND start BETWEEN :low AND :high
+                FROM coverage AS own WHERE {_SITE} AND start BETWEEN :low AND :high
             ) AS measured
             WHERE coverage.id = measured.id AND coverage.seconds != measured.seconds""",
         span,
@@ -82,7 +89,7 @@ def _measure_coverage(db: Connection, span: dict[str, object]) -> None:
 def _cluster(
     db: Connection, site: dict[str, object], low: float, high: float, tracker: Tracker, window_s: float
 ) -> list[sqlite3.Row]:
-    """The detections in a span, and all others that joining them afresh could affect."""
+    """Return the detections in a span, and all others that joining them again could affect."""
     query = f"""SELECT id, event_id, {SUMMARY_COLUMNS} FROM detections
                 WHERE {_SITE} AND start BETWEEN :low - :slack AND :high AND end >= :low ORDER BY start"""
     while rows := db.execute(query, site | {"low": low, "high": high, "slack": 2 * window_s}).fetchall():
@@ -94,7 +101,7 @@ def _cluster(
 
 
 def _reach(db: Connection, tracker: Tracker, rows: list[sqlite3.Row]) -> tuple[float, float]:
-    """Where events compete, anything within a gap of `rows` matters. Otherwise only the rest of their own events."""
+    """Return the span that can affect `rows`: a gap on either side if events compete, or else their own events."""
     first, last = rows[0]["start"], max(row["end"] for row in rows)
     if tracker.competes:
         return first - tracker.gap_s, last + tracker.gap_s
@@ -108,20 +115,25 @@ def _reach(db: Connection, tracker: Tracker, rows: list[sqlite3.Row]) -> tuple[f
 def _rejoin(
     db: Connection, tracker: Tracker, site: dict[str, object], clusters: list[list[sqlite3.Row]], newest: float
 ) -> set[int]:
-    """All clusters at once, since they may overlap, or hold the pieces of a split event. Return the events touched."""
+    """Join the detections into events, and return the ids of the events that this touched.
+
+    All clusters are joined together, since they may overlap or hold the pieces of a split event.
+    """
     query = f"SELECT {COVERAGE_COLUMNS} FROM coverage WHERE {_SITE} AND start BETWEEN :low AND :high ORDER BY start"
     extents = [(rows[0]["start"], max(row["end"] for row in rows) + tracker.gap_s) for rows in clusters if rows]
     if not extents:
         return set()
-    looks = (row for low, high in _merged(extents, 0) for row in db.execute(query, site | {"low": low, "high": high}))
+    coverage = (
+        row for low, high in _merged(extents, 0) for row in db.execute(query, site | {"low": low, "high": high})
+    )
     distinct = {row["id"]: row for cluster in clusters for row in cluster}.values()
     rows = sorted(distinct, key=lambda row: (row["start"], row["end"], row["kind"], row["bottom_m"] or 0))
-    events = tracker.join(list(map(detection_from, rows)), map(coverage_from, looks), newest)
+    events = tracker.join(list(map(detection_from, rows)), map(coverage_from, coverage), newest)
     return _store(db, site, events, rows)
 
 
 def _store(db: Connection, site: dict[str, object], events: list[TrackedEvent], rows: list[sqlite3.Row]) -> set[int]:
-    """In a merge the oldest id survives. In a split the earliest part keeps the id."""
+    """Write the events, and return the ids touched. A merge keeps the oldest id, and a split's first part keeps it."""
     kept: set[int] = set()
     absorbed: dict[int, int] = {}
     for event in events:

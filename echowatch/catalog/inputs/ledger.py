@@ -1,4 +1,4 @@
-"""The ledger: a durable queue of files, and the inputs that they turned out to be."""
+"""The ledger: a durable queue of files, and the record of the inputs that were read from them."""
 
 import json
 import os
@@ -11,23 +11,27 @@ from echowatch.catalog.connection import Connection
 
 
 class QueuedFile(NamedTuple):
+    """A file that is waiting to be processed."""
+
     id: int
     site: str
     path: Path
     signature: str
+    """Changes whenever the file does."""
     bookmark: str | None
+    """How far a growing file has been read."""
     done_sha256: str | None = None
-    """Of what it held when it was last done."""
+    """The hash of its content when it was last processed."""
 
     @property
     def size(self) -> int:
-        """A file's signature begins with it."""
+        """The file's size in bytes, which is the first part of its signature."""
         size, colon, _ = self.signature.partition(":")
         return int(size) if colon else 0
 
 
 class InputKey(NamedTuple):
-    """Two soundings can have identical bytes, so the hash alone does not identify an input."""
+    """What identifies an input. The hash alone does not, since two soundings can have identical bytes."""
 
     stream: str
     site: str
@@ -36,11 +40,13 @@ class InputKey(NamedTuple):
 
 
 def is_finished(db: Connection, stream: str, path: Path) -> bool:
+    """Return whether the file has been processed, and is not waiting to be tried again."""
     query = "SELECT 1 FROM files WHERE stream = ? AND path = ? AND NOT pending AND signature != ''"
     return db.execute(query, (stream, os.fsencode(path))).fetchone() is not None
 
 
 def has_file(db: Connection, stream: str, path: Path) -> bool:
+    """Return whether the file is in the ledger, in any state."""
     query = "SELECT 1 FROM files WHERE stream = ? AND path = ?"
     return db.execute(query, (stream, os.fsencode(path))).fetchone() is not None
 
@@ -56,6 +62,7 @@ def enqueue(db: Connection, stream: str, site: str, files: Iterable[tuple[Path, 
 
 
 def next_files(db: Connection, stream: str, limit: int, except_ids: Iterable[int] = ()) -> list[QueuedFile]:
+    """Return the files that have waited longest in a stream's queue."""
     rows = db.execute(
         """SELECT id, site, path, signature, bookmark,
                   (SELECT sha256 FROM inputs WHERE id = input_id AND state = 'done' AND site = files.site)
@@ -67,7 +74,7 @@ def next_files(db: Connection, stream: str, limit: int, except_ids: Iterable[int
 
 
 def admit(db: Connection, stream: str, file: QueuedFile) -> QueuedFile:
-    """Give an id to a file that did not come through the queue."""
+    """Add a file that did not come through the queue to the ledger, and return it with its id."""
     query = """INSERT INTO files (stream, site, path, signature, pending) VALUES (?, ?, ?, ?, 0)
                ON CONFLICT DO UPDATE SET site = excluded.site, signature = iif(pending, signature, excluded.signature)
                RETURNING id"""
@@ -77,31 +84,31 @@ def admit(db: Connection, stream: str, file: QueuedFile) -> QueuedFile:
 
 
 def forget_file(db: Connection, file: QueuedFile) -> None:
-    """For a file that went away unread. It is queued afresh if it comes back."""
+    """Remove a file that disappeared before it was read. It is queued again if it comes back."""
     db.execute("DELETE FROM files WHERE id = ? AND signature = ?", (file.id, file.signature))
 
 
 def retry_rejected(db: Connection) -> None:
-    """Have the next scan queue every rejected file again, since the settings or the readers may have changed."""
+    """Make the next scan queue every rejected file again, since the settings or the readers may have changed."""
     db.execute("""UPDATE files SET signature = ''
            WHERE NOT pending AND input_id IN (SELECT id FROM inputs WHERE state = 'rejected')""")
 
 
 def queue_rejected(db: Connection, names: Sequence[str]) -> int:
-    """All of them, if no names are given."""
+    """Queue the named rejected inputs, or all if none is named. Return how many files were queued."""
     query = """UPDATE files SET pending = 1 WHERE input_id IN (SELECT id FROM inputs WHERE state = 'rejected'
                AND (:names = '[]' OR name IN (SELECT value FROM json_each(:names))))"""
     return db.execute(query, {"names": json.dumps(names)}).rowcount
 
 
 def known_input(db: Connection, key: InputKey) -> tuple[int, str] | tuple[None, None]:
-    """Its id and state."""
+    """Return an input's id and state, or two Nones if it is new."""
     query = "SELECT id, state FROM inputs WHERE stream = ? AND site = ? AND name = ? AND sha256 = ?"
     return db.execute(query, key).fetchone() or (None, None)
 
 
 def record_input(db: Connection, key: InputKey, rejection: str | None, note: str | None) -> int:
-    """An input that is done stays as it is. A rejected one takes the latest attempt's outcome."""
+    """Record an input as done or rejected, and return its id. One that is already done stays as it is."""
     return db.execute(
         """INSERT INTO inputs (stream, site, name, sha256, state, reason, finished) VALUES (?, ?, ?, ?, ?, ?, ?)
            ON CONFLICT DO UPDATE SET reason = iif(state = 'done', reason, excluded.reason),
@@ -111,16 +118,16 @@ def record_input(db: Connection, key: InputKey, rejection: str | None, note: str
     ).fetchone()[0]
 
 
-def finish_file(db: Connection, file: QueuedFile, input_id: int, look_again: bool, bookmark: str | None) -> None:
-    """Take the file off the queue, unless it changed meanwhile. `look_again` has the next scan queue it anew."""
+def finish_file(db: Connection, file: QueuedFile, input_id: int, try_again: bool, bookmark: str | None) -> None:
+    """Take a file off the queue, unless it has changed meanwhile. With `try_again`, the next scan queues it again."""
     earlier = db.execute("SELECT input_id FROM files WHERE id = ?", (file.id,)).fetchone()[0]
     db.execute(
         """UPDATE files SET input_id = :input, bookmark = :bookmark, pending = signature != :signature,
-                            signature = iif(:look_again AND signature = :signature, '', signature)
+                            signature = iif(:try_again AND signature = :signature, '', signature)
            WHERE id = :id""",
-        {"input": input_id, "signature": file.signature, "look_again": look_again, "id": file.id, "bookmark": bookmark},
+        {"input": input_id, "signature": file.signature, "try_again": try_again, "id": file.id, "bookmark": bookmark},
     )
-    # The rejection of a half-written file is void once the file has become something else.
+    # The rejection of a half-written file no longer applies once the file has changed.
     db.execute(
         """DELETE FROM inputs WHERE id = :id AND state = 'rejected'
            AND NOT EXISTS (SELECT 1 FROM files WHERE input_id = :id)""",

@@ -1,4 +1,4 @@
-"""Where each source has got to, how it last fared, and where the stations are."""
+"""Each source's position and latest outcome, and the places of the stations."""
 
 import json
 import os
@@ -15,35 +15,40 @@ _ONE = "stream = ? AND site = ? AND name = ?"
 
 
 class SourceKey(NamedTuple):
+    """What identifies a watched folder or a poller."""
+
     stream: str
     site: str
     name: str
 
 
 def register_sources(db: Connection, keys: Collection[SourceKey]) -> None:
-    """A source that is no longer configured keeps its position, should it return, but drops out of reports."""
+    """Record the configured sources. Any other keeps its position, in case it returns, but leaves the reports."""
     db.executemany("INSERT OR IGNORE INTO sources (stream, site, name) VALUES (?, ?, ?)", keys)
     retired = [tuple(row) for row in db.execute("SELECT stream, site, name FROM sources") if tuple(row) not in keys]
     db.executemany(f"UPDATE sources SET succeeded = NULL, error = NULL WHERE {_ONE}", retired)
 
 
 def position(db: Connection, key: SourceKey) -> Any:
+    """Return the position that a source last saved, or None."""
     stored = db.execute(f"SELECT position FROM sources WHERE {_ONE}", key).fetchone()[0]
     return stored and json.loads(stored)
 
 
 def save_position(db: Connection, key: SourceKey, value: Any) -> None:
+    """Save how far a source has got, as any value that JSON can hold."""
     db.execute(f"UPDATE sources SET position = ? WHERE {_ONE}", (json.dumps(value), *key))
 
 
 def due_another_look(db: Connection, key: SourceKey) -> list[Path]:
-    """The site's rejected files whose fault may pass."""
+    """Return the site's rejected files that are to be tried again."""
     query = """SELECT path FROM inputs INDEXED BY inputs_with_faults CROSS JOIN files ON input_id = inputs.id
                WHERE reason IS NOT NULL AND signature = '' AND files.stream = ? AND files.site = ?"""
     return [Path(os.fsdecode(path)) for (path,) in db.execute(query, (key.stream, key.site))]
 
 
 def record_visit(db: Connection, key: SourceKey, error: str | None) -> None:
+    """Record that a poll or a scan succeeded, or why it failed."""
     succeeded = None if error else time.time()
     db.execute(
         f"UPDATE sources SET error = ?, succeeded = coalesce(?, succeeded) WHERE {_ONE}", (error, succeeded, *key)
@@ -51,9 +56,11 @@ def record_visit(db: Connection, key: SourceKey, error: str | None) -> None:
 
 
 def register_stations(db: Connection, stations: Iterable[Station]) -> None:
+    """Store the stations, and recount the hours of any whose longitude has changed."""
     db.executemany("INSERT OR REPLACE INTO stations VALUES (?, ?, ?, ?)", stations)
     set_clocks(db)
 
 
 def stations(db: Connection) -> dict[str, Station]:
+    """Return the stored stations by their codes."""
     return {row[0]: Station(*row) for row in db.execute("SELECT * FROM stations")}

@@ -1,4 +1,4 @@
-"""What the pages ask of the catalogue besides events and rates."""
+"""Summaries of the catalogue for the pages."""
 
 import json
 from collections.abc import Iterator
@@ -12,6 +12,8 @@ from echowatch.core.times import SLACK_S, iso
 
 
 class EventSpan(NamedTuple):
+    """The few fields of an event that the timeline draws."""
+
     id: int
     stream: str
     site: str
@@ -22,7 +24,7 @@ class EventSpan(NamedTuple):
 
 
 def live_sites(db: Connection) -> list[Record]:
-    """Each site with its newest look, the time since the one before, and its open events."""
+    """Return each site with its newest coverage, the time since the coverage before it, and its open events."""
     query = """SELECT totals.stream, totals.site, name, newest, outcome, usable, detected, reason, newest - (
                    SELECT max(start) FROM coverage AS earlier
                    WHERE stream = totals.stream AND site = totals.site AND start < coverage.start
@@ -38,7 +40,7 @@ def live_sites(db: Connection) -> list[Record]:
 
 
 def watched_hours(db: Connection, stream: str, site: str, low: float, high: float) -> Iterator[tuple[int, str]]:
-    """The start of each hour with any data, and whether it was `observed`, `partly` observed or `unusable`."""
+    """Return the start of each hour that has data, and whether it was `observed`, `partly` observed or `unusable`."""
     state = f"iif(observed_s >= {0.9 * HOUR_S}, 'observed', iif(observed_s, 'partly', 'unusable'))"
     query = f"""SELECT json_group_array(CAST(hour * {HOUR_S} - offset_s AS INTEGER)), json_group_array({state})
                 FROM clocks JOIN hours USING (stream, site) WHERE stream = :stream AND site = :site
@@ -48,7 +50,7 @@ def watched_hours(db: Connection, stream: str, site: str, low: float, high: floa
 
 
 def event_spans(db: Connection, selection: Selection, limit: int) -> list[EventSpan]:
-    """The newest, with no more than a timeline needs. As one value they pass to Python much sooner than as rows."""
+    """Return the newest selected events for the timeline. One JSON value reaches Python much faster than many rows."""
     matching, values = matching_sql(db, selection)
     query = f"""SELECT json_group_array(json_array(id, stream, site, kind, CAST(start AS INTEGER), CAST(end AS INTEGER),
                 review)) FROM ({matching} ORDER BY {NEWEST} LIMIT {limit})"""
@@ -56,12 +58,13 @@ def event_spans(db: Connection, selection: Selection, limit: int) -> list[EventS
 
 
 def undecided_look(db: Connection, selection: Selection, skip: int) -> Record | None:
-    """Of the soundings that the detector scored but could not call, the one nearest the fence that nobody reviewed."""
-    query = f"""SELECT stream, site, start FROM coverage AS look WHERE NOT usable AND score IS NOT NULL
+    """Return the unsure, unreviewed sounding whose score is nearest to 0.5, after skipping `skip` of them."""
+    query = f"""SELECT stream, site, start FROM coverage AS sounding WHERE NOT usable AND score IS NOT NULL
                 AND (:stream = '[]' OR stream IN (SELECT value FROM json_each(:stream)))
                 AND (:site = '[]' OR site IN (SELECT value FROM json_each(:site)))
-                AND NOT EXISTS (SELECT 1 FROM standing_reviews WHERE stream = look.stream AND site = look.site
-                                AND start BETWEEN look.start - {SLACK_S} AND look.start + {SLACK_S} AND end = start)
+                AND NOT EXISTS (SELECT 1 FROM standing_reviews WHERE stream = sounding.stream AND site = sounding.site
+                                AND start BETWEEN sounding.start - {SLACK_S} AND sounding.start + {SLACK_S}
+                                AND end = start)
                 ORDER BY abs(score - 0.5) LIMIT 1 OFFSET :skip"""
     values = {"stream": json.dumps(selection.stream), "site": json.dumps(selection.site), "skip": skip}
     row = db.execute(query, values).fetchone()
@@ -69,7 +72,7 @@ def undecided_look(db: Connection, selection: Selection, skip: int) -> Record | 
 
 
 def review_log(db: Connection, limit: int) -> list[Record]:
-    """The latest reviews, whether or not they still stand."""
+    """Return the latest reviews, including those that were undone or replaced."""
     query = """SELECT id, made, reviewer, verdict, site, coalesce(label, kind) AS kind, start, end, note, CASE
                    WHEN undone THEN 'undone'
                    WHEN EXISTS (SELECT 1 FROM standing_reviews WHERE id = made.id) THEN 'stands' ELSE 'replaced'

@@ -1,4 +1,4 @@
-"""How often something was there, as a share of the time in which it could have been seen."""
+"""Occurrence rates: detected time as a fraction of usable observed time."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,9 +13,9 @@ from echowatch.catalog.events.hours import HOUR_S
 from echowatch.catalog.queries.selection import Binning, Moment, Selection
 
 Z_95 = 1.959964
-# The scatter between days is drawn towards the largest possible, as if by this many more days, since few days can
-# agree by chance.
-CAUTIOUS_DAYS = 3
+# A few days can agree by chance, so the scatter between days is estimated as if there were this many more
+# days, with the largest possible scatter.
+PRIOR_DAYS = 3
 BITS = 20
 MEASURES = ("rate", "low", "high", "observed_h", "detected_h", "days")
 CALENDAR_UNITS = {Binning.DAY: "D", Binning.MONTH: "M", Binning.YEAR: "Y"}
@@ -25,7 +25,7 @@ Numbers = NDArray[Any]
 
 @dataclass(frozen=True, slots=True)
 class Rate:
-    """One bin at one site. Where nothing was observed, the rate and its interval are None."""
+    """The occurrence rate in one bin at one site, with its 95% interval. These are None if nothing was observed."""
 
     stream: str
     site: str
@@ -43,14 +43,17 @@ class Rate:
 
     @property
     def title(self) -> str:
+        """The heading for the rates of this site and kind."""
         return f"{self.kind or self.stream} at {self.site}" + ("" if self.clock == "local" else " (times in UTC)")
 
     def as_record(self) -> dict[str, Any]:
+        """Return the fields as CSV and JSON show them."""
         place = {"stream": self.stream, "site": self.site, "kind": self.kind, "clock": self.clock}
         return place | self.bin | {name: getattr(self, name) for name in MEASURES}
 
 
 def rate_fields(by: Binning) -> list[str]:
+    """Return the names of the fields that rates in these bins have."""
     names = {Binning.TOTAL: [], Binning.SEASON: ["month"], Binning.CLIMATOLOGY: ["month", "hour"]}.get(by, [by.value])
     return ["stream", "site", "kind", "clock", *names, *MEASURES]
 
@@ -64,7 +67,7 @@ class _Series(NamedTuple):
 
 
 def rates(db: Connection, selection: Selection, by: Binning, most_series: int | None = None) -> Iterator[Rate]:
-    """Of the selection, only the names, the times, the months and the hours apply."""
+    """Yield the rate in each bin, for each selected site and kind. Only the filters of `Period` apply."""
     for series in islice(_series(db, selection), most_series):
         hour, observed, detected = _hours(db, series, selection)
         labels, index = _bins(hour, selection, by)
@@ -88,13 +91,15 @@ def _series(db: Connection, selection: Selection) -> Iterator[_Series]:
 
 
 def _hours(db: Connection, series: _Series, selection: Selection) -> tuple[Numbers, Numbers, Numbers]:
+    """Return each selected hour that was observed, and the observed and detected fractions of it."""
+
     def edge(moment: Moment | None, default: int) -> int:
         return round((moment.time + (not moment.is_date) * series.offset_s) / HOUR_S) if moment else default
 
     detected = (
         "detected_s" if series.kind is None else "coalesce((SELECT value FROM json_each(by_kind) WHERE key = :kind), 0)"
     )
-    # As one string of integers, each an hour and its two counts of centiseconds, a decade reaches NumPy far sooner.
+    # As one string of integers, each an hour and its two counts of centiseconds, a decade reaches NumPy much faster.
     (text,) = db.execute(
         f"""SELECT group_concat(((hour << {BITS}) + CAST(observed_s * 100 + 0.5 AS INTEGER) << {BITS})
                                 + CAST({detected} * 100 + 0.5 AS INTEGER))
@@ -117,7 +122,7 @@ def _calendar(hour: Numbers, unit: str) -> Numbers:
 
 
 def _bins(hour: Numbers, selection: Selection, by: Binning) -> tuple[list[dict[str, int | str]], Numbers]:
-    """Every bin, observed or not, and the bin of each hour."""
+    """Return the labels of all bins, observed or not, and the index of each hour's bin."""
     hours, months = selection.hours or range(24), selection.months or range(1, 13)
     if by == Binning.TOTAL:
         return [{}], np.zeros(len(hour), np.intp)
@@ -140,9 +145,10 @@ def _bins(hour: Numbers, selection: Selection, by: Binning) -> tuple[list[dict[s
 
 
 def _estimates(index: Numbers, bins: int, hour: Numbers, observed: Numbers, detected: Numbers) -> list[list[Any]]:
-    """Wilson intervals for an effective number of trials, which the scatter between days sets.
+    """Return a column for each of `MEASURES`, with a value for each bin.
 
-    Soundings of one night are far from independent, so a day, from noon to noon, is the unit that is sampled.
+    The intervals are Wilson's, for an effective number of trials that the scatter between days sets. Soundings of one
+    night are far from independent, so the sampling unit is a day, from noon to noon.
     """
     day = (hour + 12) // 24
     cells, cell = np.unique((day - day.min(initial=0)) * bins + index, return_inverse=True)
@@ -155,9 +161,9 @@ def _estimates(index: Numbers, bins: int, hour: Numbers, observed: Numbers, dete
     with np.errstate(divide="ignore", invalid="ignore"):
         rate = total(detected) / time
         scatter = total((detected - rate[bin_of] * observed) ** 2) * days / (days - 1) / (rate * (1 - rate) * squares)
-        scatter = (np.fmin(scatter, 1) * days + CAUTIOUS_DAYS) / (days + CAUTIOUS_DAYS)
-        weight = Z_95**2 * scatter * squares / time**2
-        reach = np.sqrt(weight * rate * (1 - rate) + weight**2 / 4)
-        low, high = ((rate + weight / 2 + side * reach) / (1 + weight) for side in (-1, 1))
+        scatter = (np.fmin(scatter, 1) * days + PRIOR_DAYS) / (days + PRIOR_DAYS)
+        z2_over_n = Z_95**2 * scatter * squares / time**2
+        half_width = np.sqrt(z2_over_n * rate * (1 - rate) + z2_over_n**2 / 4)
+        low, high = ((rate + z2_over_n / 2 + side * half_width) / (1 + z2_over_n) for side in (-1, 1))
     shares = (np.abs(values.round(4)) for values in (rate, low, high))
     return [values.tolist() for values in (*shares, time.round(3), total(detected).round(3), days)]

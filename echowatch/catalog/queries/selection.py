@@ -1,4 +1,4 @@
-"""What a person asks the catalogue for, read from the words that commands, pages and programs share."""
+"""The filters that commands, pages and the Python API share, and how their text is parsed."""
 
 import calendar
 import re
@@ -28,6 +28,8 @@ class SelectionError(EchowatchError, ValueError):
 
 
 class Binning(StrEnum):
+    """The bins in which rates are calculated."""
+
     TOTAL = "total"
     HOUR = "hour"
     DAY = "day"
@@ -38,7 +40,7 @@ class Binning(StrEnum):
 
 
 class Period(TypedDict, total=False):
-    """The filters that rates take too. Text is read as on the command line."""
+    """The filters that apply to both rates and events. Text is read as on the command line."""
 
     stream: str | Iterable[str] | None
     kind: str | Iterable[str] | None
@@ -50,7 +52,7 @@ class Period(TypedDict, total=False):
 
 
 class Filters(Period, total=False):
-    """Bare numbers are metres and seconds."""
+    """All the filters for events. A height without a unit is in metres, and a duration in seconds."""
 
     above: str | float | None
     below: str | float | None
@@ -63,13 +65,17 @@ class Filters(Period, total=False):
 
 
 class Moment(NamedTuple):
+    """A time given by a user, in Unix seconds."""
+
     time: float
     is_date: bool
-    """Rates take a date on the site's own clock, so that their days and months are whole."""
+    """Rates read a date in the site's local time, so that their days and months are whole."""
 
 
 @dataclass(frozen=True)
 class Selection:
+    """Filters that have been parsed. An empty one allows everything."""
+
     stream: tuple[str, ...] = ()
     kind: tuple[str, ...] = ()
     site: tuple[str, ...] = ()
@@ -87,28 +93,30 @@ class Selection:
     state: str | None = None
 
     def allows(self, stream: str, site: str) -> bool:
+        """Return whether the filters allow this stream and site."""
         return stream in (self.stream or (stream,)) and site in (self.site or (site,))
 
 
 def select(**filters: Unpack[Filters]) -> Selection:
+    """Parse filters, and raise `SelectionError` for the first that cannot be understood."""
     values = {}
     for name, given in filters.items():
-        if name not in _READERS:
-            raise SelectionError(f"there is no filter called {name}: choose from {', '.join(_READERS)}")
-        read, example = _READERS[name]
+        if name not in _PARSERS:
+            raise SelectionError(f"there is no filter called {name}: choose from {', '.join(_PARSERS)}")
+        read, example = _PARSERS[name]
         try:
             if given not in (None, ""):
                 values[name] = read(given)
         except (ValueError, KeyError, OverflowError):
-            raise SelectionError(f"{name.replace('_', '-')}: cannot read {given!r}: write {example}") from None
+            raise SelectionError(f"{name.replace('_', '-')}: cannot read {given!r}. Write {example}") from None
     selection = Selection(**values)
     if selection.since and selection.until and selection.since.time >= selection.until.time:
-        raise SelectionError("since must come before until")
+        raise SelectionError("the time for since must be earlier than the time for until")
     return selection
 
 
 def read_time(given: str | date, at_end: bool = False) -> Moment:
-    """A year, a month or a day stands for all of it, so `at_end` gives the start of the next."""
+    """Parse a date, a time or an age. A date gives the start of its year, month or day, or with `at_end`, the end."""
     moment = _moment(given.isoformat() if isinstance(given, date) else str(given).strip(), at_end)
     if abs(moment.time) > FURTHEST_S:
         raise ValueError(given)
@@ -151,7 +159,7 @@ def _months(given: Any) -> tuple[int, ...]:
 
 
 def _hours(given: Any) -> tuple[int, ...]:
-    """As on a clock: 22-2 is the four hours from 22:00 to 02:00."""
+    """Parse hours as on a clock: 22-2 is the four hours from 22:00 to 02:00."""
     spans = [[range(25).index(int(edge)) for edge in word.split("-", 1)] for word in _words(given)]
     lengths = [(span[-1] - span[0]) % 24 or (1 if span[0] == span[-1] else 24) for span in spans]
     return tuple(sorted({(s[0] + step) % 24 for s, n in zip(spans, lengths, strict=True) for step in range(n)}))
@@ -168,7 +176,7 @@ def _one_of(*choices: str) -> tuple[Callable[[Any], str], str]:
 
 
 _TIME = "a date such as 2022-03-14 or 2022-03, a time such as 2022-03-14T02:00Z, or an age such as 24h or 7d"
-_READERS: dict[str, tuple[Callable[[Any], Any], str]] = {
+_PARSERS: dict[str, tuple[Callable[[Any], Any], str]] = {
     **dict.fromkeys(("stream", "kind"), (lambda given: tuple(word.lower() for word in _words(given)), "names")),
     "site": (lambda given: tuple(map(site_code, _words(given))), "codes or names"),
     "since": (read_time, _TIME),
@@ -177,7 +185,7 @@ _READERS: dict[str, tuple[Callable[[Any], Any], str]] = {
     "hours": (_hours, "hours of local time such as 0-6 or 22-2"),
     **dict.fromkeys(("above", "below"), (lambda given: _quantity(given, UNITS_M), "a height such as 600m or 85km")),
     **dict.fromkeys(("min_score", "max_score"), (_score, "a number from 0 to 1")),
-    **dict.fromkeys(("min_duration", "max_duration"), (lambda given: _quantity(given, UNITS_S), "30min or 2h, say")),
+    **dict.fromkeys(("min_duration", "max_duration"), (lambda given: _quantity(given, UNITS_S), "a length such as 2h")),
     "review": _one_of(*REVIEW_STATES),
     "state": _one_of("open", "closed"),
 }

@@ -1,34 +1,35 @@
-"""Reading back what lies under the events: looks, windows, inputs and models."""
+"""Reading what lies behind the events: coverage, windows, inputs and models."""
 
 from dataclasses import replace
 
 from echowatch.catalog.connection import Connection
-from echowatch.catalog.events import results
+from echowatch.catalog.events.hours import COVERAGE_IN_SPAN
+from echowatch.catalog.events.results import COVERAGE_COLUMNS, coverage_from, stored_observations
 from echowatch.catalog.extents import Span
 from echowatch.catalog.queries.event_list import Record
-from echowatch.catalog.rows import COVERAGE_COLUMNS, LOOKS_IN_SPAN, coverage_from
 from echowatch.core.records import Coverage, Window
 from echowatch.core.times import iso
 
 
 def looks(db: Connection, stream: str, site: str, low: float, high: float) -> list[Coverage]:
-    query = f"SELECT {COVERAGE_COLUMNS} FROM coverage WHERE {LOOKS_IN_SPAN} AND end >= :low ORDER BY start"
+    """Return a site's coverage from `low` to `high`, in time order."""
+    query = f"SELECT {COVERAGE_COLUMNS} FROM coverage WHERE {COVERAGE_IN_SPAN} AND end >= :low ORDER BY start"
     return list(map(coverage_from, db.execute(query, {"stream": stream, "site": site, "low": low, "high": high})))
 
 
 def windows(db: Connection, stream: str, site: str, low: float, high: float, context_s: float) -> list[Window]:
-    """Those with a look in the span, each with its observations."""
+    """Return the windows that have coverage from `low` to `high`, each with its observations."""
     rows = db.execute(
         f"""SELECT start, end FROM windows
-            WHERE id IN (SELECT window_id FROM coverage WHERE {LOOKS_IN_SPAN} AND end >= :low) ORDER BY start""",
+            WHERE id IN (SELECT window_id FROM coverage WHERE {COVERAGE_IN_SPAN} AND end >= :low) ORDER BY start""",
         {"stream": stream, "site": site, "low": low, "high": high},
     ).fetchall()
     bare = [Window(site, start, end, ()) for start, end in rows]
-    return [replace(each, observations=results.stored_observations(db, stream, each, context_s)) for each in bare]
+    return [replace(each, observations=stored_observations(db, stream, each, context_s)) for each in bare]
 
 
 def event_span(db: Connection, event_id: int) -> Span:
-    """To the fraction of a second, and as a review has left it."""
+    """Return an event's exact start and end, as any review has corrected them."""
     query = """SELECT start, end FROM event_reviews WHERE event_id = :id
                UNION ALL SELECT start, end FROM events WHERE id = :id"""
     start, end = db.execute(query, {"id": event_id}).fetchone()
@@ -36,7 +37,7 @@ def event_span(db: Connection, event_id: int) -> Span:
 
 
 def provenance(db: Connection, event_id: int) -> Record:
-    """The inputs and the models behind an event, and its reviews, the latest first."""
+    """Return the inputs and models behind an event, and its reviews with the latest first."""
     own = "(SELECT window_id FROM detections WHERE event_id = :id)"
     inputs = f"""SELECT name, sha256 FROM inputs
                  WHERE id IN (SELECT input_id FROM window_inputs WHERE window_id IN {own}) ORDER BY name, sha256"""

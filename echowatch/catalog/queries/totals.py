@@ -7,7 +7,7 @@ INPUT_STATES = ("pending", "done", "rejected")
 
 
 def input_counts(db: Connection) -> dict[str, dict[str, int]]:
-    """By stream, then state."""
+    """Return the number of inputs in each state, for each stream."""
     counts: dict[str, dict[str, int]] = {}
     query = """SELECT stream, state, count FROM input_totals
                UNION ALL SELECT stream, 'pending', count(*) FROM files WHERE pending GROUP BY stream"""
@@ -17,10 +17,12 @@ def input_counts(db: Connection) -> dict[str, dict[str, int]]:
 
 
 def site_totals(db: Connection) -> list[Record]:
+    """Return each site's newest time, and its observed and detected seconds."""
     return _records(db, "SELECT stream, site, newest, observed_s, detected_s FROM site_totals ORDER BY stream, site")
 
 
 def event_totals(db: Connection) -> list[Record]:
+    """Return the number of events, and of open ones, for each site and kind."""
     return _records(
         db,
         """SELECT stream, site, kind, sum(count * (state IN ('open', 'closed'))) AS events,
@@ -30,7 +32,7 @@ def event_totals(db: Connection) -> list[Record]:
 
 
 def known_names(db: Connection) -> dict[str, list[str]]:
-    """The streams, sites and kinds that the catalogue has anything of."""
+    """Return the streams, sites and kinds for which the catalogue has data."""
     tables = {"stream": "site_totals", "site": "site_totals", "kind": "event_totals"}
     return {
         name: [row[0] for row in db.execute(f"SELECT DISTINCT {name} FROM {table} ORDER BY 1")]
@@ -39,6 +41,7 @@ def known_names(db: Connection) -> dict[str, list[str]]:
 
 
 def source_states(db: Connection) -> list[Record]:
+    """Return each source's last success and current error."""
     return _records(
         db,
         """SELECT stream, site, name AS source, succeeded, error FROM sources
@@ -47,13 +50,13 @@ def source_states(db: Connection) -> list[Record]:
 
 
 def waiting_alerts(db: Connection) -> list[Record]:
-    """For each webhook that has any, with the error of the oldest."""
+    """Return how many alerts wait for each webhook, with the time and error of the oldest."""
     query = "SELECT webhook, count(*) AS waiting, min(made) AS since, error FROM alerts WHERE delivered IS NULL"
     return _records(db, f"{query} GROUP BY webhook")
 
 
 def latest_faults(db: Connection, limit: int) -> list[Record]:
-    """Inputs that were rejected, or done with some of their rows left out."""
+    """Return the latest inputs that were rejected, or were read only in part."""
     query = "SELECT stream, name, state, reason, finished FROM inputs WHERE reason IS NOT NULL"
     return _records(db, f"{query} ORDER BY finished DESC LIMIT ?", limit)
 

@@ -1,10 +1,10 @@
-"""Tying reviews, which know only a site, a time and a height, to whatever events lie there now."""
+"""Linking reviews, which are anchored to a site, a time and a height, to the events that are there now."""
 
 import json
 import sqlite3
 from typing import NamedTuple
 
-from echowatch.catalog.extents import Extent, Span, concerned, extent_of, hull
+from echowatch.catalog.extents import Extent, Span, enclosing_extent, extent_of
 from echowatch.catalog.reviews.records import Review, ReviewVerdict, standing_reviews
 from echowatch.core.times import SLACK_S
 
@@ -14,62 +14,79 @@ _STANDING = "state IN ('open', 'closed')"
 _DETECTED = "EXISTS (SELECT 1 FROM detections WHERE event_id = events.id)"
 
 
-class Surroundings(NamedTuple):
-    """A span so wide that no review in it touches an event outside it."""
+class NearbyReviews(NamedTuple):
+    """The reviews and events in a span that is so wide that no review in it touches an event outside it."""
 
     low: float
     high: float
     reviews: list[Review]
     events: list[sqlite3.Row]
-    """Only those with detections."""
+    """Only the events that have detections."""
 
-    def concerns(self) -> dict[int, list[int]]:
-        """For each review, the events that it is about."""
+    def matching_events(self) -> dict[int, list[int]]:
+        """Return, for each review's id, the ids of the events that it applies to."""
         by_kind: dict[str, dict[int, Extent]] = {}
         for row in self.events:
             by_kind.setdefault(row["kind"], {})[row["id"]] = extent_of(row)
-        return {review.id: _about(review, by_kind.get(review.kind, {})) for review in self.reviews}
+        return {review.id: _matching_events(review, by_kind.get(review.kind, {})) for review in self.reviews}
 
 
-def _about(review: Review, events: dict[int, Extent]) -> list[int]:
-    if review.verdict == ReviewVerdict.MISSED:
-        # A thin layer that was missed can lie within the heights that another drifts through.
-        events = {event_id: event for event_id, event in events.items() if event.is_level_with(review.extent)}
-    return concerned(review.extent, events)
-
-
-def surroundings(db: sqlite3.Connection, stream: str, site: str, low: float, high: float) -> Surroundings:
+def nearby_reviews(db: sqlite3.Connection, stream: str, site: str, low: float, high: float) -> NearbyReviews:
+    """Widen a span until it holds every review of its events, and return what is in it."""
     query = f"SELECT * FROM events WHERE {_STANDING} AND {_NEAR} AND {_DETECTED}"
     while True:
         events = db.execute(query, _near(stream, site, low, high)).fetchall()
         first, last = min([low, *(row["start"] for row in events)]), max([high, *(row["end"] for row in events)])
         reviews = standing_reviews(db, stream, site, first, last)
-        reach = hull([Extent(low, high), *(review.extent for review in reviews)])
+        reach = enclosing_extent([Extent(low, high), *(review.extent for review in reviews)])
         if (reach.start, reach.end) == (low, high):
-            return Surroundings(low, high, reviews, events)
+            return NearbyReviews(low, high, reviews, events)
         low, high = reach.start, reach.end
 
 
+def _matching_events(review: Review, events: dict[int, Extent]) -> list[int]:
+    """Return the event most like the review, and any other pieces of it, but no event that runs beside those."""
+    extent = review.extent
+    if review.verdict == ReviewVerdict.MISSED:
+        # A thin layer that was missed can lie within the heights that another drifts through.
+        events = {event_id: event for event_id, event in events.items() if event.is_level_with(extent)}
+    candidates = [event_id for event_id, event in events.items() if _matches(extent, event)]
+    chosen: list[int] = []
+    for event_id in sorted(candidates, key=lambda each: (-events[each].similarity(extent), events[each].start)):
+        event = events[event_id]
+        if not any(event.start <= events[other].end - 60 and events[other].start <= event.end - 60 for other in chosen):
+            chosen.append(event_id)
+    return chosen
+
+
+def _matches(review: Extent, event: Extent) -> bool:
+    if event.start > review.end + SLACK_S or event.end < review.start - SLACK_S:
+        return False
+    has_grown = review.is_mostly_in(event) and event.fractions_inside(review)[0] < 0.5
+    return has_grown or event.is_mostly_in(review)
+
+
 def has_reviews(db: sqlite3.Connection, stream: str, site: str) -> bool:
+    """Return whether the site has ever had a review in this stream."""
     return db.execute("SELECT 1 FROM reviews WHERE stream = ? AND site = ?", (stream, site)).fetchone() is not None
 
 
 def anchor_reviews(db: sqlite3.Connection, stream: str, site: str, low: float, high: float) -> Span:
-    """Give each event near the span the latest review that covers most of it. Return the span that this reached."""
-    around = surroundings(db, stream, site, low, high)
-    near = _near(stream, site, around.low, around.high)
+    """Link each event near a span to the latest review that covers most of it. Return the span that was updated."""
+    nearby = nearby_reviews(db, stream, site, low, high)
+    near = _near(stream, site, nearby.low, nearby.high)
     db.execute(f"DELETE FROM event_reviews WHERE event_id IN (SELECT id FROM events WHERE {_NEAR})", near)
     db.execute(f"UPDATE events SET state = 'withdrawn' WHERE {_STANDING} AND {_NEAR} AND NOT {_DETECTED}", near)
-    concerns, events = around.concerns(), {row["id"]: row for row in around.events}
-    for review in around.reviews:
-        covered = [events[id_] for id_ in concerns[review.id] if extent_of(events[id_]).is_mostly_in(review.extent)]
-        if concerns[review.id]:
-            _merge_stand_in(db, review, concerns[review.id][0])
+    matches, events = nearby.matching_events(), {row["id"]: row for row in nearby.events}
+    for review in nearby.reviews:
+        covered = [events[id_] for id_ in matches[review.id] if extent_of(events[id_]).is_mostly_in(review.extent)]
+        if matches[review.id]:
+            _merge_stand_in(db, review, matches[review.id][0])
         elif review.label:
             covered = [_stand_in(db, review)]
         for event in covered:
             _link(db, review, event, is_sole=len(covered) == 1)
-    return around.low, around.high
+    return nearby.low, nearby.high
 
 
 def _near(stream: str, site: str, low: float, high: float) -> dict[str, object]:
@@ -78,7 +95,7 @@ def _near(stream: str, site: str, low: float, high: float) -> dict[str, object]:
 
 def _link(db: sqlite3.Connection, review: Review, event: sqlite3.Row, is_sole: bool) -> None:
     is_drawn = is_sole and review.verdict in (ReviewVerdict.CORRECTED, ReviewVerdict.MISSED)
-    extent = hull([Extent(*part[:4]) for part in review.parts]) if is_drawn else extent_of(event)
+    extent = enclosing_extent([Extent(*part[:4]) for part in review.parts]) if is_drawn else extent_of(event)
     heights = extent[2:4] if extent.top_m is not None else (event["bottom_m"], event["top_m"])
     db.execute(
         "INSERT OR REPLACE INTO event_reviews VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, json_patch(?, ?))",
@@ -90,7 +107,7 @@ def _link(db: sqlite3.Connection, review: Review, event: sqlite3.Row, is_sole: b
 
 
 def _stand_in(db: sqlite3.Connection, review: Review) -> sqlite3.Row:
-    """What a person saw stays listed though the detector does not see it, under the id that it had if possible."""
+    """Return an event that lists what a person saw and the detector does not. It keeps its earlier id if possible."""
     event = db.execute(
         f"""UPDATE events SET state = 'closed', merged_into = NULL, (start, end, bottom_m, top_m) = (?, ?, ?, ?)
             WHERE id = (SELECT event_id FROM stand_ins WHERE review_id = ?) AND NOT {_DETECTED} RETURNING *""",
@@ -107,6 +124,7 @@ def _stand_in(db: sqlite3.Connection, review: Review) -> sqlite3.Row:
 
 
 def _merge_stand_in(db: sqlite3.Connection, review: Review, survivor: int) -> None:
+    """Merge a review's stand-in event into the event that the detector has now found."""
     db.execute(
         """UPDATE events SET state = 'merged', merged_into = ?
            WHERE id = (SELECT event_id FROM stand_ins WHERE review_id = ?) AND state = 'withdrawn'""",

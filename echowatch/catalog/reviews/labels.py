@@ -24,16 +24,19 @@ _UNREVIEWED = """
 
 
 class ReviewedWindow(NamedTuple):
+    """A window with its observations and reviews, from which a dataset's samples are made."""
+
     window: Window
     reviews: Sequence[Review]
     """Oldest first. Where two overlap, the later one holds."""
     longitude: float | None = None
     unreviewed: Sequence[Span] = ()
-    """When the detector found something that nobody has looked at."""
+    """The times of detections that nobody has reviewed."""
     unusable: Sequence[Span] = ()
 
 
 def reviewed_windows(db: Connection, stream: str, window_s: float, context_s: float) -> Iterator[ReviewedWindow]:
+    """Yield a stream's windows that have reviews, in order of site and time."""
     rows = db.execute(_REVIEWED, {"stream": stream, "slack": SLACK_S, "length": window_s}).fetchall()
     for window_id, site, start, end, longitude in rows:
         window = Window(site, start, end, ())

@@ -1,4 +1,4 @@
-"""A person's review as a value, and reading those that stand."""
+"""The values that describe a review, and reading them from the catalogue."""
 
 import json
 import sqlite3
@@ -13,6 +13,8 @@ from echowatch.core.times import SLACK_S
 
 
 class ReviewVerdict(StrEnum):
+    """What a reviewer decided."""
+
     CONFIRMED = "confirmed"
     REJECTED = "rejected"
     RELABELLED = "relabelled"
@@ -21,7 +23,7 @@ class ReviewVerdict(StrEnum):
 
 
 class Part(NamedTuple):
-    """An unbroken stretch in which the label is present. Without a mask, it fills its heights."""
+    """An unbroken stretch of time in which the label is present. Without a mask, it fills its heights."""
 
     start: float
     end: float
@@ -32,7 +34,10 @@ class Part(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Review:
-    """Within `extent`, where the detector said or should have said `kind`, there is `label`, in `parts`."""
+    """A person's statement that `label` is present in `parts`, or with no label, that nothing is there.
+
+    It applies within `extent`, where the detector found `kind` or should have found it.
+    """
 
     stream: str
     site: str
@@ -50,7 +55,7 @@ class Review:
 
 
 def standing_reviews(db: sqlite3.Connection, stream: str, site: str, low: float, high: float) -> list[Review]:
-    """Those that touch the span and are neither undone nor replaced, oldest first."""
+    """Return the reviews that touch a span and are neither undone nor replaced, oldest first."""
     rows = db.execute(
         """SELECT * FROM standing_reviews WHERE stream = :stream AND site = :site AND end >= :low AND start BETWEEN
            :low - (SELECT max(end - start) FROM reviews WHERE stream = :stream AND site = :site) AND :high""",
@@ -60,6 +65,7 @@ def standing_reviews(db: sqlite3.Connection, stream: str, site: str, low: float,
 
 
 def review_from(db: sqlite3.Connection, row: sqlite3.Row) -> Review:
+    """Build a review, with its parts, from its row."""
     query = "SELECT start, end, bottom_m, top_m, mask FROM review_parts WHERE review_id = ? ORDER BY start"
     return Review(
         extent=Extent(row["start"], row["end"], row["bottom_m"], row["top_m"], json.loads(row["bbox"] or "null")),
