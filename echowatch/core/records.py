@@ -29,6 +29,10 @@ class Observation:
     dated: bool = True
     """False if the input gives no time. `detect` can then process it, but it cannot be catalogued."""
     attachment: Attachment | None = None
+    position: tuple[float, float] | None = None
+    """The latitude and longitude that the file gives for its site."""
+    note: str | None = None
+    """What the user should be told about it, such as that it is filed under another site than its folder's."""
 
 
 @dataclass(frozen=True, slots=True)

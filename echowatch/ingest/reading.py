@@ -1,9 +1,10 @@
 """What all readers share: the site that they are given, and the results that they return."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
+from zoneinfo import ZoneInfo
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,6 +24,8 @@ class Site(NamedTuple):
     longitude: float | None = None
     input: Any = None
     """The stream's own settings for reading this site's files."""
+    time_zones: Mapping[str, ZoneInfo | None] = {}
+    """Every site that the stream has in the settings, with its `time_zone`. Downloads are in UTC, and get none."""
 
 
 NO_SITE = Site()

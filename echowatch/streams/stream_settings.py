@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
+from zoneinfo import ZoneInfo
 
 from pydantic import Field, GetPydanticSchema, field_validator
 
@@ -33,6 +34,7 @@ class SiteSettings(Settings):
     name: str | None = None
     latitude: float | None = Field(None, ge=-90, le=90)
     longitude: float | None = Field(None, ge=-180, le=360)
+    time_zone: ZoneInfo | None = None
     sources: Sequence[FolderOnly] = Field([])
     """Folders only, unless a subclass names more kinds."""
 
@@ -72,9 +74,10 @@ class StreamSettings(Settings):
         return [(code, source) for code, site in self.sites.items() for source in site.sources]
 
     def reader_sites(self, stations: Mapping[str, Station]) -> dict[str, Site]:
-        """Return what the reader is told about each site, by its code."""
-        return {
-            code: Site(code, stations[code].latitude, stations[code].longitude, site.reader_settings())
+        """Return what the reader is told about each site, by its code. The inbox has an empty code."""
+        zones = {code: site.time_zone for code, site in self.sites.items()}
+        return {"": Site(time_zones=zones)} | {
+            code: Site(code, stations[code].latitude, stations[code].longitude, site.reader_settings(), zones)
             for code, site in self.sites.items()
         }
 

@@ -2,7 +2,7 @@
 
 import re
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -120,6 +120,14 @@ def to_observations(site: str, records: Records) -> list[Observation]:
         Observation(site, start, end, header + data[first:last])
         for start, end, first, last in zip(starts, ends, edges, edges[1:], strict=False)
     ]
+
+
+def select(observation: Observation, keep: Callable[[Floats], NDArray[np.bool_]]) -> list[Observation]:
+    """Return the part of an observation for whose records `keep` is true. It is given their middle times."""
+    (gates,) = _HEADER.unpack_from(observation.payload)
+    records = np.frombuffer(observation.payload, record_type(gates), offset=_HEADER.size)
+    kept = records[keep((records["start"] + records["end"]) / 2)]
+    return to_observations(observation.site, kept) if len(kept) else []
 
 
 def joined(parts: Sequence[Records]) -> Records:

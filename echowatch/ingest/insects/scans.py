@@ -2,7 +2,7 @@
 
 import json
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any
@@ -112,6 +112,13 @@ def to_observations(site: str, scans: Scans) -> list[Observation]:
         )
         for block in blocks
     ]
+
+
+def select(observation: Observation, keep: Callable[[Floats], NDArray[np.bool_]]) -> list[Observation]:
+    """Return the part of an observation for whose scans `keep` is true. It is given their middle times."""
+    (scans,) = decode([observation])
+    kept = scans.records[keep((scans.records["start"] + scans.records["end"]) / 2)]
+    return to_observations(observation.site, Scans(scans.instrument, kept))
 
 
 def decode(observations: Sequence[Observation]) -> list[Scans]:
