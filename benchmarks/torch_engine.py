@@ -10,8 +10,15 @@ from echowatch.engines.bundle import Bundle
 from echowatch.engines.engine import Engine
 from echowatch.training.export import predict
 from echowatch.training.loop import choose_device
+from echowatch.training.recipes import find_recipe
 
 
 def torch_engine(network: nn.Module, example: np.ndarray) -> Engine:
     run = partial(predict, network.to(choose_device()[0]))
     return Engine(Bundle(Path(), b"", "", {}, example[None], run(example[None])), "torch", "PyTorch", run, 4)
+
+
+def full_size_network(name: str) -> torch.nn.Module:
+    """Return a recipe's network with random weights, so that it can be timed without a download."""
+    recipe = find_recipe(name)[1]
+    return recipe.configured({"pretrained": False} if hasattr(recipe, "pretrained") else {}).network().eval()

@@ -58,34 +58,37 @@ def _work(out: Path) -> Path:
 
 
 def _is_stream(name: str) -> bool:
-    from echowatch.training.subjects import SUBJECTS
+    from echowatch.streams.registry import STREAMS
 
-    return name in SUBJECTS
+    return name in STREAMS
 
 
 def _list(name: str | None) -> None:
-    from echowatch.training.recipes import RECIPES, find_recipe
+    from echowatch.training.recipes import find_recipe, recipe_streams, training_of
 
     if name and not _is_stream(name):
         print_table(("option", "default", "takes"), find_recipe(name)[1].options())
     else:
-        rows = ((key, entry.stream, entry.summary) for key, entry in RECIPES.items() if name in (None, entry.stream))
-        print_table(("recipe", "stream", "network"), sorted(rows, key=lambda row: row[1]))
+        streams = [name] if name else sorted(set(recipe_streams().values()))
+        rows = [(key, stream, spec.summary) for stream in streams for key, spec in training_of(stream).recipes.items()]
+        print_table(("recipe", "stream", "network"), rows)
 
 
 def _remake(stream: str, data: Path, out: Path, effort: float) -> None:
     """The shipped model, with its scores, from the files that it was made from."""
-    from echowatch.streams.registry import find_stream
+    from echowatch.training.recipes import training_of
 
+    remake = pkgutil.resolve_name(training_of(stream).remake)
     logging.getLogger(__name__).info("%s is not a dataset, so the shipped model is made again from it", data)
-    assert (training := find_stream(stream).training)
-    bundle = pkgutil.resolve_name(training.remake)(data, out, _work(out), effort)
+    bundle = remake(data, out, _work(out), effort)
     print(json.dumps(bundle.card["scores"], indent=2))
 
 
 def _base(name: str | None, dataset: "Dataset", home: Home, out: Path) -> "Bundle | None":
     from echowatch.streams.registry import find_stream
+    from echowatch.training.recipes import training_of
 
+    training_of(dataset.stream)  # raises if the stream cannot be trained
     base = bundle_named(name, find_stream(dataset.stream), home) if name else None
     if base and base.folder.resolve() == out.resolve():
         raise ConfigError(f"--out would overwrite {out}, the model that is being fine-tuned: give another folder")

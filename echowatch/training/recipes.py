@@ -1,33 +1,36 @@
-"""The table of recipes."""
+"""Finding a stream's training parts and recipes in the table of streams. No torch is needed."""
 
 import pkgutil
 from typing import TYPE_CHECKING
 
 from echowatch.engines.bundle import Bundle
 from echowatch.errors import ConfigError
-from echowatch.training.entry import Entry
-from echowatch.training.papers.table import PAPER_RECIPES
+from echowatch.streams.registry import STREAMS, find_stream
+from echowatch.streams.stream import Training
 
 if TYPE_CHECKING:
     from echowatch.training.recipe import Recipe
 
-RECIPES: dict[str, Entry] = {
-    "spread-f-compact": Entry("spread-f", "echowatch.training.spread_f.compact:SpreadFCompact", "the shipped network"),
-    "pmse-compact": Entry("pmse", "echowatch.training.pmse.compact:PmseCompact", "the shipped mean of small U-Nets"),
-    "insects-compact": Entry("insects", "echowatch.training.insects.compact:InsectCompact", "the shipped U-Net"),
-    "land-cover-compact": Entry(
-        "land-cover", "echowatch.training.land_cover.compact:LandCoverCompact", "the starter U-Net"
-    ),
-    **PAPER_RECIPES,
-}
+
+def training_of(stream: str) -> Training:
+    """Return how a stream is trained, or raise an error if it cannot be."""
+    if not (training := find_stream(stream).training):
+        raise ConfigError(f"the stream {stream} does not support training, datasets or scoring")
+    return training
 
 
-def find_recipe(name: str) -> tuple[Entry, type["Recipe"]]:
-    if name not in RECIPES:
-        raise ConfigError(f"there is no recipe called {name!r}: choose from {', '.join(RECIPES)}")
-    return RECIPES[name], pkgutil.resolve_name(RECIPES[name].recipe)
+def recipe_streams() -> dict[str, str]:
+    """Return the name of every recipe, with the name of its stream."""
+    return {name: stream.name for stream in STREAMS.values() if stream.training for name in stream.training.recipes}
+
+
+def find_recipe(name: str) -> tuple[str, type["Recipe"]]:
+    """Return the stream and the class of the recipe with this name."""
+    if name not in (streams := recipe_streams()):
+        raise ConfigError(f"there is no recipe called {name!r}: choose from {', '.join(streams)}")
+    return streams[name], pkgutil.resolve_name(training_of(streams[name]).recipes[name].recipe)
 
 
 def recipe_name_of(bundle: Bundle) -> str:
-    """A shipped model is named for its recipe."""
+    """Return the name of the recipe that made a model. A shipped model has its recipe's name."""
     return bundle.card.get("recipe", bundle.card["name"])

@@ -17,7 +17,7 @@ from echowatch.training.datasets.store import Dataset
 from echowatch.training.export import export_bundle
 from echowatch.training.loop import Outcome, fit
 from echowatch.training.recipe import SCHEDULE_OPTIONS, Recipe, parsed
-from echowatch.training.recipes import RECIPES, find_recipe, recipe_name_of
+from echowatch.training.recipes import find_recipe, recipe_name_of, recipe_streams
 from echowatch.training.weights import restored_network
 
 PROBES, MAX_BATCH = 2, 16
@@ -41,12 +41,12 @@ def plan_for(
 ) -> Plan:
     """A stream's name stands for the recipe of `base`. A base's own options hold unless they are set."""
     if base and name != recipe_name_of(base):
-        if name in RECIPES:
+        if name in recipe_streams():
             raise ConfigError(f"{base.folder} was made by the recipe {recipe_name_of(base)}, not by {name}")
         dataset.check_stream(name)
         name = recipe_name_of(base)
-    entry, recipe = find_recipe(name)
-    dataset.check_stream(entry.stream)
+    stream, recipe = find_recipe(name)
+    dataset.check_stream(stream)
     if malformed := [setting for setting in settings if "=" not in setting]:
         raise ConfigError(f"--set takes OPTION=VALUE, not {malformed[0]!r}")
     options = {key.strip().replace("-", "_"): value for key, value in (each.split("=", 1) for each in settings)}

@@ -45,9 +45,9 @@ def served(tmp_path, monkeypatch):
     def train(name, samples, steps, rate, **options):
         # With pytest's handlers on it, this log records every operation that is exported.
         monkeypatch.setattr(logging.getLogger("torch.__trace"), "handlers", [])
-        entry, recipe = find_recipe(name)
+        stream, recipe = find_recipe(name)
         plan = Plan(name, recipe.configured(options), changes=QUICKLY | {"steps": steps, "learning_rate": rate})
-        bundle = train_bundle(plan, Dataset(Path(), entry.stream, {}, samples, ""), tmp_path / "model", tmp_path)
+        bundle = train_bundle(plan, Dataset(Path(), stream, {}, samples, ""), tmp_path / "model", tmp_path)
         assert build_plan(pytest.importorskip("tensorrt_rtx"), bundle, model_for_gpu(bundle), 2, for_this_gpu=False)
         # Fine-tuning and `explain` start here, and it refuses weights that do not give the probes.
         restored_network(recipe_of(bundle), bundle)

@@ -18,7 +18,7 @@ from echowatch.training.export import predict
 from echowatch.training.insects.examples import simulated_example
 from echowatch.training.layers import UpPath, conv_layer
 from echowatch.training.pmse.labelled import Piece
-from echowatch.training.recipes import RECIPES
+from echowatch.training.recipes import recipe_streams
 from echowatch.training.relevance import relevance
 from echowatch.training.run import plan_for, train_network
 from echowatch.training.weights import recipe_of, restored_network
@@ -110,8 +110,8 @@ def test_train_names_what_is_wrong(tmp_path, arguments, cause):
 
 
 def test_the_list_names_every_recipe_and_its_options():
-    assert {line.split()[0] for line in run("train", "--list").splitlines()[1:]} == set(RECIPES)
-    assert all("learning_rate" in run("train", name, "--list") for name in RECIPES)
+    assert {line.split()[0] for line in run("train", "--list").splitlines()[1:]} == set(recipe_streams())
+    assert all("learning_rate" in run("train", name, "--list") for name in recipe_streams())
 
 
 class Unbiased(torch.nn.Module):

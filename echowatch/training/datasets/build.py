@@ -14,7 +14,7 @@ from echowatch.training.datasets.request import DatasetRequest, Supply
 from echowatch.training.datasets.sample import Sample
 from echowatch.training.datasets.store import Dataset, is_dataset, load_dataset, write_dataset
 from echowatch.training.progress import with_progress
-from echowatch.training.subjects import SUBJECTS
+from echowatch.training.recipes import training_of
 
 COMMON_OPTIONS = ("seed", "published-split", "labelled-by", "licence")
 UNSTATED = {"labels": "not stated", "licence": "not stated"}
@@ -22,16 +22,16 @@ UNSTATED = {"labels": "not stated", "licence": "not stated"}
 
 def build_dataset(stream: str, request: DatasetRequest, detector: Detector[Any], catalog: Path) -> Dataset:
     """From the files that are named, from datasets to be merged, or with no sources from the catalogue's reviews."""
-    subject, options = SUBJECTS[stream], request.options
+    training, options = training_of(stream), request.options
     from_files = not all(map(is_dataset, request.sources))
-    if strays := options.keys() - {*COMMON_OPTIONS, *(subject.options if from_files else ())}:
+    if strays := options.keys() - {*COMMON_OPTIONS, *(training.dataset_options if from_files else ())}:
         raise ConfigError(f"--{min(strays)} does not apply to this source of {stream} samples")
     if from_files:
-        supply: Supply = pkgutil.resolve_name(subject.from_files)(request)
+        supply: Supply = pkgutil.resolve_name(training.dataset_from_files)(request)
     elif request.sources:
         supply = _merged(stream, [load_dataset(folder) for folder in request.sources])
-    elif subject.from_reviews:
-        samples = _reviewed(stream, detector, catalog, pkgutil.resolve_name(subject.from_reviews))
+    elif training.dataset_from_reviews:
+        samples = _reviewed(stream, detector, catalog, pkgutil.resolve_name(training.dataset_from_reviews))
         supply = Supply(samples, {"what": "Observations from the catalogue", "labels": "the catalogue's reviews"})
     else:
         raise ConfigError(f"the catalogue keeps no {stream} inputs to learn from: name the files and their labels")

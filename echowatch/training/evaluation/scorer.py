@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 
 from echowatch.engines.bundle import Array, Outputs
 from echowatch.training.datasets.sample import Sample
-from echowatch.training.subjects import SUBJECTS
+from echowatch.training.recipes import training_of
 
 Panel = tuple[str, Array]
 """A caption, and an RGB picture with its top row first."""
@@ -74,7 +74,7 @@ class Scorer(Protocol):
 
 
 def scorer_for(stream: str) -> Scorer:
-    return pkgutil.resolve_name(SUBJECTS[stream].scorer)()
+    return pkgutil.resolve_name(training_of(stream).scorer)()
 
 
 def ratio(part: float, whole: float) -> float:
