@@ -24,13 +24,11 @@ from echowatch.detectors.spread_f.outputs import network_input
 from echowatch.engines.bundle import load_bundle
 from echowatch.ingest.ionograms.names import stamp_from_name
 from echowatch.settings.home import user_cache
-from echowatch.training.datasets.sample import Sample
-from echowatch.training.datasets.store import load_dataset, write_dataset
+from echowatch.training.datasets.store import Sample, load_dataset, write_dataset
 from echowatch.training.export import export_bundle
 from echowatch.training.loop import fit
-from echowatch.training.parallel import simulate_many
-from echowatch.training.spread_f.real import OWN_LABELS
-from echowatch.training.spread_f.recipe import TEST_SEED, Trainer
+from echowatch.training.recipe import simulate_many
+from echowatch.training.spread_f.remake import OWN_LABELS, TEST_SEED, Trainer
 from echowatch.training.spread_f.simulated import simulated_example
 from echowatch.training.weights import recipe_of, restored_network
 from tests.support.daemon import COMMAND

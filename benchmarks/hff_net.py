@@ -17,12 +17,11 @@ from echowatch.detectors.insects.heatmap import COLUMN_S, COLUMNS
 from echowatch.engines.bundle import SHIPPED, load_bundle
 from echowatch.engines.cpu import load_cpu_engine
 from echowatch.simulate.insects.radar import record
-from echowatch.training.datasets.sample import Sample
-from echowatch.training.datasets.store import Dataset
-from echowatch.training.insects.examples import random_plan
-from echowatch.training.insects.simulated_scores import average_precision, by_network, wide_recording
+from echowatch.training.datasets.store import Dataset, Sample
+from echowatch.training.insects.recipe import random_plan
+from echowatch.training.insects.scores import average_precision, by_network, wide_recording
 from echowatch.training.papers.insects.recipe import HffNetRecipe
-from echowatch.training.parallel import simulate_many
+from echowatch.training.recipe import simulate_many
 from echowatch.training.run import Plan, train_network
 from tests.papers.examples import night_sample
 

@@ -20,10 +20,9 @@ from benchmarks.torch_engine import torch_engine
 from echowatch.engines.bundle import SHIPPED, Bundle, load_bundle
 from echowatch.engines.cpu import load_cpu_engine
 from echowatch.training.datasets.pmse import author_samples
-from echowatch.training.datasets.sample import TRAIN, UNLABELLED, VALIDATION, Sample
-from echowatch.training.datasets.store import Dataset
+from echowatch.training.datasets.store import TRAIN, UNLABELLED, VALIDATION, Dataset, Sample
 from echowatch.training.export import export_bundle
-from echowatch.training.papers.pmse.recipe import PmseBest, PmseUNet
+from echowatch.training.papers.pmse import PmseBest, PmseUNet
 from echowatch.training.pmse.labelled import read_split
 from echowatch.training.pmse.scores import iou, overlap
 from echowatch.training.run import Plan, train_network

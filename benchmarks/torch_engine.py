@@ -18,7 +18,7 @@ def torch_engine(network: nn.Module, example: np.ndarray) -> Engine:
     return Engine(Bundle(Path(), b"", "", {}, example[None], run(example[None])), "torch", "PyTorch", run, 4)
 
 
-def full_size_network(name: str) -> torch.nn.Module:
+def full_size_network(name: str) -> nn.Module:
     """Return a recipe's network with random weights, so that it can be timed without a download."""
     recipe = find_recipe(name)[1]
     return recipe.configured({"pretrained": False} if hasattr(recipe, "pretrained") else {}).network().eval()

@@ -84,7 +84,7 @@ def dataset(
 
 
 def _print_splits(made: "Dataset") -> None:
-    from echowatch.training.datasets.sample import SPLITS
+    from echowatch.training.datasets.store import SPLITS
 
     labels, rows = sorted({sample.label for sample in made.samples if sample.label}), []
     for name in SPLITS:

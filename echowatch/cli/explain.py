@@ -18,7 +18,7 @@ from echowatch.settings.home import Home
 if TYPE_CHECKING:
     from echowatch.engines.bundle import Array
     from echowatch.streams.stream import Stream
-    from echowatch.training.datasets.request import DatasetRequest
+    from echowatch.training.datasets.build import DatasetRequest
 
 
 def explain(

@@ -98,7 +98,7 @@ def _base(name: str | None, dataset: "Dataset", home: Home, out: Path) -> "Bundl
 def _score(bundle: "Bundle", base: "Bundle | None", dataset: "Dataset") -> None:
     """On the test split, into its card, and beside the model that it started from."""
     from echowatch.engines.cpu import load_cpu_engine
-    from echowatch.training.datasets.sample import TEST
+    from echowatch.training.datasets.store import TEST
     from echowatch.training.evaluation.report import NothingHeldOut, card_scores, evaluate
     from echowatch.training.export import with_scores
 

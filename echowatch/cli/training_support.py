@@ -14,7 +14,7 @@ from echowatch.settings.home import Home
 if TYPE_CHECKING:
     from echowatch.engines.bundle import Bundle
     from echowatch.streams.stream import Stream
-    from echowatch.training.datasets.request import DatasetRequest
+    from echowatch.training.datasets.build import DatasetRequest
 
 MODEL_HELP = "A bundle's folder, `shipped`, or `current` for the one that the home uses."
 _SAR_LIBRARIES = ("affine", "pyproj", "rasterio")
@@ -39,7 +39,7 @@ def site_named(name: str | None, stream: "Stream", home: Home) -> Site:
 def request_for(stream: "Stream", sources: Sequence[Path], out: Path, site: Site, **options: Any) -> "DatasetRequest":
     from echowatch.jobs.detect import find_inputs
     from echowatch.pipeline.read import read_file
-    from echowatch.training.datasets.request import DatasetRequest
+    from echowatch.training.datasets.build import DatasetRequest
 
     return DatasetRequest(
         sources,

@@ -41,14 +41,14 @@ INSECTS = Stream(
     demo_feed="echowatch.simulate.insects.feed:InsectFeed",
     training=Training(
         recipes={
-            "insects-compact": RecipeSpec("echowatch.training.insects.compact:InsectCompact", "the shipped U-Net"),
+            "insects-compact": RecipeSpec("echowatch.training.insects.recipe:InsectCompact", "the shipped U-Net"),
             "insects-hff-net": RecipeSpec(
                 "echowatch.training.papers.insects.recipe:HffNetRecipe",
                 "the paper's HFF-Net; GC, SASPP and DCMF can be switched off",
             ),
         },
-        remake="echowatch.training.insects.recipe:train",
-        dataset_from_files="echowatch.training.datasets.coco:supply",
+        remake="echowatch.training.insects.remake:train",
+        dataset_from_files="echowatch.training.datasets.insects:supply",
         dataset_options=("images", "peak-count"),
         dataset_from_reviews="echowatch.training.datasets.reviewed:insect_samples",
         scorer="echowatch.training.evaluation.insects:InsectScorer",

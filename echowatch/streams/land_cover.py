@@ -23,7 +23,7 @@ from echowatch.ingest.sources.folder import FolderSource
 from echowatch.streams.stream import RecipeSpec, Resources, Stream, Training, output_shapes
 from echowatch.streams.stream_settings import BY_TYPE, FAIL, NOTE, OK, Check, SiteSettings, StreamSettings
 
-_PAPER = "echowatch.training.papers.land_cover.recipe"
+_PAPER = "echowatch.training.papers.land_cover"
 # The site code of an area that is given only on the command line.
 AREA_CODE = "AREA"
 
@@ -151,13 +151,13 @@ LAND_COVER = Stream(
     training=Training(
         recipes={
             "land-cover-compact": RecipeSpec(
-                "echowatch.training.land_cover.compact:LandCoverCompact", "the starter U-Net"
+                "echowatch.training.land_cover.recipe:LandCoverCompact", "the starter U-Net"
             ),
             "land-cover-unet": RecipeSpec(f"{_PAPER}:LandCoverUNet", "the paper's U-Net"),
             "land-cover-pspnet": RecipeSpec(f"{_PAPER}:LandCoverPspNet", "the paper's PSPNet"),
             "land-cover-hrnet": RecipeSpec(f"{_PAPER}:LandCoverHrNet", "the paper's best: HRNet"),
         },
-        remake="echowatch.training.land_cover.recipe:train",
+        remake="echowatch.training.land_cover.remake:train",
         dataset_from_files="echowatch.training.datasets.land_cover:supply",
         dataset_options=("labels", "bbox", "dem", "geoid", "orbits", "fetch-terrain", "no-speckle-filter"),
         dataset_from_reviews=None,

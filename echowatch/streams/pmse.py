@@ -14,7 +14,7 @@ from echowatch.ingest.sources.madrigal import MadrigalSource
 from echowatch.streams.stream import RecipeSpec, Stream, Training
 from echowatch.streams.stream_settings import BY_TYPE, SiteSettings, StreamSettings
 
-_PAPER = "echowatch.training.papers.pmse.recipe"
+_PAPER = "echowatch.training.papers.pmse"
 
 
 class EiscatSettings(SiteSettings):
@@ -44,14 +44,14 @@ PMSE = Stream(
     training=Training(
         recipes={
             "pmse-compact": RecipeSpec(
-                "echowatch.training.pmse.compact:PmseCompact", "the shipped mean of small U-Nets"
+                "echowatch.training.pmse.recipe:PmseCompact", "the shipped mean of small U-Nets"
             ),
             "pmse-unet": RecipeSpec(f"{_PAPER}:PmseUNet", "the paper's UNet (32), with Dice loss and no augmentation"),
             "pmse-unet++": RecipeSpec(
                 f"{_PAPER}:PmseBest", "the paper's best: UNet++ (64), Dice and BCE, all useful augmentation"
             ),
         },
-        remake="echowatch.training.pmse.recipe:train",
+        remake="echowatch.training.pmse.remake:train",
         dataset_from_files="echowatch.training.datasets.pmse:supply",
         dataset_options=(),
         dataset_from_reviews="echowatch.training.datasets.reviewed:pmse_samples",

@@ -15,7 +15,7 @@ from echowatch.ingest.sources.noaa import NoaaSource
 from echowatch.streams.stream import RecipeSpec, Stream, Training
 from echowatch.streams.stream_settings import BY_TYPE, SiteSettings, StreamSettings
 
-_PAPER = "echowatch.training.papers.spread_f.recipe"
+_PAPER = "echowatch.training.papers.spread_f"
 
 
 class IonosondeSettings(SiteSettings):
@@ -44,14 +44,14 @@ SPREAD_F = Stream(
     demo_feed="echowatch.simulate.ionograms.feed:IonogramFeed",
     training=Training(
         recipes={
-            "spread-f-compact": RecipeSpec("echowatch.training.spread_f.compact:SpreadFCompact", "the shipped network"),
+            "spread-f-compact": RecipeSpec("echowatch.training.spread_f.recipe:SpreadFCompact", "the shipped network"),
             "spread-f-resnet50": RecipeSpec(
                 f"{_PAPER}:ResNet50Transfer", "the paper's best: a head on a frozen ResNet-50"
             ),
             "spread-f-vgg16": RecipeSpec(f"{_PAPER}:Vgg16Transfer", "the paper's head on a frozen VGG16"),
             "spread-f-inception": RecipeSpec(f"{_PAPER}:InceptionTransfer", "the paper's head on a frozen InceptionV3"),
         },
-        remake="echowatch.training.spread_f.recipe:train",
+        remake="echowatch.training.spread_f.remake:train",
         dataset_from_files="echowatch.training.datasets.spread_f:supply",
         dataset_options=("labels", "rename", "fetch", "url", "pause"),
         dataset_from_reviews="echowatch.training.datasets.reviewed:spread_f_samples",

@@ -1,4 +1,4 @@
-"""The one training loop. A recipe supplies the network, its batches and its loss."""
+"""The training loop and its schedule. A recipe gives it the network, the batches and the loss."""
 
 import logging
 import math
@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -18,9 +18,6 @@ from torch import Tensor, nn
 from echowatch.core.atomic import atomic_write
 from echowatch.errors import ConfigError
 from echowatch.training.progress import with_progress
-from echowatch.training.schedule import Schedule
-
-__all__ = ["Batch", "Draw", "Outcome", "Schedule", "fit", "on_device"]
 
 log = logging.getLogger(__name__)
 
@@ -33,6 +30,38 @@ OPTIMISERS: dict[str, Callable[..., torch.optim.Optimizer]] = {
 
 Batch = Sequence[np.ndarray]
 Draw = Callable[[Generator], Batch]
+
+
+def warm_cosine(progress: float) -> float:
+    """A short linear warm-up, then a cosine down to nothing."""
+    return min(progress / 0.05, (1 + math.cos(math.pi * progress)) / 2)
+
+
+def constant(progress: float) -> float:
+    return 1.0
+
+
+@dataclass(frozen=True)
+class Schedule:
+    steps: int
+    learning_rate: float
+    weight_decay: float = 0.02
+    seed: int = 0
+    optimiser: Literal["adamw", "adam", "sgd"] = "adamw"
+    """SGD has a momentum of 0.9."""
+    shape: Callable[[float], float] = warm_cosine
+    """From the share of the steps that are done to the share of the learning rate."""
+    ramp: Callable[[int], float] | None = None
+    """From the step to a weight that changes during training, which the loss is given as `ramp`."""
+    max_gradient: float | None = None
+    """Gradients are clipped to this norm."""
+    check_every: int = 0
+    """Steps between scores on the validation split, of which the best one's weights are kept. 0 keeps the last."""
+    patience: int | None = None
+    """Training stops after this many checks without a better score."""
+
+    def rate_at(self, step: int) -> float:
+        return self.learning_rate * self.shape((step + 1) / (self.steps + 1))
 
 
 @dataclass

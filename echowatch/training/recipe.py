@@ -1,24 +1,39 @@
-"""What a recipe tells the one loop."""
+"""The base classes of recipes, which say how a network is built and trained, and their options."""
 
+import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, fields
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass, fields, replace
+from functools import cache, partial
+from multiprocessing import get_context
 from pathlib import Path
-from typing import Any, Literal, Self, get_args, get_origin, get_type_hints
+from typing import Any, ClassVar, Literal, Self, TypeVar, get_args, get_origin, get_type_hints
 
 import numpy as np
 from torch import Tensor, nn
 
+from echowatch.core.host import CPU_COUNT
 from echowatch.engines.bundle import Bundle
 from echowatch.errors import ConfigError
-from echowatch.training.datasets.sample import Sample
-from echowatch.training.loop import Draw, on_device
-from echowatch.training.schedule import Schedule
+from echowatch.training.datasets.store import Sample
+from echowatch.training.loop import Draw, Schedule, on_device
+
+log = logging.getLogger(__name__)
 
 VALIDATION_BATCHES = 8
 # What `--set` may change of any recipe's schedule.
 SCHEDULE_OPTIONS = {"steps": int, "learning_rate": float, "weight_decay": float, "check_every": int, "patience": int}
 _SWITCHES = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
+T = TypeVar("T")
+
+SIMULATION_SEED = 3
+CHECKS, PATIENCE = 10, 5
+# Fine-tuning takes more steps for a training split larger than this, and a smaller one's validation split is too
+# small to choose weights by.
+FEW_SAMPLES = 300
+T = TypeVar("T")
+CHUNK = 25
 
 
 @dataclass(frozen=True)
@@ -97,3 +112,48 @@ def parsed(name: str, text: str, kind: Any) -> Any:
     if kind in (int, float) and not 0 <= value < np.inf:
         raise ConfigError(f"the option {name} takes a finite number of 0 or more, not {text!r}")
     return value
+
+
+def check_ranges(recipe: object, **ranges: tuple[int, int]) -> None:
+    for name, (least, most) in ranges.items():
+        if not least <= (value := getattr(recipe, name)) <= most:
+            raise ConfigError(f"the option {name} takes {least} to {most}, not {value}")
+
+
+@dataclass(frozen=True)
+class CompactRecipe(Recipe):
+    """Simulated examples share every batch with the real ones, so that the network does not forget other sites."""
+
+    simulated: int = 0
+
+    scratch: ClassVar[tuple[int, float]]
+    tuning: ClassVar[tuple[int, float]]
+    """Each the steps and the learning rate."""
+
+    def schedule(self, samples: int, fine_tuning: bool) -> Schedule:
+        steps, rate = self.tuning if fine_tuning else self.scratch
+        if samples <= FEW_SAMPLES:
+            return Schedule(steps, rate)
+        steps = round(steps * (samples / FEW_SAMPLES) ** 0.5) if fine_tuning else steps
+        return Schedule(steps, rate, check_every=steps // CHECKS, patience=PATIENCE)
+
+    def validator(self, network: nn.Module, samples: Sequence[Sample]) -> Callable[[], float] | None:
+        return replace(self, simulated=0).loss_validator(network, samples, Path())
+
+    def simulator(self, make: Callable[[tuple[int, int]], T]) -> Callable[[], list[T]]:
+        """The examples are made when first drawn from, which a run that resumes after its last step never does."""
+        return cache(partial(simulate_many, make, self.simulated, SIMULATION_SEED))
+
+    def card(self, network: Any) -> Mapping[str, Any]:
+        source = {"what": "Simulated examples", "labels": "exact", "licence": "made by this project"}
+        return {"training_data": [source] if self.simulated else []}
+
+
+def simulate_many(make: Callable[[tuple[int, int]], T], count: int, seed: int) -> list[T]:
+    """Each example has a seed of its own, so the result does not depend on the number of cores."""
+    seeds = [(seed, index) for index in range(count)]
+    if count <= 2 * CHUNK:  # fewer than would repay starting the processes
+        return list(map(make, seeds))
+    log.info("simulating %d examples", count)
+    with ProcessPoolExecutor(CPU_COUNT, get_context("spawn")) as pool:
+        return list(pool.map(make, seeds, chunksize=CHUNK))

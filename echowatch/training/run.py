@@ -12,8 +12,7 @@ from torch import nn
 
 from echowatch.engines.bundle import Bundle
 from echowatch.errors import BadInput, ConfigError
-from echowatch.training.datasets.sample import TRAIN, VALIDATION, Sample
-from echowatch.training.datasets.store import Dataset
+from echowatch.training.datasets.store import TRAIN, VALIDATION, Dataset, Sample
 from echowatch.training.export import export_bundle
 from echowatch.training.loop import Outcome, fit
 from echowatch.training.recipe import SCHEDULE_OPTIONS, Recipe, parsed

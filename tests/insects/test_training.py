@@ -8,10 +8,8 @@ from echowatch.detectors.insects.instances import LAYER, MAPS, find_instances
 from echowatch.engines.bundle import load_bundle
 from echowatch.simulate.insects.files import netcdf_file
 from echowatch.training.export import predict
-from echowatch.training.insects import recipe
-from echowatch.training.insects import simulated_scores as scores
-from echowatch.training.insects.examples import loss, make_batch, simulated_example
-from echowatch.training.insects.network import InsectNet
+from echowatch.training.insects import remake, scores
+from echowatch.training.insects.recipe import InsectNet, loss, make_batch, simulated_example
 from echowatch.training.loop import Schedule, fit
 from tests.support.daemon import echowatch
 from tests.support.files import write
@@ -65,7 +63,7 @@ def test_the_train_command_makes_a_bundle_with_its_scores(tmp_path, monkeypatch)
     def stop(*_):
         raise InterruptedError
 
-    monkeypatch.setattr(recipe, "simulate_many", lambda *_: pytest.fail("a finished run simulated again"))
-    monkeypatch.setattr(recipe, "export_bundle", stop)
+    monkeypatch.setattr(remake, "simulate_many", lambda *_: pytest.fail("a finished run simulated again"))
+    monkeypatch.setattr(remake, "export_bundle", stop)
     with pytest.raises(InterruptedError):
-        recipe.train(data, tmp_path / "bundle", tmp_path / "bundle.work", 0.001)
+        remake.train(data, tmp_path / "bundle", tmp_path / "bundle.work", 0.001)

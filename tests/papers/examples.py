@@ -8,7 +8,7 @@ from echowatch.detectors.insects.heatmap import COLUMN_S, COLUMNS, ROW_EDGES_M, 
 from echowatch.detectors.insects.instances import KINDS
 from echowatch.detectors.pmse import scene
 from echowatch.simulate.eiscat.mesosphere import Layer
-from echowatch.training.datasets.sample import TRAIN, UNLABELLED, Sample
+from echowatch.training.datasets.store import TRAIN, UNLABELLED, Sample
 from echowatch.training.pmse.labelled import Piece
 from tests.pmse.runs import sky
 

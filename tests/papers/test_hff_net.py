@@ -5,12 +5,10 @@ from torchvision import ops
 
 from echowatch.detectors.insects.instances import KINDS, LAYER, MAPS, find_instances
 from echowatch.training.evaluation.scorer import Focus
-from echowatch.training.papers.insects.boxes import overlaps, survivors
-from echowatch.training.papers.insects.maps import drawn
-from echowatch.training.papers.insects.network import Design, HffNet, Instances
-from echowatch.training.papers.insects.picture import equalised
+from echowatch.training.papers.insects.boxes import Atlas, DeformableConv, overlaps, survivors
+from echowatch.training.papers.insects.features import equalised
+from echowatch.training.papers.insects.network import Design, HffNet, Instances, drawn
 from echowatch.training.papers.insects.recipe import HffNetRecipe
-from echowatch.training.papers.insects.sampling import Atlas, DeformableConv
 from echowatch.training.relevance import relevance
 
 

@@ -8,13 +8,10 @@ import torch
 from scipy.ndimage import binary_dilation
 from torchvision.ops import sigmoid_focal_loss
 
-from echowatch.training.datasets.sample import VALIDATION
-from echowatch.training.datasets.store import Dataset
-from echowatch.training.papers.pmse import inpainting
-from echowatch.training.papers.pmse.losses import Objective, increase, losses, rebalance, signed_distances
-from echowatch.training.papers.pmse.object_aug import with_objects_moved
-from echowatch.training.papers.pmse.patches import cut
-from echowatch.training.papers.pmse.recipe import PmseBest, PmseUNet
+from echowatch.training.datasets.store import VALIDATION, Dataset
+from echowatch.training.papers import pmse_patches
+from echowatch.training.papers.pmse import Objective, PmseBest, PmseUNet, increase, losses, rebalance, signed_distances
+from echowatch.training.papers.pmse_patches import cut, with_objects_moved
 from echowatch.training.run import Plan, train_network
 from tests.papers.examples import pmse_piece, pmse_samples
 
@@ -64,12 +61,12 @@ def test_objects_move_a_little_with_their_labels():
 
 
 def test_inpainting_gives_each_echo_a_background_as_speckled_as_that_around_it(tmp_path, monkeypatch):
-    monkeypatch.setattr(inpainting, "BATCH", 1)
+    monkeypatch.setattr(pmse_patches, "BATCH", 1)
     torch.manual_seed(0)
     is_low = (PATCH.altitude_km < 85)[:, None]
     speckle = np.where(is_low, np.random.default_rng(0).choice([6.0, 9.0], PATCH.pmse.shape), 10)
     patch = PATCH._replace(log_density=np.where(PATCH.pmse, 12, speckle))
-    (drawings,) = inpainting.inpainted([patch], 4, 80, tmp_path)
+    (drawings,) = pmse_patches.inpainted([patch], 4, 80, tmp_path)
     far = ~binary_dilation(patch.pmse, np.ones((3, 3)))
     assert (drawings[:, far] == speckle[far]).all() and np.mean(drawings[:, patch.pmse & ~is_low] == 10) > 0.7
     assert [np.mean(drawings[:, patch.pmse & is_low] == level) for level in (6, 9)] == pytest.approx([0.5] * 2, abs=0.2)

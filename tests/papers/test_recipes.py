@@ -23,15 +23,14 @@ from echowatch.ingest.ionograms.reader import read_ionogram
 from echowatch.ingest.ionograms.sounding import decode
 from echowatch.simulate.insects.migration import Truth
 from echowatch.simulate.sar.landscape import simulate_landscape, speckled
-from echowatch.training.datasets.sample import TRAIN, Sample
-from echowatch.training.datasets.store import Dataset
-from echowatch.training.insects.whole_path import judge_recording
-from echowatch.training.papers.imagenet import normalised
-from echowatch.training.papers.spread_f.network import painted
+from echowatch.training.datasets.store import TRAIN, Dataset, Sample
+from echowatch.training.insects.scores import judge_recording
+from echowatch.training.loop import warm_cosine
+from echowatch.training.papers.pretrained import normalised
+from echowatch.training.papers.spread_f import painted
 from echowatch.training.pmse.scores import iou, overlap
 from echowatch.training.recipes import find_recipe
 from echowatch.training.run import Plan, train_bundle
-from echowatch.training.schedule import warm_cosine
 from echowatch.training.weights import recipe_of, restored_network
 from tests.insects import nights
 from tests.papers.examples import night_sample, pmse_piece, pmse_samples

@@ -8,9 +8,8 @@ from echowatch.engines.bundle import load_bundle
 from echowatch.engines.cpu import load_cpu_engine
 from echowatch.simulate.ionograms.ionosphere import Ionosphere
 from echowatch.training.loop import Schedule, fit
-from echowatch.training.spread_f import scores
-from echowatch.training.spread_f.batches import loss, make_batch
-from echowatch.training.spread_f.network import SpreadFNet
+from echowatch.training.spread_f.recipe import SpreadFNet, loss, make_batch
+from echowatch.training.spread_f.remake import verdicts as predict_verdicts
 from echowatch.training.spread_f.simulated import simulated_example
 from tests.spread_f import files
 from tests.support.daemon import echowatch
@@ -28,7 +27,7 @@ def test_the_network_learns(tmp_path):
     torch.manual_seed(0)
     network = SpreadFNet()
     fit(network, lambda rng: make_batch(rng, examples), loss, Schedule(90, 5e-3), tmp_path / "checkpoint")
-    verdicts = scores.verdicts(network, [example.grid for example in examples])
+    verdicts = predict_verdicts(network, [example.grid for example in examples])
     assert sum(v.name == e.label for v, e in zip(verdicts, examples, strict=True)) >= 14
 
 

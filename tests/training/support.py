@@ -7,7 +7,7 @@ import numpy as np
 from typer.testing import CliRunner
 
 from echowatch.cli.main import app
-from echowatch.training.datasets.sample import Sample
+from echowatch.training.datasets.store import Sample
 from echowatch.training.spread_f.simulated import simulated_example
 from tests.spread_f import files
 from tests.support.files import write

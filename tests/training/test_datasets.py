@@ -17,9 +17,7 @@ from echowatch.simulate.eiscat.files import madrigal_file
 from echowatch.simulate.eiscat.mesosphere import Layer
 from echowatch.simulate.insects.files import netcdf_file
 from echowatch.training.datasets.pmse import pictures
-from echowatch.training.datasets.sample import UNLABELLED
-from echowatch.training.datasets.splits import split_groups
-from echowatch.training.datasets.store import load_dataset, write_dataset
+from echowatch.training.datasets.store import UNLABELLED, load_dataset, split_groups, write_dataset
 from tests.insects import nights
 from tests.pmse.runs import run_of, sky
 from tests.spread_f import files

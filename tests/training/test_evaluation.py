@@ -13,13 +13,11 @@ from echowatch.detectors.insects.heatmap import COLUMNS, ROWS
 from echowatch.detectors.insects.instances import KINDS
 from echowatch.detectors.spread_f.outputs import verdict_from
 from echowatch.engines.bundle import write_bundle
-from echowatch.training.datasets.sample import Sample
-from echowatch.training.datasets.store import write_dataset
-from echowatch.training.evaluation.average_precision import Found, match, mean_precisions
-from echowatch.training.evaluation.report import NothingHeldOut
+from echowatch.training.datasets.store import Sample, write_dataset
+from echowatch.training.evaluation.insects import Found, match, mean_precisions
+from echowatch.training.evaluation.report import NothingHeldOut, estimate, mcnemar
 from echowatch.training.evaluation.scorer import Share, scorer_for
-from echowatch.training.evaluation.uncertainty import estimate, mcnemar
-from echowatch.training.insects.targets import target_maps
+from echowatch.training.insects.recipe import target_maps
 from tests.training.support import run, soundings
 
 

@@ -4,8 +4,7 @@ import torch
 
 from echowatch.errors import ConfigError
 from echowatch.training import loop
-from echowatch.training.loop import CHECKPOINT_EVERY, Schedule, fit
-from echowatch.training.schedule import constant
+from echowatch.training.loop import CHECKPOINT_EVERY, Schedule, constant, fit
 
 
 def line():

@@ -11,11 +11,10 @@ from echowatch.errors import BadInput, ConfigError
 from echowatch.simulate.eiscat.mesosphere import Layer
 from echowatch.streams.registry import STREAMS
 from echowatch.training.datasets.pmse import piece_samples
-from echowatch.training.datasets.sample import Sample
-from echowatch.training.datasets.store import Dataset, write_dataset
+from echowatch.training.datasets.store import Dataset, Sample, write_dataset
 from echowatch.training.evaluation.scorer import Focus, scorer_for
 from echowatch.training.export import predict
-from echowatch.training.insects.examples import simulated_example
+from echowatch.training.insects.recipe import simulated_example
 from echowatch.training.layers import UpPath, conv_layer
 from echowatch.training.pmse.labelled import Piece
 from echowatch.training.recipes import recipe_streams

@@ -1,23 +1,58 @@
-"""Choosing the source that a request means, and writing its samples as a dataset."""
+"""Making a dataset from the source that `echowatch dataset` was given."""
 
+import logging
 import pkgutil
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from echowatch.catalog.connection import open_read_only
 from echowatch.catalog.reviews.labels import reviewed_windows
+from echowatch.core.records import Observation
 from echowatch.detectors.detector import Detector
 from echowatch.errors import BadInput, ConfigError
-from echowatch.training.datasets.request import DatasetRequest, Supply
-from echowatch.training.datasets.sample import Sample
-from echowatch.training.datasets.store import Dataset, is_dataset, load_dataset, write_dataset
+from echowatch.ingest.reading import InputFiles, Site
+from echowatch.training.datasets.store import Dataset, Sample, is_dataset, load_dataset, write_dataset
 from echowatch.training.progress import with_progress
 from echowatch.training.recipes import training_of
 
+log = logging.getLogger(__name__)
+
 COMMON_OPTIONS = ("seed", "published-split", "labelled-by", "licence")
 UNSTATED = {"labels": "not stated", "licence": "not stated"}
+
+
+@dataclass(frozen=True)
+class DatasetRequest:
+    sources: Sequence[Path]
+    out: Path
+    site: Site
+    read: Callable[[Path], list[Observation]]
+    """The stream's reader, for that site."""
+    find_inputs: Callable[[Sequence[Path]], list[InputFiles]]
+    options: Mapping[str, Any] = field(default_factory=dict)
+    """Those that were given, by their names on the command line."""
+    left_out: list[str] = field(default_factory=list)
+
+    def leave_out(self, what: object, why: object) -> None:
+        log.warning("left out %s: %s", what, why)
+        self.left_out.append(f"{what}: {why}")
+
+    @contextmanager
+    def leaving_out(self, what: object) -> Iterator[None]:
+        """One bad file costs the dataset only its own samples."""
+        try:
+            yield
+        except (BadInput, OSError) as error:
+            self.leave_out(what, getattr(error, "strerror", None) or error)
+
+
+class Supply(NamedTuple):
+    samples: Iterable[Sample]
+    about: Mapping[str, str]
+    """`what`, `labels` and `licence`, as a model's card gives them."""
 
 
 def build_dataset(stream: str, request: DatasetRequest, detector: Detector[Any], catalog: Path) -> Dataset:

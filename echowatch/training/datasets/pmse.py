@@ -11,8 +11,8 @@ from echowatch.engines.bundle import Array
 from echowatch.errors import BadInput
 from echowatch.ingest.eiscat.profiles import MAX_GATES
 from echowatch.simulate.eiscat.mesosphere import Mesosphere
-from echowatch.training.datasets.request import DatasetRequest, Supply
-from echowatch.training.datasets.sample import SPLITS, UNLABELLED, Sample
+from echowatch.training.datasets.build import DatasetRequest, Supply
+from echowatch.training.datasets.store import SPLITS, UNLABELLED, Sample
 from echowatch.training.pmse.labelled import COMPLETE, Piece, read_split
 
 ABOUT = {

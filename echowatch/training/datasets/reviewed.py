@@ -15,8 +15,7 @@ from echowatch.detectors.masks import Mask, decode_mask
 from echowatch.detectors.pmse.detector import PmseDetector
 from echowatch.detectors.spread_f.detector import SpreadFDetector
 from echowatch.engines.bundle import Array
-from echowatch.training.datasets.sample import UNLABELLED, Sample
-from echowatch.training.datasets.splits import day_of, night_of
+from echowatch.training.datasets.store import UNLABELLED, Sample, day_of, night_of
 
 
 def spread_f_samples(reviewed: ReviewedWindow) -> Iterator[Sample]:

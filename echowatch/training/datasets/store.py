@@ -1,11 +1,12 @@
-"""A dataset on disk: an index, and one file of arrays for each sample."""
+"""Labelled samples, their splits, and a dataset on disk: an index, and one file of arrays for each sample."""
 
 import hashlib
 import json
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -13,13 +14,36 @@ from typing import Any
 import numpy as np
 
 from echowatch.core.atomic import atomic_write
+from echowatch.core.stations import find_station
+from echowatch.core.times import DAY_S, SECONDS_PER_DEGREE
 from echowatch.engines.bundle import Array
 from echowatch.errors import BadInput
-from echowatch.training.datasets.sample import SPLITS, Sample
-from echowatch.training.datasets.splits import split_groups
 
+TRAIN, VALIDATION, TEST = SPLITS = ("train", "validation", "test")
+# In a PMSE mask, a cell that nobody labelled.
+UNLABELLED = 255
 FORMAT_VERSION = 1
 INDEX, ARRAYS = "dataset.json", "samples"
+TEST_SHARE, VALIDATION_SHARE = 0.2, 0.1
+
+
+@dataclass(frozen=True)
+class Sample:
+    """docs/training.md lists each stream's arrays."""
+
+    name: str
+    group: str
+    """Its night, day or area. A group is never divided between splits."""
+    arrays: Mapping[str, Array]
+    """`input`, as the stream's detector gives it to the network, and the targets."""
+    label: str | None = None
+    """Its class, where a stream judges an input as a whole."""
+    split: str | None = None
+    """None leaves the choice to the dataset."""
+
+    @property
+    def input(self) -> Array:
+        return self.arrays["input"]
 
 
 @dataclass(frozen=True)
@@ -114,3 +138,37 @@ def _read(path: Path) -> dict[str, Array]:
             return dict(stored)
     except (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         raise BadInput(f"{path}: not a readable sample; make the dataset again ({error})") from error
+
+
+def day_of(site: str, time: float, longitude: float | None = None) -> str:
+    """From local midnight to local midnight, or in UTC where the site's position is unknown."""
+    if longitude is None and (station := find_station(site)):
+        longitude = station.longitude
+    return f"{site} {datetime.fromtimestamp(time + (longitude or 0) * SECONDS_PER_DEGREE, UTC).date()}"
+
+
+def night_of(site: str, time: float, longitude: float | None = None) -> str:
+    """From local noon to local noon, and named for its evening."""
+    return day_of(site, time - DAY_S / 2, longitude)
+
+
+def split_groups(labels: Mapping[str, Collection[str]], seed: int = 0) -> dict[str, str]:
+    """From each group's classes. A group's own name decides its split, so it stays there as a dataset grows.
+
+    The nearest group is moved only to fill an empty split, or to give the test a class that several groups have.
+    """
+    draws = {group: _draw(group, seed) for group in labels}
+    ranked = sorted(draws, key=draws.__getitem__)
+    tests = min(max(sum(draw < TEST_SHARE for draw in draws.values()), 1), max(len(ranked) - 2, len(ranked) > 1))
+    held_out = sum(draw < TEST_SHARE + VALIDATION_SHARE for draw in draws.values())
+    held_out = min(max(held_out, tests + 1), len(ranked) - 1)
+    splits = {g: TEST if rank < tests else VALIDATION if rank < held_out else TRAIN for rank, g in enumerate(ranked)}
+    for label in sorted({label for own in labels.values() for label in own}):
+        nearest, *others = (group for group in ranked if label in labels[group])
+        if any(splits[group] == TRAIN for group in others):
+            splits[nearest] = TEST
+    return splits
+
+
+def _draw(group: str, seed: int) -> float:
+    return int.from_bytes(hashlib.sha256(f"{seed} {group}".encode()).digest()[:6]) / 2**48

@@ -1,18 +1,73 @@
-"""Insect instances, by the metrics of the HFF-Net paper: COCO's average precision of masks and of boxes."""
+"""Scoring insect instances by COCO's average precision of masks and boxes, as in the HFF-Net paper.
+
+It is computed here from matches that can be pooled and resampled, which COCO's own evaluator does not allow.
+"""
 
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
+from pycocotools import mask as run_lengths
 
 from echowatch.detectors.insects.heatmap import COLUMNS, ROW_EDGES_M, ROW_M, ROWS, measured_steps
 from echowatch.detectors.insects.instances import KINDS, find_instances
 from echowatch.engines.bundle import Array, Outputs
-from echowatch.training.datasets.sample import Sample
-from echowatch.training.evaluation.average_precision import Found, match, mean_precisions
+from echowatch.training.datasets.store import Sample
 from echowatch.training.evaluation.pictures import RED, enlarged, in_colour, outlined
 from echowatch.training.evaluation.scorer import Case, Focus, Panel, Share
 
+THRESHOLDS = np.linspace(0.5, 0.95, 10)
+RECALLS = np.linspace(0, 1, 101)
+MATCH = np.dtype([("kind", "U32"), ("is_truth", "?"), ("score", "f8"), ("mask", "?", 10), ("box", "?", 10)])
+"""A true or a found instance, and at each threshold whether it has a partner by its mask and by its box."""
 COLOURS = dict(zip(KINDS, (RED, (255, 170, 0), (255, 255, 255)), strict=True))
+
+
+class Found(NamedTuple):
+    kind: str
+    mask: Array
+    score: float = 1.0
+
+
+def match(truths: Sequence[Found], found: Sequence[Found]) -> Array:
+    """One picture's truths and then its finds. From the highest score down, each find takes its best free truth."""
+    found = sorted(found, key=lambda each: -each.score)
+    tally = np.zeros(len(truths) + len(found), MATCH)
+    tally["kind"], tally["score"] = (
+        [each.kind for each in (*truths, *found)],
+        [each.score for each in (*truths, *found)],
+    )
+    tally["is_truth"][: len(truths)] = True
+    if not (truths and found):
+        return tally
+    masks = [run_lengths.encode(np.asfortranarray(each.mask, np.uint8)) for each in (*truths, *found)]
+    same_kind = tally["kind"][len(truths) :, None] == tally["kind"][: len(truths)]
+    for by, shapes in (("mask", masks), ("box", run_lengths.toBbox(masks))):
+        overlaps = same_kind * run_lengths.iou(shapes[len(truths) :], shapes[: len(truths)], [0] * len(truths))
+        for matched, threshold in zip(tally[by].T, THRESHOLDS, strict=True):
+            for index, overlap in enumerate(overlaps, len(truths)):
+                if (free := overlap * ~matched[: len(truths)]).max() >= threshold:
+                    matched[[index, free.argmax()]] = True
+    return tally
+
+
+def precisions(tally: Array, by: str) -> dict[str, Array]:
+    """For each kind that has truths, the average precision at each threshold."""
+    averages = {}
+    for kind, count in zip(*np.unique(tally["kind"][tally["is_truth"]], return_counts=True), strict=True):
+        found = tally[(tally["kind"] == kind) & ~tally["is_truth"]]
+        hits = found[by][np.argsort(-found["score"], kind="stable")].cumsum(axis=0).T
+        precision = np.pad(hits / np.arange(1, len(found) + 1), ((0, 0), (0, 1)))
+        envelope = np.maximum.accumulate(precision[:, ::-1], axis=1)[:, ::-1]
+        reached = np.array([np.searchsorted(recall, RECALLS) for recall in hits / count])
+        averages[str(kind)] = np.take_along_axis(envelope, reached, axis=1).mean(axis=1)
+    return averages
+
+
+def mean_precisions(tally: Array, by: str) -> tuple[float, float]:
+    """mAP, and mAP50."""
+    table = np.array(list(precisions(tally, by).values()) or [np.array([np.nan])])
+    return float(table.mean()), float(table[:, 0].mean())
 
 
 class InsectScorer:

@@ -1,21 +1,22 @@
-"""Land-cover tiles, by the paper's metrics. Each is judged alone, without the overlap that a whole map has."""
+"""Scoring land-cover tiles by the paper's metrics. Each tile is scored alone, without the overlap of a whole map."""
 
 from collections.abc import Mapping, Sequence
 from math import nan
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 from echowatch.core.land_classes import CLASSES, COLOURS
 from echowatch.detectors.land_cover.levels import ratio_composite
 from echowatch.detectors.land_cover.tiling import MIN_CONFIDENCE, OUTPUT
 from echowatch.engines.bundle import Array, Outputs
-from echowatch.training.datasets.sample import Sample
+from echowatch.training.datasets.store import Sample
 from echowatch.training.evaluation.pictures import enlarged
 from echowatch.training.evaluation.scorer import Case, Focus, Panel
-from echowatch.training.land_cover.metrics import confusion, metrics
 
 KEY = "urban red, agriculture yellow, forest green, wetland violet, water blue"
+CODES = len(CLASSES) + 1
 
 
 class LandCoverScorer:
@@ -58,3 +59,21 @@ class LandCoverScorer:
 def _classes(probability: Array, levels: Array) -> Array:
     shares = cv2.resize(probability.transpose(1, 2, 0), levels.shape[:0:-1])
     return ((shares.argmax(axis=2) + 1) * (shares.max(axis=2) > MIN_CONFIDENCE) * (levels[0] > 0)).astype(np.uint8)
+
+
+def confusion(labels: NDArray[np.uint8], predicted: NDArray[np.uint8]) -> NDArray[np.int64]:
+    """Rows are the five true classes, and columns unclassified and then the five."""
+    return np.bincount((labels * np.uint8(CODES) + predicted).ravel(), minlength=CODES**2).reshape(CODES, CODES)[1:]
+
+
+def metrics(counts: NDArray[np.int64]) -> dict[str, float]:
+    """The means are over the classes that the labels hold."""
+    right, true, claimed = counts[:, 1:].diagonal(), counts.sum(axis=1), counts[:, 1:].sum(axis=0)
+    present = np.flatnonzero(true)
+    iou = right[present] / (true + claimed - right)[present]
+    return {
+        "pixel_accuracy": float(right.sum() / true.sum()),
+        "mean_accuracy": float(np.mean(right[present] / true[present])),
+        "mean_iou": float(iou.mean()),
+        **{f"iou_{CLASSES[index]}": float(value) for index, value in zip(present, iou, strict=True)},
+    }

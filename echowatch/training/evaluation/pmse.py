@@ -7,7 +7,7 @@ import numpy as np
 from echowatch.detectors.pmse.output_files import COLOUR_RANGE
 from echowatch.detectors.pmse.specks import without_specks
 from echowatch.engines.bundle import Array, Outputs
-from echowatch.training.datasets.sample import UNLABELLED, Sample
+from echowatch.training.datasets.store import UNLABELLED, Sample
 from echowatch.training.evaluation.pictures import RED, enlarged, in_colour, outlined
 from echowatch.training.evaluation.scorer import Case, Focus, Panel, ratio
 

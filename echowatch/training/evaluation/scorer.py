@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 from echowatch.engines.bundle import Array, Outputs
-from echowatch.training.datasets.sample import Sample
+from echowatch.training.datasets.store import Sample
 from echowatch.training.recipes import training_of
 
 Panel = tuple[str, Array]

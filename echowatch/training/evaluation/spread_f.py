@@ -8,7 +8,7 @@ from echowatch.detectors.spread_f.outputs import verdict_from
 from echowatch.detectors.spread_f.quicklook import INK
 from echowatch.engines.bundle import Array, Outputs
 from echowatch.ingest.ionograms.sounding import FULL_CELL
-from echowatch.training.datasets.sample import Sample
+from echowatch.training.datasets.store import Sample
 from echowatch.training.evaluation.pictures import enlarged
 from echowatch.training.evaluation.scorer import Case, Focus, Panel, Share, ratio
 

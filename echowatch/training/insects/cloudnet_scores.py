@@ -13,7 +13,7 @@ from echowatch.detectors.insects.instances import LAYER
 from echowatch.detectors.insects.quicklook import Outline
 from echowatch.detectors.stretches import usable_seconds
 from echowatch.engines.engine import Engine
-from echowatch.training.insects.whole_path import judge_file
+from echowatch.training.insects.scores import judge_file
 
 FEATURES = Path(__file__).with_name("cloudnet_features.csv")
 WITHIN_M, MIN_SHARE = 100, 0.5

@@ -1,38 +1,215 @@
-"""The shipped insect model. It learns from simulation alone, since no real heatmap with labels is public."""
+"""The compact insect network, its target maps, batches, loss and schedule."""
 
-import json
-from functools import cache, partial
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
+from numpy.random import Generator
+from torch import Tensor, nn
+from torch.nn import functional
 
-from echowatch.engines.bundle import Bundle
-from echowatch.engines.cpu import load_cpu_engine
-from echowatch.training.export import export_bundle, with_scores
-from echowatch.training.insects.cloudnet_scores import cloudnet_scores
-from echowatch.training.insects.examples import loss, make_batch, simulated_example
-from echowatch.training.insects.network import InsectNet
-from echowatch.training.insects.simulated_scores import simulated_scores
-from echowatch.training.loop import Schedule, fit
-from echowatch.training.parallel import simulate_many
+from echowatch.core.sun import SUN_EVENTS, minutes_from
+from echowatch.detectors.insects.heatmap import (
+    COLUMN_S,
+    COLUMNS,
+    FAR_FROM_THE_SUN_H,
+    ROW_EDGES_M,
+    ROW_M,
+    ROWS,
+    Heatmap,
+    network_input,
+)
+from echowatch.detectors.insects.instances import KINDS, LAYER, MAPS, STEP_S
+from echowatch.engines.bundle import Array
+from echowatch.simulate.insects.radar import CLOUD_RADAR_SCAN_S, HPAR, Recording, ScanPlan, cloud_radar, record
+from echowatch.training.datasets.store import Sample
+from echowatch.training.layers import UpPath, conv_layer, down_and_up
+from echowatch.training.loop import Batch, Draw
+from echowatch.training.recipe import CompactRecipe
 
-CARD_TEXT = Path(__file__).with_name("card_text.json")
-EXAMPLES, STEPS, TEST_NIGHTS, PROBES = 7000, 15_000, 200, 2
-TRAINING_SEED, TEST_SEED = 1, 1000
+WIDTHS = (16, 24, 40, 56, 64)
+FEATURES = 8
+BATCH, CROP_ROWS, CROP_COLUMNS = 8, 112, 128
+# 1 April 2021, and the seven months after it.
+SEASON_S = (1_617_235_200, 1_635_724_800)
+UNKNOWN = -1
+MAP_WEIGHTS = (1.5, 1.5, 1.5, 3.0, 0.3)
 
 
-def train(data: Path, out: Path, work: Path, effort: float = 1.0) -> Bundle:
-    """`data` is a folder of Cloudnet classification files, which are scored on and never trained on."""
-    # Made when first drawn from, which a run that resumes after its last step never does.
-    examples = cache(partial(simulate_many, simulated_example, max(round(EXAMPLES * effort), 1), TRAINING_SEED))
-    torch.manual_seed(TRAINING_SEED)
-    network, schedule = InsectNet(), Schedule(max(round(STEPS * effort), 1), 5e-3)
-    fit(network, lambda rng: make_batch(rng, examples()), loss, schedule, work / f"simulation-{schedule.steps}.pt")
-    probes = np.stack([simulated_example((TRAINING_SEED, index)).planes for index in range(PROBES)]).astype(np.float32)
-    engine = load_cpu_engine(export_bundle(network, probes, json.loads(CARD_TEXT.read_bytes()), work / "unscored"))
-    scores = {
-        "real_cloudnet_development": cloudnet_scores(engine, data),
-        "simulated": simulated_scores(engine, max(round(TEST_NIGHTS * effort), 2), TEST_SEED),
-    }
-    return with_scores(engine.bundle, scores, out)
+def features(planes: Tensor) -> Tensor:
+    """Counts span decades and presence saturates, so the level comes with its contrast to the surroundings."""
+    value, measured, presence, from_sunrise, from_sunset = planes.split(1, dim=1)
+    unsaturated = -torch.log(1.03 - torch.clamp(value, max=1)) + 0.03
+    root = torch.sqrt(torch.clamp(presence * unsaturated + (1 - presence) * value, 0, 10_000)) * measured
+    total, share = (functional.avg_pool2d(plane, 8) for plane in (root, measured))
+    total, share = (functional.avg_pool2d(plane, 3, 1, 1) for plane in (total, share))
+    around = functional.interpolate(total / (share + 0.01), scale_factor=8.0, mode="bilinear")
+    contrast = torch.clamp((root - around) / (0.3 + 0.3 * around), -4, 4)
+    near = [torch.exp(-hours * hours / 4) for hours in (from_sunrise, from_sunset)]
+    twilight = [near[0], near[1], near[0] * from_sunrise + near[1] * from_sunset]
+    return (
+        torch.cat([torch.log(root + 0.3), contrast, torch.clamp(root, max=1), measured, presence, *twilight], 1)
+        * measured
+    )
+
+
+class InsectNet(nn.Module):
+    """Its maps have every row, since layers are thin, but half the columns, since they are long."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.down = nn.ModuleList(
+            nn.Sequential(
+                conv_layer(inputs, outputs, (1, 2) if inputs == FEATURES else 2), conv_layer(outputs, outputs)
+            )
+            for inputs, outputs in pairwise((FEATURES, *WIDTHS))
+        )
+        self.up = UpPath(WIDTHS)
+        self.head = nn.Conv2d(WIDTHS[0], len(MAPS), 1)
+        nn.init.constant_(self.head.get_parameter("bias"), -3)
+
+    def logits(self, planes: Tensor) -> Tensor:
+        x = features(planes).contiguous(memory_format=torch.channels_last)
+        return self.head(down_and_up(self.down, self.up, x))
+
+    def forward(self, planes: Tensor) -> dict[str, Tensor]:
+        return {"maps": torch.sigmoid(self.logits(planes))}
+
+
+def band_maps(bands: Iterable[tuple[str, Array, Array]]) -> Array:
+    """From each instance's kind, and its bottom and top at every step, which are NaN where it is absent."""
+    maps = np.zeros((len(MAPS), ROWS, COLUMNS // 2))
+    low, high = ROW_EDGES_M[:-1, None], ROW_EDGES_M[1:, None]
+    for kind, bottom, top in bands:
+        shares = {kind: (np.minimum(top, high) - np.maximum(bottom, low)) / ROW_M}
+        if kind == LAYER:
+            width = np.maximum((top - bottom) / 5, 0.8 * ROW_M)
+            shares["centre"] = np.exp(-0.5 * ((low + high - top - bottom) / 2 / width) ** 2)
+        for name, share in shares.items():
+            np.fmax(maps[MAPS.index(name)], share.clip(0, 1), out=maps[MAPS.index(name)])
+    return maps
+
+
+def target_maps(sample: Sample) -> Array:
+    """The map of rain stays empty, since no sample labels it."""
+    bands = []
+    for kind, mask in zip(sample.arrays["kinds"], sample.arrays["masks"], strict=True):
+        steps = mask[:, ::2] | mask[:, 1::2]
+        rows = (steps.argmax(axis=0), ROWS - steps[::-1].argmax(axis=0))
+        bottom, top = (np.where(steps.any(axis=0), ROW_EDGES_M[row], np.nan) for row in rows)
+        bands.append((KINDS[kind], bottom, top))
+    return band_maps(bands).astype(np.float32)
+
+
+def labelled_steps(sample: Sample) -> Array:
+    return sample.arrays["labelled"][::2] & sample.arrays["labelled"][1::2]
+
+
+class Example(NamedTuple):
+    planes: np.ndarray
+    maps: np.ndarray
+    """From 0 to 255."""
+    known: np.ndarray | None = None
+    """By map and step, where not all are."""
+
+
+def random_plan(rng: Generator, hours: float) -> ScanPlan:
+    """Any site, season and radar. Most recordings include a sunrise or a sunset."""
+    plan = ScanPlan(rng.uniform(*SEASON_S), hours)
+    if (choice := rng.random()) < 0.45:
+        plan = plan._replace(instrument=cloud_radar(rng), scan_s=CLOUD_RADAR_SCAN_S)
+    elif choice < 0.55:
+        heights = np.arange(rng.uniform(30, 200), rng.uniform(1000, 2500), rng.uniform(8, 50)).round(1)
+        plan = plan._replace(instrument=replace(HPAR, heights_m=tuple(heights.tolist())), scan_s=rng.uniform(30, 300))
+    latitude, longitude = rng.uniform(20, 55), rng.uniform(-180, 180)
+    start = plan.start
+    if rng.random() < 0.7:
+        start -= 60 * minutes_from(rng.choice(SUN_EVENTS), start, latitude, longitude)[0] + rng.uniform(0, 3600 * hours)
+    return plan._replace(start=start, instrument=replace(plan.instrument, latitude=latitude, longitude=longitude))
+
+
+def simulated_example(seed: tuple[int, int]) -> Example:
+    rng = np.random.default_rng(seed)
+    recording = record(rng, random_plan(rng, COLUMNS * COLUMN_S / 3600)._replace(empty=rng.random() < 0.15))
+    # Only a cloud radar says when it rains.
+    told_of_rain = recording.rain & recording.instrument.presence
+    heatmap = Heatmap(
+        recording.instrument, recording.start, recording.start + recording.scan_s, told_of_rain, recording.values
+    )
+    return Example(network_input(heatmap, recording.start[0]).astype(np.float16), _target_maps(recording))
+
+
+def _target_maps(recording: Recording) -> np.ndarray:
+    scan = ((np.arange(COLUMNS // 2) + 0.5) * STEP_S // recording.scan_s).astype(int).clip(0, len(recording.start) - 1)
+    maps = band_maps((kind, bottom[scan], top[scan]) for kind, bottom, top in recording.truths)
+    maps[MAPS.index("rain")] = recording.rain[scan]
+    return (255 * maps).round().astype(np.uint8)
+
+
+def make_batch(rng: Generator, examples: Sequence[Example]) -> Batch:
+    inputs, targets = zip(*(_crop(rng, examples[i]) for i in rng.integers(len(examples), size=BATCH)), strict=True)
+    return np.stack(inputs), np.stack(targets)
+
+
+def _crop(rng: Generator, example: Example) -> tuple[np.ndarray, np.ndarray]:
+    reaches_high = example.planes[1, 150].any()
+    row = rng.integers(ROWS - CROP_ROWS + 1) if reaches_high and rng.random() < 0.25 else rng.integers(3)
+    step = rng.integers((COLUMNS - CROP_COLUMNS) // 2 + 1)
+    if len(bursts := np.flatnonzero(example.maps[1 : len(KINDS)].any(axis=(0, 1)))) and rng.random() < 0.35:
+        # Take-off and landing are brief, and would otherwise be seen too seldom.
+        step = np.clip(rng.choice(bursts) - rng.integers(16, 48), 0, (COLUMNS - CROP_COLUMNS) // 2)
+    rows = slice(row, row + CROP_ROWS)
+    planes = example.planes[:, rows, 2 * step : 2 * step + CROP_COLUMNS].astype(np.float32)
+    if rng.random() < 0.35:
+        planes[3:] = FAR_FROM_THE_SUN_H  # as for a site whose position is not known
+    steps = slice(step, step + CROP_COLUMNS // 2)
+    maps = example.maps[:, rows, steps] / np.float32(255)
+    return planes, maps if example.known is None else np.where(example.known[:, None, steps], maps, UNKNOWN)
+
+
+def loss(network: InsectNet, planes: Tensor, targets: Tensor) -> Tensor:
+    """Cross-entropy on every map, and Dice on the three kinds, which cover little of a picture."""
+    logits, measured = network.logits(planes), functional.max_pool2d(planes[:, 1:2], (1, 2))
+    known = measured * (targets != UNKNOWN)
+    weights = known * torch.tensor(MAP_WEIGHTS, device=planes.device)[:, None, None]
+    entropy = functional.binary_cross_entropy_with_logits(logits, targets, weights, reduction="sum") / (
+        measured.sum() + 1
+    )
+    predicted, wanted = ((maps * known)[:, : len(KINDS)] for maps in (torch.sigmoid(logits), targets))
+    shared, total = (maps.sum(dim=(0, 2, 3)) for maps in (predicted * wanted, predicted**2 + wanted**2))
+    return entropy + 0.3 * (1 - (2 * shared + 100) / (total + 100)).sum()
+
+
+@dataclass(frozen=True)
+class InsectCompact(CompactRecipe):
+    """Rain has no labels but simulated ones."""
+
+    simulated: int = 300
+
+    scratch = (15_000, 5e-3)
+    tuning = (400, 3e-4)
+
+    def network(self) -> InsectNet:
+        return InsectNet()
+
+    def batches(self, network: nn.Module, samples: Sequence[Sample], work: Path) -> Draw:
+        simulated = self.simulator(simulated_example)
+
+        def draw(rng: Generator) -> Batch:
+            real = [_example(samples[index]) for index in rng.integers(len(samples), size=BATCH)]
+            others = [simulated()[index] for index in rng.integers(self.simulated, size=BATCH)] if simulated() else []
+            return make_batch(rng, real + others)
+
+        return draw
+
+    def loss(self, network: InsectNet, *batch: Tensor, **_: float) -> Tensor:
+        return loss(network, *batch)
+
+
+def _example(sample: Sample) -> Example:
+    known = np.array([labelled_steps(sample) & (name != "rain") for name in MAPS])
+    return Example(sample.input, (255 * target_maps(sample)).round().astype(np.uint8), known)

@@ -1,55 +1,163 @@
-"""The shipped starter model, and its scores."""
+"""The compact land-cover network, its batches, its loss and its schedule.
 
-import json
+A target is a set of classes, with one bit for each, because some labels say only which classes a patch holds.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
+import cv2
 import numpy as np
 import torch
+from numpy.random import Generator
+from torch import Tensor, nn
 
-from echowatch.detectors.land_cover.levels import TILE, Levels
-from echowatch.engines.bundle import Bundle
-from echowatch.engines.cpu import load_cpu_engine
-from echowatch.training.datasets.sample import Sample
-from echowatch.training.export import export_bundle, with_scores
-from echowatch.training.land_cover import real, scores
-from echowatch.training.land_cover.batches import loss, make_batch, simulated_samples
-from echowatch.training.land_cover.network import LandCoverNet
-from echowatch.training.loop import Schedule, fit
+from echowatch.core.land_classes import CLASSES
+from echowatch.detectors.land_cover.levels import DB_PER_LEVEL, FLOOR_DB, Levels, to_levels
+from echowatch.detectors.land_cover.tiling import OUTPUT
+from echowatch.errors import BadInput
+from echowatch.ingest.sar.speckle import lee_filter
+from echowatch.simulate.sar.landscape import simulate_landscape, speckled
+from echowatch.training.datasets.store import Sample
+from echowatch.training.layers import UpPath, conv_layer, down_and_up
+from echowatch.training.loop import Draw, Schedule
+from echowatch.training.recipe import Recipe, simulate_many
 
-CARD_TEXT = Path(__file__).with_name("card_text.json")
-STEPS, SIMULATED = 4000, 1500
-TRAINING_SEED, TEST_SEED = 1, 2
-HELD_OUT_FOLD = 0
-# Of each batch: Zeebrugge, BigEarthNet's mixed patches, the other patches, and simulated landscapes.
-SHARES = (0.4, 0.12, 0.1, 0.38)
-PROBE_SIDE = 72
-
-
-def train(data: Path, out: Path, work: Path, effort: float = 1.0) -> Bundle:
-    """The model that is shipped is the one that is scored: it never sees a third of Zeebrugge."""
-    zeebrugge = real.belgian_crop(data, real.ZEEBRUGGE)
-    labels, held_out = real.corine_labels(data, zeebrugge), zeebrugge.folds() == HELD_OUT_FOLD
-    seen = Sample("Zeebrugge", "Zeebrugge", {"input": zeebrugge.levels * ~held_out, "labels": labels * ~held_out})
-    steps, count = (max(round(number * effort), 2) for number in (STEPS, SIMULATED))
-    simulated = simulated_samples(count, TRAINING_SEED, speckle_filter=True)
-    draw = partial(
-        make_batch, pools=[[seen], real.mixed_patches(data), real.other_patches(data), simulated], shares=SHARES
-    )
-    torch.manual_seed(TRAINING_SEED)
-    network = LandCoverNet()
-    fit(network, draw, loss, Schedule(steps, 4e-3, 0.05, TRAINING_SEED), work / f"starter-{steps}.pt")
-    probes = np.stack([_probe(sample.input) for sample in simulated[:2]])
-    engine = load_cpu_engine(export_bundle(network, probes, json.loads(CARD_TEXT.read_bytes()), work / "starter"))
-    measured = {
-        "real_zeebrugge_blocks_held_out": scores.held_out_blocks(engine, zeebrugge.levels, labels, held_out),
-        "real_la_roche_unlabelled_shares": scores.class_shares(engine, real.belgian_crop(data, real.LA_ROCHE).levels),
-        "real_bigearthnet_single_class": scores.single_class_patches(engine, data),
-        "simulated": scores.simulated(engine, max(count // 10, 2), TEST_SEED),
-    }
-    return with_scores(engine.bundle, measured, out)
+STEM, WIDTHS = 16, (24, 32, 48, 48)
+SCALE = 4
+CROP, BATCH = 128, 24
+SIMULATED_SIDE = 176
 
 
-def _probe(levels: Levels) -> Levels:
-    """Mostly no data, which keeps the file small."""
-    return np.pad(levels[:, :PROBE_SIDE, :PROBE_SIDE], ((0, 0), (0, TILE - PROBE_SIDE), (0, TILE - PROBE_SIDE)))
+def features(levels: Tensor) -> Tensor:
+    """The three planes of the ratio composite, near zero for usual land, and where there is data."""
+    vv, vh = ((levels.float() - 1) * DB_PER_LEVEL + FLOOR_DB).split(1, dim=1)
+    valid = torch.clamp(levels.float()[:, :1], max=1)
+    return torch.cat([(vv + 11) / 4, (vh + 18) / 4, (vv - vh - 7) / 4, valid], dim=1) * valid
+
+
+class LandCoverNet(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.speckle_filter = True
+        self.stem = conv_layer(4, STEM, 2, kernel=4)
+        self.down = nn.ModuleList(
+            nn.Sequential(
+                conv_layer(inputs, outputs, 2, kernel=4 if inputs == STEM else 3), conv_layer(outputs, outputs)
+            )
+            for inputs, outputs in pairwise((STEM, *WIDTHS))
+        )
+        self.up = UpPath(WIDTHS, dropout=0.1)
+        self.head = nn.Conv2d(WIDTHS[0], len(CLASSES), 1)
+
+    def logits(self, levels: Tensor) -> Tensor:
+        return self.head(down_and_up(self.down, self.up, self.stem(features(levels))))
+
+    def forward(self, levels: Tensor) -> dict[str, Tensor]:
+        return {OUTPUT: torch.softmax(self.logits(levels), dim=1)}
+
+
+def as_bits(labels: Levels) -> Levels:
+    return ((1 << labels) >> 1).astype(np.uint8)
+
+
+def simulated_samples(count: int, seed: int, speckle_filter: bool) -> list[Sample]:
+    return simulate_many(partial(simulated_sample, speckle_filter), count, seed)
+
+
+def simulated_sample(speckle_filter: bool, seed: tuple[int, int]) -> Sample:
+    rng = np.random.default_rng(seed)
+    landscape = simulate_landscape(rng, (SIMULATED_SIDE, SIMULATED_SIDE))
+    noise = np.float32(10 ** (rng.uniform(-29, -22) / 10))
+    planes = list(speckled(rng, 10 ** (landscape.decibels / 10) + noise))
+    # Other chains resample first and filter afterwards, and some leave the noise in.
+    steps = [partial(cv2.GaussianBlur, ksize=(0, 0), sigmaX=rng.uniform(0.3, 0.65))] + [lee_filter] * speckle_filter
+    for step in steps if rng.random() < 0.5 else steps[::-1]:
+        planes = [step(plane) for plane in planes]
+    left_in = rng.choice((0, rng.uniform(-0.1, 0.3), 1))
+    vv, vh = (plane - noise * np.float32(1 - left_in) for plane in planes)
+    return Sample(str(seed), "simulated", {"input": to_levels(vv, vh), "labels": landscape.classes})
+
+
+def make_batch(rng: Generator, pools: Sequence[Sequence[Sample]], shares: Sequence[float]) -> list[Levels]:
+    def draw() -> Levels:
+        pool = pools[rng.choice(len(pools), p=np.divide(shares, sum(shares)))]
+        return _varied(rng, _crop(rng, pool[int(rng.integers(len(pool)))]))
+
+    crops = np.stack([_cut(rng, draw()) if rng.random() < 0.75 else _joined(rng, draw(), draw()) for _ in range(BATCH)])
+    return [crops[:, :2].copy(), crops[:, 2, SCALE // 2 :: SCALE, SCALE // 2 :: SCALE].copy()]
+
+
+def _crop(rng: Generator, sample: Sample) -> Levels:
+    """Axes (VV, VH or target; row; column). A sample smaller than a crop lies in a margin of no data."""
+    target = sample.arrays["possible"] if "possible" in sample.arrays else as_bits(sample.arrays["labels"])
+    planes = np.concatenate([sample.input, target[None]])
+    if (lacking := CROP - min(target.shape)) > 0:
+        planes = np.pad(planes, ((0, 0), (lacking, lacking), (lacking, lacking)))
+    top, left = (rng.integers(side - CROP + 1) for side in planes.shape[1:])
+    crop = np.rot90(planes[:, top : top + CROP, left : left + CROP], int(rng.integers(4)), (1, 2))
+    return crop[:, ::-1] if rng.random() < 0.5 else crop
+
+
+def _varied(rng: Generator, crop: Levels) -> Levels:
+    shift = (rng.normal(0, 0.7) + rng.normal(0, 0.3, (2, 1, 1))) / DB_PER_LEVEL
+    levels = (crop[:2] + shift.round().astype(np.int16)).clip(1, 255).astype(np.uint8) * (crop[0] > 0)
+    return np.concatenate([levels, crop[2:]])
+
+
+def _half_plane(rng: Generator) -> Levels:
+    angle, offsets = rng.uniform(0, 2 * np.pi), np.arange(CROP) - CROP / 2
+    return (offsets[:, None] * np.cos(angle) + offsets * np.sin(angle) > rng.uniform(-50, 20)).view(np.uint8)
+
+
+def _cut(rng: Generator, crop: Levels) -> Levels:
+    """Scenes have edges."""
+    return crop * _half_plane(rng) if rng.random() < 0.2 else crop
+
+
+def _joined(rng: Generator, first: Levels, second: Levels) -> Levels:
+    return np.where(_half_plane(rng), first, second)
+
+
+def loss(network: LandCoverNet, levels: Tensor, possible: Tensor) -> Tensor:
+    """Cross-entropy with the set of possible classes."""
+    bits = 1 << torch.arange(len(CLASSES), device=possible.device)[:, None, None]
+    probability = (torch.softmax(network.logits(levels).float(), dim=1) * (possible[:, None] & bits > 0)).sum(dim=1)
+    labelled = possible > 0
+    return -(torch.log(probability + 1e-3) * labelled).sum() / labelled.sum().clamp(min=1)
+
+
+def is_filtered(samples: Sequence[Sample]) -> bool:
+    """A model must be served tiles made as those that it learned from were."""
+    ways = {bool(sample.arrays.get("speckle_filter", False)) for sample in samples}
+    if len(ways) > 1:
+        raise BadInput("the dataset mixes tiles made with and without the speckle filter")
+    return ways.pop()
+
+
+@dataclass(frozen=True)
+class LandCoverCompact(Recipe):
+    simulated: int = 300
+    """Landscapes mixed in, which keep the classes that the region lacks from being forgotten."""
+
+    def network(self) -> LandCoverNet:
+        return LandCoverNet()
+
+    def batches(self, network: Any, samples: Sequence[Sample], work: Path) -> Draw:
+        network.speckle_filter = is_filtered(samples)
+        simulated = simulated_samples(self.simulated, 0, network.speckle_filter) if self.simulated else []
+        return partial(make_batch, pools=[samples, simulated], shares=[0.8, 0.2 * bool(simulated)])
+
+    def loss(self, network: Any, *batch: Any, **ramp: Any) -> Tensor:
+        return loss(network, *batch)
+
+    def schedule(self, samples: int, fine_tuning: bool) -> Schedule:
+        steps = min(600 + 4 * samples, 20_000)
+        return Schedule(steps, 5e-4) if fine_tuning else Schedule(3 * steps, 4e-3)
+
+    def card(self, network: Any) -> Mapping[str, Any]:
+        return {"speckle_filter": network.speckle_filter}

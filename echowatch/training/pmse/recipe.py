@@ -1,86 +1,146 @@
-"""The shipped PMSE model, and beside it the models that its scores come from."""
+"""The compact PMSE network, its batches, its loss and its schedule."""
 
-import json
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
+from numpy.random import Generator
+from torch import Tensor, nn
+from torch.nn import functional
 
-from echowatch.detectors.pmse.scene import COLUMNS, network_input
-from echowatch.engines.bundle import Bundle
-from echowatch.engines.cpu import load_cpu_engine
-from echowatch.engines.engine import Engine
-from echowatch.simulate.eiscat.mesosphere import Layer, simulate
-from echowatch.training.export import export_bundle, with_scores
-from echowatch.training.loop import Schedule, fit
-from echowatch.training.pmse import scores
-from echowatch.training.pmse.batches import loss, make_batch, simulated_pictures
-from echowatch.training.pmse.labelled import Piece, read_split
-from echowatch.training.pmse.network import PmseNet, SmallUNet
+from echowatch.detectors.pmse.scene import network_input
+from echowatch.ingest.eiscat.profiles import FLOOR, MAX_GATES
+from echowatch.simulate.eiscat.mesosphere import Mesosphere, random_layers, simulate
+from echowatch.training.datasets.pmse import pictures
+from echowatch.training.datasets.store import UNLABELLED, Sample
+from echowatch.training.layers import UpPath, conv_layer, down_and_up
+from echowatch.training.loop import Batch, Draw
+from echowatch.training.recipe import SIMULATION_SEED, CompactRecipe
 
-CARD_TEXT = Path(__file__).with_name("card_text.json")
-MEMBERS, STEPS = 3, 1800
-SIMULATED, QUIET_DAYS = 4000, 30
-TRAINING_SEED, TEST_SEED = 1, 2
-DAY_FOLDS = 3
-# Days this close belong to one campaign, and are held out together.
-CAMPAIGN_GAP_DAYS = 10
-
-
-def train(data: Path, out: Path, work: Path, effort: float = 1.0) -> Bundle:
-    """The model trained on Train alone is left in `work`, for scoring on the paper's other splits."""
-    training, validation = read_split(data, "Train"), read_split(data, "Validation")
-    trainer = Trainer(work, effort)
-    paper_split = trainer.train(training, "train-only")
-    final = trainer.train(training + validation, "final")
-    offsets = {f"{offset:+}": scores.iou(scores.overlap(paper_split, validation, offset)) for offset in (-0.3, 0.3)}
-    measured = {
-        "real_validation_trained_on_train": {
-            "iou": scores.iou(scores.overlap(paper_split, validation)),
-            "iou_with_calibration_off": offsets,
-        },
-        "real_days_held_out": _days_held_out(trainer, training + validation),
-        "simulated": scores.false_events(final, max(round(QUIET_DAYS * effort), 1), TEST_SEED),
-    }
-    return with_scores(final.bundle, measured, out)
+WIDTHS = (16, 24, 40, 56)
+FEATURES = 5
+CROP = 32
+REAL_IN_BATCH, SIMULATED_IN_BATCH = 16, 3
+# The real pictures have 22, 46, 58 or 60 gates. Others are learned from simulation.
+GATE_COUNTS = (18, 22, 28, 34, 40, 46, 46, 50, 56, 56, 58, 60, 64)
 
 
-class Trainer:
-    def __init__(self, work: Path, effort: float) -> None:
-        self._work, self._steps = work, max(round(STEPS * effort), 1)
-        self._simulated = simulated_pictures(max(round(SIMULATED * effort), 1), TRAINING_SEED)
-        self.card = json.loads(CARD_TEXT.read_bytes())
+def features(planes: Tensor) -> Tensor:
+    """The fit's lower limit is a flag, not a level, so it gets a plane of its own."""
+    density, height_km, spacing_km = planes.split(1, dim=1)
+    measured = torch.clamp(density, max=1)
+    level = (torch.clamp(density, min=7.5) - 9.5) / 1.2
+    at_floor = torch.clamp(2 * (FLOOR + 0.5 - density), 0, 1)
+    fineness = (20 / torch.clamp(spacing_km, min=0.25) - 49) / 10
+    return torch.cat([level, at_floor, measured, height_km / 5, fineness], dim=1) * measured
 
-    def train(self, pieces: Sequence[Piece], name: str, members: int = MEMBERS) -> Engine:
-        network = PmseNet([self._member(pieces, name, seed) for seed in range(members)])
-        skies = [
-            simulate(np.random.default_rng(gates), COLUMNS, [Layer(30, 90)], gates > 50, gates) for gates in (22, 56)
-        ]
-        probes = np.stack([network_input(sky.log_density.round(2), sky.altitude_km) for sky in skies])
-        card = self.card | {"learned_from": sorted({piece.group for piece in pieces})}
-        return load_cpu_engine(export_bundle(network, probes, card, self._work / name))
 
-    def _member(self, pieces: Sequence[Piece], name: str, seed: int) -> SmallUNet:
-        torch.manual_seed(seed)
-        network = SmallUNet()
-        draw = partial(make_batch, real=[piece.picture for piece in pieces], simulated=self._simulated)
-        fit(
-            network, draw, loss, Schedule(self._steps, 5e-3, 0.05, seed), self._work / f"{name}-{seed}-{self._steps}.pt"
+class SmallUNet(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.down = nn.ModuleList(
+            nn.Sequential(conv_layer(inputs, outputs, 1 if inputs == FEATURES else 2), conv_layer(outputs, outputs))
+            for inputs, outputs in pairwise((FEATURES, *WIDTHS))
         )
-        return network
+        self.up = UpPath(WIDTHS, dropout=0.1)
+        self.head = nn.Conv2d(WIDTHS[0], 1, 1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        """From features to logits."""
+        return self.head(down_and_up(self.down, self.up, x))
 
 
-def _days_held_out(trainer: Trainer, pieces: list[Piece]) -> dict[str, Any]:
-    """One member per fold rather than the whole ensemble, which makes this a slight underestimate."""
-    days = sorted({piece.day for piece in pieces})
-    campaign = np.cumsum([0, *((later - day).days > CAMPAIGN_GAP_DAYS for day, later in pairwise(days))])
-    fold_of = dict(zip(days, campaign % DAY_FOLDS, strict=True))
-    counts = []
-    for fold in sorted(set(fold_of.values())):
-        engine = trainer.train([piece for piece in pieces if fold_of[piece.day] != fold], f"fold{fold}", members=1)
-        counts.append(scores.overlap(engine, [piece for piece in pieces if fold_of[piece.day] == fold]))
-    return {"iou": scores.iou(np.sum(counts, axis=0)), "iou_by_fold": [scores.iou(each) for each in counts]}
+class PmseNet(nn.Module):
+    """With so few labelled days, networks trained alike differ a good deal, and their mean beats any one."""
+
+    def __init__(self, members: Sequence[SmallUNet]) -> None:
+        super().__init__()
+        self.members = nn.ModuleList(members)
+
+    def forward(self, planes: Tensor) -> dict[str, Tensor]:
+        x = features(planes)
+        total, *others = (torch.sigmoid(member(x)) for member in self.members)
+        return {"pmse": sum(others, total) / len(self.members)}
+
+
+def simulated_pictures(count: int, seed: int) -> list[Mesosphere]:
+    """Most have no echo, which no labelled day lacks."""
+    rng = np.random.default_rng(seed)
+    return [
+        simulate(
+            rng, 64, random_layers(rng, 64) if rng.random() < 0.3 else [], rng.random() < 0.6, rng.choice(GATE_COUNTS)
+        )
+        for _ in range(count)
+    ]
+
+
+def make_batch(rng: Generator, real: Sequence[Mesosphere], simulated: Sequence[Mesosphere]) -> Batch:
+    widths = np.array([picture.pmse.shape[1] for picture in real])
+    pictures = [real[i] for i in rng.choice(len(real), REAL_IN_BATCH, p=widths / widths.sum())]
+    if simulated:
+        pictures += [simulated[i] for i in rng.integers(len(simulated), size=SIMULATED_IN_BATCH)]
+    inputs, targets = zip(*(_augmented(rng, picture) for picture in pictures), strict=True)
+    return np.stack(inputs), np.stack(targets)
+
+
+def loss(network: nn.Module, planes: Tensor, targets: Tensor) -> Tensor:
+    """Cross-entropy plus Dice, pooled over the batch, on measured and labelled cells only."""
+    measured = ((planes[:, :1] > 0) & (targets != UNLABELLED)).float()
+    logits, targets = (network(features(planes).contiguous(memory_format=torch.channels_last)), targets * measured)
+    entropy = functional.binary_cross_entropy_with_logits(logits, targets, measured, reduction="sum")
+    entropy = entropy / measured.sum().clamp(min=1)
+    predicted = torch.sigmoid(logits) * measured
+    return entropy + 1 - (2 * (predicted * targets).sum() + 1) / (predicted.sum() + targets.sum() + 1)
+
+
+def _augmented(rng: Generator, picture: Mesosphere) -> tuple[np.ndarray, np.ndarray]:
+    density, mask = _crop(rng, picture)
+    if rng.random() < 0.3:
+        cut = rng.integers(4, CROP - 4)
+        for whole, other in zip((density, mask), _crop(rng, picture), strict=True):
+            whole[:, cut:] = other[:, cut:]
+    if rng.random() < 0.15:
+        # A gap, or the live edge, where the newest record has nothing after it.
+        first = rng.integers(CROP // 2, CROP)
+        density[:, first : first + rng.choice([1, 3, CROP, CROP])] = np.nan
+    # Cross-validation prefers small changes of level, but calibration does drift by 0.3 now and then.
+    offset = rng.uniform(-1, 1) * (0.3 if rng.random() < 0.15 else 0.08)
+    density = np.where(density > FLOOR + 0.01, 9.5 + (density - 9.5) * rng.uniform(0.96, 1.04) + offset, density)
+    altitude_km = 85 + (picture.altitude_km - 85) * rng.uniform(0.96, 1.04)
+    target = np.pad(mask, ((0, MAX_GATES - len(mask)), (0, 0)))[None].astype(np.float32)
+    return network_input(density, altitude_km), target
+
+
+def _crop(rng: Generator, picture: Mesosphere) -> tuple[np.ndarray, np.ndarray]:
+    """Stretched or reversed in time, shifted a little in height, and free to overhang the ends."""
+    gates, width = picture.pmse.shape
+    stretch = np.exp(rng.uniform(-0.3, 0.3))
+    start = rng.uniform(-CROP / 4, max(width - 0.75 * CROP * stretch, 0))
+    columns = np.floor(start + np.arange(CROP) * stretch).astype(int)[:: rng.choice([-1, 1])]
+    rows = np.abs(np.arange(gates) + round(rng.integers(-2, 3) * gates / 46))
+    cells = np.ix_(np.where(rows < gates, rows, 2 * gates - 2 - rows), columns.clip(0, width - 1))
+    return np.where((columns >= 0) & (columns < width), picture.log_density[cells], np.nan), picture.pmse[cells]
+
+
+@dataclass(frozen=True)
+class PmseCompact(CompactRecipe):
+    simulated: int = 1000
+    members: int = 3
+
+    scratch = (1800, 5e-3)
+    tuning = (200, 2e-4)
+
+    def network(self) -> PmseNet:
+        return PmseNet([SmallUNet() for _ in range(max(self.members, 1))])
+
+    def batches(self, network: nn.Module, samples: Sequence[Sample], work: Path) -> Draw:
+        real = pictures(samples, margin=CROP // 4)
+        return partial(make_batch, real=real, simulated=simulated_pictures(self.simulated, SIMULATION_SEED))
+
+    def loss(self, network: PmseNet, *batch: Tensor, **_: float) -> Tensor:
+        """Each member answers for itself, which keeps them different."""
+        return torch.stack([loss(member, *batch) for member in network.members]).mean()

@@ -1,111 +1,188 @@
-"""The shipped spread-F model: learn from simulation, then from real pictures beside it."""
+"""The compact spread-F network, its batches, its loss and its schedule."""
 
 import copy
-import json
-import logging
 from collections import Counter
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 import torch
+from numpy.random import Generator
+from torch import Tensor, nn
+from torch.nn import functional
 
-from echowatch.detectors.spread_f.outputs import network_input
+from echowatch.detectors.spread_f.outputs import SPREAD_TYPES, TRACE_MAP_SIZE, network_input
 from echowatch.engines.bundle import Bundle
-from echowatch.training.export import export_bundle
-from echowatch.training.loop import Schedule, fit
-from echowatch.training.parallel import simulate_many
-from echowatch.training.spread_f import scores
-from echowatch.training.spread_f.batches import loss, mixed_draw
-from echowatch.training.spread_f.network import SpreadFNet
-from echowatch.training.spread_f.real import RealSounding, real_soundings
+from echowatch.ingest.ionograms.sounding import FULL_CELL, GRID_SIZE, EchoGrid
+from echowatch.training.datasets.store import Sample
+from echowatch.training.layers import conv_layer
+from echowatch.training.loop import Batch, Draw
+from echowatch.training.recipe import CompactRecipe
 from echowatch.training.spread_f.simulated import Example, simulated_example
 
-log = logging.getLogger(__name__)
-
-CARD_TEXT = Path(__file__).with_name("card_text.json")
-SIMULATED, SIMULATED_TEST, PROBES = 48_000, 3_000, 6
-TRAINING_SEED, TEST_SEED = 1, 2
-PRETRAINING_STEPS, TUNING_STEPS = 7_000, 700
-FOLDS = 5
+BATCH, REAL_IN_BATCH = 64, 24
+UNKNOWN = -1
+SPREAD_TARGETS = {"spread-f": 1, "normal": 0, "unsure": UNKNOWN}
 
 
-def train(data: Path, out: Path, work: Path, effort: float = 1.0) -> Bundle:
-    """`effort` scales the number of examples and steps. Checkpoints in `work` let a stopped run resume."""
-    soundings = real_soundings(data)
-    log.info("read %d real soundings", len(soundings))
-    trainer = Trainer(work, effort)
-    pretrained = trainer.pretrain()
-    held_out, temperature = _cross_validate(trainer, pretrained, soundings)
-    network = trainer.tune(pretrained, soundings, "final")
-    network.temperature = temperature
-    test = simulate_many(simulated_example, max(round(SIMULATED_TEST * effort), PROBES), TEST_SEED)
-    untuned = [verdict.name for verdict in scores.verdicts(pretrained, [s.grid for s in soundings])]
-    card = json.loads(CARD_TEXT.read_bytes()) | {
-        "weights": sum(parameter.numel() for parameter in network.parameters()),
-        "temperature": temperature,
-        "training_counts": {
-            "simulated": round(SIMULATED * effort),
-            "real": Counter(s.label for s in soundings if s.label),
-        },
-        "learned_from": sorted({s.group for s in soundings if s.label}),
-        "scores": {
-            "real_nights_held_out": held_out,
-            "real_after_simulation_only": scores.real_scores(soundings, untuned),
-            "simulated": scores.simulated_scores(network, test),
-        },
-    }
-    return export_bundle(network, np.stack([network_input(e.grid) for e in test[:PROBES]]), card, out)
+class SpreadFNet(nn.Module):
+    """Marking the first hop is a task of its own, which teaches it that a diffuse multiple is not spread."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.texture = nn.Sequential(
+            conv_layer(1, 16, 2, kernel=4), conv_layer(16, 24, 2), conv_layer(24, 32, 2), conv_layer(32, 32)
+        )
+        self.layout = nn.Sequential(
+            conv_layer(32, 48, 2), conv_layer(48, 48, dilation=2), conv_layer(48, 64, 2), conv_layer(64, 64)
+        )
+        self.context = nn.Conv2d(64, 32, 1)
+        self.trace = nn.Sequential(conv_layer(32, 16), nn.Conv2d(16, 1, 1))
+        # A convolution, unlike a matrix product, gives the same bits whatever the batch size.
+        self.verdict = nn.Conv2d(128, 2 + len(SPREAD_TYPES), 1)
+        self.temperature = 1.0
+
+    def logits(self, grid: Tensor) -> dict[str, Tensor]:
+        # The square root lifts the sparse cells that weak spread consists of.
+        texture = self.texture(torch.sqrt(grid.float() / FULL_CELL))
+        layout = self.layout(texture)
+        pooled = torch.cat([functional.avg_pool2d(layout, 5), functional.max_pool2d(layout, 5)], dim=1)
+        verdict = self.verdict(pooled).flatten(1)
+        trace_map = self.trace(texture + functional.interpolate(self.context(layout), scale_factor=4.0))
+        return {
+            "spread": verdict[:, :1],
+            "has_trace": verdict[:, 1:2],
+            "spread_type": verdict[:, 2:],
+            "trace_map": trace_map,
+        }
+
+    def forward(self, grid: Tensor) -> dict[str, Tensor]:
+        logits = self.logits(grid)
+        return {
+            "spread": torch.sigmoid(logits["spread"] / self.temperature),
+            "has_trace": torch.sigmoid(logits["has_trace"]),
+            "spread_type": torch.softmax(logits["spread_type"], dim=1),
+            "trace_map": torch.sigmoid(logits["trace_map"]),
+        }
 
 
-class Trainer:
-    def __init__(self, work: Path, effort: float) -> None:
-        self.work, self.effort = work, effort
+def mixed_draw(real: Sequence[Example], sites: Sequence[str], simulated: Callable[[], Sequence[Example]]) -> Draw:
+    """One site or label may outnumber the others twenty to one; the root evens that out in part."""
+    strata = [(site, example.label) for site, example in zip(sites, real, strict=True)]
+    sizes = Counter(strata)
+    weights = np.array([sizes[stratum] ** -0.5 for stratum in strata])
 
-    @cached_property
-    def simulated(self) -> list[Example]:
-        """Made when first drawn from, which a run that resumes after its last step never does."""
-        return simulate_many(simulated_example, round(SIMULATED * self.effort), TRAINING_SEED)
+    def draw(rng: Generator) -> Batch:
+        others = simulated()
+        count = REAL_IN_BATCH if others else BATCH
+        chosen = [real[i] for i in rng.choice(len(real), count, p=weights / weights.sum())] if real else []
+        if others:
+            chosen += [others[i] for i in rng.integers(len(others), size=BATCH - len(chosen))]
+        return make_batch(rng, chosen)
 
-    def pretrain(self) -> SpreadFNet:
-        torch.manual_seed(TRAINING_SEED)
-        network = SpreadFNet()
-        self._fit(network, [], Schedule(round(PRETRAINING_STEPS * self.effort), 4e-3), "simulation")
+    return draw
+
+
+def with_own_answers(draw: Draw, network: SpreadFNet) -> Draw:
+    """Simulated examples get, in place of their labels, the answers that the network gives now.
+
+    Their true labels would pull it back towards the simulator, and undo what it has learned from real soundings.
+    """
+    teacher = copy.deepcopy(network).eval()
+
+    def taught(rng: Generator) -> Batch:
+        grids, spread, has_trace, _, maps = batch = draw(rng)
+        if (simulated := maps[:, 0, 0, 0] != UNKNOWN).any():
+            with torch.no_grad():
+                logits = teacher.logits(torch.from_numpy(grids[simulated]))
+            for name, targets in (("spread", spread), ("has_trace", has_trace), ("trace_map", maps)):
+                targets[simulated] = torch.sigmoid(logits[name]).numpy()
+        return batch
+
+    return taught
+
+
+def make_batch(rng: Generator, examples: Sequence[Example]) -> Batch:
+    """Inputs, then a target for each output, with UNKNOWN where an example does not say."""
+    grids, trace_maps = zip(*(_augment(rng, example) for example in examples), strict=True)
+    return (
+        np.stack([network_input(grid) for grid in grids]),
+        np.array([[SPREAD_TARGETS[example.label]] for example in examples], np.float32),
+        np.array([[example.label != "unsure"] for example in examples], np.float32),
+        np.array([SPREAD_TYPES.index(e.spread_type) if e.spread_type else UNKNOWN for e in examples]),
+        np.stack(trace_maps)[:, None],
+    )
+
+
+def loss(network: SpreadFNet, grids: Tensor, spread: Tensor, has_trace: Tensor, types: Tensor, maps: Tensor) -> Tensor:
+    logits = network.logits(grids)
+    type_loss = functional.cross_entropy(logits["spread_type"], types, ignore_index=UNKNOWN, reduction="sum")
+    return (
+        _binary_loss(logits["spread"], spread)
+        + 0.5 * _binary_loss(logits["has_trace"], has_trace)
+        + 0.4 * type_loss / len(types)
+        + 5 * _binary_loss(logits["trace_map"], maps)
+    )
+
+
+def _binary_loss(logits: Tensor, targets: Tensor) -> Tensor:
+    known = (targets != UNKNOWN).float()
+    losses = functional.binary_cross_entropy_with_logits(logits, targets, known, reduction="sum")
+    return losses / torch.clamp(known.sum(), min=1)
+
+
+def _augment(rng: Generator, example: Example) -> tuple[EchoGrid, np.ndarray]:
+    """Other axes, other dot sizes and other noise. The simulator has varied its own already."""
+    is_real = example.trace is None
+    stretch_x, stretch_y = np.exp(rng.uniform(-1, 1, 2) * ((0.4, 0.22) if is_real else (0.1, 0.08)))
+    shift_x, shift_y = rng.uniform(-4, 4, 2)
+    if is_real and not example.grid[:, :4].any():
+        shift_x -= rng.uniform(0, 22) * stretch_x
+    warp = np.array([[stretch_x, 0, shift_x], [0, stretch_y, shift_y]])
+    size = (GRID_SIZE, GRID_SIZE)
+    method = cv2.INTER_NEAREST if rng.random() < 0.6 else cv2.INTER_LINEAR
+    grid = cv2.warpAffine(example.grid, warp, size, flags=method) * np.float32(np.exp(rng.uniform(-0.35, 0.5)))
+    if is_real and rng.random() < 0.4:
+        specks = rng.random(size, np.float32) < rng.uniform(0, 0.01) + 0.3 * (rng.random(GRID_SIZE) < 0.02)
+        grid += specks * np.float32(rng.uniform(1, 10))
+    grid = np.minimum(np.rint(grid), FULL_CELL).astype(np.uint8)
+    if example.trace is None:
+        return grid, np.full((TRACE_MAP_SIZE, TRACE_MAP_SIZE), UNKNOWN, np.float32)
+    trace = cv2.warpAffine(example.trace, warp, size).astype(np.float32)
+    shrunk = cv2.resize(trace, (TRACE_MAP_SIZE, TRACE_MAP_SIZE), interpolation=cv2.INTER_AREA)
+    return grid, (shrunk > 0.04).astype(np.float32)
+
+
+@dataclass(frozen=True)
+class SpreadFCompact(CompactRecipe):
+    """The type of spread and the map of the first hop have no labels but simulated ones."""
+
+    simulated: int = 1500
+
+    scratch = (7000, 4e-3)
+    tuning = (300, 3e-4)
+
+    def network(self) -> SpreadFNet:
+        return SpreadFNet()
+
+    def network_of(self, base: Bundle) -> SpreadFNet:
+        network = self.network()
+        network.temperature = base.card.get("temperature", 1.0)
         return network
 
-    def tune(self, pretrained: SpreadFNet, soundings: Sequence[RealSounding], name: str) -> SpreadFNet:
-        network = copy.deepcopy(pretrained)
-        schedule = Schedule(max(round(TUNING_STEPS * self.effort), 1), 1e-3, seed=1)
-        self._fit(network, [s for s in soundings if s.label], schedule, name)
-        return network
+    def batches(self, network: nn.Module, samples: Sequence[Sample], work: Path) -> Draw:
+        real = [Example(sample.input[0], str(sample.label)) for sample in samples]
+        sites = [sample.group.split()[0] for sample in samples]
+        return mixed_draw(real, sites, self.simulator(simulated_example))
 
-    def _fit(self, network: SpreadFNet, real: Sequence[RealSounding], schedule: Schedule, name: str) -> None:
-        examples = [Example(s.grid, str(s.label)) for s in real]
-        draw = mixed_draw(examples, [s.site for s in real], lambda: self.simulated)
-        fit(network, draw, loss, schedule, self.work / f"{name}-{schedule.steps}.pt")
+    def tuning_batches(self, network: SpreadFNet, samples: Sequence[Sample], work: Path) -> Draw:
+        return with_own_answers(self.batches(network, samples, work), network)
 
+    def loss(self, network: SpreadFNet, *batch: Tensor, **_: float) -> Tensor:
+        return loss(network, *batch)
 
-def _cross_validate(
-    trainer: Trainer, pretrained: SpreadFNet, soundings: list[RealSounding]
-) -> tuple[dict[str, Any], float]:
-    """Judge every sounding with a network and a temperature that never saw its night."""
-    folds = np.array([s.night % FOLDS for s in soundings])
-    clear = np.array([s.label in scores.CLEAR_LABELS for s in soundings])
-    is_spread = np.array([s.label == "spread-f" for s in soundings])
-    grids = np.stack([s.grid for s in soundings])
-    logits, scaled, names = np.zeros(len(grids)), np.zeros(len(grids)), np.empty(len(grids), object)
-    networks = {}
-    for fold in np.unique(folds):
-        networks[fold] = trainer.tune(pretrained, [s for s in soundings if s.night % FOLDS != fold], f"fold{fold}")
-        with torch.inference_mode():
-            inputs = torch.from_numpy(np.stack([network_input(grid) for grid in grids[folds == fold]]))
-            logits[folds == fold] = networks[fold].logits(inputs)["spread"][:, 0].numpy()
-    for fold, network in networks.items():
-        others = clear & (folds != fold)
-        network.temperature = scores.fit_temperature(logits[others], is_spread[others])
-        scaled[folds == fold] = logits[folds == fold] / network.temperature
-        names[folds == fold] = [verdict.name for verdict in scores.verdicts(network, list(grids[folds == fold]))]
-    report = scores.real_scores(soundings, list(names)) | scores.calibration(scaled[clear], is_spread[clear])
-    return report, scores.fit_temperature(logits[clear], is_spread[clear])
+    def card(self, network: SpreadFNet) -> Mapping[str, Any]:
+        return {**super().card(network), "max_batch": 64, "temperature": network.temperature}

@@ -1,23 +1,49 @@
-"""Scores on simulated nights: COCO mask AP beside a tuned threshold, and false events."""
+"""Scores on simulated nights: COCO mask AP beside that of a tuned threshold, and false events."""
 
+import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import product
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from echowatch.core.records import Coverage
 from echowatch.core.sun import SUN_EVENTS, minutes_from
+from echowatch.detectors.insects.detector import InsectDetector
+from echowatch.detectors.insects.heatmap import Heatmap
 from echowatch.detectors.insects.instances import KINDS, LANDING, LAYER, TAKE_OFF
+from echowatch.detectors.insects.output_files import assemble
+from echowatch.detectors.insects.quicklook import Outline
+from echowatch.detectors.windows import all_findings, detect_observations
 from echowatch.engines.engine import Engine
+from echowatch.ingest.insects.reader import read_matrix
+from echowatch.simulate.insects.files import netcdf_file
 from echowatch.simulate.insects.radar import Recording, record
-from echowatch.training.evaluation.average_precision import Found, match, mean_precisions, precisions
-from echowatch.training.insects.examples import random_plan
-from echowatch.training.insects.whole_path import judge_recording
+from echowatch.training.evaluation.insects import Found, match, mean_precisions, precisions
+from echowatch.training.insects.recipe import random_plan
 
 HOURS = 12
+
+
+class Result(NamedTuple):
+    heatmap: Heatmap
+    outlines: Sequence[Outline]
+    coverage: Sequence[Coverage]
+
+
+def judge_file(engine: Engine, path: Path) -> Result:
+    judged = detect_observations(InsectDetector(), engine, read_matrix(path))
+    return Result(*assemble(judged), all_findings(judged).coverage)
+
+
+def judge_recording(engine: Engine, recording: Recording) -> Result:
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder, "recording.nc")).write_bytes(netcdf_file(recording))
+        return judge_file(engine, path)
 
 
 def wide_recording(seed: tuple[int, int], empty: bool = False) -> Recording:

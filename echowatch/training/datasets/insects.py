@@ -1,4 +1,4 @@
-"""Insect samples from COCO annotations of heatmaps."""
+"""Insect samples from COCO annotations of heatmaps, which are given as counts or as pictures."""
 
 import json
 import re
@@ -8,7 +8,10 @@ from datetime import UTC, datetime
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
+import cv2
 import numpy as np
+from PIL import Image
+from scipy.spatial import KDTree
 
 from echowatch.catalog.extents import Extent
 from echowatch.catalog.reviews.labels import ReviewedWindow
@@ -19,14 +22,14 @@ from echowatch.detectors.insects.detector import InsectDetector
 from echowatch.detectors.insects.instances import LANDING, LAYER, TAKE_OFF
 from echowatch.detectors.masks import Mask, StoredMask
 from echowatch.detectors.windows import cut_windows
+from echowatch.engines.bundle import Array
 from echowatch.errors import BadInput
-from echowatch.ingest.insects.scans import decode
+from echowatch.ingest.insects.scans import Instrument, decode, to_observations, whole_scans
 from echowatch.ingest.ionograms.names import day_from_name, stamp_from_name
-from echowatch.training.datasets import heatmap_pictures
+from echowatch.training.datasets.build import DatasetRequest, Supply
 from echowatch.training.datasets.label_list import split_in
-from echowatch.training.datasets.request import DatasetRequest, Supply
 from echowatch.training.datasets.reviewed import insect_samples
-from echowatch.training.datasets.sample import Sample
+from echowatch.training.datasets.store import Sample
 
 KIND_WORDS = {"layer": LAYER, "takeoff": TAKE_OFF, "landing": LANDING}
 COUNTS_SUFFIXES = (".nc", ".csv")
@@ -35,6 +38,12 @@ MAX_PIXELS = 2**26
 NO_TIME = 47_000.0 * InsectDetector.window_s
 
 Entry = Mapping[str, Any]
+PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff")
+SCAN_S, BOTTOM_M, TOP_M = 66.0, 100.0, 1500.0
+MAX_PICTURE_PIXELS = 2**22
+COLOUR_MAPS = ("JET", "TURBO", "VIRIDIS", "PARULA", "INFERNO", "PLASMA", "MAGMA", "HOT")
+# The mean distance in RGB that compression may put between a picture and its colour map.
+MAX_COLOUR_ERROR = 20
 
 
 def supply(request: DatasetRequest) -> Supply:
@@ -83,10 +92,10 @@ def _image_samples(
     request: DatasetRequest, path: Path, image: Entry, marked: list[tuple[str, Entry]]
 ) -> Iterator[Sample]:
     """An image's samples share the group of its first, so that no night is cut in two."""
-    if path.suffix.lower() in heatmap_pictures.SUFFIXES:
+    if path.suffix.lower() in PICTURE_SUFFIXES:
         start = stamp_from_name(path.name).time or day_from_name(path.name)
         site, peak = request.site.code or UNKNOWN_SITE, request.options.get("peak-count")
-        observations = heatmap_pictures.picture_observations(path, site, start or NO_TIME, peak)
+        observations = picture_observations(path, site, start or NO_TIME, peak)
         group = f"{site} {datetime.fromtimestamp(start, UTC).date() if start else path.stem}"
     else:
         observations, group = request.read(path), None
@@ -132,3 +141,30 @@ def _reviews(observations: list[Observation], instances: list[tuple[str, Mask]])
         mask = StoredMask(times[:-1], times[1:], heights, pixels[::-1].T).encode()
         reviews.append(Review("insects", site, kind, whole, ReviewVerdict.MISSED, kind, [Part(*whole[:2], mask=mask)]))
     return reviews
+
+
+def picture_observations(path: Path, site: str, start: float, peak_count: float | None) -> list[Observation]:
+    """A column is a scan, and the top row the highest. Grey levels are counts, unless `peak_count` scales them."""
+    with Image.open(path) as image:
+        if image.width * image.height > MAX_PICTURE_PIXELS or image.height < 2:
+            raise BadInput(f"a heatmap has at least two rows, and at most {MAX_PIXELS:,} pixels")
+        rgb = np.asarray(image.convert("RGB"))
+    if (is_colour := np.ptp(rgb, axis=2).any()) and not peak_count:
+        raise BadInput("colours do not say how many insects: put the counts beside it, or give --peak-count")
+    counts = (_levels(rgb) if is_colour else rgb[..., 0]) * ((peak_count or 255) / 255)
+    edges = np.linspace(BOTTOM_M, TOP_M, len(counts) + 1)
+    instrument = Instrument(tuple(((edges[1:] + edges[:-1]) / 2).tolist()))
+    times = start + SCAN_S * np.arange(counts.shape[1])
+    return to_observations(site, whole_scans(instrument, times, SCAN_S, counts[::-1].T))
+
+
+def _levels(rgb: Array) -> Array:
+    """By whichever usual colour map fits best. White is a cell without insects."""
+    colours, which, sizes = np.unique(rgb.reshape(-1, 3), axis=0, return_inverse=True, return_counts=True)
+    ramp = np.arange(256, dtype=np.uint8)[:, None]
+    maps = (cv2.applyColorMap(ramp, getattr(cv2, f"COLORMAP_{name}"))[:, 0, ::-1] for name in COLOUR_MAPS)
+    fits = [KDTree(np.vstack([palette, (255, 255, 255)])).query(colours) for palette in maps]
+    errors, levels = min(fits, key=lambda fit: fit[0] @ sizes)
+    if errors @ sizes > MAX_COLOUR_ERROR * sizes.sum():
+        raise BadInput(f"its colours are on none of the maps {', '.join(COLOUR_MAPS).lower()}")
+    return (levels % 256)[which].reshape(rgb.shape[:2])

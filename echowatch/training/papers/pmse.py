@@ -1,28 +1,44 @@
-"""The PMSE paper's experiments. Its tables' rows are settings of one recipe."""
+"""UNet and UNet++ on electron density, after Domben et al. (2023). Each row of its tables is a set of options."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
+import torch
 from numpy.random import Generator
+from numpy.typing import NDArray
+from scipy.ndimage import distance_transform_edt
 from torch import Tensor, nn
+from torch.nn import functional
 
+from echowatch.ingest.eiscat.profiles import MAX_GATES
 from echowatch.simulate.eiscat.mesosphere import Mesosphere
 from echowatch.training.datasets.pmse import pictures
-from echowatch.training.datasets.sample import Sample
-from echowatch.training.loop import Batch, Draw, on_device
-from echowatch.training.papers.options import check_ranges
-from echowatch.training.papers.pmse.inpainting import inpainted
-from echowatch.training.papers.pmse.losses import BOUNDARY_WEIGHTS, Objective, losses, signed_distances
-from echowatch.training.papers.pmse.network import Architecture, PaperPmseNet
-from echowatch.training.papers.pmse.object_aug import with_objects_moved
-from echowatch.training.papers.pmse.patches import TRAINING_OVERLAP, cut, flipped, stacked, with_contrast
-from echowatch.training.recipe import Recipe
-from echowatch.training.schedule import Schedule
+from echowatch.training.datasets.store import Sample
+from echowatch.training.loop import Batch, Draw, Schedule, on_device
+from echowatch.training.papers.pmse_patches import (
+    TRAINING_OVERLAP,
+    cut,
+    flipped,
+    inpainted,
+    stacked,
+    standardised,
+    with_contrast,
+    with_objects_moved,
+)
+from echowatch.training.papers.unet import UNet, UNetPlusPlus
+from echowatch.training.recipe import Recipe, check_ranges
 
+Architecture = Literal["unet", "unet++"]
+HALF = MAX_GATES // 2
+Objective = Literal["bce", "dice", "focal", "dice+bce", "dice+boundary-increase", "dice+boundary-rebalance"]
+FOCAL_ALPHA, FOCAL_GAMMA = 0.8, 2.0
+STEPS_PER_RISE = 5
+# The boundary term alone is least for an empty mask, so some Dice always stays.
+MAX_REBALANCE = 0.99
 BATCH, STEPS, CHECK_EVERY = 8, 1500, 10
 MAX_VALIDATION_PATCHES = 64
 # The paper trains on 900 changed samples beside the 180 that they were made from.
@@ -34,6 +50,61 @@ RATES = {
     ("unet++", 32): (0.005, 0.005),
     ("unet++", 64): (0.002, 0.006),
 }
+
+
+class PaperPmseNet(nn.Module):
+    def __init__(self, architecture: Architecture, width: int) -> None:
+        super().__init__()
+        self.unet = (UNet if architecture == "unet" else UNetPlusPlus)(1, 1, width)
+
+    def logits(self, planes: Tensor) -> Tensor:
+        """As in the paper, a picture with few gates is seen at twice its height."""
+        picture = standardised(planes[:, :1])
+        is_coarse = planes[:, 2:, HALF : HALF + 1, :1] == 0
+        doubled = functional.interpolate(picture[:, :, :HALF], scale_factor=(2.0, 1.0))
+        logits = self.unet(torch.where(is_coarse, doubled, picture))
+        halved = functional.pad(functional.avg_pool2d(logits, (2, 1)), (0, 0, 0, HALF))
+        return torch.where(is_coarse, halved, logits)
+
+    def forward(self, planes: Tensor) -> dict[str, Tensor]:
+        return {"pmse": torch.sigmoid(self.logits(planes))}
+
+
+def increase(step: int) -> float:
+    return min(0.01 * (1 + step // STEPS_PER_RISE), 1)
+
+
+def rebalance(step: int) -> float:
+    rises = np.arange(STEPS_PER_RISE, step + 1, STEPS_PER_RISE)
+    return min(0.005 + float(np.select([rises < 100, rises < 300], [0.005, 0.01], 0.02).sum()), MAX_REBALANCE)
+
+
+BOUNDARY_WEIGHTS = {"dice+boundary-increase": increase, "dice+boundary-rebalance": rebalance}
+
+
+def losses(logits: Tensor, truth: Tensor, measured: Tensor, distances: Tensor, alpha: float) -> dict[Objective, Tensor]:
+    """`alpha` is the boundary term's weight. Dice is pooled over the batch, as in the author's code."""
+    logits, cells = logits.float(), measured.sum().clamp(min=1)
+    predicted, truth = torch.sigmoid(logits) * measured, truth * measured
+    entropy = functional.binary_cross_entropy_with_logits(logits, truth, measured, reduction="none") / cells
+    focus = torch.where(truth > 0, FOCAL_ALPHA, 1 - FOCAL_ALPHA) * (predicted - truth).abs() ** FOCAL_GAMMA
+    dice = 1 - (2 * (predicted * truth).sum() + 1) / (predicted.sum() + truth.sum() + 1)
+    boundary = (predicted * distances).sum() / cells
+    return {
+        "bce": entropy.sum(),
+        "dice": dice,
+        "focal": (focus * entropy).sum(),
+        "dice+bce": dice + entropy.sum() / 2,
+        "dice+boundary-increase": dice + alpha * boundary,
+        "dice+boundary-rebalance": (1 - alpha) * dice + alpha * boundary,
+    }
+
+
+def signed_distances(mask: NDArray[np.bool_]) -> NDArray[np.float32]:
+    """To the outline, in cells, and negative inside. Zero where there is no outline."""
+    if mask.all() or not mask.any():
+        return np.zeros(mask.shape, np.float32)
+    return np.where(mask, 1 - distance_transform_edt(mask), distance_transform_edt(~mask)).astype(np.float32)
 
 
 def halving(every: int, progress: float) -> float:

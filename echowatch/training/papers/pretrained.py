@@ -1,11 +1,28 @@
-"""What a paper's network takes from other models, and the credit that its card owes them."""
+"""The pretrained models that the papers' networks use, and the credit that their cards give them."""
 
 from typing import Any
 
-from torch import nn
+from torch import Tensor, nn
 
 from echowatch.engines.bundle import SHIPPED, load_bundle
+from echowatch.errors import ConfigError
 from echowatch.training.weights import recipe_of, restored_network
+
+
+def backbone(name: str, pretrained: bool, **options: Any) -> Any:
+    """`name` is timm's. Its weights come from the Hugging Face hub, or from the hub's cache."""
+    import timm
+
+    try:
+        return timm.create_model(name, pretrained=pretrained, **options)
+    except (OSError, RuntimeError, TypeError, IndexError) as error:
+        raise ConfigError(f"the backbone {name} cannot be loaded: {error}") from error
+
+
+def normalised(picture: Tensor, network: Any) -> Tensor:
+    """From red, green and blue between 0 and 1 to the scale on which that backbone learned."""
+    mean, deviation = (picture.new_tensor(network.pretrained_cfg[name])[:, None, None] for name in ("mean", "std"))
+    return (picture - mean) / deviation
 
 
 def compact_network(stream: str) -> nn.Module:

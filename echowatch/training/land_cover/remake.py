@@ -1,0 +1,183 @@
+"""Making the shipped land-cover model again from the few real labelled samples, and scoring it."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import rasterio
+import torch
+from numpy.typing import NDArray
+from scipy.ndimage import gaussian_filter
+
+from echowatch.core.land_classes import AGRICULTURE, CLASSES, FOREST, UNCLASSIFIED, URBAN, WATER, WETLAND
+from echowatch.detectors.land_cover.levels import TILE, Levels, to_levels
+from echowatch.detectors.land_cover.tiling import classify_whole
+from echowatch.engines.bundle import Bundle
+from echowatch.engines.cpu import load_cpu_engine
+from echowatch.engines.engine import Engine
+from echowatch.errors import BadInput
+from echowatch.ingest.sar.grid import Grid
+from echowatch.ingest.sar.settings import MapSettings, TerrainSettings
+from echowatch.ingest.sar.speckle import lee_filter
+from echowatch.training.datasets.land_cover import corrected_product, five_classes, open_corine
+from echowatch.training.datasets.store import Sample
+from echowatch.training.evaluation.land_cover import confusion, metrics
+from echowatch.training.export import export_bundle, with_scores
+from echowatch.training.land_cover.recipe import LandCoverNet, as_bits, loss, make_batch, simulated_samples
+from echowatch.training.loop import Schedule, fit
+
+ZEEBRUGGE, LA_ROCHE = "20200606", "20200729"
+BLOCK, FOLDS = 256, 3
+# Grass and scrub are pasture or semi-natural, by a use that no label here tells.
+TERRAMESH = {1: [WATER], 2: [FOREST], 3: [WETLAND], 4: [AGRICULTURE], 5: [URBAN, AGRICULTURE], 9: [AGRICULTURE, FOREST]}
+DFC2020 = {1: [FOREST], 2: [FOREST], 9: [FOREST], 10: [WATER]}
+SEN12MS = {4: [FOREST], 5: [FOREST], 8: [FOREST]}
+CARD_TEXT = Path(__file__).with_name("card_text.json")
+STEPS, SIMULATED = 4000, 1500
+TRAINING_SEED, TEST_SEED = 1, 2
+HELD_OUT_FOLD = 0
+# Of each batch: Zeebrugge, BigEarthNet's mixed patches, the other patches, and simulated landscapes.
+SHARES = (0.4, 0.12, 0.1, 0.38)
+PROBE_SIDE = 72
+
+
+class Crop(NamedTuple):
+    levels: Levels
+    grid: Grid
+
+    def folds(self) -> NDArray[np.int64]:
+        """Blocks of 2.56 km on the UTM lattice, dealt out along diagonals."""
+        return np.add.outer(np.array(self.grid.rows) // BLOCK, np.array(self.grid.columns) // BLOCK) % FOLDS
+
+
+def belgian_crop(data: Path, day: str) -> Crop:
+    if not (path := next(data.glob(f"derived_radar_geometry/*_{day}T*.SAFE"), None)):
+        raise BadInput(f"{data} has no product of {day} in derived_radar_geometry/")
+    with corrected_product(path, MapSettings({}, TerrainSettings(dem=data / "openeo_belgium")), True) as (_, _, mosaic):
+        assert mosaic.extent
+        return Crop(mosaic.read(mosaic.extent), mosaic.extent)
+
+
+def corine_labels(data: Path, crop: Crop) -> Levels:
+    with open_corine(data / "corine_flanders/CLC2018_V2020_20u1_flanders.tif") as labels_on:
+        return labels_on(crop.grid) * (crop.levels[0] > 0)
+
+
+def bigearthnet(data: Path) -> Iterator[tuple[Path, list[int]]]:
+    """Each patch, with the classes that it holds."""
+    for listing in sorted(data.glob("bigearthnet_v*/labels.json")):
+        for name, labels in sorted(json.loads(listing.read_bytes()).items()):
+            yield listing.with_name(f"{name}.tif"), labels["corine_level1"]
+
+
+def patch_levels(path: Path) -> Levels:
+    vv, vh = (lee_filter(10 ** (plane.astype(np.float32) / 10)) for plane in _bands(path))
+    return to_levels(vv, vh)
+
+
+def mixed_patches(data: Path) -> list[Sample]:
+    """BigEarthNet's patches of more than one class. Those of a single class are kept for scoring."""
+    samples = []
+    for path, classes in bigearthnet(data):
+        if len(classes) > 1:
+            pixel_map = next(path.parent.glob(f"*{path.stem[-11:]}_reference_map.tif"), None)
+            everywhere = np.full(_bands(path).shape[1:], _bits(classes), np.uint8)
+            samples.append(_sample(path, as_bits(five_classes(_bands(pixel_map)[0])) if pixel_map else everywhere))
+    return samples
+
+
+def other_patches(data: Path) -> list[Sample]:
+    sets = (("terramesh/S1RTC/*", "S1RTC", "LULC", TERRAMESH), ("dfc2020/*_s1_*", "_s1_", "_dfc_", DFC2020))
+    samples = [
+        _sample(path, _translated(_bands(data / str(path.relative_to(data)).replace(radar, labels))[0], legend))
+        for pattern, radar, labels, legend in (*sets, ("sen12ms/*_s1_*", "_s1_", "_lc_", SEN12MS))
+        for path in sorted(data.glob(pattern))
+    ]
+    return [sample for sample in samples if sample.arrays["possible"].any()]
+
+
+def _bands(path: Path) -> NDArray[np.float64]:
+    with rasterio.open(path) as raster:
+        return raster.read()
+
+
+def _bits(classes: Sequence[int]) -> int:
+    return sum(1 << (code - 1) for code in classes)
+
+
+def _translated(codes: NDArray[np.float64], legend: Mapping[int, Sequence[int]]) -> Levels:
+    return np.select([codes == code for code in legend], [_bits(each) for each in legend.values()]).astype(np.uint8)
+
+
+def _sample(path: Path, possible: Levels) -> Sample:
+    return Sample(path.stem, path.stem, {"input": patch_levels(path), "possible": possible})
+
+
+def train(data: Path, out: Path, work: Path, effort: float = 1.0) -> Bundle:
+    """The model that is shipped is the one that is scored: it never sees a third of Zeebrugge."""
+    zeebrugge = belgian_crop(data, ZEEBRUGGE)
+    labels, held_out = corine_labels(data, zeebrugge), zeebrugge.folds() == HELD_OUT_FOLD
+    seen = Sample("Zeebrugge", "Zeebrugge", {"input": zeebrugge.levels * ~held_out, "labels": labels * ~held_out})
+    steps, count = (max(round(number * effort), 2) for number in (STEPS, SIMULATED))
+    simulated = simulated_samples(count, TRAINING_SEED, speckle_filter=True)
+    draw = partial(make_batch, pools=[[seen], mixed_patches(data), other_patches(data), simulated], shares=SHARES)
+    torch.manual_seed(TRAINING_SEED)
+    network = LandCoverNet()
+    fit(network, draw, loss, Schedule(steps, 4e-3, 0.05, TRAINING_SEED), work / f"starter-{steps}.pt")
+    probes = np.stack([_probe(sample.input) for sample in simulated[:2]])
+    engine = load_cpu_engine(export_bundle(network, probes, json.loads(CARD_TEXT.read_bytes()), work / "starter"))
+    measured = {
+        "real_zeebrugge_blocks_held_out": held_out_blocks(engine, zeebrugge.levels, labels, held_out),
+        "real_la_roche_unlabelled_shares": class_shares(engine, belgian_crop(data, LA_ROCHE).levels),
+        "real_bigearthnet_single_class": single_class_patches(engine, data),
+        "simulated": simulated_scores(engine, max(count // 10, 2), TEST_SEED),
+    }
+    return with_scores(engine.bundle, measured, out)
+
+
+def _probe(levels: Levels) -> Levels:
+    """Mostly no data, which keeps the file small."""
+    return np.pad(levels[:, :PROBE_SIDE, :PROBE_SIDE], ((0, 0), (0, TILE - PROBE_SIDE), (0, TILE - PROBE_SIDE)))
+
+
+def held_out_blocks(engine: Engine, levels: Levels, labels: Levels, held_out: NDArray[np.bool_]) -> dict[str, Any]:
+    baseline = _per_pixel_baseline(levels, labels * ~held_out)
+    return {
+        **_rounded(metrics(confusion(labels * held_out, classify_whole(levels, engine)))),
+        "labelled_pixels": int(np.count_nonzero(labels * held_out)),
+        "per_pixel_baseline": _rounded(metrics(confusion(labels * held_out, baseline))),
+    }
+
+
+def class_shares(engine: Engine, levels: Levels) -> dict[str, float]:
+    counts = np.bincount(classify_whole(levels, engine)[levels[0] > 0], minlength=len(CLASSES) + 1)
+    return _rounded(dict(zip((UNCLASSIFIED, *CLASSES), counts / counts.sum(), strict=True)))
+
+
+def single_class_patches(engine: Engine, data: Path) -> dict[str, Any]:
+    shares: dict[str, list[float]] = {}
+    for path, (code, *others) in bigearthnet(data):
+        if not others:
+            right = classify_whole(patch_levels(path), engine) == code
+            shares.setdefault(CLASSES[code - 1], []).append(round(float(right.mean()), 3))
+    return {name: {"pixel_accuracy": round(float(np.mean(each)), 3), "by_patch": each} for name, each in shares.items()}
+
+
+def simulated_scores(engine: Engine, count: int, seed: int) -> dict[str, float]:
+    samples = simulated_samples(count, seed, speckle_filter=True)
+    counts = [confusion(each.arrays["labels"], classify_whole(each.input, engine)) for each in samples]
+    return _rounded(metrics(np.sum(counts, axis=0)))
+
+
+def _per_pixel_baseline(levels: Levels, labels: Levels) -> Levels:
+    """The commonest class at each pair of filtered VV and VH: about the best that a rule on one pixel can do."""
+    votes = np.zeros((len(CLASSES) + 1, 256, 256))
+    np.add.at(votes, (labels, *levels), 1)
+    return (gaussian_filter(votes[1:], (0, 2, 2)).argmax(axis=0) + 1).astype(np.uint8)[*levels]
+
+
+def _rounded(scores: dict[str, float]) -> dict[str, float]:
+    return {name: round(float(value), 3) for name, value in scores.items()}

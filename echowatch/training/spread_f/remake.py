@@ -1,0 +1,238 @@
+"""Making the shipped spread-F model again: train on simulation, then add real ionograms, and score it."""
+
+import copy
+import csv
+import json
+import logging
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from scipy.optimize import minimize_scalar
+from scipy.special import expit, log_expit
+
+from echowatch.core.stations import find_station
+from echowatch.core.times import DAY_S, SECONDS_PER_DEGREE
+from echowatch.detectors.spread_f.outputs import SoundingVerdict, network_input, verdict_from
+from echowatch.engines.bundle import Bundle
+from echowatch.errors import BadInput
+from echowatch.ingest.ionograms import ips42
+from echowatch.ingest.ionograms.reader import read_ionogram
+from echowatch.ingest.ionograms.sounding import FULL_CELL, GRID_SIZE, EchoGrid, Sounding, decode
+from echowatch.training.datasets.store import night_of
+from echowatch.training.evaluation.report import wilson
+from echowatch.training.export import export_bundle, predict
+from echowatch.training.loop import Schedule, fit
+from echowatch.training.recipe import simulate_many
+from echowatch.training.spread_f.recipe import SpreadFNet, loss, mixed_draw
+from echowatch.training.spread_f.simulated import Example, simulated_example
+
+log = logging.getLogger(__name__)
+
+OWN_LABELS = Path(__file__).with_name("chillan_labels.csv")
+LISTED_LABELS = "labels.csv"
+CHILLAN = "chillan_ips42"
+CARD_TEXT = Path(__file__).with_name("card_text.json")
+SIMULATED, SIMULATED_TEST, PROBES = 48_000, 3_000, 6
+TRAINING_SEED, TEST_SEED = 1, 2
+PRETRAINING_STEPS, TUNING_STEPS = 7_000, 700
+FOLDS = 5
+CLEAR_LABELS = ("spread-f", "normal")
+DAYTIME_HOURS = (7, 17)
+# Near-empty: under 30 of a frame's pixels lit between 175 and 600 km, and 1.7 and 11.5 MHz.
+F_REGION = np.s_[35:120, 28:125]
+NEAR_EMPTY_LEVELS = 30 * FULL_CELL * GRID_SIZE**2 / (ips42.WIDTH * ips42.HEIGHT)
+
+
+@dataclass(frozen=True)
+class RealSounding:
+    path: str
+    site: str
+    local_time: float
+    grid: EchoGrid
+    label: str | None
+    listed: bool
+    """Whether its label is from the data folder's own list."""
+
+    @property
+    def night(self) -> int:
+        """Counted from local noon to local noon."""
+        return int((self.local_time + DAY_S / 2) // DAY_S)
+
+    @property
+    def group(self) -> str:
+        return night_of(self.site, self.local_time, longitude=0)
+
+    @property
+    def local_hour(self) -> float:
+        return self.local_time % DAY_S / 3600
+
+
+def real_soundings(data: Path) -> list[RealSounding]:
+    """Everything labelled, and the rest of Chillan's frames, on which false alarms are counted."""
+    listed = _read_labels(data / LISTED_LABELS)
+    frames = {path.relative_to(data).as_posix() for path in (data / CHILLAN).glob("*.png")}
+    labels = _read_labels(OWN_LABELS) | listed
+    return [_read(data, path, labels.get(path), path in listed) for path in sorted(frames | listed.keys())]
+
+
+def _read_labels(path: Path) -> dict[str, str]:
+    try:
+        with path.open(encoding="utf-8-sig", newline="") as file:
+            return {row["path"]: row["label"] for row in csv.DictReader(file)}
+    except (OSError, KeyError) as error:
+        raise BadInput(f"{path}: not a readable list with the columns path and label ({error})") from error
+
+
+def _read(data: Path, path: str, label: str | None, listed: bool) -> RealSounding:
+    (observation,) = read_ionogram(data / path)
+    sounding, station = decode(observation.payload), find_station(observation.site)
+    assert isinstance(sounding, Sounding)
+    offset = (station.longitude or 0) * SECONDS_PER_DEGREE if station else 0
+    return RealSounding(path, observation.site, observation.start + offset, sounding.echoes.grid, label, listed)
+
+
+def train(data: Path, out: Path, work: Path, effort: float = 1.0) -> Bundle:
+    """`effort` scales the number of examples and steps. Checkpoints in `work` let a stopped run resume."""
+    soundings = real_soundings(data)
+    log.info("read %d real soundings", len(soundings))
+    trainer = Trainer(work, effort)
+    pretrained = trainer.pretrain()
+    held_out, temperature = _cross_validate(trainer, pretrained, soundings)
+    network = trainer.tune(pretrained, soundings, "final")
+    network.temperature = temperature
+    test = simulate_many(simulated_example, max(round(SIMULATED_TEST * effort), PROBES), TEST_SEED)
+    untuned = [verdict.name for verdict in verdicts(pretrained, [s.grid for s in soundings])]
+    card = json.loads(CARD_TEXT.read_bytes()) | {
+        "weights": sum(parameter.numel() for parameter in network.parameters()),
+        "temperature": temperature,
+        "training_counts": {
+            "simulated": round(SIMULATED * effort),
+            "real": Counter(s.label for s in soundings if s.label),
+        },
+        "learned_from": sorted({s.group for s in soundings if s.label}),
+        "scores": {
+            "real_nights_held_out": held_out,
+            "real_after_simulation_only": real_scores(soundings, untuned),
+            "simulated": simulated_scores(network, test),
+        },
+    }
+    return export_bundle(network, np.stack([network_input(e.grid) for e in test[:PROBES]]), card, out)
+
+
+class Trainer:
+    def __init__(self, work: Path, effort: float) -> None:
+        self.work, self.effort = work, effort
+
+    @cached_property
+    def simulated(self) -> list[Example]:
+        """Made when first drawn from, which a run that resumes after its last step never does."""
+        return simulate_many(simulated_example, round(SIMULATED * self.effort), TRAINING_SEED)
+
+    def pretrain(self) -> SpreadFNet:
+        torch.manual_seed(TRAINING_SEED)
+        network = SpreadFNet()
+        self._fit(network, [], Schedule(round(PRETRAINING_STEPS * self.effort), 4e-3), "simulation")
+        return network
+
+    def tune(self, pretrained: SpreadFNet, soundings: Sequence[RealSounding], name: str) -> SpreadFNet:
+        network = copy.deepcopy(pretrained)
+        schedule = Schedule(max(round(TUNING_STEPS * self.effort), 1), 1e-3, seed=1)
+        self._fit(network, [s for s in soundings if s.label], schedule, name)
+        return network
+
+    def _fit(self, network: SpreadFNet, real: Sequence[RealSounding], schedule: Schedule, name: str) -> None:
+        examples = [Example(s.grid, str(s.label)) for s in real]
+        draw = mixed_draw(examples, [s.site for s in real], lambda: self.simulated)
+        fit(network, draw, loss, schedule, self.work / f"{name}-{schedule.steps}.pt")
+
+
+def _cross_validate(
+    trainer: Trainer, pretrained: SpreadFNet, soundings: list[RealSounding]
+) -> tuple[dict[str, Any], float]:
+    """Judge every sounding with a network and a temperature that never saw its night."""
+    folds = np.array([s.night % FOLDS for s in soundings])
+    clear = np.array([s.label in CLEAR_LABELS for s in soundings])
+    is_spread = np.array([s.label == "spread-f" for s in soundings])
+    grids = np.stack([s.grid for s in soundings])
+    logits, scaled, names = np.zeros(len(grids)), np.zeros(len(grids)), np.empty(len(grids), object)
+    networks = {}
+    for fold in np.unique(folds):
+        networks[fold] = trainer.tune(pretrained, [s for s in soundings if s.night % FOLDS != fold], f"fold{fold}")
+        with torch.inference_mode():
+            inputs = torch.from_numpy(np.stack([network_input(grid) for grid in grids[folds == fold]]))
+            logits[folds == fold] = networks[fold].logits(inputs)["spread"][:, 0].numpy()
+    for fold, network in networks.items():
+        others = clear & (folds != fold)
+        network.temperature = fit_temperature(logits[others], is_spread[others])
+        scaled[folds == fold] = logits[folds == fold] / network.temperature
+        names[folds == fold] = [verdict.name for verdict in verdicts(network, list(grids[folds == fold]))]
+    report = real_scores(soundings, list(names)) | calibration(scaled[clear], is_spread[clear])
+    return report, fit_temperature(logits[clear], is_spread[clear])
+
+
+def verdicts(network: SpreadFNet, grids: Sequence[EchoGrid]) -> list[SoundingVerdict]:
+    outputs = predict(network, np.stack([network_input(grid) for grid in grids]))
+    return [verdict_from(grid, {name: rows[i] for name, rows in outputs.items()}) for i, grid in enumerate(grids)]
+
+
+def fit_temperature(logits: np.ndarray, is_spread: np.ndarray) -> float:
+    """Platt's softened targets keep a perfectly separated set from driving scores to 0 and 1."""
+    positives, negatives = is_spread.sum(), (~is_spread).sum()
+    target = np.where(is_spread, (positives + 1) / (positives + 2), 1 / (negatives + 2))
+
+    def surprise(temperature: float) -> float:
+        return -np.mean(target * log_expit(logits / temperature) + (1 - target) * log_expit(-logits / temperature))
+
+    return round(float(minimize_scalar(surprise, bounds=(0.3, 10)).x), 3)
+
+
+def calibration(scaled_logits: np.ndarray, is_spread: np.ndarray) -> dict[str, float]:
+    scores = expit(scaled_logits)
+    gaps = np.bincount(np.minimum(scores * 10, 9).astype(int), weights=scores - is_spread)
+    return {
+        "brier": round(float(np.mean((scores - is_spread) ** 2)), 4),
+        "expected_calibration_error": round(float(np.abs(gaps).sum() / scores.size), 4),
+    }
+
+
+def real_scores(soundings: Sequence[RealSounding], names: Sequence[str]) -> dict[str, Any]:
+    """An "unsure" on a sounding labelled spread-F or normal counts as wrong."""
+    pairs = list(zip(soundings, names, strict=True))
+    clear = [(s, name) for s, name in pairs if s.label in CLEAR_LABELS]
+    chillan = [(s, name) for s, name in pairs if s.path.startswith(CHILLAN)]
+    daytime = [name for s, name in chillan if DAYTIME_HOURS[0] <= s.local_hour < DAYTIME_HOURS[1]]
+    near_empty = [name for s, name in chillan if s.grid[F_REGION].sum() < NEAR_EMPTY_LEVELS]
+    return {
+        "listed_labels_right": _share([s.label == name for s, name in clear if s.listed]),
+        "listed_labels_missed": {s.path: name for s, name in clear if s.listed and s.label != name},
+        "own_labels_right": _share([s.label == name for s, name in clear if not s.listed]),
+        "own_labels_to_verdicts": _confusion([(s.label, name) for s, name in pairs if s.label and not s.listed]),
+        "chillan_daytime_spread_f": _share([name == "spread-f" for name in daytime]),
+        "chillan_near_empty_unsure": _share([name == "unsure" for name in near_empty]),
+    }
+
+
+def simulated_scores(network: SpreadFNet, examples: Sequence[Example]) -> dict[str, Any]:
+    pairs = list(zip(examples, verdicts(network, [example.grid for example in examples]), strict=True))
+    return {
+        "verdict_right": _share([e.label == verdict.name for e, verdict in pairs]),
+        "labels_to_verdicts": _confusion([(e.label, verdict.name) for e, verdict in pairs]),
+        "spread_type_right": _share([e.spread_type == verdict.spread_type for e, verdict in pairs if e.spread_type]),
+    }
+
+
+def _share(hits: Sequence[bool]) -> dict[str, Any]:
+    if not hits:
+        return {"count": 0, "of": 0}
+    low, high = wilson(sum(hits), len(hits))
+    return {"count": sum(hits), "of": len(hits), "interval_95": [round(float(low), 3), round(float(high), 3)]}
+
+
+def _confusion(pairs: Sequence[tuple[str, str]]) -> dict[str, int]:
+    return {f"{label} -> {name}": count for (label, name), count in sorted(Counter(pairs).items())}
