@@ -28,7 +28,9 @@ from echowatch.training.datasets.store import Sample, load_dataset, write_datase
 from echowatch.training.export import export_bundle
 from echowatch.training.loop import fit
 from echowatch.training.recipe import simulate_many
-from echowatch.training.spread_f.remake import OWN_LABELS, TEST_SEED, Trainer
+from echowatch.training.run import scaled
+from echowatch.training.spread_f import remake
+from echowatch.training.spread_f.remake import OWN_LABELS, TEST_SEED
 from echowatch.training.spread_f.simulated import simulated_example
 from echowatch.training.weights import recipe_of, restored_network
 from tests.support.daemon import COMMAND
@@ -46,7 +48,8 @@ def echowatch(*arguments: object) -> str:
 def base_model() -> Path:
     folder = user_cache() / "benchmarks" / f"spread-f-simulated-{BASE_EFFORT:g}"
     if not (folder / "card.json").exists():
-        network = Trainer(folder.with_name("checkpoints"), BASE_EFFORT).pretrain()
+        recipe = remake.ShippedSpreadF(scaled(remake.SIMULATED, BASE_EFFORT))
+        network = remake.pretrain(recipe, folder.with_name("checkpoints"), BASE_EFFORT)
         probes = np.stack([network_input(example.grid) for example in simulate_many(simulated_example, 2, TEST_SEED)])
         card = {"stream": "spread-f", "name": "simulated", "recipe": "spread-f-compact", "max_batch": 64}
         export_bundle(network, probes, card, folder)

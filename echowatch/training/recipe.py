@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, fields, replace
-from functools import cache, partial
+from functools import cached_property
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self, TypeVar, get_args, get_origin, get_type_hints
@@ -27,7 +27,6 @@ SCHEDULE_OPTIONS = {"steps": int, "learning_rate": float, "weight_decay": float,
 _SWITCHES = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
 T = TypeVar("T")
 
-SIMULATION_SEED = 3
 CHECKS, PATIENCE = 10, 5
 # Fine-tuning takes more steps for a training split larger than this, and a smaller one's validation split is too
 # small to choose weights by.
@@ -128,7 +127,17 @@ class CompactRecipe(Recipe):
 
     scratch: ClassVar[tuple[int, float]]
     tuning: ClassVar[tuple[int, float]]
-    """Each the steps and the learning rate."""
+    """The number of steps and the learning rate, from scratch and in fine-tuning."""
+    simulation_seed: ClassVar[int] = 3
+
+    @abstractmethod
+    def simulate(self) -> Sequence[Any]:
+        """Make the simulated examples."""
+
+    @cached_property
+    def examples(self) -> Sequence[Any]:
+        """The simulated examples. They are made when first used, so a run that has already finished makes none."""
+        return self.simulate()
 
     def schedule(self, samples: int, fine_tuning: bool) -> Schedule:
         steps, rate = self.tuning if fine_tuning else self.scratch
@@ -139,10 +148,6 @@ class CompactRecipe(Recipe):
 
     def validator(self, network: nn.Module, samples: Sequence[Sample]) -> Callable[[], float] | None:
         return replace(self, simulated=0).loss_validator(network, samples, Path())
-
-    def simulator(self, make: Callable[[tuple[int, int]], T]) -> Callable[[], list[T]]:
-        """The examples are made when first drawn from, which a run that resumes after its last step never does."""
-        return cache(partial(simulate_many, make, self.simulated, SIMULATION_SEED))
 
     def card(self, network: Any) -> Mapping[str, Any]:
         source = {"what": "Simulated examples", "labels": "exact", "licence": "made by this project"}

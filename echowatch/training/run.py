@@ -1,5 +1,6 @@
 """From a recipe and a dataset to a bundle."""
 
+import copy
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
@@ -55,17 +56,40 @@ def plan_for(
     )
 
 
+def scaled(count: int, effort: float, least: int = 1) -> int:
+    """Scale a number of steps or examples by `--effort`."""
+    return max(round(count * effort), least)
+
+
 def train_network(plan: Plan, dataset: Dataset, work: Path) -> tuple[nn.Module, Outcome]:
-    """Its folder in `work` is named for the plan and the dataset, so only the same run resumes from it."""
-    recipe, training, validation = plan.recipe, dataset.split(TRAIN), dataset.split(VALIDATION)
-    if not training:
+    """Train a network on a dataset's training split, with its validation split for early stopping."""
+    if not (training := dataset.split(TRAIN)):
         raise BadInput(f"{dataset.folder} has no samples in its {TRAIN} split")
-    schedule = recipe.schedule(len(training), plan.base is not None)
-    schedule = replace(schedule, seed=plan.seed, **plan.changes)
-    schedule = replace(schedule, steps=max(round(schedule.steps * plan.effort), 1))
+    return _train(plan, training, dataset.split(VALIDATION), dataset.sha256, work)
+
+
+def train_on_samples(plan: Plan, samples: Sequence[Sample], work: Path, start: nn.Module | None = None) -> Any:
+    """Train a network on samples that are in no dataset, and return it. It continues a copy of `start`, if given."""
+    return _train(plan, samples, (), "", work, copy.deepcopy(start))[0]
+
+
+def _train(
+    plan: Plan,
+    training: Sequence[Sample],
+    validation: Sequence[Sample],
+    data_sha256: str,
+    work: Path,
+    network: nn.Module | None = None,
+) -> tuple[nn.Module, Outcome]:
+    recipe = plan.recipe
+    schedule = replace(recipe.schedule(len(training), plan.base is not None), seed=plan.seed)
+    schedule = replace(schedule, **plan.changes)
+    schedule = replace(schedule, steps=scaled(schedule.steps, plan.effort))
     torch.manual_seed(plan.seed)
-    network = restored_network(recipe, plan.base) if plan.base else recipe.network()
-    identity = (recipe, plan.seed, schedule.steps, plan.changes, dataset.sha256, plan.base and plan.base.sha256)
+    if network is None:
+        network = restored_network(recipe, plan.base) if plan.base else recipe.network()
+    # The checkpoint's folder is named for the plan and the data, so that only the same run resumes from it.
+    identity = (recipe, plan.seed, schedule.steps, plan.changes, data_sha256, plan.base and plan.base.sha256)
     work /= hashlib.sha256(repr(identity).encode()).hexdigest()[:12]
     # The validator comes first, so that whatever `batches` fits to its samples is left fitted to the training split.
     validate = None

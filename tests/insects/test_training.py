@@ -8,7 +8,7 @@ from echowatch.detectors.insects.instances import LAYER, MAPS, find_instances
 from echowatch.engines.bundle import load_bundle
 from echowatch.simulate.insects.files import netcdf_file
 from echowatch.training.export import predict
-from echowatch.training.insects import remake, scores
+from echowatch.training.insects import recipe, remake, scores
 from echowatch.training.insects.recipe import InsectNet, loss, make_batch, simulated_example
 from echowatch.training.loop import Schedule, fit
 from tests.support.daemon import echowatch
@@ -63,7 +63,7 @@ def test_the_train_command_makes_a_bundle_with_its_scores(tmp_path, monkeypatch)
     def stop(*_):
         raise InterruptedError
 
-    monkeypatch.setattr(remake, "simulate_many", lambda *_: pytest.fail("a finished run simulated again"))
+    monkeypatch.setattr(recipe, "simulate_many", lambda *_: pytest.fail("a finished run simulated again"))
     monkeypatch.setattr(remake, "export_bundle", stop)
     with pytest.raises(InterruptedError):
         remake.train(data, tmp_path / "bundle", tmp_path / "bundle.work", 0.001)

@@ -29,7 +29,7 @@ from echowatch.simulate.insects.radar import CLOUD_RADAR_SCAN_S, HPAR, Recording
 from echowatch.training.datasets.store import Sample
 from echowatch.training.layers import UpPath, conv_layer, down_and_up
 from echowatch.training.loop import Batch, Draw
-from echowatch.training.recipe import CompactRecipe
+from echowatch.training.recipe import CompactRecipe, simulate_many
 
 WIDTHS = (16, 24, 40, 56, 64)
 FEATURES = 8
@@ -196,13 +196,17 @@ class InsectCompact(CompactRecipe):
     def network(self) -> InsectNet:
         return InsectNet()
 
-    def batches(self, network: nn.Module, samples: Sequence[Sample], work: Path) -> Draw:
-        simulated = self.simulator(simulated_example)
+    def simulate(self) -> list[Example]:
+        return simulate_many(simulated_example, self.simulated, self.simulation_seed)
 
+    def batches(self, network: nn.Module, samples: Sequence[Sample], work: Path) -> Draw:
         def draw(rng: Generator) -> Batch:
-            real = [_example(samples[index]) for index in rng.integers(len(samples), size=BATCH)]
-            others = [simulated()[index] for index in rng.integers(self.simulated, size=BATCH)] if simulated() else []
-            return make_batch(rng, real + others)
+            if not samples:
+                return make_batch(rng, self.examples)
+            chosen = [_example(samples[index]) for index in rng.integers(len(samples), size=BATCH)]
+            if self.simulated:
+                chosen += [self.examples[index] for index in rng.integers(self.simulated, size=BATCH)]
+            return make_batch(rng, chosen)
 
         return draw
 

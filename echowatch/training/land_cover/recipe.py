@@ -147,10 +147,15 @@ class LandCoverCompact(Recipe):
     def network(self) -> LandCoverNet:
         return LandCoverNet()
 
+    def pools(self, samples: Sequence[Sample]) -> tuple[list[Sequence[Sample]], list[float]]:
+        """Return the sets of samples that crops are drawn from, and each set's share of a batch."""
+        simulated = simulated_samples(self.simulated, 0, is_filtered(samples))
+        return [samples, simulated], [0.8, 0.2 * bool(simulated)]
+
     def batches(self, network: Any, samples: Sequence[Sample], work: Path) -> Draw:
         network.speckle_filter = is_filtered(samples)
-        simulated = simulated_samples(self.simulated, 0, network.speckle_filter) if self.simulated else []
-        return partial(make_batch, pools=[samples, simulated], shares=[0.8, 0.2 * bool(simulated)])
+        pools, shares = self.pools(samples)
+        return partial(make_batch, pools=pools, shares=shares)
 
     def loss(self, network: Any, *batch: Any, **ramp: Any) -> Tensor:
         return loss(network, *batch)

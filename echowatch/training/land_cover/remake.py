@@ -2,13 +2,11 @@
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import rasterio
-import torch
 from numpy.typing import NDArray
 from scipy.ndimage import gaussian_filter
 
@@ -26,8 +24,12 @@ from echowatch.training.datasets.land_cover import corrected_product, five_class
 from echowatch.training.datasets.store import Sample
 from echowatch.training.evaluation.land_cover import confusion, metrics
 from echowatch.training.export import export_bundle, with_scores
-from echowatch.training.land_cover.recipe import LandCoverNet, as_bits, loss, make_batch, simulated_samples
-from echowatch.training.loop import Schedule, fit
+from echowatch.training.land_cover.recipe import (
+    LandCoverCompact,
+    as_bits,
+    simulated_samples,
+)
+from echowatch.training.run import Plan, scaled, train_on_samples
 
 ZEEBRUGGE, LA_ROCHE = "20200606", "20200729"
 BLOCK, FOLDS = 256, 3
@@ -35,12 +37,20 @@ BLOCK, FOLDS = 256, 3
 TERRAMESH = {1: [WATER], 2: [FOREST], 3: [WETLAND], 4: [AGRICULTURE], 5: [URBAN, AGRICULTURE], 9: [AGRICULTURE, FOREST]}
 DFC2020 = {1: [FOREST], 2: [FOREST], 9: [FOREST], 10: [WATER]}
 SEN12MS = {4: [FOREST], 5: [FOREST], 8: [FOREST]}
+# For each set: its radar files, a word in their paths, that word in the paths of their labels, and the legend.
+OTHER_SETS = (
+    ("terramesh/S1RTC/*", "S1RTC", "LULC", TERRAMESH),
+    ("dfc2020/*_s1_*", "_s1_", "_dfc_", DFC2020),
+    ("sen12ms/*_s1_*", "_s1_", "_lc_", SEN12MS),
+)
 CARD_TEXT = Path(__file__).with_name("card_text.json")
-STEPS, SIMULATED = 4000, 1500
+SIMULATED = 1500
+SCHEDULE_CHANGES = {"steps": 4000, "weight_decay": 0.05}
 TRAINING_SEED, TEST_SEED = 1, 2
 HELD_OUT_FOLD = 0
-# Of each batch: Zeebrugge, BigEarthNet's mixed patches, the other patches, and simulated landscapes.
-SHARES = (0.4, 0.12, 0.1, 0.38)
+ZEEBRUGGE_GROUP, MIXED_GROUP, OTHER_GROUP = "Zeebrugge", "BigEarthNet's mixed patches", "other patches"
+# The shares of each batch.
+REAL_SHARES, SIMULATED_SHARE = {ZEEBRUGGE_GROUP: 0.4, MIXED_GROUP: 0.12, OTHER_GROUP: 0.1}, 0.38
 PROBE_SIDE = 72
 
 
@@ -85,17 +95,17 @@ def mixed_patches(data: Path) -> list[Sample]:
         if len(classes) > 1:
             pixel_map = next(path.parent.glob(f"*{path.stem[-11:]}_reference_map.tif"), None)
             everywhere = np.full(_bands(path).shape[1:], _bits(classes), np.uint8)
-            samples.append(_sample(path, as_bits(five_classes(_bands(pixel_map)[0])) if pixel_map else everywhere))
+            possible = as_bits(five_classes(_bands(pixel_map)[0])) if pixel_map else everywhere
+            samples.append(_patch(path, MIXED_GROUP, possible))
     return samples
 
 
 def other_patches(data: Path) -> list[Sample]:
-    sets = (("terramesh/S1RTC/*", "S1RTC", "LULC", TERRAMESH), ("dfc2020/*_s1_*", "_s1_", "_dfc_", DFC2020))
-    samples = [
-        _sample(path, _translated(_bands(data / str(path.relative_to(data)).replace(radar, labels))[0], legend))
-        for pattern, radar, labels, legend in (*sets, ("sen12ms/*_s1_*", "_s1_", "_lc_", SEN12MS))
-        for path in sorted(data.glob(pattern))
-    ]
+    samples = []
+    for pattern, radar, labels, legend in OTHER_SETS:
+        for path in sorted(data.glob(pattern)):
+            codes = _bands(data / str(path.relative_to(data)).replace(radar, labels))[0]
+            samples.append(_patch(path, OTHER_GROUP, _translated(codes, legend)))
     return [sample for sample in samples if sample.arrays["possible"].any()]
 
 
@@ -112,28 +122,38 @@ def _translated(codes: NDArray[np.float64], legend: Mapping[int, Sequence[int]])
     return np.select([codes == code for code in legend], [_bits(each) for each in legend.values()]).astype(np.uint8)
 
 
-def _sample(path: Path, possible: Levels) -> Sample:
-    return Sample(path.stem, path.stem, {"input": patch_levels(path), "possible": possible})
+def _sample(name: str, group: str, **arrays: Levels) -> Sample:
+    return Sample(name, group, {**arrays, "speckle_filter": np.array(True)})
+
+
+def _patch(path: Path, group: str, possible: Levels) -> Sample:
+    return _sample(path.stem, group, input=patch_levels(path), possible=possible)
+
+
+class ShippedLandCover(LandCoverCompact):
+    """The compact recipe with the shipped model's share of each source of samples."""
+
+    def pools(self, samples: Sequence[Sample]) -> tuple[list[Sequence[Sample]], list[float]]:
+        real = ([sample for sample in samples if sample.group == group] for group in REAL_SHARES)
+        simulated = simulated_samples(self.simulated, TRAINING_SEED, speckle_filter=True)
+        return [*real, simulated], [*REAL_SHARES.values(), SIMULATED_SHARE]
 
 
 def train(data: Path, out: Path, work: Path, effort: float = 1.0) -> Bundle:
     """The model that is shipped is the one that is scored: it never sees a third of Zeebrugge."""
     zeebrugge = belgian_crop(data, ZEEBRUGGE)
     labels, held_out = corine_labels(data, zeebrugge), zeebrugge.folds() == HELD_OUT_FOLD
-    seen = Sample("Zeebrugge", "Zeebrugge", {"input": zeebrugge.levels * ~held_out, "labels": labels * ~held_out})
-    steps, count = (max(round(number * effort), 2) for number in (STEPS, SIMULATED))
-    simulated = simulated_samples(count, TRAINING_SEED, speckle_filter=True)
-    draw = partial(make_batch, pools=[[seen], mixed_patches(data), other_patches(data), simulated], shares=SHARES)
-    torch.manual_seed(TRAINING_SEED)
-    network = LandCoverNet()
-    fit(network, draw, loss, Schedule(steps, 4e-3, 0.05, TRAINING_SEED), work / f"starter-{steps}.pt")
-    probes = np.stack([_probe(sample.input) for sample in simulated[:2]])
+    seen = _sample("Zeebrugge", ZEEBRUGGE_GROUP, input=zeebrugge.levels * ~held_out, labels=labels * ~held_out)
+    recipe = ShippedLandCover(scaled(SIMULATED, effort, 2))
+    plan = Plan("starter", recipe, TRAINING_SEED, effort, SCHEDULE_CHANGES)
+    network = train_on_samples(plan, [seen, *mixed_patches(data), *other_patches(data)], work)
+    probes = np.stack([_probe(sample.input) for sample in simulated_samples(2, TRAINING_SEED, speckle_filter=True)])
     engine = load_cpu_engine(export_bundle(network, probes, json.loads(CARD_TEXT.read_bytes()), work / "starter"))
     measured = {
         "real_zeebrugge_blocks_held_out": held_out_blocks(engine, zeebrugge.levels, labels, held_out),
         "real_la_roche_unlabelled_shares": class_shares(engine, belgian_crop(data, LA_ROCHE).levels),
         "real_bigearthnet_single_class": single_class_patches(engine, data),
-        "simulated": simulated_scores(engine, max(count // 10, 2), TEST_SEED),
+        "simulated": simulated_scores(engine, max(recipe.simulated // 10, 2), TEST_SEED),
     }
     return with_scores(engine.bundle, measured, out)
 

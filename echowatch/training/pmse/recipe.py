@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
@@ -19,7 +18,7 @@ from echowatch.training.datasets.pmse import pictures
 from echowatch.training.datasets.store import UNLABELLED, Sample
 from echowatch.training.layers import UpPath, conv_layer, down_and_up
 from echowatch.training.loop import Batch, Draw
-from echowatch.training.recipe import SIMULATION_SEED, CompactRecipe
+from echowatch.training.recipe import CompactRecipe
 
 WIDTHS = (16, 24, 40, 56)
 FEATURES = 5
@@ -137,9 +136,16 @@ class PmseCompact(CompactRecipe):
     def network(self) -> PmseNet:
         return PmseNet([SmallUNet() for _ in range(max(self.members, 1))])
 
+    def simulate(self) -> list[Mesosphere]:
+        return simulated_pictures(self.simulated, self.simulation_seed)
+
+    def real_pictures(self, samples: Sequence[Sample]) -> list[Mesosphere]:
+        """Return the pictures that the real crops are cut from."""
+        return pictures(samples, margin=CROP // 4)
+
     def batches(self, network: nn.Module, samples: Sequence[Sample], work: Path) -> Draw:
-        real = pictures(samples, margin=CROP // 4)
-        return partial(make_batch, real=real, simulated=simulated_pictures(self.simulated, SIMULATION_SEED))
+        real = self.real_pictures(samples)
+        return lambda rng: make_batch(rng, real, self.examples)
 
     def loss(self, network: PmseNet, *batch: Tensor, **_: float) -> Tensor:
         """Each member answers for itself, which keeps them different."""

@@ -20,7 +20,7 @@ from echowatch.ingest.ionograms.sounding import FULL_CELL, GRID_SIZE, EchoGrid
 from echowatch.training.datasets.store import Sample
 from echowatch.training.layers import conv_layer
 from echowatch.training.loop import Batch, Draw
-from echowatch.training.recipe import CompactRecipe
+from echowatch.training.recipe import CompactRecipe, simulate_many
 from echowatch.training.spread_f.simulated import Example, simulated_example
 
 BATCH, REAL_IN_BATCH = 64, 24
@@ -173,10 +173,13 @@ class SpreadFCompact(CompactRecipe):
         network.temperature = base.card.get("temperature", 1.0)
         return network
 
+    def simulate(self) -> list[Example]:
+        return simulate_many(simulated_example, self.simulated, self.simulation_seed)
+
     def batches(self, network: nn.Module, samples: Sequence[Sample], work: Path) -> Draw:
         real = [Example(sample.input[0], str(sample.label)) for sample in samples]
         sites = [sample.group.split()[0] for sample in samples]
-        return mixed_draw(real, sites, self.simulator(simulated_example))
+        return mixed_draw(real, sites, lambda: self.examples)
 
     def tuning_batches(self, network: SpreadFNet, samples: Sequence[Sample], work: Path) -> Draw:
         return with_own_answers(self.batches(network, samples, work), network)

@@ -1,13 +1,11 @@
 """Making the shipped spread-F model again: train on simulation, then add real ionograms, and score it."""
 
-import copy
 import csv
 import json
 import logging
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -24,12 +22,12 @@ from echowatch.errors import BadInput
 from echowatch.ingest.ionograms import ips42
 from echowatch.ingest.ionograms.reader import read_ionogram
 from echowatch.ingest.ionograms.sounding import FULL_CELL, GRID_SIZE, EchoGrid, Sounding, decode
-from echowatch.training.datasets.store import night_of
+from echowatch.training.datasets.store import Sample, night_of
 from echowatch.training.evaluation.report import wilson
 from echowatch.training.export import export_bundle, predict
-from echowatch.training.loop import Schedule, fit
 from echowatch.training.recipe import simulate_many
-from echowatch.training.spread_f.recipe import SpreadFNet, loss, mixed_draw
+from echowatch.training.run import Plan, scaled, train_on_samples
+from echowatch.training.spread_f.recipe import SpreadFCompact, SpreadFNet
 from echowatch.training.spread_f.simulated import Example, simulated_example
 
 log = logging.getLogger(__name__)
@@ -40,7 +38,8 @@ CHILLAN = "chillan_ips42"
 CARD_TEXT = Path(__file__).with_name("card_text.json")
 SIMULATED, SIMULATED_TEST, PROBES = 48_000, 3_000, 6
 TRAINING_SEED, TEST_SEED = 1, 2
-PRETRAINING_STEPS, TUNING_STEPS = 7_000, 700
+# The second stage of training, which adds the real ionograms.
+SECOND_STAGE = {"steps": 700, "learning_rate": 1e-3}
 FOLDS = 5
 CLEAR_LABELS = ("spread-f", "normal")
 DAYTIME_HOURS = (7, 17)
@@ -97,22 +96,33 @@ def _read(data: Path, path: str, label: str | None, listed: bool) -> RealSoundin
     return RealSounding(path, observation.site, observation.start + offset, sounding.echoes.grid, label, listed)
 
 
+class ShippedSpreadF(SpreadFCompact):
+    """The compact recipe with the simulated examples of the shipped model."""
+
+    simulation_seed = TRAINING_SEED
+
+
 def train(data: Path, out: Path, work: Path, effort: float = 1.0) -> Bundle:
     """`effort` scales the number of examples and steps. Checkpoints in `work` let a stopped run resume."""
     soundings = real_soundings(data)
     log.info("read %d real soundings", len(soundings))
-    trainer = Trainer(work, effort)
-    pretrained = trainer.pretrain()
-    held_out, temperature = _cross_validate(trainer, pretrained, soundings)
-    network = trainer.tune(pretrained, soundings, "final")
+    recipe = ShippedSpreadF(scaled(SIMULATED, effort))
+    pretrained = pretrain(recipe, work, effort)
+
+    def tune(name: str, real: Sequence[RealSounding]) -> SpreadFNet:
+        samples = [Sample(s.path, s.group, {"input": network_input(s.grid)}, s.label) for s in real if s.label]
+        return train_on_samples(Plan(name, recipe, TRAINING_SEED, effort, SECOND_STAGE), samples, work, pretrained)
+
+    held_out, temperature = _cross_validate(tune, soundings)
+    network = tune("final", soundings)
     network.temperature = temperature
-    test = simulate_many(simulated_example, max(round(SIMULATED_TEST * effort), PROBES), TEST_SEED)
+    test = simulate_many(simulated_example, scaled(SIMULATED_TEST, effort, PROBES), TEST_SEED)
     untuned = [verdict.name for verdict in verdicts(pretrained, [s.grid for s in soundings])]
     card = json.loads(CARD_TEXT.read_bytes()) | {
         "weights": sum(parameter.numel() for parameter in network.parameters()),
         "temperature": temperature,
         "training_counts": {
-            "simulated": round(SIMULATED * effort),
+            "simulated": recipe.simulated,
             "real": Counter(s.label for s in soundings if s.label),
         },
         "learned_from": sorted({s.group for s in soundings if s.label}),
@@ -125,54 +135,32 @@ def train(data: Path, out: Path, work: Path, effort: float = 1.0) -> Bundle:
     return export_bundle(network, np.stack([network_input(e.grid) for e in test[:PROBES]]), card, out)
 
 
-class Trainer:
-    def __init__(self, work: Path, effort: float) -> None:
-        self.work, self.effort = work, effort
-
-    @cached_property
-    def simulated(self) -> list[Example]:
-        """Made when first drawn from, which a run that resumes after its last step never does."""
-        return simulate_many(simulated_example, round(SIMULATED * self.effort), TRAINING_SEED)
-
-    def pretrain(self) -> SpreadFNet:
-        torch.manual_seed(TRAINING_SEED)
-        network = SpreadFNet()
-        self._fit(network, [], Schedule(round(PRETRAINING_STEPS * self.effort), 4e-3), "simulation")
-        return network
-
-    def tune(self, pretrained: SpreadFNet, soundings: Sequence[RealSounding], name: str) -> SpreadFNet:
-        network = copy.deepcopy(pretrained)
-        schedule = Schedule(max(round(TUNING_STEPS * self.effort), 1), 1e-3, seed=1)
-        self._fit(network, [s for s in soundings if s.label], schedule, name)
-        return network
-
-    def _fit(self, network: SpreadFNet, real: Sequence[RealSounding], schedule: Schedule, name: str) -> None:
-        examples = [Example(s.grid, str(s.label)) for s in real]
-        draw = mixed_draw(examples, [s.site for s in real], lambda: self.simulated)
-        fit(network, draw, loss, schedule, self.work / f"{name}-{schedule.steps}.pt")
+def pretrain(recipe: SpreadFCompact, work: Path, effort: float) -> SpreadFNet:
+    """Train a network on simulated examples alone."""
+    return train_on_samples(Plan("simulation", recipe, TRAINING_SEED, effort, {"seed": 0}), [], work)
 
 
 def _cross_validate(
-    trainer: Trainer, pretrained: SpreadFNet, soundings: list[RealSounding]
+    tune: Callable[[str, Sequence[RealSounding]], SpreadFNet], soundings: list[RealSounding]
 ) -> tuple[dict[str, Any], float]:
     """Judge every sounding with a network and a temperature that never saw its night."""
     folds = np.array([s.night % FOLDS for s in soundings])
     clear = np.array([s.label in CLEAR_LABELS for s in soundings])
     is_spread = np.array([s.label == "spread-f" for s in soundings])
     grids = np.stack([s.grid for s in soundings])
-    logits, scaled, names = np.zeros(len(grids)), np.zeros(len(grids)), np.empty(len(grids), object)
+    logits, calibrated, names = np.zeros(len(grids)), np.zeros(len(grids)), np.empty(len(grids), object)
     networks = {}
     for fold in np.unique(folds):
-        networks[fold] = trainer.tune(pretrained, [s for s in soundings if s.night % FOLDS != fold], f"fold{fold}")
+        networks[fold] = tune(f"fold{fold}", [s for s in soundings if s.night % FOLDS != fold])
         with torch.inference_mode():
             inputs = torch.from_numpy(np.stack([network_input(grid) for grid in grids[folds == fold]]))
             logits[folds == fold] = networks[fold].logits(inputs)["spread"][:, 0].numpy()
     for fold, network in networks.items():
         others = clear & (folds != fold)
         network.temperature = fit_temperature(logits[others], is_spread[others])
-        scaled[folds == fold] = logits[folds == fold] / network.temperature
+        calibrated[folds == fold] = logits[folds == fold] / network.temperature
         names[folds == fold] = [verdict.name for verdict in verdicts(network, list(grids[folds == fold]))]
-    report = real_scores(soundings, list(names)) | calibration(scaled[clear], is_spread[clear])
+    report = real_scores(soundings, list(names)) | calibration(calibrated[clear], is_spread[clear])
     return report, fit_temperature(logits[clear], is_spread[clear])
 
 
