@@ -22,7 +22,7 @@ from echowatch.training.insects.recipe import random_plan
 from echowatch.training.insects.scores import average_precision, by_network, wide_recording
 from echowatch.training.papers.insects.recipe import HffNetRecipe
 from echowatch.training.recipe import simulate_many
-from echowatch.training.run import Plan, train_network
+from echowatch.training.run import TrainingPlan, train_network
 from tests.papers.examples import night_sample
 
 TRAINING_SEED, TEST_SEED = 1, 1000
@@ -46,7 +46,7 @@ def main() -> None:
     recipe = HffNetRecipe.configured(dict(option.split("=", 1) for option in arguments.options))
     samples, started = simulate_many(simulated_sample, arguments.nights, TRAINING_SEED), time.perf_counter()
     with tempfile.TemporaryDirectory() as work:
-        plan = Plan("hff-net", recipe, effort=arguments.effort)
+        plan = TrainingPlan("hff-net", recipe, effort=arguments.effort)
         network, outcome = train_network(plan, Dataset(Path(), "insects", {}, samples, ""), Path(work))
     print(f"{outcome.steps} steps in {time.perf_counter() - started:.0f} s", flush=True)
     nights = [wide_recording((TEST_SEED, index)) for index in range(arguments.test_nights)]

@@ -25,7 +25,7 @@ from echowatch.training.export import export_bundle
 from echowatch.training.papers.pmse import PmseBest, PmseUNet
 from echowatch.training.pmse.labelled import read_split
 from echowatch.training.pmse.scores import iou, overlap
-from echowatch.training.run import Plan, train_network
+from echowatch.training.run import TrainingPlan, train_network
 
 PLAIN = PmseBest(horizontal_flip=False, contrast=False, object_aug=False)
 # Each with the paper's validation IoU.
@@ -60,7 +60,7 @@ def run(job: tuple[Path, str, int, float]) -> dict:
     recipe = ROWS[row][0]
     recipe = replace(recipe, inpainting_steps=max(round(recipe.inpainting_steps * effort), 1))
     with tempfile.TemporaryDirectory() as work:
-        network, outcome = train_network(Plan(row, recipe, seed, effort), dataset, Path(work))
+        network, outcome = train_network(TrainingPlan(row, recipe, seed, effort), dataset, Path(work))
     seconds, scored = time.perf_counter() - started, [sample for sample in samples if sample.split == VALIDATION]
     engine, masks = torch_engine(network, samples[0].input), np.stack([sample.arrays["mask"] for sample in scored])
     found = (engine.run(np.stack([sample.input for sample in scored]))["pmse"][:, 0] > 0.5) & (masks != UNLABELLED)

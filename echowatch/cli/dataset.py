@@ -25,27 +25,39 @@ def _option(panel: str, metavar: str | None, text: str, *names: str, **checks: A
 
 def dataset(
     stream_name: StreamArgument,
-    out: Annotated[Path, typer.Option(metavar="DIR", help="Where the dataset goes.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where to write the dataset.")],
     sources: Annotated[
         list[Path] | None,
-        typer.Argument(metavar="[SOURCE]...", exists=True, help="Labelled files, or datasets to merge. None: reviews."),
+        typer.Argument(
+            metavar="[SOURCE]...",
+            exists=True,
+            help="Labelled files, or datasets to merge. Without any, the catalogue's reviews are used.",
+        ),
     ] = None,
     home_folder: HomeOption = Path(),
     site: Annotated[str | None, typer.Option(metavar="CODE", help="The site of files that do not name one.")] = None,
-    seed: Annotated[int | None, typer.Option(help="Divide the nights, days or areas another way.")] = None,
+    seed: Annotated[int | None, typer.Option(help="Split the nights, days or areas with another random seed.")] = None,
     published_split: Annotated[
         bool, typer.Option("--published-split", help="Keep the source's own split, to compare with a paper.")
     ] = False,
-    labelled_by: Annotated[str | None, typer.Option(metavar="TEXT", help="For the cards of its models.")] = None,
-    licence: Annotated[str | None, typer.Option(metavar="TEXT", help="For the cards of its models.")] = None,
+    labelled_by: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="Who made the labels, for model cards.")
+    ] = None,
+    licence: Annotated[str | None, typer.Option(metavar="TEXT", help="The data's licence, for model cards.")] = None,
     labels: Annotated[
         Path | None, typer.Option(metavar="FILE", exists=True, help="The list of labels, or the CORINE raster.")
     ] = None,
-    rename: Annotated[list[str] | None, _option("Spread-F", "WORD=CLASS", "What a list's own word means.")] = None,
+    rename: Annotated[
+        list[str] | None, _option("Spread-F", "WORD=CLASS", "The class that a word in the list means.")
+    ] = None,
     fetch: Annotated[bool, _option("Spread-F", None, "Fetch the listed pictures from NOAA.", "--fetch")] = False,
-    url: Annotated[str | None, _option("Spread-F", None, "A mirror of NOAA's archive.")] = None,
-    pause: Annotated[float | None, _option("Spread-F", "SECONDS", "Between requests; 0.5 if not given.", min=0)] = None,
-    images: Annotated[Path | None, _option("Insects", "DIR", "The heatmaps that COCO files name.", exists=True)] = None,
+    url: Annotated[str | None, _option("Spread-F", None, "The address of a mirror of NOAA's archive.")] = None,
+    pause: Annotated[
+        float | None, _option("Spread-F", "SECONDS", "The pause between requests. The default is 0.5.", min=0)
+    ] = None,
+    images: Annotated[
+        Path | None, _option("Insects", "DIR", "The folder of the heatmaps that the COCO files name.", exists=True)
+    ] = None,
     peak_count: Annotated[
         float | None, _option("Insects", "N", "The count at the top of a picture's scale.", min=1)
     ] = None,
@@ -54,7 +66,7 @@ def dataset(
     geoid: GeoidOption = None,
     orbits: OrbitOption = None,
     fetch_terrain: FetchOption = False,
-    no_speckle_filter: Annotated[bool, _option(PANEL, None, "Leave speckle in.", "--no-speckle-filter")] = False,
+    no_speckle_filter: Annotated[bool, _option(PANEL, None, "Do not filter speckle.", "--no-speckle-filter")] = False,
 ) -> None:
     """Make a dataset from reviews or labelled files. The exit status is 1 if any file had to be left out."""
     options = {key: value for key, value in locals().items() if key not in _NOT_OPTIONS}

@@ -17,6 +17,8 @@ from echowatch.settings.home import Home
 
 
 class Split(StrEnum):
+    """The values of `--split`."""
+
     TRAIN = "train"
     VALIDATION = "validation"
     TEST = "test"
@@ -30,13 +32,13 @@ IncludeSeenOption = Annotated[
 
 
 def evaluate(
-    data: Annotated[Path, typer.Option(metavar="DIR", help="A dataset.")],
+    data: Annotated[Path, typer.Option(metavar="DIR", help="The dataset to score on.")],
     models: Annotated[list[str] | None, typer.Argument(metavar="[MODEL [MODEL]]", help=MODEL_HELP)] = None,
     split: SplitOption = Split.TEST,
     include_seen: IncludeSeenOption = False,
-    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Draw the worst cases here.")] = None,
-    worst: Annotated[int, typer.Option(metavar="N", min=0, help="How many to draw for each model.")] = 12,
-    backend: Annotated[Backend, typer.Option(help="What runs the models.")] = Backend.CPU,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Draw the worst cases in this folder.")] = None,
+    worst: Annotated[int, typer.Option(metavar="N", min=0, help="How many cases to draw for each model.")] = 12,
+    backend: Annotated[Backend, typer.Option(help="The back end that runs the models.")] = Backend.CPU,
     as_json: JsonOption = False,
     home_folder: HomeOption = Path(),
 ) -> None:
@@ -63,19 +65,22 @@ def evaluate(
 
 
 def print_report(report: dict[str, Any]) -> None:
+    """Print an evaluation's report as a table with notes."""
     print(f"{report['split']} split: {report['samples']} samples from {report['groups']} nights, days or areas")
     print(printable(f"labels: {report['dataset'].get('labels', 'not stated')}"))
     if count := report.get("learned_from_and_left_out"):
-        print(f"left out: {count} more, from ones that a model learned from")
+        print(f"left out: {count} samples from nights, days or areas that a model learned from")
     if count := report.get("learned_from_and_scored"):
-        print(f"NOT HELD OUT: {count} samples are from ones that a model learned from")
+        print(f"NOT HELD OUT: {count} samples are from nights, days or areas that a model learned from")
     if report["resampled"] != "groups":
-        print("with so few of those, the intervals take the samples as independent, and are too narrow")
+        print(
+            "there are few nights, days or areas, so the intervals treat the samples as independent and are too narrow"
+        )
     models = report["models"]
     rows = ((name, *(_in_words(model["metrics"][name]) for model in models)) for name in models[0]["metrics"])
     print_table(("metric (95% interval)", *(printable(f"{m['name']} {m['sha256'][:12]}") for m in models)), rows)
     if test := report.get("mcnemar"):
-        print(f"{report['headline']}, second less first: {_in_words(report['second_less_first'])}")
+        print(f"{report['headline']}, second minus first: {_in_words(report['second_less_first'])}")
         print(
             f"McNemar: {test['only_first_right']} {test['unit']} right only in the first, "
             f"{test['only_second_right']} only in the second; p = {test['p_exact']:g}, "

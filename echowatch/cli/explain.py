@@ -24,9 +24,9 @@ if TYPE_CHECKING:
 def explain(
     stream_name: StreamArgument,
     paths: Annotated[list[Path], typer.Argument(metavar="PATH...", exists=True, help="Files, folders or datasets.")],
-    out: Annotated[Path, typer.Option(metavar="DIR", help="Where the pictures go.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where to write the pictures.")],
     model: Annotated[str, typer.Option(help=MODEL_HELP)] = "current",
-    match: Annotated[str, typer.Option(metavar="TEXT", help="Only inputs with this in their name or time.")] = "",
+    match: Annotated[str, typer.Option(metavar="TEXT", help="Use only inputs with this in their name or time.")] = "",
     limit: Annotated[int, typer.Option(metavar="N", min=1, help="The most pictures to draw.")] = 20,
     site: Annotated[str | None, typer.Option(metavar="CODE", help="Read the files with this site's settings.")] = None,
     home_folder: HomeOption = Path(),
@@ -45,7 +45,7 @@ def explain(
 
         drawn = [str(path) for path in write_explanations(bundle, islice(inputs, limit), out)]
     if not drawn:
-        raise BadInput(f"there is nothing that the model would judge in {', '.join(map(str, paths))}")
+        raise BadInput(f"there is no input for the model in {', '.join(map(str, paths))}")
     print("\n".join(map(printable, drawn)))
     if next(inputs, None):
         print(f"there are more inputs than the --limit of {limit}")

@@ -21,16 +21,27 @@ if TYPE_CHECKING:
 
 
 def train(
-    name: Annotated[str | None, typer.Argument(metavar="STREAM|RECIPE", help="What to train.")] = None,
-    data: Annotated[Path | None, typer.Option(metavar="DIR", exists=True, file_okay=False, help="A dataset.")] = None,
-    out: Annotated[Path | None, typer.Option(metavar="DIR", help="The bundle. Checkpoints go in DIR.work.")] = None,
-    base_name: Annotated[
-        str | None, typer.Option("--from", metavar="MODEL", help=f"Fine-tune this. {MODEL_HELP}")
+    name: Annotated[
+        str | None, typer.Argument(metavar="STREAM|RECIPE", help="A stream to fine-tune, or a recipe to train.")
     ] = None,
-    settings: Annotated[list[str] | None, typer.Option("--set", metavar="OPTION=VALUE", help="See --list.")] = None,
-    seed: Annotated[int, typer.Option(min=0, max=2**32, help="For the first weights and the batches.")] = 0,
-    effort: Annotated[float, typer.Option(min=0.001, help="Scales the number of steps.")] = 1.0,
-    listing: Annotated[bool, typer.Option("--list", help="Name the recipes, or one recipe's options.")] = False,
+    data: Annotated[
+        Path | None, typer.Option(metavar="DIR", exists=True, file_okay=False, help="The dataset to train on.")
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Where to write the model. Checkpoints are kept in DIR.work.")
+    ] = None,
+    base_name: Annotated[
+        str | None, typer.Option("--from", metavar="MODEL", help=f"The model to fine-tune. {MODEL_HELP}")
+    ] = None,
+    settings: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="OPTION=VALUE", help="Set an option of the recipe. --list shows them."),
+    ] = None,
+    seed: Annotated[
+        int, typer.Option(min=0, max=2**32, help="The random seed for the initial weights and the batches.")
+    ] = 0,
+    effort: Annotated[float, typer.Option(min=0.001, help="Multiply the number of training steps by this.")] = 1.0,
+    listing: Annotated[bool, typer.Option("--list", help="List the recipes, or one recipe's options.")] = False,
     home_folder: HomeOption = Path(),
 ) -> None:
     """Fine-tune a stream's model on a dataset, or train a recipe from scratch. A stopped run resumes."""
@@ -41,7 +52,7 @@ def train(
         if listing:
             _list(name)
         elif not (name and data and out):
-            raise ConfigError("train takes a stream or a recipe, --data and --out; --list names the recipes")
+            raise ConfigError("train needs a stream or a recipe, --data and --out; use --list to see the recipes")
         elif _is_stream(name) and not (is_dataset(data) or base_name or settings or seed):
             _remake(name, data, out, effort)
         else:
@@ -75,7 +86,7 @@ def _list(name: str | None) -> None:
 
 
 def _remake(stream: str, data: Path, out: Path, effort: float) -> None:
-    """The shipped model, with its scores, from the files that it was made from."""
+    """Make the shipped model again from its original files, and print its scores."""
     from echowatch.training.recipes import training_of
 
     remake = pkgutil.resolve_name(training_of(stream).remake)
@@ -96,7 +107,7 @@ def _base(name: str | None, dataset: "Dataset", home: Home, out: Path) -> "Bundl
 
 
 def _score(bundle: "Bundle", base: "Bundle | None", dataset: "Dataset") -> None:
-    """On the test split, into its card, and beside the model that it started from."""
+    """Score a new model on the test split beside its base, and save the scores in its card."""
     from echowatch.engines.cpu import load_cpu_engine
     from echowatch.training.datasets.store import TEST
     from echowatch.training.evaluation.report import NothingHeldOut, card_scores, evaluate
@@ -106,8 +117,8 @@ def _score(bundle: "Bundle", base: "Bundle | None", dataset: "Dataset") -> None:
     try:
         report = evaluate(engines, dataset, TEST).report
     except NothingHeldOut as error:
-        print(printable(f"not scored, as `echowatch evaluate` would say: {error}"))
+        print(printable(f"the model was not scored: {error}"))
     else:
         with_scores(bundle, card_scores(report), bundle.folder)
         print_report(report)
-    print(printable(f"the model is in {bundle.folder}; `echowatch models use` puts it to work"))
+    print(printable(f"the model is in {bundle.folder}; switch to it with `echowatch models use`"))

@@ -1,4 +1,4 @@
-"""What the commands that make and judge models share."""
+"""What the commands that train and score models share."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -22,6 +22,7 @@ _SAR_LIBRARIES = ("affine", "pyproj", "rasterio")
 
 @contextmanager
 def needing_extras() -> Iterator[None]:
+    """Turn a missing optional library into an error that names the extra to install."""
     try:
         yield
     except ModuleNotFoundError as error:
@@ -30,13 +31,14 @@ def needing_extras() -> Iterator[None]:
 
 
 def site_named(name: str | None, stream: "Stream", home: Home) -> Site:
-    """With its settings, if the home has any."""
+    """Return the site with this name, with its settings if the home has any."""
     from echowatch.settings.config import load_config
 
     return load_config(home).sites(stream.name).get(code := site_code(name), Site(code)) if name else NO_SITE
 
 
 def request_for(stream: "Stream", sources: Sequence[Path], out: Path, site: Site, **options: Any) -> "DatasetRequest":
+    """Make a dataset request from a command's arguments, keeping only the options that were given."""
     from echowatch.jobs.detect import find_inputs
     from echowatch.pipeline.read import read_file
     from echowatch.training.datasets.build import DatasetRequest
@@ -52,6 +54,7 @@ def request_for(stream: "Stream", sources: Sequence[Path], out: Path, site: Site
 
 
 def bundle_named(name: str, stream: "Stream", home: Home) -> "Bundle":
+    """Load the model that a command names: a folder, `shipped` or `current`."""
     from echowatch.settings.config import load_config
     from echowatch.settings.model_choice import bundle_in_use
 

@@ -48,7 +48,7 @@ INSECTS = Stream(
             ),
         },
         remake="echowatch.training.insects.remake:train",
-        dataset_from_files="echowatch.training.datasets.insects:supply",
+        dataset_from_files="echowatch.training.datasets.insects:read_samples",
         dataset_options=("images", "peak-count"),
         dataset_from_reviews="echowatch.training.datasets.reviewed:insect_samples",
         scorer="echowatch.training.evaluation.insects:InsectScorer",

@@ -158,7 +158,7 @@ LAND_COVER = Stream(
             "land-cover-hrnet": RecipeSpec(f"{_PAPER}:LandCoverHrNet", "the paper's best: HRNet"),
         },
         remake="echowatch.training.land_cover.remake:train",
-        dataset_from_files="echowatch.training.datasets.land_cover:supply",
+        dataset_from_files="echowatch.training.datasets.land_cover:read_samples",
         dataset_options=("labels", "bbox", "dem", "geoid", "orbits", "fetch-terrain", "no-speckle-filter"),
         dataset_from_reviews=None,
         scorer="echowatch.training.evaluation.land_cover:LandCoverScorer",

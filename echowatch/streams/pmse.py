@@ -52,7 +52,7 @@ PMSE = Stream(
             ),
         },
         remake="echowatch.training.pmse.remake:train",
-        dataset_from_files="echowatch.training.datasets.pmse:supply",
+        dataset_from_files="echowatch.training.datasets.pmse:read_samples",
         dataset_options=(),
         dataset_from_reviews="echowatch.training.datasets.reviewed:pmse_samples",
         scorer="echowatch.training.evaluation.pmse:PmseScorer",

@@ -52,7 +52,7 @@ SPREAD_F = Stream(
             "spread-f-inception": RecipeSpec(f"{_PAPER}:InceptionTransfer", "the paper's head on a frozen InceptionV3"),
         },
         remake="echowatch.training.spread_f.remake:train",
-        dataset_from_files="echowatch.training.datasets.spread_f:supply",
+        dataset_from_files="echowatch.training.datasets.spread_f:read_samples",
         dataset_options=("labels", "rename", "fetch", "url", "pause"),
         dataset_from_reviews="echowatch.training.datasets.reviewed:spread_f_samples",
         scorer="echowatch.training.evaluation.spread_f:SpreadFScorer",

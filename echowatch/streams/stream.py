@@ -43,8 +43,9 @@ class RecipeSpec(NamedTuple):
     """One way to train a stream's model."""
 
     recipe: str
-    """Its class."""
+    """Its `Recipe` class, as "module:name"."""
     summary: str
+    """What `echowatch train --list` says about it."""
 
 
 @dataclass(frozen=True)
@@ -53,11 +54,15 @@ class Training:
 
     recipes: Mapping[str, RecipeSpec]
     remake: str
+    """Makes the shipped model again. It takes the data, output and work folders, and the effort."""
     dataset_from_files: str
+    """Returns the samples for a `DatasetRequest`."""
     dataset_options: tuple[str, ...]
     """The options of `echowatch dataset` that it takes, besides the common ones."""
     dataset_from_reviews: str | None
+    """Yields the samples of a `ReviewedWindow`."""
     scorer: str
+    """Its `Scorer` class."""
 
 
 def one_input_per_file(paths: list[Path], _named: Collection[Path]) -> list[InputFiles]:

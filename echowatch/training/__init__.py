@@ -1,1 +1,1 @@
-"""Making and judging models. The only package that imports torch."""
+"""Training and scoring models. This is the only package that imports torch."""

@@ -1,4 +1,4 @@
-"""From a PyTorch network to a model bundle."""
+"""Exporting a PyTorch network as a model bundle."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -12,12 +12,12 @@ from torch import nn
 from echowatch.engines.bundle import PROBE_INPUT, Array, Bundle, write_bundle
 
 OPSET = 18
-# Of the input, in one batch.
+# The most input cells in one batch of `predict`.
 PREDICTED_CELLS = 2**19
 
 
 def predict(network: nn.Module, inputs: Array) -> dict[str, Array]:
-    """`network` returns a dictionary of named tensors."""
+    """Run a network on inputs in small batches, and return its named outputs as arrays."""
     device, size = next(network.parameters()).device, max(PREDICTED_CELLS // inputs[0].size, 1)
     with torch.inference_mode():
         parts = [network.eval()(batch.to(device)) for batch in torch.tensor(inputs).split(size)]
@@ -25,7 +25,10 @@ def predict(network: nn.Module, inputs: Array) -> dict[str, Array]:
 
 
 def export_bundle(network: nn.Module, probes: Array, card: Mapping[str, Any], folder: Path) -> Bundle:
-    """The probes' expected outputs are PyTorch's, so every back end is checked against the trained network."""
+    """Export a network to ONNX, and write it as a bundle.
+
+    The probes' expected outputs come from PyTorch, so every back end is checked against the trained network.
+    """
     expected = predict(network, probes)
     program = torch.onnx.export(
         network,
@@ -43,5 +46,5 @@ def export_bundle(network: nn.Module, probes: Array, card: Mapping[str, Any], fo
 
 
 def with_scores(bundle: Bundle, scores: Mapping[str, Any], folder: Path) -> Bundle:
-    """The same model in `folder`, with the scores that it was then found to have."""
+    """Write the bundle to `folder` with these scores in its card."""
     return write_bundle(folder, bundle.onnx, bundle.card | {"scores": scores}, bundle.probe_input, bundle.probe_outputs)

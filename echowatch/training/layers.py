@@ -10,13 +10,14 @@ from torch.nn import functional
 def conv_layer(
     inputs: int, outputs: int, stride: int | tuple[int, int] = 1, dilation: int = 1, kernel: int = 3
 ) -> nn.Sequential:
+    """Return a convolution followed by batch normalisation and ReLU."""
     padding = dilation * ((kernel - 1) // 2)
     convolution = nn.Conv2d(inputs, outputs, kernel, stride, padding, dilation, bias=False)
     return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
 
 
 class UpPath(nn.Module):
-    """The rising half of a U-Net. It adds each skip rather than appending it, which halves the work."""
+    """The decoder of a U-Net. It adds each skip connection instead of concatenating it, which halves the work."""
 
     def __init__(self, widths: Sequence[int], dropout: float = 0.0) -> None:
         super().__init__()
@@ -32,6 +33,7 @@ class UpPath(nn.Module):
 
 
 def down_and_up(down: nn.ModuleList, up: UpPath, x: Tensor) -> Tensor:
+    """Run the encoder stages and then the decoder of a U-Net."""
     skips = []
     for stage in down:
         skips.append(x := stage(x))

@@ -28,21 +28,24 @@ OPTIMISERS: dict[str, Callable[..., torch.optim.Optimizer]] = {
     "sgd": partial(torch.optim.SGD, momentum=0.9),
 }
 
-Batch = Sequence[np.ndarray]
-Draw = Callable[[Generator], Batch]
+TrainingBatch = Sequence[np.ndarray]
+BatchSampler = Callable[[Generator], TrainingBatch]
 
 
 def warm_cosine(progress: float) -> float:
-    """A short linear warm-up, then a cosine down to nothing."""
+    """Return the share of the learning rate for a short linear warm-up followed by a cosine decay to zero."""
     return min(progress / 0.05, (1 + math.cos(math.pi * progress)) / 2)
 
 
 def constant(progress: float) -> float:
+    """Keep the learning rate constant."""
     return 1.0
 
 
 @dataclass(frozen=True)
 class Schedule:
+    """The length, learning rate and optimiser of a training run."""
+
     steps: int
     learning_rate: float
     weight_decay: float = 0.02
@@ -50,22 +53,23 @@ class Schedule:
     optimiser: Literal["adamw", "adam", "sgd"] = "adamw"
     """SGD has a momentum of 0.9."""
     shape: Callable[[float], float] = warm_cosine
-    """From the share of the steps that are done to the share of the learning rate."""
+    """Maps the share of the steps that are done to the share of the learning rate."""
     ramp: Callable[[int], float] | None = None
-    """From the step to a weight that changes during training, which the loss is given as `ramp`."""
+    """Maps the step to a weight that changes during training. The loss is given it as `ramp`."""
     max_gradient: float | None = None
     """Gradients are clipped to this norm."""
     check_every: int = 0
-    """Steps between scores on the validation split, of which the best one's weights are kept. 0 keeps the last."""
+    """The steps between validations. The best weights are kept, or with 0 the last ones."""
     patience: int | None = None
     """Training stops after this many checks without a better score."""
 
     def rate_at(self, step: int) -> float:
+        """Return the learning rate at a step."""
         return self.learning_rate * self.shape((step + 1) / (self.steps + 1))
 
 
 @dataclass
-class Outcome:
+class FitResult:
     """How far training has come."""
 
     steps: int = 0
@@ -75,32 +79,33 @@ class Outcome:
 
 
 def choose_device() -> tuple[torch.device, torch.dtype]:
-    """With the precision in which convolutions and matrix products run there."""
+    """Return the device to train on, and the precision for convolutions and matrix products there."""
     if not torch.cuda.is_available():
         return torch.device("cpu"), torch.float32
     has_bfloat = torch.cuda.is_bf16_supported(including_emulation=False)
     return torch.device("cuda"), torch.bfloat16 if has_bfloat else torch.float16
 
 
-def on_device(network: nn.Module, batch: Batch) -> list[Tensor]:
+def on_device(network: nn.Module, batch: TrainingBatch) -> list[Tensor]:
+    """Return a batch as tensors on the network's device."""
     device = next(network.parameters()).device
     return [torch.from_numpy(np.ascontiguousarray(array)).to(device) for array in batch]
 
 
 def fit(
     network: nn.Module,
-    draw_batch: Draw,
+    draw_batch: BatchSampler,
     loss: Callable[..., Tensor],
     schedule: Schedule,
     checkpoint: Path,
     validate: Callable[[], float] | None = None,
-) -> Outcome:
+) -> FitResult:
     """Train in place on `loss(network, *batch)`, resuming from `checkpoint` if it exists.
 
-    `draw_batch` runs a step ahead in another thread, and takes its chances only from the generator that it is given.
-    `validate` scores the network as it stands; higher is better.
+    `draw_batch` runs a step ahead in another thread, and must use only the random generator that it is given.
+    `validate` scores the network as it is now; higher is better.
     """
-    run, saved_at, losses = _Run(network, schedule, checkpoint), time.monotonic(), []
+    run, saved_at, losses = _Trainer(network, schedule, checkpoint), time.monotonic(), []
     first = schedule.steps if run.is_finished else run.outcome.steps
     for batch in with_progress(_batches(draw_batch, schedule, first), checkpoint.stem, schedule.steps, first):
         losses.append(run.step(loss, batch))
@@ -118,8 +123,8 @@ def fit(
     return run.outcome
 
 
-def _batches(draw_batch: Draw, schedule: Schedule, first: int) -> Iterator[Batch]:
-    """Seeding by step gives a resumed run the batches that it would have had."""
+def _batches(draw_batch: BatchSampler, schedule: Schedule, first: int) -> Iterator[TrainingBatch]:
+    """Draw each batch one step ahead. The seed includes the step, so a resumed run gets the same batches."""
     with ThreadPoolExecutor(1) as pool:
         ready = None
         for step in range(first, schedule.steps):
@@ -131,7 +136,9 @@ def _batches(draw_batch: Draw, schedule: Schedule, first: int) -> Iterator[Batch
             yield ready.result()
 
 
-class _Run:
+class _Trainer:
+    """The state of one training run, which is saved in its checkpoint."""
+
     def __init__(self, network: nn.Module, schedule: Schedule, checkpoint: Path) -> None:
         self._network, self._schedule, self._checkpoint = network, schedule, checkpoint
         self._device, self._precision = choose_device()
@@ -140,7 +147,7 @@ class _Run:
         self._optimiser = OPTIMISERS[schedule.optimiser](self._learned, weight_decay=schedule.weight_decay)
         # Unlike bfloat16, float16 has too little range for small gradients.
         self._scaler = torch.amp.GradScaler(self._device.type, enabled=self._precision == torch.float16)
-        self.outcome = Outcome()
+        self.outcome = FitResult()
         self.best_weights: dict[str, Any] = {}
         if checkpoint.exists():
             self._resume()
@@ -148,10 +155,12 @@ class _Run:
 
     @property
     def is_finished(self) -> bool:
+        """Whether all the steps are done, or early stopping has ended the run."""
         patience = self._schedule.patience or math.inf
         return self.outcome.steps >= self._schedule.steps or self.outcome.checks_without_gain >= patience
 
-    def step(self, loss: Callable[..., Tensor], batch: Batch) -> Tensor:
+    def step(self, loss: Callable[..., Tensor], batch: TrainingBatch) -> Tensor:
+        """Take one optimiser step, and return its loss."""
         schedule, step = self._schedule, self.outcome.steps
         torch.manual_seed(schedule.seed * 1_000_003 + step)  # for dropout
         self._optimiser.param_groups[0]["lr"] = schedule.rate_at(step)
@@ -169,7 +178,10 @@ class _Run:
         return value.detach().float()
 
     def check(self, validate: Callable[[], float]) -> None:
-        """Of equal scores the later wins, but only a better one renews the patience."""
+        """Score the network and keep its weights if they are the best so far.
+
+        Only a better score resets the patience.
+        """
         self._network.eval()
         with torch.no_grad():
             score = float(validate())
@@ -182,6 +194,7 @@ class _Run:
             self.best_weights = {name: value.clone() for name, value in self._network.state_dict().items()}
 
     def save(self, loss: float) -> None:
+        """Log the progress and write the checkpoint. Raise an error if training has diverged."""
         name, step = self._checkpoint.stem, self.outcome.steps
         if not all(parameter.isfinite().all() for parameter in self._learned):
             raise ConfigError(f"{name}: training diverged by step {step}; try a lower learning rate")
@@ -197,7 +210,9 @@ class _Run:
             self._network.load_state_dict(weights)
             self._optimiser.load_state_dict(moments)
         except Exception as error:  # unpickling can raise anything
-            raise ConfigError(f"{self._checkpoint} is not a checkpoint of this run: delete it to start anew") from error
+            raise ConfigError(
+                f"{self._checkpoint} is not a checkpoint of this run: delete it to start again"
+            ) from error
         if scale:
             self._scaler.load_state_dict(scale)
-        self.outcome = Outcome(**outcome)
+        self.outcome = FitResult(**outcome)

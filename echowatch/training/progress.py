@@ -14,6 +14,7 @@ T = TypeVar("T")
 
 
 def with_progress(items: Iterable[T], what: str, total: int | None = None, done: int = 0) -> Iterator[T]:
+    """Yield the items while a progress bar counts them."""
     console = Console(stderr=True)
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
     handlers = [

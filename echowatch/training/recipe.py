@@ -17,7 +17,7 @@ from echowatch.core.host import CPU_COUNT
 from echowatch.engines.bundle import Bundle
 from echowatch.errors import ConfigError
 from echowatch.training.datasets.store import Sample
-from echowatch.training.loop import Draw, Schedule, on_device
+from echowatch.training.loop import BatchSampler, Schedule, on_device
 
 log = logging.getLogger(__name__)
 
@@ -28,66 +28,71 @@ _SWITCHES = {"true": True, "yes": True, "on": True, "1": True, "false": False, "
 T = TypeVar("T")
 
 CHECKS, PATIENCE = 10, 5
-# Fine-tuning takes more steps for a training split larger than this, and a smaller one's validation split is too
-# small to choose weights by.
+# Above this size of training split, fine-tuning takes more steps. Below it, the validation split is too small for
+# early stopping.
 FEW_SAMPLES = 300
-T = TypeVar("T")
 CHUNK = 25
 
 
 @dataclass(frozen=True)
 class Recipe(ABC):
-    """A subclass's fields are the options of `--set`: each a bool, an int, a float, a str or a Literal."""
+    """A way to build and train a network.
+
+    A subclass's fields are the options of `--set`. Each is a bool, an int, a float, a str or a Literal.
+    """
 
     @abstractmethod
     def network(self) -> nn.Module:
-        """It takes a batch of the stream's inputs, and returns the stream's named outputs in a dictionary."""
+        """Build the network. It takes a batch of the stream's inputs, and returns a dictionary of named outputs."""
 
     @abstractmethod
-    def batches(self, network: nn.Module, samples: Sequence[Sample], work: Path) -> Draw:
-        """Called before training starts, so it may first fit things to the samples. `work` is this run's own folder."""
+    def batches(self, network: nn.Module, samples: Sequence[Sample], work: Path) -> BatchSampler:
+        """Return a function that draws a random batch from the samples.
+
+        This is called before training, so it may first fit things to the samples. `work` is the run's own folder.
+        """
 
     @abstractmethod
     def loss(self, network: Any, *batch: Any, **ramp: Any) -> Tensor:
-        """Of one batch, as tensors on the network's device."""
+        """Return the loss of one batch, which is given as tensors on the network's device."""
 
     @abstractmethod
     def schedule(self, samples: int, fine_tuning: bool) -> Schedule:
-        """For a training split of this size."""
+        """Return the schedule for a training split of this size."""
 
-    def tuning_batches(self, network: Any, samples: Sequence[Sample], work: Path) -> Draw:
-        """For a network that has a bundle's weights."""
+    def tuning_batches(self, network: Any, samples: Sequence[Sample], work: Path) -> BatchSampler:
+        """Return the batch function for fine-tuning, when the network already has a bundle's weights."""
         return self.batches(network, samples, work)
 
     def validator(self, network: nn.Module, samples: Sequence[Sample]) -> Callable[[], float] | None:
-        """What early stopping watches; higher is better. None stands for `loss_validator`."""
+        """Return the score function for early stopping, where higher is better. None selects `loss_validator`."""
         return None
 
     def loss_validator(self, network: nn.Module, samples: Sequence[Sample], work: Path) -> Callable[[], float]:
-        """Minus the loss on some fixed batches."""
+        """Return a score function that gives minus the loss on a few fixed batches."""
         draw = self.batches(network, samples, work)
         batches = [draw(np.random.default_rng(index)) for index in range(VALIDATION_BATCHES)]
         return lambda: -float(np.mean([self.loss(network, *on_device(network, batch)).item() for batch in batches]))
 
     def network_of(self, base: Bundle) -> nn.Module:
-        """The network into which a bundle's weights will be put for fine-tuning."""
+        """Build the network that a bundle's weights are loaded into for fine-tuning."""
         return self.network()
 
     def card(self, network: Any) -> Mapping[str, Any]:
-        """Additions to the card, such as `max_batch`, `limits`, or `training_data` beyond the dataset."""
+        """Return extra fields for the model's card, such as `max_batch`, `limits` or further `training_data`."""
         return {}
 
     @classmethod
     def configured(cls, options: Mapping[str, Any]) -> Self:
-        """From options as they are typed, or as a card records them."""
+        """Make the recipe from options as the user typed them, or as a card records them."""
         types = {field.name: get_type_hints(cls)[field.name] for field in fields(cls)}
         if unknown := options.keys() - types.keys():
             raise ConfigError(f"the recipe has no option {min(unknown)}, only {', '.join([*types, *SCHEDULE_OPTIONS])}")
-        return cls(**{name: parsed(name, str(value), types[name]) for name, value in options.items()})
+        return cls(**{name: parse_option(name, str(value), types[name]) for name, value in options.items()})
 
     @classmethod
     def options(cls) -> list[tuple[str, Any, str]]:
-        """Each option's name, its default, and what it may be."""
+        """Return each option's name, its default, and the values that it takes."""
         own = [(field.name, field.default, _allowed(get_type_hints(cls)[field.name])) for field in fields(cls)]
         return own + [(name, "the recipe's", _allowed(kind)) for name, kind in SCHEDULE_OPTIONS.items()]
 
@@ -103,7 +108,8 @@ def _allowed(kind: Any) -> str:
     return named.get(kind) or ", ".join(_choices(kind) or ())
 
 
-def parsed(name: str, text: str, kind: Any) -> Any:
+def parse_option(name: str, text: str, kind: Any) -> Any:
+    """Convert an option's text to its type, or raise an error that says what the option takes."""
     try:
         value = choices[text.lower()] if (choices := _choices(kind)) else kind(text)
     except (KeyError, ValueError):
@@ -114,6 +120,7 @@ def parsed(name: str, text: str, kind: Any) -> Any:
 
 
 def check_ranges(recipe: object, **ranges: tuple[int, int]) -> None:
+    """Raise an error if one of a recipe's options is outside its range."""
     for name, (least, most) in ranges.items():
         if not least <= (value := getattr(recipe, name)) <= most:
             raise ConfigError(f"the option {name} takes {least} to {most}, not {value}")
@@ -121,7 +128,10 @@ def check_ranges(recipe: object, **ranges: tuple[int, int]) -> None:
 
 @dataclass(frozen=True)
 class CompactRecipe(Recipe):
-    """Simulated examples share every batch with the real ones, so that the network does not forget other sites."""
+    """The base of the recipes for the small shipped networks.
+
+    Simulated examples share every batch with the real ones, so that the network does not forget other sites.
+    """
 
     simulated: int = 0
 
@@ -155,9 +165,9 @@ class CompactRecipe(Recipe):
 
 
 def simulate_many(make: Callable[[tuple[int, int]], T], count: int, seed: int) -> list[T]:
-    """Each example has a seed of its own, so the result does not depend on the number of cores."""
+    """Simulate examples on all cores. Each has its own seed, so the number of cores does not change the result."""
     seeds = [(seed, index) for index in range(count)]
-    if count <= 2 * CHUNK:  # fewer than would repay starting the processes
+    if count <= 2 * CHUNK:  # too few to be worth starting processes
         return list(map(make, seeds))
     log.info("simulating %d examples", count)
     with ProcessPoolExecutor(CPU_COUNT, get_context("spawn")) as pool:

@@ -1,4 +1,4 @@
-"""From a recipe and a dataset to a bundle."""
+"""Training a recipe on a dataset or on other samples, and exporting the result as a bundle."""
 
 import copy
 import hashlib
@@ -15,8 +15,8 @@ from echowatch.engines.bundle import Bundle
 from echowatch.errors import BadInput, ConfigError
 from echowatch.training.datasets.store import TRAIN, VALIDATION, Dataset, Sample
 from echowatch.training.export import export_bundle
-from echowatch.training.loop import Outcome, fit
-from echowatch.training.recipe import SCHEDULE_OPTIONS, Recipe, parsed
+from echowatch.training.loop import FitResult, fit
+from echowatch.training.recipe import SCHEDULE_OPTIONS, Recipe, parse_option
 from echowatch.training.recipes import find_recipe, recipe_name_of, recipe_streams
 from echowatch.training.weights import restored_network
 
@@ -24,22 +24,27 @@ PROBES, MAX_BATCH = 2, 16
 
 
 @dataclass(frozen=True)
-class Plan:
+class TrainingPlan:
+    """What to train: a recipe, and how this run differs from the recipe's defaults."""
+
     name: str
     recipe: Recipe
     seed: int = 0
     effort: float = 1.0
     """Scales the number of steps."""
     changes: Mapping[str, Any] = field(default_factory=dict)
-    """To the fields of the recipe's schedule."""
+    """New values for fields of the recipe's schedule."""
     base: Bundle | None = None
     """The model to fine-tune. None starts from scratch."""
 
 
 def plan_for(
     name: str, dataset: Dataset, base: Bundle | None, settings: Sequence[str], seed: int, effort: float
-) -> Plan:
-    """A stream's name stands for the recipe of `base`. A base's own options hold unless they are set."""
+) -> TrainingPlan:
+    """Make a plan from the arguments of `echowatch train`.
+
+    With a `base`, a stream's name means the recipe of `base`, and the options of `base` apply unless they are set.
+    """
     if base and name != recipe_name_of(base):
         if name in recipe_streams():
             raise ConfigError(f"{base.folder} was made by the recipe {recipe_name_of(base)}, not by {name}")
@@ -50,8 +55,10 @@ def plan_for(
     if malformed := [setting for setting in settings if "=" not in setting]:
         raise ConfigError(f"--set takes OPTION=VALUE, not {malformed[0]!r}")
     options = {key.strip().replace("-", "_"): value for key, value in (each.split("=", 1) for each in settings)}
-    changes = {key: parsed(key, options.pop(key), kind) for key, kind in SCHEDULE_OPTIONS.items() if key in options}
-    return Plan(
+    changes = {
+        key: parse_option(key, options.pop(key), kind) for key, kind in SCHEDULE_OPTIONS.items() if key in options
+    }
+    return TrainingPlan(
         name, recipe.configured((base.card.get("options", {}) if base else {}) | options), seed, effort, changes, base
     )
 
@@ -61,26 +68,26 @@ def scaled(count: int, effort: float, least: int = 1) -> int:
     return max(round(count * effort), least)
 
 
-def train_network(plan: Plan, dataset: Dataset, work: Path) -> tuple[nn.Module, Outcome]:
+def train_network(plan: TrainingPlan, dataset: Dataset, work: Path) -> tuple[nn.Module, FitResult]:
     """Train a network on a dataset's training split, with its validation split for early stopping."""
     if not (training := dataset.split(TRAIN)):
         raise BadInput(f"{dataset.folder} has no samples in its {TRAIN} split")
     return _train(plan, training, dataset.split(VALIDATION), dataset.sha256, work)
 
 
-def train_on_samples(plan: Plan, samples: Sequence[Sample], work: Path, start: nn.Module | None = None) -> Any:
+def train_on_samples(plan: TrainingPlan, samples: Sequence[Sample], work: Path, start: nn.Module | None = None) -> Any:
     """Train a network on samples that are in no dataset, and return it. It continues a copy of `start`, if given."""
     return _train(plan, samples, (), "", work, copy.deepcopy(start))[0]
 
 
 def _train(
-    plan: Plan,
+    plan: TrainingPlan,
     training: Sequence[Sample],
     validation: Sequence[Sample],
     data_sha256: str,
     work: Path,
     network: nn.Module | None = None,
-) -> tuple[nn.Module, Outcome]:
+) -> tuple[nn.Module, FitResult]:
     recipe = plan.recipe
     schedule = replace(recipe.schedule(len(training), plan.base is not None), seed=plan.seed)
     schedule = replace(schedule, **plan.changes)
@@ -101,7 +108,8 @@ def _train(
     return network, fit(network, draw, recipe.loss, schedule, work / f"{plan.name}.pt", validate)
 
 
-def train_bundle(plan: Plan, dataset: Dataset, out: Path, work: Path) -> Bundle:
+def train_bundle(plan: TrainingPlan, dataset: Dataset, out: Path, work: Path) -> Bundle:
+    """Train a network on a dataset, and export it as a bundle in `out`."""
     network, outcome = train_network(plan, dataset, work)
     return export_bundle(network, _probes(dataset.split(TRAIN)), _card(plan, dataset, network, outcome), out)
 
@@ -110,8 +118,8 @@ def _probes(samples: Sequence[Sample]) -> np.ndarray:
     return np.stack([samples[index].input for index in np.linspace(0, len(samples) - 1, PROBES).astype(int)])
 
 
-def _card(plan: Plan, dataset: Dataset, network: nn.Module, outcome: Outcome) -> dict[str, Any]:
-    """A fine-tuned model inherits its base's data, and with them their licences."""
+def _card(plan: TrainingPlan, dataset: Dataset, network: nn.Module, outcome: FitResult) -> dict[str, Any]:
+    """Make the model's card. A fine-tuned model inherits the training data and licences of its base."""
     base, own = plan.base.card if plan.base else {}, dict(plan.recipe.card(network))
     used = dataset.split(TRAIN) + (dataset.split(VALIDATION) if outcome.best_step else [])
     sources = [*base.get("training_data", ()), *own.pop("training_data", ()), {**dataset.about, "samples": len(used)}]

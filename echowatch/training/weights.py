@@ -1,4 +1,4 @@
-"""From a bundle's ONNX file back to a PyTorch network, so that a bundle needs no second copy of its weights."""
+"""Loading a bundle's ONNX weights back into PyTorch, so that a bundle needs no second copy of them."""
 
 import numpy as np
 import onnx
@@ -14,13 +14,15 @@ from echowatch.training.recipes import find_recipe, recipe_name_of
 
 
 def recipe_of(bundle: Bundle) -> Recipe:
+    """Return the recipe that made a bundle, with the options that its card records."""
     return find_recipe(recipe_name_of(bundle))[1].configured(bundle.card.get("options", {}))
 
 
 def restored_network(recipe: Recipe, bundle: Bundle) -> nn.Module:
-    """Export merges each batch normalisation into its convolution, and there it stays.
+    """Build a recipe's network and load a bundle's weights into it.
 
-    That suits fine-tuning: a few new samples cannot drag the statistics away from all that was learned before.
+    Export merges each batch normalisation into its convolution, and it stays merged. This suits fine-tuning, because
+    a few new samples then cannot shift the statistics that were learned before.
     """
     network = recipe.network_of(bundle).eval()
     stored, biases = _initializers(bundle)
@@ -39,7 +41,7 @@ def restored_network(recipe: Recipe, bundle: Bundle) -> nn.Module:
 
 
 def _initializers(bundle: Bundle) -> tuple[dict[str, Array], dict[str, Array]]:
-    """By their own names; and the convolutions' biases, which the exporter renames, by the names of their weights."""
+    """Return the stored weights by name, and the convolutions' biases by the names that they had before export."""
     graph = onnx.load_model_from_string(bundle.onnx).graph
     stored = {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in graph.initializer}
     inputs = (node.input for node in graph.node if node.op_type in ("Conv", "ConvTranspose") and len(node.input) == 3)
@@ -49,7 +51,7 @@ def _initializers(bundle: Bundle) -> tuple[dict[str, Array], dict[str, Array]]:
 
 
 def _normalised_convolutions(network: nn.Module, probe: Array) -> list[tuple[str, nn.Conv2d, str]]:
-    """Each convolution whose output goes straight into a batch normalisation, and the name of that."""
+    """Find each convolution whose output goes straight into a batch normalisation, with the names of both."""
     names = {module: name for name, module in network.named_modules()}
     outputs: list[tuple[Tensor, nn.Conv2d]] = []
     pairs: dict[nn.Module, nn.Conv2d] = {}

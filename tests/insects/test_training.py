@@ -31,7 +31,7 @@ def test_perfect_maps_give_back_their_instances():
     assert (found[0][3], found[2][3]) == (4 + 16 * 20, 4 + 16 * 6) and 4 + 16 * 24 < found[1][3] < 4 + 16 * 28
 
 
-def test_the_truth_scores_full_marks_and_a_shifted_copy_does_not():
+def test_the_truth_scores_perfectly_and_a_shifted_copy_does_not():
     nights = [scores.wide_recording((5, index)) for index in range(6)]
 
     def shifted(night):

@@ -9,13 +9,13 @@ from echowatch.detectors.insects.instances import KINDS
 from echowatch.detectors.pmse import scene
 from echowatch.simulate.eiscat.mesosphere import Layer
 from echowatch.training.datasets.store import TRAIN, UNLABELLED, Sample
-from echowatch.training.pmse.labelled import Piece
+from echowatch.training.pmse.labelled import LabelledPiece
 from tests.pmse.runs import sky
 
 
 def pmse_piece(gates=56):
     layers = [Layer(5, 50, 87, 2.5, 12.2), Layer(30, 90, 82, 2.5, 12.2)]
-    return Piece(datetime(2021, 7, 1, tzinfo=UTC), 0, sky(layers, scene.COLUMNS, gates))
+    return LabelledPiece(datetime(2021, 7, 1, tzinfo=UTC), 0, sky(layers, scene.COLUMNS, gates))
 
 
 def pmse_samples(piece, split=TRAIN):

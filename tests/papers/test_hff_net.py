@@ -5,9 +5,9 @@ from torchvision import ops
 
 from echowatch.detectors.insects.instances import KINDS, LAYER, MAPS, find_instances
 from echowatch.training.evaluation.scorer import Focus
-from echowatch.training.papers.insects.boxes import Atlas, DeformableConv, overlaps, survivors
+from echowatch.training.papers.insects.boxes import DeformableConv, StackedPyramid, non_max_suppression, overlaps
 from echowatch.training.papers.insects.features import equalised
-from echowatch.training.papers.insects.network import Design, HffNet, Instances, drawn
+from echowatch.training.papers.insects.network import HffNet, HffNetConfig, Instances, drawn
 from echowatch.training.papers.insects.recipe import HffNetRecipe
 from echowatch.training.relevance import relevance
 
@@ -24,16 +24,16 @@ def weights(module):
 @pytest.mark.parametrize(("modules", "millions"), [(0, 77.160), (1, 87.161), (2, 91.251), (3, 93.533)])
 def test_the_weights_are_as_many_as_in_the_ablation_table(modules, millions):
     with torch.device("meta"):
-        network = HffNet(Design(gc=modules > 0, saspp=modules > 1, dcmf=modules > 2))
+        network = HffNet(HffNetConfig(gc=modules > 0, saspp=modules > 1, dcmf=modules > 2))
     # The paper's count fits a DCMF in the first mask head too, where there is no earlier mask to fuse.
     idle = weights(network.mask_heads.fusions[0]) if network.design.dcmf else 0
     assert round((weights(network) + idle) / 1e6, 3) == millions
 
 
-def test_pooling_from_the_atlas_is_roi_align_on_the_level_that_suits_each_box():
+def test_pooling_from_the_stacked_pyramid_is_roi_align_on_the_level_that_suits_each_box():
     levels = [torch.randn(1, 3, 768 // stride, 896 // stride) for stride in (4, 8, 16, 32)]
     boxes = torch.tensor([[30.0, 40, 330, 60], [100, 200, 300, 340], [400, 300, 700, 600], [40, 50, 850, 720]])
-    pooled = Atlas(levels).pool(boxes[None] / torch.tensor([896, 768] * 2), 7)
+    pooled = StackedPyramid(levels).pool(boxes[None] / torch.tensor([896, 768] * 2), 7)
     for level, (maps, box) in enumerate(zip(levels, boxes, strict=True)):
         expected = ops.roi_align(maps, [box[None]], 7, 1 / 2 ** (level + 2), 2, aligned=True)
         torch.testing.assert_close(pooled[level], expected[0], atol=1e-3, rtol=0)
@@ -48,7 +48,7 @@ def test_the_deformable_convolution_is_torchvisions():
 def test_suppression_keeps_what_the_greedy_method_keeps():
     corners = 0.7 * torch.rand(60, 2)
     boxes = torch.cat([corners, corners + 0.1 + 0.2 * torch.rand(60, 2)], dim=1)
-    kept = survivors(overlaps(boxes[None], boxes[None]) > 0.3)[0].nonzero()[:, 0]
+    kept = non_max_suppression(overlaps(boxes[None], boxes[None]) > 0.3)[0].nonzero()[:, 0]
     assert 10 < len(kept) < 50 and kept.tolist() == ops.nms(boxes, -torch.arange(60.0), 0.3).tolist()
 
 

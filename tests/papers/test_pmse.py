@@ -12,7 +12,7 @@ from echowatch.training.datasets.store import VALIDATION, Dataset
 from echowatch.training.papers import pmse_patches
 from echowatch.training.papers.pmse import Objective, PmseBest, PmseUNet, increase, losses, rebalance, signed_distances
 from echowatch.training.papers.pmse_patches import cut, with_objects_moved
-from echowatch.training.run import Plan, train_network
+from echowatch.training.run import TrainingPlan, train_network
 from tests.papers.examples import pmse_piece, pmse_samples
 
 PIECE = pmse_piece()
@@ -88,6 +88,6 @@ def test_an_augmentation_changes_about_half_of_the_patches_and_keeps_labels_on_e
 def test_training_stops_early_once_validation_gets_no_better(objective, tmp_path):
     opposite = replace(PIECE, picture=PIECE.picture._replace(pmse=~PIECE.picture.pmse))
     dataset = Dataset(Path(), "pmse", {}, pmse_samples(PIECE) + pmse_samples(opposite, VALIDATION), "")
-    plan = Plan("pmse-unet", PmseUNet(width=1, objective=objective), changes={"check_every": 2, "patience": 3})
+    plan = TrainingPlan("pmse-unet", PmseUNet(width=1, objective=objective), changes={"check_every": 2, "patience": 3})
     outcome = train_network(plan, dataset, tmp_path)[1]
     assert outcome.steps < 100 and outcome.checks_without_gain == 3

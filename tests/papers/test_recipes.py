@@ -24,13 +24,13 @@ from echowatch.ingest.ionograms.sounding import decode
 from echowatch.simulate.insects.migration import Truth
 from echowatch.simulate.sar.landscape import simulate_landscape, speckled
 from echowatch.training.datasets.store import TRAIN, Dataset, Sample
-from echowatch.training.insects.scores import judge_recording
+from echowatch.training.insects.scores import detect_recording
 from echowatch.training.loop import warm_cosine
 from echowatch.training.papers.pretrained import normalised
 from echowatch.training.papers.spread_f import painted
 from echowatch.training.pmse.scores import iou, overlap
 from echowatch.training.recipes import find_recipe
-from echowatch.training.run import Plan, train_bundle
+from echowatch.training.run import TrainingPlan, train_bundle
 from echowatch.training.weights import recipe_of, restored_network
 from tests.insects import nights
 from tests.papers.examples import night_sample, pmse_piece, pmse_samples
@@ -45,7 +45,7 @@ def served(tmp_path, monkeypatch):
         # With pytest's handlers on it, this log records every operation that is exported.
         monkeypatch.setattr(logging.getLogger("torch.__trace"), "handlers", [])
         stream, recipe = find_recipe(name)
-        plan = Plan(name, recipe.configured(options), changes=QUICKLY | {"steps": steps, "learning_rate": rate})
+        plan = TrainingPlan(name, recipe.configured(options), changes=QUICKLY | {"steps": steps, "learning_rate": rate})
         bundle = train_bundle(plan, Dataset(Path(), stream, {}, samples, ""), tmp_path / "model", tmp_path)
         assert build_plan(pytest.importorskip("tensorrt_rtx"), bundle, model_for_gpu(bundle), 2, for_this_gpu=False)
         # Fine-tuning and `explain` start here, and it refuses weights that do not give the probes.
@@ -87,8 +87,8 @@ def test_spread_f(served, monkeypatch, tmp_path, name, backbone, framing):
     ]
     without_download(monkeypatch, painted(torch.tensor(np.stack([each.input for each in samples[:2]])), framing))
     engine = served(name, samples, 120, 0.003, backbone=backbone, framing=framing)
-    judged = detect_observations(SpreadFDetector(), engine, soundings)
-    assert [findings.coverage[0].outcome for _, findings in judged] == list(labels.values())
+    results = detect_observations(SpreadFDetector(), engine, soundings)
+    assert [findings.coverage[0].outcome for _, findings in results] == list(labels.values())
 
 
 @pytest.mark.parametrize(("name", "gates"), [("pmse-unet", 56), ("pmse-unet++", 22)])
@@ -129,7 +129,7 @@ def test_hff_net(served):
     reduced = {"backbone": "test_resnet", "channels": 16, "zoom": 1, "proposals": 16, "instances": 4, "batch": 1}
     sample = night_sample(night, window - InsectDetector.context_s)
     engine = served("insects-hff-net", [sample], 100, 0.005, pretrained=False, **reduced)
-    found = [(each.kind, nights.Z[each.mask.any(axis=0)].mean()) for each in judge_recording(engine, night).outlines]
+    found = [(each.kind, nights.Z[each.mask.any(axis=0)].mean()) for each in detect_recording(engine, night).outlines]
     assert sorted(found) == [
         (kind, pytest.approx((low + high) / 2, abs=80))
         for kind, _, _, low, high in sorted(events, key=lambda e: (e[0], e[3]))

@@ -14,9 +14,9 @@ from echowatch.detectors.insects.instances import KINDS
 from echowatch.detectors.spread_f.outputs import verdict_from
 from echowatch.engines.bundle import write_bundle
 from echowatch.training.datasets.store import Sample, write_dataset
-from echowatch.training.evaluation.insects import Found, match, mean_precisions
+from echowatch.training.evaluation.insects import InstanceMask, match, mean_precisions
 from echowatch.training.evaluation.report import NothingHeldOut, estimate, mcnemar
-from echowatch.training.evaluation.scorer import Share, scorer_for
+from echowatch.training.evaluation.scorer import Proportion, scorer_for
 from echowatch.training.insects.recipe import target_maps
 from tests.training.support import run, soundings
 
@@ -27,17 +27,17 @@ def test_average_precision_is_cocos():
     def blob(row, column, kind):
         mask = np.zeros((40, 60), bool)
         mask[row : row + 12, column : column + 20] = rng.random((12, 20)) < 0.95
-        return Found(KINDS[kind], mask, rng.random())
+        return InstanceMask(KINDS[kind], mask, rng.random())
 
     places = [rng.integers((3, 3, 0), (24, 36, 2), (count, 3)) for count in rng.integers(0, 5, 12)]
     truths = [[blob(*place) for place in picture] for picture in places]
     found = [[blob(*p + rng.integers((-3, -3, 0), (4, 4, 1))) for p in (*picture[1:], (9, 9, 0))] for picture in places]
-    tally = np.concatenate([match(*pair) for pair in zip(truths, found, strict=True)])
+    stats = np.concatenate([match(*pair) for pair in zip(truths, found, strict=True)])
     for by, way in (("mask", "segm"), ("box", "bbox")):
         reference = COCOeval(as_coco(truths), as_coco(found), way)
         for stage in (reference.evaluate, reference.accumulate, reference.summarize):
             stage()
-        assert 0.05 < reference.stats[0] < 0.9 and mean_precisions(tally, by) == pytest.approx(reference.stats[:2])
+        assert 0.05 < reference.stats[0] < 0.9 and mean_precisions(stats, by) == pytest.approx(reference.stats[:2])
 
 
 def as_coco(pictures):
@@ -62,24 +62,24 @@ def test_the_spread_f_papers_own_counts_give_its_scores():
     )
 
 
-def test_a_faultless_share_keeps_its_doubt_and_one_night_proves_nothing():
+def test_a_perfect_proportion_has_an_interval_and_one_night_is_not_significant():
     wilson = binomtest(20, 20).proportion_ci(method="wilson")
-    assert estimate(Share(20, 20), np.ones(9))["interval_95"] == pytest.approx(wilson, abs=1e-4)
+    assert estimate(Proportion(20, 20), np.ones(9))["interval_95"] == pytest.approx(wilson, abs=1e-4)
     one_night, many = mcnemar(np.array([[2, 14, 50]])), mcnemar(np.array([[1, 0, 3]] * 2 + [[0, 1, 3]] * 14))
     assert one_night["p_exact"] == many["p_exact"] == pytest.approx(binomtest(2, 16).pvalue, rel=0.01)
     assert one_night["p_by_group"] > 0.3 and many["p_by_group"] == pytest.approx(0.0027, abs=1e-4)
     assert mcnemar(np.array([[0, 0, 5]]))["p_exact"] == 1
 
 
-def test_an_insect_samples_own_targets_score_full_marks():
+def test_an_insect_samples_own_targets_score_perfectly():
     masks = np.zeros((2, ROWS, COLUMNS), bool)
     masks[0, 40:48, 60:150] = masks[1, 6:50, 40:56] = True
     arrays = {"input": np.ones((5, ROWS, COLUMNS), np.float32), "masks": masks, "kinds": np.arange(2)}
     sample, scorer = Sample("night", "night", arrays | {"labelled": np.arange(COLUMNS) < 192}), scorer_for("insects")
     outputs = {"maps": target_maps(sample)}
-    assert scorer.metrics(scorer.judge(sample, outputs).tally)["mask_map"] == 1
+    assert scorer.metrics(scorer.score(sample, outputs).stats)["mask_map"] == 1
     outputs["maps"][1] = 0
-    assert scorer.judge(sample, outputs).right.tolist() == [True, False]
+    assert scorer.score(sample, outputs).right.tolist() == [True, False]
     assert len({rgb.tobytes() for _, rgb in scorer.panels(sample, outputs)}) == 2
 
 

@@ -55,7 +55,7 @@ def test_a_worse_model_needs_force_a_better_one_does_not_and_each_rolls_back(hom
         models("rollback", "spread-f")
 
 
-def test_samples_of_one_class_cannot_vouch_for_a_model(tmp_path, home, contrary):
+def test_samples_of_one_class_are_not_enough_to_switch_models(tmp_path, home, contrary):
     write_dataset(tmp_path / "set", "spread-f", [sample for sample in soundings() if sample.label == "normal"], {})
     with pytest.raises(ConfigError, match="give no recall"):
         run("models", "use", "spread-f", contrary.folder, "--home", home.root)

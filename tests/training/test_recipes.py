@@ -16,7 +16,7 @@ from echowatch.training.evaluation.scorer import Focus, scorer_for
 from echowatch.training.export import predict
 from echowatch.training.insects.recipe import simulated_example
 from echowatch.training.layers import UpPath, conv_layer
-from echowatch.training.pmse.labelled import Piece
+from echowatch.training.pmse.labelled import LabelledPiece
 from echowatch.training.recipes import recipe_streams
 from echowatch.training.relevance import relevance
 from echowatch.training.run import plan_for, train_network
@@ -41,7 +41,7 @@ def test_a_shipped_network_comes_back_from_its_onnx_file(stream):
 def quiet_pmse():
     """A layer that this observatory's reviewers reject."""
     picture = sky([Layer(10, 50)], records=64)
-    return next(piece_samples(Piece(files.MIDNIGHT, 0, picture._replace(pmse=picture.pmse & False)), "train"))
+    return next(piece_samples(LabelledPiece(files.MIDNIGHT, 0, picture._replace(pmse=picture.pmse & False)), "train"))
 
 
 def quiet_insects():
@@ -58,7 +58,7 @@ def test_fine_tuning_unlearns_what_reviewers_reject(tmp_path, stream, make):
 
     def error(network):
         outputs = {name: rows[0] for name, rows in predict(network, sample.input[None]).items()}
-        return scorer_for(stream).judge(sample, outputs).error
+        return scorer_for(stream).score(sample, outputs).error
 
     assert error(train_network(plan, dataset, tmp_path)[0]) < error(restored_network(plan.recipe, base)) / 2
 
@@ -111,6 +111,26 @@ def test_train_names_what_is_wrong(tmp_path, arguments, cause):
 def test_the_list_names_every_recipe_and_its_options():
     assert {line.split()[0] for line in run("train", "--list").splitlines()[1:]} == set(recipe_streams())
     assert all("learning_rate" in run("train", name, "--list") for name in recipe_streams())
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "train spread-f --list",
+        "train spread-f --data {set} --out {out}",
+        "train spread-f --data {raw} --out {out}",
+        "dataset spread-f {raw} --out {out}",
+        "evaluate shipped --data {set}",
+        "explain spread-f {set} --out {out}",
+    ],
+)
+def test_a_stream_without_training_is_refused(tmp_path, monkeypatch, command):
+    folders = {"set": tmp_path / "set", "raw": tmp_path, "out": tmp_path / "out"}
+    write_dataset(folders["set"], "spread-f", soundings()[:2], {})
+    monkeypatch.setitem(STREAMS, "spread-f", replace(STREAMS["spread-f"], training=None))
+    with pytest.raises(ConfigError, match="spread-f does not support training"):
+        run(*(word.format(**folders) for word in command.split()))
+    assert "spread-f" not in run("train", "--list")
 
 
 class Unbiased(torch.nn.Module):

@@ -1,1 +1,1 @@
-"""Labelled samples: their form, their splits, and the places that they come from. No torch is needed."""
+"""Making and storing datasets of labelled samples. No torch is needed."""

@@ -26,6 +26,8 @@ UNSTATED = {"labels": "not stated", "licence": "not stated"}
 
 @dataclass(frozen=True)
 class DatasetRequest:
+    """The arguments of `echowatch dataset`, and a list of the files that were left out."""
+
     sources: Sequence[Path]
     out: Path
     site: Site
@@ -33,50 +35,53 @@ class DatasetRequest:
     """The stream's reader, for that site."""
     find_inputs: Callable[[Sequence[Path]], list[InputFiles]]
     options: Mapping[str, Any] = field(default_factory=dict)
-    """Those that were given, by their names on the command line."""
+    """The options that were given, by their names on the command line."""
     left_out: list[str] = field(default_factory=list)
 
     def leave_out(self, what: object, why: object) -> None:
+        """Log and record that something was left out."""
         log.warning("left out %s: %s", what, why)
         self.left_out.append(f"{what}: {why}")
 
     @contextmanager
     def leaving_out(self, what: object) -> Iterator[None]:
-        """One bad file costs the dataset only its own samples."""
+        """Leave a file out if the block fails to read it, so that the other files are still used."""
         try:
             yield
         except (BadInput, OSError) as error:
             self.leave_out(what, getattr(error, "strerror", None) or error)
 
 
-class Supply(NamedTuple):
+class SampleSource(NamedTuple):
+    """Samples, with a description of where they come from."""
+
     samples: Iterable[Sample]
     about: Mapping[str, str]
     """`what`, `labels` and `licence`, as a model's card gives them."""
 
 
 def build_dataset(stream: str, request: DatasetRequest, detector: Detector[Any], catalog: Path) -> Dataset:
-    """From the files that are named, from datasets to be merged, or with no sources from the catalogue's reviews."""
+    """Write a dataset from labelled files or other datasets, or without sources from the catalogue's reviews."""
     training, options = training_of(stream), request.options
     from_files = not all(map(is_dataset, request.sources))
-    if strays := options.keys() - {*COMMON_OPTIONS, *(training.dataset_options if from_files else ())}:
-        raise ConfigError(f"--{min(strays)} does not apply to this source of {stream} samples")
+    if unknown := options.keys() - {*COMMON_OPTIONS, *(training.dataset_options if from_files else ())}:
+        raise ConfigError(f"--{min(unknown)} does not apply to this source of {stream} samples")
     if from_files:
-        supply: Supply = pkgutil.resolve_name(training.dataset_from_files)(request)
+        source: SampleSource = pkgutil.resolve_name(training.dataset_from_files)(request)
     elif request.sources:
-        supply = _merged(stream, [load_dataset(folder) for folder in request.sources])
+        source = _merged(stream, [load_dataset(folder) for folder in request.sources])
     elif training.dataset_from_reviews:
         samples = _reviewed(stream, detector, catalog, pkgutil.resolve_name(training.dataset_from_reviews))
-        supply = Supply(samples, {"what": "Observations from the catalogue", "labels": "the catalogue's reviews"})
+        source = SampleSource(samples, {"what": "Observations from the catalogue", "labels": "the catalogue's reviews"})
     else:
         raise ConfigError(f"the catalogue keeps no {stream} inputs to learn from: name the files and their labels")
     stated = {
         key: options[name] for key, name in (("labels", "labelled-by"), ("licence", "licence")) if name in options
     }
-    about = {"what": supply.about["what"], **UNSTATED, **supply.about, **stated}
-    marked = _with_published_split if options.get("published-split") else _without_split
+    about = {"what": source.about["what"], **UNSTATED, **source.about, **stated}
+    set_split = _with_published_split if options.get("published-split") else _without_split
     return write_dataset(
-        request.out, stream, with_progress(marked(supply.samples), "samples"), about, options.get("seed", 0)
+        request.out, stream, with_progress(set_split(source.samples), "samples"), about, options.get("seed", 0)
     )
 
 
@@ -92,13 +97,15 @@ def _reviewed(
         raise BadInput(f"{catalog} holds no reviews of {stream}: make some with `echowatch review`, or name files")
 
 
-def _merged(stream: str, datasets: list[Dataset]) -> Supply:
-    """Where two have a sample of the same name, the later one's holds."""
+def _merged(stream: str, datasets: list[Dataset]) -> SampleSource:
+    """Merge datasets. If two have a sample with the same name, the later one is used."""
     for dataset in datasets:
         dataset.check_stream(stream)
     samples = {(sample.group, sample.name): sample for dataset in datasets for sample in dataset.samples}
     keys = ("what", "labels", "licence")
-    return Supply(samples.values(), {key: "; ".join(dict.fromkeys(d.about[key] for d in datasets)) for key in keys})
+    return SampleSource(
+        samples.values(), {key: "; ".join(dict.fromkeys(d.about[key] for d in datasets)) for key in keys}
+    )
 
 
 def _without_split(samples: Iterable[Sample]) -> Iterator[Sample]:

@@ -26,7 +26,7 @@ from echowatch.engines.bundle import Array
 from echowatch.errors import BadInput
 from echowatch.ingest.insects.scans import Instrument, decode, to_observations, whole_scans
 from echowatch.ingest.ionograms.names import day_from_name, stamp_from_name
-from echowatch.training.datasets.build import DatasetRequest, Supply
+from echowatch.training.datasets.build import DatasetRequest, SampleSource
 from echowatch.training.datasets.label_list import split_in
 from echowatch.training.datasets.reviewed import insect_samples
 from echowatch.training.datasets.store import Sample
@@ -37,7 +37,7 @@ MAX_PIXELS = 2**26
 # Where an undated picture is put in time: the start of a window.
 NO_TIME = 47_000.0 * InsectDetector.window_s
 
-Entry = Mapping[str, Any]
+CocoRecord = Mapping[str, Any]
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff")
 SCAN_S, BOTTOM_M, TOP_M = 66.0, 100.0, 1500.0
 MAX_PICTURE_PIXELS = 2**22
@@ -46,27 +46,28 @@ COLOUR_MAPS = ("JET", "TURBO", "VIRIDIS", "PARULA", "INFERNO", "PLASMA", "MAGMA"
 MAX_COLOUR_ERROR = 20
 
 
-def supply(request: DatasetRequest) -> Supply:
+def read_samples(request: DatasetRequest) -> SampleSource:
+    """Return samples from the requested COCO files."""
     files = [file for path in request.sources for file in (sorted(path.rglob("*.json")) if path.is_dir() else [path])]
     if not files:
         raise BadInput(f"there is no COCO .json file in {', '.join(map(str, request.sources))}")
     samples = (sample for file in files for sample in _file_samples(request, file))
-    return Supply(samples, {"what": f"Insect heatmaps annotated in {', '.join(file.name for file in files)}"})
+    return SampleSource(samples, {"what": f"Insect heatmaps annotated in {', '.join(file.name for file in files)}"})
 
 
 def _file_samples(request: DatasetRequest, file: Path) -> Iterator[Sample]:
     try:
         coco = json.loads(file.read_bytes())
         names = {category["id"]: str(category["name"]) for category in coco["categories"]}
-        marked: dict[Any, list[tuple[str, Entry]]] = {image["id"]: [] for image in coco["images"]}
+        annotations: dict[Any, list[tuple[str, CocoRecord]]] = {image["id"]: [] for image in coco["images"]}
         for annotation in coco["annotations"]:
-            marked[annotation["image_id"]].append((_kind(file, names[annotation["category_id"]]), annotation))
+            annotations[annotation["image_id"]].append((_kind(file, names[annotation["category_id"]]), annotation))
         images = [(PureWindowsPath(image["file_name"]), image) for image in coco["images"]]
     except (ValueError, KeyError, TypeError) as error:
         raise BadInput(f"{file}: not COCO annotations, with images, annotations and categories ({error!r})") from error
     for name, image in images:
         with request.leaving_out(f"{name.as_posix()} of {file}"):
-            for sample in _image_samples(request, _find(request, file, name), image, marked[image["id"]]):
+            for sample in _image_samples(request, _find(request, file, name), image, annotations[image["id"]]):
                 yield replace(sample, split=split_in(file.stem) or split_in(file.parent.name))
 
 
@@ -78,7 +79,7 @@ def _kind(file: Path, name: str) -> str:
 
 
 def _find(request: DatasetRequest, file: Path, name: PureWindowsPath) -> Path:
-    """The counts that a picture was drawn from, under the same stem, or else the picture."""
+    """Find the counts that a picture was drawn from, which have the same stem, or else the picture itself."""
     usual = (file.parent, file.parent / "images", file.parent.parent / "images", file.parent.parent)
     folders = [request.options["images"]] if "images" in request.options else usual
     paths = [folder / part for folder in folders for part in (name.as_posix(), name.name)]
@@ -89,9 +90,9 @@ def _find(request: DatasetRequest, file: Path, name: PureWindowsPath) -> Path:
 
 
 def _image_samples(
-    request: DatasetRequest, path: Path, image: Entry, marked: list[tuple[str, Entry]]
+    request: DatasetRequest, path: Path, image: CocoRecord, annotations: list[tuple[str, CocoRecord]]
 ) -> Iterator[Sample]:
-    """An image's samples share the group of its first, so that no night is cut in two."""
+    """Yield the samples of one image. They all get the same group, so that no night is divided between splits."""
     if path.suffix.lower() in PICTURE_SUFFIXES:
         start = stamp_from_name(path.name).time or day_from_name(path.name)
         site, peak = request.site.code or UNKNOWN_SITE, request.options.get("peak-count")
@@ -99,23 +100,23 @@ def _image_samples(
         group = f"{site} {datetime.fromtimestamp(start, UTC).date() if start else path.stem}"
     else:
         observations, group = request.read(path), None
-    reviews = _reviews(observations, [(kind, _pixels(image, annotation)) for kind, annotation in marked])
+    reviews = _reviews(observations, [(kind, _pixels(image, annotation)) for kind, annotation in annotations])
     windows = cut_windows(InsectDetector(), observations)
     samples = [sample for window in windows for sample in insect_samples(ReviewedWindow(window, reviews))]
     if not samples:
-        raise BadInput("none of its scans can be judged")
+        raise BadInput("none of its scans is usable")
     for number, sample in enumerate(samples, 1):
         yield replace(sample, name=f"{path.name} window {number}", group=group or samples[0].group)
 
 
-def _pixels(image: Entry, annotation: Entry) -> Mask:
-    """From polygons or run lengths."""
+def _pixels(image: CocoRecord, annotation: CocoRecord) -> Mask:
+    """Decode an annotation's mask from polygons or run lengths."""
     from pycocotools import mask as run_lengths
 
     try:
         height, width, shape = int(image["height"]), int(image["width"]), annotation["segmentation"]
         if not (shape and min(height, width) > 0 and height * width <= MAX_PIXELS):
-            raise ValueError("it is empty, or the picture's size is absurd")
+            raise ValueError("it is empty, or the picture's size is invalid")
         if isinstance(shape, list):
             polygons = [np.clip(points, -1, max(height, width)).tolist() for points in shape if len(points) >= 6]
             shape = run_lengths.merge(run_lengths.frPyObjects(polygons, height, width))
@@ -129,7 +130,7 @@ def _pixels(image: Entry, annotation: Entry) -> Mask:
 
 
 def _reviews(observations: list[Observation], instances: list[tuple[str, Mask]]) -> list[Review]:
-    """As if the whole heatmap had been reviewed. A picture spans all its scans and rows, the highest on top."""
+    """Convert annotations to reviews of the whole heatmap. A picture spans all scans, with the highest row on top."""
     if not observations:
         raise BadInput("it holds no scans")
     scans, site = decode(observations)[0], observations[0].site
@@ -144,13 +145,18 @@ def _reviews(observations: list[Observation], instances: list[tuple[str, Mask]])
 
 
 def picture_observations(path: Path, site: str, start: float, peak_count: float | None) -> list[Observation]:
-    """A column is a scan, and the top row the highest. Grey levels are counts, unless `peak_count` scales them."""
+    """Read a picture of a heatmap as counts on the paper's axes.
+
+    Each column is a scan, and the top row is the highest. Grey levels are counts, unless `peak_count` scales them.
+    """
     with Image.open(path) as image:
         if image.width * image.height > MAX_PICTURE_PIXELS or image.height < 2:
-            raise BadInput(f"a heatmap has at least two rows, and at most {MAX_PIXELS:,} pixels")
+            raise BadInput(f"a heatmap must have at least two rows, and at most {MAX_PIXELS:,} pixels")
         rgb = np.asarray(image.convert("RGB"))
     if (is_colour := np.ptp(rgb, axis=2).any()) and not peak_count:
-        raise BadInput("colours do not say how many insects: put the counts beside it, or give --peak-count")
+        raise BadInput(
+            "its colours do not give the number of insects: put a file of the counts beside it, or give --peak-count"
+        )
     counts = (_levels(rgb) if is_colour else rgb[..., 0]) * ((peak_count or 255) / 255)
     edges = np.linspace(BOTTOM_M, TOP_M, len(counts) + 1)
     instrument = Instrument(tuple(((edges[1:] + edges[:-1]) / 2).tolist()))
@@ -159,12 +165,12 @@ def picture_observations(path: Path, site: str, start: float, peak_count: float 
 
 
 def _levels(rgb: Array) -> Array:
-    """By whichever usual colour map fits best. White is a cell without insects."""
+    """Convert colours to levels with the common colour map that fits best. White is a cell without insects."""
     colours, which, sizes = np.unique(rgb.reshape(-1, 3), axis=0, return_inverse=True, return_counts=True)
     ramp = np.arange(256, dtype=np.uint8)[:, None]
     maps = (cv2.applyColorMap(ramp, getattr(cv2, f"COLORMAP_{name}"))[:, 0, ::-1] for name in COLOUR_MAPS)
     fits = [KDTree(np.vstack([palette, (255, 255, 255)])).query(colours) for palette in maps]
     errors, levels = min(fits, key=lambda fit: fit[0] @ sizes)
     if errors @ sizes > MAX_COLOUR_ERROR * sizes.sum():
-        raise BadInput(f"its colours are on none of the maps {', '.join(COLOUR_MAPS).lower()}")
+        raise BadInput(f"its colours match none of the colour maps {', '.join(COLOUR_MAPS).lower()}")
     return (levels % 256)[which].reshape(rgb.shape[:2])

@@ -1,4 +1,4 @@
-"""Lists of ionograms and their classes: any table, or lists of names for one class each."""
+"""Reading lists of ionograms and their classes: tables, or lists of the names in one class."""
 
 import csv
 import re
@@ -24,20 +24,22 @@ _TICKS = ("1", "x", "yes", "true")
 _FILE_NAME = re.compile(r"[^\s.]\.[A-Za-z][A-Za-z0-9]{1,3}$")
 
 
-class Listed(NamedTuple):
+class LabelEntry(NamedTuple):
+    """One file in a list of labels."""
+
     name: str
     label: str
     split: str | None
 
 
-def read_label_list(path: Path, renames: Mapping[str, str]) -> list[Listed]:
-    """`renames` gives the class for each further spelling."""
+def read_label_list(path: Path, renames: Mapping[str, str]) -> list[LabelEntry]:
+    """Read a list of ionograms and their classes. `renames` maps further words to classes."""
     if path.stat().st_size > MAX_BYTES:
         raise BadInput(f"{path} is over {MAX_BYTES:,} bytes, the limit for a list of labels")
     if "\0" in (text := decode_text(path.read_bytes())):
         raise BadInput(f"{path} is not UTF-8 text: save it as CSV in UTF-8")
     try:
-        listed = list(_List(path, list(_rows(text.splitlines())), renames).entries())
+        listed = list(_ListParser(path, list(_rows(text.splitlines())), renames).entries())
     except (BadInput, csv.Error) as error:
         raise BadInput(f"{path}: {error}") from error
     if not listed:
@@ -46,16 +48,18 @@ def read_label_list(path: Path, renames: Mapping[str, str]) -> list[Listed]:
 
 
 def class_named(text: str, renames: Mapping[str, str]) -> str | None:
+    """Return the class that a word means, if any."""
     spellings = {word: label for label, words in SPELLINGS.items() for word in words}
     return (spellings | {_bare(word): label for word, label in renames.items()}).get(_bare(text))
 
 
 def split_in(text: str) -> str | None:
+    """Return the split that a name mentions, if any."""
     return next((_SPLITS[word] for word in reversed(_words(text)) if word in _SPLITS), None)
 
 
-class _List:
-    """A class comes from the first of these that the list has: cells, columns, folders, headings, its own name."""
+class _ListParser:
+    """A parser for one list. It takes each class from the first it has of: cells, columns, folders, headings, name."""
 
     def __init__(self, path: Path, rows: list[list[str]], renames: Mapping[str, str]) -> None:
         self._rows, self._renames, self._split = _without_row_numbers(rows), renames, split_in(path.stem)
@@ -63,7 +67,8 @@ class _List:
         self._headings: Sequence[str] = ()
         self._has_class_cells = any(class_named(cell, renames) for row in self._rows if _names(row) for cell in row)
 
-    def entries(self) -> Iterator[Listed]:
+    def entries(self) -> Iterator[LabelEntry]:
+        """Yield each file that the list names."""
         for number, row in enumerate(self._rows, 1):
             if not (names := _names(row)):
                 self._note_heading(row)
@@ -73,7 +78,7 @@ class _List:
                 if not label:
                     raise BadInput(f"line {number} has no class: give a column of them, or name the list for its class")
                 splits = (_SPLITS.get(cell.lower()) for cell in (*row, *name.parts))
-                yield Listed(str(name), label, next(filter(None, splits), self._split))
+                yield LabelEntry(str(name), label, next(filter(None, splits), self._split))
 
     def _note_heading(self, row: list[str]) -> None:
         filled = [cell for cell in row if cell]
@@ -83,7 +88,7 @@ class _List:
             self._section = class_named(filled[0], self._renames) or self._section
 
     def _class_columns(self) -> dict[int, str]:
-        """One heading that mentions a class is as likely a title."""
+        """Return the columns that are headed by a class. A single such heading is taken to be a title."""
         classes = {column: label for column, text in enumerate(self._headings) if (label := self._class_in(text))}
         return classes if len(set(classes.values())) > 1 else {}
 
@@ -94,7 +99,7 @@ class _List:
     def _class_in_row(self, row: list[str], number: int) -> str | None:
         cells = self._label_cells(row)
         if len(found := {class_named(cell, self._renames) for cell in cells}) > 1:
-            raise BadInput(f"line {number} has several classes: head the right column with `label`")
+            raise BadInput(f"line {number} has several classes: give the right column the heading `label`")
         if None in found:
             raise BadInput(
                 f"line {number}: {cells[0][:30]!r} is not spread-f, normal or unsure: use --rename WORD=CLASS"
@@ -102,7 +107,7 @@ class _List:
         return next(iter(found), None)
 
     def _label_cells(self, row: list[str]) -> list[str]:
-        """By its heading; or the headings of the columns that are ticked; or what spells a class, words first."""
+        """Return a row's class cells: the label column, or the ticked columns, or the cells that name a class."""
         pairs = [(_bare(heading), cell) for heading, cell in zip(self._headings, row, strict=False)]
         if headed := [cell for heading, cell in pairs if heading in _LABEL_HEADINGS]:
             return headed[:1]
@@ -115,7 +120,7 @@ class _List:
         return [cell for cell in spelt if not cell[0].isdigit()] or spelt or others[-1:]
 
     def _class_in(self, text: str) -> str | None:
-        """In a name such as non_SF_2015, the longest phrase that spells one."""
+        """Return the class that the longest matching phrase names, in a text such as non_SF_2015."""
         words = [word for word in _words(text) if not word.isdigit()]
         for length in (3, 2, 1):
             phrases = ("".join(words[first : first + length]) for first in range(len(words) - length + 1))
@@ -126,8 +131,8 @@ class _List:
 
 
 def _rows(lines: list[str]) -> Iterator[list[str]]:
-    """Where most lines have no separator, spaces part a name from a class before or after it."""
-    separator = max(SEPARATORS, key=lambda mark: sum(mark in line for line in lines))
+    """Split lines into cells. If most lines have no separator, spaces separate a name from its class."""
+    separator = max(SEPARATORS, key=lambda candidate: sum(candidate in line for line in lines))
     is_table = 2 * sum(separator in line for line in lines) >= sum(bool(line.strip()) for line in lines)
     for line in lines:
         is_lone_name = _FILE_NAME.search(line.strip('" ')) and not class_named(line.split()[0], {})
@@ -143,7 +148,7 @@ def _without_row_numbers(rows: list[list[str]]) -> list[list[str]]:
 
 
 def _names(row: list[str]) -> list[int]:
-    """The columns that hold one. A remark has none."""
+    """Return the columns of a row that hold a file name. A comment has none."""
     return [column for column, cell in enumerate(row) if _is_name(cell) and not row[0].startswith("#")]
 
 
@@ -156,6 +161,6 @@ def _words(text: str) -> list[str]:
 
 
 def _bare(text: str) -> str:
-    """Without case or punctuation, but a number keeps its sign and loses a decimal zero."""
+    """Remove case and punctuation. A number keeps its sign and loses a decimal zero."""
     number = re.fullmatch(r"(-?\d+)([.,]0*)?", text)
     return number[1] if number else "".join(_words(text)) or text

@@ -21,29 +21,30 @@ from echowatch.ingest.sar.safe import Product
 from echowatch.ingest.sar.scene import open_scene
 from echowatch.ingest.sar.settings import MapSettings
 from echowatch.ingest.sar.terrain import Terrain
-from echowatch.training.datasets.build import DatasetRequest, Supply
+from echowatch.training.datasets.build import DatasetRequest, SampleSource
 from echowatch.training.datasets.store import Sample
 
 LICENCE = "Contains modified Copernicus Sentinel data; CORINE Land Cover is the European Environment Agency's"
 # Where each first-level class begins among the 44 grid codes, and where the last ends.
 GRID_CODE_EDGES = (1, 12, 23, 35, 40, 45)
-# 255, a common mark of no data, must not pass for a kind of farmland.
+# The codes are listed so that 255, a common no-data value, is not read as farmland.
 THREE_DIGIT_CODES = [
     100 * first + 10 * second + third for first in range(1, 6) for second in range(1, 5) for third in range(1, 6)
 ]
 
-Labels = NDArray[np.uint8]
+ClassLabels = NDArray[np.uint8]
 MIN_LABELLED_SHARE = 0.25
 # Tiles are split by squares of this side, so that every pass over a place falls in the same split.
 AREA_DEGREES = 0.1
 
 
-def supply(request: DatasetRequest) -> Supply:
+def read_samples(request: DatasetRequest) -> SampleSource:
+    """Return labelled tiles from the requested scenes and CORINE raster."""
     if not (corine := request.options.get("labels")):
         raise ConfigError("land-cover tiles need --labels, a CORINE raster")
-    with open_corine(corine):  # a bad one is not to be reported as the fault of every scene
+    with open_corine(corine):  # report a bad raster once, and not for every scene
         about = {"what": "Tiles of Sentinel-1 GRD scenes", "labels": f"CORINE, from {corine.name}", "licence": LICENCE}
-    return Supply(_samples(request, corine), about)
+    return SampleSource(_samples(request, corine), about)
 
 
 def _samples(request: DatasetRequest, corine: Path) -> Iterator[Sample]:
@@ -52,8 +53,8 @@ def _samples(request: DatasetRequest, corine: Path) -> Iterator[Sample]:
             yield from scene_samples(scene.path, corine, request.site.input, "no-speckle-filter" not in request.options)
 
 
-def five_classes(codes: NDArray[np.generic]) -> Labels:
-    """From grid codes or three-digit codes. Anything else is no data, which not every file declares."""
+def five_classes(codes: NDArray[np.generic]) -> ClassLabels:
+    """Convert CORINE grid codes or three-digit codes to the five classes. Any other value becomes no data."""
     whole = np.nan_to_num(codes).astype(int)
     is_three_digit = np.isin(whole, THREE_DIGIT_CODES)
     return np.where(is_three_digit, whole // 100, np.digitize(whole, GRID_CODE_EDGES) % len(GRID_CODE_EDGES)).astype(
@@ -62,8 +63,10 @@ def five_classes(codes: NDArray[np.generic]) -> Labels:
 
 
 @contextmanager
-def open_corine(path: Path) -> Iterator[Callable[[Grid], Labels]]:
-    def labels_on(grid: Grid) -> Labels:
+def open_corine(path: Path) -> Iterator[Callable[[Grid], ClassLabels]]:
+    """Open a CORINE raster, and yield a function that returns its labels on any grid."""
+
+    def labels_on(grid: Grid) -> ClassLabels:
         height, width = grid.shape
         with WarpedVRT(raster, crs=grid.crs, transform=grid.transform, height=height, width=width) as warped:
             return five_classes(warped.read(1))
@@ -77,23 +80,29 @@ def open_corine(path: Path) -> Iterator[Callable[[Grid], Labels]]:
         raise BadInput(f"{path} is not a readable GeoTIFF: {error}") from error
 
 
-def scene_samples(scene: Path, corine: Path, survey: MapSettings, speckle_filter: bool = True) -> Iterator[Sample]:
-    """Raises BadInput, naming the scene, if it cannot give any."""
-    with open_corine(corine) as labels_on, corrected_product(scene, survey, speckle_filter) as (product, area, mosaic):
+def scene_samples(scene: Path, corine: Path, settings: MapSettings, speckle_filter: bool = True) -> Iterator[Sample]:
+    """Yield the labelled tiles of one scene. An error names the scene."""
+    with (
+        open_corine(corine) as labels_on,
+        corrected_product(scene, settings, speckle_filter) as (product, area, mosaic),
+    ):
         for tile in _tiles(mosaic.extent):
             if sample := _sample(product, area, tile, mosaic, labels_on, speckle_filter):
                 yield sample
 
 
 @contextmanager
-def corrected_product(path: Path, survey: MapSettings, speckle_filter: bool) -> Iterator[tuple[Product, Area, Mosaic]]:
+def corrected_product(
+    path: Path, settings: MapSettings, speckle_filter: bool
+) -> Iterator[tuple[Product, Area, Mosaic]]:
+    """Terrain-correct a product, and yield it with its area and mosaic."""
     try:
         product = Product(path)
-        area = areas_for(product, survey.areas, None)[0]
+        area = areas_for(product, settings.areas, None)[0]
         if reason := product.unsuitable() or (not area.in_view and "the scene does not cover the area"):
             raise BadInput(reason)
-        with open_scene(product, survey.terrain.orbits) as scene, ThreadPoolExecutor(CPU_COUNT) as pool:
-            terrain, grid = Terrain(survey.terrain), area.grid(scene)
+        with open_scene(product, settings.terrain.orbits) as scene, ThreadPoolExecutor(CPU_COUNT) as pool:
+            terrain, grid = Terrain(settings.terrain), area.grid(scene)
             with corrected(scene, terrain, grid, speckle_filter, pool) as mosaic:
                 yield product, area, mosaic
     except BadInput as error:
@@ -101,12 +110,17 @@ def corrected_product(path: Path, survey: MapSettings, speckle_filter: bool) -> 
 
 
 def _tiles(extent: Grid | None) -> Sequence[Grid]:
-    """On the projection's own lattice, so that the tiles of different passes coincide."""
+    """Cut an extent into tiles on the projection's own grid, so that the tiles of different passes coincide."""
     return list(extent.snapped(TILE).blocks(TILE)) if extent else []
 
 
 def _sample(
-    product: Product, area: Area, tile: Grid, mosaic: Mosaic, labels_on: Callable[[Grid], Labels], speckle_filter: bool
+    product: Product,
+    area: Area,
+    tile: Grid,
+    mosaic: Mosaic,
+    labels_on: Callable[[Grid], ClassLabels],
+    speckle_filter: bool,
 ) -> Sample | None:
     levels = mosaic.read(tile)
     if not levels.any():

@@ -1,4 +1,4 @@
-"""PMSE samples: from the author's repository, from reviews, and back to pictures."""
+"""PMSE samples from the author's repository, and joining samples back into pictures."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -11,9 +11,9 @@ from echowatch.engines.bundle import Array
 from echowatch.errors import BadInput
 from echowatch.ingest.eiscat.profiles import MAX_GATES
 from echowatch.simulate.eiscat.mesosphere import Mesosphere
-from echowatch.training.datasets.build import DatasetRequest, Supply
+from echowatch.training.datasets.build import DatasetRequest, SampleSource
 from echowatch.training.datasets.store import SPLITS, UNLABELLED, Sample
-from echowatch.training.pmse.labelled import COMPLETE, Piece, read_split
+from echowatch.training.pmse.labelled import COMPLETE, LabelledPiece, read_split
 
 ABOUT = {
     "what": "EISCAT VHF densities in the layout of Domben et al. (2023), github.com/Domben93/PMSEsegmentation",
@@ -23,13 +23,17 @@ ABOUT = {
 _OWN = slice(CONTEXT_COLUMNS, CONTEXT_COLUMNS + WINDOW_COLUMNS)
 
 
-def supply(request: DatasetRequest) -> Supply:
+def read_samples(request: DatasetRequest) -> SampleSource:
+    """Return samples from the requested folders, which have the layout of the PMSE author's repository."""
     published = "published-split" in request.options
-    return Supply((sample for folder in request.sources for sample in author_samples(folder, published)), ABOUT)
+    return SampleSource((sample for folder in request.sources for sample in author_samples(folder, published)), ABOUT)
 
 
 def author_samples(folder: Path, published_split: bool = False) -> Iterator[Sample]:
-    """The published split has every day in every part. Without it, whole days are taken where the folder has them."""
+    """Yield the samples of one folder.
+
+    The published split has every day in every part. Without it, whole days are used if the folder has them.
+    """
     present = [name for name in (COMPLETE, *map(str.title, SPLITS)) if (folder / name / "label").is_dir()]
     chosen = [COMPLETE] if COMPLETE in present and not published_split else [n for n in present if n != COMPLETE]
     if not chosen:
@@ -39,7 +43,8 @@ def author_samples(folder: Path, published_split: bool = False) -> Iterator[Samp
             yield from piece_samples(piece, name.lower() if published_split else None)
 
 
-def piece_samples(piece: Piece, split: str | None) -> Iterator[Sample]:
+def piece_samples(piece: LabelledPiece, split: str | None) -> Iterator[Sample]:
+    """Cut a labelled piece into the detector's windows."""
     altitude_km, density, pmse = piece.picture
     padded = np.pad(density, ((0, 0), (CONTEXT_COLUMNS, COLUMNS)), constant_values=np.nan)
     for first in range(0, pmse.shape[1], WINDOW_COLUMNS):
@@ -51,14 +56,14 @@ def piece_samples(piece: Piece, split: str | None) -> Iterator[Sample]:
 
 
 def pictures(samples: Sequence[Sample], margin: int = 0) -> list[Mesosphere]:
-    """Each unbroken run of labelled columns, across windows. In the `margin` beside it, the mask is UNLABELLED."""
+    """Join samples into one picture for each unbroken run of labelled columns, with an UNLABELLED `margin`."""
     found = []
     for planes, mask in _rejoined(samples):
         gates, labelled = np.count_nonzero(planes[2, :, 0]), (mask != UNLABELLED).any(axis=0)
         density = np.where(planes[0, :gates] > 0, planes[0, :gates], np.float32("nan"))
-        marks = mask[:gates] if margin else mask[:gates] == 1
+        labels = mask[:gates] if margin else mask[:gates] == 1
         for (run,) in find_objects(label(binary_dilation(labelled, np.ones(2 * margin + 1)))[0]):
-            found.append(Mesosphere(planes[1, :gates, 0] + 85, density[:, run], marks[:, run]))
+            found.append(Mesosphere(planes[1, :gates, 0] + 85, density[:, run], labels[:, run]))
     return found
 
 
@@ -73,7 +78,7 @@ def _rejoined(samples: Sequence[Sample]) -> Iterator[tuple[Array, Array]]:
 
 
 def _continues(before: Sample, after: Sample) -> bool:
-    """One window's context is the next one's own data. A window's first column may be left empty."""
+    """Return whether one window directly follows another, by comparing the columns that they share."""
     shared = before.input[..., WINDOW_COLUMNS + 1 :]
     return bool(shared[0].any()) and np.array_equal(shared, after.input[..., 1 : COLUMNS - WINDOW_COLUMNS])
 

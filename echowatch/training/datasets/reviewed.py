@@ -1,4 +1,4 @@
-"""From a window and what people said about it to samples, for each stream whose observations are kept."""
+"""Making samples from reviewed windows, for each stream whose observations are kept."""
 
 from collections.abc import Iterator, Sequence
 
@@ -19,6 +19,7 @@ from echowatch.training.datasets.store import UNLABELLED, Sample, day_of, night_
 
 
 def spread_f_samples(reviewed: ReviewedWindow) -> Iterator[Sample]:
+    """Yield a sample for each reviewed sounding in a window."""
     site = reviewed.window.site
     for chosen, grid in zip(*SpreadFDetector().prepare(reviewed.window), strict=True):
         labels = [label for review in reviewed.reviews if (label := _sounding_label(review, chosen.time, reviewed))]
@@ -28,7 +29,7 @@ def spread_f_samples(reviewed: ReviewedWindow) -> Iterator[Sample]:
 
 
 def _sounding_label(review: Review, time: float, reviewed: ReviewedWindow) -> str | None:
-    """A verdict on a whole episode says nothing of the unsure soundings in it."""
+    """Return the label that a review gives a sounding. A review of a whole episode skips its unsure soundings."""
     if review.label:
         return review.label if any(_holds(part, time) for part in review.parts) else None
     is_passed_over = review.extent.start < review.extent.end and (time, time) in reviewed.unusable
@@ -40,11 +41,12 @@ def _holds(span: Part | Extent, time: float) -> bool:
 
 
 def pmse_samples(reviewed: ReviewedWindow) -> Iterator[Sample]:
+    """Yield a window as a sample with a PMSE mask, if any of it was reviewed."""
     prepared, inputs = PmseDetector().prepare(reviewed.window)
     if (scene := prepared.scene) is None:
         return
     times = (scene.records["start"] + scene.records["end"]) / 2
-    labelled, instances = _paint(reviewed, times, 1000 * scene.altitude_km)
+    labelled, instances = _label_masks(reviewed, times, 1000 * scene.altitude_km)
     if (labelled := labelled & scene.is_own).any():
         pmse = np.zeros((len(scene.altitude_km), len(times)), bool)
         for _, instance in instances:
@@ -58,11 +60,12 @@ def pmse_samples(reviewed: ReviewedWindow) -> Iterator[Sample]:
 
 
 def insect_samples(reviewed: ReviewedWindow) -> Iterator[Sample]:
+    """Yield a window as a sample with a mask for each instance, if any of it was reviewed."""
     window, (prepared, inputs) = reviewed.window, InsectDetector().prepare(reviewed.window)
     if not (prepared and inputs):
         return
     times = prepared.origin + heatmap.COLUMN_S * (np.arange(heatmap.COLUMNS) + 0.5)
-    labelled, instances = _paint(reviewed, times, heatmap.ROW_EDGES_M[1:] - heatmap.ROW_M / 2)
+    labelled, instances = _label_masks(reviewed, times, heatmap.ROW_EDGES_M[1:] - heatmap.ROW_M / 2)
     measured = inputs[0][1] > 0
     if (labelled := labelled & (times >= window.start) & (times < window.end) & measured.any(axis=0)).any():
         seen = [(KINDS.index(kind), part) for kind, mask in instances if (part := mask & measured & labelled).any()]
@@ -77,10 +80,10 @@ def insect_samples(reviewed: ReviewedWindow) -> Iterator[Sample]:
         yield Sample(f"{window.site} {iso(first)}", night_of(window.site, first, longitude), arrays)
 
 
-def _paint(reviewed: ReviewedWindow, times: Array, heights_m: Array) -> tuple[Mask, list[tuple[str, Mask]]]:
-    """Which times are labelled at every height, and each instance by height and time.
+def _label_masks(reviewed: ReviewedWindow, times: Array, heights_m: Array) -> tuple[Mask, list[tuple[str, Mask]]]:
+    """Return which times are labelled, and a mask by height and time for each instance.
 
-    While an event that nobody has reviewed runs beside a reviewed one, nothing is labelled: it may be true or false.
+    Times with an unreviewed event are not labelled, because that event may be true or false.
     """
     instances: list[tuple[Review, Mask]] = []
     for review in reviewed.reviews:

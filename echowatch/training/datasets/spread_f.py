@@ -22,8 +22,8 @@ from echowatch.ingest.ionograms.sounding import Sounding, Stamp, decode
 from echowatch.ingest.sources.archive import Day, RemoteFile
 from echowatch.ingest.sources.http import Client, RateLimiter, Throttled, Unavailable
 from echowatch.ingest.sources.noaa import NoaaSource
-from echowatch.training.datasets.build import DatasetRequest, Supply
-from echowatch.training.datasets.label_list import SPELLINGS, Listed, class_named, read_label_list, split_in
+from echowatch.training.datasets.build import DatasetRequest, SampleSource
+from echowatch.training.datasets.label_list import SPELLINGS, LabelEntry, class_named, read_label_list, split_in
 from echowatch.training.datasets.store import Sample, night_of
 from echowatch.training.progress import with_progress
 
@@ -31,16 +31,19 @@ log = logging.getLogger(__name__)
 
 LIST_NAME, PICTURES = "labels.csv", "pictures"
 T = TypeVar("T")
-MAX_RESTS_IN_A_ROW = 5
+MAX_RETRIES = 5
 
 
-def supply(request: DatasetRequest) -> Supply:
+def read_samples(request: DatasetRequest) -> SampleSource:
+    """Return samples from the requested folders or lists, fetching the pictures from NOAA if asked."""
     renames = _renames(request.options.get("rename", ()))
     if request.options.get("fetch"):
         files = _fetched(request, [entry for path in request.sources for entry in read_label_list(path, renames)])
-        return Supply(_samples(request, files), {"what": "Ionogram pictures from NOAA NCEI's ionosonde archive"})
+        return SampleSource(_samples(request, files), {"what": "Ionogram pictures from NOAA NCEI's ionosonde archive"})
     files = [pair for path in request.sources for pair in _local(path, request.options.get("labels"), renames)]
-    return Supply(_samples(request, files), {"what": f"Ionograms from {', '.join(p.name for p in request.sources)}"})
+    return SampleSource(
+        _samples(request, files), {"what": f"Ionograms from {', '.join(p.name for p in request.sources)}"}
+    )
 
 
 def _renames(pairs: list[str]) -> dict[str, str]:
@@ -50,8 +53,8 @@ def _renames(pairs: list[str]) -> dict[str, str]:
     return renames
 
 
-def _local(source: Path, labels: Path | None, renames: Mapping[str, str]) -> Iterator[tuple[Path, Listed]]:
-    """A listed name is a path from the folder, or else the name of the only such file anywhere below it."""
+def _local(source: Path, labels: Path | None, renames: Mapping[str, str]) -> Iterator[tuple[Path, LabelEntry]]:
+    """Yield each listed file. Its name is a path from the folder, or the name of exactly one file below the folder."""
     folder = source if source.is_dir() else source.parent
     listing = labels or (source / LIST_NAME if source.is_dir() else source)
     if not (labels or listing.exists()):
@@ -76,18 +79,18 @@ def _by_name(folder: Path) -> dict[str, list[Path]]:
     return by_name
 
 
-def _by_folder(folder: Path, renames: Mapping[str, str]) -> list[tuple[Path, Listed]]:
+def _by_folder(folder: Path, renames: Mapping[str, str]) -> list[tuple[Path, LabelEntry]]:
     files = []
     for path in _files_below(folder):
         name = path.relative_to(folder)
         if label := class_named(name.parent.name, renames):
-            files.append((path, Listed(name.as_posix(), label, split_in(str(name.parent)))))
+            files.append((path, LabelEntry(name.as_posix(), label, split_in(str(name.parent)))))
     if not files:
         raise BadInput(f"{folder} has no {LIST_NAME} and no folders named for classes: give a list with --labels")
     return files
 
 
-def _fetched(request: DatasetRequest, listed: list[Listed]) -> list[tuple[Path, Listed]]:
+def _fetched(request: DatasetRequest, listed: list[LabelEntry]) -> list[tuple[Path, LabelEntry]]:
     given = {
         key: request.options[name]
         for key, name in (("url", "url"), ("pause_seconds", "pause"))
@@ -108,8 +111,8 @@ def _fetched(request: DatasetRequest, listed: list[Listed]) -> list[tuple[Path, 
     return files
 
 
-def _samples(request: DatasetRequest, files: list[tuple[Path, Listed]]) -> Iterator[Sample]:
-    listings: dict[Path, list[Listed]] = {}
+def _samples(request: DatasetRequest, files: list[tuple[Path, LabelEntry]]) -> Iterator[Sample]:
+    listings: dict[Path, list[LabelEntry]] = {}
     for path, entry in files:
         listings.setdefault(path, []).append(entry)
     for path, entries in sorted(listings.items()):
@@ -119,8 +122,8 @@ def _samples(request: DatasetRequest, files: list[tuple[Path, Listed]]) -> Itera
             yield _sample(request, path, entries[0])
 
 
-def _sample(request: DatasetRequest, path: Path, entry: Listed) -> Sample:
-    """An undated picture has no known neighbours, but its copies at least stay together."""
+def _sample(request: DatasetRequest, path: Path, entry: LabelEntry) -> Sample:
+    """Read one ionogram. An undated one is grouped by its content, so that copies stay in one split."""
     observation = request.read(path)[0]
     if not isinstance(sounding := decode(observation.payload), Sounding):
         raise BadInput("it holds scaled values but no echoes")
@@ -131,63 +134,64 @@ def _sample(request: DatasetRequest, path: Path, entry: Listed) -> Sample:
 
 
 def picture_path(folder: Path, stamp: Stamp) -> Path:
+    """Return where a fetched picture is stored."""
     return folder / f"{_day(stamp).year}" / f"{stamp.station}_{iso(stamp.time or 0).replace(':', '')}.png"
 
 
 def fetch_pictures(source: NoaaSource, stamps: Iterable[Stamp], folder: Path) -> dict[Stamp, str]:
-    """Return why any did not come. Those already in `folder` cost no request, so a stopped run resumes."""
+    """Fetch the pictures that are not yet in `folder`, and return the reason for each one that failed."""
     wanted = sorted({stamp for stamp in stamps if not picture_path(folder, stamp).exists()})
     days = [(key, list(same)) for key, same in groupby(wanted, lambda stamp: (str(stamp.station), _day(stamp)))]
-    pacer = RateLimiter(waits_out_rests=True)
-    with closing(Client(pacer, source.pause_seconds, threading.Event())) as client:
-        fetcher = _Fetcher(source, client, pacer, folder)
+    limiter = RateLimiter(waits_out_rests=True)
+    with closing(Client(limiter, source.pause_seconds, threading.Event())) as client:
+        fetcher = _Fetcher(source, client, limiter, folder)
         try:
             for (station, day), same in with_progress(days, "days fetched"):
                 fetcher.fetch_day(station, day, same)
         except Unavailable as error:
-            raise SourceError(f"{error}. What was fetched is kept: run the command again to go on") from error
+            raise SourceError(f"{error}. What was fetched is kept: run the command again to continue") from error
     return fetcher.failures
 
 
 class _Fetcher:
-    def __init__(self, source: NoaaSource, client: Client, pacer: RateLimiter, folder: Path) -> None:
-        self._source, self._client, self._pacer, self._folder = source, client, pacer, folder
+    def __init__(self, source: NoaaSource, client: Client, limiter: RateLimiter, folder: Path) -> None:
+        self._source, self._client, self._limiter, self._folder = source, client, limiter, folder
         self._years: dict[tuple[str, int], dict[date, Day]] = {}
         self.failures: dict[Stamp, str] = {}
 
     def fetch_day(self, station: str, day: date, stamps: list[Stamp]) -> None:
-        """Soundings are not always on the minute, so the day is listed rather than its names guessed."""
-        with self._noting_failure(stamps):
+        """Fetch the pictures of one day. The day is listed first, since soundings are not always on the minute."""
+        with self._recording_failure(stamps):
             listing = self._year(station, day.year).get(day)
-            files = {stamp_from_name(f.name).time: f for f in self._patiently(listing.list_files)} if listing else {}
+            files = {stamp_from_name(f.name).time: f for f in self._with_retries(listing.list_files)} if listing else {}
             minutes = {when // 60 * 60: file for when, file in files.items() if when}
             for stamp in stamps:
-                with self._noting_failure([stamp]):
+                with self._recording_failure([stamp]):
                     self._download(files.get(stamp.time) or minutes.get(stamp.time or 0), stamp)
 
     def _year(self, station: str, year: int) -> dict[date, Day]:
         if (station, year) not in self._years:
             self._years[station, year] = {}  # one that fails is not asked for again
             days = partial(self._source.days, self._client, station, date(year, 1, 1), date(year, 12, 31))
-            self._years[station, year] = self._patiently(lambda: {day.date: day for day in days()})
+            self._years[station, year] = self._with_retries(lambda: {day.date: day for day in days()})
         return self._years[station, year]
 
     def _download(self, file: RemoteFile | None, stamp: Stamp) -> None:
         if not file:
             raise SourceError("the archive lists no such picture")
         path, source = picture_path(self._folder, stamp), self._source
-        self._patiently(partial(self._client.download, file.request, path, source.max_file_bytes, source.is_whole))
+        self._with_retries(partial(self._client.download, file.request, path, source.max_file_bytes, source.is_whole))
 
-    def _patiently(self, ask: Callable[[], T]) -> T:
-        for _ in range(MAX_RESTS_IN_A_ROW):
+    def _with_retries(self, ask: Callable[[], T]) -> T:
+        for _ in range(MAX_RETRIES):
             try:
                 return ask()
             except Throttled:
-                log.warning("the server asks for a rest of %.0f s", self._pacer.rest_left_s)
+                log.warning("the server asked for a pause of %.0f s", self._limiter.rest_left_s)
         return ask()
 
     @contextmanager
-    def _noting_failure(self, stamps: list[Stamp]) -> Iterator[None]:
+    def _recording_failure(self, stamps: list[Stamp]) -> Iterator[None]:
         try:
             yield
         except Unavailable:

@@ -29,7 +29,7 @@ TEST_SHARE, VALIDATION_SHARE = 0.2, 0.1
 
 @dataclass(frozen=True)
 class Sample:
-    """docs/training.md lists each stream's arrays."""
+    """One labelled network input. docs/training.md lists each stream's arrays."""
 
     name: str
     group: str
@@ -37,17 +37,20 @@ class Sample:
     arrays: Mapping[str, Array]
     """`input`, as the stream's detector gives it to the network, and the targets."""
     label: str | None = None
-    """Its class, where a stream judges an input as a whole."""
+    """Its class, for a stream that classifies whole inputs."""
     split: str | None = None
-    """None leaves the choice to the dataset."""
+    """With None, the split is chosen when the dataset is written."""
 
     @property
     def input(self) -> Array:
+        """The array that the network takes."""
         return self.arrays["input"]
 
 
 @dataclass(frozen=True)
 class Dataset:
+    """The labelled samples of one stream, each in a split."""
+
     folder: Path
     stream: str
     about: Mapping[str, Any]
@@ -56,21 +59,27 @@ class Dataset:
     sha256: str
 
     def check_stream(self, stream: str) -> None:
+        """Raise an error if the dataset is for another stream."""
         if stream != self.stream:
             raise BadInput(f"{self.folder} is a dataset for {self.stream}, not for {stream}")
 
     def split(self, name: str) -> list[Sample]:
+        """Return the samples of one split."""
         return [sample for sample in self.samples if sample.split == name]
 
 
 def is_dataset(folder: Path) -> bool:
+    """Return whether a folder holds a dataset."""
     return (folder / INDEX).is_file()
 
 
 def write_dataset(
     folder: Path, stream: str, samples: Iterable[Sample], about: Mapping[str, Any], seed: int = 0
 ) -> Dataset:
-    """Files are named for their content and the index goes last, so a stopped run spoils no earlier dataset."""
+    """Write samples as a dataset, choosing a split for those that have none.
+
+    Files are named for their content and the index is written last, so a stopped run damages no earlier dataset.
+    """
     rows = [
         {"name": s.name, "group": s.group, "label": s.label, "split": s.split, "file": _store(folder, s.arrays)}
         for s in samples
@@ -89,7 +98,7 @@ def write_dataset(
 
 
 def load_dataset(folder: Path) -> Dataset:
-    """The arrays stay on disk until they are used."""
+    """Open a dataset. Its arrays stay on disk until they are used."""
     if not is_dataset(folder):
         raise BadInput(f"{folder} is not a dataset: it has no {INDEX}. `echowatch dataset` makes one")
     try:
@@ -100,8 +109,8 @@ def load_dataset(folder: Path) -> Dataset:
             Sample(row["name"], row["group"], _OnDisk(folder / ARRAYS / row["file"]), row["label"], row["split"])
             for row in index["samples"]
         ]
-        if strays := {sample.split for sample in samples} - set(SPLITS):
-            raise ValueError(f"no split is called {strays.pop()}")
+        if unknown := {sample.split for sample in samples} - set(SPLITS):
+            raise ValueError(f"no split is called {unknown.pop()}")
         return Dataset(folder, index["stream"], index["about"], samples, hashlib.sha256(text).hexdigest())
     except (ValueError, KeyError, TypeError) as error:
         raise BadInput(f"{folder / INDEX}: not a readable index of a dataset ({error!r})") from error
@@ -141,21 +150,25 @@ def _read(path: Path) -> dict[str, Array]:
 
 
 def day_of(site: str, time: float, longitude: float | None = None) -> str:
-    """From local midnight to local midnight, or in UTC where the site's position is unknown."""
+    """Return the group name for a day, from local midnight to midnight.
+
+    It uses UTC if the site's position is unknown.
+    """
     if longitude is None and (station := find_station(site)):
         longitude = station.longitude
     return f"{site} {datetime.fromtimestamp(time + (longitude or 0) * SECONDS_PER_DEGREE, UTC).date()}"
 
 
 def night_of(site: str, time: float, longitude: float | None = None) -> str:
-    """From local noon to local noon, and named for its evening."""
+    """Return the group name for a night, from local noon to noon. It has the date of its evening."""
     return day_of(site, time - DAY_S / 2, longitude)
 
 
 def split_groups(labels: Mapping[str, Collection[str]], seed: int = 0) -> dict[str, str]:
-    """From each group's classes. A group's own name decides its split, so it stays there as a dataset grows.
+    """Assign each group to a split, given the classes in each group.
 
-    The nearest group is moved only to fill an empty split, or to give the test a class that several groups have.
+    A group's name decides its split, so it stays there as the dataset grows. The nearest group is moved only to fill
+    an empty split, or to give the test split a class that several groups have.
     """
     draws = {group: _draw(group, seed) for group in labels}
     ranked = sorted(draws, key=draws.__getitem__)

@@ -1,1 +1,1 @@
-"""Judging bundles on a dataset. No torch is needed."""
+"""Scoring bundles on a dataset. No torch is needed."""

@@ -13,28 +13,30 @@ from echowatch.detectors.land_cover.tiling import MIN_CONFIDENCE, OUTPUT
 from echowatch.engines.bundle import Array, Outputs
 from echowatch.training.datasets.store import Sample
 from echowatch.training.evaluation.pictures import enlarged
-from echowatch.training.evaluation.scorer import Case, Focus, Panel
+from echowatch.training.evaluation.scorer import Focus, Panel, SampleScore
 
 KEY = "urban red, agriculture yellow, forest green, wetland violet, water blue"
 CODES = len(CLASSES) + 1
 
 
 class LandCoverScorer:
+    """Scores class maps. A pixel that is left unclassified counts as wrong."""
+
     headline, unit = "mean_iou", "pixels"
     needed = (headline,)
 
-    def judge(self, sample: Sample, outputs: Outputs) -> Case:
+    def score(self, sample: Sample, outputs: Outputs) -> SampleScore:
         labels, classes = sample.arrays["labels"], _classes(outputs[OUTPUT], sample.input)
         right = (labels == classes)[labels > 0]
-        return Case(
+        return SampleScore(
             confusion(labels, classes), right, int((~right).sum()), f"{right.sum()} of {right.size} pixels right"
         )
 
-    def pool(self, tallies: Sequence[Array]) -> Array:
-        return np.sum(tallies, axis=0)
+    def pool(self, statistics: Sequence[Array]) -> Array:
+        return np.sum(statistics, axis=0)
 
-    def metrics(self, tally: Array) -> Mapping[str, float]:
-        known = metrics(tally)
+    def metrics(self, stats: Array) -> Mapping[str, float]:
+        known = metrics(stats)
         return known | {name: known.get(name, nan) for name in (f"iou_{each}" for each in CLASSES)}
 
     def panels(self, sample: Sample, outputs: Outputs) -> list[Panel]:
@@ -62,12 +64,12 @@ def _classes(probability: Array, levels: Array) -> Array:
 
 
 def confusion(labels: NDArray[np.uint8], predicted: NDArray[np.uint8]) -> NDArray[np.int64]:
-    """Rows are the five true classes, and columns unclassified and then the five."""
+    """Return the confusion matrix. Its rows are the five true classes; its columns are unclassified and the five."""
     return np.bincount((labels * np.uint8(CODES) + predicted).ravel(), minlength=CODES**2).reshape(CODES, CODES)[1:]
 
 
 def metrics(counts: NDArray[np.int64]) -> dict[str, float]:
-    """The means are over the classes that the labels hold."""
+    """Return the paper's metrics from a confusion matrix. The means are over the classes that the labels contain."""
     right, true, claimed = counts[:, 1:].diagonal(), counts.sum(axis=1), counts[:, 1:].sum(axis=0)
     present = np.flatnonzero(true)
     iou = right[present] / (true + claimed - right)[present]

@@ -1,4 +1,4 @@
-"""PMSE masks, by the metrics of Domben et al. (2023): IoU and Dice, with all the cells pooled."""
+"""Scoring PMSE masks by the metrics of Domben et al. (2023): IoU and Dice, over all cells together."""
 
 from collections.abc import Mapping, Sequence
 
@@ -9,35 +9,37 @@ from echowatch.detectors.pmse.specks import without_specks
 from echowatch.engines.bundle import Array, Outputs
 from echowatch.training.datasets.store import UNLABELLED, Sample
 from echowatch.training.evaluation.pictures import RED, enlarged, in_colour, outlined
-from echowatch.training.evaluation.scorer import Case, Focus, Panel, ratio
+from echowatch.training.evaluation.scorer import Focus, Panel, SampleScore, ratio
 
 
 class PmseScorer:
-    """The metrics `at_half` are of the bare probability above 0.5, as in the paper; the rest of the daemon's mask."""
+    """Scores the daemon's mask. The `at_half` metrics use the plain probability above 0.5, as the paper does."""
 
     headline, unit = "iou", "cells"
     needed = ("recall",)
 
-    def judge(self, sample: Sample, outputs: Outputs) -> Case:
+    def score(self, sample: Sample, outputs: Outputs) -> SampleScore:
         labelled = sample.arrays["mask"] != UNLABELLED
         truth = sample.arrays["mask"][labelled] == 1
         answers = (_mask(sample.input, outputs)[labelled], outputs["pmse"][0][labelled] > 0.5)
-        tally = np.array([[(a & truth).sum(), (a & ~truth).sum(), (~a & truth).sum()] for a in answers])
-        hits, false, missed = tally[0].tolist()
-        return Case(tally, answers[0] == truth, false + missed, f"{hits} cells found, {missed} missed, {false} false")
+        stats = np.array([[(a & truth).sum(), (a & ~truth).sum(), (~a & truth).sum()] for a in answers])
+        hits, false, missed = stats[0].tolist()
+        return SampleScore(
+            stats, answers[0] == truth, false + missed, f"{hits} cells found, {missed} missed, {false} false"
+        )
 
-    def pool(self, tallies: Sequence[Array]) -> Array:
-        return np.sum(tallies, axis=0)
+    def pool(self, statistics: Sequence[Array]) -> Array:
+        return np.sum(statistics, axis=0)
 
-    def metrics(self, tally: Array) -> Mapping[str, float]:
-        (hits, false, missed), (bare_hits, *_) = tally
+    def metrics(self, stats: Array) -> Mapping[str, float]:
+        (hits, false, missed), (bare_hits, *_) = stats
         return {
-            "iou": ratio(hits, tally[0].sum()),
-            "dice": ratio(2 * hits, hits + tally[0].sum()),
+            "iou": ratio(hits, stats[0].sum()),
+            "dice": ratio(2 * hits, hits + stats[0].sum()),
             "precision": ratio(hits, hits + false),
             "recall": ratio(hits, hits + missed),
-            "iou_at_half": ratio(bare_hits, tally[1].sum()),
-            "dice_at_half": ratio(2 * bare_hits, bare_hits + tally[1].sum()),
+            "iou_at_half": ratio(bare_hits, stats[1].sum()),
+            "dice_at_half": ratio(2 * bare_hits, bare_hits + stats[1].sum()),
         }
 
     def panels(self, sample: Sample, outputs: Outputs) -> list[Panel]:

@@ -16,7 +16,7 @@ from echowatch.engines.engine import Engine
 from echowatch.errors import BadInput
 from echowatch.training.datasets.store import Dataset, Sample
 from echowatch.training.evaluation.pictures import write_sheet
-from echowatch.training.evaluation.scorer import Case, Scorer, Share, scorer_for
+from echowatch.training.evaluation.scorer import Proportion, SampleScore, Scorer, scorer_for
 from echowatch.training.progress import with_progress
 
 ALL = "all"
@@ -31,13 +31,16 @@ class NothingHeldOut(BadInput):
 
 @dataclass(frozen=True)
 class Evaluation:
+    """The report of an evaluation, with each sample's result."""
+
     engines: Sequence[Engine]
     samples: Sequence[Sample]
-    cases: Sequence[Sequence[Case]]
+    cases: Sequence[Sequence[SampleScore]]
     """By model, and then by sample."""
     report: dict[str, Any]
 
     def write_worst(self, folder: Path, count: int) -> list[Path]:
+        """Draw each model's worst samples in a folder, and return the pictures' paths."""
         paths, scorer = [], scorer_for(self.report["stream"])
         for engine, cases in zip(self.engines, self.cases, strict=True):
             ranked = sorted(zip(cases, self.samples, strict=True), key=lambda pair: -pair[0].error)
@@ -49,14 +52,15 @@ class Evaluation:
 
 
 def evaluate(engines: Sequence[Engine], dataset: Dataset, split: str, include_seen: bool = False) -> Evaluation:
+    """Score one or two models on a split of a dataset. Samples that a model learned from are left out by default."""
     scorer = scorer_for(dataset.stream)
     samples, seen = _held_out([engine.bundle for engine in engines], dataset, split, include_seen)
-    cases, disagreements = _judged(scorer, engines, samples)
+    cases, disagreements = _score_samples(scorer, engines, samples)
     groups = _positions([sample.group for sample in samples])
     units = groups if len(groups) >= MIN_GROUPS else [[index] for index in range(len(samples))]
-    tallies = [[scorer.pool([own[index].tally for index in unit]) for unit in units] for own in cases]
-    draws = [resampled(scorer, own) if len(units) > 1 else {} for own in tallies]
-    metrics = [scorer.metrics(scorer.pool(own)) for own in tallies]
+    statistics = [[scorer.pool([own[index].stats for index in unit]) for unit in units] for own in cases]
+    draws = [resampled(scorer, own) if len(units) > 1 else {} for own in statistics]
+    metrics = [scorer.metrics(scorer.pool(own)) for own in statistics]
     report = {
         "stream": dataset.stream,
         "dataset": {"sha256": dataset.sha256, **dataset.about},
@@ -84,45 +88,50 @@ def evaluate(engines: Sequence[Engine], dataset: Dataset, split: str, include_se
 
 
 def card_scores(report: dict[str, Any]) -> dict[str, Any]:
-    """Those of the report's last model."""
+    """Return the scores of a report's last model, in the form that its card holds them."""
     about = {key: report[key] for key in ("dataset", "samples", "groups")}
     return {f"{report['split']}_split": about | report["models"][-1]["metrics"]}
 
 
 def _held_out(bundles: Sequence[Bundle], dataset: Dataset, split: str, include_seen: bool) -> tuple[list[Sample], int]:
-    """With the number of samples from nights, days or areas that a model's card says it learned from."""
+    """Return the samples to score, and how many are from nights, days or areas that a model learned from."""
     if not (samples := list(dataset.samples) if split == ALL else dataset.split(split)):
         raise NothingHeldOut(f"{dataset.folder} has no samples in its {split} split: label more nights, days or areas")
     for bundle in bundles:
-        _check_suits(bundle, dataset, samples[0])
+        _check_compatible(bundle, dataset, samples[0])
     learned = {group for bundle in bundles for group in bundle.card.get("learned_from", ())}
     unseen = [sample for sample in samples if sample.group not in learned]
     if not (unseen or include_seen):
         raise NothingHeldOut(
             f"every sample in the {split} split of {dataset.folder} is from a night, day or area that a model "
-            "learned from, so a score would flatter it; --include-seen gives one all the same"
+            "learned from, so the score would be too high; use --include-seen to score them anyway"
         )
     return samples if include_seen else unseen, len(samples) - len(unseen)
 
 
-def _check_suits(bundle: Bundle, dataset: Dataset, sample: Sample) -> None:
-    """A sample may record how it was made, under the name that a card has for how its inputs must be."""
+def _check_compatible(bundle: Bundle, dataset: Dataset, sample: Sample) -> None:
+    """Raise an error if a sample's shape, or the way it was made, is not what the model's card requires."""
     if (sample.input.shape, sample.input.dtype) != (bundle.probe_input.shape[1:], bundle.probe_input.dtype):
-        raise BadInput(f"the samples of {dataset.folder} are not what {bundle.folder} takes")
+        raise BadInput(f"the samples of {dataset.folder} do not have the shape or type that {bundle.folder} takes")
     for name in bundle.card.keys() & sample.arrays.keys():
         if bundle.card[name] != sample.arrays[name].tolist():
-            raise BadInput(f"{bundle.folder} needs {name} {bundle.card[name]}, and {dataset.folder} was not made so")
+            raise BadInput(
+                f"{bundle.folder} needs {name} {bundle.card[name]}, but {dataset.folder} was made differently"
+            )
 
 
-def _judged(
+def _score_samples(
     scorer: Scorer, engines: Sequence[Engine], samples: Sequence[Sample]
-) -> tuple[list[list[Case]], np.ndarray]:
-    """With each sample's counts for McNemar's test. The cases lose their `right`, which can have a value a pixel."""
+) -> tuple[list[list[SampleScore]], np.ndarray]:
+    """Score each model on each sample, and count each sample's disagreements for McNemar's test.
 
-    def judge(chunk: Sequence[Sample]) -> list[tuple[list[Case], tuple[int, int, int]]]:
+    The results' `right` arrays are dropped to save memory, since they can have a value for each pixel.
+    """
+
+    def score_chunk(chunk: Sequence[Sample]) -> list[tuple[list[SampleScore], tuple[int, int, int]]]:
         rows = []
         for sample, *answers in zip(chunk, *(_outputs(engine, chunk) for engine in engines), strict=True):
-            cases = [scorer.judge(sample, outputs) for outputs in answers]
+            cases = [scorer.score(sample, outputs) for outputs in answers]
             first, last = cases[0].right, cases[-1].right
             counts = (int((first & ~last).sum()), int((last & ~first).sum()), first.size)
             rows.append(([case._replace(right=np.empty(0)) for case in cases], counts))
@@ -131,7 +140,9 @@ def _judged(
     size = engines[0].batch_size
     chunks = [samples[first : first + size] for first in range(0, len(samples), size)]
     with ThreadPoolExecutor(CPU_COUNT) as pool:
-        rows = [row for part in with_progress(pool.map(judge, chunks), "batches scored", len(chunks)) for row in part]
+        rows = [
+            row for part in with_progress(pool.map(score_chunk, chunks), "batches scored", len(chunks)) for row in part
+        ]
     return [[cases[index] for cases, _ in rows] for index in range(len(engines))], np.array([row[1] for row in rows])
 
 
@@ -147,34 +158,38 @@ def _positions(groups: Sequence[str]) -> list[list[int]]:
     return list(positions.values())
 
 
-def resampled(scorer: Scorer, tallies: Sequence[Array]) -> dict[str, Array]:
-    """Each metric on draws of whole tallies. Every model gets the same draws, so they can be compared in pairs."""
-    draws = np.random.default_rng(0).integers(len(tallies), size=(RESAMPLES, len(tallies)))
-    rows = [scorer.metrics(scorer.pool([tallies[index] for index in draw])) for draw in draws.tolist()]
+def resampled(scorer: Scorer, statistics: Sequence[Array]) -> dict[str, Array]:
+    """Bootstrap each metric. Every model gets the same resamples, so that models can be compared in pairs."""
+    draws = np.random.default_rng(0).integers(len(statistics), size=(RESAMPLES, len(statistics)))
+    rows = [scorer.metrics(scorer.pool([statistics[index] for index in draw])) for draw in draws.tolist()]
     return {name: np.array([float(row[name]) for row in rows]) for name in rows[0]}
 
 
-def estimate(value: float | Share, draws: Array | None) -> dict[str, Any]:
-    """A share's interval is at least Wilson's, since resampling a faultless score shows no doubt at all."""
+def estimate(value: float | Proportion, draws: Array | None) -> dict[str, Any]:
+    """Return a value with its 95% interval.
+
+    A proportion's interval is at least as wide as Wilson's, since the bootstrap gives a perfect score no width.
+    """
     if np.isnan(float(value)):
         return {"value": None, "interval_95": None}
     ends = [] if draws is None else np.nanquantile(draws, (0.025, 0.975)).tolist()
     counts = {}
-    if isinstance(value, Share):
+    if isinstance(value, Proportion):
         ends, counts = [*ends, *wilson(*value)], {"count": int(value.hits), "of": int(value.of)}
     interval = [round(min(ends), 4), round(max(ends), 4)] if ends else None
     return {"value": round(float(value), 4), "interval_95": interval, **counts}
 
 
 def wilson(hits: float, of: float) -> tuple[float, float]:
+    """Return Wilson's 95% interval for a proportion."""
     middle, reach = hits + Z_95**2 / 2, Z_95 * np.sqrt(hits * (of - hits) / of + Z_95**2 / 4)
     return max(float((middle - reach) / (of + Z_95**2)), 0.0), float((middle + reach) / (of + Z_95**2))
 
 
 def mcnemar(disagreements: Array) -> Mapping[str, Any]:
-    """From each group's counts of the units that only the first model got right, only the second, and of all.
+    """Run McNemar's test. Each row has a group's units that only the first model got right, only the second, and all.
 
-    The exact test takes every unit as independent. The other is Durkalski's form for clustered pairs.
+    The exact test treats all units as independent. The other is Durkalski's form for clustered pairs.
     """
     first, second, units = disagreements.T
     only_first, only_second = int(first.sum()), int(second.sum())

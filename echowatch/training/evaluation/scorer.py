@@ -1,4 +1,4 @@
-"""What scoring and explaining ask of each stream."""
+"""What each stream provides so that its models can be scored and explained."""
 
 import math
 import pkgutil
@@ -13,8 +13,8 @@ Panel = tuple[str, Array]
 """A caption, and an RGB picture with its top row first."""
 
 
-class Share(NamedTuple):
-    """A metric that counts separate trials."""
+class Proportion(NamedTuple):
+    """A metric that is a number of successes out of a number of trials."""
 
     hits: float
     of: float
@@ -23,59 +23,64 @@ class Share(NamedTuple):
         return ratio(self.hits, self.of)
 
 
-class Case(NamedTuple):
+class SampleScore(NamedTuple):
     """How one model did on one sample."""
 
-    tally: Array
-    """What the metrics need."""
+    stats: Array
+    """The counts or scores that the metrics are computed from."""
     right: Array
-    """For each of the sample's units, the same for any model, whether it was got right."""
+    """Whether each of the sample's units was right. The units are the same for every model."""
     error: float
-    """Ranks the worst cases. 0 is faultless."""
+    """Ranks the worst samples. 0 means no error."""
     note: str
 
 
 class Focus(NamedTuple):
-    """The answer that a relevance map explains."""
+    """The part of a network's output that a relevance map explains."""
 
     output: str
     cells: Array
-    """Which of that output's values."""
+    """A mask of the values in that output."""
     meaning: str
 
 
 class Scorer(Protocol):
+    """How one stream's models are scored, and how their inputs and outputs are drawn."""
+
     headline: str
     """The metric by which one model is better than another."""
     needed: tuple[str, ...]
-    """The metrics that the samples must give, for the headline to be trusted."""
+    """The metrics that must not be NaN if the headline is to be trusted."""
     unit: str
     """What McNemar's test counts."""
 
-    def judge(self, sample: Sample, outputs: Outputs) -> Case:
-        """Of the answer that the daemon would make of these outputs."""
+    def score(self, sample: Sample, outputs: Outputs) -> SampleScore:
+        """Score the answer that the daemon would make from these outputs."""
 
-    def pool(self, tallies: Sequence[Array]) -> Array:
-        """Into one, which can itself be pooled."""
+    def pool(self, statistics: Sequence[Array]) -> Array:
+        """Combine the statistics of several samples. The result can be pooled again."""
 
-    def metrics(self, tally: Array) -> Mapping[str, float | Share]:
-        """NaN where the samples cannot tell."""
+    def metrics(self, stats: Array) -> Mapping[str, float | Proportion]:
+        """Compute the metrics from pooled statistics. A metric is NaN if the samples cannot give it."""
 
     def panels(self, sample: Sample, outputs: Outputs) -> list[Panel]:
-        """The labels beside the answer."""
+        """Draw a sample's labels beside the model's answer."""
 
     def backdrop(self, planes: Array) -> Panel:
-        """A network's input."""
+        """Draw a network's input."""
 
-    def focus(self, planes: Array, outputs: Outputs) -> Focus: ...
+    def focus(self, planes: Array, outputs: Outputs) -> Focus:
+        """Choose the part of the outputs that `echowatch explain` explains."""
 
     def upright(self, cells: Array, planes: Array) -> Array:
-        """Anything on the input's grid, as the backdrop shows it."""
+        """Flip and enlarge an array on the input's grid, so that it matches the backdrop."""
 
 
 def scorer_for(stream: str) -> Scorer:
+    """Return a stream's scorer."""
     return pkgutil.resolve_name(training_of(stream).scorer)()
 
 
 def ratio(part: float, whole: float) -> float:
+    """Return the ratio, or NaN if the denominator is zero."""
     return float(part / whole) if whole else math.nan

@@ -1,4 +1,4 @@
-"""Spread-F verdicts, by the metrics of Luwanga et al. (2022). An "unsure" on a clear sounding counts as wrong."""
+"""Scoring spread-F verdicts by the metrics of Luwanga et al. (2022)."""
 
 from collections.abc import Mapping, Sequence
 
@@ -10,7 +10,7 @@ from echowatch.engines.bundle import Array, Outputs
 from echowatch.ingest.ionograms.sounding import FULL_CELL
 from echowatch.training.datasets.store import Sample
 from echowatch.training.evaluation.pictures import enlarged
-from echowatch.training.evaluation.scorer import Case, Focus, Panel, Share, ratio
+from echowatch.training.evaluation.scorer import Focus, Panel, Proportion, SampleScore, ratio
 
 CLASSES = ("normal", "spread-f", "unsure")
 NORMAL, SPREAD, UNSURE = range(3)
@@ -18,35 +18,37 @@ ZOOM = 3
 
 
 class SpreadFScorer:
+    """Scores verdicts. An "unsure" on a sounding that is labelled spread-F or normal counts as wrong."""
+
     headline, unit = "accuracy", "soundings"
     needed = ("recall", "specificity")
 
-    def judge(self, sample: Sample, outputs: Outputs) -> Case:
+    def score(self, sample: Sample, outputs: Outputs) -> SampleScore:
         verdict, score = verdict_from(sample.input[0], outputs), outputs["spread"].item()
         label, answer = CLASSES.index(str(sample.label)), CLASSES.index(verdict.name)
-        # A confident mistake is worse than a doubt.
+        # A confident mistake is worse than an "unsure".
         error = (label != answer) * (1 + (answer != UNSURE) + abs(score - (0.5 if label == UNSURE else label)))
-        note = f"labelled {sample.label}, judged {verdict.name} ({verdict.reason or f'score {score:.2f}'})"
-        return Case(
+        note = f"labelled {sample.label}, classified {verdict.name} ({verdict.reason or f'score {score:.2f}'})"
+        return SampleScore(
             np.array([[label, answer, score]]), np.array([answer == label] * (label != UNSURE), bool), error, note
         )
 
-    def pool(self, tallies: Sequence[Array]) -> Array:
-        return np.concatenate(tallies)
+    def pool(self, statistics: Sequence[Array]) -> Array:
+        return np.concatenate(statistics)
 
-    def metrics(self, tally: Array) -> Mapping[str, float | Share]:
-        label, answer, score = tally.T
+    def metrics(self, stats: Array) -> Mapping[str, float | Proportion]:
+        label, answer, score = stats.T
         table = np.bincount((3 * label + answer).astype(int), minlength=9).reshape(3, 3)
         clear, hits = table[:UNSURE], table[SPREAD, SPREAD]
         return {
-            "accuracy": Share(clear.trace(), clear.sum()),
-            "precision": Share(hits, clear[:, SPREAD].sum()),
-            "recall": Share(hits, table[SPREAD].sum()),
-            "specificity": Share(table[NORMAL, NORMAL], table[NORMAL].sum()),
+            "accuracy": Proportion(clear.trace(), clear.sum()),
+            "precision": Proportion(hits, clear[:, SPREAD].sum()),
+            "recall": Proportion(hits, table[SPREAD].sum()),
+            "specificity": Proportion(table[NORMAL, NORMAL], table[NORMAL].sum()),
             "f1": ratio(2 * hits, clear[:, SPREAD].sum() + table[SPREAD].sum()),
             "auc": _area_under_roc(score[label == SPREAD], np.sort(score[label == NORMAL])),
-            "clear_called_unsure": Share(clear[:, UNSURE].sum(), clear.sum()),
-            "unsure_called_unsure": Share(table[UNSURE, UNSURE], table[UNSURE].sum()),
+            "clear_called_unsure": Proportion(clear[:, UNSURE].sum(), clear.sum()),
+            "unsure_called_unsure": Proportion(table[UNSURE, UNSURE], table[UNSURE].sum()),
         }
 
     def panels(self, sample: Sample, outputs: Outputs) -> list[Panel]:
@@ -66,6 +68,6 @@ class SpreadFScorer:
 
 
 def _area_under_roc(positives: Array, sorted_negatives: Array) -> float:
-    """The chance that a positive outscores a negative, with ties as half."""
+    """Return the probability that a positive scores higher than a negative. A tie counts as a half."""
     below = sum(np.searchsorted(sorted_negatives, positives, side).sum() for side in ("left", "right"))
     return ratio(below / 2, positives.size * sorted_negatives.size)

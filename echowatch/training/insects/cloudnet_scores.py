@@ -13,15 +13,16 @@ from echowatch.detectors.insects.instances import LAYER
 from echowatch.detectors.insects.quicklook import Outline
 from echowatch.detectors.stretches import usable_seconds
 from echowatch.engines.engine import Engine
-from echowatch.training.insects.scores import judge_file
+from echowatch.training.insects.scores import detect_file
 
 FEATURES = Path(__file__).with_name("cloudnet_features.csv")
 WITHIN_M, MIN_SHARE = 100, 0.5
 
-Feature = dict[str, str]
+ListedFeature = dict[str, str]
 
 
 def cloudnet_scores(engine: Engine, folder: Path) -> dict[str, Any]:
+    """Report which of the listed features a model finds in each Cloudnet file in a folder."""
     with FEATURES.open(encoding="utf-8") as file:
         features = list(csv.DictReader(file))
     return {
@@ -30,9 +31,9 @@ def cloudnet_scores(engine: Engine, folder: Path) -> dict[str, Any]:
     }
 
 
-def _day(engine: Engine, path: Path, listed: list[Feature]) -> dict[str, Any]:
-    """Each listed feature needs an instance of its own."""
-    heatmap, outlines, coverage = judge_file(engine, path)
+def _day(engine: Engine, path: Path, listed: list[ListedFeature]) -> dict[str, Any]:
+    """Match the listed features of one day to instances, one to one."""
+    heatmap, outlines, coverage = detect_file(engine, path)
     shares = np.array([[_share(f, outline, heatmap) for outline in outlines] for f in listed]).reshape(
         len(listed), len(outlines)
     )
@@ -49,17 +50,17 @@ def _day(engine: Engine, path: Path, listed: list[Feature]) -> dict[str, Any]:
     }
 
 
-def _name(feature: Feature) -> str:
+def _name(feature: ListedFeature) -> str:
     return f"{feature['kind']} at {feature['height_at_start_m']} m from {feature['start_h']} h"
 
 
-def _during(feature: Feature, heatmap: Heatmap) -> np.ndarray:
+def _during(feature: ListedFeature, heatmap: Heatmap) -> np.ndarray:
     hours = heatmap.middle % DAY_S / 3600
     return (hours >= float(feature["start_h"])) & (hours <= float(feature["end_h"]))
 
 
-def _share(feature: Feature, outline: Outline, heatmap: Heatmap) -> float:
-    """Of the feature's duration, how much the instance covers; for a layer, with its middle near the listed height."""
+def _share(feature: ListedFeature, outline: Outline, heatmap: Heatmap) -> float:
+    """Return the share of a feature's duration that an instance covers. A layer must also be near the listed height."""
     during = _during(feature, heatmap)
     ends = (float(feature[f"height_at_{end}_m"]) for end in ("start", "end"))
     height = np.full(len(during), np.inf)

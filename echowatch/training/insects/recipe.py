@@ -28,7 +28,7 @@ from echowatch.engines.bundle import Array
 from echowatch.simulate.insects.radar import CLOUD_RADAR_SCAN_S, HPAR, Recording, ScanPlan, cloud_radar, record
 from echowatch.training.datasets.store import Sample
 from echowatch.training.layers import UpPath, conv_layer, down_and_up
-from echowatch.training.loop import Batch, Draw
+from echowatch.training.loop import BatchSampler, TrainingBatch
 from echowatch.training.recipe import CompactRecipe, simulate_many
 
 WIDTHS = (16, 24, 40, 56, 64)
@@ -41,7 +41,7 @@ MAP_WEIGHTS = (1.5, 1.5, 1.5, 3.0, 0.3)
 
 
 def features(planes: Tensor) -> Tensor:
-    """Counts span decades and presence saturates, so the level comes with its contrast to the surroundings."""
+    """Scale the input planes and add local contrast, since counts span decades and presence saturates."""
     value, measured, presence, from_sunrise, from_sunset = planes.split(1, dim=1)
     unsaturated = -torch.log(1.03 - torch.clamp(value, max=1)) + 0.03
     root = torch.sqrt(torch.clamp(presence * unsaturated + (1 - presence) * value, 0, 10_000)) * measured
@@ -58,7 +58,10 @@ def features(planes: Tensor) -> Tensor:
 
 
 class InsectNet(nn.Module):
-    """Its maps have every row, since layers are thin, but half the columns, since they are long."""
+    """A U-Net that maps each kind of event, the centre lines of layers, and rain.
+
+    Its maps have every row, since layers are thin, but half the columns, since layers are long.
+    """
 
     def __init__(self) -> None:
         super().__init__()
@@ -73,6 +76,7 @@ class InsectNet(nn.Module):
         nn.init.constant_(self.head.get_parameter("bias"), -3)
 
     def logits(self, planes: Tensor) -> Tensor:
+        """Return the maps before their sigmoid."""
         x = features(planes).contiguous(memory_format=torch.channels_last)
         return self.head(down_and_up(self.down, self.up, x))
 
@@ -81,7 +85,7 @@ class InsectNet(nn.Module):
 
 
 def band_maps(bands: Iterable[tuple[str, Array, Array]]) -> Array:
-    """From each instance's kind, and its bottom and top at every step, which are NaN where it is absent."""
+    """Make target maps from each instance's kind, bottom and top. Its heights are NaN at steps where it is absent."""
     maps = np.zeros((len(MAPS), ROWS, COLUMNS // 2))
     low, high = ROW_EDGES_M[:-1, None], ROW_EDGES_M[1:, None]
     for kind, bottom, top in bands:
@@ -95,7 +99,7 @@ def band_maps(bands: Iterable[tuple[str, Array, Array]]) -> Array:
 
 
 def target_maps(sample: Sample) -> Array:
-    """The map of rain stays empty, since no sample labels it."""
+    """Make the target maps of a sample. The rain map stays empty, since samples do not label rain."""
     bands = []
     for kind, mask in zip(sample.arrays["kinds"], sample.arrays["masks"], strict=True):
         steps = mask[:, ::2] | mask[:, 1::2]
@@ -106,19 +110,22 @@ def target_maps(sample: Sample) -> Array:
 
 
 def labelled_steps(sample: Sample) -> Array:
+    """Return which time steps of the maps are labelled in a sample."""
     return sample.arrays["labelled"][::2] & sample.arrays["labelled"][1::2]
 
 
-class Example(NamedTuple):
+class HeatmapExample(NamedTuple):
+    """An input with its target maps."""
+
     planes: np.ndarray
     maps: np.ndarray
-    """From 0 to 255."""
+    """The targets, from 0 to 255."""
     known: np.ndarray | None = None
-    """By map and step, where not all are."""
+    """Which targets are labelled, by map and step. None means all of them."""
 
 
 def random_plan(rng: Generator, hours: float) -> ScanPlan:
-    """Any site, season and radar. Most recordings include a sunrise or a sunset."""
+    """Choose a random site, season and radar. Most recordings include a sunrise or a sunset."""
     plan = ScanPlan(rng.uniform(*SEASON_S), hours)
     if (choice := rng.random()) < 0.45:
         plan = plan._replace(instrument=cloud_radar(rng), scan_s=CLOUD_RADAR_SCAN_S)
@@ -132,7 +139,8 @@ def random_plan(rng: Generator, hours: float) -> ScanPlan:
     return plan._replace(start=start, instrument=replace(plan.instrument, latitude=latitude, longitude=longitude))
 
 
-def simulated_example(seed: tuple[int, int]) -> Example:
+def simulated_example(seed: tuple[int, int]) -> HeatmapExample:
+    """Simulate one input with its target maps."""
     rng = np.random.default_rng(seed)
     recording = record(rng, random_plan(rng, COLUMNS * COLUMN_S / 3600)._replace(empty=rng.random() < 0.15))
     # Only a cloud radar says when it rains.
@@ -140,7 +148,7 @@ def simulated_example(seed: tuple[int, int]) -> Example:
     heatmap = Heatmap(
         recording.instrument, recording.start, recording.start + recording.scan_s, told_of_rain, recording.values
     )
-    return Example(network_input(heatmap, recording.start[0]).astype(np.float16), _target_maps(recording))
+    return HeatmapExample(network_input(heatmap, recording.start[0]).astype(np.float16), _target_maps(recording))
 
 
 def _target_maps(recording: Recording) -> np.ndarray:
@@ -150,12 +158,13 @@ def _target_maps(recording: Recording) -> np.ndarray:
     return (255 * maps).round().astype(np.uint8)
 
 
-def make_batch(rng: Generator, examples: Sequence[Example]) -> Batch:
+def make_batch(rng: Generator, examples: Sequence[HeatmapExample]) -> TrainingBatch:
+    """Return the inputs and targets of random crops from the examples."""
     inputs, targets = zip(*(_crop(rng, examples[i]) for i in rng.integers(len(examples), size=BATCH)), strict=True)
     return np.stack(inputs), np.stack(targets)
 
 
-def _crop(rng: Generator, example: Example) -> tuple[np.ndarray, np.ndarray]:
+def _crop(rng: Generator, example: HeatmapExample) -> tuple[np.ndarray, np.ndarray]:
     reaches_high = example.planes[1, 150].any()
     row = rng.integers(ROWS - CROP_ROWS + 1) if reaches_high and rng.random() < 0.25 else rng.integers(3)
     step = rng.integers((COLUMNS - CROP_COLUMNS) // 2 + 1)
@@ -172,7 +181,7 @@ def _crop(rng: Generator, example: Example) -> tuple[np.ndarray, np.ndarray]:
 
 
 def loss(network: InsectNet, planes: Tensor, targets: Tensor) -> Tensor:
-    """Cross-entropy on every map, and Dice on the three kinds, which cover little of a picture."""
+    """Return the cross-entropy of all maps, plus Dice loss for the three kinds of event, which cover few cells."""
     logits, measured = network.logits(planes), functional.max_pool2d(planes[:, 1:2], (1, 2))
     known = measured * (targets != UNKNOWN)
     weights = known * torch.tensor(MAP_WEIGHTS, device=planes.device)[:, None, None]
@@ -186,7 +195,7 @@ def loss(network: InsectNet, planes: Tensor, targets: Tensor) -> Tensor:
 
 @dataclass(frozen=True)
 class InsectCompact(CompactRecipe):
-    """Rain has no labels but simulated ones."""
+    """The recipe for the shipped insect network. Only simulation labels rain."""
 
     simulated: int = 300
 
@@ -196,11 +205,11 @@ class InsectCompact(CompactRecipe):
     def network(self) -> InsectNet:
         return InsectNet()
 
-    def simulate(self) -> list[Example]:
+    def simulate(self) -> list[HeatmapExample]:
         return simulate_many(simulated_example, self.simulated, self.simulation_seed)
 
-    def batches(self, network: nn.Module, samples: Sequence[Sample], work: Path) -> Draw:
-        def draw(rng: Generator) -> Batch:
+    def batches(self, network: nn.Module, samples: Sequence[Sample], work: Path) -> BatchSampler:
+        def draw(rng: Generator) -> TrainingBatch:
             if not samples:
                 return make_batch(rng, self.examples)
             chosen = [_example(samples[index]) for index in rng.integers(len(samples), size=BATCH)]
@@ -214,6 +223,6 @@ class InsectCompact(CompactRecipe):
         return loss(network, *batch)
 
 
-def _example(sample: Sample) -> Example:
+def _example(sample: Sample) -> HeatmapExample:
     known = np.array([labelled_steps(sample) & (name != "rain") for name in MAPS])
-    return Example(sample.input, (255 * target_maps(sample)).round().astype(np.uint8), known)
+    return HeatmapExample(sample.input, (255 * target_maps(sample)).round().astype(np.uint8), known)

@@ -1,4 +1,4 @@
-"""The shipped insect model. It learns from simulation alone, since no real heatmap with labels is public."""
+"""Making the shipped insect model again. It learns from simulation alone, since no labelled heatmaps are public."""
 
 import json
 from pathlib import Path
@@ -11,7 +11,7 @@ from echowatch.training.export import export_bundle, with_scores
 from echowatch.training.insects.cloudnet_scores import cloudnet_scores
 from echowatch.training.insects.recipe import InsectCompact, simulated_example
 from echowatch.training.insects.scores import simulated_scores
-from echowatch.training.run import Plan, scaled, train_on_samples
+from echowatch.training.run import TrainingPlan, scaled, train_on_samples
 
 CARD_TEXT = Path(__file__).with_name("card_text.json")
 SIMULATED, TEST_NIGHTS, PROBES = 7000, 200, 2
@@ -25,9 +25,9 @@ class ShippedInsects(InsectCompact):
 
 
 def train(data: Path, out: Path, work: Path, effort: float = 1.0) -> Bundle:
-    """`data` is a folder of Cloudnet classification files, which are scored on and never trained on."""
+    """Train and score the model, and write its bundle. The Cloudnet files in `data` are used only for scoring."""
     recipe = ShippedInsects(scaled(SIMULATED, effort))
-    network = train_on_samples(Plan("simulation", recipe, TRAINING_SEED, effort, {"seed": 0}), [], work)
+    network = train_on_samples(TrainingPlan("simulation", recipe, TRAINING_SEED, effort, {"seed": 0}), [], work)
     probes = np.stack([simulated_example((TRAINING_SEED, index)).planes for index in range(PROBES)]).astype(np.float32)
     engine = load_cpu_engine(export_bundle(network, probes, json.loads(CARD_TEXT.read_bytes()), work / "unscored"))
     scores = {

@@ -23,35 +23,41 @@ from echowatch.engines.engine import Engine
 from echowatch.ingest.insects.reader import read_matrix
 from echowatch.simulate.insects.files import netcdf_file
 from echowatch.simulate.insects.radar import Recording, record
-from echowatch.training.evaluation.insects import Found, match, mean_precisions, precisions
+from echowatch.training.evaluation.insects import InstanceMask, match, mean_precisions, precisions
 from echowatch.training.insects.recipe import random_plan
 
 HOURS = 12
 
 
-class Result(NamedTuple):
+class FileDetections(NamedTuple):
+    """What the detector found in one file."""
+
     heatmap: Heatmap
     outlines: Sequence[Outline]
     coverage: Sequence[Coverage]
 
 
-def judge_file(engine: Engine, path: Path) -> Result:
-    judged = detect_observations(InsectDetector(), engine, read_matrix(path))
-    return Result(*assemble(judged), all_findings(judged).coverage)
+def detect_file(engine: Engine, path: Path) -> FileDetections:
+    """Read a file and run the whole detector on it."""
+    results = detect_observations(InsectDetector(), engine, read_matrix(path))
+    return FileDetections(*assemble(results), all_findings(results).coverage)
 
 
-def judge_recording(engine: Engine, recording: Recording) -> Result:
+def detect_recording(engine: Engine, recording: Recording) -> FileDetections:
+    """Write a simulated recording to a file and run the whole detector on it."""
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder, "recording.nc")).write_bytes(netcdf_file(recording))
-        return judge_file(engine, path)
+        return detect_file(engine, path)
 
 
 def wide_recording(seed: tuple[int, int], empty: bool = False) -> Recording:
+    """Simulate a test night, from wider ranges of conditions than are used in training."""
     rng = np.random.default_rng(seed)
     return record(rng, random_plan(rng, HOURS)._replace(wide=True, empty=empty))
 
 
 def simulated_scores(engine: Engine, nights: int, seed: int) -> dict[str, Any]:
+    """Score a model and a tuned threshold on simulated nights, and count false events on empty nights."""
     test, tuning = (
         [wide_recording((s, index)) for index in range(n)] for s, n in ((seed, nights), (seed + 1, nights // 4 + 1))
     )
@@ -62,19 +68,22 @@ def simulated_scores(engine: Engine, nights: int, seed: int) -> dict[str, Any]:
         "nights": nights,
         "network": average_precision(test, partial(by_network, engine)),
         "tuned_threshold": average_precision(test, baseline),
-        "false_events_in_as_many_empty_nights": sum(len(judge_recording(engine, night).outlines) for night in empty),
+        "false_events_in_as_many_empty_nights": sum(len(detect_recording(engine, night).outlines) for night in empty),
     }
 
 
-def by_network(engine: Engine, recording: Recording) -> Iterator[Found]:
-    for outline in judge_recording(engine, recording).outlines:
+def by_network(engine: Engine, recording: Recording) -> Iterator[InstanceMask]:
+    """Yield the instances that a model finds in a recording."""
+    for outline in detect_recording(engine, recording).outlines:
         mask = np.zeros(recording.values.shape, bool)
         mask[outline.scans] = outline.mask
-        yield Found(outline.kind, mask, outline.score)
+        yield InstanceMask(outline.kind, mask, outline.score)
 
 
-def _by_threshold(minutes: float, ratio: float, metres_per_minute: float, recording: Recording) -> Iterator[Found]:
-    """Smooth, compare with the surroundings in height (layers) or in time (the rest), and take the patches."""
+def _by_threshold(
+    minutes: float, ratio: float, metres_per_minute: float, recording: Recording
+) -> Iterator[InstanceMask]:
+    """Yield the patches that exceed their surroundings: in height for layers, in time for take-off and landing."""
     instrument, values = recording.instrument, np.nan_to_num(recording.values)
 
     def smooth(minutes: float, metres: float) -> NDArray[np.float32]:
@@ -91,18 +100,24 @@ def _by_threshold(minutes: float, ratio: float, metres_per_minute: float, record
         for label in (i for i in range(1, count) if stats[i, cv2.CC_STAT_HEIGHT] * recording.scan_s > 1200):
             kind = LAYER if is_layer else TAKE_OFF if from_sun[int(centres[label, 1])] > -45 else LANDING
             if is_layer or stats[label, cv2.CC_STAT_LEFT] == 0:
-                yield Found(kind, mask := patch == label, float(np.log(contrast[mask]).mean() * np.sqrt(mask.sum())))
+                yield InstanceMask(
+                    kind, mask := patch == label, float(np.log(contrast[mask]).mean() * np.sqrt(mask.sum()))
+                )
 
 
-def truths(recording: Recording) -> Iterator[Found]:
+def truths(recording: Recording) -> Iterator[InstanceMask]:
+    """Yield the true instances of a simulated recording."""
     heights = recording.instrument.heights
     for kind, bottom, top in recording.truths:
-        yield Found(kind, (heights >= bottom[:, None]) & (heights <= top[:, None]))
+        yield InstanceMask(kind, (heights >= bottom[:, None]) & (heights <= top[:, None]))
 
 
-def average_precision(recordings: Sequence[Recording], find: Callable[[Recording], Iterator[Found]]) -> dict[str, Any]:
-    tally = np.concatenate([match(list(truths(each)), list(find(each))) for each in recordings])
-    by_kind, (overall, at_half) = precisions(tally, "mask"), np.nan_to_num(mean_precisions(tally, "mask")).tolist()
+def average_precision(
+    recordings: Sequence[Recording], find: Callable[[Recording], Iterator[InstanceMask]]
+) -> dict[str, Any]:
+    """Return COCO's mask AP of `find` on the recordings, in percent."""
+    matches = np.concatenate([match(list(truths(each)), list(find(each))) for each in recordings])
+    by_kind, (overall, at_half) = precisions(matches, "mask"), np.nan_to_num(mean_precisions(matches, "mask")).tolist()
     return {
         "ap50": round(100 * at_half, 1),
         "ap": round(100 * overall, 1),

@@ -24,7 +24,7 @@ from echowatch.ingest.sar.speckle import lee_filter
 from echowatch.simulate.sar.landscape import simulate_landscape, speckled
 from echowatch.training.datasets.store import Sample
 from echowatch.training.layers import UpPath, conv_layer, down_and_up
-from echowatch.training.loop import Draw, Schedule
+from echowatch.training.loop import BatchSampler, Schedule
 from echowatch.training.recipe import Recipe, simulate_many
 
 STEM, WIDTHS = 16, (24, 32, 48, 48)
@@ -34,13 +34,15 @@ SIMULATED_SIDE = 176
 
 
 def features(levels: Tensor) -> Tensor:
-    """The three planes of the ratio composite, near zero for usual land, and where there is data."""
+    """Return VV, VH and their ratio, scaled to be near zero over usual land, and a plane that shows where data is."""
     vv, vh = ((levels.float() - 1) * DB_PER_LEVEL + FLOOR_DB).split(1, dim=1)
     valid = torch.clamp(levels.float()[:, :1], max=1)
     return torch.cat([(vv + 11) / 4, (vh + 18) / 4, (vv - vh - 7) / 4, valid], dim=1) * valid
 
 
 class LandCoverNet(nn.Module):
+    """A small U-Net that gives class probabilities for each 40 m cell."""
+
     def __init__(self) -> None:
         super().__init__()
         self.speckle_filter = True
@@ -55,6 +57,7 @@ class LandCoverNet(nn.Module):
         self.head = nn.Conv2d(WIDTHS[0], len(CLASSES), 1)
 
     def logits(self, levels: Tensor) -> Tensor:
+        """Return the class scores before their softmax."""
         return self.head(down_and_up(self.down, self.up, self.stem(features(levels))))
 
     def forward(self, levels: Tensor) -> dict[str, Tensor]:
@@ -62,14 +65,17 @@ class LandCoverNet(nn.Module):
 
 
 def as_bits(labels: Levels) -> Levels:
+    """Convert class codes to sets of one class each."""
     return ((1 << labels) >> 1).astype(np.uint8)
 
 
 def simulated_samples(count: int, seed: int, speckle_filter: bool) -> list[Sample]:
+    """Simulate several labelled landscapes."""
     return simulate_many(partial(simulated_sample, speckle_filter), count, seed)
 
 
 def simulated_sample(speckle_filter: bool, seed: tuple[int, int]) -> Sample:
+    """Simulate one labelled landscape, with a random noise level and processing chain."""
     rng = np.random.default_rng(seed)
     landscape = simulate_landscape(rng, (SIMULATED_SIDE, SIMULATED_SIDE))
     noise = np.float32(10 ** (rng.uniform(-29, -22) / 10))
@@ -84,6 +90,8 @@ def simulated_sample(speckle_filter: bool, seed: tuple[int, int]) -> Sample:
 
 
 def make_batch(rng: Generator, pools: Sequence[Sequence[Sample]], shares: Sequence[float]) -> list[Levels]:
+    """Return the inputs and targets of augmented crops. `shares` says how often each pool is drawn from."""
+
     def draw() -> Levels:
         pool = pools[rng.choice(len(pools), p=np.divide(shares, sum(shares)))]
         return _varied(rng, _crop(rng, pool[int(rng.integers(len(pool)))]))
@@ -93,7 +101,7 @@ def make_batch(rng: Generator, pools: Sequence[Sequence[Sample]], shares: Sequen
 
 
 def _crop(rng: Generator, sample: Sample) -> Levels:
-    """Axes (VV, VH or target; row; column). A sample smaller than a crop lies in a margin of no data."""
+    """Cut a random crop with the planes VV, VH and target. A sample that is too small is padded with no data."""
     target = sample.arrays["possible"] if "possible" in sample.arrays else as_bits(sample.arrays["labels"])
     planes = np.concatenate([sample.input, target[None]])
     if (lacking := CROP - min(target.shape)) > 0:
@@ -115,7 +123,7 @@ def _half_plane(rng: Generator) -> Levels:
 
 
 def _cut(rng: Generator, crop: Levels) -> Levels:
-    """Scenes have edges."""
+    """Sometimes blank a part of the crop, as at the edge of a scene."""
     return crop * _half_plane(rng) if rng.random() < 0.2 else crop
 
 
@@ -124,7 +132,7 @@ def _joined(rng: Generator, first: Levels, second: Levels) -> Levels:
 
 
 def loss(network: LandCoverNet, levels: Tensor, possible: Tensor) -> Tensor:
-    """Cross-entropy with the set of possible classes."""
+    """Return the cross-entropy with each cell's set of possible classes."""
     bits = 1 << torch.arange(len(CLASSES), device=possible.device)[:, None, None]
     probability = (torch.softmax(network.logits(levels).float(), dim=1) * (possible[:, None] & bits > 0)).sum(dim=1)
     labelled = possible > 0
@@ -132,7 +140,7 @@ def loss(network: LandCoverNet, levels: Tensor, possible: Tensor) -> Tensor:
 
 
 def is_filtered(samples: Sequence[Sample]) -> bool:
-    """A model must be served tiles made as those that it learned from were."""
+    """Return whether the samples were made with the speckle filter. The model's later inputs must be made alike."""
     ways = {bool(sample.arrays.get("speckle_filter", False)) for sample in samples}
     if len(ways) > 1:
         raise BadInput("the dataset mixes tiles made with and without the speckle filter")
@@ -141,8 +149,10 @@ def is_filtered(samples: Sequence[Sample]) -> bool:
 
 @dataclass(frozen=True)
 class LandCoverCompact(Recipe):
+    """The recipe for the shipped land-cover network."""
+
     simulated: int = 300
-    """Landscapes mixed in, which keep the classes that the region lacks from being forgotten."""
+    """The number of simulated landscapes. They keep the network from forgetting classes that the region lacks."""
 
     def network(self) -> LandCoverNet:
         return LandCoverNet()
@@ -152,7 +162,7 @@ class LandCoverCompact(Recipe):
         simulated = simulated_samples(self.simulated, 0, is_filtered(samples))
         return [samples, simulated], [0.8, 0.2 * bool(simulated)]
 
-    def batches(self, network: Any, samples: Sequence[Sample], work: Path) -> Draw:
+    def batches(self, network: Any, samples: Sequence[Sample], work: Path) -> BatchSampler:
         network.speckle_filter = is_filtered(samples)
         pools, shares = self.pools(samples)
         return partial(make_batch, pools=pools, shares=shares)

@@ -29,7 +29,7 @@ from echowatch.training.land_cover.recipe import (
     as_bits,
     simulated_samples,
 )
-from echowatch.training.run import Plan, scaled, train_on_samples
+from echowatch.training.run import TrainingPlan, scaled, train_on_samples
 
 ZEEBRUGGE, LA_ROCHE = "20200606", "20200729"
 BLOCK, FOLDS = 256, 3
@@ -54,42 +54,47 @@ REAL_SHARES, SIMULATED_SHARE = {ZEEBRUGGE_GROUP: 0.4, MIXED_GROUP: 0.12, OTHER_G
 PROBE_SIDE = 72
 
 
-class Crop(NamedTuple):
+class SceneCrop(NamedTuple):
+    """A terrain-corrected part of a scene."""
+
     levels: Levels
     grid: Grid
 
     def folds(self) -> NDArray[np.int64]:
-        """Blocks of 2.56 km on the UTM lattice, dealt out along diagonals."""
+        """Return each pixel's fold. Blocks of 2.56 km on the UTM grid are assigned to folds along diagonals."""
         return np.add.outer(np.array(self.grid.rows) // BLOCK, np.array(self.grid.columns) // BLOCK) % FOLDS
 
 
-def belgian_crop(data: Path, day: str) -> Crop:
+def belgian_crop(data: Path, day: str) -> SceneCrop:
+    """Read and terrain-correct the Belgian scene of one day."""
     if not (path := next(data.glob(f"derived_radar_geometry/*_{day}T*.SAFE"), None)):
         raise BadInput(f"{data} has no product of {day} in derived_radar_geometry/")
     with corrected_product(path, MapSettings({}, TerrainSettings(dem=data / "openeo_belgium")), True) as (_, _, mosaic):
         assert mosaic.extent
-        return Crop(mosaic.read(mosaic.extent), mosaic.extent)
+        return SceneCrop(mosaic.read(mosaic.extent), mosaic.extent)
 
 
-def corine_labels(data: Path, crop: Crop) -> Levels:
+def corine_labels(data: Path, crop: SceneCrop) -> Levels:
+    """Return the CORINE labels of a crop, where it has data."""
     with open_corine(data / "corine_flanders/CLC2018_V2020_20u1_flanders.tif") as labels_on:
         return labels_on(crop.grid) * (crop.levels[0] > 0)
 
 
 def bigearthnet(data: Path) -> Iterator[tuple[Path, list[int]]]:
-    """Each patch, with the classes that it holds."""
+    """Yield each BigEarthNet patch with the classes that it holds."""
     for listing in sorted(data.glob("bigearthnet_v*/labels.json")):
         for name, labels in sorted(json.loads(listing.read_bytes()).items()):
             yield listing.with_name(f"{name}.tif"), labels["corine_level1"]
 
 
 def patch_levels(path: Path) -> Levels:
+    """Read a patch in decibels as speckle-filtered input levels."""
     vv, vh = (lee_filter(10 ** (plane.astype(np.float32) / 10)) for plane in _bands(path))
     return to_levels(vv, vh)
 
 
 def mixed_patches(data: Path) -> list[Sample]:
-    """BigEarthNet's patches of more than one class. Those of a single class are kept for scoring."""
+    """Return BigEarthNet's patches with more than one class. Those with a single class are kept for scoring."""
     samples = []
     for path, classes in bigearthnet(data):
         if len(classes) > 1:
@@ -101,6 +106,7 @@ def mixed_patches(data: Path) -> list[Sample]:
 
 
 def other_patches(data: Path) -> list[Sample]:
+    """Return the labelled patches of TerraMesh, DFC2020 and SEN12MS."""
     samples = []
     for pattern, radar, labels, legend in OTHER_SETS:
         for path in sorted(data.glob(pattern)):
@@ -140,12 +146,12 @@ class ShippedLandCover(LandCoverCompact):
 
 
 def train(data: Path, out: Path, work: Path, effort: float = 1.0) -> Bundle:
-    """The model that is shipped is the one that is scored: it never sees a third of Zeebrugge."""
+    """Train and score the model, and write its bundle. A third of the Zeebrugge scene is held out for scoring."""
     zeebrugge = belgian_crop(data, ZEEBRUGGE)
     labels, held_out = corine_labels(data, zeebrugge), zeebrugge.folds() == HELD_OUT_FOLD
     seen = _sample("Zeebrugge", ZEEBRUGGE_GROUP, input=zeebrugge.levels * ~held_out, labels=labels * ~held_out)
     recipe = ShippedLandCover(scaled(SIMULATED, effort, 2))
-    plan = Plan("starter", recipe, TRAINING_SEED, effort, SCHEDULE_CHANGES)
+    plan = TrainingPlan("starter", recipe, TRAINING_SEED, effort, SCHEDULE_CHANGES)
     network = train_on_samples(plan, [seen, *mixed_patches(data), *other_patches(data)], work)
     probes = np.stack([_probe(sample.input) for sample in simulated_samples(2, TRAINING_SEED, speckle_filter=True)])
     engine = load_cpu_engine(export_bundle(network, probes, json.loads(CARD_TEXT.read_bytes()), work / "starter"))
@@ -159,11 +165,12 @@ def train(data: Path, out: Path, work: Path, effort: float = 1.0) -> Bundle:
 
 
 def _probe(levels: Levels) -> Levels:
-    """Mostly no data, which keeps the file small."""
+    """Make a probe input that is mostly empty, which keeps the bundle small."""
     return np.pad(levels[:, :PROBE_SIDE, :PROBE_SIDE], ((0, 0), (0, TILE - PROBE_SIDE), (0, TILE - PROBE_SIDE)))
 
 
 def held_out_blocks(engine: Engine, levels: Levels, labels: Levels, held_out: NDArray[np.bool_]) -> dict[str, Any]:
+    """Score a model and a per-pixel baseline on the held-out blocks of a scene."""
     baseline = _per_pixel_baseline(levels, labels * ~held_out)
     return {
         **_rounded(metrics(confusion(labels * held_out, classify_whole(levels, engine)))),
@@ -173,11 +180,13 @@ def held_out_blocks(engine: Engine, levels: Levels, labels: Levels, held_out: ND
 
 
 def class_shares(engine: Engine, levels: Levels) -> dict[str, float]:
+    """Return the share of a scene that a model puts in each class."""
     counts = np.bincount(classify_whole(levels, engine)[levels[0] > 0], minlength=len(CLASSES) + 1)
     return _rounded(dict(zip((UNCLASSIFIED, *CLASSES), counts / counts.sum(), strict=True)))
 
 
 def single_class_patches(engine: Engine, data: Path) -> dict[str, Any]:
+    """Return a model's pixel accuracy on BigEarthNet's single-class patches."""
     shares: dict[str, list[float]] = {}
     for path, (code, *others) in bigearthnet(data):
         if not others:
@@ -187,13 +196,14 @@ def single_class_patches(engine: Engine, data: Path) -> dict[str, Any]:
 
 
 def simulated_scores(engine: Engine, count: int, seed: int) -> dict[str, float]:
+    """Score a model on simulated landscapes."""
     samples = simulated_samples(count, seed, speckle_filter=True)
     counts = [confusion(each.arrays["labels"], classify_whole(each.input, engine)) for each in samples]
     return _rounded(metrics(np.sum(counts, axis=0)))
 
 
 def _per_pixel_baseline(levels: Levels, labels: Levels) -> Levels:
-    """The commonest class at each pair of filtered VV and VH: about the best that a rule on one pixel can do."""
+    """Classify each pixel as the commonest class at its VV and VH. No rule on one pixel can do much better."""
     votes = np.zeros((len(CLASSES) + 1, 256, 256))
     np.add.at(votes, (labels, *levels), 1)
     return (gaussian_filter(votes[1:], (0, 2, 2)).argmax(axis=0) + 1).astype(np.uint8)[*levels]

@@ -17,7 +17,7 @@ from echowatch.errors import ConfigError
 from echowatch.training.datasets.store import Sample
 from echowatch.training.land_cover.recipe import features, is_filtered
 from echowatch.training.layers import conv_layer
-from echowatch.training.loop import Batch, Draw, Schedule
+from echowatch.training.loop import BatchSampler, Schedule, TrainingBatch
 from echowatch.training.papers.pretrained import backbone
 from echowatch.training.papers.unet import UNet
 from echowatch.training.recipe import Recipe, check_ranges
@@ -26,11 +26,12 @@ STEPS, CHECK_EVERY = 80_000, 1000
 
 
 def enlarged(maps: Tensor, like: Tensor) -> Tensor:
+    """Resize maps to the height and width of another tensor."""
     return functional.interpolate(maps, like.shape[2:], mode="bilinear")
 
 
 def pspnet(encoder: str) -> nn.Module:
-    """Its authors' form, with the whole ResNet and the last two stages dilated."""
+    """Build PSPNet as its authors did, with the whole ResNet and its last two stages dilated."""
     from segmentation_models_pytorch import PSPNet
 
     shape = {"encoder_depth": 5, "output_stride": 8, "upsampling": 2}
@@ -41,7 +42,7 @@ def pspnet(encoder: str) -> nn.Module:
 
 
 class HrNet(nn.Module):
-    """HRNetV2: all four resolutions are brought to the finest and read together."""
+    """HRNetV2, whose head takes all four resolutions, enlarged to the finest."""
 
     def __init__(self, name: str) -> None:
         super().__init__()
@@ -55,6 +56,8 @@ class HrNet(nn.Module):
 
 
 class PaperLandCoverNet(nn.Module):
+    """One of the paper's networks, applied to the composite of VV, VH and their ratio."""
+
     def __init__(self, segmenter: nn.Module) -> None:
         super().__init__()
         self.segmenter = segmenter
@@ -62,7 +65,7 @@ class PaperLandCoverNet(nn.Module):
         """Whether the tiles that it learns from were filtered."""
 
     def logits(self, tiles: Tensor) -> Tensor:
-        """At the tile's resolution or a quarter of it."""
+        """Return the class scores, at the tile's resolution or at a quarter of it."""
         return self.segmenter(features(tiles)[:, :3])
 
     def forward(self, tiles: Tensor) -> dict[str, Tensor]:
@@ -70,21 +73,23 @@ class PaperLandCoverNet(nn.Module):
 
 
 def polynomial(progress: float) -> float:
-    """MMSegmentation's decay with a power of 0.9. A factor of 0.9 a step, as printed, would end learning at once."""
+    """Return MMSegmentation's decay with power 0.9. The paper's factor of 0.9 a step would stop learning at once."""
     return (1 - progress) ** 0.9
 
 
 @dataclass(frozen=True)
 class LandCoverRecipe(Recipe):
+    """The batches, loss and schedule that the paper's three networks share."""
+
     batch: int = 8
 
     def __post_init__(self) -> None:
         check_ranges(self, batch=(1, 256))
 
-    def batches(self, network: Any, samples: Sequence[Sample], work: Path) -> Draw:
+    def batches(self, network: Any, samples: Sequence[Sample], work: Path) -> BatchSampler:
         network.speckle_filter = is_filtered(samples)
 
-        def draw(rng: Generator) -> Batch:
+        def draw(rng: Generator) -> TrainingBatch:
             pairs = [_flipped(rng, samples[index]) for index in rng.integers(len(samples), size=self.batch)]
             return [np.stack(arrays) for arrays in zip(*pairs, strict=True)]
 
@@ -110,6 +115,8 @@ class LandCoverRecipe(Recipe):
 
 @dataclass(frozen=True)
 class LandCoverUNet(LandCoverRecipe):
+    """The recipe for the paper's U-Net."""
+
     width: int = 64
 
     def network(self) -> nn.Module:
@@ -119,6 +126,8 @@ class LandCoverUNet(LandCoverRecipe):
 
 @dataclass(frozen=True)
 class LandCoverPspNet(LandCoverRecipe):
+    """The recipe for the paper's PSPNet."""
+
     backbone: str = "resnet50"
 
     def network(self) -> nn.Module:
@@ -127,6 +136,8 @@ class LandCoverPspNet(LandCoverRecipe):
 
 @dataclass(frozen=True)
 class LandCoverHrNet(LandCoverRecipe):
+    """The recipe for the paper's HRNet."""
+
     backbone: str = "hrnet_w48"
 
     def network(self) -> nn.Module:

@@ -18,7 +18,7 @@ from echowatch.ingest.eiscat.profiles import MAX_GATES
 from echowatch.simulate.eiscat.mesosphere import Mesosphere
 from echowatch.training.datasets.pmse import pictures
 from echowatch.training.datasets.store import Sample
-from echowatch.training.loop import Batch, Draw, Schedule, on_device
+from echowatch.training.loop import BatchSampler, Schedule, TrainingBatch, on_device
 from echowatch.training.papers.pmse_patches import (
     TRAINING_OVERLAP,
     cut,
@@ -53,12 +53,14 @@ RATES = {
 
 
 class PaperPmseNet(nn.Module):
+    """The paper's UNet or UNet++, applied to the electron density alone."""
+
     def __init__(self, architecture: Architecture, width: int) -> None:
         super().__init__()
         self.unet = (UNet if architecture == "unet" else UNetPlusPlus)(1, 1, width)
 
     def logits(self, planes: Tensor) -> Tensor:
-        """As in the paper, a picture with few gates is seen at twice its height."""
+        """Return the logits of PMSE. As in the paper, a picture with few gates is first doubled in height."""
         picture = standardised(planes[:, :1])
         is_coarse = planes[:, 2:, HALF : HALF + 1, :1] == 0
         doubled = functional.interpolate(picture[:, :, :HALF], scale_factor=(2.0, 1.0))
@@ -71,10 +73,12 @@ class PaperPmseNet(nn.Module):
 
 
 def increase(step: int) -> float:
+    """Return the boundary term's weight at a step, under the paper's "increase" strategy."""
     return min(0.01 * (1 + step // STEPS_PER_RISE), 1)
 
 
 def rebalance(step: int) -> float:
+    """Return the boundary term's weight at a step, under the paper's "rebalance" strategy."""
     rises = np.arange(STEPS_PER_RISE, step + 1, STEPS_PER_RISE)
     return min(0.005 + float(np.select([rises < 100, rises < 300], [0.005, 0.01], 0.02).sum()), MAX_REBALANCE)
 
@@ -83,7 +87,10 @@ BOUNDARY_WEIGHTS = {"dice+boundary-increase": increase, "dice+boundary-rebalance
 
 
 def losses(logits: Tensor, truth: Tensor, measured: Tensor, distances: Tensor, alpha: float) -> dict[Objective, Tensor]:
-    """`alpha` is the boundary term's weight. Dice is pooled over the batch, as in the author's code."""
+    """Return the six losses of the paper's Table 3, over the measured cells.
+
+    `alpha` is the boundary term's weight. Dice is pooled over the batch, as in the author's code.
+    """
     logits, cells = logits.float(), measured.sum().clamp(min=1)
     predicted, truth = torch.sigmoid(logits) * measured, truth * measured
     entropy = functional.binary_cross_entropy_with_logits(logits, truth, measured, reduction="none") / cells
@@ -101,20 +108,20 @@ def losses(logits: Tensor, truth: Tensor, measured: Tensor, distances: Tensor, a
 
 
 def signed_distances(mask: NDArray[np.bool_]) -> NDArray[np.float32]:
-    """To the outline, in cells, and negative inside. Zero where there is no outline."""
+    """Return each cell's distance to the mask's outline, negative inside. Without an outline it is zero."""
     if mask.all() or not mask.any():
         return np.zeros(mask.shape, np.float32)
     return np.where(mask, 1 - distance_transform_edt(mask), distance_transform_edt(~mask)).astype(np.float32)
 
 
 def halving(every: int, progress: float) -> float:
-    """`every` is in steps of a full run."""
+    """Return the share of a learning rate that is halved every so many steps of a full run."""
     return 0.5 ** int(progress * STEPS / every)
 
 
 @dataclass(frozen=True)
 class PmseUNet(Recipe):
-    """The defaults are the first row of Table 2."""
+    """The recipe for the paper's experiments. The defaults are the first row of Table 2."""
 
     architecture: Architecture = "unet"
     width: int = 32
@@ -131,7 +138,7 @@ class PmseUNet(Recipe):
     def network(self) -> nn.Module:
         return PaperPmseNet(self.architecture, self.width)
 
-    def batches(self, network: nn.Module, samples: Sequence[Sample], work: Path) -> Draw:
+    def batches(self, network: nn.Module, samples: Sequence[Sample], work: Path) -> BatchSampler:
         patches = cut(pictures(samples), TRAINING_OVERLAP)
         backgrounds = inpainted(patches, min(self.width, 16), self.inpainting_steps, work) if self.object_aug else []
 
@@ -166,7 +173,7 @@ class PmseUNet(Recipe):
         )
 
     def validator(self, network: Any, samples: Sequence[Sample]) -> Callable[[], float]:
-        """The loss, or IoU where the loss's own weights change as training goes on."""
+        """Validate by the loss, or by IoU if the loss's weights change during training."""
         patches = cut(pictures(samples))
         batch = _batch(patches[:: -(-len(patches) // MAX_VALIDATION_PATCHES)])
         if self.objective in BOUNDARY_WEIGHTS:
@@ -179,7 +186,7 @@ class PmseUNet(Recipe):
 
 @dataclass(frozen=True)
 class PmseBest(PmseUNet):
-    """The defaults are the last row of Table 5, the paper's best on its test split."""
+    """The paper's best recipe on its test split, which is the last row of Table 5."""
 
     architecture: Architecture = "unet++"
     width: int = 64
@@ -189,12 +196,12 @@ class PmseBest(PmseUNet):
     object_aug: bool = True
 
 
-def _batch(patches: Sequence[Mesosphere]) -> Batch:
+def _batch(patches: Sequence[Mesosphere]) -> TrainingBatch:
     planes, masks = stacked(patches)
     return planes, masks, np.stack([signed_distances(mask[0] > 0)[None] for mask in masks])
 
 
-def _iou(network: PaperPmseNet, batch: Batch) -> float:
+def _iou(network: PaperPmseNet, batch: TrainingBatch) -> float:
     planes, truth, _ = on_device(network, batch)
     found, wanted = (network.logits(planes) > 0) & (planes[:, :1] > 0), truth > 0
     return float((found & wanted).sum() / (found | wanted).sum().clamp(min=1))

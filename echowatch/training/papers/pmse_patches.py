@@ -14,7 +14,7 @@ from torch.nn import functional
 from echowatch.detectors.pmse.scene import network_input
 from echowatch.ingest.eiscat.profiles import CEILING, FLOOR, MAX_GATES, Floats
 from echowatch.simulate.eiscat.mesosphere import Mesosphere
-from echowatch.training.loop import Batch, Schedule, fit
+from echowatch.training.loop import Schedule, TrainingBatch, fit
 from echowatch.training.papers.unet import UNet
 
 COLUMNS = 64
@@ -30,12 +30,12 @@ CELLS_PER_HOLE, MAX_HOLE = 200, (10, 20)
 
 
 def standardised(density: Tensor) -> Tensor:
-    """What was not measured becomes the paper's zero padding."""
+    """Standardise densities. Cells that were not measured become zero, like the paper's padding."""
     return (density - MEAN) / DEVIATION * (density > 0)
 
 
 def cut(pictures: Iterable[Mesosphere], overlap: float = 0.0) -> list[Mesosphere]:
-    """The last patch of a picture may be narrower."""
+    """Cut pictures into overlapping patches. The last patch of a picture may be narrower."""
     shared = round(COLUMNS * overlap)
     return [
         Mesosphere(altitude_km, density[:, first : first + COLUMNS], mask[:, first : first + COLUMNS])
@@ -45,10 +45,12 @@ def cut(pictures: Iterable[Mesosphere], overlap: float = 0.0) -> list[Mesosphere
 
 
 def flipped(patch: Mesosphere, axis: int) -> Mesosphere:
+    """Flip a patch and its mask along an axis."""
     return patch._replace(log_density=np.flip(patch.log_density, axis), pmse=np.flip(patch.pmse, axis))
 
 
 def with_contrast(rng: Generator, patch: Mesosphere) -> Mesosphere:
+    """Change a patch's contrast at random."""
     mean = np.nanmean(patch.log_density)
     # The paper's pictures leave room beyond the fit's limits, so those move too.
     density = (mean + (patch.log_density - mean) * rng.uniform(*CONTRAST)).clip(FLOOR - 2, CEILING + 2)
@@ -56,7 +58,7 @@ def with_contrast(rng: Generator, patch: Mesosphere) -> Mesosphere:
 
 
 def stacked(patches: Sequence[Mesosphere]) -> tuple[np.ndarray, np.ndarray]:
-    """Input planes and masks, padded to one size."""
+    """Return the input planes and masks of patches, padded to one size."""
     planes = np.zeros((len(patches), 3, MAX_GATES, COLUMNS), np.float32)
     masks = np.zeros((len(patches), 1, MAX_GATES, COLUMNS), np.float32)
     for index, (altitude_km, density, mask) in enumerate(patches):
@@ -67,6 +69,7 @@ def stacked(patches: Sequence[Mesosphere]) -> tuple[np.ndarray, np.ndarray]:
 
 
 def with_objects_moved(rng: Generator, patch: Mesosphere, background: Floats) -> Mesosphere:
+    """Apply ObjectAug: resize and shift each echo a little, and put it on an inpainted background."""
     density, mask = background.copy(), np.zeros_like(patch.pmse)
     # Echoes one cell apart are one object.
     count, objects = cv2.connectedComponents(cv2.dilate(patch.pmse.astype(np.uint8), np.ones((2, 2), np.uint8)))
@@ -80,7 +83,7 @@ def with_objects_moved(rng: Generator, patch: Mesosphere, background: Floats) ->
 
 
 def _sources(rng: Generator, echo: np.ndarray) -> list[np.ndarray]:
-    """For each axis, where each cell takes its value from; one beyond either end stands for outside."""
+    """Return, for each axis, the index that each cell is copied from. An index beyond either end means outside."""
     growth = rng.integers(-MAX_CHANGE, MAX_CHANGE + 1) * (rng.random() < 0.5)
     shifts = rng.integers(-MAX_CHANGE, MAX_CHANGE + 1, 2) * (rng.random() < 0.5)
     sources = []
@@ -94,7 +97,7 @@ def _sources(rng: Generator, echo: np.ndarray) -> list[np.ndarray]:
 
 
 def inpainted(patches: Sequence[Mesosphere], width: int, steps: int, work: Path) -> list[Floats]:
-    """For each patch, several drawings of it without its echoes, by a network that learns from these patches."""
+    """Train an inpainter on the patches, and return several versions of each patch without its echoes."""
     network, rng = Inpainter(width), np.random.default_rng(0)
     # Starting from how common each level is spares it most of its training.
     background = np.concatenate([patch.log_density[~patch.pmse & np.isfinite(patch.log_density)] for patch in patches])
@@ -104,6 +107,12 @@ def inpainted(patches: Sequence[Mesosphere], width: int, steps: int, work: Path)
 
 
 class Inpainter(nn.Module):
+    """A U-Net that gives each hidden cell a distribution over density levels.
+
+    The filling is sampled from that. A best guess would be smooth, and the segmenter would learn to find echoes by
+    the smooth area around them.
+    """
+
     def __init__(self, width: int) -> None:
         super().__init__()
         self.unet = UNet(3, LEVELS, width)
@@ -114,12 +123,12 @@ class Inpainter(nn.Module):
 
 
 def _hidden_cells(masks: np.ndarray) -> np.ndarray:
-    """A cell more than the label all round, since labels miss an echo's faint rim."""
+    """Grow the masks by one cell, since the labels miss an echo's faint edge."""
     return np.stack([cv2.dilate(mask[0], np.ones((3, 3), np.uint8))[None] for mask in masks])
 
 
-def _batch(rng: Generator, patches: Sequence[Mesosphere]) -> Batch:
-    """The holes to learn from are rectangles of background; echoes are hidden too, and never asked for."""
+def _batch(rng: Generator, patches: Sequence[Mesosphere]) -> TrainingBatch:
+    """Hide random rectangles of background for the inpainter to fill. Echoes are hidden too, but are not targets."""
     planes, masks = stacked([patches[i] for i in rng.integers(len(patches), size=BATCH)])
     echoes, holes = _hidden_cells(masks), np.zeros_like(masks)
     for hole in holes[:, 0]:

@@ -10,7 +10,7 @@ from echowatch.training.weights import recipe_of, restored_network
 
 
 def backbone(name: str, pretrained: bool, **options: Any) -> Any:
-    """`name` is timm's. Its weights come from the Hugging Face hub, or from the hub's cache."""
+    """Build a timm model by name. Pretrained weights come from the Hugging Face hub or its cache."""
     import timm
 
     try:
@@ -20,19 +20,22 @@ def backbone(name: str, pretrained: bool, **options: Any) -> Any:
 
 
 def normalised(picture: Tensor, network: Any) -> Tensor:
-    """From red, green and blue between 0 and 1 to the scale on which that backbone learned."""
+    """Scale a picture with values from 0 to 1 to the range that a backbone was trained on."""
     mean, deviation = (picture.new_tensor(network.pretrained_cfg[name])[:, None, None] for name in ("mean", "std"))
     return (picture - mean) / deviation
 
 
 def compact_network(stream: str) -> nn.Module:
-    """The shipped one, frozen. It supplies the outputs that the detector needs and the paper has none for."""
+    """Return a stream's shipped network, frozen. It gives the outputs that the paper's network does not have."""
     bundle = load_bundle(SHIPPED / stream)
     return restored_network(recipe_of(bundle), bundle).requires_grad_(False)
 
 
-def borrowings(pretrained: str | None, stream: str) -> dict[str, Any]:
-    """For the card. `learned_from` keeps a score from counting what the compact network has seen."""
+def pretrained_card_fields(pretrained: str | None, stream: str) -> dict[str, Any]:
+    """Return the card fields that credit ImageNet and the shipped network.
+
+    `learned_from` keeps what the shipped network was trained on out of later scores.
+    """
     imagenet = {
         "what": f"ImageNet-1k, through the weights huggingface.co/timm/{pretrained}",
         "labels": "ImageNet's",

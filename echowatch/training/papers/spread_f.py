@@ -16,8 +16,8 @@ from echowatch.engines.bundle import Bundle
 from echowatch.errors import BadInput
 from echowatch.ingest.ionograms.sounding import FULL_CELL
 from echowatch.training.datasets.store import Sample
-from echowatch.training.loop import Batch, Draw, Schedule, choose_device, constant, on_device
-from echowatch.training.papers.pretrained import backbone, borrowings, compact_network, normalised
+from echowatch.training.loop import BatchSampler, Schedule, TrainingBatch, choose_device, constant, on_device
+from echowatch.training.papers.pretrained import backbone, compact_network, normalised, pretrained_card_fields
 from echowatch.training.progress import with_progress
 from echowatch.training.recipe import Recipe
 
@@ -33,7 +33,7 @@ TARGETS = {"spread-f": 1.0, "normal": 0.0}
 
 
 def painted(grids: Tensor, framing: Framing) -> Tensor:
-    """Red echoes on white, height upwards. A whole page has the plot's frame and margins, but no text."""
+    """Draw echo grids as red on white, with height upwards. A whole page has a frame and margins, but no text."""
     shade = torch.sqrt(grids.float() / FULL_CELL).flip(2)
     left, right, top, bottom = MARGINS if framing == "whole" else (0, 0, 0, 0)
     shade = functional.interpolate(shade, (SIDE - top - bottom, SIDE - left - right), mode="bilinear")
@@ -44,8 +44,10 @@ def painted(grids: Tensor, framing: Framing) -> Tensor:
 
 
 class TransferNet(nn.Module):
-    """Only the head learns. The paper left out by hand the soundings that cannot be judged; a daemon cannot, so
-    the compact network still says whether there is a trace, where, and of what type."""
+    """The paper's classifier, in which only the head learns.
+
+    The paper removed unusable soundings manually. Here the compact network finds the trace and the spread type.
+    """
 
     def __init__(self, name: str, pretrained: bool, framing: Framing, compact: nn.Module) -> None:
         super().__init__()
@@ -61,6 +63,7 @@ class TransferNet(nn.Module):
         return self
 
     def features(self, grids: Tensor) -> Tensor:
+        """Return the backbone's pooled features for each grid."""
         (maps,) = self.backbone(normalised(painted(grids, self.framing), self.backbone))
         return maps.mean(dim=(2, 3))
 
@@ -71,6 +74,8 @@ class TransferNet(nn.Module):
 
 @dataclass(frozen=True)
 class ResNet50Transfer(Recipe):
+    """The recipe for the paper's head on a frozen ResNet-50."""
+
     backbone: str = "resnet50.tv_in1k"
     framing: Framing = "whole"
     pretrained: bool = True
@@ -81,18 +86,18 @@ class ResNet50Transfer(Recipe):
     def network_of(self, base: Bundle) -> nn.Module:
         return replace(self, pretrained=False).network()
 
-    def batches(self, network: Any, samples: Sequence[Sample], work: Path) -> Draw:
-        """Nothing is augmented and the backbone is frozen, so each picture goes through it once."""
-        if not (judged := [sample for sample in samples if sample.label in TARGETS]):
+    def batches(self, network: Any, samples: Sequence[Sample], work: Path) -> BatchSampler:
+        """Compute each picture's features once, since nothing is augmented and the backbone is frozen."""
+        if not (clear := [sample for sample in samples if sample.label in TARGETS]):
             raise BadInput("no sounding is labelled spread-f or normal")
         if not (kept := work / "features.npy").exists():
-            features = _features(network, judged)
+            features = _features(network, clear)
             with atomic_write(kept) as file:
                 np.save(file, features)
-        features, targets = np.load(kept), np.array([[TARGETS[str(sample.label)]] for sample in judged], np.float32)
+        features, targets = np.load(kept), np.array([[TARGETS[str(sample.label)]] for sample in clear], np.float32)
 
-        def draw(rng: Generator) -> Batch:
-            chosen = rng.integers(len(judged), size=BATCH)
+        def draw(rng: Generator) -> TrainingBatch:
+            chosen = rng.integers(len(clear), size=BATCH)
             return features[chosen], targets[chosen]
 
         return draw
@@ -107,17 +112,21 @@ class ResNet50Transfer(Recipe):
         return {
             "summary": f"The spread-F paper's head on a frozen {self.backbone}, on {self.framing} pictures of the echo "
             "grid. The compact network gives the trace and the type of spread.",
-            **borrowings(self.backbone if self.pretrained else None, STREAM),
+            **pretrained_card_fields(self.backbone if self.pretrained else None, STREAM),
         }
 
 
 @dataclass(frozen=True)
 class Vgg16Transfer(ResNet50Transfer):
+    """The recipe for the paper's head on a frozen VGG16."""
+
     backbone: str = "vgg16.tv_in1k"
 
 
 @dataclass(frozen=True)
 class InceptionTransfer(ResNet50Transfer):
+    """The recipe for the paper's head on a frozen InceptionV3."""
+
     backbone: str = "inception_v3.tv_in1k"
 
 

@@ -24,6 +24,8 @@ def _initialise(module: nn.Module) -> None:
 
 
 class Encoder(nn.Module):
+    """The encoder of a U-Net, which returns the features of each level."""
+
     def __init__(self, inputs: int, width: int) -> None:
         super().__init__()
         self.widths = [width * 2**level for level in range(LEVELS)]
@@ -37,6 +39,8 @@ class Encoder(nn.Module):
 
 
 class UNet(nn.Module):
+    """The original U-Net, with transposed convolutions and concatenated skip connections."""
+
     def __init__(self, inputs: int, outputs: int, width: int) -> None:
         super().__init__()
         self.encoder = Encoder(inputs, width)
@@ -54,7 +58,7 @@ class UNet(nn.Module):
 
 
 class UNetPlusPlus(nn.Module):
-    """Each node sees every earlier one of its level, and the one below it."""
+    """UNet++, in which each node takes all earlier nodes of its level and the node below it."""
 
     def __init__(self, inputs: int, outputs: int, width: int) -> None:
         super().__init__()

@@ -18,8 +18,11 @@ COMPLETE = "Complete"
 
 
 @dataclass(frozen=True)
-class Piece:
-    """Some columns of one day. The pictures have no axes: 75 to 95 km and a record a minute are assumed."""
+class LabelledPiece:
+    """Some labelled columns of one day.
+
+    The pictures have no axes, so 75 to 95 km and one record a minute are assumed.
+    """
 
     day: datetime
     first_column: int
@@ -27,20 +30,23 @@ class Piece:
 
     @property
     def group(self) -> str:
+        """The name of its day, as datasets and cards give it."""
         return f"{Run.site} {self.day.date()}"
 
     def as_run(self) -> Run:
+        """Return it as a radar run, which can be written to a file."""
         return Run(self.picture.altitude_km, self.picture.log_density, self.day.timestamp() + 60 * self.first_column)
 
 
-def read_split(data: Path, split: str) -> list[Piece]:
+def read_split(data: Path, split: str) -> list[LabelledPiece]:
+    """Read all the labelled pieces of one of the author's splits."""
     labels = sorted((data / split / "label").glob("*.png"))
     if not labels:
         raise BadInput(f"{data / split / 'label'} holds no labels")
     return [_read_piece(data, split, label) for label in labels]
 
 
-def _read_piece(data: Path, split: str, label: Path) -> Piece:
+def _read_piece(data: Path, split: str, label: Path) -> LabelledPiece:
     try:
         with Image.open(label) as image:
             levels = np.asarray(image.convert("L"))
@@ -52,11 +58,11 @@ def _read_piece(data: Path, split: str, label: Path) -> Piece:
         raise BadInput(f"{label} is {levels.shape}, its densities {density.shape}: both need the same 2-64 rows")
     # Classes 2 and 3 are kinds of background. The pictures have their highest row first.
     mask = np.isin(levels, (1, 255))[::-1]
-    return Piece(day, first, Mesosphere(np.linspace(75, 95, len(mask)), density[::-1].astype(np.float32), mask))
+    return LabelledPiece(day, first, Mesosphere(np.linspace(75, 95, len(mask)), density[::-1].astype(np.float32), mask))
 
 
 def _density(data: Path, split: str, stem: str) -> tuple[int, np.ndarray]:
-    """With its first column. A split's densities are its own files if it has them, or else cut from the whole day."""
+    """Return a piece's first column and its densities, from the split's own file or else cut from the whole day."""
     if split == COMPLETE:
         return 0, _only_variable(data / COMPLETE / "data" / f"{stem}.mat")
     whole, first, last = stem.rsplit("_", 2)

@@ -17,7 +17,7 @@ from echowatch.simulate.eiscat.mesosphere import Mesosphere, random_layers, simu
 from echowatch.training.datasets.pmse import pictures
 from echowatch.training.datasets.store import UNLABELLED, Sample
 from echowatch.training.layers import UpPath, conv_layer, down_and_up
-from echowatch.training.loop import Batch, Draw
+from echowatch.training.loop import BatchSampler, TrainingBatch
 from echowatch.training.recipe import CompactRecipe
 
 WIDTHS = (16, 24, 40, 56)
@@ -29,7 +29,7 @@ GATE_COUNTS = (18, 22, 28, 34, 40, 46, 46, 50, 56, 56, 58, 60, 64)
 
 
 def features(planes: Tensor) -> Tensor:
-    """The fit's lower limit is a flag, not a level, so it gets a plane of its own."""
+    """Scale the input planes for the network. The fit's lower limit is a flag, so it gets its own plane."""
     density, height_km, spacing_km = planes.split(1, dim=1)
     measured = torch.clamp(density, max=1)
     level = (torch.clamp(density, min=7.5) - 9.5) / 1.2
@@ -39,6 +39,8 @@ def features(planes: Tensor) -> Tensor:
 
 
 class SmallUNet(nn.Module):
+    """One member of the ensemble, which maps features to logits."""
+
     def __init__(self) -> None:
         super().__init__()
         self.down = nn.ModuleList(
@@ -54,7 +56,7 @@ class SmallUNet(nn.Module):
 
 
 class PmseNet(nn.Module):
-    """With so few labelled days, networks trained alike differ a good deal, and their mean beats any one."""
+    """The mean of several small U-Nets. With so few labelled days they differ, and the mean beats each of them."""
 
     def __init__(self, members: Sequence[SmallUNet]) -> None:
         super().__init__()
@@ -67,7 +69,7 @@ class PmseNet(nn.Module):
 
 
 def simulated_pictures(count: int, seed: int) -> list[Mesosphere]:
-    """Most have no echo, which no labelled day lacks."""
+    """Simulate pictures of electron density. Most have no PMSE, because every labelled day has some."""
     rng = np.random.default_rng(seed)
     return [
         simulate(
@@ -77,7 +79,8 @@ def simulated_pictures(count: int, seed: int) -> list[Mesosphere]:
     ]
 
 
-def make_batch(rng: Generator, real: Sequence[Mesosphere], simulated: Sequence[Mesosphere]) -> Batch:
+def make_batch(rng: Generator, real: Sequence[Mesosphere], simulated: Sequence[Mesosphere]) -> TrainingBatch:
+    """Return the inputs and targets of augmented crops from real and simulated pictures."""
     widths = np.array([picture.pmse.shape[1] for picture in real])
     pictures = [real[i] for i in rng.choice(len(real), REAL_IN_BATCH, p=widths / widths.sum())]
     if simulated:
@@ -87,7 +90,7 @@ def make_batch(rng: Generator, real: Sequence[Mesosphere], simulated: Sequence[M
 
 
 def loss(network: nn.Module, planes: Tensor, targets: Tensor) -> Tensor:
-    """Cross-entropy plus Dice, pooled over the batch, on measured and labelled cells only."""
+    """Return cross-entropy plus Dice loss over the batch's measured and labelled cells."""
     measured = ((planes[:, :1] > 0) & (targets != UNLABELLED)).float()
     logits, targets = (network(features(planes).contiguous(memory_format=torch.channels_last)), targets * measured)
     entropy = functional.binary_cross_entropy_with_logits(logits, targets, measured, reduction="sum")
@@ -115,7 +118,7 @@ def _augmented(rng: Generator, picture: Mesosphere) -> tuple[np.ndarray, np.ndar
 
 
 def _crop(rng: Generator, picture: Mesosphere) -> tuple[np.ndarray, np.ndarray]:
-    """Stretched or reversed in time, shifted a little in height, and free to overhang the ends."""
+    """Cut a random crop, stretched or reversed in time and shifted in height. It may extend past the picture's ends."""
     gates, width = picture.pmse.shape
     stretch = np.exp(rng.uniform(-0.3, 0.3))
     start = rng.uniform(-CROP / 4, max(width - 0.75 * CROP * stretch, 0))
@@ -127,6 +130,8 @@ def _crop(rng: Generator, picture: Mesosphere) -> tuple[np.ndarray, np.ndarray]:
 
 @dataclass(frozen=True)
 class PmseCompact(CompactRecipe):
+    """The recipe for the shipped PMSE network."""
+
     simulated: int = 1000
     members: int = 3
 
@@ -143,10 +148,10 @@ class PmseCompact(CompactRecipe):
         """Return the pictures that the real crops are cut from."""
         return pictures(samples, margin=CROP // 4)
 
-    def batches(self, network: nn.Module, samples: Sequence[Sample], work: Path) -> Draw:
+    def batches(self, network: nn.Module, samples: Sequence[Sample], work: Path) -> BatchSampler:
         real = self.real_pictures(samples)
         return lambda rng: make_batch(rng, real, self.examples)
 
     def loss(self, network: PmseNet, *batch: Tensor, **_: float) -> Tensor:
-        """Each member answers for itself, which keeps them different."""
+        """Return the mean of the members' own losses, which keeps the members different."""
         return torch.stack([loss(member, *batch) for member in network.members]).mean()

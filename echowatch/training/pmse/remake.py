@@ -1,4 +1,4 @@
-"""The shipped PMSE model, and beside it the models that its scores come from."""
+"""Making the shipped PMSE model again, with the models that its held-out scores come from."""
 
 import json
 from collections.abc import Callable, Sequence
@@ -17,9 +17,9 @@ from echowatch.simulate.eiscat.mesosphere import Layer, Mesosphere, simulate
 from echowatch.training.datasets.store import Sample
 from echowatch.training.export import export_bundle, with_scores
 from echowatch.training.pmse import scores
-from echowatch.training.pmse.labelled import Piece, read_split
+from echowatch.training.pmse.labelled import LabelledPiece, read_split
 from echowatch.training.pmse.recipe import PmseCompact, PmseNet
-from echowatch.training.run import Plan, scaled, train_on_samples
+from echowatch.training.run import TrainingPlan, scaled, train_on_samples
 
 CARD_TEXT = Path(__file__).with_name("card_text.json")
 MEMBERS, WEIGHT_DECAY = PmseCompact.members, 0.05
@@ -40,7 +40,7 @@ class ShippedPmse(PmseCompact):
 
 
 def train(data: Path, out: Path, work: Path, effort: float = 1.0) -> Bundle:
-    """The model trained on Train alone is left in `work`, for scoring on the paper's other splits."""
+    """Train and score the model, and write its bundle. The model trained on `Train` alone is left in `work`."""
     training, validation = read_split(data, "Train"), read_split(data, "Validation")
     train_ensemble = partial(_train_ensemble, ShippedPmse(scaled(SIMULATED, effort), members=1), work, effort)
     paper_split = train_ensemble(training, "train-only")
@@ -58,11 +58,13 @@ def train(data: Path, out: Path, work: Path, effort: float = 1.0) -> Bundle:
 
 
 def _train_ensemble(
-    recipe: ShippedPmse, work: Path, effort: float, pieces: Sequence[Piece], name: str, members: int = MEMBERS
+    recipe: ShippedPmse, work: Path, effort: float, pieces: Sequence[LabelledPiece], name: str, members: int = MEMBERS
 ) -> Engine:
-    """Each member is trained alone, on batches of its own."""
+    """Train each member on its own batches, and export their mean to the folder `name` in `work`."""
     samples = [Sample(piece.group, piece.group, piece.picture._asdict()) for piece in pieces]
-    plans = (Plan(f"{name}-{seed}", recipe, seed, effort, {"weight_decay": WEIGHT_DECAY}) for seed in range(members))
+    plans = (
+        TrainingPlan(f"{name}-{seed}", recipe, seed, effort, {"weight_decay": WEIGHT_DECAY}) for seed in range(members)
+    )
     network = PmseNet([train_on_samples(plan, samples, work).members[0] for plan in plans])
     skies = [simulate(np.random.default_rng(gates), COLUMNS, [Layer(30, 90)], gates > 50, gates) for gates in (22, 56)]
     probes = np.stack([network_input(sky.log_density.round(2), sky.altitude_km) for sky in skies])
@@ -70,8 +72,8 @@ def _train_ensemble(
     return load_cpu_engine(export_bundle(network, probes, card, work / name))
 
 
-def _days_held_out(train_ensemble: Callable[..., Engine], pieces: list[Piece]) -> dict[str, Any]:
-    """One member per fold rather than the whole ensemble, which makes this a slight underestimate."""
+def _days_held_out(train_ensemble: Callable[..., Engine], pieces: list[LabelledPiece]) -> dict[str, Any]:
+    """Cross-validate by campaign. Each fold has one member instead of three, so the result is slightly low."""
     days = sorted({piece.day for piece in pieces})
     campaign = np.cumsum([0, *((later - day).days > CAMPAIGN_GAP_DAYS for day, later in pairwise(days))])
     fold_of = dict(zip(days, campaign % DAY_FOLDS, strict=True))

@@ -19,9 +19,9 @@ from echowatch.engines.bundle import Bundle
 from echowatch.ingest.ionograms.sounding import FULL_CELL, GRID_SIZE, EchoGrid
 from echowatch.training.datasets.store import Sample
 from echowatch.training.layers import conv_layer
-from echowatch.training.loop import Batch, Draw
+from echowatch.training.loop import BatchSampler, TrainingBatch
 from echowatch.training.recipe import CompactRecipe, simulate_many
-from echowatch.training.spread_f.simulated import Example, simulated_example
+from echowatch.training.spread_f.simulated import IonogramExample, simulated_example
 
 BATCH, REAL_IN_BATCH = 64, 24
 UNKNOWN = -1
@@ -29,7 +29,10 @@ SPREAD_TARGETS = {"spread-f": 1, "normal": 0, "unsure": UNKNOWN}
 
 
 class SpreadFNet(nn.Module):
-    """Marking the first hop is a task of its own, which teaches it that a diffuse multiple is not spread."""
+    """The compact spread-F network, with 130,000 weights on the 160 x 160 echo grid.
+
+    It also learns to find the first hop, which teaches it that a diffuse multiple echo is not spread-F.
+    """
 
     def __init__(self) -> None:
         super().__init__()
@@ -46,6 +49,7 @@ class SpreadFNet(nn.Module):
         self.temperature = 1.0
 
     def logits(self, grid: Tensor) -> dict[str, Tensor]:
+        """Return the outputs before their sigmoid or softmax."""
         # The square root lifts the sparse cells that weak spread consists of.
         texture = self.texture(torch.sqrt(grid.float() / FULL_CELL))
         layout = self.layout(texture)
@@ -69,13 +73,18 @@ class SpreadFNet(nn.Module):
         }
 
 
-def mixed_draw(real: Sequence[Example], sites: Sequence[str], simulated: Callable[[], Sequence[Example]]) -> Draw:
-    """One site or label may outnumber the others twenty to one; the root evens that out in part."""
+def mixed_sampler(
+    real: Sequence[IonogramExample], sites: Sequence[str], simulated: Callable[[], Sequence[IonogramExample]]
+) -> BatchSampler:
+    """Return a function that draws batches of real and simulated examples.
+
+    One site or label may outnumber the others twenty to one, so rare ones are drawn more often than their share.
+    """
     strata = [(site, example.label) for site, example in zip(sites, real, strict=True)]
     sizes = Counter(strata)
     weights = np.array([sizes[stratum] ** -0.5 for stratum in strata])
 
-    def draw(rng: Generator) -> Batch:
+    def draw(rng: Generator) -> TrainingBatch:
         others = simulated()
         count = REAL_IN_BATCH if others else BATCH
         chosen = [real[i] for i in rng.choice(len(real), count, p=weights / weights.sum())] if real else []
@@ -86,14 +95,14 @@ def mixed_draw(real: Sequence[Example], sites: Sequence[str], simulated: Callabl
     return draw
 
 
-def with_own_answers(draw: Draw, network: SpreadFNet) -> Draw:
-    """Simulated examples get, in place of their labels, the answers that the network gives now.
+def with_self_distillation(draw: BatchSampler, network: SpreadFNet) -> BatchSampler:
+    """Replace the labels of simulated examples with the outputs that the network gives now.
 
     Their true labels would pull it back towards the simulator, and undo what it has learned from real soundings.
     """
     teacher = copy.deepcopy(network).eval()
 
-    def taught(rng: Generator) -> Batch:
+    def distilled(rng: Generator) -> TrainingBatch:
         grids, spread, has_trace, _, maps = batch = draw(rng)
         if (simulated := maps[:, 0, 0, 0] != UNKNOWN).any():
             with torch.no_grad():
@@ -102,11 +111,11 @@ def with_own_answers(draw: Draw, network: SpreadFNet) -> Draw:
                 targets[simulated] = torch.sigmoid(logits[name]).numpy()
         return batch
 
-    return taught
+    return distilled
 
 
-def make_batch(rng: Generator, examples: Sequence[Example]) -> Batch:
-    """Inputs, then a target for each output, with UNKNOWN where an example does not say."""
+def make_batch(rng: Generator, examples: Sequence[IonogramExample]) -> TrainingBatch:
+    """Return the augmented inputs and a target for each output. A target without a label is UNKNOWN."""
     grids, trace_maps = zip(*(_augment(rng, example) for example in examples), strict=True)
     return (
         np.stack([network_input(grid) for grid in grids]),
@@ -118,6 +127,7 @@ def make_batch(rng: Generator, examples: Sequence[Example]) -> Batch:
 
 
 def loss(network: SpreadFNet, grids: Tensor, spread: Tensor, has_trace: Tensor, types: Tensor, maps: Tensor) -> Tensor:
+    """Return the weighted sum of the cross-entropies of the four outputs."""
     logits = network.logits(grids)
     type_loss = functional.cross_entropy(logits["spread_type"], types, ignore_index=UNKNOWN, reduction="sum")
     return (
@@ -134,8 +144,8 @@ def _binary_loss(logits: Tensor, targets: Tensor) -> Tensor:
     return losses / torch.clamp(known.sum(), min=1)
 
 
-def _augment(rng: Generator, example: Example) -> tuple[EchoGrid, np.ndarray]:
-    """Other axes, other dot sizes and other noise. The simulator has varied its own already."""
+def _augment(rng: Generator, example: IonogramExample) -> tuple[EchoGrid, np.ndarray]:
+    """Vary the axes, the dot size and the noise. Simulated examples are already varied, so they change less."""
     is_real = example.trace is None
     stretch_x, stretch_y = np.exp(rng.uniform(-1, 1, 2) * ((0.4, 0.22) if is_real else (0.1, 0.08)))
     shift_x, shift_y = rng.uniform(-4, 4, 2)
@@ -158,7 +168,7 @@ def _augment(rng: Generator, example: Example) -> tuple[EchoGrid, np.ndarray]:
 
 @dataclass(frozen=True)
 class SpreadFCompact(CompactRecipe):
-    """The type of spread and the map of the first hop have no labels but simulated ones."""
+    """The recipe for the shipped spread-F network. Only simulation labels the spread type and the first hop."""
 
     simulated: int = 1500
 
@@ -173,16 +183,16 @@ class SpreadFCompact(CompactRecipe):
         network.temperature = base.card.get("temperature", 1.0)
         return network
 
-    def simulate(self) -> list[Example]:
+    def simulate(self) -> list[IonogramExample]:
         return simulate_many(simulated_example, self.simulated, self.simulation_seed)
 
-    def batches(self, network: nn.Module, samples: Sequence[Sample], work: Path) -> Draw:
-        real = [Example(sample.input[0], str(sample.label)) for sample in samples]
+    def batches(self, network: nn.Module, samples: Sequence[Sample], work: Path) -> BatchSampler:
+        real = [IonogramExample(sample.input[0], str(sample.label)) for sample in samples]
         sites = [sample.group.split()[0] for sample in samples]
-        return mixed_draw(real, sites, lambda: self.examples)
+        return mixed_sampler(real, sites, lambda: self.examples)
 
-    def tuning_batches(self, network: SpreadFNet, samples: Sequence[Sample], work: Path) -> Draw:
-        return with_own_answers(self.batches(network, samples, work), network)
+    def tuning_batches(self, network: SpreadFNet, samples: Sequence[Sample], work: Path) -> BatchSampler:
+        return with_self_distillation(self.batches(network, samples, work), network)
 
     def loss(self, network: SpreadFNet, *batch: Tensor, **_: float) -> Tensor:
         return loss(network, *batch)

@@ -26,9 +26,9 @@ from echowatch.training.datasets.store import Sample, night_of
 from echowatch.training.evaluation.report import wilson
 from echowatch.training.export import export_bundle, predict
 from echowatch.training.recipe import simulate_many
-from echowatch.training.run import Plan, scaled, train_on_samples
+from echowatch.training.run import TrainingPlan, scaled, train_on_samples
 from echowatch.training.spread_f.recipe import SpreadFCompact, SpreadFNet
-from echowatch.training.spread_f.simulated import Example, simulated_example
+from echowatch.training.spread_f.simulated import IonogramExample, simulated_example
 
 log = logging.getLogger(__name__)
 
@@ -50,6 +50,8 @@ NEAR_EMPTY_LEVELS = 30 * FULL_CELL * GRID_SIZE**2 / (ips42.WIDTH * ips42.HEIGHT)
 
 @dataclass(frozen=True)
 class RealSounding:
+    """A real ionogram, with its label if it has one."""
+
     path: str
     site: str
     local_time: float
@@ -60,20 +62,22 @@ class RealSounding:
 
     @property
     def night(self) -> int:
-        """Counted from local noon to local noon."""
+        """The number of its night, counted from local noon to local noon."""
         return int((self.local_time + DAY_S / 2) // DAY_S)
 
     @property
     def group(self) -> str:
+        """The name of its night, as datasets and cards give it."""
         return night_of(self.site, self.local_time, longitude=0)
 
     @property
     def local_hour(self) -> float:
+        """The hour of the day in local solar time."""
         return self.local_time % DAY_S / 3600
 
 
 def real_soundings(data: Path) -> list[RealSounding]:
-    """Everything labelled, and the rest of Chillan's frames, on which false alarms are counted."""
+    """Read all labelled ionograms, and Chillan's unlabelled ones, on which false alarms are counted."""
     listed = _read_labels(data / LISTED_LABELS)
     frames = {path.relative_to(data).as_posix() for path in (data / CHILLAN).glob("*.png")}
     labels = _read_labels(OWN_LABELS) | listed
@@ -103,7 +107,7 @@ class ShippedSpreadF(SpreadFCompact):
 
 
 def train(data: Path, out: Path, work: Path, effort: float = 1.0) -> Bundle:
-    """`effort` scales the number of examples and steps. Checkpoints in `work` let a stopped run resume."""
+    """Train and score the model, and write its bundle. `effort` scales the number of examples and steps."""
     soundings = real_soundings(data)
     log.info("read %d real soundings", len(soundings))
     recipe = ShippedSpreadF(scaled(SIMULATED, effort))
@@ -111,7 +115,9 @@ def train(data: Path, out: Path, work: Path, effort: float = 1.0) -> Bundle:
 
     def tune(name: str, real: Sequence[RealSounding]) -> SpreadFNet:
         samples = [Sample(s.path, s.group, {"input": network_input(s.grid)}, s.label) for s in real if s.label]
-        return train_on_samples(Plan(name, recipe, TRAINING_SEED, effort, SECOND_STAGE), samples, work, pretrained)
+        return train_on_samples(
+            TrainingPlan(name, recipe, TRAINING_SEED, effort, SECOND_STAGE), samples, work, pretrained
+        )
 
     held_out, temperature = _cross_validate(tune, soundings)
     network = tune("final", soundings)
@@ -137,13 +143,13 @@ def train(data: Path, out: Path, work: Path, effort: float = 1.0) -> Bundle:
 
 def pretrain(recipe: SpreadFCompact, work: Path, effort: float) -> SpreadFNet:
     """Train a network on simulated examples alone."""
-    return train_on_samples(Plan("simulation", recipe, TRAINING_SEED, effort, {"seed": 0}), [], work)
+    return train_on_samples(TrainingPlan("simulation", recipe, TRAINING_SEED, effort, {"seed": 0}), [], work)
 
 
 def _cross_validate(
     tune: Callable[[str, Sequence[RealSounding]], SpreadFNet], soundings: list[RealSounding]
 ) -> tuple[dict[str, Any], float]:
-    """Judge every sounding with a network and a temperature that never saw its night."""
+    """Score each sounding with a network and temperature fitted on other nights. Also return the final temperature."""
     folds = np.array([s.night % FOLDS for s in soundings])
     clear = np.array([s.label in CLEAR_LABELS for s in soundings])
     is_spread = np.array([s.label == "spread-f" for s in soundings])
@@ -165,22 +171,24 @@ def _cross_validate(
 
 
 def verdicts(network: SpreadFNet, grids: Sequence[EchoGrid]) -> list[SoundingVerdict]:
+    """Return the network's verdict on each grid."""
     outputs = predict(network, np.stack([network_input(grid) for grid in grids]))
     return [verdict_from(grid, {name: rows[i] for name, rows in outputs.items()}) for i, grid in enumerate(grids)]
 
 
 def fit_temperature(logits: np.ndarray, is_spread: np.ndarray) -> float:
-    """Platt's softened targets keep a perfectly separated set from driving scores to 0 and 1."""
+    """Fit the temperature that calibrates the logits. Platt's softened targets keep the scores away from 0 and 1."""
     positives, negatives = is_spread.sum(), (~is_spread).sum()
     target = np.where(is_spread, (positives + 1) / (positives + 2), 1 / (negatives + 2))
 
-    def surprise(temperature: float) -> float:
+    def cross_entropy(temperature: float) -> float:
         return -np.mean(target * log_expit(logits / temperature) + (1 - target) * log_expit(-logits / temperature))
 
-    return round(float(minimize_scalar(surprise, bounds=(0.3, 10)).x), 3)
+    return round(float(minimize_scalar(cross_entropy, bounds=(0.3, 10)).x), 3)
 
 
 def calibration(scaled_logits: np.ndarray, is_spread: np.ndarray) -> dict[str, float]:
+    """Return the Brier score and the expected calibration error."""
     scores = expit(scaled_logits)
     gaps = np.bincount(np.minimum(scores * 10, 9).astype(int), weights=scores - is_spread)
     return {
@@ -190,7 +198,7 @@ def calibration(scaled_logits: np.ndarray, is_spread: np.ndarray) -> dict[str, f
 
 
 def real_scores(soundings: Sequence[RealSounding], names: Sequence[str]) -> dict[str, Any]:
-    """An "unsure" on a sounding labelled spread-F or normal counts as wrong."""
+    """Score verdicts on real soundings. An "unsure" on one that is labelled spread-F or normal counts as wrong."""
     pairs = list(zip(soundings, names, strict=True))
     clear = [(s, name) for s, name in pairs if s.label in CLEAR_LABELS]
     chillan = [(s, name) for s, name in pairs if s.path.startswith(CHILLAN)]
@@ -206,7 +214,8 @@ def real_scores(soundings: Sequence[RealSounding], names: Sequence[str]) -> dict
     }
 
 
-def simulated_scores(network: SpreadFNet, examples: Sequence[Example]) -> dict[str, Any]:
+def simulated_scores(network: SpreadFNet, examples: Sequence[IonogramExample]) -> dict[str, Any]:
+    """Score the network on simulated examples."""
     pairs = list(zip(examples, verdicts(network, [example.grid for example in examples]), strict=True))
     return {
         "verdict_right": _share([e.label == verdict.name for e, verdict in pairs]),

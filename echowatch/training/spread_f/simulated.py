@@ -21,19 +21,24 @@ FORM_SHARES = (0.55, 0.2, 0.13, 0.12)
 MIN_SCATTERED_SHARE, MIN_SCATTERED_CELLS = 0.35, 8
 
 
-class Example(NamedTuple):
+class IonogramExample(NamedTuple):
+    """An echo grid with its labels."""
+
     grid: EchoGrid
     label: str
     spread_type: str | None = None
     trace: EchoGrid | None = None
-    """On the grid, the first-hop F echoes. Known only in simulation."""
+    """The first-hop F echoes on the grid. They are known only in simulation."""
 
 
-def simulated_example(seed: tuple[int, int]) -> Example:
+def simulated_example(seed: tuple[int, int]) -> IonogramExample:
+    """Simulate one labelled ionogram, in a randomly chosen file format."""
     rng = np.random.default_rng(seed)
     choice = rng.random()
     if choice < 0.05:
-        return Example(to_grid(random_lookalike(rng)), "unsure", trace=np.zeros((GRID_SIZE, GRID_SIZE), np.uint8))
+        return IonogramExample(
+            to_grid(random_lookalike(rng)), "unsure", trace=np.zeros((GRID_SIZE, GRID_SIZE), np.uint8)
+        )
     spread = str(rng.choice(SPREAD_TYPES)) if choice > 0.58 else None
     form = str(rng.choice(list(SOUNDERS), p=FORM_SHARES))
     while True:
@@ -42,13 +47,15 @@ def simulated_example(seed: tuple[int, int]) -> Example:
         trace = _on_grid(sweep, sweep.f_echoes, form)
         if label := _visible_label(trace, _on_grid(sweep, sweep.f_echoes & sweep.scattered, form), spread):
             try:
-                return Example(_read_back(rng, sweep, form), label, spread if label == "spread-f" else None, trace)
+                return IonogramExample(
+                    _read_back(rng, sweep, form), label, spread if label == "spread-f" else None, trace
+                )
             except BadInput:
                 continue
 
 
 def _visible_label(trace: EchoGrid, scattered: EchoGrid, spread: str | None) -> str | None:
-    """What the picture shows, which absorption can make less than what was simulated. None if borderline."""
+    """Return the label of what is visible, or None if it is borderline. Absorption can hide simulated spread."""
     trace_cells, scattered_cells = trace.sum() / FULL_CELL, scattered.sum() / FULL_CELL
     if trace_cells < 2 * MIN_TRACE_CELLS:
         return "unsure" if trace_cells < 0.6 * MIN_TRACE_CELLS else None

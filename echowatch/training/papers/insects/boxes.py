@@ -19,23 +19,26 @@ FINEST_SIDE, FINEST_STRIDE = 56, 4
 
 
 def centre_and_size(boxes: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the centres and the sizes of boxes."""
     low, high = boxes[..., :2], boxes[..., 2:]
     return (low + high) / 2, (high - low).clamp(min=MIN_SIDE)
 
 
 def encode(boxes: Tensor, wanted: Tensor) -> Tensor:
+    """Return the deltas that turn boxes into the wanted boxes."""
     (centre, size), (new_centre, new_size) = centre_and_size(boxes), centre_and_size(wanted)
     return torch.cat([(new_centre - centre) / size, torch.log(new_size / size)], dim=-1)
 
 
 def decode(boxes: Tensor, deltas: Tensor) -> Tensor:
+    """Apply deltas to boxes."""
     centre, size = centre_and_size(boxes)
     centre, size = centre + deltas[..., :2] * size, size * deltas[..., 2:].clamp(max=MAX_LOG_GROWTH).exp()
     return torch.cat([centre - size / 2, centre + size / 2], dim=-1).clamp(0, 1)
 
 
 def overlaps(first: Tensor, second: Tensor) -> Tensor:
-    """IoU of every pair, by picture."""
+    """Return the IoU of every pair of boxes in each picture."""
     first, second = first[:, :, None], second[:, None]
     shared = (torch.minimum(first[..., 2:], second[..., 2:]) - torch.maximum(first[..., :2], second[..., :2])).relu()
     both = _area(shared)
@@ -47,15 +50,15 @@ def _area(sizes: Tensor) -> Tensor:
 
 
 def pick(values: Tensor, indices: Tensor) -> Tensor:
-    """Rows of (batch, rows, columns), by picture."""
+    """Select rows from (batch, rows, columns), with separate indices for each picture."""
     return values.gather(1, indices[..., None].expand(-1, -1, values.shape[2]))
 
 
-def survivors(clashes: Tensor) -> Tensor:
-    """Non-maximum suppression, as 0 or 1 for each box. `clashes` is by pair, with the best box first.
+def non_max_suppression(clashes: Tensor) -> Tensor:
+    """Return 1 for each box that is kept and 0 for the others. `clashes` is by pair, with the best box first.
 
-    TensorRT builds no NonMaxSuppression. Each round here lets only the last round's survivors suppress, which
-    gives the greedy result wherever no chain of suppression is longer than the rounds.
+    TensorRT cannot build NonMaxSuppression. In each round here, only the boxes kept in the last round suppress
+    others. This gives the greedy result if no chain of suppression is longer than the number of rounds.
     """
     rank = torch.arange(clashes.shape[1], device=clashes.device)
     beats = (clashes & (rank[:, None] < rank)).float()
@@ -66,7 +69,7 @@ def survivors(clashes: Tensor) -> Tensor:
 
 
 def crop(maps: Tensor, boxes: Tensor, side: int) -> Tensor:
-    """From (batch, channels, rows, columns) to (batch, boxes, channels, side, side)."""
+    """Apply RoI Align, from (batch, channels, rows, columns) to (batch, boxes, channels, side, side)."""
     points, count = side * SAMPLES_PER_CELL, boxes.shape[1]
     along = (torch.arange(points, device=boxes.device) + 0.5) / points
     x, y = (boxes[..., axis, None] * (1 - along) + boxes[..., axis + 2, None] * along for axis in (0, 1))
@@ -75,8 +78,8 @@ def crop(maps: Tensor, boxes: Tensor, side: int) -> Tensor:
     return functional.avg_pool2d(samples, SAMPLES_PER_CELL).unflatten(2, (count, side)).transpose(1, 2)
 
 
-class Atlas:
-    """The pyramid's levels one above the other, so that one sampling serves boxes of every size."""
+class StackedPyramid:
+    """The pyramid's levels stacked in one map, so that one sampling serves boxes of every size."""
 
     def __init__(self, levels: Sequence[Tensor]) -> None:
         self._dtype, (rows, columns) = levels[0].dtype, levels[0].shape[2:]
@@ -92,7 +95,7 @@ class Atlas:
         self._places = torch.tensor(places, device=self._maps.device)
 
     def pool(self, boxes: Tensor, side: int) -> Tensor:
-        """(batch x boxes, channels, side, side)."""
+        """Pool each box from the level that suits its size, giving (batch x boxes, channels, side, side)."""
         size = centre_and_size(boxes)[1]
         octaves = torch.log2((size[..., 0] * size[..., 1]).sqrt() * (self._pixels**0.5 / FINEST_SIDE))
         place = functional.embedding(octaves.clamp(0, len(self._places) - 1).floor().long(), self._places)
@@ -100,7 +103,7 @@ class Atlas:
 
 
 class DeformableConv(nn.Module):
-    """Three by three. Offsets are as torchvision has them: a row and a column for each tap."""
+    """A 3 x 3 deformable convolution. The offsets are a row and a column for each tap, as in torchvision."""
 
     def __init__(self, channels: int) -> None:
         super().__init__()

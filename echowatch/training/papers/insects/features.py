@@ -20,7 +20,7 @@ DILATIONS = (3, 6)
 
 
 def equalised(grey: Tensor, measured: Tensor) -> Tensor:
-    """CLAHE of the measured cells. Each is shared between two levels, so the result has no jumps."""
+    """Apply CLAHE to the measured cells. Each cell is shared between two levels, so the result has no jumps."""
     position = grey * LEVELS - torch.arange(LEVELS, device=grey.device)[:, None, None]
     counts = functional.avg_pool2d((1 - (position - 0.5).abs()).clamp(min=0) * measured, TILE)
     shares = (counts / (counts.sum(dim=1, keepdim=True) + 1e-3)).clamp(max=CLIP_LIMIT / LEVELS)
@@ -29,7 +29,9 @@ def equalised(grey: Tensor, measured: Tensor) -> Tensor:
     return (shares * position.clamp(0, 1)).sum(dim=1, keepdim=True)
 
 
-class Painter(nn.Module):
+class HeatmapEnhancer(nn.Module):
+    """The paper's enhancement of a heatmap: CLAHE, Gabor texture and false colour, with white for no insects."""
+
     gabor: Tensor
 
     def __init__(self) -> None:
@@ -40,7 +42,7 @@ class Painter(nn.Module):
         self.register_buffer("gabor", torch.tensor(kernels[:, None], dtype=torch.float32), persistent=False)
 
     def forward(self, planes: Tensor) -> Tensor:
-        """Red, green and blue, from 0 to 1."""
+        """Return red, green and blue, from 0 to 1."""
         value, measured = planes[:, :1], planes[:, 1:2]
         picture = self._painted(value.detach(), measured.detach())
         # This adds nothing, but lets `explain` give each pixel's relevance to its own cell.
@@ -58,7 +60,7 @@ class Painter(nn.Module):
 
 
 def resnet(name: str, pretrained: bool, global_context: bool) -> Any:
-    """Features at strides 4 to 32. A GC block goes where timm keeps a place for attention, before the shortcut."""
+    """Build a ResNet that returns features at strides 4 to 32, with a GC block before each shortcut if asked."""
     from timm.layers.global_context import GlobalContext
 
     network = backbone(name, pretrained, features_only=True, out_indices=(1, 2, 3, 4))
@@ -91,6 +93,8 @@ class Saspp(nn.Module):
 
 
 class Pyramid(nn.Module):
+    """A feature pyramid, whose lateral connections may be SASPP modules."""
+
     def __init__(self, inputs: list[int], channels: int, saspp: bool) -> None:
         super().__init__()
         self.lateral = nn.ModuleList(
@@ -99,7 +103,7 @@ class Pyramid(nn.Module):
         self.smooth = nn.ModuleList(nn.Conv2d(channels, channels, 3, padding=1) for _ in inputs)
 
     def forward(self, stages: list[Tensor]) -> list[Tensor]:
-        """Strides 4 to 64."""
+        """Return the levels at strides 4 to 64."""
         levels = [lateral(stage) for lateral, stage in zip(self.lateral, stages, strict=True)]
         for level in reversed(range(len(levels) - 1)):
             levels[level] = levels[level] + functional.interpolate(levels[level + 1], levels[level].shape[2:])

@@ -6,7 +6,15 @@ import torch
 from torch import Tensor, nn
 
 from echowatch.detectors.insects.instances import KINDS
-from echowatch.training.papers.insects.boxes import Atlas, DeformableConv, decode, encode, overlaps, pick, survivors
+from echowatch.training.papers.insects.boxes import (
+    DeformableConv,
+    StackedPyramid,
+    decode,
+    encode,
+    non_max_suppression,
+    overlaps,
+    pick,
+)
 
 # Height over width: a layer, a patch, a take-off. The usual 0.5, 1 and 2 fit no layer well enough to learn from.
 ANCHOR_SHAPES = (0.08, 0.4, 3.0)
@@ -17,32 +25,37 @@ BOX_SIDE, MASK_SIDE = 7, 14
 BACKGROUND = len(KINDS)
 
 
-class Regions(NamedTuple):
+class Proposals(NamedTuple):
+    """The region proposal network's score and box deltas for each anchor."""
+
     anchors: Tensor
     """(1, anchors, 4)."""
     logits: Tensor
     deltas: Tensor
 
     def best(self, count: int) -> Tensor:
+        """Return the best boxes of each picture after non-maximum suppression."""
         scores, order = self.logits.detach().topk(CANDIDATES_PER_PROPOSAL * count)
         boxes = decode(self.anchors[0][order], pick(self.deltas.detach(), order))
-        # Where too few survive, the suppressed make up the number.
-        ranks = scores - 100 * (1 - survivors(overlaps(boxes, boxes) > MAX_OVERLAP))
+        # If too few boxes are kept, suppressed ones are used as padding.
+        ranks = scores - 100 * (1 - non_max_suppression(overlaps(boxes, boxes) > MAX_OVERLAP))
         return pick(boxes, ranks.topk(count).indices)
 
 
 class ProposalHead(nn.Module):
+    """The region proposal network."""
+
     def __init__(self, channels: int) -> None:
         super().__init__()
         self.mix = nn.Conv2d(channels, channels, 3, padding=1)
         self.predict = nn.Conv2d(channels, 5 * len(ANCHOR_SHAPES), 1)
         nn.init.normal_(self.predict.weight, std=0.01)
 
-    def forward(self, levels: list[Tensor]) -> Regions:
+    def forward(self, levels: list[Tensor]) -> Proposals:
         by_level = [self.predict(self.mix(level).relu()).permute(0, 2, 3, 1).flatten(1) for level in levels]
         predicted = torch.cat(by_level, dim=1).unflatten(1, (-1, 5)).float()
         anchors = torch.cat([_anchors(level) for level in levels])
-        return Regions(anchors[None], predicted[..., 0], predicted[..., 1:])
+        return Proposals(anchors[None], predicted[..., 0], predicted[..., 1:])
 
 
 def _anchors(level: Tensor) -> Tensor:
@@ -55,6 +68,8 @@ def _anchors(level: Tensor) -> Tensor:
 
 
 class BoxHead(nn.Module):
+    """One stage of the cascade, which classifies boxes and corrects them."""
+
     def __init__(self, channels: int, stage: int) -> None:
         super().__init__()
         hidden = 4 * channels
@@ -67,20 +82,22 @@ class BoxHead(nn.Module):
         # Later stages make finer corrections.
         self._units = [unit / (stage + 1) for unit in (0.1, 0.1, 0.2, 0.2)]
 
-    def forward(self, atlas: Atlas, boxes: Tensor) -> tuple[Tensor, Tensor]:
-        """Logits and corrections, by picture and box."""
-        x, by_picture = self.mix(atlas.pool(boxes, BOX_SIDE)), (-1, boxes.shape[1])
+    def forward(self, pyramid: StackedPyramid, boxes: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the logits and corrections, by picture and box."""
+        x, by_picture = self.mix(pyramid.pool(boxes, BOX_SIDE)), (-1, boxes.shape[1])
         return self.classify(x).float().unflatten(0, by_picture), self.regress(x).float().unflatten(0, by_picture)
 
     def corrected(self, boxes: Tensor, corrections: Tensor) -> Tensor:
+        """Apply corrections to boxes."""
         return decode(boxes, corrections.detach() * boxes.new_tensor(self._units))
 
     def corrections(self, boxes: Tensor, wanted: Tensor) -> Tensor:
+        """Return the corrections that would turn boxes into the wanted boxes."""
         return encode(boxes, wanted) / boxes.new_tensor(self._units)
 
 
 class PlainFusion(nn.Module):
-    """How a Hybrid Task Cascade hands one stage's mask features to the next."""
+    """The Hybrid Task Cascade's way to pass one stage's mask features to the next."""
 
     def __init__(self, channels: int) -> None:
         super().__init__()
@@ -91,7 +108,7 @@ class PlainFusion(nn.Module):
 
 
 class Dcmf(PlainFusion):
-    """Deformable convolution mask fusion: the earlier features are aligned, then weighed against the region's own."""
+    """Deformable convolution mask fusion, which aligns the earlier features and blends them with the region's own."""
 
     def __init__(self, channels: int) -> None:
         super().__init__(channels)
@@ -109,6 +126,8 @@ class Dcmf(PlainFusion):
 
 
 class MaskHeads(nn.Module):
+    """The mask heads of all stages, each of which also takes the features of the stage before."""
+
     def __init__(self, channels: int, dcmf: bool) -> None:
         super().__init__()
         self.fusions = nn.ModuleList((Dcmf if dcmf else PlainFusion)(channels) for _ in range(STAGES - 1))
@@ -121,9 +140,11 @@ class MaskHeads(nn.Module):
             for _ in range(STAGES)
         )
 
-    def forward(self, atlas: Atlas, boxes: Tensor, kinds: Tensor, stages: range = range(STAGES)) -> list[Tensor]:
-        """For each of `stages`, the logits of each box's mask, by picture and box."""
-        pooled = atlas.pool(boxes, MASK_SIDE)
+    def forward(
+        self, pyramid: StackedPyramid, boxes: Tensor, kinds: Tensor, stages: range = range(STAGES)
+    ) -> list[Tensor]:
+        """Return, for each of `stages`, the logits of each box's mask, by picture and box."""
+        pooled = pyramid.pool(boxes, MASK_SIDE)
         features = [self.convolutions[0](pooled)]
         for stage in range(1, stages.stop):
             features.append(self.convolutions[stage](self.fusions[stage - 1](pooled, features[-1])))

@@ -8,9 +8,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from echowatch.detectors.insects.instances import KINDS, LAYER, MAPS
-from echowatch.training.papers.insects.boxes import Atlas, centre_and_size, overlaps, pick, survivors
-from echowatch.training.papers.insects.features import Painter, Pyramid, resnet
-from echowatch.training.papers.insects.heads import BACKGROUND, STAGES, BoxHead, MaskHeads, ProposalHead, Regions
+from echowatch.training.papers.insects.boxes import StackedPyramid, centre_and_size, non_max_suppression, overlaps, pick
+from echowatch.training.papers.insects.features import HeatmapEnhancer, Pyramid, resnet
+from echowatch.training.papers.insects.heads import BACKGROUND, STAGES, BoxHead, MaskHeads, ProposalHead, Proposals
 from echowatch.training.papers.pretrained import normalised
 
 MAX_OVERLAP = 0.3
@@ -19,20 +19,22 @@ MASK_RAMP = (0.3, 0.7)
 
 
 @dataclass(frozen=True)
-class Design:
+class HffNetConfig:
+    """The options that decide HFF-Net's structure and size."""
+
     gc: bool = True
     saspp: bool = True
     dcmf: bool = True
     backbone: str = "resnet50.tv_in1k"
     channels: int = 256
     zoom: int = 2
-    """The stream's cells are two of the paper's pixels each way."""
+    """The enlargement of the input. One of the stream's cells is 2 x 2 of the paper's pixels."""
     proposals: int = 200
     instances: int = 24
 
 
 class Instances(NamedTuple):
-    """By picture, best first. Those that only make up the number score 0."""
+    """The detected instances of each picture, best first. Padding instances have a score of 0."""
 
     boxes: Tensor
     kinds: Tensor
@@ -42,42 +44,48 @@ class Instances(NamedTuple):
 
 
 class HffNet(nn.Module):
-    def __init__(self, design: Design, pretrained: bool = False) -> None:
-        super().__init__()
-        self.design, self.painter = design, Painter()
-        self.backbone = resnet(design.backbone, pretrained, design.gc)
-        self.pyramid = Pyramid(self.backbone.feature_info.channels(), design.channels, design.saspp)
-        self.proposal_head = ProposalHead(design.channels)
-        self.box_heads: Any = nn.ModuleList(BoxHead(design.channels, stage) for stage in range(STAGES))
-        self.mask_heads = MaskHeads(design.channels, design.dcmf)
+    """A Hybrid Task Cascade with the paper's GC, SASPP and DCMF modules."""
 
-    def look(self, planes: Tensor) -> tuple[Atlas, Regions]:
+    def __init__(self, config: HffNetConfig, pretrained: bool = False) -> None:
+        super().__init__()
+        self.config, self.painter = config, HeatmapEnhancer()
+        self.backbone = resnet(config.backbone, pretrained, config.gc)
+        self.pyramid = Pyramid(self.backbone.feature_info.channels(), config.channels, config.saspp)
+        self.proposal_head = ProposalHead(config.channels)
+        self.box_heads: Any = nn.ModuleList(BoxHead(config.channels, stage) for stage in range(STAGES))
+        self.mask_heads = MaskHeads(config.channels, config.dcmf)
+
+    def propose(self, planes: Tensor) -> tuple[StackedPyramid, Proposals]:
+        """Return the feature pyramid and the region proposals for a batch."""
         picture = normalised(self.painter(planes), self.backbone)
-        picture = functional.interpolate(picture, scale_factor=float(self.design.zoom), mode="bilinear")
+        picture = functional.interpolate(picture, scale_factor=float(self.config.zoom), mode="bilinear")
         levels = self.pyramid(self.backbone(picture))
-        return Atlas(levels[:-1]), self.proposal_head(levels)
+        return StackedPyramid(levels[:-1]), self.proposal_head(levels)
 
     def forward(self, planes: Tensor) -> Instances:
-        atlas, regions = self.look(planes)
-        boxes, votes = regions.best(self.design.proposals), []
+        pyramid, regions = self.propose(planes)
+        boxes, votes = regions.best(self.config.proposals), []
         for head in self.box_heads:
-            logits, corrections = head(atlas, boxes)
+            logits, corrections = head(pyramid, boxes)
             boxes = head.corrected(boxes, corrections)
             votes.append(logits)
         boxes, kinds, scores = self._chosen(boxes, torch.stack(votes).mean(dim=0).softmax(dim=-1))
-        masks = torch.stack(self.mask_heads(atlas, boxes, kinds)).sigmoid().mean(dim=0)
+        masks = torch.stack(self.mask_heads(pyramid, boxes, kinds)).sigmoid().mean(dim=0)
         return Instances(boxes, kinds, scores, masks)
 
     def _chosen(self, boxes: Tensor, probabilities: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        scores, order = probabilities[..., :BACKGROUND].flatten(1).topk(self.design.proposals)
+        scores, order = probabilities[..., :BACKGROUND].flatten(1).topk(self.config.proposals)
         boxes, kinds = pick(boxes, order // len(KINDS)), order % len(KINDS)
         clashes = (overlaps(boxes, boxes) > MAX_OVERLAP) & (kinds[:, :, None] == kinds[:, None])
-        scores, order = (scores * survivors(clashes)).topk(self.design.instances)
+        scores, order = (scores * non_max_suppression(clashes)).topk(self.config.instances)
         return pick(boxes, order), kinds.gather(1, order), scores
 
 
 class ServedHffNet(nn.Module):
-    """The paper left rainy nights out by hand. A daemon cannot, so the compact network marks the rain."""
+    """HFF-Net with the outputs that the insect detector reads.
+
+    The paper removed rainy nights manually. Here the compact network finds the rain.
+    """
 
     def __init__(self, hff_net: HffNet, compact: nn.Module) -> None:
         super().__init__()
@@ -90,7 +98,7 @@ class ServedHffNet(nn.Module):
 
 
 def pasted(instances: Instances, rows: int, columns: int) -> Tensor:
-    """Each mask across the whole picture."""
+    """Paste each instance's mask into a picture of the full size."""
     centre, size = centre_and_size(instances.boxes)
     side = instances.masks.shape[-1]
     across, down = (
@@ -100,7 +108,7 @@ def pasted(instances: Instances, rows: int, columns: int) -> Tensor:
 
 
 def _resampling(centre: Tensor, size: Tensor, side: int, cells: int) -> Tensor:
-    """Linear weights from a mask's cells to the picture's, along one axis, times the share of each inside the box."""
+    """Return linear weights from a mask's cells to the picture's along one axis, zero outside the box."""
     offset = (torch.arange(cells, device=size.device) + 0.5) / cells - centre[..., None]
     inside = ((size[..., None] / 2 - offset.abs()) * cells + 0.5).clamp(0, 1)
     position = ((offset / size[..., None] + 0.5) * side - 0.5).clamp(0, side - 1)
@@ -108,7 +116,7 @@ def _resampling(centre: Tensor, size: Tensor, side: int, cells: int) -> Tensor:
 
 
 def drawn(instances: Instances, rows: int, columns: int) -> dict[str, Tensor]:
-    """Each layer gets a centre line, by which the detector tells apart those that touch."""
+    """Draw instances as the detector's maps. Each layer gets a centre line, which separates layers that touch."""
     low, high = MASK_RAMP
     masks = ((pasted(instances, rows, columns) - low) / (high - low)).clamp(0, 1)
     # The detector asks for about 0.7, which the root makes a score of a half.

@@ -13,11 +13,11 @@ from torch.nn import functional
 
 from echowatch.engines.bundle import Bundle
 from echowatch.training.datasets.store import Sample
-from echowatch.training.loop import Batch, Draw, Schedule
+from echowatch.training.loop import BatchSampler, Schedule, TrainingBatch
 from echowatch.training.papers.insects.boxes import crop, encode, overlaps, pick
-from echowatch.training.papers.insects.heads import BACKGROUND, MASK_SIDE, Regions
-from echowatch.training.papers.insects.network import Design, HffNet, ServedHffNet
-from echowatch.training.papers.pretrained import borrowings, compact_network
+from echowatch.training.papers.insects.heads import BACKGROUND, MASK_SIDE, Proposals
+from echowatch.training.papers.insects.network import HffNet, HffNetConfig, ServedHffNet
+from echowatch.training.papers.pretrained import compact_network, pretrained_card_fields
 from echowatch.training.recipe import Recipe, check_ranges
 
 STREAM = "insects"
@@ -30,12 +30,15 @@ STAGE_OVERLAPS, STAGE_WEIGHTS = (0.5, 0.6, 0.7), (1.0, 0.5, 0.25)
 
 
 def stepped(progress: float) -> float:
+    """Return the share of the learning rate for a warm-up followed by three tenfold drops."""
     warmth = min(WARM_UP_START + progress / WARM_UP_SHARE, 1)
     return warmth * 0.1 ** sum(progress * EPOCHS >= epoch for epoch in SLOWER_FROM_EPOCHS)
 
 
 @dataclass(frozen=True)
-class HffNetRecipe(Design, Recipe):
+class HffNetRecipe(HffNetConfig, Recipe):
+    """The recipe for HFF-Net."""
+
     pretrained: bool = True
     batch: int = 8
 
@@ -50,14 +53,14 @@ class HffNetRecipe(Design, Recipe):
     def network_of(self, base: Bundle) -> nn.Module:
         return replace(self, pretrained=False).network()
 
-    def batches(self, network: nn.Module, samples: Sequence[Sample], work: Path) -> Draw:
-        def draw(rng: Generator) -> Batch:
+    def batches(self, network: nn.Module, samples: Sequence[Sample], work: Path) -> BatchSampler:
+        def draw(rng: Generator) -> TrainingBatch:
             return _batch([samples[index] for index in rng.integers(len(samples), size=self.batch)])
 
         return draw
 
     def loss(self, network: ServedHffNet, planes: Tensor, boxes: Tensor, kinds: Tensor, masks: Tensor) -> Tensor:
-        return cascade_loss(network.hff_net, planes, Truths(boxes, kinds, masks))
+        return cascade_loss(network.hff_net, planes, GroundTruth(boxes, kinds, masks))
 
     def schedule(self, samples: int, fine_tuning: bool) -> Schedule:
         steps, rate = max(EPOCHS * samples // self.batch, MIN_STEPS), 0.001 if fine_tuning else 0.01
@@ -67,15 +70,15 @@ class HffNetRecipe(Design, Recipe):
         modules = ", ".join(name.upper() for name in ("gc", "saspp", "dcmf") if getattr(self, name)) or "no module"
         return {
             "summary": f"HFF-Net with {modules}, its instances drawn as maps. The compact network marks the rain.",
-            **borrowings(self.backbone if self.pretrained else None, STREAM),
+            **pretrained_card_fields(self.backbone if self.pretrained else None, STREAM),
             "max_batch": 1,
             # In float16 a near tie picks another box, and the probes would not be reproduced.
             "precision": "float32",
         }
 
 
-def _batch(samples: Sequence[Sample]) -> Batch:
-    """Columns that nobody labelled are blanked, so that what they hold is not learned as background."""
+def _batch(samples: Sequence[Sample]) -> TrainingBatch:
+    """Stack samples, with their unlabelled columns blanked so that these are not learned as background."""
     slots = max(max(len(sample.arrays["kinds"]) for sample in samples), 1)
     planes = np.stack([sample.input * sample.arrays["labelled"] for sample in samples])
     boxes = np.tile(np.array([0, 0, 1, 1], np.float32), (len(samples), slots, 1))
@@ -93,24 +96,26 @@ def _box(mask: np.ndarray) -> np.ndarray:
     return np.divide([columns.min(), rows.min(), columns.max() + 1, rows.max() + 1], mask.shape[::-1] * 2)
 
 
-class Truths(NamedTuple):
-    """By picture and instance. Those that only make up the number are of the kind BACKGROUND."""
+class GroundTruth(NamedTuple):
+    """The true instances of each picture. Padding instances have the kind BACKGROUND."""
 
     boxes: Tensor
     kinds: Tensor
     masks: Tensor
 
     def overlaps(self, boxes: Tensor) -> Tensor:
+        """Return the IoU of each box with each true instance."""
         return overlaps(boxes, self.boxes) * (self.kinds != BACKGROUND)[:, None]
 
 
-def cascade_loss(network: HffNet, planes: Tensor, truths: Truths) -> Tensor:
-    atlas, regions = network.look(planes)
-    design, total = network.design, _proposal_loss(regions, truths)
-    boxes = regions.best(2 * design.proposals)
+def cascade_loss(network: HffNet, planes: Tensor, truths: GroundTruth) -> Tensor:
+    """Return the sum of the proposal loss and of each stage's box and mask losses."""
+    pyramid, regions = network.propose(planes)
+    config, total = network.config, _proposal_loss(regions, truths)
+    boxes = regions.best(2 * config.proposals)
     for stage, (head, overlap, weight) in enumerate(zip(network.box_heads, STAGE_OVERLAPS, STAGE_WEIGHTS, strict=True)):
-        boxes, matches, kinds = _sample(boxes, truths, overlap, design.proposals, design.proposals // 4)
-        logits, corrections = head(atlas, boxes)
+        boxes, matches, kinds = _sample(boxes, truths, overlap, config.proposals, config.proposals // 4)
+        logits, corrections = head(pyramid, boxes)
         errors = functional.smooth_l1_loss(
             corrections, head.corrections(boxes, pick(truths.boxes, matches)), reduction="none"
         )
@@ -119,13 +124,13 @@ def cascade_loss(network: HffNet, planes: Tensor, truths: Truths) -> Tensor:
         )
         # The stage's masks are learned on the boxes that it has just corrected.
         boxes = head.corrected(boxes, corrections)
-        chosen, matches, kinds = _sample(boxes, truths, overlap, design.instances, design.instances)
-        (masks,) = network.mask_heads(atlas, chosen, kinds, range(stage, stage + 1))
+        chosen, matches, kinds = _sample(boxes, truths, overlap, config.instances, config.instances)
+        (masks,) = network.mask_heads(pyramid, chosen, kinds, range(stage, stage + 1))
         total = total + weight * (box_loss + _mask_loss(masks, chosen, matches, kinds, truths))
     return total
 
 
-def _proposal_loss(regions: Regions, truths: Truths) -> Tensor:
+def _proposal_loss(regions: Proposals, truths: GroundTruth) -> Tensor:
     low, high = ANCHOR_OVERLAPS
     by_truth = truths.overlaps(regions.anchors)
     best, matches = by_truth.max(dim=2)
@@ -139,13 +144,15 @@ def _proposal_loss(regions: Regions, truths: Truths) -> Tensor:
 
 
 def _at_most(eligible: Tensor, count: int | Tensor) -> Tensor:
-    """A random choice, by picture."""
+    """Choose at most `count` of the eligible items in each picture, at random."""
     ranks = (torch.rand(eligible.shape, device=eligible.device) - 1.0 * eligible).argsort(dim=1).argsort(dim=1)
     return eligible & (ranks < count)
 
 
-def _sample(boxes: Tensor, truths: Truths, overlap: float, count: int, positives: int) -> tuple[Tensor, Tensor, Tensor]:
-    """Some of the boxes and the truths' own, with the truth that each matches and its kind."""
+def _sample(
+    boxes: Tensor, truths: GroundTruth, overlap: float, count: int, positives: int
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Sample from the proposed and true boxes, and return each with the index and kind of its true instance."""
     boxes = torch.cat([boxes, truths.boxes], dim=1)
     best, matches = truths.overlaps(boxes).max(dim=2)
     is_real = torch.cat([torch.ones_like(best[:, truths.kinds.shape[1] :]), truths.kinds != BACKGROUND], dim=1)
@@ -155,7 +162,7 @@ def _sample(boxes: Tensor, truths: Truths, overlap: float, count: int, positives
     return pick(boxes, order), matches.gather(1, order), kinds.gather(1, order)
 
 
-def _mask_loss(logits: Tensor, boxes: Tensor, matches: Tensor, kinds: Tensor, truths: Truths) -> Tensor:
+def _mask_loss(logits: Tensor, boxes: Tensor, matches: Tensor, kinds: Tensor, truths: GroundTruth) -> Tensor:
     wanted = crop(truths.masks.float(), boxes, 2 * MASK_SIDE).take_along_dim(matches[..., None, None, None], dim=2)
     entropy = functional.binary_cross_entropy_with_logits(logits, (wanted[:, :, 0] >= 0.5).float(), reduction="none")
     is_positive = kinds != BACKGROUND
