@@ -9,8 +9,8 @@ from torch import nn
 from echowatch.engines.bundle import Bundle
 from echowatch.engines.engine import Engine
 from echowatch.training.export import predict
+from echowatch.training.lookup import find_recipe
 from echowatch.training.loop import choose_device
-from echowatch.training.recipes import find_recipe
 
 
 def torch_engine(network: nn.Module, example: np.ndarray) -> Engine:

@@ -69,13 +69,14 @@ def dataset(
     no_speckle_filter: Annotated[bool, _option(PANEL, None, "Do not filter speckle.", "--no-speckle-filter")] = False,
 ) -> None:
     """Make a dataset from reviews or labelled files. The exit status is 1 if any file had to be left out."""
-    options = {key: value for key, value in locals().items() if key not in _NOT_OPTIONS}
+    options = _given_options(locals())
 
     from echowatch.streams.registry import find_stream
-    from echowatch.training.datasets.build import build_dataset
+    from echowatch.training.datasets.build import build_dataset, check_options
 
     start_logging(logging.WARNING)
     stream, home = find_stream(stream_name), Home(home_folder)
+    check_options(stream.name, sources or [], options)
     with needing_extras():
         place = site_named(site, stream, home)
         place = stream.settings.with_options(
@@ -88,11 +89,20 @@ def dataset(
             orbits=orbits,
             fetch_terrain=fetch_terrain,
         )
-        request = request_for(stream, sources or [], out, place, **options)
+        request = request_for(stream, sources or [], out, place, options)
         _print_splits(build_dataset(stream.name, request, stream.detector, home.catalog))
     if request.left_out:
         print(f"left out: {len(request.left_out)}")
     raise typer.Exit(bool(request.left_out))
+
+
+def _given_options(arguments: dict[str, Any]) -> dict[str, Any]:
+    """Return the options that the user gave, by their names on the command line."""
+    return {
+        name.replace("_", "-"): value
+        for name, value in arguments.items()
+        if name not in _NOT_OPTIONS and value is not None and value is not False
+    }
 
 
 def _print_splits(made: "Dataset") -> None:

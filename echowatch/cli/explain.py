@@ -33,12 +33,13 @@ def explain(
 ) -> None:
     """Draw which parts of an input led a model to its answer, by layer-wise relevance propagation."""
     from echowatch.streams.registry import find_stream
-    from echowatch.training.recipes import training_of
+    from echowatch.training.lookup import training_of
 
     start_logging(logging.WARNING)
     training_of(stream_name)  # raises if the stream has no recipes
     stream, home = find_stream(stream_name), Home(home_folder)
-    bundle, request = bundle_named(model, stream, home), request_for(stream, paths, out, site_named(site, stream, home))
+    bundle = bundle_named(model, stream, home)
+    request = request_for(stream, paths, out, site_named(site, stream, home), {})
     inputs = (pair for pair in _inputs(stream, request) if match in pair[0])
     with needing_extras():
         from echowatch.training.relevance import write_explanations

@@ -75,7 +75,7 @@ def _is_stream(name: str) -> bool:
 
 
 def _list(name: str | None) -> None:
-    from echowatch.training.recipes import find_recipe, recipe_streams, training_of
+    from echowatch.training.lookup import find_recipe, recipe_streams, training_of
 
     if name and not _is_stream(name):
         print_table(("option", "default", "takes"), find_recipe(name)[1].options())
@@ -87,7 +87,7 @@ def _list(name: str | None) -> None:
 
 def _remake(stream: str, data: Path, out: Path, effort: float) -> None:
     """Make the shipped model again from its original files, and print its scores."""
-    from echowatch.training.recipes import training_of
+    from echowatch.training.lookup import training_of
 
     remake = pkgutil.resolve_name(training_of(stream).remake)
     logging.getLogger(__name__).info("%s is not a dataset, so the shipped model is made again from it", data)
@@ -97,7 +97,7 @@ def _remake(stream: str, data: Path, out: Path, effort: float) -> None:
 
 def _base(name: str | None, dataset: "Dataset", home: Home, out: Path) -> "Bundle | None":
     from echowatch.streams.registry import find_stream
-    from echowatch.training.recipes import training_of
+    from echowatch.training.lookup import training_of
 
     training_of(dataset.stream)  # raises if the stream cannot be trained
     base = bundle_named(name, find_stream(dataset.stream), home) if name else None

@@ -1,6 +1,6 @@
 """What the commands that train and score models share."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -37,8 +37,10 @@ def site_named(name: str | None, stream: "Stream", home: Home) -> Site:
     return load_config(home).sites(stream.name).get(code := site_code(name), Site(code)) if name else NO_SITE
 
 
-def request_for(stream: "Stream", sources: Sequence[Path], out: Path, site: Site, **options: Any) -> "DatasetRequest":
-    """Make a dataset request from a command's arguments, keeping only the options that were given."""
+def request_for(
+    stream: "Stream", sources: Sequence[Path], out: Path, site: Site, options: Mapping[str, Any]
+) -> "DatasetRequest":
+    """Make a dataset request from a command's arguments."""
     from echowatch.jobs.detect import find_inputs
     from echowatch.pipeline.read import read_file
     from echowatch.training.datasets.build import DatasetRequest
@@ -49,7 +51,7 @@ def request_for(stream: "Stream", sources: Sequence[Path], out: Path, site: Site
         site,
         lambda path: read_file(stream, path, site).observations,
         partial(find_inputs, stream),
-        {name.replace("_", "-"): value for name, value in options.items() if value is not None and value is not False},
+        options,
     )
 
 

@@ -25,13 +25,13 @@ VALIDATION_BATCHES = 8
 # What `--set` may change of any recipe's schedule.
 SCHEDULE_OPTIONS = {"steps": int, "learning_rate": float, "weight_decay": float, "check_every": int, "patience": int}
 _SWITCHES = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
-T = TypeVar("T")
-
 CHECKS, PATIENCE = 10, 5
 # Above this size of training split, fine-tuning takes more steps. Below it, the validation split is too small for
 # early stopping.
 FEW_SAMPLES = 300
-CHUNK = 25
+SIMULATION_CHUNK = 25
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -167,8 +167,8 @@ class CompactRecipe(Recipe):
 def simulate_many(make: Callable[[tuple[int, int]], T], count: int, seed: int) -> list[T]:
     """Simulate examples on all cores. Each has its own seed, so the number of cores does not change the result."""
     seeds = [(seed, index) for index in range(count)]
-    if count <= 2 * CHUNK:  # too few to be worth starting processes
+    if count <= 2 * SIMULATION_CHUNK:  # too few to be worth starting processes
         return list(map(make, seeds))
     log.info("simulating %d examples", count)
     with ProcessPoolExecutor(CPU_COUNT, get_context("spawn")) as pool:
-        return list(pool.map(make, seeds, chunksize=CHUNK))
+        return list(pool.map(make, seeds, chunksize=SIMULATION_CHUNK))

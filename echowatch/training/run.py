@@ -15,9 +15,9 @@ from echowatch.engines.bundle import Bundle
 from echowatch.errors import BadInput, ConfigError
 from echowatch.training.datasets.store import TRAIN, VALIDATION, Dataset, Sample
 from echowatch.training.export import export_bundle
+from echowatch.training.lookup import find_recipe, recipe_name_of, recipe_streams
 from echowatch.training.loop import FitResult, fit
 from echowatch.training.recipe import SCHEDULE_OPTIONS, Recipe, parse_option
-from echowatch.training.recipes import find_recipe, recipe_name_of, recipe_streams
 from echowatch.training.weights import restored_network
 
 PROBES, MAX_BATCH = 2, 16
@@ -76,7 +76,7 @@ def train_network(plan: TrainingPlan, dataset: Dataset, work: Path) -> tuple[nn.
 
 
 def train_on_samples(plan: TrainingPlan, samples: Sequence[Sample], work: Path, start: nn.Module | None = None) -> Any:
-    """Train a network on samples that are in no dataset, and return it. It continues a copy of `start`, if given."""
+    """Train a network on samples that are in no dataset, and return it. It trains a copy of `start`, if given."""
     return _train(plan, samples, (), "", work, copy.deepcopy(start))[0]
 
 
@@ -110,18 +110,18 @@ def _train(
 
 def train_bundle(plan: TrainingPlan, dataset: Dataset, out: Path, work: Path) -> Bundle:
     """Train a network on a dataset, and export it as a bundle in `out`."""
-    network, outcome = train_network(plan, dataset, work)
-    return export_bundle(network, _probes(dataset.split(TRAIN)), _card(plan, dataset, network, outcome), out)
+    network, result = train_network(plan, dataset, work)
+    return export_bundle(network, _probes(dataset.split(TRAIN)), _card(plan, dataset, network, result), out)
 
 
 def _probes(samples: Sequence[Sample]) -> np.ndarray:
     return np.stack([samples[index].input for index in np.linspace(0, len(samples) - 1, PROBES).astype(int)])
 
 
-def _card(plan: TrainingPlan, dataset: Dataset, network: nn.Module, outcome: FitResult) -> dict[str, Any]:
+def _card(plan: TrainingPlan, dataset: Dataset, network: nn.Module, result: FitResult) -> dict[str, Any]:
     """Make the model's card. A fine-tuned model inherits the training data and licences of its base."""
     base, own = plan.base.card if plan.base else {}, dict(plan.recipe.card(network))
-    used = dataset.split(TRAIN) + (dataset.split(VALIDATION) if outcome.best_step else [])
+    used = dataset.split(TRAIN) + (dataset.split(VALIDATION) if result.best_step else [])
     sources = [*base.get("training_data", ()), *own.pop("training_data", ()), {**dataset.about, "samples": len(used)}]
     return {
         "stream": dataset.stream,
@@ -130,7 +130,7 @@ def _card(plan: TrainingPlan, dataset: Dataset, network: nn.Module, outcome: Fit
         "recipe": plan.name,
         "options": asdict(plan.recipe),
         "weights": sum(parameter.numel() for parameter in network.parameters()),
-        "training": {"seed": plan.seed, "steps": outcome.steps, "kept_step": outcome.best_step or outcome.steps},
+        "training": {"seed": plan.seed, "steps": result.steps, "kept_step": result.best_step or result.steps},
         "fine_tuned_from": plan.base and plan.base.sha256,
         "dataset": {"folder": str(dataset.folder.resolve()), "sha256": dataset.sha256},
         "training_data": [source for index, source in enumerate(sources) if source not in sources[:index]],

@@ -9,8 +9,8 @@ from echowatch.engines.bundle import Array, Bundle
 from echowatch.engines.engine import PROBE_TOLERANCE
 from echowatch.errors import ConfigError
 from echowatch.training.export import predict
+from echowatch.training.lookup import find_recipe, recipe_name_of
 from echowatch.training.recipe import Recipe
-from echowatch.training.recipes import find_recipe, recipe_name_of
 
 
 def recipe_of(bundle: Bundle) -> Recipe:

@@ -26,7 +26,7 @@ def test_the_weights_are_as_many_as_in_the_ablation_table(modules, millions):
     with torch.device("meta"):
         network = HffNet(HffNetConfig(gc=modules > 0, saspp=modules > 1, dcmf=modules > 2))
     # The paper's count fits a DCMF in the first mask head too, where there is no earlier mask to fuse.
-    idle = weights(network.mask_heads.fusions[0]) if network.design.dcmf else 0
+    idle = weights(network.mask_heads.fusions[0]) if network.config.dcmf else 0
     assert round((weights(network) + idle) / 1e6, 3) == millions
 
 

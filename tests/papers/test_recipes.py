@@ -25,11 +25,11 @@ from echowatch.simulate.insects.migration import Truth
 from echowatch.simulate.sar.landscape import simulate_landscape, speckled
 from echowatch.training.datasets.store import TRAIN, Dataset, Sample
 from echowatch.training.insects.scores import detect_recording
+from echowatch.training.lookup import find_recipe
 from echowatch.training.loop import warm_cosine
 from echowatch.training.papers.pretrained import normalised
 from echowatch.training.papers.spread_f import painted
 from echowatch.training.pmse.scores import iou, overlap
-from echowatch.training.recipes import find_recipe
 from echowatch.training.run import TrainingPlan, train_bundle
 from echowatch.training.weights import recipe_of, restored_network
 from tests.insects import nights

@@ -16,8 +16,8 @@ from echowatch.training.evaluation.scorer import Focus, scorer_for
 from echowatch.training.export import predict
 from echowatch.training.insects.recipe import simulated_example
 from echowatch.training.layers import UpPath, conv_layer
+from echowatch.training.lookup import recipe_streams
 from echowatch.training.pmse.labelled import LabelledPiece
-from echowatch.training.recipes import recipe_streams
 from echowatch.training.relevance import relevance
 from echowatch.training.run import plan_for, train_network
 from echowatch.training.weights import recipe_of, restored_network

@@ -15,8 +15,8 @@ from echowatch.detectors.detector import Detector
 from echowatch.errors import BadInput, ConfigError
 from echowatch.ingest.reading import InputFiles, Site
 from echowatch.training.datasets.store import Dataset, Sample, is_dataset, load_dataset, write_dataset
+from echowatch.training.lookup import training_of
 from echowatch.training.progress import with_progress
-from echowatch.training.recipes import training_of
 
 log = logging.getLogger(__name__)
 
@@ -60,13 +60,17 @@ class SampleSource(NamedTuple):
     """`what`, `labels` and `licence`, as a model's card gives them."""
 
 
+def check_options(stream: str, sources: Sequence[Path], options: Mapping[str, Any]) -> None:
+    """Raise an error if an option was given that these sources of samples do not use."""
+    own = training_of(stream).dataset_options
+    if unknown := options.keys() - {*COMMON_OPTIONS, *(() if all(map(is_dataset, sources)) else own)}:
+        raise ConfigError(f"--{min(unknown)} does not apply to this source of {stream} samples")
+
+
 def build_dataset(stream: str, request: DatasetRequest, detector: Detector[Any], catalog: Path) -> Dataset:
     """Write a dataset from labelled files or other datasets, or without sources from the catalogue's reviews."""
     training, options = training_of(stream), request.options
-    from_files = not all(map(is_dataset, request.sources))
-    if unknown := options.keys() - {*COMMON_OPTIONS, *(training.dataset_options if from_files else ())}:
-        raise ConfigError(f"--{min(unknown)} does not apply to this source of {stream} samples")
-    if from_files:
+    if not all(map(is_dataset, request.sources)):
         source: SampleSource = pkgutil.resolve_name(training.dataset_from_files)(request)
     elif request.sources:
         source = _merged(stream, [load_dataset(folder) for folder in request.sources])

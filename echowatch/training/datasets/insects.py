@@ -34,7 +34,7 @@ from echowatch.training.datasets.store import Sample
 KIND_WORDS = {"layer": LAYER, "takeoff": TAKE_OFF, "landing": LANDING}
 COUNTS_SUFFIXES = (".nc", ".csv")
 MAX_PIXELS = 2**26
-# Where an undated picture is put in time: the start of a window.
+# The time that an undated picture is given. It is the start of a window.
 NO_TIME = 47_000.0 * InsectDetector.window_s
 
 CocoRecord = Mapping[str, Any]

@@ -1,6 +1,6 @@
 """Scoring insect instances by COCO's average precision of masks and boxes, as in the HFF-Net paper.
 
-It is computed here from matches that can be pooled and resampled, which COCO's own evaluator does not allow.
+The precision is computed here from matches that can be pooled and resampled, which COCO's own evaluator does not allow.
 """
 
 from collections.abc import Mapping, Sequence

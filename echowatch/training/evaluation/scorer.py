@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 
 from echowatch.engines.bundle import Array, Outputs
 from echowatch.training.datasets.store import Sample
-from echowatch.training.recipes import training_of
+from echowatch.training.lookup import training_of
 
 Panel = tuple[str, Array]
 """A caption, and an RGB picture with its top row first."""

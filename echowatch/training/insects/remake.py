@@ -15,7 +15,7 @@ from echowatch.training.run import TrainingPlan, scaled, train_on_samples
 
 CARD_TEXT = Path(__file__).with_name("card_text.json")
 SIMULATED, TEST_NIGHTS, PROBES = 7000, 200, 2
-TRAINING_SEED, TEST_SEED = 1, 1000
+TRAINING_SEED, TEST_SEED, BATCH_SEED = 1, 1000, 0
 
 
 class ShippedInsects(InsectCompact):
@@ -27,7 +27,8 @@ class ShippedInsects(InsectCompact):
 def train(data: Path, out: Path, work: Path, effort: float = 1.0) -> Bundle:
     """Train and score the model, and write its bundle. The Cloudnet files in `data` are used only for scoring."""
     recipe = ShippedInsects(scaled(SIMULATED, effort))
-    network = train_on_samples(TrainingPlan("simulation", recipe, TRAINING_SEED, effort, {"seed": 0}), [], work)
+    plan = TrainingPlan("simulation", recipe, TRAINING_SEED, effort, {"seed": BATCH_SEED})
+    network = train_on_samples(plan, [], work)
     probes = np.stack([simulated_example((TRAINING_SEED, index)).planes for index in range(PROBES)]).astype(np.float32)
     engine = load_cpu_engine(export_bundle(network, probes, json.loads(CARD_TEXT.read_bytes()), work / "unscored"))
     scores = {

@@ -24,16 +24,12 @@ from echowatch.training.datasets.land_cover import corrected_product, five_class
 from echowatch.training.datasets.store import Sample
 from echowatch.training.evaluation.land_cover import confusion, metrics
 from echowatch.training.export import export_bundle, with_scores
-from echowatch.training.land_cover.recipe import (
-    LandCoverCompact,
-    as_bits,
-    simulated_samples,
-)
+from echowatch.training.land_cover.recipe import LandCoverCompact, as_bits, simulated_samples
 from echowatch.training.run import TrainingPlan, scaled, train_on_samples
 
 ZEEBRUGGE, LA_ROCHE = "20200606", "20200729"
 BLOCK, FOLDS = 256, 3
-# Grass and scrub are pasture or semi-natural, by a use that no label here tells.
+# Each data set's codes, with their possible classes. Grass and scrub may be pasture or semi-natural land.
 TERRAMESH = {1: [WATER], 2: [FOREST], 3: [WETLAND], 4: [AGRICULTURE], 5: [URBAN, AGRICULTURE], 9: [AGRICULTURE, FOREST]}
 DFC2020 = {1: [FOREST], 2: [FOREST], 9: [FOREST], 10: [WATER]}
 SEN12MS = {4: [FOREST], 5: [FOREST], 8: [FOREST]}

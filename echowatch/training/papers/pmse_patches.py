@@ -20,7 +20,7 @@ from echowatch.training.papers.unet import UNet
 COLUMNS = 64
 TRAINING_OVERLAP = 0.3
 CONTRAST = (0.8, 1.2)
-# Of log10 density in the paper's pictures.
+# The mean and standard deviation of log10 density in the paper's pictures.
 MEAN, DEVIATION = 9.2158, 1.572
 MAX_CHANGE = 3
 LEVEL_STEP = 0.125

@@ -1,6 +1,6 @@
 """UNet and UNet++ as first published: five levels, each twice as wide as the last.
 
-Those of segmentation-models-pytorch sit on a classifier's encoder, so none has these widths.
+The versions in segmentation-models-pytorch use a classifier as their encoder, so they cannot have these widths.
 """
 
 from itertools import pairwise

@@ -22,7 +22,8 @@ from echowatch.training.pmse.recipe import PmseCompact, PmseNet
 from echowatch.training.run import TrainingPlan, scaled, train_on_samples
 
 CARD_TEXT = Path(__file__).with_name("card_text.json")
-MEMBERS, WEIGHT_DECAY = PmseCompact.members, 0.05
+MEMBERS = PmseCompact.members
+SCHEDULE_CHANGES = {"weight_decay": 0.05}
 SIMULATED, QUIET_DAYS = 4000, 30
 TRAINING_SEED, TEST_SEED = 1, 2
 DAY_FOLDS = 3
@@ -62,9 +63,7 @@ def _train_ensemble(
 ) -> Engine:
     """Train each member on its own batches, and export their mean to the folder `name` in `work`."""
     samples = [Sample(piece.group, piece.group, piece.picture._asdict()) for piece in pieces]
-    plans = (
-        TrainingPlan(f"{name}-{seed}", recipe, seed, effort, {"weight_decay": WEIGHT_DECAY}) for seed in range(members)
-    )
+    plans = (TrainingPlan(f"{name}-{seed}", recipe, seed, effort, SCHEDULE_CHANGES) for seed in range(members))
     network = PmseNet([train_on_samples(plan, samples, work).members[0] for plan in plans])
     skies = [simulate(np.random.default_rng(gates), COLUMNS, [Layer(30, 90)], gates > 50, gates) for gates in (22, 56)]
     probes = np.stack([network_input(sky.log_density.round(2), sky.altitude_km) for sky in skies])

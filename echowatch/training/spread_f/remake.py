@@ -37,7 +37,7 @@ LISTED_LABELS = "labels.csv"
 CHILLAN = "chillan_ips42"
 CARD_TEXT = Path(__file__).with_name("card_text.json")
 SIMULATED, SIMULATED_TEST, PROBES = 48_000, 3_000, 6
-TRAINING_SEED, TEST_SEED = 1, 2
+TRAINING_SEED, TEST_SEED, BATCH_SEED = 1, 2, 0
 # The second stage of training, which adds the real ionograms.
 SECOND_STAGE = {"steps": 700, "learning_rate": 1e-3}
 FOLDS = 5
@@ -115,9 +115,8 @@ def train(data: Path, out: Path, work: Path, effort: float = 1.0) -> Bundle:
 
     def tune(name: str, real: Sequence[RealSounding]) -> SpreadFNet:
         samples = [Sample(s.path, s.group, {"input": network_input(s.grid)}, s.label) for s in real if s.label]
-        return train_on_samples(
-            TrainingPlan(name, recipe, TRAINING_SEED, effort, SECOND_STAGE), samples, work, pretrained
-        )
+        plan = TrainingPlan(name, recipe, TRAINING_SEED, effort, SECOND_STAGE)
+        return train_on_samples(plan, samples, work, pretrained)
 
     held_out, temperature = _cross_validate(tune, soundings)
     network = tune("final", soundings)
@@ -143,7 +142,7 @@ def train(data: Path, out: Path, work: Path, effort: float = 1.0) -> Bundle:
 
 def pretrain(recipe: SpreadFCompact, work: Path, effort: float) -> SpreadFNet:
     """Train a network on simulated examples alone."""
-    return train_on_samples(TrainingPlan("simulation", recipe, TRAINING_SEED, effort, {"seed": 0}), [], work)
+    return train_on_samples(TrainingPlan("simulation", recipe, TRAINING_SEED, effort, {"seed": BATCH_SEED}), [], work)
 
 
 def _cross_validate(
