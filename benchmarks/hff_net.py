@@ -17,13 +17,12 @@ from echowatch.detectors.insects.heatmap import COLUMN_S, COLUMNS
 from echowatch.engines.bundle import SHIPPED, load_bundle
 from echowatch.engines.cpu import load_cpu_engine
 from echowatch.simulate.insects.radar import record
-from echowatch.training.datasets.sample import Sample
-from echowatch.training.datasets.store import Dataset
-from echowatch.training.insects.examples import random_plan
-from echowatch.training.insects.simulated_scores import average_precision, by_network, wide_recording
+from echowatch.training.datasets.store import Dataset, Sample
+from echowatch.training.insects.recipe import random_plan
+from echowatch.training.insects.scores import average_precision, by_network, wide_recording
 from echowatch.training.papers.insects.recipe import HffNetRecipe
-from echowatch.training.parallel import simulate_many
-from echowatch.training.run import Plan, train_network
+from echowatch.training.recipe import simulate_many
+from echowatch.training.run import TrainingPlan, train_network
 from tests.papers.examples import night_sample
 
 TRAINING_SEED, TEST_SEED = 1, 1000
@@ -47,7 +46,7 @@ def main() -> None:
     recipe = HffNetRecipe.configured(dict(option.split("=", 1) for option in arguments.options))
     samples, started = simulate_many(simulated_sample, arguments.nights, TRAINING_SEED), time.perf_counter()
     with tempfile.TemporaryDirectory() as work:
-        plan = Plan("hff-net", recipe, effort=arguments.effort)
+        plan = TrainingPlan("hff-net", recipe, effort=arguments.effort)
         network, outcome = train_network(plan, Dataset(Path(), "insects", {}, samples, ""), Path(work))
     print(f"{outcome.steps} steps in {time.perf_counter() - started:.0f} s", flush=True)
     nights = [wide_recording((TEST_SEED, index)) for index in range(arguments.test_nights)]

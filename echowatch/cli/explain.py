@@ -18,32 +18,35 @@ from echowatch.settings.home import Home
 if TYPE_CHECKING:
     from echowatch.engines.bundle import Array
     from echowatch.streams.stream import Stream
-    from echowatch.training.datasets.request import DatasetRequest
+    from echowatch.training.datasets.build import DatasetRequest
 
 
 def explain(
     stream_name: StreamArgument,
     paths: Annotated[list[Path], typer.Argument(metavar="PATH...", exists=True, help="Files, folders or datasets.")],
-    out: Annotated[Path, typer.Option(metavar="DIR", help="Where the pictures go.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where to write the pictures.")],
     model: Annotated[str, typer.Option(help=MODEL_HELP)] = "current",
-    match: Annotated[str, typer.Option(metavar="TEXT", help="Only inputs with this in their name or time.")] = "",
+    match: Annotated[str, typer.Option(metavar="TEXT", help="Use only inputs with this in their name or time.")] = "",
     limit: Annotated[int, typer.Option(metavar="N", min=1, help="The most pictures to draw.")] = 20,
     site: Annotated[str | None, typer.Option(metavar="CODE", help="Read the files with this site's settings.")] = None,
     home_folder: HomeOption = Path(),
 ) -> None:
     """Draw which parts of an input led a model to its answer, by layer-wise relevance propagation."""
     from echowatch.streams.registry import find_stream
+    from echowatch.training.lookup import training_of
 
     start_logging(logging.WARNING)
+    training_of(stream_name)  # raises if the stream has no recipes
     stream, home = find_stream(stream_name), Home(home_folder)
-    bundle, request = bundle_named(model, stream, home), request_for(stream, paths, out, site_named(site, stream, home))
+    bundle = bundle_named(model, stream, home)
+    request = request_for(stream, paths, out, site_named(site, stream, home), {})
     inputs = (pair for pair in _inputs(stream, request) if match in pair[0])
     with needing_extras():
         from echowatch.training.relevance import write_explanations
 
         drawn = [str(path) for path in write_explanations(bundle, islice(inputs, limit), out)]
     if not drawn:
-        raise BadInput(f"there is nothing that the model would judge in {', '.join(map(str, paths))}")
+        raise BadInput(f"there is no input for the model in {', '.join(map(str, paths))}")
     print("\n".join(map(printable, drawn)))
     if next(inputs, None):
         print(f"there are more inputs than the --limit of {limit}")

@@ -1,6 +1,6 @@
-"""What the commands that make and judge models share."""
+"""What the commands that train and score models share."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -14,7 +14,7 @@ from echowatch.settings.home import Home
 if TYPE_CHECKING:
     from echowatch.engines.bundle import Bundle
     from echowatch.streams.stream import Stream
-    from echowatch.training.datasets.request import DatasetRequest
+    from echowatch.training.datasets.build import DatasetRequest
 
 MODEL_HELP = "A bundle's folder, `shipped`, or `current` for the one that the home uses."
 _SAR_LIBRARIES = ("affine", "pyproj", "rasterio")
@@ -22,6 +22,7 @@ _SAR_LIBRARIES = ("affine", "pyproj", "rasterio")
 
 @contextmanager
 def needing_extras() -> Iterator[None]:
+    """Turn a missing optional library into an error that names the extra to install."""
     try:
         yield
     except ModuleNotFoundError as error:
@@ -30,16 +31,19 @@ def needing_extras() -> Iterator[None]:
 
 
 def site_named(name: str | None, stream: "Stream", home: Home) -> Site:
-    """With its settings, if the home has any."""
+    """Return the site with this name, with its settings if the home has any."""
     from echowatch.settings.config import load_config
 
     return load_config(home).sites(stream.name).get(code := site_code(name), Site(code)) if name else NO_SITE
 
 
-def request_for(stream: "Stream", sources: Sequence[Path], out: Path, site: Site, **options: Any) -> "DatasetRequest":
+def request_for(
+    stream: "Stream", sources: Sequence[Path], out: Path, site: Site, options: Mapping[str, Any]
+) -> "DatasetRequest":
+    """Make a dataset request from a command's arguments."""
     from echowatch.jobs.detect import find_inputs
     from echowatch.pipeline.read import read_file
-    from echowatch.training.datasets.request import DatasetRequest
+    from echowatch.training.datasets.build import DatasetRequest
 
     return DatasetRequest(
         sources,
@@ -47,11 +51,12 @@ def request_for(stream: "Stream", sources: Sequence[Path], out: Path, site: Site
         site,
         lambda path: read_file(stream, path, site).observations,
         partial(find_inputs, stream),
-        {name.replace("_", "-"): value for name, value in options.items() if value is not None and value is not False},
+        options,
     )
 
 
 def bundle_named(name: str, stream: "Stream", home: Home) -> "Bundle":
+    """Load the model that a command names: a folder, `shipped` or `current`."""
     from echowatch.settings.config import load_config
     from echowatch.settings.model_choice import bundle_in_use
 

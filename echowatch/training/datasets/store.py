@@ -1,11 +1,12 @@
-"""A dataset on disk: an index, and one file of arrays for each sample."""
+"""Labelled samples, their splits, and a dataset on disk: an index, and one file of arrays for each sample."""
 
 import hashlib
 import json
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -13,17 +14,43 @@ from typing import Any
 import numpy as np
 
 from echowatch.core.atomic import atomic_write
+from echowatch.core.stations import find_station
+from echowatch.core.times import DAY_S, SECONDS_PER_DEGREE
 from echowatch.engines.bundle import Array
 from echowatch.errors import BadInput
-from echowatch.training.datasets.sample import SPLITS, Sample
-from echowatch.training.datasets.splits import split_groups
 
+TRAIN, VALIDATION, TEST = SPLITS = ("train", "validation", "test")
+# In a PMSE mask, a cell that nobody labelled.
+UNLABELLED = 255
 FORMAT_VERSION = 1
 INDEX, ARRAYS = "dataset.json", "samples"
+TEST_SHARE, VALIDATION_SHARE = 0.2, 0.1
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One labelled network input. docs/training.md lists each stream's arrays."""
+
+    name: str
+    group: str
+    """Its night, day or area. A group is never divided between splits."""
+    arrays: Mapping[str, Array]
+    """`input`, as the stream's detector gives it to the network, and the targets."""
+    label: str | None = None
+    """Its class, for a stream that classifies whole inputs."""
+    split: str | None = None
+    """With None, the split is chosen when the dataset is written."""
+
+    @property
+    def input(self) -> Array:
+        """The array that the network takes."""
+        return self.arrays["input"]
 
 
 @dataclass(frozen=True)
 class Dataset:
+    """The labelled samples of one stream, each in a split."""
+
     folder: Path
     stream: str
     about: Mapping[str, Any]
@@ -32,21 +59,27 @@ class Dataset:
     sha256: str
 
     def check_stream(self, stream: str) -> None:
+        """Raise an error if the dataset is for another stream."""
         if stream != self.stream:
             raise BadInput(f"{self.folder} is a dataset for {self.stream}, not for {stream}")
 
     def split(self, name: str) -> list[Sample]:
+        """Return the samples of one split."""
         return [sample for sample in self.samples if sample.split == name]
 
 
 def is_dataset(folder: Path) -> bool:
+    """Return whether a folder holds a dataset."""
     return (folder / INDEX).is_file()
 
 
 def write_dataset(
     folder: Path, stream: str, samples: Iterable[Sample], about: Mapping[str, Any], seed: int = 0
 ) -> Dataset:
-    """Files are named for their content and the index goes last, so a stopped run spoils no earlier dataset."""
+    """Write samples as a dataset, choosing a split for those that have none.
+
+    Files are named for their content and the index is written last, so a stopped run damages no earlier dataset.
+    """
     rows = [
         {"name": s.name, "group": s.group, "label": s.label, "split": s.split, "file": _store(folder, s.arrays)}
         for s in samples
@@ -65,7 +98,7 @@ def write_dataset(
 
 
 def load_dataset(folder: Path) -> Dataset:
-    """The arrays stay on disk until they are used."""
+    """Open a dataset. Its arrays stay on disk until they are used."""
     if not is_dataset(folder):
         raise BadInput(f"{folder} is not a dataset: it has no {INDEX}. `echowatch dataset` makes one")
     try:
@@ -76,8 +109,8 @@ def load_dataset(folder: Path) -> Dataset:
             Sample(row["name"], row["group"], _OnDisk(folder / ARRAYS / row["file"]), row["label"], row["split"])
             for row in index["samples"]
         ]
-        if strays := {sample.split for sample in samples} - set(SPLITS):
-            raise ValueError(f"no split is called {strays.pop()}")
+        if unknown := {sample.split for sample in samples} - set(SPLITS):
+            raise ValueError(f"no split is called {unknown.pop()}")
         return Dataset(folder, index["stream"], index["about"], samples, hashlib.sha256(text).hexdigest())
     except (ValueError, KeyError, TypeError) as error:
         raise BadInput(f"{folder / INDEX}: not a readable index of a dataset ({error!r})") from error
@@ -114,3 +147,41 @@ def _read(path: Path) -> dict[str, Array]:
             return dict(stored)
     except (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         raise BadInput(f"{path}: not a readable sample; make the dataset again ({error})") from error
+
+
+def day_of(site: str, time: float, longitude: float | None = None) -> str:
+    """Return the group name for a day, from local midnight to midnight.
+
+    It uses UTC if the site's position is unknown.
+    """
+    if longitude is None and (station := find_station(site)):
+        longitude = station.longitude
+    return f"{site} {datetime.fromtimestamp(time + (longitude or 0) * SECONDS_PER_DEGREE, UTC).date()}"
+
+
+def night_of(site: str, time: float, longitude: float | None = None) -> str:
+    """Return the group name for a night, from local noon to noon. It has the date of its evening."""
+    return day_of(site, time - DAY_S / 2, longitude)
+
+
+def split_groups(labels: Mapping[str, Collection[str]], seed: int = 0) -> dict[str, str]:
+    """Assign each group to a split, given the classes in each group.
+
+    A group's name decides its split, so it stays there as the dataset grows. The nearest group is moved only to fill
+    an empty split, or to give the test split a class that several groups have.
+    """
+    draws = {group: _draw(group, seed) for group in labels}
+    ranked = sorted(draws, key=draws.__getitem__)
+    tests = min(max(sum(draw < TEST_SHARE for draw in draws.values()), 1), max(len(ranked) - 2, len(ranked) > 1))
+    held_out = sum(draw < TEST_SHARE + VALIDATION_SHARE for draw in draws.values())
+    held_out = min(max(held_out, tests + 1), len(ranked) - 1)
+    splits = {g: TEST if rank < tests else VALIDATION if rank < held_out else TRAIN for rank, g in enumerate(ranked)}
+    for label in sorted({label for own in labels.values() for label in own}):
+        nearest, *others = (group for group in ranked if label in labels[group])
+        if any(splits[group] == TRAIN for group in others):
+            splits[nearest] = TEST
+    return splits
+
+
+def _draw(group: str, seed: int) -> float:
+    return int.from_bytes(hashlib.sha256(f"{seed} {group}".encode()).digest()[:6]) / 2**48
