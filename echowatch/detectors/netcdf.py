@@ -1,6 +1,6 @@
 """Writing a height-time result as CF netCDF."""
 
-import os
+import threading
 from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -12,11 +12,14 @@ from echowatch.engines.bundle import Array
 
 GRID = ("time", "altitude")
 
+_netcdf_lock = threading.Lock()  # netCDF4 is not thread-safe
+
 
 class Variable(NamedTuple):
     dimensions: tuple[str, ...]
     values: Array
     attributes: Mapping[str, object]
+    fill: float | None = None
 
 
 def flags(dimensions: tuple[str, ...], values: Array, name: str, meanings: str) -> Variable:
@@ -27,47 +30,49 @@ def flags(dimensions: tuple[str, ...], values: Array, name: str, meanings: str) 
 
 
 def quantity(values: Array, name: str, units: str, dimensions: tuple[str, ...] = GRID) -> Variable:
-    return Variable(
-        dimensions, values.astype(np.float32), {"long_name": name, "units": units, "_FillValue": np.float32("nan")}
-    )
+    return Variable(dimensions, values.astype(np.float32), {"long_name": name, "units": units}, np.nan)
 
 
-def time_axis(start: Array, end: Array, judged: Array) -> dict[str, Variable]:
+def time_axis(start: Array, end: Array, usable: Array) -> dict[str, Variable]:
     time = {"standard_name": "time", "units": "seconds since 1970-01-01 00:00:00", "bounds": "time_bounds"}
     return {
         "time": Variable(("time",), (start + end) / 2, time),
         "time_bounds": Variable(("time", "edge"), np.stack([start, end], axis=1), {}),
-        "judged": flags(("time",), judged, "whether the time was usable", "not_judged judged"),
+        "judged": flags(("time",), usable, "whether the time was usable", "not_judged judged"),
     }
 
 
-def axes(start: Array, end: Array, judged: Array, altitude_m: Array, standard_name: str) -> dict[str, Variable]:
+def axes(start: Array, end: Array, usable: Array, altitude_m: Array, standard_name: str) -> dict[str, Variable]:
     """`standard_name` is CF's "altitude" above sea level, or "height" above ground."""
     vertical = {"standard_name": standard_name, "units": "m", "positive": "up"}
-    return time_axis(start, end, judged) | {
+    return time_axis(start, end, usable) | {
         "altitude": Variable(("altitude",), np.round(altitude_m.astype(float), 1), vertical)
     }
 
 
 def write_netcdf(
-    stem: Path, title: str, variables: Mapping[str, Variable], notes: Mapping[str, object] | None = None
+    stem: Path, title: str, variables: Mapping[str, Variable], notes: Mapping[str, str | float | None] | None = None
 ) -> None:
-    from scipy.io import netcdf_file  # slow to import
+    from netCDF4 import Dataset  # slow to import
 
+    attributes: dict[str, object] = {"Conventions": "CF-1.8", "title": title, "source": "echowatch"}
+    for name, note in (notes or {}).items():
+        if note is not None and note != "":
+            attributes[name] = note if isinstance(note, str) else float(note)
     sizes = {name: size for v in variables.values() for name, size in zip(v.dimensions, v.values.shape, strict=True)}
-    # SciPy closes the file that it is given, so it gets a second handle.
-    with (
-        atomic_write(stem.with_name(f"{stem.name}.nc")) as file,
-        netcdf_file(os.fdopen(file.fileno(), "wb", closefd=False), "w", version=2) as dataset,
-    ):
-        dataset.Conventions, dataset.title, dataset.source = "CF-1.8", title, "echowatch"
-        for name, note in (notes or {}).items():
-            if note not in (None, ""):
-                setattr(dataset, name, note.encode() if isinstance(note, str) else np.float64(note))  # type: ignore[arg-type]
-        for name, size in sizes.items():
-            dataset.createDimension(name, size)
-        for name, (dimensions, values, attributes) in variables.items():
-            variable = dataset.createVariable(name, values.dtype, dimensions)
-            variable[:] = values
-            for key, value in attributes.items():
-                setattr(variable, key, value)
+    with _netcdf_lock:
+        dataset = Dataset("in memory", "w", format="NETCDF3_64BIT_OFFSET", memory=1)
+        try:
+            dataset.setncatts(attributes)
+            for name, size in sizes.items():
+                dataset.createDimension(name, size)
+            for name, variable in variables.items():
+                created = dataset.createVariable(
+                    name, variable.values.dtype, variable.dimensions, fill_value=variable.fill
+                )
+                created.setncatts(variable.attributes)
+                created[:] = variable.values
+        finally:
+            content = dataset.close()
+    with atomic_write(stem.with_name(f"{stem.name}.nc")) as file:
+        file.write(content)
