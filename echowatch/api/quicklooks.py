@@ -1,7 +1,6 @@
 """Pictures and netCDF files of what the catalogue holds, made from its stored observations."""
 
 import hashlib
-import io
 import os
 import pickle
 import threading
@@ -10,7 +9,6 @@ from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
 
-from echowatch.api.streams import ShownStream
 from echowatch.catalog.connection import Connection
 from echowatch.catalog.inputs.sources import stations
 from echowatch.catalog.queries import event_list, stored
@@ -21,13 +19,16 @@ from echowatch.core.atomic import atomic_write
 from echowatch.core.records import Detection
 from echowatch.core.times import SLACK_S, iso
 from echowatch.detectors.netcdf import write_netcdf
+from echowatch.detectors.plot import to_png
 from echowatch.detectors.viewer import StoredSpan
 from echowatch.errors import EchowatchError
+from echowatch.streams.stream import Stream
 
 QUICKLOOKS = "quicklooks"
 VERSION = version("echowatch")
 
-_writing = threading.Lock()  # threads that draw one picture would share its temporary name
+# matplotlib is not thread-safe, and two threads that drew one picture would share its temporary file.
+_drawing_lock = threading.Lock()
 
 
 class NothingToShow(EchowatchError):
@@ -37,7 +38,7 @@ class NothingToShow(EchowatchError):
 @dataclass(frozen=True)
 class SpanRenderer:
     db: Connection
-    stream: ShownStream
+    stream: Stream
     home: Path
 
     def event(self, event: Record, with_margin: bool = True) -> StoredSpan:
@@ -66,20 +67,21 @@ class SpanRenderer:
             for part in event_parts(self.db, event["id"])
         ]
 
-    def picture(self, exhibit: StoredSpan, marked: bool = True) -> tuple[bytes, Path | None]:
+    def picture(self, span: StoredSpan, show_events: bool = True) -> tuple[bytes, Path | None]:
         """The PNG, and where it is kept, if this user may write there. Its name changes whenever its content would."""
-        exhibit = replace(exhibit, marked=marked)
-        key = hashlib.sha256(pickle.dumps((VERSION, self.stream.name, exhibit))).hexdigest()[:24]
+        span = replace(span, show_events=show_events)
+        key = hashlib.sha256(pickle.dumps((VERSION, self.stream.name, span))).hexdigest()[:24]
         path = self.home / QUICKLOOKS / f"{self.stream.name}-{key}.png"
         with suppress(OSError):
             os.utime(path)  # the least recently seen are pruned first
             return path.read_bytes(), path
-        self.stream.viewer.draw(exhibit).write_png(buffer := io.BytesIO())
-        with suppress(OSError):
-            with _writing, atomic_write(path) as file:
-                file.write(buffer.getvalue())
-            return buffer.getvalue(), path
-        return buffer.getvalue(), None
+        with _drawing_lock:
+            png = to_png(self.stream.viewer.draw(span))
+            with suppress(OSError):
+                with atomic_write(path) as file:
+                    file.write(png)
+                return png, path
+        return png, None
 
     def write_netcdf(self, event: Record, stem: Path) -> None:
         if not (variables := self.stream.viewer.variables(self.event(event, with_margin=False))):

@@ -34,7 +34,7 @@ def decode_mask(data: bytes) -> StoredMask:
     return StoredMask(axes[:records], axes[records:-gates], axes[-gates:], bits.reshape(records, gates).view(bool))
 
 
-def laid_on(
+def regrid_masks(
     parts: Sequence[Detection], start: NDArray[np.floating], end: NDArray[np.floating], altitude_m: NDArray[np.floating]
 ) -> Mask:
     """The parts on other records and altitudes, each from its nearest cell. One with no mask fills its box."""

@@ -1,115 +1,134 @@
-"""The frame, axes and title that every stream's quick-look shares."""
+"""The layout that all figures share, and the plot of height against time.
 
+matplotlib takes half a second to import, so it is imported only when something is drawn. It is not thread-safe.
+"""
+
+import io
 import json
-from collections.abc import Iterable
-from functools import cache
+from datetime import UTC, datetime
 from pathlib import Path
-from typing import BinaryIO, Self
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
-from PIL.PngImagePlugin import PngInfo
 
 from echowatch.core.atomic import atomic_write
-from echowatch.core.times import DAY_S, iso
+from echowatch.core.times import iso
 from echowatch.engines.bundle import Array
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.cm import ScalarMappable
+    from matplotlib.figure import Figure
+
 QUICKLOOK_SUFFIX = ".quicklook.png"
-LEFT, TOP, RIGHT, BOTTOM = 70, 52, 40, 52
 FRAME_KEY = "frame"
+NO_DATA = "#dddddd"
+# Sizes are in pixels. The layout is fixed, so that the axes stay in place when the pages hide the outlines.
+DPI = 100
+LEFT, TOP, RIGHT, BOTTOM = 76, 52, 110, 52
+TIME_HEIGHT_SIZE = (1100, 420)
+_TIME_HEIGHT = "time-height"
 
-_font = cache(ImageFont.load_default)
 
-Span = tuple[float, float]
-Ticks = Iterable[tuple[float, str]]
-"""Each a position from 0 to 1 along the axis, and its label."""
+def new_figure(
+    title: str, subtitle: str, size: tuple[int, int], rows: int = 1, columns: int = 1, gap: int = 60, right: int = RIGHT
+) -> tuple["Figure", list["Axes"]]:
+    """Make a figure with a grid of axes, each `size` pixels wide and high. Several axes get room for a title each."""
+    from matplotlib.figure import Figure
+
+    (width, height), top = size, TOP if rows * columns == 1 else TOP + 24
+    full_width, full_height = LEFT + columns * (width + gap) - gap + right, top + rows * (height + gap) - gap + BOTTOM
+    figure = Figure((full_width / DPI, full_height / DPI), DPI, layout="none")
+    figure.subplots_adjust(
+        LEFT / full_width,
+        BOTTOM / full_height,
+        1 - right / full_width,
+        1 - top / full_height,
+        gap / width,
+        gap / height,
+    )
+    for text, baseline, font_size in ((title, 22, 12), (subtitle, 42, 9.5)):
+        figure.text(LEFT / full_width, 1 - baseline / full_height, text, size=font_size, parse_math=False)
+    return figure, list(figure.subplots(rows, columns, squeeze=False).flat)
 
 
-class Plot:
-    def __init__(self, rgb: Array, title: str, subtitle: str, right: int = RIGHT) -> None:
-        """`rgb` is the plot area at its final size, lowest row first."""
-        self.height, self.width = rgb.shape[:2]
-        self.image = Image.new("RGB", (LEFT + self.width + right, TOP + self.height + BOTTOM), "white")
-        self.image.paste(Image.fromarray(np.ascontiguousarray(rgb[::-1])), (LEFT, TOP))
-        self.frame: dict[str, float] = {}
-        self.draw = ImageDraw.Draw(self.image)
-        self.draw.rectangle((LEFT - 1, TOP - 1, LEFT + self.width, TOP + self.height), outline="black")
-        self.write((LEFT, 8), title, "la", size=16)
-        self.write((LEFT, 30), subtitle, "la")
+def add_colour_bar(axes: "Axes", image: "ScalarMappable", label: str, **options: Any) -> None:
+    """Draw a colour bar to the right of the axes."""
+    width = axes.bbox.width
+    axes.figure.colorbar(image, axes.inset_axes((1 + 14 / width, 0, 16 / width, 1)), label=label, **options)
 
-    @classmethod
-    def over_time(cls, rgb: Array, site: str, times: Span, heights_m: Span, subtitle: str, right: int = RIGHT) -> Self:
-        first, last = times
-        plot = cls(rgb, f"{site}  {iso(first)} to {iso(last)}", subtitle, right)
-        plot.x_axis("Time (UTC)", _time_ticks(first, max(last, first + 1)))
-        pixels = {"left": LEFT, "top": TOP, "width": plot.width, "height": plot.height}
-        plot.frame = pixels | dict(
-            zip(("start", "end", "bottom_m", "top_m"), map(float, (*times, *heights_m)), strict=True)
+
+def add_outline(axes: "Axes", mask: Array, extent: tuple[float, float, float, float], colour: str) -> None:
+    """Draw a line around the true cells of a mask. Its lowest row is first, and it spans (left, right, bottom, top)."""
+    if mask.any():
+        (rows, columns), (left, right, bottom, top) = mask.shape, extent
+        # A border of false cells closes the outlines that reach the edge.
+        x = left + (np.arange(columns + 2) - 0.5) * (right - left) / columns
+        y = bottom + (np.arange(rows + 2) - 0.5) * (top - bottom) / rows
+        limits = axes.axis()
+        axes.contour(x, y, np.pad(mask, 1), [0.5], colors=colour, linewidths=1.2)
+        axes.axis(limits)
+
+
+class TimeHeightPlot:
+    """Draws arrays that are record by gate. The records may be uneven and have gaps."""
+
+    def __init__(self, axes: "Axes", start: Array, end: Array, edges_m: Array, limits_m: tuple[float, float]) -> None:
+        from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
+
+        first, last = start[0], max(end.max(), start[0] + 1)
+        left, right = (date2num(datetime.fromtimestamp(time, UTC)) for time in (first, last))
+        self.axes, self._extent = axes, (left, right, *limits_m)
+        locator = AutoDateLocator(UTC, minticks=4, maxticks=13)
+        axes.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator, UTC, show_offset=False))
+        axes.set(label=_TIME_HEIGHT, xlabel="Time (UTC)", xlim=(left, right), ylim=limits_m, facecolor=NO_DATA)
+        # Each pixel shows the cell at its middle, so a long span takes no longer to draw than a short one.
+        times = np.linspace(first, last, 2 * round(axes.bbox.width) + 1)[1::2]
+        heights = np.linspace(*limits_m, 2 * round(axes.bbox.height) + 1)[1::2]
+        record, gate = np.searchsorted(start, times, "right") - 1, np.searchsorted(edges_m[1:-1], heights)
+        self._cell = record, gate[:, None]
+        self._has_data = (times <= end[record] + 1) & ((heights >= edges_m[0]) & (heights <= edges_m[-1]))[:, None]
+
+    def show(self, values: Array, **style: Any) -> "ScalarMappable":
+        """Draw the values in colour, leaving out NaN. `style` is passed to `imshow`."""
+        pixels = np.where(self._has_data, values[self._cell], np.nan)
+        return self.axes.imshow(
+            pixels, extent=self._extent, origin="lower", aspect="auto", interpolation="nearest", **style
         )
-        return plot
 
-    def x_axis(self, label: str, ticks: Ticks) -> None:
-        bottom = TOP + self.height
-        for position, text in ticks:
-            x = LEFT + position * self.width
-            self.draw.line((x, bottom, x, bottom + 5), "black")
-            self.write((x, bottom + 7), text, "ma")
-        self.write((LEFT + self.width / 2, bottom + 28), label, "ma")
-
-    def y_axis(self, label: str, ticks: Ticks) -> None:
-        for position, text in ticks:
-            y = TOP + (1 - position) * self.height
-            self.draw.line((LEFT - 6, y, LEFT - 1, y), "black")
-            self.write((LEFT - 9, y), text, "rm")
-        self._write_upright(6, label)
-
-    def colour_bar(self, colours: Array, label: str, ticks: Ticks) -> None:
-        """`colours` is one column, as high as the plot."""
-        left = LEFT + self.width + 14
-        self.image.paste(Image.fromarray(colours[::-1].repeat(16, axis=1)), (left, TOP))
-        for position, text in ticks:
-            self.write((left + 21, TOP + (1 - position) * self.height), text, "lm")
-        self._write_upright(left + 48, label)
-
-    def _write_upright(self, x: int, label: str) -> None:
-        strip = Image.new("RGB", (self.height, 20), "white")
-        ImageDraw.Draw(strip).text((self.height / 2, 2), label, "black", _font(13), "ma")
-        self.image.paste(strip.transpose(Image.Transpose.ROTATE_90), (x, TOP))
-
-    def write(self, xy: tuple[float, float], text: str, anchor: str, size: int = 13) -> None:
-        self.draw.text(xy, text, "black", _font(size), anchor)
-
-    def label(self, xy: tuple[float, float], text: str) -> None:
-        """Legible on any background."""
-        self.draw.text(xy, text, "black", _font(14), "ld", stroke_width=2, stroke_fill="white")
-
-    def save(self, stem: Path) -> None:
-        with atomic_write(stem.with_name(stem.name + QUICKLOOK_SUFFIX)) as file:
-            self.write_png(file)
-
-    def write_png(self, file: BinaryIO) -> None:
-        """The file says where its axes lie, so that what is drawn on it can be turned into times and heights."""
-        notes = PngInfo()
-        notes.add_text(FRAME_KEY, json.dumps(self.frame))
-        self.image.save(file, "PNG", pnginfo=notes, compress_level=3)
+    def outline(self, mask: Array, colour: str, label: str = "") -> None:
+        """Draw a line around the true cells, with the label at the top of the first of them."""
+        pixels = mask[self._cell] & self._has_data
+        add_outline(self.axes, pixels, self._extent, colour)
+        if label and pixels.any():
+            column = pixels.any(axis=0).argmax()
+            corner = float(column), min(float(np.flatnonzero(pixels[:, column])[-1]) + 4, len(pixels) - 16)
+            box = {"facecolor": "white", "alpha": 0.8, "linewidth": 0, "pad": 1}
+            self.axes.annotate(label, corner, xycoords="axes pixels", color=colour, bbox=box)
 
 
-def record_at_each_pixel(start: Array, end: Array, width: int) -> tuple[Array, Array]:
-    """Along a time axis: which record each pixel shows, and whether it has one."""
-    times = start[0] + (np.arange(width) + 0.5) / width * (end.max() - start[0])
-    record = np.searchsorted(start, times, "right") - 1
-    return record, times <= end[record] + 1
+def span_title(site: str, start: float, end: float) -> str:
+    """Return the title of a figure that shows a span of time."""
+    return f"{site}  {iso(start)} to {iso(end)}"
 
 
-def _time_ticks(first: float, last: float, most: int = 12) -> Ticks:
-    steps = (60, 120, 300, 600, 900, 1800, 3600, 7200, 10_800, 21_600, 43_200)
-    step = next((s for s in steps if last - first <= most * s), DAY_S * np.ceil((last - first) / DAY_S / most))
-    times = np.arange(np.ceil(first / step), np.floor(last / step) + 1) * step
-    return [((t - first) / (last - first), iso(t)[11:16] if t % DAY_S else iso(t)[:10]) for t in times]
+def to_png(figure: "Figure") -> bytes:
+    """Encode a figure as PNG. A plot of height against time also records where its axes lie, for the pages' lasso."""
+    from matplotlib.backends.backend_agg import FigureCanvasAgg
+    from matplotlib.dates import num2date
+
+    frame, axes = {}, figure.axes[0]
+    if axes.get_label() == _TIME_HEIGHT:
+        box, (bottom_m, top_m) = axes.bbox, axes.get_ylim()
+        start, end = (num2date(limit).timestamp() for limit in axes.get_xlim())
+        frame = {"left": box.x0, "top": figure.bbox.height - box.y1, "width": box.width, "height": box.height}
+        frame |= {"start": start, "end": end, "bottom_m": bottom_m, "top_m": top_m}
+    # Unlike savefig, this ignores a user's savefig.dpi and savefig.bbox, which would move the axes.
+    FigureCanvasAgg(figure).print_png(png := io.BytesIO(), metadata={FRAME_KEY: json.dumps(frame)})
+    return png.getvalue()
 
 
-def round_values(low: float, high: float, most: int = 12) -> list[float]:
-    """Multiples of 1, 2 or 5 times a power of ten, between `low` and `high`."""
-    decade = 10 ** np.floor(np.log10((high - low) / most))
-    step = next(decade * factor for factor in (1, 2, 5, 10) if (high - low) / (decade * factor) <= most)
-    return (np.arange(np.ceil(low / step), np.floor(high / step) + 1) * step).tolist()
+def save_quicklook(figure: "Figure", stem: Path) -> None:
+    """Write a figure to `<stem>.quicklook.png`."""
+    with atomic_write(stem.with_name(stem.name + QUICKLOOK_SUFFIX)) as file:
+        file.write(to_png(figure))

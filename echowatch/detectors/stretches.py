@@ -44,12 +44,12 @@ def usable_seconds(coverage: Sequence[Coverage]) -> float:
     return round(sum(look.end - look.start for look in coverage if look.usable), 1)
 
 
-def was_judged(start: Array, end: Array, coverage: Sequence[Coverage]) -> Array:
+def usable_records(start: Array, end: Array, coverage: Sequence[Coverage]) -> Array:
     """Which of the records lie in usable coverage."""
-    judged = np.zeros(len(start), bool)
+    usable = np.zeros(len(start), bool)
     for look in coverage:
-        judged |= look.usable & (start >= look.start) & (end <= look.end)
-    return judged
+        usable |= look.usable & (start >= look.start) & (end <= look.end)
+    return usable
 
 
 def records_between(start: Array, end: Array, first: float, last: float) -> Array:

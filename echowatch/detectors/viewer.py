@@ -3,11 +3,13 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from echowatch.core.records import Coverage, Detection, Window
 from echowatch.detectors.netcdf import Variable
-from echowatch.detectors.plot import Plot
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True)
@@ -22,7 +24,7 @@ class StoredSpan:
     events: Sequence[Sequence[Detection]]
     """The parts of each event to mark, with the event's own details. One drawn as a box has no mask."""
     home: Path
-    marked: bool = True
+    show_events: bool = True
     """False asks for the same picture with the marks left off."""
 
 
@@ -39,7 +41,7 @@ class Viewer(Protocol):
     def has_masks(self) -> bool:
         """Whether its pictures are of height against time, on which a reviewer can draw."""
 
-    def draw(self, exhibit: StoredSpan) -> Plot: ...
+    def draw(self, span: StoredSpan) -> "Figure": ...
 
-    def variables(self, exhibit: StoredSpan) -> dict[str, Variable]:
+    def variables(self, span: StoredSpan) -> dict[str, Variable]:
         """The data and the marks for a netCDF file, or nothing if they have no such form."""

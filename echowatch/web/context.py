@@ -8,9 +8,9 @@ from typing import Any
 
 from flask import abort, current_app, request
 
-from echowatch.api.streams import ShownStream
 from echowatch.catalog.connection import Connection, open_read_only
 from echowatch.catalog.queries.selection import Filters, Selection, select
+from echowatch.streams.stream import Stream
 
 Writer = Callable[[], AbstractContextManager[Connection]]
 
@@ -19,7 +19,7 @@ Writer = Callable[[], AbstractContextManager[Connection]]
 class Context:
     home: Path
     catalog: Path
-    streams: Mapping[str, ShownStream]
+    streams: Mapping[str, Stream]
     write: Writer
     """Opens a transaction."""
     is_running: Callable[[], bool]
@@ -30,7 +30,7 @@ class Context:
     def read(self) -> AbstractContextManager[Connection]:
         return open_read_only(self.catalog)
 
-    def stream(self, name: str) -> ShownStream:
+    def stream(self, name: str) -> Stream:
         return self.streams.get(name) or abort(404, f"there is no stream called {name}")
 
 

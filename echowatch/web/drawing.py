@@ -20,11 +20,11 @@ class Lasso(NamedTuple):
     """Each a time, and a height in metres."""
 
 
-def redrawn(viewer: Viewer, exhibit: StoredSpan, lassos: Sequence[Lasso]) -> list[Part]:
+def redrawn(viewer: Viewer, span: StoredSpan, lassos: Sequence[Lasso]) -> list[Part]:
     """The exhibit's marks after the lassos, in order."""
     if not viewer.has_masks:
         raise ReviewError("only a picture of height against time has a mask to draw")
-    variables = viewer.variables(exhibit)
+    variables = viewer.variables(span)
     (start, end), heights = variables["time_bounds"].values.T, variables["altitude"].values
     mask = variables["mask"].values > 0
     for adds, corners in lassos:

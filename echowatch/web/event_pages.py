@@ -94,8 +94,8 @@ def _asked_span() -> Span:
     return checked_span(start.time, (select(until=request.args.get("end")).until or start).time)
 
 
-def _picture(source: SpanRenderer, exhibit: StoredSpan, form: str) -> Response:
-    png, _ = source.picture(exhibit, marked=request.args.get("mask") != "off")
+def _picture(source: SpanRenderer, span: StoredSpan, form: str) -> Response:
+    png, _ = source.picture(span, show_events=request.args.get("mask") != "off")
     if form == "frame":
         return Response(Image.open(io.BytesIO(png)).info[FRAME_KEY], mimetype="application/json")
     return Response(png, mimetype="image/png")

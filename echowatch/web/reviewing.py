@@ -80,8 +80,8 @@ class OfTime(_Drawn):
             return writing.review_look(db, self.stream, self.site, self.start, kind, self.action == "present", *signed)
         parts = [Part(self.start, self.end)]
         if self.lassos:
-            exhibit = source.span(self.site, *checked_span(self.start, self.end), with_events=False)
-            if not (parts := redrawn(source.stream.viewer, exhibit, self.checked_lassos())):
+            span = source.span(self.site, *checked_span(self.start, self.end), with_events=False)
+            if not (parts := redrawn(source.stream.viewer, span, self.checked_lassos())):
                 raise ReviewError("the outline holds no data")
         return writing.mark_missed(db, self.stream, self.site, kind, parts, *signed)
 

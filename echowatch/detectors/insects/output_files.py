@@ -15,22 +15,23 @@ from echowatch.detectors.insects.quicklook import Outline, draw_heatmap
 from echowatch.detectors.insects.tracker import InstanceTracker
 from echowatch.detectors.insects.vpts import write_vpts
 from echowatch.detectors.masks import decode_mask
-from echowatch.detectors.stretches import records_between, was_judged
+from echowatch.detectors.plot import save_quicklook
+from echowatch.detectors.stretches import records_between, usable_records
 from echowatch.detectors.windows import all_findings
 
 
 def write_output_files(judged: Sequence[tuple[Window, Findings]], stem: Path) -> None:
     heatmap, outlines = assemble(judged)
     site, coverage = judged[0][0].site, all_findings(judged).coverage
-    netcdf.write_netcdf(stem, f"Insects at {site}", variables_of(heatmap, outlines, coverage))
-    write_vpts(heatmap, was_judged(heatmap.start, heatmap.end, coverage), site, stem)
-    draw_heatmap(heatmap, outlines, site, coverage).save(stem)
+    netcdf.write_netcdf(stem, f"Insects at {site}", netcdf_variables(heatmap, outlines, coverage))
+    write_vpts(heatmap, usable_records(heatmap.start, heatmap.end, coverage), site, stem)
+    save_quicklook(draw_heatmap(heatmap, outlines, site, coverage, with_enhanced=True), stem)
 
 
-def variables_of(
+def netcdf_variables(
     heatmap: Heatmap, outlines: Sequence[Outline], coverage: Sequence[Coverage]
 ) -> dict[str, netcdf.Variable]:
-    usable = was_judged(heatmap.start, heatmap.end, coverage)
+    usable = usable_records(heatmap.start, heatmap.end, coverage)
     kind, instance = np.zeros((2, *heatmap.values.shape), np.int32)
     # Layers go on top, where they overlap a take-off or a landing.
     for number, outline in sorted(enumerate(outlines, 1), key=lambda pair: -KINDS.index(pair[1].kind)):
@@ -49,7 +50,7 @@ def variables_of(
     }
 
 
-def heatmap_of(windows: Sequence[Window], first: float = -inf, last: float = inf) -> Heatmap:
+def joined_heatmap(windows: Sequence[Window], first: float = -inf, last: float = inf) -> Heatmap:
     """Should the radar's rows have changed meanwhile, the windows with the commonest are taken."""
     own = [whole.between(window.start, window.end) for window in windows if (whole := window_heatmap(window))]
     rows = mode(part.instrument.heights_m for part in own)
@@ -61,7 +62,7 @@ def heatmap_of(windows: Sequence[Window], first: float = -inf, last: float = inf
 
 def assemble(judged: Sequence[tuple[Window, Findings]]) -> tuple[Heatmap, list[Outline]]:
     """For the windows of one input, which has one instrument. The outlines are in the order of its report."""
-    heatmap = heatmap_of([window for window, _ in judged])
+    heatmap = joined_heatmap([window for window, _ in judged])
     parts = all_findings(judged).detections
     outlines = []
     for event in InstanceTracker().join(parts, [], inf):

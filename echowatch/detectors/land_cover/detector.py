@@ -13,6 +13,7 @@ from echowatch.core.records import Coverage, Details, Detection, Findings, Obser
 from echowatch.core.times import DAY_S
 from echowatch.detectors.detector import UNUSABLE
 from echowatch.detectors.land_cover.tracker import KIND, REACH_S
+from echowatch.detectors.plot import save_quicklook
 from echowatch.engines.bundle import Array, Outputs
 from echowatch.engines.engine import Engine
 from echowatch.errors import NotReady, missing_extra
@@ -67,7 +68,7 @@ class LandCoverDetector:
         if attachment := window.observations[0].attachment:
             with atomic_write(stem.with_name(f"{stem.name}.tif")) as file:
                 file.write(attachment.content)
-            draw_passes(window.site, passes_in(window.observations)).save(stem)
+            save_quicklook(draw_passes(window.site, passes_in(window.observations)), stem)
 
 
 def _look(seen: "Pass", changes: list[Detection]) -> Coverage:

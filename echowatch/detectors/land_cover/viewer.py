@@ -1,13 +1,16 @@
 """A catalogued change, shown as the passes before it, at it and that confirmed it."""
 
 from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from echowatch.core.times import iso
 from echowatch.detectors.land_cover.tracker import LOST_FOREST, NEW_WATER
 from echowatch.detectors.netcdf import Variable
-from echowatch.detectors.plot import Plot
 from echowatch.detectors.viewer import StoredSpan
 from echowatch.errors import BadInput
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 class LandCoverViewer:
@@ -15,21 +18,21 @@ class LandCoverViewer:
     has_masks = False
     labels: Mapping[str, Sequence[str]] = {"change": (NEW_WATER, LOST_FOREST)}
 
-    def draw(self, exhibit: StoredSpan) -> Plot:
+    def draw(self, span: StoredSpan) -> "Figure":
         from echowatch.detectors.land_cover.passes import passes_in
         from echowatch.detectors.land_cover.quicklook import draw_passes
 
-        observations = {each for window in exhibit.windows for each in window.observations}
-        passes = [each for each in passes_in(observations) if each.maps and each.start <= exhibit.end + 60]
+        observations = {each for window in span.windows for each in window.observations}
+        passes = [each for each in passes_in(observations) if each.maps and each.start <= span.end + 60]
         if not passes:
-            raise BadInput(f"{exhibit.site} has no map at that time")
-        changes = [part.details for event in exhibit.events for part in event if "polygon" in part.details]
+            raise BadInput(f"{span.site} has no map at that time")
+        changes = [part.details for event in span.events for part in event if "polygon" in part.details]
         if not changes:
-            return draw_passes(exhibit.site, passes[-1:])
-        first = exhibit.events[0][0]
+            return draw_passes(span.site, passes[-1:])
+        first = span.events[0][0]
         times = (changes[0]["previous_pass"], iso(first.start))
         shown = [each for each in passes if iso(each.start) in times or abs(each.end - first.end) < 60]
-        return draw_passes(exhibit.site, shown or passes[-1:], changes if exhibit.marked else (), changes[0]["bbox"])
+        return draw_passes(span.site, shown or passes[-1:], changes if span.show_events else (), changes[0]["bbox"])
 
-    def variables(self, exhibit: StoredSpan) -> dict[str, Variable]:
+    def variables(self, span: StoredSpan) -> dict[str, Variable]:
         return {}

@@ -1,12 +1,14 @@
 """Stored PMSE results, to look at or export."""
 
 from collections.abc import Mapping, Sequence
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from echowatch.detectors.netcdf import Variable
-from echowatch.detectors.plot import Plot
-from echowatch.detectors.pmse.output_files import Curtain, curtain_of, draw_curtain, variables_of
+from echowatch.detectors.pmse.output_files import DensityGrid, density_grid, draw_density, netcdf_variables
 from echowatch.detectors.viewer import StoredSpan
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 class PmseViewer:
@@ -14,13 +16,13 @@ class PmseViewer:
     has_masks = True
     labels: ClassVar[Mapping[str, Sequence[str]]] = {}
 
-    def draw(self, exhibit: StoredSpan) -> Plot:
-        return draw_curtain(_curtain(exhibit), exhibit.site, exhibit.coverage)
+    def draw(self, span: StoredSpan) -> "Figure":
+        return draw_density(_grid(span), span.site, span.coverage)
 
-    def variables(self, exhibit: StoredSpan) -> dict[str, Variable]:
-        return variables_of(_curtain(exhibit))
+    def variables(self, span: StoredSpan) -> dict[str, Variable]:
+        return netcdf_variables(_grid(span))
 
 
-def _curtain(exhibit: StoredSpan) -> Curtain:
-    parts = [part for event in exhibit.events for part in event if exhibit.marked]
-    return curtain_of(exhibit.windows, exhibit.coverage, parts, exhibit.start, exhibit.end)
+def _grid(span: StoredSpan) -> DensityGrid:
+    parts = [part for event in span.events for part in event if span.show_events]
+    return density_grid(span.windows, span.coverage, parts, span.start, span.end)

@@ -8,8 +8,9 @@ import numpy as np
 
 from echowatch.core.records import Coverage, Details, Detection, Findings, Window
 from echowatch.core.times import iso
+from echowatch.detectors.plot import save_quicklook
 from echowatch.detectors.spread_f.outputs import SoundingVerdict, network_input, verdict_from
-from echowatch.detectors.spread_f.quicklook import Judged, draw_sounding
+from echowatch.detectors.spread_f.quicklook import ClassifiedSounding, draw_sounding
 from echowatch.engines.bundle import Array, Outputs
 from echowatch.ingest.ionograms.sounding import GRID_SIZE, Axis, Echoes, ScaledValues, Sounding, decode
 
@@ -19,7 +20,7 @@ HOLD_S = 900
 EXTENT_QUANTILES = (0.02, 0.98)
 
 
-class Chosen(NamedTuple):
+class TimedSounding(NamedTuple):
     time: float
     sounding: Sounding
     scaled: Details
@@ -33,11 +34,11 @@ class SpreadFDetector:
     outcomes: tuple[str, ...] = (KIND, "normal", "unsure")
     no_data_reason = "it holds scaled values but no echoes"
 
-    def prepare(self, window: Window) -> tuple[list[Chosen], list[Array]]:
+    def prepare(self, window: Window) -> tuple[list[TimedSounding], list[Array]]:
         chosen = choose_soundings(window)
         return chosen, [network_input(each.sounding.echoes.grid) for each in chosen]
 
-    def interpret(self, prepared: list[Chosen], outputs: Sequence[Outputs]) -> Findings:
+    def interpret(self, prepared: list[TimedSounding], outputs: Sequence[Outputs]) -> Findings:
         coverage, detections = [], []
         for (time, sounding, scaled), output in zip(prepared, outputs, strict=True):
             verdict = verdict_from(sounding.echoes.grid, output)
@@ -59,19 +60,21 @@ class SpreadFDetector:
     def write_outputs(self, judged: Sequence[tuple[Window, Findings]], stem: Path) -> None:
         for window, findings in judged[:1]:
             for chosen in choose_soundings(window)[:1]:
-                first = Judged(chosen.sounding.echoes, findings.coverage[0], next(iter(findings.detections), None))
+                first = ClassifiedSounding(
+                    chosen.sounding.echoes, findings.coverage[0], next(iter(findings.detections), None)
+                )
                 when = iso(chosen.time) if window.observations[0].dated else "undated"
-                draw_sounding(first, f"{window.site}  {when}").save(stem)
+                save_quicklook(draw_sounding(first, f"{window.site}  {when}"), stem)
 
 
-def choose_soundings(window: Window) -> list[Chosen]:
+def choose_soundings(window: Window) -> list[TimedSounding]:
     """Within a minute raw files replace pictures; at one instant the larger file wins, then the larger payload."""
     records = [(o.start, decode(o.payload)) for o in sorted(window.observations, key=lambda o: o.payload)]
     soundings = [(time, record) for time, record in records if isinstance(record, Sounding)]
     scalings = [(time, record.values) for time, record in records if isinstance(record, ScaledValues)]
     raw = [(time, sounding) for time, sounding in soundings if sounding.form == "raw"]
     winners = dict(sorted(raw or soundings, key=lambda pair: pair[1].file_size))
-    return [Chosen(time, winners[time], _nearest_scaling(time, scalings)) for time in sorted(winners)]
+    return [TimedSounding(time, winners[time], _nearest_scaling(time, scalings)) for time in sorted(winners)]
 
 
 def _nearest_scaling(time: float, scalings: list[tuple[float, dict[str, float]]]) -> Details:

@@ -1,94 +1,109 @@
-"""Pictures of what the detector saw in soundings: the echo grid, its verdict and the extent of any spread."""
+"""Drawing soundings: the echoes, the verdict and the heights of any spread."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from echowatch.core.records import Coverage, Detection
 from echowatch.core.times import iso
-from echowatch.detectors.plot import LEFT, TOP, Plot, Ticks, round_values
+from echowatch.detectors.plot import add_colour_bar, new_figure, span_title
 from echowatch.engines.bundle import Array
 from echowatch.ingest.ionograms.sounding import FULL_CELL, GRID_SIZE, Axis, Echoes
 
-ZOOM, SHEET_ZOOM = 4, 2
-SHEET_COLUMNS, SHEET_SOUNDINGS = 4, 8
-INK, HIGHLIGHT, RULE = np.array((20, 40, 110)), np.array((255, 226, 190)), 170
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+SINGLE_SIZE, PANEL_SIZE = (640, 640), (280, 280)
+MAX_COLUMNS, MAX_PANELS = 4, 8
+INK, SPREAD_COLOUR = np.array((20, 40, 110)), "#ffe2be"
+ECHO_LABEL = "Share of the cell with echoes"
+LOG_TICKS = (1, 1.5, 2, 3, 4, 5, 7)
 
 
-class Judged(NamedTuple):
+class ClassifiedSounding(NamedTuple):
+    """A sounding's echoes, with what the detector found in them."""
+
     echoes: Echoes
-    look: Coverage
+    coverage: Coverage
     spread: Detection | None
 
+    def spread_km(self) -> tuple[float, float] | None:
+        """Return the bottom and top of the spread, if there is one and its heights are known."""
+        if self.spread and self.spread.bottom_m and self.spread.top_m:
+            return self.spread.bottom_m / 1000, self.spread.top_m / 1000
+        return None
+
     def spread_rows(self) -> Array:
-        heights_m = 1000 * cell_values(self.echoes.height_km)
-        if not (self.spread and self.spread.bottom_m and self.spread.top_m):
-            return np.zeros(GRID_SIZE, bool)
-        return (heights_m >= self.spread.bottom_m) & (heights_m <= self.spread.top_m)
+        """Return which rows of the echo grid lie within the spread."""
+        heights_km, (bottom, top) = cell_values(self.echoes.height_km), self.spread_km() or (np.nan, np.nan)
+        return (heights_km >= bottom) & (heights_km <= top)
 
     def verdict(self) -> str:
-        return self.look.outcome + ("" if self.look.score is None else f", score {self.look.score:.2f}")
+        """Return the outcome and the score in words."""
+        score = self.coverage.score
+        return self.coverage.outcome + ("" if score is None else f", score {score:.2f}")
 
 
 def cell_values(axis: Axis | None) -> Array:
-    """At the middle of each cell. NaN where the scale is unknown."""
+    """Return the value at the middle of each cell, or NaN if the scale is unknown."""
     return np.array([axis.at((cell + 0.5) / GRID_SIZE) if axis else np.nan for cell in range(GRID_SIZE)])
 
 
-def draw_sounding(judged: Judged, title: str) -> Plot:
-    notes = [judged.look.reason] if judged.look.reason else []
-    if spread := judged.spread:
-        if "spread_type" in spread.details:
-            notes.append(f"{spread.details['spread_type']} spread (type learned from simulation only)")
-        if spread.bottom_m and spread.top_m:
-            notes.append(f"{spread.bottom_m / 1000:.0f} to {spread.top_m / 1000:.0f} km")
-    plot = Plot(_shaded(judged, ZOOM), f"{title}  {judged.verdict()}", ", ".join(notes))
-    plot.x_axis(*_axis("Frequency", "MHz", judged.echoes.frequency_mhz))
-    plot.y_axis(*_axis("Virtual height", "km", judged.echoes.height_km))
-    return plot
+def draw_sounding(sounding: ClassifiedSounding, title: str) -> "Figure":
+    """Draw one sounding."""
+    notes = [sounding.coverage.reason] if sounding.coverage.reason else []
+    if heights := sounding.spread_km():
+        notes.append(f"Orange: spread from {heights[0]:.0f} to {heights[1]:.0f} km")
+    if sounding.spread and "spread_type" in sounding.spread.details:
+        notes.append(f"Type: {sounding.spread.details['spread_type']} (learned from simulation only)")
+    figure, (axes,) = new_figure(f"{title}  {sounding.verdict()}", ". ".join(notes), SINGLE_SIZE)
+    _draw_echoes(axes, sounding, with_colour_bar=True)
+    return figure
 
 
-def draw_sheet(soundings: Sequence[Judged], site: str) -> Plot:
-    """A few soundings side by side, evenly chosen."""
-    chosen = np.linspace(0, len(soundings) - 1, min(len(soundings), SHEET_SOUNDINGS)).round().astype(int)
-    side, rows = GRID_SIZE * SHEET_ZOOM, -(-len(chosen) // SHEET_COLUMNS)
+def draw_soundings(soundings: Sequence[ClassifiedSounding], site: str) -> "Figure":
+    """Draw up to eight soundings side by side, evenly chosen."""
+    chosen = np.linspace(0, len(soundings) - 1, min(len(soundings), MAX_PANELS)).round().astype(int)
+    rows = -(-len(chosen) // MAX_COLUMNS)
     columns = -(-len(chosen) // rows)
-    corners = [(side * (place % columns), side * (place // columns)) for place in range(len(chosen))]
-    rgb = np.full((rows * side, columns * side, 3), 255, np.uint8)
-    for index, (x, y) in zip(chosen, corners, strict=True):
-        rgb[y : y + side, x : x + side] = _shaded(soundings[index], SHEET_ZOOM)[::-1]
-    rgb[side::side], rgb[:, side::side] = RULE, RULE
-    title = f"{site}  {iso(soundings[0].look.start)} to {iso(soundings[-1].look.start)}"
-    plot = Plot(rgb[::-1], title, f"{len(chosen)} of {len(soundings)} soundings")
-    for index, (x, y) in zip(chosen, corners, strict=True):
-        plot.label(
-            (LEFT + x + 6, TOP + y + 22), f"{iso(soundings[index].look.start)[11:16]}  {soundings[index].verdict()}"
-        )
-    for draw, name, unit, axes, count in (
-        (plot.x_axis, "Frequency", "MHz", [soundings[i].echoes.frequency_mhz for i in chosen], columns),
-        (plot.y_axis, "Virtual height", "km", [soundings[i].echoes.height_km for i in chosen], rows),
+    title = span_title(site, soundings[0].coverage.start, soundings[-1].coverage.start)
+    subtitle = f"{len(chosen)} of {len(soundings)} soundings. Orange shows the heights of the spread."
+    figure, panels = new_figure(title, subtitle, PANEL_SIZE, rows, columns)
+    for place, sounding in enumerate(soundings[index] for index in chosen):
+        axes = panels[place]
+        _draw_echoes(axes, sounding, with_colour_bar=place == columns - 1)
+        axes.set_title(f"{iso(sounding.coverage.start)[11:16]}  {sounding.verdict()}", size=10)
+        axes.yaxis.label.set_visible(place % columns == 0)
+        axes.xaxis.label.set_visible(place + columns >= len(chosen))
+    for axes in panels[len(chosen) :]:
+        axes.remove()
+    return figure
+
+
+def _draw_echoes(axes: "Axes", sounding: ClassifiedSounding, with_colour_bar: bool) -> None:
+    from matplotlib.colors import LinearSegmentedColormap, PowerNorm
+    from matplotlib.ticker import LogLocator
+
+    echoes, edges = sounding.echoes, []
+    for axis, set_scale, scale, name, unit in (
+        (axes.xaxis, axes.set_xscale, echoes.frequency_mhz, "Frequency", "MHz"),
+        (axes.yaxis, axes.set_yscale, echoes.height_km, "Virtual height", "km"),
     ):
-        label, ticks = _axis(name, unit, axes[0], 6) if _are_alike(axes) else (f"{name} (scales differ)", [])
-        draw(label, [((tile + at) / count, text) for at, text in ticks if 0.03 < at < 0.97 for tile in range(count)])
-    return plot
-
-
-def _are_alike(axes: Sequence[Axis | None]) -> bool:
-    """Scales that are read off pictures differ by a pixel or two."""
-    values = np.nan_to_num([cell_values(axis) for axis in axes])
-    return bool(np.ptp(values, axis=0).max() <= 0.01 * np.ptp(values))
-
-
-def _shaded(judged: Judged, zoom: int) -> Array:
-    paper = np.full((GRID_SIZE, GRID_SIZE, 3), 255)
-    paper[judged.spread_rows()] = HIGHLIGHT
-    shade = np.sqrt(judged.echoes.grid / FULL_CELL)[..., None]
-    return (paper * (1 - shade) + INK * shade).astype(np.uint8).repeat(zoom, axis=0).repeat(zoom, axis=1)
-
-
-def _axis(name: str, unit: str, axis: Axis | None, most: int = 12) -> tuple[str, Ticks]:
-    if axis is None:
-        return f"{name} (scale unknown)", []
-    values = round_values(axis.low, axis.high, most)
-    return f"{name} ({unit})", [(axis.fraction(value), f"{value:g}") for value in values]
+        edges.append([(scale or Axis(0, 1)).at(edge / GRID_SIZE) for edge in range(GRID_SIZE + 1)])
+        axis.set_label_text(f"{name} ({unit if scale else 'scale unknown'})")
+        if scale is None:
+            axis.set_ticks([])
+        elif scale.logarithmic:
+            set_scale("log")
+            axis.set(major_locator=LogLocator(subs=LOG_TICKS), major_formatter="{x:g}", minor_formatter="")
+    colours = LinearSegmentedColormap.from_list("echoes", ["white", INK / 255])
+    mesh = axes.pcolormesh(
+        *edges, np.ma.masked_equal(echoes.grid, 0) / FULL_CELL, cmap=colours, norm=PowerNorm(0.5, 0, 1)
+    )
+    if (heights := sounding.spread_km()) and echoes.height_km:
+        axes.axhspan(*heights, color=SPREAD_COLOUR, linewidth=0, zorder=0)
+    axes.axis((edges[0][0], edges[0][-1], edges[1][0], edges[1][-1]))
+    if with_colour_bar:
+        add_colour_bar(axes, mesh, ECHO_LABEL)

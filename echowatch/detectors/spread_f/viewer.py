@@ -1,19 +1,21 @@
 """Stored soundings, to look at or export."""
 
 from collections.abc import Mapping, Sequence
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
 from echowatch.core.times import SLACK_S, iso
 from echowatch.detectors import netcdf
 from echowatch.detectors.netcdf import Variable
-from echowatch.detectors.plot import Plot
 from echowatch.detectors.spread_f.detector import choose_soundings
 from echowatch.detectors.spread_f.outputs import SPREAD_TYPES
-from echowatch.detectors.spread_f.quicklook import Judged, cell_values, draw_sheet, draw_sounding
+from echowatch.detectors.spread_f.quicklook import ClassifiedSounding, cell_values, draw_sounding, draw_soundings
 from echowatch.detectors.viewer import StoredSpan
 from echowatch.ingest.ionograms.sounding import FULL_CELL
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 class SpreadFViewer:
@@ -21,22 +23,22 @@ class SpreadFViewer:
     has_masks = False
     labels: ClassVar[Mapping[str, Sequence[str]]] = {"spread_type": SPREAD_TYPES}
 
-    def draw(self, exhibit: StoredSpan) -> Plot:
-        soundings = _soundings(exhibit)
+    def draw(self, span: StoredSpan) -> "Figure":
+        soundings = _soundings(span)
         if len(soundings) > 1:
-            return draw_sheet(soundings, exhibit.site)
-        return draw_sounding(soundings[0], f"{exhibit.site}  {iso(soundings[0].look.start)}")
+            return draw_soundings(soundings, span.site)
+        return draw_sounding(soundings[0], f"{span.site}  {iso(soundings[0].coverage.start)}")
 
-    def variables(self, exhibit: StoredSpan) -> dict[str, Variable]:
-        soundings, cube = _soundings(exhibit), ("time", "row", "column")
-        times = np.array([each.look.start for each in soundings])
+    def variables(self, span: StoredSpan) -> dict[str, Variable]:
+        soundings, cube = _soundings(span), ("time", "row", "column")
+        times = np.array([each.coverage.start for each in soundings])
         heights_m = np.array([1000 * cell_values(each.echoes.height_km) for each in soundings])
         frequencies = np.array([cell_values(each.echoes.frequency_mhz) for each in soundings])
         echoes = netcdf.quantity(
             np.array([each.echoes.grid for each in soundings]) / FULL_CELL, "share of the cell with echoes", "1", cube
         )
         return {
-            **netcdf.time_axis(times, times, np.array([each.look.usable for each in soundings])),
+            **netcdf.time_axis(times, times, np.array([each.coverage.usable for each in soundings])),
             "virtual_height": netcdf.quantity(heights_m, "virtual height", "m", ("time", "row")),
             "frequency": netcdf.quantity(frequencies, "sounding frequency", "MHz", ("time", "column")),
             "echoes": echoes._replace(attributes={**echoes.attributes, "coordinates": "virtual_height frequency"}),
@@ -49,16 +51,16 @@ class SpreadFViewer:
         }
 
 
-def _soundings(exhibit: StoredSpan) -> list[Judged]:
-    looks = {look.start: look for look in exhibit.coverage}
-    parts = [part for event in exhibit.events for part in event if exhibit.marked]
+def _soundings(span: StoredSpan) -> list[ClassifiedSounding]:
+    looks = {look.start: look for look in span.coverage}
+    parts = [part for event in span.events for part in event if span.show_events]
     return [
-        Judged(
+        ClassifiedSounding(
             sounding.echoes,
             looks[time],
             next((p for p in parts if p.start - SLACK_S <= time <= p.end + SLACK_S), None),
         )
-        for window in exhibit.windows
+        for window in span.windows
         for time, sounding, _ in choose_soundings(window)
         if time in looks
     ]
