@@ -1,4 +1,4 @@
-"""What the pages are given to work with, and what they share within a request."""
+"""The pages' configuration, and the parameters of the current request."""
 
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
@@ -17,6 +17,8 @@ Writer = Callable[[], AbstractContextManager[Connection]]
 
 @dataclass(frozen=True)
 class Context:
+    """What the pages need from the program that serves them."""
+
     home: Path
     catalog: Path
     streams: Mapping[str, Stream]
@@ -28,23 +30,29 @@ class Context:
     token: str | None = field(repr=False)
 
     def read(self) -> AbstractContextManager[Connection]:
+        """Open the catalogue for reading."""
         return open_read_only(self.catalog)
 
     def stream(self, name: str) -> Stream:
-        return self.streams.get(name) or abort(404, f"there is no stream called {name}")
+        """Return the stream with this name, or answer 404."""
+        return self.streams.get(name) or abort(404, f"There is no stream called {name}.")
 
 
 def context() -> Context:
+    """Return the current application's context."""
     return current_app.extensions["echowatch"]
 
 
-def given_filters() -> dict[str, Any]:
+def requested_filters() -> dict[str, Any]:
+    """Return the filters in the request's query string."""
     return {name: value for name, value in request.args.items() if value and name in Filters.__annotations__}
 
 
-def asked_for(**fixed: Any) -> Selection:
-    return select(**given_filters() | fixed)
+def requested_selection(**fixed: Any) -> Selection:
+    """Return the selection that the request asks for. `fixed` overrides its filters."""
+    return select(**requested_filters() | fixed)
 
 
-def skipped() -> int:
+def rows_to_skip() -> int:
+    """Return how many rows the request asks to skip."""
     return min(max(request.args.get("skip", 0, int), 0), 2**31)

@@ -1,7 +1,9 @@
-"""Taking reviews from the pages."""
+"""Storing the reviews that the pages send, and turning their drawn outlines into masks."""
 
-from typing import Annotated, Literal
+from collections.abc import Sequence
+from typing import Annotated, Literal, NamedTuple
 
+import numpy as np
 from flask import Blueprint, abort, request
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
@@ -11,9 +13,12 @@ from echowatch.catalog.queries import event_list
 from echowatch.catalog.reviews import writing
 from echowatch.catalog.reviews.records import Part, ReviewVerdict
 from echowatch.catalog.reviews.writing import ReviewError
+from echowatch.detectors.masks import Mask, StoredMask
+from echowatch.detectors.stretches import RecordOutcomes, stretches
+from echowatch.detectors.viewer import StoredSpan, Viewer
+from echowatch.engines.bundle import Array
 from echowatch.web.context import context
-from echowatch.web.drawing import Lasso, redrawn
-from echowatch.web.event_pages import checked_span, exhibitor
+from echowatch.web.event_pages import checked_span, renderer_for
 
 routes = Blueprint("reviewing", __name__)
 
@@ -21,38 +26,78 @@ MAX_CORNERS = 20_000
 Time = Annotated[float, Field(gt=-3e9, lt=1e10)]
 
 
-class _Signed(BaseModel):
+class Lasso(NamedTuple):
+    """An outline that a reviewer drew on a picture of height against time."""
+
+    adds: bool
+    """False if it erases."""
+    corners: Sequence[tuple[float, float]]
+    """Each a time, and a height in metres."""
+
+
+def apply_lassos(viewer: Viewer, span: StoredSpan, lassos: Sequence[Lasso]) -> list[Part]:
+    """Apply the lassos in order to the span's mask, and return its unbroken parts."""
+    if not viewer.has_masks:
+        raise ReviewError("A mask can be drawn only on a picture of height against time.")
+    variables = viewer.variables(span)
+    (start, end), heights = variables["time_bounds"].values.T, variables["altitude"].values
+    mask = variables["mask"].values > 0
+    for adds, corners in lassos:
+        mask[_inside(np.array(corners), (start + end) / 2, heights)] = adds
+    occupied, half = np.asarray(mask.any(axis=1)), np.gradient(heights) / 2
+    parts = []
+    for run in stretches(RecordOutcomes(start, end, occupied, occupied)):
+        if len(gates := np.flatnonzero(mask[run].any(axis=0))):
+            bottom, top = round((heights - half)[gates[0]]), round((heights + half)[gates[-1]])
+            encoded = StoredMask(start[run], end[run], heights, mask[run]).encode()
+            parts.append(Part(float(start[run][0]), float(end[run].max()), bottom, top, encoded))
+    return parts
+
+
+def _inside(corners: Array, times: Array, heights: Array) -> Mask:
+    """A cell is inside if an odd number of the outline's edges pass below its middle."""
+    inside = np.zeros((len(times), len(heights)), bool)
+    for (t0, h0), (t1, h1) in zip(corners, np.roll(corners, 1, axis=0), strict=True):
+        crossed = (t0 <= times) != (t1 <= times)
+        inside[crossed] ^= heights > (h0 + (times[crossed] - t0) / (t1 - t0) * (h1 - h0))[:, None]
+    return inside
+
+
+class _ReviewRequest(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
     reviewer: str = ""
     note: str = ""
 
 
-class _Drawn(_Signed):
+class _RequestWithLassos(_ReviewRequest):
     lassos: list[Lasso] = Field([], max_length=500)
 
     def checked_lassos(self) -> list[Lasso]:
         corners = [len(lasso.corners) for lasso in self.lassos]
         if min(corners, default=0) < 3 or sum(corners) > MAX_CORNERS:
-            raise ReviewError(f"draw at least one outline, with up to {MAX_CORNERS} corners in all")
+            raise ReviewError(f"Draw at least one outline, with at most {MAX_CORNERS} corners in all.")
         return self.lassos
 
 
-class OfEvent(_Drawn):
+class EventReviewRequest(_RequestWithLassos):
+    """A request to confirm, reject, relabel or correct an event."""
+
     action: Literal["confirm", "reject", "relabel", "correct"]
     event: int
     seen: str | None = None
-    """Its start and end as they were shown, so that nobody vouches for data that came later."""
+    """The start and end that the page showed, so that a review never covers data that came later."""
     label: str = ""
 
     def store(self, db: Connection) -> int:
+        """Store the review and return its id."""
         event = event_list.event(db, self.event)
         if self.seen not in (None, f"{event['start']}/{event['end']}"):
-            abort(409, "the event has changed since it was shown: reload the page")
-        source, label, details, parts = exhibitor(db, event["stream"]), None, None, None
+            abort(409, "The event has changed since it was shown. Reload the page.")
+        renderer, label, details, parts = renderer_for(db, event["stream"]), None, None, None
         if self.action == "relabel":
-            label, details = relabelling(source.stream, self.label)
+            label, details = relabelling(renderer.stream, self.label)
         if self.action == "correct":
-            parts = redrawn(source.stream.viewer, source.event(event), self.checked_lassos())
+            parts = apply_lassos(renderer.stream.viewer, renderer.event(event), self.checked_lassos())
         verdict = {
             "confirm": ReviewVerdict.CONFIRMED,
             "reject": ReviewVerdict.REJECTED,
@@ -63,8 +108,8 @@ class OfEvent(_Drawn):
         )
 
 
-class OfTime(_Drawn):
-    """A missed event, drawn within a span or else filling it; or a single sounding."""
+class TimeReviewRequest(_RequestWithLassos):
+    """A request to add a missed event, or to label a single sounding."""
 
     action: Literal["missed", "present", "absent"]
     stream: str
@@ -74,38 +119,43 @@ class OfTime(_Drawn):
     label: str = ""
 
     def store(self, db: Connection) -> int:
-        source, signed = exhibitor(db, self.stream), (self.reviewer, self.note)
-        kind = chosen_kind(source.stream, self.label)
+        """Store the review and return its id. A missed event with no lasso fills its span."""
+        renderer, signed = renderer_for(db, self.stream), (self.reviewer, self.note)
+        kind = chosen_kind(renderer.stream, self.label)
         if self.action != "missed":
             return writing.review_look(db, self.stream, self.site, self.start, kind, self.action == "present", *signed)
         parts = [Part(self.start, self.end)]
         if self.lassos:
-            span = source.span(self.site, *checked_span(self.start, self.end), with_events=False)
-            if not (parts := redrawn(source.stream.viewer, span, self.checked_lassos())):
-                raise ReviewError("the outline holds no data")
+            span = renderer.span(self.site, *checked_span(self.start, self.end), with_events=False)
+            if not (parts := apply_lassos(renderer.stream.viewer, span, self.checked_lassos())):
+                raise ReviewError("There is no data inside the outline.")
         return writing.mark_missed(db, self.stream, self.site, kind, parts, *signed)
 
 
-class Undo(_Signed):
+class UndoRequest(_ReviewRequest):
+    """A request to undo a review."""
+
     action: Literal["undo"]
     review: int = Field(gt=0, lt=2**63)
 
     def store(self, db: Connection) -> int:
+        """Undo the review and return its id."""
         writing.undo_review(db, self.review)
         return self.review
 
 
-_REQUEST: TypeAdapter[OfEvent | OfTime | Undo] = TypeAdapter(
-    Annotated[OfEvent | OfTime | Undo, Field(discriminator="action")]
+_REQUEST: TypeAdapter[EventReviewRequest | TimeReviewRequest | UndoRequest] = TypeAdapter(
+    Annotated[EventReviewRequest | TimeReviewRequest | UndoRequest, Field(discriminator="action")]
 )
 
 
 @routes.post("/reviews")
 def submit() -> dict[str, int]:
+    """Validate and store a review."""
     try:
-        asked = _REQUEST.validate_json(request.get_data())
+        review = _REQUEST.validate_json(request.get_data())
     except ValidationError as error:
         fault = error.errors()[0]
         raise ReviewError(f"{'.'.join(map(str, fault['loc'][1:])) or 'the request'}: {fault['msg']}") from None
     with context().write() as db:
-        return {"review": asked.store(db)}
+        return {"review": review.store(db)}

@@ -14,29 +14,34 @@ from echowatch.catalog.queries.overview import EventSpan
 from echowatch.catalog.queries.selection import Moment
 from echowatch.core.times import DAY_S, iso
 from echowatch.web.browsing import choices
-from echowatch.web.context import asked_for, context, given_filters
+from echowatch.web.context import context, requested_filters, requested_selection
 
 routes = Blueprint("timeline", __name__)
 
-# For each choice of days, the hours between its marks.
+# For each choice of days, the hours between its ticks.
 TICK_HOURS = {1: 3, 3: 12, 7: 24, 30: 120}
-MOST_EVENTS = 5000
-WIDTH, NARROWEST = 10_000, 20
+MAX_EVENTS = 5000
+WIDTH, MIN_BAR_WIDTH = 10_000, 20
 
 
 @routes.get("/timeline")
 def timeline() -> str:
+    """Show each site's observed time and events over a few days."""
     if (days := request.args.get("days", 3, int)) not in TICK_HOURS:
         abort(400, f"days: choose from {', '.join(map(str, TICK_HOURS))}")
-    asked, step = asked_for(), TICK_HOURS[days] * HOUR_S
+    requested, step = requested_selection(), TICK_HOURS[days] * HOUR_S
     with context().read() as db:
-        sites = [s for s in totals.site_totals(db) if asked.allows(s["stream"], s["site"])]
-        end = asked.until.time if asked.until else max((site["newest"] + 1 for site in sites), default=time.time())
+        sites = [s for s in totals.site_totals(db) if requested.allows(s["stream"], s["site"])]
+        end = (
+            requested.until.time
+            if requested.until
+            else max((site["newest"] + 1 for site in sites), default=time.time())
+        )
         end = -(-end // min(step, DAY_S)) * min(step, DAY_S)
-        axis = _Axis(end - days * DAY_S, end)
-        selection = replace(asked, since=Moment(axis.start, False), until=Moment(end, False))
+        axis = _TimeAxis(end - days * DAY_S, end)
+        selection = replace(requested, since=Moment(axis.start, False), until=Moment(end, False))
         lanes = defaultdict(list)
-        for event in overview.event_spans(db, selection, MOST_EVENTS):
+        for event in overview.event_spans(db, selection, MAX_EVENTS):
             lanes[event.stream, event.site].append(event)
         set_clocks(db, only_missing=True)
         for site in sites:
@@ -50,13 +55,13 @@ def timeline() -> str:
         axis=axis,
         days=days,
         ticks=[tick[5:10] if tick[11:13] == "00" else tick[11:16] for tick in ticks],
-        is_cut=sum(map(len, lanes.values())) == MOST_EVENTS,
-        filters={name: value for name, value in given_filters().items() if name != "until"},
+        is_cut=sum(map(len, lanes.values())) == MAX_EVENTS,
+        filters={name: value for name, value in requested_filters().items() if name != "until"},
         names=names | {"days": list(map(str, TICK_HOURS))},
     )
 
 
-class _Axis:
+class _TimeAxis:
     def __init__(self, start: float, end: float) -> None:
         self.start, self.end = start, end
 
@@ -64,7 +69,7 @@ class _Axis:
         return int(WIDTH * (seconds - self.start) / (self.end - self.start))
 
     def paths(self, hours: Iterable[tuple[int, str]]) -> dict[str, str]:
-        """For each state, the outline of its runs of hours."""
+        """Return an SVG path for each state, which covers its runs of hours."""
         runs: dict[str, list[list[int]]] = defaultdict(list)
         for start, state in hours:
             if not runs[state] or start - runs[state][-1][1] > 1:
@@ -76,14 +81,14 @@ class _Axis:
         }
 
     def bars(self, newest_first: list[EventSpan]) -> Markup:
-        """Events that overlap in time go on rows of their own. Thousands are too slow for a template."""
+        """Return SVG bars for the events, with overlapping ones on separate rows. A template would be too slow."""
         placed, row_ends = [], [-1]
         for event in reversed(newest_first):
             left, right, row = max(self.x(event.start), 0), self.x(event.end), 0
             while row < len(row_ends) and row_ends[row] > left:
                 row += 1
             row_ends[row : row + 1] = [right]
-            placed.append((event, left, row, max(right - left, NARROWEST)))
+            placed.append((event, left, row, max(right - left, MIN_BAR_WIDTH)))
         depth, prefix = max(280 // len(row_ends), 2), url_for("browsing.events")
         kinds = {kind: str(escape(kind)) for kind in {event.kind for event in newest_first}}
         return Markup(

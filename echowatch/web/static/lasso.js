@@ -1,5 +1,5 @@
-// Outlines drawn over a picture, as times and heights. The server lays them on the instrument's cells.
-const INKS = { true: "#ffffff99", false: "#000000aa" };
+// Outlines drawn over a picture, as times and heights. The server applies them to the instrument's cells.
+const FILLS = { true: "#ffffff99", false: "#000000aa" };
 
 export class Lassos {
   adds = true;
@@ -35,7 +35,7 @@ export class Lassos {
       pen.beginPath();
       points.forEach(([x, y]) => pen.lineTo(x, y));
       pen.closePath();
-      pen.fillStyle = INKS[adds];
+      pen.fillStyle = FILLS[adds];
       pen.fill("evenodd");
       if (adds) pen.stroke();
     }

@@ -7,7 +7,7 @@ const made = JSON.parse(sessionStorage.made ?? "[]");
 let lassos = null;
 let isBusy = false;
 
-function tell(words, isFault = false) {
+function showStatus(words, isFault = false) {
   Object.assign(find("status"), { textContent: words, className: isFault ? "notice" : "quiet" });
 }
 
@@ -15,7 +15,7 @@ async function post(body) {
   const headers = { "Content-Type": "application/json" };
   if (localStorage.token) headers.Authorization = `Bearer ${localStorage.token}`;
   const reply = await fetch(actions.dataset.url, { method: "POST", headers, body: JSON.stringify(body) });
-  const token = reply.status === 401 && prompt("The review_token from this daemon's settings:")?.trim();
+  const token = reply.status === 401 && prompt("Enter the review_token from the settings:")?.trim();
   if (token) {
     localStorage.token = encodeURI(token);
     return post(body);
@@ -35,21 +35,21 @@ async function review({ action, label }, words) {
 
 async function undo() {
   const id = made.pop();
-  if (!id) throw new Error("No review made in this tab is left to undo.");
+  if (!id) throw new Error("There is no review from this tab to undo.");
   await post({ action: "undo", review: id });
   return "The last review is undone.";
 }
 
 async function act(button) {
   const isUndo = button.dataset.action === "undo";
-  // A key pressed twice must not judge an event whose picture has not come.
+  // A key pressed twice must not review an event whose picture has not loaded.
   if (isBusy || !(isUndo || picture.complete)) return;
   isBusy = true;
   try {
-    sessionStorage.news = await (isUndo ? undo() : review(button.dataset, button.dataset.label ?? button.dataset.action));
+    sessionStorage.message = await (isUndo ? undo() : review(button.dataset, button.dataset.label ?? button.dataset.action));
     location.reload();
   } catch (error) {
-    tell(error.message, true);
+    showStatus(error.message, true);
     isBusy = false;
   }
   sessionStorage.made = JSON.stringify(made);
@@ -95,6 +95,6 @@ if (reviewer) {
   reviewer.oninput = () => (localStorage.reviewer = reviewer.value);
   find("note").value = ""; // some browsers keep it across a reload, when it was meant for the last event
 }
-picture?.addEventListener("error", () => tell("The picture could not be drawn.", true));
-if (sessionStorage.news) tell(sessionStorage.news);
-delete sessionStorage.news;
+picture?.addEventListener("error", () => showStatus("The picture could not be drawn.", true));
+if (sessionStorage.message) showStatus(sessionStorage.message);
+delete sessionStorage.message;
