@@ -37,21 +37,25 @@ class NothingToShow(EchowatchError):
 
 @dataclass(frozen=True)
 class SpanRenderer:
+    """Loads spans of one stream from the catalogue, and draws or exports them."""
+
     db: Connection
     stream: Stream
     home: Path
 
     def event(self, event: Record, with_margin: bool = True) -> StoredSpan:
+        """Load an event with the observations around it."""
         start, end = stored.event_span(self.db, event["id"])
         margin_s = with_margin * self.stream.viewer.margin_s
-        return self._exhibit(event["site"], start - margin_s, end + margin_s, [event])
+        return self._load(event["site"], start - margin_s, end + margin_s, [event])
 
     def span(self, site: str, start: float, end: float, with_events: bool = True) -> StoredSpan:
+        """Load the observations at a site between two times."""
         since, until = Moment(start - SLACK_S, False), Moment(end + SLACK_S, False)
         events = event_list.events(self.db, Selection((self.stream.name,), (), (site,), since, until))
-        return self._exhibit(site, start, end, list(events) if with_events else [])
+        return self._load(site, start, end, list(events) if with_events else [])
 
-    def _exhibit(self, site: str, start: float, end: float, events: list[Record]) -> StoredSpan:
+    def _load(self, site: str, start: float, end: float, events: list[Record]) -> StoredSpan:
         place = (self.stream.name, site, start - SLACK_S, end + SLACK_S)
         if not (coverage := stored.looks(self.db, *place)):
             raise NothingToShow(f"{site} has no {self.stream.name} observations from {iso(start)} to {iso(end)}")
@@ -68,8 +72,9 @@ class SpanRenderer:
         ]
 
     def picture(self, span: StoredSpan, show_events: bool = True) -> tuple[bytes, Path | None]:
-        """The PNG, and where it is kept, if this user may write there. Its name changes whenever its content would."""
+        """Return the span's PNG and the path of its cached copy, or None if this user cannot write one."""
         span = replace(span, show_events=show_events)
+        # The name changes whenever the content would.
         key = hashlib.sha256(pickle.dumps((VERSION, self.stream.name, span))).hexdigest()[:24]
         path = self.home / QUICKLOOKS / f"{self.stream.name}-{key}.png"
         with suppress(OSError):
@@ -84,8 +89,9 @@ class SpanRenderer:
         return png, None
 
     def write_netcdf(self, event: Record, stem: Path) -> None:
+        """Write an event's mask and data to `<stem>.nc`."""
         if not (variables := self.stream.viewer.variables(self.event(event, with_margin=False))):
-            raise NothingToShow(f"a {event['kind']} event has no netCDF form: use `events --format geojson`")
+            raise NothingToShow(f"a {event['kind']} event has no netCDF form. Use `events --format geojson`")
         origin, station = stored.provenance(self.db, event["id"]), stations(self.db).get(event["site"])
         attributes: Record = {f"event_{k}": v for k, v in event.items() if isinstance(v, str | int | float)}
         attributes |= {
@@ -99,4 +105,5 @@ class SpanRenderer:
 
 
 def export_name(event: Record) -> str:
+    """Return the name of an event's exported file, without a suffix."""
     return f"{event['site']}_{event['start'].replace('-', '').replace(':', '')}_{event['kind']}_{event['id']}"

@@ -1,4 +1,4 @@
-"""What the processing path asks of a stream's detector."""
+"""The interface that each stream's detector implements."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,7 +12,10 @@ UNUSABLE = "unusable"
 
 
 class Detector(Protocol[Prepared]):
-    """Its answer for a window depends on which observations the window has, never on their order."""
+    """Finds events in windows of observations.
+
+    The result for a window depends on which observations it has, and never on their order.
+    """
 
     window_s: int
     """The length of a window. No observation is longer."""
@@ -27,10 +30,10 @@ class Detector(Protocol[Prepared]):
         """Return what `interpret` will need, and any number of network inputs."""
 
     def interpret(self, prepared: Prepared, outputs: Sequence[Outputs]) -> Findings:
-        """`outputs` has one entry for each of the network inputs."""
+        """Turn the network's outputs, one entry for each input, into coverage and detections."""
 
     def describe(self, coverage: Sequence[Coverage]) -> Details:
-        """The stream's own fields in the report on one input."""
+        """Return the stream's own fields for the report on one input."""
 
-    def write_outputs(self, judged: Sequence[tuple[Window, Findings]], stem: Path) -> None:
+    def write_outputs(self, results: Sequence[tuple[Window, Findings]], stem: Path) -> None:
         """Write one input's quick-look and data files, with names that begin with `stem`."""

@@ -1,4 +1,4 @@
-"""Writing a height-time result as CF netCDF."""
+"""Writing results as CF netCDF."""
 
 import threading
 from collections.abc import Mapping
@@ -16,6 +16,8 @@ _netcdf_lock = threading.Lock()  # netCDF4 is not thread-safe
 
 
 class Variable(NamedTuple):
+    """A netCDF variable to write."""
+
     dimensions: tuple[str, ...]
     values: Array
     attributes: Mapping[str, object]
@@ -23,6 +25,7 @@ class Variable(NamedTuple):
 
 
 def flags(dimensions: tuple[str, ...], values: Array, name: str, meanings: str) -> Variable:
+    """Make a variable of codes from 0, which `meanings` names in order."""
     codes = np.arange(len(meanings.split()), dtype=np.int8)
     return Variable(
         dimensions, values.astype(np.int8), {"long_name": name, "flag_values": codes, "flag_meanings": meanings}
@@ -30,10 +33,12 @@ def flags(dimensions: tuple[str, ...], values: Array, name: str, meanings: str) 
 
 
 def quantity(values: Array, name: str, units: str, dimensions: tuple[str, ...] = GRID) -> Variable:
+    """Make a variable for a physical quantity, with NaN for missing values."""
     return Variable(dimensions, values.astype(np.float32), {"long_name": name, "units": units}, np.nan)
 
 
 def time_axis(start: Array, end: Array, usable: Array) -> dict[str, Variable]:
+    """Make the variables that give each record's time and whether it was usable."""
     time = {"standard_name": "time", "units": "seconds since 1970-01-01 00:00:00", "bounds": "time_bounds"}
     return {
         "time": Variable(("time",), (start + end) / 2, time),
@@ -43,7 +48,7 @@ def time_axis(start: Array, end: Array, usable: Array) -> dict[str, Variable]:
 
 
 def axes(start: Array, end: Array, usable: Array, altitude_m: Array, standard_name: str) -> dict[str, Variable]:
-    """`standard_name` is CF's "altitude" above sea level, or "height" above ground."""
+    """Make the time and height variables. `standard_name` is "altitude" above sea level, or "height" above ground."""
     vertical = {"standard_name": standard_name, "units": "m", "positive": "up"}
     return time_axis(start, end, usable) | {
         "altitude": Variable(("altitude",), np.round(altitude_m.astype(float), 1), vertical)
@@ -53,6 +58,7 @@ def axes(start: Array, end: Array, usable: Array, altitude_m: Array, standard_na
 def write_netcdf(
     stem: Path, title: str, variables: Mapping[str, Variable], notes: Mapping[str, str | float | None] | None = None
 ) -> None:
+    """Write the variables to `<stem>.nc`. Each note that is not empty becomes a global attribute."""
     from netCDF4 import Dataset  # slow to import
 
     attributes: dict[str, object] = {"Conventions": "CF-1.8", "title": title, "source": "echowatch"}

@@ -1,10 +1,11 @@
 """The layout that all figures share, and the plot of height against time.
 
-matplotlib takes half a second to import, so it is imported only when something is drawn. It is not thread-safe.
+matplotlib is slow to import, so it is imported only when something is drawn. It is not thread-safe.
 """
 
 import io
 import json
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -38,7 +39,7 @@ def new_figure(
 
     (width, height), top = size, TOP if rows * columns == 1 else TOP + 24
     full_width, full_height = LEFT + columns * (width + gap) - gap + right, top + rows * (height + gap) - gap + BOTTOM
-    figure = Figure((full_width / DPI, full_height / DPI), DPI, layout="none")
+    figure = Figure((full_width / DPI, full_height / DPI), DPI)
     figure.subplots_adjust(
         LEFT / full_width,
         BOTTOM / full_height,
@@ -56,6 +57,14 @@ def add_colour_bar(axes: "Axes", image: "ScalarMappable", label: str, **options:
     """Draw a colour bar to the right of the axes."""
     width = axes.bbox.width
     axes.figure.colorbar(image, axes.inset_axes((1 + 14 / width, 0, 16 / width, 1)), label=label, **options)
+
+
+def add_legend(axes: "Axes", colours: Mapping[str, Sequence[int]]) -> None:
+    """Draw a legend of classes and their RGB colours to the right of the axes."""
+    from matplotlib.patches import Patch
+
+    keys = [Patch(facecolor=f"#{bytes(rgb).hex()}", edgecolor="black", label=name) for name, rgb in colours.items()]
+    axes.legend(handles=keys, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
 
 
 def add_outline(axes: "Axes", mask: Array, extent: tuple[float, float, float, float], colour: str) -> None:

@@ -1,4 +1,4 @@
-"""What showing and exporting stored results asks of a stream."""
+"""The interface for drawing and exporting a stream's stored results."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class StoredSpan:
-    """A span at one site, as the catalogue holds it."""
+    """The observations, coverage and events that the catalogue holds for a span of time at one site."""
 
     site: str
     start: float
@@ -22,16 +22,18 @@ class StoredSpan:
     windows: Sequence[Window]
     coverage: Sequence[Coverage]
     events: Sequence[Sequence[Detection]]
-    """The parts of each event to mark, with the event's own details. One drawn as a box has no mask."""
+    """The parts of each event to show, with the event's own details. One drawn as a box has no mask."""
     home: Path
     show_events: bool = True
-    """False asks for the same picture with the marks left off."""
+    """If false, the picture is the same but does not show the events."""
 
 
 class Viewer(Protocol):
+    """Draws and exports a stream's stored results."""
+
     @property
     def margin_s(self) -> float:
-        """How much a picture shows to either side of an event."""
+        """The time that a picture shows to either side of an event."""
 
     @property
     def labels(self) -> Mapping[str, Sequence[str]]:
@@ -41,7 +43,8 @@ class Viewer(Protocol):
     def has_masks(self) -> bool:
         """Whether its pictures are of height against time, on which a reviewer can draw."""
 
-    def draw(self, span: StoredSpan) -> "Figure": ...
+    def draw(self, span: StoredSpan) -> "Figure":
+        """Draw the span. If `has_masks` is true, the first axes must be a `TimeHeightPlot`."""
 
     def variables(self, span: StoredSpan) -> dict[str, Variable]:
-        """The data and the marks for a netCDF file, or nothing if they have no such form."""
+        """Return the data and the events' masks for a netCDF file, or nothing if the stream has no such form."""

@@ -13,7 +13,7 @@ from echowatch.engines.engine import Engine
 
 
 def cut_windows(detector: Detector[Any], observations: Iterable[Observation]) -> list[Window]:
-    """The windows that these observations fall in or give context to, each with those that reach it."""
+    """Return each window that the observations fall in or give context to, with the observations that reach it."""
     length, context = detector.window_s, detector.context_s
     reached: dict[tuple[str, int], list[Observation]] = {}
     for each in observations:
@@ -23,7 +23,7 @@ def cut_windows(detector: Detector[Any], observations: Iterable[Observation]) ->
 
 
 def detect_windows(detector: Detector[Any], engine: Engine, windows: Sequence[Window]) -> list[Findings]:
-    """Prepare, run and interpret, with the windows' network inputs batched together."""
+    """Return the findings for each window. The network's inputs are run in batches."""
     findings = []
     for first in range(0, len(windows), engine.batch_size):
         advance()
@@ -38,12 +38,12 @@ def detect_windows(detector: Detector[Any], engine: Engine, windows: Sequence[Wi
 def detect_observations(
     detector: Detector[Any], engine: Engine, observations: Iterable[Observation]
 ) -> list[tuple[Window, Findings]]:
-    """The windows in which something was looked at, each with its findings."""
+    """Run the detector on the observations, and return each window that has coverage with its findings."""
     windows = cut_windows(detector, observations)
     return [pair for pair in zip(windows, detect_windows(detector, engine, windows), strict=True) if pair[1].coverage]
 
 
-def all_findings(judged: Sequence[tuple[Window, Findings]]) -> Findings:
-    """Of the windows together."""
-    coverage = [look for _, findings in judged for look in findings.coverage]
-    return Findings(coverage, [detection for _, findings in judged for detection in findings.detections])
+def all_findings(results: Sequence[tuple[Window, Findings]]) -> Findings:
+    """Combine the findings of several windows."""
+    coverage = [covered for _, findings in results for covered in findings.coverage]
+    return Findings(coverage, [detection for _, findings in results for detection in findings.detections])

@@ -24,35 +24,44 @@ from echowatch.training.weights import recipe_of, restored_network
 GAMMA = 0.25
 _LAYERS = (functional.conv2d, functional.conv_transpose2d, functional.linear)
 # Relevance passes these unchanged, so it starts from the logit, where a saturated probability would show nothing.
-_SQUASHES = (torch.sigmoid, Tensor.sigmoid, torch.softmax, Tensor.softmax, functional.softmax, torch.sqrt, Tensor.sqrt)
+_PASS_THROUGH = (
+    torch.sigmoid,
+    Tensor.sigmoid,
+    torch.softmax,
+    Tensor.softmax,
+    functional.softmax,
+    torch.sqrt,
+    Tensor.sqrt,
+)
 
 
 def write_explanations(bundle: Bundle, inputs: Iterable[tuple[str, Array]], folder: Path) -> Iterator[Path]:
+    """Draw each input beside its relevance map, and yield the pictures' paths."""
     network, scorer = restored_network(recipe_of(bundle), bundle), scorer_for(bundle.card["stream"])
     for name, planes in inputs:
         focus = scorer.focus(planes, {key: rows[0] for key, rows in predict(network, planes[None]).items()})
         heat = diverging(scorer.upright(relevance(network, planes, focus), planes))
-        panels = [scorer.backdrop(planes), ("Relevance: red speaks for it, blue against", heat)]
+        panels = [scorer.backdrop(planes), ("Relevance: red supports the result, blue opposes it", heat)]
         yield write_sheet(folder, f"{name}.relevance", f"{name}: {focus.meaning}", panels)
 
 
 def relevance(network: nn.Module, planes: Array, focus: Focus) -> Array:
-    """On the input's grid: each cell's share of the logits in focus, less what the biases account for."""
-    with _Rules() as rules:
+    """Return each input cell's share of the logits in focus, less what the biases account for."""
+    with _RelevanceRules() as rules:
         output = network.eval()(torch.tensor(planes[None]))[focus.output][0]
     calls, entries = zip(*rules.entries.values(), strict=True)
     gradients = torch.autograd.grad(output[torch.tensor(focus.cells)].sum(), entries, materialize_grads=True)
     # With a level plane in place of the data, only the network's geometry is left between its input and its entries.
     level = torch.tensor(planes[None]).float()
     level[0, 0] = float(planes[0].sum() / np.count_nonzero(planes[0])) if planes[0].any() else 1
-    with _Watch() as watch:
+    with _LayerRecorder() as recorder:
         network(level.requires_grad_())
     shares = ((entry * gradient).sum(dim=1).detach() for entry, gradient in zip(entries, gradients, strict=True))
-    return np.sum([_traced_back(own, watch.inputs[call], level) for call, own in zip(calls, shares, strict=True)], 0)
+    return np.sum([_traced_back(own, recorder.inputs[call], level) for call, own in zip(calls, shares, strict=True)], 0)
 
 
 def _traced_back(shares: Tensor, entry: Tensor, planes: Tensor) -> Array:
-    """A network may flip, stretch or frame its input. Each share goes back to the cells that it was made from.
+    """Move each share back to the input cells that it came from, since a network may flip, stretch or pad its input.
 
     Geometry alone cannot add to the shares' sizes. Where the scaling mixes cells, as equalising does, they stay put.
     """
@@ -69,11 +78,11 @@ def _traced_back(shares: Tensor, entry: Tensor, planes: Tensor) -> Array:
 
 
 def _is_layer(func: Callable[..., Any], args: Any) -> bool:
-    """A fixed filter is part of the scaling of the input."""
+    """Return whether the call is a trained layer. A fixed filter counts as scaling of the input."""
     return func in _LAYERS and (isinstance(args[1], nn.Parameter) or args[1].requires_grad)
 
 
-class _Watch(TorchFunctionMode):
+class _LayerRecorder(TorchFunctionMode):
     def __init__(self) -> None:
         super().__init__()
         self.inputs: list[Tensor] = []
@@ -90,14 +99,14 @@ class _Watch(TorchFunctionMode):
         return func(*args, **kwargs)
 
 
-class _Rules(_Watch):
+class _RelevanceRules(_LayerRecorder):
     def __init__(self) -> None:
         super().__init__()
         self.entries: dict[Tensor, tuple[int, Tensor]] = {}
         """What enters the first layers, after the network's own scaling of its input, and in which call."""
 
     def call(self, func: Callable[..., Any], args: Any, kwargs: Mapping[str, Any]) -> Any:
-        if func in _SQUASHES:
+        if func in _PASS_THROUGH:
             return func(*args, **kwargs).detach() + (args[0] - args[0].detach())
         if not _is_layer(func, args):
             return func(*args, **kwargs)

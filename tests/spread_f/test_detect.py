@@ -40,7 +40,7 @@ def test_scaled_values_beside_a_sounding_are_attached(tmp_path, name):
     assert (scaled["status"], scaled["reason"]) == ("unusable", "it holds scaled values but no echoes")
 
 
-def test_an_undated_picture_is_judged_without_a_made_up_time(tmp_path):
+def test_an_undated_picture_is_classified_without_a_made_up_time(tmp_path):
     (report,) = detect("spread-f", write(tmp_path, {"ionogram.png": files.picture("S")}))
     assert (report["verdict"], report["detections"][0]["start"]) == ("spread-f", None)
 

@@ -19,7 +19,7 @@ def spans(bench):
 
 
 @pytest.mark.parametrize(
-    ("marks", "expected"),
+    ("verdicts", "expected"),
     [
         ("NSSN", [("00:15", "00:30", "closed")]),
         ("SUUS", [("00:00", "00:45", "open")]),
@@ -30,8 +30,8 @@ def spans(bench):
         ("NUN", []),
     ],
 )
-def test_how_soundings_join(bench, marks, expected):
-    bench.feed(night(marks))
+def test_how_soundings_join(bench, verdicts, expected):
+    bench.feed(night(verdicts))
     assert spans(bench) == expected
 
 

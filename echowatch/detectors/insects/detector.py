@@ -1,4 +1,4 @@
-"""From the scans of one window to insect layers, take-off, landing and coverage."""
+"""Detecting insect layers, take-off and landing in the scans of one window."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,8 +11,8 @@ from echowatch.detectors.detector import UNUSABLE
 from echowatch.detectors.insects import heatmap as heatmaps
 from echowatch.detectors.insects.heatmap import COLUMN_S, Heatmap
 from echowatch.detectors.insects.instances import KINDS, MAPS, STEP_S, find_instances
-from echowatch.detectors.insects.measures import measure
 from echowatch.detectors.insects.output_files import write_output_files
+from echowatch.detectors.insects.tracker import measure
 from echowatch.detectors.stretches import RecordOutcomes, stretch_coverage, usable_seconds
 from echowatch.engines.bundle import Array, Outputs
 
@@ -21,32 +21,36 @@ MAX_ROW_M, MAX_SCAN_S = 60.0, 330.0
 MIN_MEASURED_M = 300.0
 
 
-class Prepared(NamedTuple):
+class PreparedScans(NamedTuple):
+    """A window's own scans, and what is needed to place the network's output on them."""
+
     own: Heatmap
     origin: float
     reasons: Array
-    """For each scan, why it cannot be judged, or None."""
+    """For each scan, why it is unusable, or None."""
     measured: Array | None
     """Which of the network's cells had data."""
 
 
 class InsectDetector:
+    """Finds insect layers, take-off and landing in heatmaps of height against time."""
+
     window_s = heatmaps.WINDOW_COLUMNS * COLUMN_S
     context_s = heatmaps.CONTEXT_COLUMNS * COLUMN_S
     kinds: tuple[str, ...] = KINDS
     outcomes: tuple[str, ...] = (INSECTS, QUIET, RAIN, UNUSABLE)
     no_data_reason = "it holds no scans"
 
-    def prepare(self, window: Window) -> tuple[Prepared | None, list[Array]]:
+    def prepare(self, window: Window) -> tuple[PreparedScans | None, list[Array]]:
         if (heatmap := heatmaps.window_heatmap(window)) is None:
             return None, []
         own, origin = heatmap.between(window.start, window.end), window.start - self.context_s
         if (reasons := _faults(own)).astype(bool).all():
-            return Prepared(own, origin, reasons, None), []
+            return PreparedScans(own, origin, reasons, None), []
         planes = heatmaps.network_input(heatmap, origin)
-        return Prepared(own, origin, reasons, heatmaps.measured_steps(planes)), [planes]
+        return PreparedScans(own, origin, reasons, heatmaps.measured_steps(planes)), [planes]
 
-    def interpret(self, prepared: Prepared | None, outputs: Sequence[Outputs]) -> Findings:
+    def interpret(self, prepared: PreparedScans | None, outputs: Sequence[Outputs]) -> Findings:
         if prepared is None:
             return Findings([], [])
         own, origin, reasons, measured = prepared
@@ -66,11 +70,11 @@ class InsectDetector:
         return Findings(stretch_coverage(RecordOutcomes(own.start, own.end, outcomes, reasons), INSECTS), detections)
 
     def describe(self, coverage: Sequence[Coverage]) -> Details:
-        rain_s = sum(look.end - look.start for look in coverage if look.outcome == RAIN)
+        rain_s = sum(covered.end - covered.start for covered in coverage if covered.outcome == RAIN)
         return {"observed_s": usable_seconds(coverage), "rain_s": round(rain_s, 1)}
 
-    def write_outputs(self, judged: Sequence[tuple[Window, Findings]], stem: Path) -> None:
-        write_output_files(judged, stem)
+    def write_outputs(self, results: Sequence[tuple[Window, Findings]], stem: Path) -> None:
+        write_output_files(results, stem)
 
 
 def _faults(heatmap: Heatmap) -> Array:

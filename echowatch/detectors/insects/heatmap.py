@@ -1,4 +1,4 @@
-"""From the scans around a window to one heatmap, and from that to the network's input."""
+"""Joining the scans around a window into one heatmap, and turning that into the network's input."""
 
 from dataclasses import dataclass
 from itertools import pairwise
@@ -33,16 +33,20 @@ class Heatmap:
 
     @property
     def middle(self) -> Floats:
+        """The middle time of each scan."""
         return (self.start + self.end) / 2
 
     def between(self, first: float, last: float) -> "Heatmap":
-        """The scans whose middles lie in the span."""
+        """Return the scans whose middles lie in the span."""
         chosen = (self.middle >= first) & (self.middle < last)
         return Heatmap(self.instrument, self.start[chosen], self.end[chosen], self.rain[chosen], self.values[chosen])
 
 
 def window_heatmap(window: Window) -> Heatmap | None:
-    """The instrument with most scans sets the rows. Others that measure the same thing are laid onto them."""
+    """Join the scans of a window and its context into one heatmap, or return None if there are none.
+
+    The instrument with most scans sets the rows. Others that measure the same thing are resampled to them.
+    """
     first, last = window.start - CONTEXT_COLUMNS * COLUMN_S, window.end + CONTEXT_COLUMNS * COLUMN_S
     groups = []
     for scans in decode(window.observations):
@@ -100,7 +104,7 @@ def _winners(times: Records, values: Floats) -> NDArray[np.bool_]:
 
 
 def network_input(heatmap: Heatmap, origin: float, columns: int = COLUMNS) -> Array:
-    """Planes of mean value, whether measured, whether presence, and hours from sunrise and from sunset."""
+    """Return planes of mean value, whether measured, whether presence, and hours from sunrise and from sunset."""
     instrument, edges = heatmap.instrument, heatmap.instrument.edges
     measured = np.isfinite(heatmap.values) & ~heatmap.rain[:, None]
     in_rows = _overlaps(edges[:-1], edges[1:], ROW_EDGES_M)
@@ -122,11 +126,11 @@ def network_input(heatmap: Heatmap, origin: float, columns: int = COLUMNS) -> Ar
 
 
 def _overlaps(low: Floats, high: Floats, edges: Floats) -> Floats:
-    """The share of each of the network's cells that each of the instrument's covers."""
+    """Return the share of each of the network's cells that each of the instrument's covers."""
     shared = np.minimum(high, edges[1:, None]) - np.maximum(low, edges[:-1, None])
     return (shared.clip(0) / (edges[1] - edges[0])).astype(np.float32)
 
 
 def measured_steps(planes: Array) -> Array:
-    """Which cells of the network's maps, each two columns of its input, had data."""
+    """Return which cells of the network's maps had data. Each is two columns of its input."""
     return planes[1, :, ::2] + planes[1, :, 1::2] > 0

@@ -1,6 +1,6 @@
-"""From the network's maps to separate instances, each a band of heights at every step in time.
+"""Splitting the network's maps into instances, each a band of heights at every step in time.
 
-The network marks where layers are, and also their centre lines. Layers that touch share one patch of the first
+The network shows where layers are, and also their centre lines. Layers that touch share one patch of the first
 map but keep a line each in the second, so each line is followed through time and given its part of the patch.
 """
 
@@ -23,13 +23,15 @@ MIN_STEPS = {LAYER: 5, TAKE_OFF: 3, LANDING: 3}
 MIN_BURST_ROWS, MAX_BURST_BASE_M = 16, 400
 INSIDE, MIN_CENTRE = 0.4, 0.15
 MIN_SCORE = {LAYER: 0.72, TAKE_OFF: 0.7, LANDING: 0.78}
-# Loose swarms pass for brief layers, so those must be clearer.
+# Loose swarms resemble brief layers, so those must be clearer.
 BRIEF_STEPS, MIN_BRIEF_LAYER_SCORE = 11, 0.85
 # Two peaks of the centre map are two layers only if it dips this far between them.
 MAX_VALLEY = 0.8
 
 
 class Band(NamedTuple):
+    """The heights that an instance covers at one step in time."""
+
     step: int
     bottom_m: float
     top_m: float
@@ -37,18 +39,20 @@ class Band(NamedTuple):
 
 
 class Instance(NamedTuple):
+    """One layer, take-off or landing, followed through time."""
+
     kind: str
     bands: list[Band]
 
     @property
     def score(self) -> float:
-        """Of its better half, since every instance fades at its ends."""
+        """The mean score of its better half, since every instance fades at its ends."""
         scores = sorted(band.score for band in self.bands)
         return float(np.mean(scores[len(scores) // 2 :]))
 
 
 def find_instances(maps: Floats) -> list[Instance]:
-    """`maps` is by MAPS, then row, then step."""
+    """Find the layers, take-offs and landings in the network's maps, which are by MAPS, row and step."""
     by_name = dict(zip(MAPS, maps, strict=True))
     found = [Instance(LAYER, bands) for bands in _follow(_layer_bands(by_name[LAYER], by_name["centre"]))]
     found += [Instance(kind, bands) for kind in (TAKE_OFF, LANDING) for bands in _bursts(by_name[kind])]
@@ -62,14 +66,14 @@ def _is_credible(instance: Instance) -> bool:
 
 
 def link_cost(last: tuple[float, float], following: tuple[float, float], gap_s: float) -> float:
-    """Below 1 if a layer last seen between two heights may be the one next seen between two others."""
+    """Return the cost of linking two bands, each a bottom and a top. Below 1, they may be the same layer."""
     shift = abs(sum(last) - sum(following)) / 2
     mean_depth = (last[1] - last[0] + following[1] - following[0]) / 2
     return shift / (max(40.0, 0.5 * mean_depth) + gap_s / 40) + 0.3 * gap_s / MAX_GAP_S
 
 
 def _layer_bands(inside: Floats, centre: Floats) -> Iterator[list[Band]]:
-    """For each step, the layers that cross it."""
+    """Yield the layers that cross each step."""
     centre = cv2.GaussianBlur(centre * inside, (5, 1), 0) * (inside > INSIDE)
     padded = np.pad(centre, ((1, 1), (0, 0)))
     is_peak = (centre > MIN_CENTRE) & (centre >= padded[:-2]) & (centre > padded[2:])

@@ -83,10 +83,10 @@ def _occupancy(present: Floats) -> Floats:
     return np.where(np.isnan(present), np.nan, (total / np.maximum(count, 1e-6)).round(3))
 
 
-def _enhanced(brightness: Floats) -> NDArray[np.uint8]:
+def _enhanced(brightness: Floats) -> Floats:
     """Apply the paper's CLAHE and imaginary Gabor filters to values from 0 to 1. No measure uses the result."""
     grey = cv2.convertScaleAbs(np.ascontiguousarray(brightness.T), alpha=255)
     even = cv2.createCLAHE(CLAHE_LIMIT, CLAHE_TILES).apply(grey).astype(np.float32)
     kernels = [cv2.getGaborKernel((13, 13), 2.0, angle, 8.0, 0.4, np.pi / 2) for angle in GABOR_ANGLES]
     texture = np.max([np.abs(cv2.filter2D(even, -1, kernel / np.abs(kernel).sum())) for kernel in kernels], axis=0)
-    return cv2.convertScaleAbs(even + GABOR_WEIGHT * texture, alpha=0.8, beta=20).T
+    return cv2.convertScaleAbs(even + GABOR_WEIGHT * texture, alpha=0.8, beta=20).T.astype(np.float32)

@@ -1,14 +1,109 @@
-"""Joining the parts of an instance that different windows saw."""
+"""Measuring an instance in one window, and joining the parts from different windows into an event."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
-from echowatch.core.records import Coverage, Detection, TrackedEvent
-from echowatch.detectors.insects.instances import LAYER, MAX_GAP_S, link_cost
-from echowatch.detectors.insects.measures import combine
+import numpy as np
+from numpy.typing import NDArray
+
+from echowatch.core.records import Coverage, Details, Detection, TrackedEvent
+from echowatch.core.sun import SUN_EVENTS, minutes_from
+from echowatch.detectors.insects.heatmap import Heatmap
+from echowatch.detectors.insects.instances import LAYER, MAX_GAP_S, STEP_S, Instance, link_cost
+from echowatch.detectors.masks import StoredMask
+
+
+def measure(instance: Instance, heatmap: Heatmap, origin: float, usable: NDArray[np.bool_]) -> Detection | None:
+    """Measure the part of an instance that lies in the window's own scans, if any. `origin` is the time of step 0."""
+    steps, bottoms, tops, _ = np.array(instance.bands).T
+    step, heights = (heatmap.middle - origin) / STEP_S, heatmap.instrument.heights
+    bottom, top = (np.interp(step, steps + 0.5, edge) for edge in (bottoms, tops))
+    mask = (heights >= bottom[:, None]) & (heights <= top[:, None])
+    scans = np.flatnonzero(usable & (step >= steps[0]) & (step < steps[-1] + 1) & mask.any(axis=1))
+    if not len(scans):
+        return None
+    mask, edges = mask[scans], heatmap.instrument.edges
+    low, high = edges[mask.argmax(axis=1)], edges[len(heights) - mask[:, ::-1].argmax(axis=1)]
+    hours = (heatmap.middle[scans] - heatmap.start[scans[0]]) / 3600
+    centres = (low + high) / 2
+    details = {
+        "scans": len(scans),
+        "first_band_m": [low[0], high[0]],
+        "last_band_m": [low[-1], high[-1]],
+        "depth_m": (high - low).mean(),
+        "height_m": centres.mean(),
+        "hours": hours.mean(),
+        "hours_variance": hours.var(),
+        "covariance": ((hours - hours.mean()) * centres).mean(),
+        **_strength(heatmap, heatmap.values[scans], mask),
+        **_sun(heatmap, heatmap.start[scans[0]]),
+    }
+    start, end = heatmap.start[scans], heatmap.end[scans]
+    stored = StoredMask(start, end, heights, mask).encode()
+    return Detection(
+        instance.kind,
+        float(start[0]),
+        float(end[-1]),
+        round(instance.score, 4),
+        float(round(low.min())),
+        float(round(high.max())),
+        details,
+        stored,
+    )
+
+
+def _strength(heatmap: Heatmap, values: NDArray[Any], mask: NDArray[np.bool_]) -> Details:
+    """Measure how many insects the mask holds. Presence saturates, so it gives no density or share."""
+    instrument, inside = heatmap.instrument, np.where(mask, np.nan_to_num(values), 0)
+    strength = {"inside": float(inside.sum(dtype=float))}
+    if instrument.presence:
+        return strength | {"cells": int(np.count_nonzero(mask & np.isfinite(values)))}
+    strength |= {"column": float(np.nansum(values, dtype=float)), "peak_count": round(float(inside.max()))}
+    if instrument.area_km2:
+        volumes_km3 = instrument.area_km2 * np.diff(instrument.edges) / 1000
+        strength["peak_density_km3"] = round(float((inside / volumes_km3).max()))
+    return strength
+
+
+def _sun(heatmap: Heatmap, time: float) -> Details:
+    """Return the minutes from sunrise or sunset, whichever is nearer."""
+    latitude, longitude = heatmap.instrument.latitude, heatmap.instrument.longitude
+    if latitude is None or longitude is None:
+        return {}
+    minutes, event = min(
+        ((minutes_from(e, time, latitude, longitude)[0], e) for e in SUN_EVENTS), key=lambda pair: abs(pair[0])
+    )
+    return {f"minutes_from_{event}": round(minutes)} if np.isfinite(minutes) else {}
+
+
+def combine(parts: list[Detection]) -> Detection:
+    """Summarise the parts of one event."""
+    first, scans = parts[0], [part.details["scans"] for part in parts]
+
+    def each(name: str) -> NDArray[np.float64]:
+        return np.array([part.details.get(name, 0) for part in parts], float)
+
+    def mean(values: Any) -> float:
+        return float(np.average(values, weights=scans))
+
+    details = {name: value for name, value in first.details.items() if name.startswith("minutes_from")}
+    details |= {"mean_height_m": round(mean(each("height_m"))), "depth_m": round(mean(each("depth_m")))}
+    hours = each("hours") + [(part.start - first.start) / 3600 for part in parts]
+    hours -= mean(hours)
+    if first.kind == LAYER and (spread := mean(each("hours_variance") + hours**2)):
+        details["drift_m_h"] = round(mean(each("covariance") + hours * each("height_m")) / spread)
+    details |= {name: round(each(name).max()) for name in ("peak_count", "peak_density_km3") if name in first.details}
+    for name, whole in (("share_of_column", "column"), ("occupancy", "cells")):
+        if each(whole).all():
+            details[name] = round(float(each("inside").sum() / each(whole).sum()), 3)
+    bottom, top = min(part.bottom_m or 0 for part in parts), max(part.top_m or 0 for part in parts)
+    return Detection(
+        first.kind, first.start, parts[-1].end, round(mean([part.score for part in parts]), 4), bottom, top, details
+    )
 
 
 class InstanceTracker:
-    """Each part has at most one successor, the nearest, so layers side by side stay apart."""
+    """Joins each part to at most one later part, the nearest, so that layers side by side stay apart."""
 
     gap_s = float(MAX_GAP_S)
     competes = True

@@ -1,4 +1,4 @@
-"""Stored insect results, to look at or export."""
+"""Exporting a heatmap and its events, for `detect` and from the catalogue."""
 
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, ClassVar
@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 
 class InsectViewer:
+    """Draws and exports stored insect results."""
+
     margin_s = 3600.0
     has_masks = True
     labels: ClassVar[Mapping[str, Sequence[str]]] = {}

@@ -1,4 +1,4 @@
-"""New water and lost forest: what a pass shows for the first time, and the next two passes show too."""
+"""Finding new water and lost forest: what a pass shows for the first time, and the next two passes confirm."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -16,6 +16,7 @@ from echowatch.detectors.land_cover.levels import DB_PER_LEVEL
 from echowatch.detectors.land_cover.passes import Pass
 from echowatch.detectors.land_cover.payload import SURE_BIT, VH_STEP
 from echowatch.detectors.land_cover.tracker import KIND, LOST_FOREST, NEW_WATER, REACH_S
+from echowatch.detectors.masks import Mask
 from echowatch.ingest.sar.grid import CELL, LON_LAT, PIXEL_M, Grid, transformer
 
 CONFIRMING_PASSES = 2
@@ -24,10 +25,10 @@ MIN_HECTARES = 2.0
 CELL_HECTARES = (CELL * PIXEL_M) ** 2 / 10_000
 MIN_STEP_DB, MAX_WEATHER_DB = 1.5, 4.0
 
-Mask = NDArray[np.bool_]
 
+class ChangedPatch(NamedTuple):
+    """A connected group of cells whose class has changed."""
 
-class Patch(NamedTuple):
     box: tuple[slice, slice]
     cells: Mask
     """Within the box."""
@@ -36,6 +37,7 @@ class Patch(NamedTuple):
 
 
 def changes_at(first: Pass, passes: Sequence[Pass]) -> list[Detection]:
+    """Return the confirmed changes that first appear in the pass `first`."""
     alike = [each for each in passes if each.is_comparable(first) and abs(each.start - first.start) <= REACH_S]
     earlier = [each for each in alike if each.start < first.start][-EARLIER_PASSES:]
     later = [each for each in alike if each.start >= first.start][: 1 + CONFIRMING_PASSES]
@@ -63,21 +65,21 @@ def changes_at(first: Pass, passes: Sequence[Pass]) -> list[Detection]:
             first.start,
             later[-1].end,
             patch.score,
-            details={"change": change, **shared, **_place(patch, first.grid)},
+            details={"change": change, **shared, **_location(patch, first.grid)},
         )
         for (change, patch), levels_db in zip(patches, zip(*echoes, strict=True), strict=True)
         if _echo_has_changed(levels_db, [*earlier[-2:], *later])
     ]
 
 
-def _echoes_db(seen: Pass, grid: Grid, patches: Sequence[Patch]) -> list[float]:
-    """Each patch's mean VH, from an arbitrary zero."""
-    vh = seen.vh_on(grid) if patches else np.empty(0)
+def _echoes_db(satellite_pass: Pass, grid: Grid, patches: Sequence[ChangedPatch]) -> list[float]:
+    """Return each patch's mean VH, from an arbitrary zero."""
+    vh = satellite_pass.vh_on(grid) if patches else np.empty(0)
     return [float(vh[patch.box][patch.cells].mean()) * VH_STEP * DB_PER_LEVEL for patch in patches]
 
 
 def _echo_has_changed(levels_db: Sequence[float], passes: Sequence[Pass]) -> bool:
-    """A network can change its mind over speckle alone, and frost or rain changes the whole area's echo."""
+    """Check that the backscatter changed too, since speckle, frost or rain alone can change a class."""
     brightness = np.array([each.summary.brightness_db for each in passes])
     relative = levels_db - (brightness - brightness[0]).clip(-MAX_WEATHER_DB, MAX_WEATHER_DB)
     since = -1 - CONFIRMING_PASSES
@@ -86,7 +88,7 @@ def _echo_has_changed(levels_db: Sequence[float], passes: Sequence[Pass]) -> boo
 
 
 def _last_two_classes(history: list[NDArray[np.uint8]]) -> NDArray[np.uint8]:
-    """A pass that left a cell unclassified is passed over. If there is only one pass, it stands for both."""
+    """Return each cell's last two classes, skipping unclassified ones. A single pass serves for both."""
     if len(history) == 1:
         return history[0][None]
     second, last = np.zeros_like(history[0]), history[0]
@@ -95,8 +97,8 @@ def _last_two_classes(history: list[NDArray[np.uint8]]) -> NDArray[np.uint8]:
     return np.stack([second, last])
 
 
-def _patches(mask: Mask, sure: Mask) -> Iterator[Patch]:
-    """Those of which enough is sure."""
+def _patches(mask: Mask, sure: Mask) -> Iterator[ChangedPatch]:
+    """Yield the patches that have enough confidently classified cells."""
     # A sliver one cell wide is a boundary drawn a little differently.
     solid = cv2.dilate(cv2.erode(mask.view(np.uint8), np.ones((2, 2))), np.ones((2, 2)), anchor=(0, 0))
     _, labels, boxes, _ = cv2.connectedComponentsWithStats(solid, connectivity=4)
@@ -104,10 +106,10 @@ def _patches(mask: Mask, sure: Mask) -> Iterator[Patch]:
     for label in np.flatnonzero(sure_hectares >= MIN_HECTARES):
         left, top, width, height, _ = boxes[label].tolist()
         box, hectares = np.s_[top : top + height, left : left + width], float(sure_hectares[label])
-        yield Patch(box, labels[box] == label, round(hectares / (hectares + MIN_HECTARES), 3))
+        yield ChangedPatch(box, labels[box] == label, round(hectares / (hectares + MIN_HECTARES), 3))
 
 
-def _place(patch: Patch, grid: Grid) -> Details:
+def _location(patch: ChangedPatch, grid: Grid) -> Details:
     placing = grid.transform @ Affine.scale(CELL) @ Affine.translation(patch.box[1].start, patch.box[0].start)
     ((polygon, _),) = shapes(patch.cells.view(np.uint8), patch.cells, transform=placing)
     rings = [

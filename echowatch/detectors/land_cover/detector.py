@@ -1,4 +1,4 @@
-"""The land-cover stream's two halves: mapping a scene as it is read, and comparing the maps of a window.
+"""Mapping a scene as it is read, and comparing the maps of a window.
 
 What needs the "sar" extra is imported when it is first used, so that the other streams run without it.
 """
@@ -27,14 +27,17 @@ PIXELS_PER_HECTARE = 100
 
 
 def map_scene(path: Path, site: Site, engine: Engine) -> list[Observation]:
+    """Read a Sentinel-1 product, and return its map of each area as an observation."""
     try:
-        from echowatch.detectors.land_cover.survey import survey_product
+        from echowatch.detectors.land_cover.mapping import map_product
     except ModuleNotFoundError as error:
         raise NotReady(missing_extra("land cover", error, "sar")) from error
-    return survey_product(path, site, engine)
+    return map_product(path, site, engine)
 
 
 class LandCoverDetector:
+    """Finds changes by comparing the maps of successive passes."""
+
     window_s = 12 * DAY_S
     context_s = REACH_S + DAY_S
     kinds: tuple[str, ...] = (KIND,)
@@ -42,7 +45,7 @@ class LandCoverDetector:
     no_data_reason = "it holds no scene"
 
     def prepare(self, window: Window) -> tuple[Window, list[Array]]:
-        """The network has done its work already."""
+        """Return no network inputs, because the network ran when the scene was read."""
         return window, []
 
     def interpret(self, prepared: Window, outputs: Sequence[Outputs]) -> Findings:
@@ -53,35 +56,39 @@ class LandCoverDetector:
         # Going by the orbit's start keeps all the slices of a pass in one window.
         own = {each: changes_at(each, passes) for each in passes if prepared.start <= each.orbit_start < prepared.end}
         return Findings(
-            [_look(*pair) for pair in own.items()], [found for changes in own.values() for found in changes]
+            [_coverage(*pair) for pair in own.items()], [found for changes in own.values() for found in changes]
         )
 
     def describe(self, coverage: Sequence[Coverage]) -> Details:
-        """A pass's maps have paths only in a home folder."""
-        return {name: value for look in coverage[:1] for name, value in look.details.items() if name != "maps"}
+        """Return the pass's details without the maps' paths, which exist only in a home folder."""
+        return {name: value for covered in coverage[:1] for name, value in covered.details.items() if name != "maps"}
 
-    def write_outputs(self, judged: Sequence[tuple[Window, Findings]], stem: Path) -> None:
+    def write_outputs(self, results: Sequence[tuple[Window, Findings]], stem: Path) -> None:
         from echowatch.detectors.land_cover.passes import passes_in
         from echowatch.detectors.land_cover.quicklook import draw_passes
 
-        window = judged[0][0]
+        window = results[0][0]
         if attachment := window.observations[0].attachment:
             with atomic_write(stem.with_name(f"{stem.name}.tif")) as file:
                 file.write(attachment.content)
             save_quicklook(draw_passes(window.site, passes_in(window.observations)), stem)
 
 
-def _look(seen: "Pass", changes: list[Detection]) -> Coverage:
-    summary = seen.summary
+def _coverage(satellite_pass: "Pass", changes: list[Detection]) -> Coverage:
+    summary = satellite_pass.summary
     details: Details = {"platform": summary.platform, "relative_orbit": summary.relative_orbit}
-    if not seen.maps:
-        return Coverage(seen.start, seen.end, UNUSABLE, False, False, reason=summary.reason, details=details)
-    counts = map(sum, zip(*(each.summary.pixels for each in seen.maps), strict=True))
+    if not satellite_pass.maps:
+        return Coverage(
+            satellite_pass.start, satellite_pass.end, UNUSABLE, False, False, reason=summary.reason, details=details
+        )
+    counts = map(sum, zip(*(each.summary.pixels for each in satellite_pass.maps), strict=True))
     details |= {
         "hectares": {name: n / PIXELS_PER_HECTARE for name, n in zip((UNCLASSIFIED, *CLASSES), counts, strict=True)},
-        "products": [each.summary.product for each in seen.maps],
-        "maps": [each.summary.map for each in seen.maps],
+        "products": [each.summary.product for each in satellite_pass.maps],
+        "maps": [each.summary.map for each in satellite_pass.maps],
         "orbit_source": summary.orbit_source,
         "model_sha256": summary.model_sha256,
     }
-    return Coverage(seen.start, seen.end, KIND if changes else MAPPED, True, bool(changes), details=details)
+    return Coverage(
+        satellite_pass.start, satellite_pass.end, KIND if changes else MAPPED, True, bool(changes), details=details
+    )

@@ -15,7 +15,7 @@ Levels = NDArray[np.uint8]
 
 
 def to_levels(vv: NDArray[np.float32], vh: NDArray[np.float32], valid: NDArray[np.bool_] | None = None) -> Levels:
-    """From linear sigma0 to axes (polarisation, row, column). What is darker than the noise is still data."""
+    """Convert linear sigma0 to levels by polarisation, row and column. Values below the floor become level 1."""
     levels = np.empty((2, *vv.shape), np.uint8)
     for power, plane in zip((vv, vh), levels, strict=True):
         logarithm = np.log(np.maximum(power, np.float32(10 ** (FLOOR_DB / 10))))
@@ -24,11 +24,12 @@ def to_levels(vv: NDArray[np.float32], vh: NDArray[np.float32], valid: NDArray[n
 
 
 def to_decibels(levels: Levels) -> NDArray[np.float32]:
+    """Convert levels to sigma0 in decibels."""
     return (levels.astype(np.float32) - 1) * DB_PER_LEVEL + FLOOR_DB
 
 
 def ratio_composite(levels: Levels) -> NDArray[np.uint8]:
-    """Axes (row, column, colour), and black where there is no data."""
+    """Return an RGB picture of VV, VH and their ratio, which is black where there is no data."""
     vv, vh = to_decibels(levels)
     planes = [
         np.interp(db, limits, (8, 255)) for db, limits in zip((vv, vh, vv - vh), COMPOSITE_LIMITS_DB, strict=True)

@@ -25,6 +25,8 @@ CONTEXT = 32
 
 
 class Mosaic:
+    """Holds blocks of levels in a scratch file, and reads any part of them back."""
+
     def __init__(self, scratch: IO[bytes]) -> None:
         self._descriptor, self._lock = scratch.fileno(), threading.Lock()
         self._offsets: dict[Grid, int] = {}
@@ -36,6 +38,7 @@ class Mosaic:
         return reduce(Grid.joined_with, self._offsets).snapped() if self._offsets else None
 
     def add(self, block: Grid, levels: Levels) -> None:
+        """Store the part of a block that has data. Several threads may call this at once."""
         left, top, width, height = cv2.boundingRect(levels[0])
         filled = Grid(block.crs, block.rows[top : top + height], block.columns[left : left + width])
         content = np.ascontiguousarray(levels[:, *filled.within(block)])
@@ -48,6 +51,7 @@ class Mosaic:
             raise ConfigError(f"a scene needs up to 1 GB of scratch space in {_scratch_folder()}: {error}") from error
 
     def read(self, grid: Grid) -> Levels:
+        """Return the levels on a grid, with 0 where there is no data."""
         levels = np.zeros((2, *grid.shape), np.uint8)
         for block, offset in self._offsets.items():
             if part := block.shared_with(grid):
@@ -61,7 +65,7 @@ class Mosaic:
 
 @contextmanager
 def corrected(scene: Scene, terrain: Terrain, grid: Grid, filtered: bool, pool: Executor) -> Iterator[Mosaic]:
-    """The file has no name, so nothing is left of it however the process ends."""
+    """Terrain-correct a scene into a mosaic. Its file has no name, so it is gone however the process ends."""
     with tempfile.TemporaryFile(dir=_scratch_folder()) as scratch:
         mosaic = Mosaic(scratch)
 
@@ -75,7 +79,7 @@ def corrected(scene: Scene, terrain: Terrain, grid: Grid, filtered: bool, pool: 
 
 
 def run_all(pool: Executor, job: Callable[[Grid], None], blocks: list[Grid]) -> None:
-    """After a failure, none is still running when the files that they use are closed."""
+    """Run the job on every block. After a failure, wait for the running jobs, which still use the open files."""
     futures = [pool.submit(job, block) for block in blocks]
     try:
         for future in futures:
@@ -85,5 +89,5 @@ def run_all(pool: Executor, job: Callable[[Grid], None], blocks: list[Grid]) -> 
 
 
 def _scratch_folder() -> str:
-    """/tmp is often held in memory."""
+    """Return a folder on disk, since /tmp is often held in memory."""
     return os.environ.get("TMPDIR") or ("/var/tmp" if os.access("/var/tmp", os.W_OK) else tempfile.gettempdir())

@@ -17,19 +17,25 @@ SAME_SLICE_S = 5
 
 
 class Slice(NamedTuple):
+    """One product's part of a pass."""
+
     observation: Observation
     summary: Summary
 
     @property
     def grid(self) -> Grid:
+        """The grid of its map."""
         top, bottom, left, right = self.summary.bounds
         return Grid(self.summary.crs, range(top, bottom), range(left, right))
 
     def array(self, name: str) -> NDArray[np.uint8]:
+        """Read one of its stored arrays."""
         return stored_array(self.observation.payload, name)
 
 
 class Pass:
+    """The slices of one orbit over an area. If a slice was processed twice, only the better version is used."""
+
     def __init__(self, slices: list[Slice]) -> None:
         winners: list[Slice] = []
         for each in sorted(slices, key=_rank, reverse=True):
@@ -45,20 +51,22 @@ class Pass:
 
     @cached_property
     def grid(self) -> Grid:
+        """The smallest grid that holds all its maps."""
         return reduce(Grid.joined_with, (each.grid for each in self.maps))
 
     def is_comparable(self, other: "Pass") -> bool:
-        """Another angle of view, or another model, would make differences where the ground has none."""
+        """Return whether both have maps from the same angle of view, model and projection."""
         first, second = (
             (each.summary.relative_orbit, each.summary.model_sha256, each.summary.crs) for each in (self, other)
         )
         return bool(self.maps and other.maps) and first == second
 
     def cells_on(self, grid: Grid) -> NDArray[np.uint8]:
+        """Return the class of each cell of the grid, with SURE_BIT."""
         return self._on(grid, lambda each: each.array("cells"))
 
     def vh_on(self, grid: Grid) -> NDArray[np.uint8]:
-        """For each cell, in steps of VH_STEP."""
+        """Return the VH of each cell of the grid, in steps of VH_STEP."""
         return self._on(grid, lambda each: each.array("vh").repeat(2, axis=0).repeat(2, axis=1))
 
     def _on(self, grid: Grid, values: Callable[[Slice], NDArray[np.uint8]]) -> NDArray[np.uint8]:
@@ -71,7 +79,7 @@ class Pass:
 
 
 def passes_in(observations: Iterable[Observation]) -> list[Pass]:
-    """In time order."""
+    """Group observations into passes, in time order."""
 
     def orbit(each: Slice) -> tuple[str, int]:
         return each.summary.platform, each.summary.absolute_orbit

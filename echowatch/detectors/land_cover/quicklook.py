@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 import cv2
 import numpy as np
 
-from echowatch.core.land_classes import CLASSES, COLOURS, UNCLASSIFIED
+from echowatch.core.land_classes import CLASSES, COLOURS
 from echowatch.core.records import Details
 from echowatch.core.times import iso
 from echowatch.detectors.land_cover.passes import Pass
-from echowatch.detectors.plot import NO_DATA, new_figure
+from echowatch.detectors.plot import NO_DATA, add_legend, new_figure
 from echowatch.ingest.sar.grid import LON_LAT, PIXEL_M, Grid, outline, transformer
 from echowatch.ingest.sar.settings import Box
 
@@ -28,17 +28,15 @@ def draw_passes(
     site: str, passes: Sequence[Pass], changes: Sequence[Details] = (), near: Sequence[float] = ()
 ) -> "Figure":
     """Draw the passes with `changes` outlined. `near` is a box in degrees to zoom in on."""
-    from matplotlib.patches import Patch
-
     grid, summary = passes[-1].grid, passes[-1].summary
     if near:
         around = Grid.around(grid.crs, *outline(Box(*near)))
         grid = around.grown(max(max(around.shape) // 2, max(grid.shape) // 16, 100)).shared_with(grid) or grid
     scale = (PANEL if len(passes) == 1 else SMALL_PANEL) / max(grid.shape)
     height, width = (max(round(side * scale), MIN_PANEL) for side in grid.shape)
-    subtitle = f"Relative orbit {summary.relative_orbit}. Coordinates in {grid.crs}."
+    subtitle = f"Relative orbit {summary.relative_orbit}. Coordinates in {grid.crs}. Grey: no data or no class."
     if summary.provisional:
-        subtitle += " The classes are from the starter model."
+        subtitle += " Starter model."
     title = f"{site}  {iso(passes[-1].start)}"
     figure, panels = new_figure(title, subtitle, (width, height), len(passes), 2, right=LEGEND)
     for satellite_pass, radar_axes, class_axes in zip(passes, panels[::2], panels[1::2], strict=True):
@@ -54,8 +52,7 @@ def draw_passes(
         axes.locator_params(nbins=6, steps=[1, 2, 5, 10])
     for axes in panels[-2:]:
         axes.set_xlabel("Easting (km)")
-    keys = [Patch(facecolor=colour, edgecolor="black") for colour in (*np.divide(COLOURS[1:], 255), NO_DATA)]
-    panels[1].legend(keys, (*CLASSES, UNCLASSIFIED), loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+    add_legend(panels[1], dict(zip(CLASSES, COLOURS[1:], strict=True)))
     return figure
 
 

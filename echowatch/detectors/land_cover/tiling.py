@@ -23,44 +23,48 @@ LEAD = 32 + HALO
 MIN_CONFIDENCE = 0.5
 CHUNK_COLUMNS = 1024
 
-Singles = NDArray[np.float32]
+Probabilities = NDArray[np.float32]
 Read = Callable[[range, range], Levels]
 """Gives these rows and columns, with zeros where there is no data."""
 
 
 class Strip(NamedTuple):
+    """Some whole rows of a classified raster."""
+
     top: int
     levels: Levels
     classes: NDArray[np.uint8]
-    confidence: Singles
+    confidence: Probabilities
 
 
 def classify(
-    read: Read, shape: tuple[int, int], engine: Engine, spread: Callable[..., Iterator[Any]] = map
+    read: Read, shape: tuple[int, int], engine: Engine, map_function: Callable[..., Iterator[Any]] = map
 ) -> Iterator[Strip]:
-    """From the top down. `spread` is a pool's map, to use more than one core."""
+    """Classify a raster in strips, from the top down. Give a pool's `map` to use more than one core."""
     height, width = shape
     scale = _output_scale(engine)
     lefts = range(0, width + LEAD + HALO - RIM, STRIDE)
     carried = np.zeros((len(CLASSES), OVERLAP // scale, (lefts[-1] + TILE) // scale), np.float32)
     for top in range(-LEAD, height - HALO, STRIDE):
         levels = read(range(top, top + TILE), range(-LEAD, lefts[-1] + TILE - LEAD))
-        votes = np.pad(carried, ((0, 0), (0, STRIDE // scale), (0, 0)))
+        sums = np.pad(carried, ((0, 0), (0, STRIDE // scale), (0, 0)))
         filled = [left for left in lefts if levels[0, :, left : left + TILE].any()]
         batches = [filled[first : first + engine.batch_size] for first in range(0, len(filled), engine.batch_size)]
-        for batch, outputs in zip(batches, spread(partial(_vote, engine, levels), batches), strict=True):
+        for batch, outputs in zip(
+            batches, map_function(partial(_weighted_probabilities, engine, levels), batches), strict=True
+        ):
             for left, output in zip(batch, outputs, strict=True):
-                votes[:, :, left // scale : (left + TILE) // scale] += output
-        carried = votes[:, STRIDE // scale :]
+                sums[:, :, left // scale : (left + TILE) // scale] += output
+        carried = sums[:, STRIDE // scale :]
         rows = slice(max(HALO, -top), min(HALO + STRIDE, height - top))
         own = levels[:, rows, LEAD : LEAD + width]
         strip = Strip(top + rows.start, own, np.zeros(own.shape[1:], np.uint8), np.zeros(own.shape[1:], np.float32))
-        list(spread(partial(_decide, votes, scale, rows, strip), range(0, width, CHUNK_COLUMNS)))
+        list(map_function(partial(_choose_classes, sums, scale, rows, strip), range(0, width, CHUNK_COLUMNS)))
         yield strip
 
 
 def classify_whole(levels: Levels, engine: Engine) -> NDArray[np.uint8]:
-    """For a raster that is in memory."""
+    """Classify a raster that is in memory."""
     padded = np.pad(levels, ((0, 0), (LEAD, 2 * TILE), (LEAD, 2 * TILE)))
 
     def read(rows: range, columns: range) -> Levels:
@@ -77,20 +81,20 @@ def _output_scale(engine: Engine) -> int:
     raise EngineError(f"{engine.bundle.folder}: the model does not give five probabilities at 256, 128 or 64 pixels")
 
 
-def _vote(engine: Engine, levels: Levels, lefts: list[int]) -> Singles:
+def _weighted_probabilities(engine: Engine, levels: Levels, lefts: list[int]) -> Probabilities:
     probability = engine.run(np.stack([levels[:, :, left : left + TILE] for left in lefts]))[OUTPUT]
     centres = (np.arange(probability.shape[-1], dtype=np.float32) + 0.5) * TILE / probability.shape[-1]
     fade = np.clip((np.minimum(centres, TILE - centres) - RIM) / (OVERLAP - 2 * RIM), 0, 1)
     return probability * np.outer(fade, fade)
 
 
-def _decide(votes: Singles, scale: int, rows: slice, strip: Strip, first: int) -> None:
+def _choose_classes(sums: Probabilities, scale: int, rows: slice, strip: Strip, first: int) -> None:
     """Fill in one chunk of the strip's columns."""
     columns = slice(first, first + CHUNK_COLUMNS)
     if not (valid := strip.levels[0, :, columns] > 0).any():
         return
     left = first + LEAD - HALO
-    near = votes[:, : (STRIDE + 2 * HALO) // scale, left // scale : (left + CHUNK_COLUMNS + 2 * HALO) // scale]
+    near = sums[:, : (STRIDE + 2 * HALO) // scale, left // scale : (left + CHUNK_COLUMNS + 2 * HALO) // scale]
     shares = near / np.maximum(near.sum(axis=0), 1e-6)
     planes = [cv2.resize(share, None, fx=scale, fy=scale)[rows, HALO : HALO + valid.shape[1]] for share in shares]
     # Only one class can have more than half.

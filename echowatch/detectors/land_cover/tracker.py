@@ -1,4 +1,4 @@
-"""A change is whole once it is confirmed, so each is an event of its own."""
+"""The kinds of land-cover change, and their tracker."""
 
 from collections.abc import Iterable, Sequence
 
@@ -12,6 +12,8 @@ REACH_S = 37 * DAY_S
 
 
 class ChangeTracker:
+    """Makes each confirmed change a closed event of its own."""
+
     gap_s = 0.0
     competes = False
 

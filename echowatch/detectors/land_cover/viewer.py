@@ -1,4 +1,4 @@
-"""A catalogued change, shown as the passes before it, at it and that confirmed it."""
+"""Drawing stored land-cover results."""
 
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 
 class LandCoverViewer:
+    """Draws a change as three passes: the one before it, the first that shows it and the one that confirms it."""
+
     margin_s = 0.0
     has_masks = False
     labels: Mapping[str, Sequence[str]] = {"change": (NEW_WATER, LOST_FOREST)}

@@ -1,4 +1,4 @@
-"""From the records of one window to PMSE masks, detections and coverage."""
+"""Detecting PMSE in the records of one window."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -22,34 +22,40 @@ SEASON = (510, 905)
 OUT_OF_SEASON_REASON = "outside the PMSE season (10 May to 5 September), when a layer is not PMSE"
 
 
-class Prepared(NamedTuple):
+class PreparedRecords(NamedTuple):
+    """A window's records, and the picture that the network was given."""
+
     records: Records
-    """The window's own."""
+    """Without those of the context."""
     reasons: Array
-    """For each, why it is not judged, or None."""
-    scene: scenes.Scene | None
+    """For each, why it is unusable, or None."""
+    scene: scenes.GriddedRecords | None
     columns: Floats | None
 
 
 class PmseDetector:
+    """Finds polar mesospheric summer echoes in electron density profiles."""
+
     window_s = scenes.WINDOW_COLUMNS * scenes.COLUMN_S
     context_s = scenes.CONTEXT_COLUMNS * scenes.COLUMN_S
     kinds: tuple[str, ...] = (KIND,)
     outcomes: tuple[str, ...] = (KIND, QUIET, OUT_OF_SEASON, UNUSABLE)
     no_data_reason = "it holds no records"
 
-    def prepare(self, window: Window) -> tuple[Prepared, list[Array]]:
+    def prepare(self, window: Window) -> tuple[PreparedRecords, list[Array]]:
         records, column = scenes.window_records(window)
         reasons = scenes.faults(records)
         reasons[~reasons.astype(bool) & ~_in_season(records["start"])] = OUT_OF_SEASON_REASON
-        own, judged = scenes.is_in_window(column), ~reasons.astype(bool)
-        if not (own & judged).any():
-            return Prepared(records[own], reasons[own], None, None), []
-        scene = scenes.make_scene(records[judged], column[judged])
+        own, usable = scenes.is_in_window(column), ~reasons.astype(bool)
+        if not (own & usable).any():
+            return PreparedRecords(records[own], reasons[own], None, None), []
+        scene = scenes.grid_records(records[usable], column[usable])
         columns = scenes.to_columns(scene)
-        return Prepared(records[own], reasons[own], scene, columns), [scenes.network_input(columns, scene.altitude_km)]
+        return PreparedRecords(records[own], reasons[own], scene, columns), [
+            scenes.network_input(columns, scene.altitude_km)
+        ]
 
-    def interpret(self, prepared: Prepared, outputs: Sequence[Outputs]) -> Findings:
+    def interpret(self, prepared: PreparedRecords, outputs: Sequence[Outputs]) -> Findings:
         records, reasons, scene, columns = prepared
         outcomes = np.where(reasons == OUT_OF_SEASON_REASON, OUT_OF_SEASON, UNUSABLE).astype(object)
         detections: list[Detection] = []
@@ -58,10 +64,12 @@ class PmseDetector:
             mask = without_specks(probability, columns, scene.spacing_km).T[scene.column] & np.isfinite(
                 scene.log_density
             )
-            own, judged = np.flatnonzero(scene.is_own), ~reasons.astype(bool)
-            outcomes[judged] = np.where(mask[own].any(axis=1), KIND, QUIET)
-            looks = RecordOutcomes(records["start"][judged], records["end"][judged], outcomes[judged], reasons[judged])
-            for rows in (own[run] for run in stretches(looks) if looks.outcomes[run.start] == KIND):
+            own, usable = np.flatnonzero(scene.is_own), ~reasons.astype(bool)
+            outcomes[usable] = np.where(mask[own].any(axis=1), KIND, QUIET)
+            usable_outcomes = RecordOutcomes(
+                records["start"][usable], records["end"][usable], outcomes[usable], reasons[usable]
+            )
+            for rows in (own[run] for run in stretches(usable_outcomes) if usable_outcomes.outcomes[run.start] == KIND):
                 detections.append(measure(scene, rows, mask[rows], probability.T[scene.column[rows]]))
         return Findings(
             stretch_coverage(RecordOutcomes(records["start"], records["end"], outcomes, reasons), KIND), detections
@@ -69,12 +77,12 @@ class PmseDetector:
 
     def describe(self, coverage: Sequence[Coverage]) -> Details:
         details: Details = {"observed_s": usable_seconds(coverage)}
-        if not details["observed_s"] and any(look.outcome == OUT_OF_SEASON for look in coverage):
+        if not details["observed_s"] and any(covered.outcome == OUT_OF_SEASON for covered in coverage):
             details["reason"] = OUT_OF_SEASON_REASON
         return details
 
-    def write_outputs(self, judged: Sequence[tuple[Window, Findings]], stem: Path) -> None:
-        write_output_files(judged, stem)
+    def write_outputs(self, results: Sequence[tuple[Window, Findings]], stem: Path) -> None:
+        write_output_files(results, stem)
 
 
 def _in_season(times: Floats) -> Array:

@@ -1,4 +1,4 @@
-"""Measuring PMSE in one window, and joining the pieces into events."""
+"""Finding PMSE in the network's output, measuring it, and joining the pieces into events."""
 
 from collections.abc import Iterable, Sequence
 from itertools import zip_longest
@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from echowatch.core.records import Coverage, Detection, TrackedEvent
 from echowatch.detectors.masks import Mask, StoredMask
-from echowatch.detectors.pmse.scene import Scene
+from echowatch.detectors.pmse.scene import GriddedRecords
 from echowatch.ingest.eiscat.profiles import Floats
 
 KIND = "pmse"
@@ -16,8 +16,8 @@ KIND = "pmse"
 LAYERS_HOLD_S = 300
 
 
-def measure(scene: Scene, rows: NDArray[np.intp], mask: Mask, probability: Floats) -> Detection:
-    """One unbroken stretch of echo. Its details are sums and means that combine exactly across windows."""
+def measure(scene: GriddedRecords, rows: NDArray[np.intp], mask: Mask, probability: Floats) -> Detection:
+    """Measure one unbroken stretch of echo. The details are sums and means, which combine exactly across windows."""
     records = scene.records[rows]
     seconds = np.maximum(records["end"] - records["start"], 0.01)
     record, gate = np.nonzero(mask)
@@ -44,7 +44,7 @@ def measure(scene: Scene, rows: NDArray[np.intp], mask: Mask, probability: Float
 
 
 class LayerTracker:
-    """Echoes up to ten minutes apart are one event, at whatever heights. That spans any usual heater cycle."""
+    """Joins echoes up to ten minutes apart, at any heights. Ten minutes spans any usual heater cycle."""
 
     gap_s = 600.0
     competes = False

@@ -1,4 +1,4 @@
-"""One input's density and mask on common axes, written as CF netCDF and as a quick-look."""
+"""Drawing and exporting density profiles and their PMSE mask."""
 
 from collections.abc import Sequence
 from math import inf
@@ -31,7 +31,7 @@ DENSITY_LABEL = "log₁₀ of equivalent electron density (m⁻³)"
 
 
 class DensityGrid(NamedTuple):
-    """Arrays with two axes are record by altitude."""
+    """Density and PMSE mask on one set of altitudes. Arrays with two axes are record by altitude."""
 
     start: Floats
     end: Floats
@@ -41,19 +41,22 @@ class DensityGrid(NamedTuple):
     usable: Mask
 
 
-def write_output_files(judged: Sequence[tuple[Window, Findings]], stem: Path) -> None:
-    grid, site = assemble(judged), judged[0][0].site
+def write_output_files(results: Sequence[tuple[Window, Findings]], stem: Path) -> None:
+    """Write one input's netCDF file and quick-look."""
+    grid, site = assemble(results), results[0][0].site
     netcdf.write_netcdf(stem, f"PMSE at {site}", netcdf_variables(grid))
-    save_quicklook(draw_density(grid, site, judged[0][1].coverage), stem)
+    save_quicklook(draw_density(grid, site, results[0][1].coverage), stem)
 
 
-def assemble(judged: Sequence[tuple[Window, Findings]]) -> DensityGrid:
-    return density_grid([window for window, _ in judged], *all_findings(judged), -inf, inf)
+def assemble(results: Sequence[tuple[Window, Findings]]) -> DensityGrid:
+    """Join the windows and findings of one input into one grid."""
+    return density_grid([window for window, _ in results], *all_findings(results), -inf, inf)
 
 
 def density_grid(
     windows: Sequence[Window], coverage: Sequence[Coverage], parts: Sequence[Detection], first: float, last: float
 ) -> DensityGrid:
+    """Put the records between two times, and the parts' masks, on one set of altitudes."""
     records = np.concatenate([own[scenes.is_in_window(column)] for own, column in map(scenes.window_records, windows)])
     records = records[records_between(records["start"], records["end"], first, last)]
     start, end = records["start"], records["end"]
@@ -68,6 +71,7 @@ def density_grid(
 
 
 def netcdf_variables(grid: DensityGrid) -> dict[str, netcdf.Variable]:
+    """Return the grid as netCDF variables."""
     return {
         **netcdf.axes(grid.start, grid.end, grid.usable, 1000 * grid.altitude_km.astype(float), "altitude"),
         "mask": netcdf.flags(netcdf.GRID, grid.mask, "PMSE mask", "no_pmse pmse"),
@@ -76,6 +80,7 @@ def netcdf_variables(grid: DensityGrid) -> dict[str, netcdf.Variable]:
 
 
 def draw_density(grid: DensityGrid, site: str, coverage: Sequence[Coverage]) -> "Figure":
+    """Draw the density with the PMSE outlined."""
     subtitle = "Red outline: PMSE. Grey: no data." if grid.usable.any() else f"Unusable: {coverage[0].reason}"
     figure, (axes,) = new_figure(span_title(site, grid.start[0], grid.end.max()), subtitle, TIME_HEIGHT_SIZE)
     altitude_m = 1000.0 * grid.altitude_km

@@ -1,4 +1,4 @@
-"""From the records around a window to the picture that the network sees, and back."""
+"""Turning the records around a window into the network's input."""
 
 from dataclasses import dataclass
 
@@ -17,11 +17,13 @@ PHASE_S = 7
 MAX_RESOLUTION_KM = 1.2
 PMSE_KM = (80.0, 90.0)
 MIN_PMSE_SPAN_KM = 5.0
+# The network is given heights relative to this.
+REFERENCE_KM = 85
 MAX_INTEGRATION_S = 660
 
 
 @dataclass(frozen=True)
-class Scene:
+class GriddedRecords:
     """Usable records on one set of altitudes."""
 
     records: Records
@@ -36,11 +38,12 @@ class Scene:
 
     @property
     def spacing_km(self) -> float:
+        """The mean distance between gates."""
         return float(np.ptp(self.altitude_km)) / (len(self.altitude_km) - 1)
 
 
 def window_records(window: Window) -> tuple[Records, NDArray[np.intp]]:
-    """The records of a window and its context, one for each time, and the column of each."""
+    """Return the records of a window and its context, one for each time, and the column of each."""
     records = decode(window.observations)
     column = _column(records, window)
     # Column 0 begins before the context does, so whether its records are at hand would depend on their files.
@@ -55,11 +58,12 @@ def _column(records: Records, window: Window) -> NDArray[np.intp]:
 
 
 def is_in_window(column: NDArray[np.intp]) -> NDArray[np.bool_]:
+    """Return which columns belong to the window and not to its context."""
     return (column >= CONTEXT_COLUMNS) & (column < CONTEXT_COLUMNS + WINDOW_COLUMNS)
 
 
 def faults(records: Records) -> NDArray[np.object_]:
-    """Why each record cannot show PMSE, or None."""
+    """Return for each record the reason why it cannot show PMSE, or None."""
     altitude, resolution = records["altitude_km"], records["resolution_km"]
     measured = (altitude >= PMSE_KM[0]) & (altitude <= PMSE_KM[1]) & np.isfinite(records["log_density"])
     is_known = np.isfinite(resolution)
@@ -76,24 +80,27 @@ def faults(records: Records) -> NDArray[np.object_]:
     return reasons
 
 
-def make_scene(records: Records, minute: NDArray[np.intp]) -> Scene:
-    """Long records get a column each. Repeated over their minutes, their noise would look like layers."""
+def grid_records(records: Records, minute: NDArray[np.intp]) -> GriddedRecords:
+    """Put the records on one set of altitudes, and give each a column.
+
+    A long record gets one column. Repeated over its minutes, its noise would look like layers.
+    """
     minutes_each = max(int(np.median(records["end"] - records["start"]) / COLUMN_S + 0.05), 1)
     altitude_km = usual_altitudes(records)
     log_density = regrid(records["altitude_km"], records["log_density"], altitude_km)
     column = minute // minutes_each
-    return Scene(records, column, minutes_each * COLUMN_S, is_in_window(minute), altitude_km, log_density)
+    return GriddedRecords(records, column, minutes_each * COLUMN_S, is_in_window(minute), altitude_km, log_density)
 
 
 def usual_altitudes(records: Records) -> Floats:
-    """The gates that most records have. Keeping to them spares thin layers any resampling."""
+    """Return the gates that most records have. Using them avoids resampling thin layers."""
     sizes = np.isfinite(records["altitude_km"]).sum(axis=1)
     size = np.bincount(sizes).argmax()
     return np.median(records["altitude_km"][sizes == size, :size], axis=0)
 
 
 def regrid(altitude_km: Floats, values: Array, onto_km: Floats) -> Floats:
-    """Give each row of `values` the altitudes `onto_km`, from its nearest gate. NaN beyond its gates."""
+    """Resample each row of `values` to the altitudes `onto_km` by nearest gate, with NaN beyond its gates."""
     rows = np.arange(len(values))[:, None]
     sizes = np.isfinite(altitude_km).sum(axis=1, keepdims=True)
     # Lifting each row far above the last lets one search serve them all.
@@ -104,8 +111,8 @@ def regrid(altitude_km: Floats, values: Array, onto_km: Floats) -> Floats:
     return np.where(np.abs(altitude_km[rows, nearest] - onto_km) <= spacing, values[rows, nearest], np.nan)
 
 
-def to_columns(scene: Scene) -> Floats:
-    """Altitude by column. Short records are averaged as one longer integration would; longer ones fill any holes."""
+def to_columns(scene: GriddedRecords) -> Floats:
+    """Return log density as altitude by column. Short records are averaged, and long ones fill any holes."""
     records, measured = scene.records, np.isfinite(scene.log_density)
     weights = measured * np.maximum(records["end"] - records["start"], 0.01)[:, None]
     columns, firsts = np.unique(scene.column, return_index=True)
@@ -120,17 +127,17 @@ def to_columns(scene: Scene) -> Floats:
 
 
 def network_input(log_density: Floats, altitude_km: Floats) -> Array:
-    """Density with 0 for none, height above 85 km, and gate spacing, padded to the most gates there can be."""
+    """Return planes of density (0 for none), height above 85 km and gate spacing, padded to the most gates."""
     gates, columns = log_density.shape
     planes = np.zeros((3, MAX_GATES, columns), np.float32)
     planes[0, :gates] = np.nan_to_num(log_density)
-    planes[1, :gates] = altitude_km[:, None] - 85
+    planes[1, :gates] = altitude_km[:, None] - REFERENCE_KM
     planes[2, :gates] = np.ptp(altitude_km) / (gates - 1)
     return planes
 
 
 def _without_superseded(records: Records) -> Records:
-    """Two records clash if one holds the other's midpoint. The usable, fitted, later analysed, longer one wins."""
+    """Keep one of any two records where one holds the other's midpoint: the usable, fitted, later, longer one."""
     start, end = records["start"], np.maximum(records["end"], records["start"] + 0.01)
     middle = (start + end) / 2
     if (middle[1:] >= end[:-1]).all() and (start[1:] > middle[:-1]).all():

@@ -14,7 +14,7 @@ SMALL_PATCH_CELLS, MIN_BRIGHT_CELLS = 30, 5
 
 
 def without_specks(probability: Floats, log_density: Floats, spacing_km: float) -> Mask:
-    """Both arrays are altitude by column."""
+    """Return the mask of PMSE, without small or uncertain patches. Both arrays are altitude by column."""
     _, patch, stats, _ = cv2.connectedComponentsWithStats((probability > MIN_PROBABILITY).view(np.uint8))
     cells, columns = stats[:, cv2.CC_STAT_AREA], stats[:, cv2.CC_STAT_WIDTH]
     is_sure = np.bincount(patch[probability >= MIN_PEAK_PROBABILITY], minlength=len(stats)) > 0
@@ -25,7 +25,7 @@ def without_specks(probability: Floats, log_density: Floats, spacing_km: float) 
 
 
 def _bright_cells(inside: Mask, outside: Mask, log_density: Floats) -> int:
-    """Those over halfway from the usual level at their heights to the patch's peak."""
+    """Count the patch's cells that are over halfway from the usual level at their heights to its peak."""
     around = log_density[outside & inside.any(axis=1, keepdims=True) & np.isfinite(log_density)]
     level = (np.median(around) + log_density[inside].max()) / 2 if around.size else 0
     return int(np.count_nonzero(log_density[inside] >= level))

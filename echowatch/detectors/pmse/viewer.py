@@ -1,4 +1,4 @@
-"""Stored PMSE results, to look at or export."""
+"""Drawing and exporting density profiles and their PMSE mask."""
 
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, ClassVar
@@ -12,6 +12,8 @@ if TYPE_CHECKING:
 
 
 class PmseViewer:
+    """Draws and exports stored PMSE results."""
+
     margin_s = 1800.0
     has_masks = True
     labels: ClassVar[Mapping[str, Sequence[str]]] = {}

@@ -1,32 +1,33 @@
-"""From the soundings of one minute at one station to verdicts and detections."""
+"""Detecting spread-F in the soundings of one minute at one station."""
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
 from echowatch.core.records import Coverage, Details, Detection, Findings, Window
 from echowatch.core.times import iso
 from echowatch.detectors.plot import save_quicklook
-from echowatch.detectors.spread_f.outputs import SoundingVerdict, network_input, verdict_from
+from echowatch.detectors.spread_f.outputs import (
+    SoundingVerdict,
+    TimedSounding,
+    choose_soundings,
+    network_input,
+    verdict_from,
+)
 from echowatch.detectors.spread_f.quicklook import ClassifiedSounding, draw_sounding
 from echowatch.engines.bundle import Array, Outputs
-from echowatch.ingest.ionograms.sounding import GRID_SIZE, Axis, Echoes, ScaledValues, Sounding, decode
+from echowatch.ingest.ionograms.sounding import GRID_SIZE, Axis, Echoes
 
 KIND = "spread-f"
-# The commonest cadence. A sounding stands for this long, or until the next one.
+# A sounding represents this much time, which is the commonest cadence, or the time until the next one.
 HOLD_S = 900
 EXTENT_QUANTILES = (0.02, 0.98)
 
 
-class TimedSounding(NamedTuple):
-    time: float
-    sounding: Sounding
-    scaled: Details
-
-
 class SpreadFDetector:
+    """Classifies each sounding as spread-F, normal or unsure."""
+
     # A minute, because a name may lack the seconds that the same sounding's raw file has.
     window_s = 60
     context_s = 0
@@ -54,31 +55,17 @@ class SpreadFDetector:
     def describe(self, coverage: Sequence[Coverage]) -> Details:
         if not coverage:
             return {"verdict": None}
-        look = coverage[0]
-        return {"verdict": look.outcome, "reason": look.reason, "score": look.score, **look.details}
+        first = coverage[0]
+        return {"verdict": first.outcome, "reason": first.reason, "score": first.score, **first.details}
 
-    def write_outputs(self, judged: Sequence[tuple[Window, Findings]], stem: Path) -> None:
-        for window, findings in judged[:1]:
+    def write_outputs(self, results: Sequence[tuple[Window, Findings]], stem: Path) -> None:
+        for window, findings in results[:1]:
             for chosen in choose_soundings(window)[:1]:
                 first = ClassifiedSounding(
                     chosen.sounding.echoes, findings.coverage[0], next(iter(findings.detections), None)
                 )
                 when = iso(chosen.time) if window.observations[0].dated else "undated"
                 save_quicklook(draw_sounding(first, f"{window.site}  {when}"), stem)
-
-
-def choose_soundings(window: Window) -> list[TimedSounding]:
-    """Within a minute raw files replace pictures; at one instant the larger file wins, then the larger payload."""
-    records = [(o.start, decode(o.payload)) for o in sorted(window.observations, key=lambda o: o.payload)]
-    soundings = [(time, record) for time, record in records if isinstance(record, Sounding)]
-    scalings = [(time, record.values) for time, record in records if isinstance(record, ScaledValues)]
-    raw = [(time, sounding) for time, sounding in soundings if sounding.form == "raw"]
-    winners = dict(sorted(raw or soundings, key=lambda pair: pair[1].file_size))
-    return [TimedSounding(time, winners[time], _nearest_scaling(time, scalings)) for time in sorted(winners)]
-
-
-def _nearest_scaling(time: float, scalings: list[tuple[float, dict[str, float]]]) -> Details:
-    return min(scalings, key=lambda pair: (abs(pair[0] - time), pair[0], -len(pair[1])))[1] if scalings else {}
 
 
 def _detection(time: float, verdict: SoundingVerdict, echoes: Echoes, scaled: Details) -> Detection:
@@ -95,7 +82,7 @@ def _detection(time: float, verdict: SoundingVerdict, echoes: Echoes, scaled: De
 
 
 def _extent(echoes_per_cell: Array, axis: Axis) -> tuple[float, float]:
-    """Where all but the stray echoes lie along one axis."""
+    """Return the range along one axis that holds all but the stray echoes."""
     running = np.cumsum(echoes_per_cell)
     first, last = np.searchsorted(running, np.multiply(EXTENT_QUANTILES, running[-1])).tolist()
     return axis.at(first / GRID_SIZE), axis.at((last + 1) / GRID_SIZE)

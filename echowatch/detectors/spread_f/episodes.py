@@ -10,13 +10,13 @@ from echowatch.core.records import Coverage, Details, Detection, TrackedEvent
 
 
 class EpisodeTracker:
-    """Soundings up to 90 minutes apart join, unless a normal one lies between. Unsure ones say nothing."""
+    """Joins spread-F soundings up to 90 minutes apart, unless a normal one lies between. Unsure ones are ignored."""
 
     gap_s = 90 * 60.0
     competes = False
 
     def join(self, detections: Sequence[Detection], coverage: Iterable[Coverage], newest: float) -> list[TrackedEvent]:
-        normal_times = [look.start for look in coverage if look.usable and not look.detected] + [inf]
+        normal_times = [covered.start for covered in coverage if covered.usable and not covered.detected] + [inf]
 
         def continues(last: Detection, time: float) -> bool:
             return time - last.end <= self.gap_s and time < normal_times[bisect_right(normal_times, last.end)]

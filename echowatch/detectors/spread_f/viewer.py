@@ -1,4 +1,4 @@
-"""Stored soundings, to look at or export."""
+"""Drawing and exporting soundings."""
 
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, ClassVar
@@ -8,8 +8,7 @@ import numpy as np
 from echowatch.core.times import SLACK_S, iso
 from echowatch.detectors import netcdf
 from echowatch.detectors.netcdf import Variable
-from echowatch.detectors.spread_f.detector import choose_soundings
-from echowatch.detectors.spread_f.outputs import SPREAD_TYPES
+from echowatch.detectors.spread_f.outputs import SPREAD_TYPES, choose_soundings
 from echowatch.detectors.spread_f.quicklook import ClassifiedSounding, cell_values, draw_sounding, draw_soundings
 from echowatch.detectors.viewer import StoredSpan
 from echowatch.ingest.ionograms.sounding import FULL_CELL
@@ -19,6 +18,8 @@ if TYPE_CHECKING:
 
 
 class SpreadFViewer:
+    """Draws and exports stored soundings."""
+
     margin_s = 0.0
     has_masks = False
     labels: ClassVar[Mapping[str, Sequence[str]]] = {"spread_type": SPREAD_TYPES}
@@ -52,15 +53,15 @@ class SpreadFViewer:
 
 
 def _soundings(span: StoredSpan) -> list[ClassifiedSounding]:
-    looks = {look.start: look for look in span.coverage}
+    coverage = {covered.start: covered for covered in span.coverage}
     parts = [part for event in span.events for part in event if span.show_events]
     return [
         ClassifiedSounding(
             sounding.echoes,
-            looks[time],
+            coverage[time],
             next((p for p in parts if p.start - SLACK_S <= time <= p.end + SLACK_S), None),
         )
         for window in span.windows
         for time, sounding, _ in choose_soundings(window)
-        if time in looks
+        if time in coverage
     ]
