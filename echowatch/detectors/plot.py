@@ -26,7 +26,7 @@ FRAME_KEY = "frame"
 NO_DATA = "#dddddd"
 # Sizes are in pixels. The layout is fixed, so that the axes stay in place when the pages hide the outlines.
 DPI = 100
-LEFT, TOP, RIGHT, BOTTOM = 76, 52, 110, 52
+LEFT, TOP, RIGHT, BOTTOM = 92, 52, 110, 52
 TIME_HEIGHT_SIZE = (1100, 420)
 _TIME_HEIGHT = "time-height"
 

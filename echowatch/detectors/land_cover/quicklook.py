@@ -44,6 +44,7 @@ def draw_passes(
         radar_axes.set_title(f"{iso(satellite_pass.start)[:10]}  red VV, green VH, blue VV/VH", size=10)
         radar_axes.set_ylabel("Northing (km)")
         class_axes.set_title("Classes", size=10)
+        class_axes.tick_params(labelleft=False)
     for axes in panels:
         _draw_changes(axes, changes, grid.crs)
         axes.axis(_extent_km(grid))
