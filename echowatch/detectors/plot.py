@@ -3,6 +3,7 @@
 matplotlib is slow to import, so it is imported only when something is drawn. It is not thread-safe.
 """
 
+import gc
 import io
 import json
 from collections.abc import Mapping, Sequence
@@ -37,6 +38,7 @@ def new_figure(
     """Make a figure with a grid of axes, each `size` pixels wide and high. Several axes get room for a title each."""
     from matplotlib.figure import Figure
 
+    gc.collect()  # Earlier figures are reference cycles that hold megabytes each, and collections are otherwise rare.
     (width, height), top = size, TOP if rows * columns == 1 else TOP + 24
     full_width, full_height = LEFT + columns * (width + gap) - gap + right, top + rows * (height + gap) - gap + BOTTOM
     figure = Figure((full_width / DPI, full_height / DPI), DPI)
