@@ -20,6 +20,12 @@ from echowatch.detectors.plot import save_quicklook
 from echowatch.detectors.stretches import records_between, usable_records
 from echowatch.detectors.windows import all_findings
 
+VPTS_COLUMNS = (
+    "radar,datetime,height,u,v,w,ff,dd,sd_vvp,gap,eta,dens,dbz,dbz_all,n,n_dbz,n_all,n_dbz_all,rcs,sd_vvp_threshold,"
+    "vcp,radar_latitude,radar_longitude,radar_height,radar_wavelength,source_file"
+)
+VPTS_SUFFIX = ".vpts.csv"
+
 
 def write_output_files(results: Sequence[tuple[Window, Findings]], stem: Path) -> None:
     """Write one input's netCDF file, VPTS file and quick-look."""
@@ -75,13 +81,6 @@ def assemble(results: Sequence[tuple[Window, Findings]]) -> tuple[Heatmap, list[
             Outline(event.summary.kind, event.summary.score, scans, np.concatenate([each.mask for each in stored]))
         )
     return heatmap, outlines
-
-
-VPTS_COLUMNS = (
-    "radar,datetime,height,u,v,w,ff,dd,sd_vvp,gap,eta,dens,dbz,dbz_all,n,n_dbz,n_all,n_dbz_all,rcs,sd_vvp_threshold,"
-    "vcp,radar_latitude,radar_longitude,radar_height,radar_wavelength,source_file"
-)
-VPTS_SUFFIX = ".vpts.csv"
 
 
 def write_vpts(heatmap: Heatmap, usable: Mask, site: str, stem: Path) -> None:

@@ -18,6 +18,8 @@ from echowatch.ingest.sar.grid import CELL, Grid
 SURE_BIT = 8
 # VH is kept in steps of this many levels, about 1 dB.
 VH_STEP = 6
+SURE = 0.7
+MAX_PICTURE_SIDE = 768
 
 
 @dataclass(frozen=True)
@@ -65,10 +67,6 @@ def stored_array(payload: bytes, name: str) -> NDArray[np.uint8]:
     """Read one array from a payload."""
     with np.load(io.BytesIO(payload)) as arrays:
         return arrays[name]
-
-
-SURE = 0.7
-MAX_PICTURE_SIDE = 768
 
 
 class MapReducer:
