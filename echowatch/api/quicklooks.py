@@ -91,7 +91,7 @@ class SpanRenderer:
     def write_netcdf(self, event: Record, stem: Path) -> None:
         """Write an event's mask and data to `<stem>.nc`."""
         if not (variables := self.stream.viewer.variables(self.event(event, with_margin=False))):
-            raise NothingToShow(f"a {event['kind']} event has no netCDF form. Use `events --format geojson`")
+            raise NothingToShow(f"a {event['kind']} event has no netCDF form: use `events --format geojson`")
         origin, station = stored.provenance(self.db, event["id"]), stations(self.db).get(event["site"])
         attributes: Record = {f"event_{k}": v for k, v in event.items() if isinstance(v, str | int | float)}
         attributes |= {

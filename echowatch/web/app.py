@@ -60,9 +60,8 @@ def _check_access() -> None:
 def _check_writer(settings: Context) -> None:
     """Refuse a write that is not allowed. A browser sends neither a token nor JSON for another website's page."""
     if settings.token:
-        if not hmac.compare_digest(
-            request.headers.get("Authorization", "").encode(), f"Bearer {settings.token}".encode()
-        ):
+        sent = request.headers.get("Authorization", "")
+        if not hmac.compare_digest(sent.encode(), f"Bearer {settings.token}".encode()):
             abort(401, "To review, you need the review_token from the settings.")
     elif not settings.is_local or "X-Forwarded-For" in request.headers or "Forwarded" in request.headers:
         abort(403, "To review from another machine, set review_token in the settings.")

@@ -75,12 +75,10 @@ class LandCoverDetector:
 
 
 def _coverage(satellite_pass: "Pass", changes: list[Detection]) -> Coverage:
-    summary = satellite_pass.summary
+    summary, start, end = satellite_pass.summary, satellite_pass.start, satellite_pass.end
     details: Details = {"platform": summary.platform, "relative_orbit": summary.relative_orbit}
     if not satellite_pass.maps:
-        return Coverage(
-            satellite_pass.start, satellite_pass.end, UNUSABLE, False, False, reason=summary.reason, details=details
-        )
+        return Coverage(start, end, UNUSABLE, False, False, reason=summary.reason, details=details)
     counts = map(sum, zip(*(each.summary.pixels for each in satellite_pass.maps), strict=True))
     details |= {
         "hectares": {name: n / PIXELS_PER_HECTARE for name, n in zip((UNCLASSIFIED, *CLASSES), counts, strict=True)},
@@ -89,6 +87,4 @@ def _coverage(satellite_pass: "Pass", changes: list[Detection]) -> Coverage:
         "orbit_source": summary.orbit_source,
         "model_sha256": summary.model_sha256,
     }
-    return Coverage(
-        satellite_pass.start, satellite_pass.end, KIND if changes else MAPPED, True, bool(changes), details=details
-    )
+    return Coverage(start, end, KIND if changes else MAPPED, True, bool(changes), details=details)

@@ -50,9 +50,7 @@ def classify(
         sums = np.pad(carried, ((0, 0), (0, STRIDE // scale), (0, 0)))
         filled = [left for left in lefts if levels[0, :, left : left + TILE].any()]
         batches = [filled[first : first + engine.batch_size] for first in range(0, len(filled), engine.batch_size)]
-        for batch, outputs in zip(
-            batches, map_function(partial(_weighted_probabilities, engine, levels), batches), strict=True
-        ):
+        for batch, outputs in zip(batches, map_function(partial(_run_tiles, engine, levels), batches), strict=True):
             for left, output in zip(batch, outputs, strict=True):
                 sums[:, :, left // scale : (left + TILE) // scale] += output
         carried = sums[:, STRIDE // scale :]
@@ -81,7 +79,8 @@ def _output_scale(engine: Engine) -> int:
     raise EngineError(f"{engine.bundle.folder}: the model does not give five probabilities at 256, 128 or 64 pixels")
 
 
-def _weighted_probabilities(engine: Engine, levels: Levels, lefts: list[int]) -> Probabilities:
+def _run_tiles(engine: Engine, levels: Levels, lefts: list[int]) -> Probabilities:
+    """Return each tile's probabilities, faded towards its edges."""
     probability = engine.run(np.stack([levels[:, :, left : left + TILE] for left in lefts]))[OUTPUT]
     centres = (np.arange(probability.shape[-1], dtype=np.float32) + 0.5) * TILE / probability.shape[-1]
     fade = np.clip((np.minimum(centres, TILE - centres) - RIM) / (OVERLAP - 2 * RIM), 0, 1)

@@ -51,9 +51,8 @@ class PmseDetector:
             return PreparedRecords(records[own], reasons[own], None, None), []
         scene = scenes.grid_records(records[usable], column[usable])
         columns = scenes.to_columns(scene)
-        return PreparedRecords(records[own], reasons[own], scene, columns), [
-            scenes.network_input(columns, scene.altitude_km)
-        ]
+        planes = scenes.network_input(columns, scene.altitude_km)
+        return PreparedRecords(records[own], reasons[own], scene, columns), [planes]
 
     def interpret(self, prepared: PreparedRecords, outputs: Sequence[Outputs]) -> Findings:
         records, reasons, scene, columns = prepared
@@ -66,10 +65,10 @@ class PmseDetector:
             )
             own, usable = np.flatnonzero(scene.is_own), ~reasons.astype(bool)
             outcomes[usable] = np.where(mask[own].any(axis=1), KIND, QUIET)
-            usable_outcomes = RecordOutcomes(
+            classified = RecordOutcomes(
                 records["start"][usable], records["end"][usable], outcomes[usable], reasons[usable]
             )
-            for rows in (own[run] for run in stretches(usable_outcomes) if usable_outcomes.outcomes[run.start] == KIND):
+            for rows in (own[run] for run in stretches(classified) if classified.outcomes[run.start] == KIND):
                 detections.append(measure(scene, rows, mask[rows], probability.T[scene.column[rows]]))
         return Findings(
             stretch_coverage(RecordOutcomes(records["start"], records["end"], outcomes, reasons), KIND), detections

@@ -61,9 +61,8 @@ class SpreadFDetector:
     def write_outputs(self, results: Sequence[tuple[Window, Findings]], stem: Path) -> None:
         for window, findings in results[:1]:
             for chosen in choose_soundings(window)[:1]:
-                first = ClassifiedSounding(
-                    chosen.sounding.echoes, findings.coverage[0], next(iter(findings.detections), None)
-                )
+                spread = next(iter(findings.detections), None)
+                first = ClassifiedSounding(chosen.sounding.echoes, findings.coverage[0], spread)
                 when = iso(chosen.time) if window.observations[0].dated else "undated"
                 save_quicklook(draw_sounding(first, f"{window.site}  {when}"), stem)
 
