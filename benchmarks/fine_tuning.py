@@ -19,8 +19,8 @@ import numpy as np
 from benchmarks.harness import CORES, SAMPLES, daemon, report, time_backlog
 from benchmarks.workloads import write
 from echowatch.catalog.connection import CatalogWriter
-from echowatch.catalog.reviews.writing import review_look
-from echowatch.detectors.spread_f.outputs import network_input
+from echowatch.catalog.reviews.writing import review_sounding
+from echowatch.detectors.spread_f.soundings import network_input
 from echowatch.engines.bundle import load_bundle
 from echowatch.ingest.ionograms.names import stamp_from_name
 from echowatch.settings.home import user_cache
@@ -72,7 +72,7 @@ def review(catalog_path: Path, labels: dict[float, str]) -> None:
                 queues.setdefault(outcome, []).append(start)
         turns = sorted(pair for queue in queues.values() for pair in enumerate(rng.permutation(queue).tolist()))
         for _, start in turns[:REVIEWS]:
-            review_look(db, "spread-f", "J3P", start, "spread-f", labels[start] == "spread-f", "model-labelled")
+            review_sounding(db, "spread-f", "J3P", start, "spread-f", labels[start] == "spread-f", "model-labelled")
 
 
 def run_loop(base: Path, offered: list[Sample], work: Path) -> Path:

@@ -22,6 +22,7 @@ from threading import BrokenBarrierError
 import numpy as np
 import torch
 
+from benchmarks.torch_engine import full_size_network
 from echowatch.detectors.pmse.scene import COLUMNS, network_input
 from echowatch.engines.bundle import SHIPPED, Bundle, load_bundle
 from echowatch.engines.cpu import load_cpu_engine
@@ -29,14 +30,13 @@ from echowatch.engines.engine import PROBE_TOLERANCE, Engine
 from echowatch.engines.gpu import Gpu
 from echowatch.simulate.eiscat.mesosphere import random_layers, simulate
 from echowatch.training.export import export_bundle
-from echowatch.training.insects import examples as insects
-from echowatch.training.land_cover.batches import simulated_sample
-from echowatch.training.papers.full_size import full_size_network
-from echowatch.training.papers.table import PAPER_RECIPES
-from echowatch.training.recipes import find_recipe
+from echowatch.training.insects import recipe as insects
+from echowatch.training.land_cover.recipe import simulated_sample
+from echowatch.training.lookup import find_recipe, recipe_streams
 from echowatch.training.spread_f import simulated as ionograms
 from echowatch.training.weights import recipe_of, restored_network
 
+PAPER_RECIPES = [name for name in recipe_streams() if not name.endswith("-compact")]
 UNSEEN_SEED = 77
 AGREEMENT_INPUTS = {"spread-f": 1500, "pmse": 200, "insects": 64, "land-cover": 64}
 TIMED_S = 0.25
@@ -60,9 +60,9 @@ def network_and_bundle(name: str, folder: Path) -> tuple[torch.nn.Module, Bundle
     if name not in PAPER_RECIPES:
         bundle = load_bundle(SHIPPED / name)
         return restored_network(recipe_of(bundle), bundle), bundle
-    network, (entry, recipe) = full_size_network(name), find_recipe(name)
-    card = {"stream": entry.stream, "name": name, "max_batch": 16, **recipe().card(network)}
-    probes = np.stack([simulated_input(entry.stream, index) for index in range(2)])
+    network, (stream, recipe) = full_size_network(name), find_recipe(name)
+    card = {"stream": stream, "name": name, "max_batch": 16, **recipe().card(network)}
+    probes = np.stack([simulated_input(stream, index) for index in range(2)])
     # Without real statistics in its batch norms, a deep random network overflows float16.
     for norm in (each for each in network.modules() if isinstance(each, torch.nn.BatchNorm2d)):
         norm.momentum, norm.training = 1.0, True

@@ -16,8 +16,7 @@ from echowatch.simulate.insects.files import netcdf_file
 from echowatch.simulate.insects.radar import HPAR_SCAN_S, Recording, ScanPlan, record
 from echowatch.simulate.ionograms.feed import sounding_picture
 from echowatch.simulate.sar.landscape import simulate_landscape
-from echowatch.simulate.sar.product import digital_numbers
-from echowatch.simulate.sar.swath import Swath
+from echowatch.simulate.sar.product import Swath, digital_numbers
 from tests.land_cover.scenes import acquisition
 
 JUNE = datetime(2021, 6, 1, tzinfo=UTC).timestamp()

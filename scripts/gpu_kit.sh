@@ -27,10 +27,7 @@ pack_tensorrt() {
 
 pack_packages() {
     install apscheduler astral flask pydantic sqlite-utils waitress watchdog
-    install --no-deps affine imagecodecs pyproj rasterio segmentation-models-pytorch
-    # Of its many codecs, only two are used.
-    find "$work/site/imagecodecs" -name '*.so' ! -name '_spng*' ! -name '_deflate*' ! -name '_shared*' ! -name '_imcd*' -delete
-    find "$work/site/imagecodecs.libs" -type f ! -name 'libdeflate*' ! -name 'libz*' -delete
+    install --no-deps affine cftime netcdf4 pyproj rasterio segmentation-models-pytorch
     mkdir "$work/site/echowatch-0.dist-info"
     printf 'Name: echowatch\nVersion: 0\n' >"$work/site/echowatch-0.dist-info/METADATA"
     xz=(-1)

@@ -67,7 +67,7 @@ def test_an_announced_event_that_a_backfill_closes_is_told_once(bench):
     echowatch("backfill", "spread-f", write(bench.folder / "old", night("SSN")), "--home", bench.folder)
     for _ in range(2):
         with bench.catalog.transaction() as db:
-            alerts.note_endings(db, "spread-f")
+            alerts.queue_endings(db, "spread-f")
     assert outbox(bench) == [(1, "opened"), (1, "closed")]
 
 
@@ -84,7 +84,7 @@ def test_a_provisional_event_alerts_nobody(bench):
     for provisional, expected in (("true", []), ("false", [(1, "opened")])):
         with bench.catalog.transaction() as db:
             db.execute("UPDATE events SET details = json_object('provisional', json(?))", (provisional,))
-            alerts.note_changes(db, "spread-f", [1])
+            alerts.queue_changes(db, "spread-f", [1])
         assert outbox(bench) == expected
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from echowatch.catalog import schema
-from echowatch.catalog.connection import CatalogWriter, open_read_only
+from echowatch.catalog.connection import CatalogWriter
 from echowatch.catalog.events import tracking
 from echowatch.catalog.inputs import ledger
 from echowatch.daemon import supervisor
@@ -118,7 +118,7 @@ def test_a_migration_is_backed_up_and_all_or_nothing(tmp_path, monkeypatch):
         CatalogWriter(path)
     script.write_text("CREATE TABLE added (x);")
     CatalogWriter(path).close()
-    with open_read_only(tmp_path / f"catalog.db.v{version}.bak") as db:
+    with closing(sqlite3.connect(tmp_path / f"catalog.db.v{version}.bak")) as db:
         assert db.execute("SELECT name FROM sqlite_schema WHERE name = 'added'").fetchall() == []
 
 

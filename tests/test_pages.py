@@ -10,7 +10,7 @@ import requests
 from playwright.sync_api import expect, sync_playwright
 
 from echowatch.api import open_catalog
-from echowatch.api.reviewing import reviewing
+from echowatch.api.reviewing import write_transaction
 from echowatch.daemon.server import pages, serving
 from echowatch.settings.config import Address, Config
 from echowatch.settings.home import Home
@@ -37,7 +37,7 @@ def serve(home):
     with ExitStack() as stack:
 
         def start(**settings):
-            app = pages(Home(home), Config(**settings), partial(reviewing, Home(home)))
+            app = pages(Home(home), Config(**settings), partial(write_transaction, Home(home)))
             return stack.enter_context(serving(Address("127.0.0.1", 0), app))
 
         yield start

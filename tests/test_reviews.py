@@ -95,24 +95,24 @@ def test_a_confirmed_event_outlives_reprocessing_that_disproves_it(bench):
 
 def test_a_missed_event_counts_and_is_not_doubled_when_the_detector_finds_it(bench):
     bench.feed(night("N.NN"))
-    write(bench, writing.mark_missed, *SITE, "spread-f", [Part(T0, T0 + 1800)])
+    write(bench, writing.add_missed_event, *SITE, "spread-f", [Part(T0, T0 + 1800)])
     assert (listed(bench), minutes(bench)) == ([(1, "00:00", "00:30", "missed")], (30, 45))
     bench.feed(night(".S"))
     assert (listed(bench), minutes(bench)) == ([(2, "00:00", "00:30", "missed")], (45, 60))
     with bench.catalog.read() as db:
         assert event_list.event(db, 1)["id"] == 2
     with pytest.raises(ReviewError, match="no spread-f observations"):
-        write(bench, writing.mark_missed, *SITE, "spread-f", [Part(T0 + 86_400, T0 + 90_000)])
+        write(bench, writing.add_missed_event, *SITE, "spread-f", [Part(T0 + 86_400, T0 + 90_000)])
 
 
 def test_single_soundings(bench):
     bench.feed(night("SSSNUU"))
     for index, present in ((1, False), (4, False), (5, True)):
-        write(bench, writing.review_look, *SITE, T0 + 900 * index, "spread-f", present)
+        write(bench, writing.review_sounding, *SITE, T0 + 900 * index, "spread-f", present)
     assert listed(bench) == [(1, "00:00", "00:30", None), (2, "01:15", "01:15", "missed")]
     write(bench, writing.review_event, 1, ReviewVerdict.CONFIRMED)
     assert minutes(bench) == (45, 90)
-    write(bench, writing.review_look, *SITE, T0 + 4500, "spread-f", False)
+    write(bench, writing.review_sounding, *SITE, T0 + 4500, "spread-f", False)
     assert (len(listed(bench)), minutes(bench)) == (1, (30, 90))
 
 
@@ -127,7 +127,7 @@ def test_of_two_layers_side_by_side_only_the_reviewed_one_changes(new_bench, ins
     assert minutes(bench)[0] == pytest.approx(84, abs=10)
     assert bench.rows("SELECT DISTINCT key FROM hours, json_each(by_kind)") == [("insect-landing",)]
     within = Part(nights.EVENING + 3 * 3600, nights.EVENING + 4 * 3600, 550, 620)
-    write(bench, writing.mark_missed, "insects", long["site"], "insect-layer", [within])
+    write(bench, writing.add_missed_event, "insects", long["site"], "insect-layer", [within])
     assert [e["review"] for e in bench.events()] == ["relabelled", "missed"]
 
 
@@ -188,8 +188,8 @@ def test_whatever_happens_the_running_results_equal_a_recount(bench, seed):
             [
                 (writing.review_event, event, ReviewVerdict.CONFIRMED),
                 (writing.review_event, event, ReviewVerdict.REJECTED),
-                (writing.review_look, *SITE, when, "spread-f", chance.random() < 0.5),
-                (writing.mark_missed, *SITE, "spread-f", [Part(when, when + 4800)]),
+                (writing.review_sounding, *SITE, when, "spread-f", chance.random() < 0.5),
+                (writing.add_missed_event, *SITE, "spread-f", [Part(when, when + 4800)]),
                 (writing.undo_review, chance.randrange(12)),
             ]
         )

@@ -57,7 +57,7 @@ class SpanRenderer:
 
     def _load(self, site: str, start: float, end: float, events: list[Record]) -> StoredSpan:
         place = (self.stream.name, site, start - SLACK_S, end + SLACK_S)
-        if not (coverage := stored.looks(self.db, *place)):
+        if not (coverage := stored.coverage(self.db, *place)):
             raise NothingToShow(f"{site} has no {self.stream.name} observations from {iso(start)} to {iso(end)}")
         windows = stored.windows(self.db, *place, self.stream.detector.context_s)
         return StoredSpan(site, start, end, windows, coverage, list(filter(None, map(self._parts, events))), self.home)

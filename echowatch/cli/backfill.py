@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from echowatch.api.reviewing import refuse_older_daemon
 from echowatch.cli.console import start_logging
 from echowatch.cli.options import BackendOption, HomeOption, JsonOption, StreamArgument
 from echowatch.core.host import LOWEST_PRIORITY
@@ -70,6 +71,8 @@ def backfill(
         request = BackfillRequest(home, config, stream, paths or (), site and site_code(site), source, *days, reprocess)
         request.check()
         home.root.mkdir(parents=True, exist_ok=True)
+        if home.catalog.exists():
+            refuse_older_daemon(home)
         catalog = stack.enter_context(closing(CatalogWriter(home.catalog)))
         context = WorkerContext(
             stream,

@@ -8,8 +8,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from echowatch.cli.console import print_table, start_logging
-from echowatch.cli.map_options import PANEL, BoxOption, DemOption, FetchOption, GeoidOption, OrbitOption
-from echowatch.cli.options import HomeOption, StreamArgument
+from echowatch.cli.options import (
+    PANEL,
+    BoxOption,
+    DemOption,
+    FetchOption,
+    GeoidOption,
+    HomeOption,
+    OrbitOption,
+    StreamArgument,
+)
 from echowatch.cli.training_support import needing_extras, request_for, site_named
 from echowatch.settings.home import Home, user_cache
 

@@ -21,7 +21,7 @@ from echowatch.errors import ConfigError, EchowatchError, missing_extra
 from echowatch.settings.home import Home
 
 if TYPE_CHECKING:
-    from echowatch.simulate.demo_feed import DemoFeed
+    from echowatch.simulate.loopback import DemoFeed
 
 STEP_S = 3600
 TIMEOUT_S = 60

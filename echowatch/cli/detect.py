@@ -8,8 +8,16 @@ from typing import Annotated
 import typer
 
 from echowatch.cli.console import printable, start_logging
-from echowatch.cli.map_options import BoxOption, DemOption, FetchOption, GeoidOption, OrbitOption
-from echowatch.cli.options import HomeOption, JsonOption, StreamArgument
+from echowatch.cli.options import (
+    BoxOption,
+    DemOption,
+    FetchOption,
+    GeoidOption,
+    HomeOption,
+    JsonOption,
+    OrbitOption,
+    StreamArgument,
+)
 from echowatch.core.records import Details
 from echowatch.core.stations import site_code
 from echowatch.engines.choice import Backend

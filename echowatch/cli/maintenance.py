@@ -1,17 +1,16 @@
 """`echowatch doctor`, `retry` and `backup`."""
 
 import time
-from contextlib import closing
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from echowatch.catalog.connection import CatalogWriter, back_up
+from echowatch.api.reviewing import write_transaction
+from echowatch.catalog.connection import back_up
 from echowatch.catalog.inputs import ledger
 from echowatch.cli.console import print_table
 from echowatch.cli.options import BackendOption, HomeOption
-from echowatch.errors import CatalogError
 from echowatch.settings.home import Home
 
 
@@ -30,9 +29,7 @@ def retry(
     home_folder: HomeOption = Path(),
 ) -> None:
     """Queue rejected inputs again. With no names, all of them are queued."""
-    if not (home := Home(home_folder)).catalog.exists():
-        raise CatalogError(f"there is no catalogue at {home.catalog}: pass --home")
-    with closing(CatalogWriter(home.catalog)) as catalog, catalog.transaction() as db:
+    with write_transaction(home := Home(home_folder)) as db:
         count = ledger.queue_rejected(db, [Path(name).name for name in names or ()])
     print(f"{count} queued" + (", for when the daemon next runs" if count and not home.is_claimed() else ""))
     raise typer.Exit(bool(names and not count))

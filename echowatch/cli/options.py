@@ -8,7 +8,7 @@ from typing import Annotated, TypeVar
 import typer
 
 from echowatch.catalog.connection import Connection
-from echowatch.catalog.queries import totals
+from echowatch.catalog.queries import overview
 from echowatch.catalog.queries.selection import REVIEW_STATES, Selection, SelectionError
 from echowatch.cli.console import printable
 from echowatch.engines.choice import Backend
@@ -64,7 +64,28 @@ def format_from_name(out: Path | None, forms: type[AnyFormat]) -> AnyFormat:
 
 def warn_of_unknown_names(db: Connection, selection: Selection) -> None:
     """Warn of filters that name nothing in the catalogue. A misspelt name would otherwise seem to have no events."""
-    for field, known in totals.known_names(db).items():
+    for field, known in overview.known_names(db).items():
         for name in sorted(set(getattr(selection, field)) - set(known)):
             message = f"the catalogue has no data for the {field} {name}. It has: {', '.join(known) or 'none'}"
             print(f"echowatch: {printable(message)}", file=sys.stderr)
+
+
+PANEL = "Land cover"
+
+BoxOption = Annotated[
+    str | None, typer.Option("--bbox", metavar="W,S,E,N", help="Only this area, in degrees.", rich_help_panel=PANEL)
+]
+DemOption = Annotated[
+    Path | None,
+    typer.Option("--dem", metavar="DIR", help="GeoTIFFs of heights above the geoid.", rich_help_panel=PANEL),
+]
+GeoidOption = Annotated[
+    Path | None, typer.Option("--geoid", metavar="FILE", help="A geoid grid. By default PROJ's.", rich_help_panel=PANEL)
+]
+OrbitOption = Annotated[
+    Path | None,
+    typer.Option("--orbit", metavar="PATH", help="An EOF file, or a folder of them.", rich_help_panel=PANEL),
+]
+FetchOption = Annotated[
+    bool, typer.Option("--fetch-terrain", help="Download and cache the DEM and geoid.", rich_help_panel=PANEL)
+]

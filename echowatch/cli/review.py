@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from echowatch.api.reviewing import reviewing
+from echowatch.api.reviewing import chosen_kind, relabelling, write_transaction
 from echowatch.catalog.connection import Connection, open_read_only
 from echowatch.catalog.queries import event_list, overview
 from echowatch.catalog.queries.event_list import LEAST_CERTAIN
@@ -68,7 +68,7 @@ def review(
     if bool(ids) == bool(start) or (action == Action.RELABEL and not label):
         raise ReviewError(f"say what to review, as in: echowatch review {_EXAMPLES[action]}")
     signed = {"reviewer": reviewer or getpass.getuser(), "note": note}
-    with reviewing(home) as db:
+    with write_transaction(home) as db:
         if start:
             done = [_review_time(db, action, place, start, end, signed)]
         else:
@@ -107,7 +107,6 @@ def _review_id(db: Connection, action: Action, number: int, word: str | None, si
         raise ReviewError(f"write the command like this: echowatch review {_EXAMPLES[action]}")
     event, label, details = event_list.event(db, number), None, None
     if word:
-        from echowatch.api.streams import relabelling
         from echowatch.streams.registry import find_stream
 
         label, details = relabelling(find_stream(event["stream"]), word)
@@ -118,7 +117,6 @@ def _review_id(db: Connection, action: Action, number: int, word: str | None, si
 def _review_time(
     db: Connection, action: Action, place: Selection, start: str, end: str | None, signed: dict[str, str]
 ) -> str:
-    from echowatch.api.streams import chosen_kind
     from echowatch.streams.registry import find_stream
 
     is_allowed = action == Action.MISSED or (action in (Action.CONFIRM, Action.REJECT) and not end)
@@ -131,7 +129,9 @@ def _review_time(
     except (ValueError, KeyError, OverflowError):
         raise ReviewError("--start and --end take times such as 2022-03-14T02:15") from None
     if end:
-        made = writing.mark_missed(db, stream.name, site, kind, [Part(first, last, place.above, place.below)], **signed)
+        made = writing.add_missed_event(
+            db, stream.name, site, kind, [Part(first, last, place.above, place.below)], **signed
+        )
         return f"review {made}: a missed {kind} event is added"
-    made = writing.review_look(db, stream.name, site, first, kind, action != Action.REJECT, **signed)
+    made = writing.review_sounding(db, stream.name, site, first, kind, action != Action.REJECT, **signed)
     return f"review {made}: the sounding shows {'no ' * (action == Action.REJECT)}{kind}"

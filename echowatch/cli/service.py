@@ -7,7 +7,7 @@ from functools import partial
 from importlib.resources import files
 from pathlib import Path
 
-from echowatch.api.reviewing import reviewing
+from echowatch.api.reviewing import write_transaction
 from echowatch.catalog.connection import open_read_only
 from echowatch.cli.console import start_logging
 from echowatch.cli.options import BackendOption, HomeOption, ListenOption
@@ -65,6 +65,9 @@ def serve(home_folder: HomeOption = Path(), listen: ListenOption = None) -> None
         pass  # fails now, rather than on every page
     scheduler = Scheduler(lambda: None)
     scheduler.every(PRUNE_EVERY_S, "prune quick-looks", partial(prune_quicklooks, home, config))
-    with serving(config.listen, pages(home, config, partial(reviewing, home))) as url, suppress(KeyboardInterrupt):
+    with (
+        serving(config.listen, pages(home, config, partial(write_transaction, home))) as url,
+        suppress(KeyboardInterrupt),
+    ):
         print(f"Serving {home.root} at {url}/", flush=True)
         threading.Event().wait()

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from echowatch.api.formats import length_in_words
 from echowatch.catalog.connection import open_read_only
-from echowatch.catalog.queries import totals
+from echowatch.catalog.queries import overview
 from echowatch.catalog.queries.event_list import Record
-from echowatch.catalog.queries.totals import INPUT_STATES
+from echowatch.catalog.queries.overview import INPUT_STATES
 from echowatch.cli.console import print_table
 from echowatch.cli.options import HomeOption, JsonOption
 from echowatch.core.times import iso
@@ -29,7 +29,7 @@ def status(home_folder: HomeOption = Path(), as_json: JsonOption = False) -> Non
 def status_report(home: Home) -> Record:
     """Return everything that `status` shows, in the form that `--json` prints."""
     with open_read_only(home.catalog) as db:
-        streams, events = totals.input_counts(db), totals.event_totals(db)
+        streams, events = overview.input_counts(db), overview.event_totals(db)
         return {
             "running": home.is_claimed(),
             "troubles": home.troubles(),
@@ -38,11 +38,11 @@ def status_report(home: Home) -> Record:
             "events": {name: sum(row[name] for row in events) for name in ("events", "open")},
             "sites": [
                 site | {"newest": iso(site["newest"]), "age_s": round(time.time() - site["newest"])}
-                for site in totals.site_totals(db)
+                for site in overview.site_totals(db)
             ],
-            "sources": [s | {"succeeded": s["succeeded"] and iso(s["succeeded"])} for s in totals.source_states(db)],
-            "alerts": [each | {"since": iso(each["since"])} for each in totals.waiting_alerts(db)],
-            "faults": [r | {"finished": iso(r["finished"])} for r in totals.latest_faults(db, FAULTS_SHOWN)],
+            "sources": [s | {"succeeded": s["succeeded"] and iso(s["succeeded"])} for s in overview.source_states(db)],
+            "alerts": [each | {"since": iso(each["since"])} for each in overview.waiting_alerts(db)],
+            "faults": [r | {"finished": iso(r["finished"])} for r in overview.latest_faults(db, FAULTS_SHOWN)],
         }
 
 

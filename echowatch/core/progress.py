@@ -22,7 +22,7 @@ def advance() -> None:
 
 
 @contextmanager
-def trusted() -> Iterator[None]:
+def keep_reporting() -> Iterator[None]:
     """Report progress from a thread while the block runs, for up to an hour.
 
     Use it only around a long call into a library that is given none of the user's files.

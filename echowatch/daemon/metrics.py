@@ -12,7 +12,7 @@ from prometheus_client.registry import Collector
 
 from echowatch.catalog.connection import Connection, open_read_only
 from echowatch.catalog.inputs.sources import SourceKey
-from echowatch.catalog.queries import totals
+from echowatch.catalog.queries import overview
 from echowatch.catalog.queries.event_list import Record
 from echowatch.core.records import Findings
 from echowatch.engines.bundle import Bundle
@@ -167,7 +167,11 @@ class _CatalogTotals(Collector):
 
 
 def _totals(db: Connection) -> list[Record]:
-    queues = [{"stream": stream, **counts} for stream, counts in totals.input_counts(db).items()]
+    queues = [{"stream": stream, **counts} for stream, counts in overview.input_counts(db).items()]
     return (
-        queues + totals.site_totals(db) + totals.event_totals(db) + totals.source_states(db) + totals.waiting_alerts(db)
+        queues
+        + overview.site_totals(db)
+        + overview.event_totals(db)
+        + overview.source_states(db)
+        + overview.waiting_alerts(db)
     )

@@ -59,7 +59,7 @@ class SourceQueue:
     def retry_rejected(self) -> None:
         """Queue the downloads again whose fault may have passed, such as a wrong clock or a missing DEM."""
         with self._catalog.read() as db:
-            paths = sources.due_another_look(db, self.key)
+            paths = sources.files_to_retry(db, self.key)
         self.enqueue([(path, state.signature) for path in paths if (state := file_state(path))])
 
     def deliver(self, path: Path) -> None:
@@ -137,4 +137,4 @@ class SourcePoller:
             log.log(logging.WARNING if error else logging.INFO, "%s: %s", " ".join(key), error or "working again")
         self._last_errors[key] = error
         with suppress(CatalogError), self._catalog.transaction() as db:  # the writer remembers the fault for /healthz
-            sources.record_visit(db, key, error)
+            sources.record_poll(db, key, error)

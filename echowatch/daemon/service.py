@@ -143,4 +143,4 @@ def _end_events(config: Config, catalog: CatalogWriter) -> None:
     with suppress(CatalogError), catalog.transaction() as db:  # the writer remembers the fault for /healthz
         for name in config.enabled_streams():
             tracking.close_silent(db, name, SILENT_GAPS * STREAMS[name].tracker.gap_s)
-            alerts.note_endings(db, name)
+            alerts.queue_endings(db, name)

@@ -23,7 +23,7 @@ from echowatch.pipeline.read import ReadResult
 from echowatch.pipeline.runner import Pipeline
 from echowatch.settings.config import Config
 from echowatch.settings.home import Home
-from echowatch.settings.model_choice import FOLLOW_EVERY_S, Follower, ModelChoice, bundle_in_use
+from echowatch.settings.model_choice import FOLLOW_EVERY_S, ChoiceWatcher, ModelChoice, bundle_in_use
 from echowatch.streams.stream import Stream
 from echowatch.workers.fork_server import ForkServer
 
@@ -197,10 +197,10 @@ class StreamSupervisor:
     def _watch_model_choice(self, in_use: Bundle) -> None:
         """This is not a scheduled job, since the time to build an engine would count as many missed runs."""
         daemon = self._daemon
-        watcher = Follower(ModelChoice(daemon.home, daemon.config, self.stream.name), in_use, self._switch_model)
+        watcher = ChoiceWatcher(ModelChoice(daemon.home, daemon.config, self.stream.name), in_use, self._switch_model)
         while not daemon.stop.is_set():
             with suppress(OSError):  # a full disk must not end this thread
-                watcher.follow()
+                watcher.check()
             daemon.stop.wait(FOLLOW_EVERY_S)
 
     def _switch_model(self, bundle: Bundle) -> None:

@@ -1,6 +1,5 @@
 """Writing results as CF netCDF."""
 
-import threading
 from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -9,10 +8,9 @@ import numpy as np
 
 from echowatch.core.atomic import atomic_write
 from echowatch.engines.bundle import Array
+from echowatch.ingest.netcdf import NETCDF_LOCK
 
 GRID = ("time", "altitude")
-
-_netcdf_lock = threading.Lock()  # netCDF4 is not thread-safe
 
 
 class Variable(NamedTuple):
@@ -66,7 +64,7 @@ def write_netcdf(
         if note is not None and note != "":
             attributes[name] = note if isinstance(note, str) else float(note)
     sizes = {name: size for v in variables.values() for name, size in zip(v.dimensions, v.values.shape, strict=True)}
-    with _netcdf_lock:
+    with NETCDF_LOCK:
         dataset = Dataset("in memory", "w", format="NETCDF3_64BIT_OFFSET", memory=1)
         try:
             dataset.setncatts(attributes)

@@ -1,1 +1,1 @@
-"""Model bundles and the back ends that run them. Arrays in, arrays out; knows no instrument."""
+"""Model bundles, and the back ends that run them. Nothing here knows about an instrument."""

@@ -27,6 +27,7 @@ class Backends:
             self._gpu.close()
 
     def load(self, bundle: Bundle) -> Engine:
+        """Load a model on the chosen back end. `auto` takes the CPU if the GPU cannot be used, and says why."""
         if self._choice == Backend.CPU:
             return load_cpu_engine(bundle)
         try:

@@ -25,7 +25,7 @@ Outputs = Mapping[str, Array]
 
 @dataclass(frozen=True)
 class Bundle:
-    """The network has one input and named outputs. The first axis of each is the batch; the rest are fixed."""
+    """A loaded model. Its network has one input and named outputs, whose first axis is the batch."""
 
     folder: Path
     onnx: bytes
@@ -36,15 +36,17 @@ class Bundle:
 
     @property
     def max_batch(self) -> int:
+        """The most inputs that the GPU is given at once."""
         return int(self.card["max_batch"])
 
     @property
     def gpu_precision(self) -> str:
-        """A network that picks among near ties, as a box detector does, can ask for float32."""
+        """The precision on a GPU. A network that chooses among near ties can ask for float32 in its card."""
         return "float32" if self.card.get("precision") == "float32" else "float16"
 
 
 def load_bundle(folder: Path) -> Bundle:
+    """Read a bundle, and check that its model is the one that its card describes."""
     try:
         onnx = (folder / MODEL).read_bytes()
         card = json.loads((folder / CARD).read_bytes())
@@ -62,7 +64,7 @@ def load_bundle(folder: Path) -> Bundle:
 
 
 def write_bundle(folder: Path, onnx: bytes, card: Mapping[str, Any], probe_input: Array, outputs: Outputs) -> Bundle:
-    """The card goes last and names the model's hash, so that a half-written bundle never loads."""
+    """Write a bundle. The card is last and names the model's hash, so a half-written bundle never loads."""
     with atomic_write(folder / MODEL) as file:
         file.write(onnx)
     with atomic_write(folder / PROBES) as file:

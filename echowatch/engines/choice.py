@@ -4,6 +4,8 @@ from enum import StrEnum
 
 
 class Backend(StrEnum):
+    """What runs the models."""
+
     AUTO = "auto"
     CPU = "cpu"
     TENSORRT = "tensorrt"

@@ -11,6 +11,7 @@ CPU_BATCH = 4
 
 
 def load_cpu_engine(bundle: Bundle) -> Engine:
+    """Load a model in ONNX Runtime, and check it on its probes."""
     options = onnxruntime.SessionOptions()
     # Callers run batches side by side. One thread each also makes results independent of the core count.
     options.intra_op_num_threads = 1

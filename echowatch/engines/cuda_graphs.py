@@ -12,16 +12,19 @@ CAPTURE_THREAD_LOCAL = 1
 
 @cache
 def driver() -> ctypes.CDLL:
+    """Load the CUDA driver's library."""
     return ctypes.CDLL("libcuda.so.1")
 
 
 class Graph:
+    """A recorded sequence of kernel launches on one CUDA stream."""
+
     def __init__(self, executable: c_void_p, stream: c_void_p) -> None:
         self._executable, self._stream = executable, stream
 
     @classmethod
     def record(cls, stream_handle: int, enqueue: Callable[[], bool]) -> Self | None:
-        """None if what `enqueue` puts on the stream cannot be recorded."""
+        """Record what `enqueue` puts on the stream. Return None if it cannot be recorded."""
         stream, graph, executable = c_void_p(stream_handle), c_void_p(), c_void_p()
         if driver().cuStreamBeginCapture_v2(stream, CAPTURE_THREAD_LOCAL):
             return None
@@ -36,7 +39,9 @@ class Graph:
         return None if failed else cls(executable, stream)
 
     def launch(self) -> bool:
+        """Put the recorded work on the stream, and return whether that succeeded."""
         return not driver().cuGraphLaunch(self._executable, self._stream)
 
     def close(self) -> None:
+        """Free the graph."""
         driver().cuGraphExecDestroy(self._executable)

@@ -15,11 +15,11 @@ PROBE_TOLERANCE = {"float32": 1e-3, "float16": 0.05}
 
 
 class WrongAnswers(EngineError):
-    """It runs, but does not reproduce its probes."""
+    """An engine runs, but does not reproduce its probes."""
 
 
 class EngineInfo(NamedTuple):
-    """How a model came to run, for a process that does not hold its engine."""
+    """Which back end runs a model, and why. Unlike an engine, it can be sent to another process."""
 
     backend: Backend
     runtime: str
@@ -27,12 +27,15 @@ class EngineInfo(NamedTuple):
     repair: str | None
 
     def describe(self, bundle: Bundle) -> str:
+        """Return this as one line for the log."""
         model = f"model {bundle.card['name']} ({bundle.sha256[:12]})"
         return f"{model} runs on {self.backend} [{self.runtime}]: {self.reason}"
 
 
 @dataclass(frozen=True)
 class Engine:
+    """A model that is ready to run on one back end."""
+
     bundle: Bundle
     backend: str
     """cpu or tensorrt."""
@@ -47,9 +50,11 @@ class Engine:
 
     @property
     def info(self) -> EngineInfo:
+        """Its back end, and why that was chosen."""
         return EngineInfo(Backend(self.backend), self.runtime, self.reason, self.repair)
 
     def run(self, inputs: Array) -> dict[str, Array]:
+        """Return the network's outputs for any number of inputs."""
         probe, step = self.bundle.probe_input, self.batch_size
         if inputs.shape[1:] != probe.shape[1:] or inputs.dtype != probe.dtype:
             raise EngineError(
@@ -69,7 +74,7 @@ class Engine:
 
 
 def check_probes(engine: Engine, precision: str) -> float:
-    """Return the largest difference from the expected outputs, alone and in a batch, or refuse the engine."""
+    """Return the largest difference from the probes' expected outputs. Raise `WrongAnswers` if it is too large."""
     bundle = engine.bundle
     differences = [
         np.abs(output.astype(np.float32) - bundle.probe_outputs[name][:count]).max()

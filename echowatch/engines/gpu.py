@@ -1,4 +1,4 @@
-"""The GPU's one context, which every model shares and any thread may borrow."""
+"""The GPU's CUDA context, which every model in the process shares and any thread may use."""
 
 import importlib
 import logging
@@ -30,6 +30,8 @@ class Served:
 
 
 class Gpu:
+    """The first visible GPU. It builds, caches and runs TensorRT engines, and recovers from a lost context."""
+
     def __init__(self, cache: Path) -> None:
         try:
             self.cuda = importlib.import_module("pycuda.driver")
@@ -60,7 +62,7 @@ class Gpu:
                 self._changed.notify_all()
 
     def load(self, bundle: Bundle) -> Engine:
-        """A card that is short of memory gets smaller batches."""
+        """Load a model, building its engine if none is cached. A card with little memory gets smaller batches."""
         size = bundle.max_batch
         while True:
             try:
@@ -74,7 +76,7 @@ class Gpu:
                 size = max(size // 4, 1)
 
     def run(self, served: Served, batch: Array) -> Outputs:
-        """After a failure the context is made anew, and the batch has one more try."""
+        """Run one batch. After a failure, make a new context and try once more."""
         renewals = self._renewals
         try:
             return self._attempt(served, batch)
@@ -84,7 +86,7 @@ class Gpu:
         return self._attempt(served, batch)
 
     def renew(self, renewals_seen: int = 0) -> None:
-        """Make the context anew. Each model is loaded again when it is next used."""
+        """Make a new context. Each model is loaded again when it is next used."""
         with self._alone():
             # Several threads meet the same failure, and one renewal serves them all.
             if self._renewals == renewals_seen:
@@ -94,6 +96,7 @@ class Gpu:
                     self._context = self._device.retain_primary_context()
 
     def close(self) -> None:
+        """Free every model and the context."""
         with self._alone():
             self._drop_context()
             self._served.clear()

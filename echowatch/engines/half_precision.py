@@ -10,7 +10,7 @@ SCALES_INPUT = 2
 
 
 def to_float16(content: bytes) -> bytes:
-    """Float inputs and outputs are halved too."""
+    """Convert an ONNX model to float16, including its float inputs and outputs."""
     model = onnx.load_from_string(content)
     graph = model.graph
     scales = {name for node in graph.node if node.op_type == "Resize" for name in node.input[SCALES_INPUT:][:1]}
@@ -30,5 +30,5 @@ def to_float16(content: bytes) -> bytes:
 
 
 def _halved(values: np.ndarray) -> np.ndarray:
-    """What guards a division must not become zero."""
+    """A small constant that guards a division must not become zero."""
     return np.asarray(np.sign(values) * np.abs(values).clip(SMALLEST, LARGEST), np.float16)

@@ -25,7 +25,7 @@ _DIGEST_BYTES = 32
 
 
 def import_tensorrt() -> ModuleType:
-    """TensorRT and TensorRT-RTX have the same API, so whichever is installed serves."""
+    """Import TensorRT, or else TensorRT-RTX, which has the same API."""
     for name in LIBRARIES:
         try:
             return importlib.import_module(name)
@@ -37,7 +37,7 @@ def import_tensorrt() -> ModuleType:
 
 @cache
 def tensorrt_logger(trt: ModuleType) -> Any:
-    """The library keeps the first logger that it is given for good, so there is only ever one."""
+    """Return the one logger for TensorRT, which keeps the first that it is given."""
 
     class ToOurLog(trt.ILogger):  # type: ignore[name-defined, misc]
         """Its own logger prints to standard output."""
@@ -50,6 +50,7 @@ def tensorrt_logger(trt: ModuleType) -> Any:
 
 
 def model_for_gpu(bundle: Bundle) -> bytes:
+    """Return the bundle's ONNX model in the precision that it has on a GPU."""
     try:
         from echowatch.engines.half_precision import to_float16
     except ImportError as error:
@@ -97,14 +98,14 @@ def _printing_to_stderr() -> Iterator[None]:
 
 
 class PlanCache:
-    """One model's plan for one library version, GPU, precision and batch size."""
+    """The cached plan of one model, for one library version, GPU, precision and batch size."""
 
     def __init__(self, folder: Path, bundle: Bundle, runtime: str) -> None:
         key = hashlib.sha256(f"{bundle.sha256} {runtime}".encode()).hexdigest()
         self.path = folder / f"{bundle.sha256[:12]}-{key[:16]}.plan"
 
     def read(self) -> bytes | None:
-        """A damaged plan can crash the library that loads it, so each is stored behind its digest."""
+        """Return the cached plan, if any. Its checksum is tested first, since a damaged plan can crash TensorRT."""
         try:
             stored = self.path.read_bytes()
         except OSError:
@@ -115,6 +116,7 @@ class PlanCache:
         return plan
 
     def write(self, plan: bytes) -> None:
+        """Store the plan. If that fails, it is only built again next time."""
         try:
             with atomic_write(self.path) as file:
                 file.write(hashlib.sha256(plan).digest() + plan)

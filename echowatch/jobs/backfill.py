@@ -12,9 +12,8 @@ from pathlib import Path
 from typing import Protocol
 
 from echowatch.catalog.connection import CatalogWriter
-from echowatch.catalog.inputs import backlog, sources
-from echowatch.catalog.inputs.backlog import Scope
-from echowatch.catalog.inputs.ledger import QueuedFile
+from echowatch.catalog.inputs import ledger, sources
+from echowatch.catalog.inputs.ledger import QueuedFile, Scope
 from echowatch.core.records import Window
 from echowatch.errors import ConfigError
 from echowatch.ingest.sources.folder import FolderSource, input_state, walk_files
@@ -199,7 +198,7 @@ class Backfill:
         if not (self._request.reprocess and self._stream.resources.network_stage == "read"):
             return []
         with self._catalog.read() as db:
-            return list(backlog.outdated_scenes(db, self._scope))
+            return list(ledger.outdated_scenes(db, self._scope))
 
     def _read_outdated_inputs(self) -> None:
         outdated = self._outdated_inputs()
@@ -214,14 +213,14 @@ class Backfill:
             windows: Sequence[Window] = ()
             while True:
                 with self._catalog.read() as db:
-                    windows = backlog.outdated_windows(db, self._scope, windows[-1] if windows else None, size)
+                    windows = ledger.outdated_windows(db, self._scope, windows[-1] if windows else None, size)
                 if not windows:
                     return
                 yield windows
 
         size = min(WINDOWS_PER_TASK, self._stream.resources.batch_size)
         with self._catalog.read() as db:
-            total = backlog.count_outdated_windows(db, self._scope)
+            total = ledger.count_outdated_windows(db, self._scope)
         self._begin("windows", total, lambda: self._totals.counts["windows"])
         Pipeline(self._catalog, self._executor, self).reprocess(groups())
 
@@ -253,7 +252,7 @@ class Backfill:
         if self._replacing:
             return QueuedFile(0, site, path, state.signature, None)
         with self._catalog.read() as db:
-            file = backlog.unless_done(db, self._stream.name, site, path, state.signature)
+            file = ledger.unfinished_file(db, self._stream.name, site, path, state.signature)
         if not file:
             self._totals.counts["skipped"] += 1
             self._progress.show(self._completed())

@@ -10,7 +10,7 @@ from echowatch.catalog.inputs import ledger
 from echowatch.core.atomic import remove_orphans
 from echowatch.core.times import DAY_S
 from echowatch.errors import CatalogError
-from echowatch.ingest.sources.budget import GB, make_room
+from echowatch.ingest.sources.folder import GB, make_room
 from echowatch.settings.config import Config
 from echowatch.settings.home import Home
 

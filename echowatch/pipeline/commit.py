@@ -87,7 +87,9 @@ class Committer:
 
     def _check_windows(self, db: Connection, windows: Mapping[WindowKey, WindowResult]) -> None:
         name, context_s = self._stream.name, self._stream.detector.context_s
-        if stale := [key for key, w in windows.items() if results.weight(db, name, w.window, context_s) != w.others]:
+        if stale := [
+            key for key, w in windows.items() if results.stored_fingerprint(db, name, w.window, context_s) != w.others
+        ]:
             raise StaleWindows(stale)
 
     def _store_input(self, db: Connection, read: ReadResult) -> bool:
@@ -96,7 +98,7 @@ class Committer:
         input_id = ledger.record_input(db, read.key, read.rejection, read.note)
         if before != "done" or read.replaces:
             results.add_observations(db, self._stream.name, input_id, read.observations)
-        file = read.file if read.file.id else ledger.admit(db, self._stream.name, read.file)
+        file = read.file if read.file.id else ledger.register_file(db, self._stream.name, read.file)
         ledger.finish_file(db, file, input_id, read.may_recover, read.bookmark)
         return before is None or (before == "rejected" and not read.rejection) or bool(read.replaces)
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from echowatch.catalog.inputs.ledger import QueuedFile
-from echowatch.core.progress import trusted
+from echowatch.core.progress import keep_reporting
 from echowatch.core.records import Findings, Window
 from echowatch.detectors.windows import detect_windows
 from echowatch.engines.backends import Backends
@@ -41,7 +41,7 @@ class WorkerContext:
             if (key := (self.bundle.sha256, self.backend)) not in _engines:
                 backends = Backends(self.backend, self.engine_cache)
                 atexit.register(backends.__exit__)
-                with trusted():
+                with keep_reporting():
                     _engines[key] = backends.load(self.bundle)
             return _engines[key]
 

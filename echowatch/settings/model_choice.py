@@ -92,7 +92,7 @@ def switch(home: Home, choice: ModelChoice, stack: Sequence[str]) -> bool:
     return True
 
 
-class Follower:
+class ChoiceWatcher:
     """Watches a stream's choice in the daemon, and calls `serve` with each new model."""
 
     def __init__(self, choice: ModelChoice, serving: Bundle, serve: Callable[[Bundle], None]) -> None:
@@ -100,7 +100,7 @@ class Follower:
         self._answered: int | None = None
         self._is_first_check = True
 
-    def follow(self) -> None:
+    def check(self) -> None:
         """Switch to the chosen model, if the choice has changed."""
         with suppress(ConfigError):  # a damaged record is reported by whatever next starts or chooses
             if (record := self._choice.record()) and record["number"] != self._answered:

@@ -1,4 +1,4 @@
-"""A small HTTP server on the loopback address, for simulated archives."""
+"""A small HTTP server on the loopback address, for simulated archives, and the interface of the demo's feeds."""
 
 import threading
 import time
@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from email.message import Message
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from typing import NamedTuple
+from pathlib import Path
+from typing import NamedTuple, Protocol
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 
@@ -66,3 +67,19 @@ def loopback_server(respond: Responder) -> Iterator[str]:
             yield f"http://127.0.0.1:{server.server_port}/"
         finally:
             server.shutdown()
+
+
+class DemoFeed(Protocol):
+    """One stream's simulated instruments, as the demo drives them."""
+
+    def __init__(self, folder: Path) -> None:
+        """`folder` is the feed's own, for instruments that write files."""
+
+    def settings(self, url: str) -> str:
+        """Return the TOML that points the daemon at this feed."""
+
+    def respond(self, path: str, query: Query) -> Reply:
+        """Answer a request to the simulated archive."""
+
+    def advance(self, start: float, end: float) -> int:
+        """Publish what is observed in this stretch of the demo's clock, and return the number of files."""

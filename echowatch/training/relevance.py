@@ -15,7 +15,7 @@ from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
 from echowatch.engines.bundle import Array, Bundle
-from echowatch.training.evaluation.pictures import diverging, write_sheet
+from echowatch.training.evaluation.pictures import relevance_panel, write_sheet
 from echowatch.training.evaluation.scorer import Focus, scorer_for
 from echowatch.training.export import predict
 from echowatch.training.weights import recipe_of, restored_network
@@ -40,8 +40,8 @@ def write_explanations(bundle: Bundle, inputs: Iterable[tuple[str, Array]], fold
     network, scorer = restored_network(recipe_of(bundle), bundle), scorer_for(bundle.card["stream"])
     for name, planes in inputs:
         focus = scorer.focus(planes, {key: rows[0] for key, rows in predict(network, planes[None]).items()})
-        heat = diverging(scorer.upright(relevance(network, planes, focus), planes))
-        panels = [scorer.backdrop(planes), ("Relevance: red supports the result, blue opposes it", heat)]
+        backdrop = scorer.backdrop(planes)
+        panels = [backdrop, relevance_panel(backdrop, relevance(network, planes, focus))]
         yield write_sheet(folder, f"{name}.relevance", f"{name}: {focus.meaning}", panels)
 
 

@@ -13,7 +13,7 @@ from flask import Blueprint, Response, abort, render_template, request, send_fil
 
 from echowatch.api import formats
 from echowatch.catalog.connection import Connection
-from echowatch.catalog.queries import event_list, overview, totals
+from echowatch.catalog.queries import event_list, overview
 from echowatch.catalog.queries.event_list import NEWEST
 from echowatch.catalog.queries.rates import Rate, rates
 from echowatch.catalog.queries.selection import REVIEW_STATES, Binning, Period, select
@@ -32,8 +32,8 @@ def sites() -> str:
     """Show the latest state of each site."""
     settings, now = context(), time.time()
     with settings.read() as db:
-        found, sources = overview.live_sites(db), totals.source_states(db)
-        inputs, faults = totals.input_counts(db), totals.latest_faults(db, 5)
+        found, sources = overview.live_sites(db), overview.source_states(db)
+        inputs, faults = overview.input_counts(db), overview.latest_faults(db, 5)
     for site in found:
         site["age_s"] = max(now - site["newest"], 0)
         if stream := settings.streams.get(site["stream"]):
@@ -73,7 +73,7 @@ def occurrence() -> str:
         abort(400, f"by: choose from {', '.join(Binning)}")
     filters = {name: value for name, value in requested_filters().items() if name in Period.__annotations__}
     with context().read() as db:
-        sites, series = totals.site_totals(db), list(rates(db, select(**filters), Binning(by), most_series=1))
+        sites, series = overview.site_totals(db), list(rates(db, select(**filters), Binning(by), most_series=1))
     if series:
         filters |= {"stream": series[0].stream, "site": series[0].site}
     stream = context().streams.get(filters.get("stream", ""))
@@ -85,7 +85,7 @@ def occurrence() -> str:
 def choices(db: Connection) -> dict[str, Sequence[str]]:
     """Return the options for each filter."""
     kinds = [kind for stream in context().streams.values() for kind in stream.detector.kinds]
-    return {**totals.known_names(db), "kind": kinds, "review": REVIEW_STATES}
+    return {**overview.known_names(db), "kind": kinds, "review": REVIEW_STATES}
 
 
 def _events_link(path: str, filters: dict[str, str], bin_: dict[str, int | str]) -> str:

@@ -9,7 +9,7 @@ from flask.typing import ResponseReturnValue
 from PIL import Image
 
 from echowatch.api.quicklooks import SpanRenderer, export_name
-from echowatch.api.streams import labels_of
+from echowatch.api.reviewing import labels_of
 from echowatch.catalog.connection import Connection
 from echowatch.catalog.extents import Span
 from echowatch.catalog.queries import event_list, overview, stored
@@ -44,7 +44,7 @@ def queue() -> str:
         names = choices(db) | {"of": ("events", "soundings")}
         extra = {"queue": {"skip": rows_to_skip(), "filters": requested_filters() | {"of": of}}, "names": names}
         if of == "soundings":
-            if sounding := overview.undecided_look(db, selection, rows_to_skip()):
+            if sounding := overview.undecided_sounding(db, selection, rows_to_skip()):
                 return _span_page(
                     db, sounding["stream"], sounding["site"], (sounding["start"], sounding["start"]), **extra
                 )
@@ -136,7 +136,7 @@ def _span_page(db: Connection, name: str, site: str, span: Span, **extra: object
         site=site,
         start=start,
         end=end,
-        has_data=bool(stored.looks(db, name, site, start - SLACK_S, end + SLACK_S)),
+        has_data=bool(stored.coverage(db, name, site, start - SLACK_S, end + SLACK_S)),
         soundings=_soundings(db, name, site, around),
         **extra,
     )
@@ -152,6 +152,6 @@ def _soundings(db: Connection, stream: str, site: str, span: Span) -> list[Recor
             "coverage": sounding,
             "review": next((r for r in reversed(reviews) if abs(r.extent.start - sounding.start) <= SLACK_S), None),
         }
-        for sounding in stored.looks(db, stream, site, span[0] - SLACK_S, span[1] + SLACK_S)
+        for sounding in stored.coverage(db, stream, site, span[0] - SLACK_S, span[1] + SLACK_S)
         if sounding.start == sounding.end
     ]

@@ -7,7 +7,7 @@ import numpy as np
 from flask import Blueprint, abort, request
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
-from echowatch.api.streams import chosen_kind, relabelling
+from echowatch.api.reviewing import chosen_kind, relabelling
 from echowatch.catalog.connection import Connection
 from echowatch.catalog.queries import event_list
 from echowatch.catalog.reviews import writing
@@ -123,13 +123,15 @@ class TimeReviewRequest(_RequestWithLassos):
         renderer, signed = renderer_for(db, self.stream), (self.reviewer, self.note)
         kind = chosen_kind(renderer.stream, self.label)
         if self.action != "missed":
-            return writing.review_look(db, self.stream, self.site, self.start, kind, self.action == "present", *signed)
+            return writing.review_sounding(
+                db, self.stream, self.site, self.start, kind, self.action == "present", *signed
+            )
         parts = [Part(self.start, self.end)]
         if self.lassos:
             span = renderer.span(self.site, *checked_span(self.start, self.end), with_events=False)
             if not (parts := apply_lassos(renderer.stream.viewer, span, self.checked_lassos())):
                 raise ReviewError("There is no data inside the outline.")
-        return writing.mark_missed(db, self.stream, self.site, kind, parts, *signed)
+        return writing.add_missed_event(db, self.stream, self.site, kind, parts, *signed)
 
 
 class UndoRequest(_ReviewRequest):

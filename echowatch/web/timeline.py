@@ -8,8 +8,8 @@ from dataclasses import replace
 from flask import Blueprint, abort, render_template, request, url_for
 from markupsafe import Markup, escape
 
-from echowatch.catalog.events.hours import HOUR_S, set_clocks
-from echowatch.catalog.queries import overview, totals
+from echowatch.catalog.events.hours import HOUR_S
+from echowatch.catalog.queries import overview
 from echowatch.catalog.queries.overview import EventSpan
 from echowatch.catalog.queries.selection import Moment
 from echowatch.core.times import DAY_S, iso
@@ -31,7 +31,7 @@ def timeline() -> str:
         abort(400, f"days: choose from {', '.join(map(str, TICK_HOURS))}")
     requested, step = requested_selection(), TICK_HOURS[days] * HOUR_S
     with context().read() as db:
-        sites = [s for s in totals.site_totals(db) if requested.allows(s["stream"], s["site"])]
+        sites = [s for s in overview.site_totals(db) if requested.allows(s["stream"], s["site"])]
         end = (
             requested.until.time
             if requested.until
@@ -43,9 +43,8 @@ def timeline() -> str:
         lanes = defaultdict(list)
         for event in overview.event_spans(db, selection, MAX_EVENTS):
             lanes[event.stream, event.site].append(event)
-        set_clocks(db, only_missing=True)
         for site in sites:
-            site["watched"] = axis.paths(overview.watched_hours(db, site["stream"], site["site"], axis.start, end))
+            site["watched"] = axis.paths(overview.observed_hours(db, site["stream"], site["site"], axis.start, end))
             site["events"] = axis.bars(lanes[site["stream"], site["site"]])
         names = choices(db)
     ticks = [iso(each) for each in range(int(axis.start), int(end), step)]

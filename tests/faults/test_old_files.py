@@ -15,10 +15,10 @@ import numpy as np
 import pytest
 
 from echowatch.api import open_catalog
-from echowatch.api.reviewing import reviewing
+from echowatch.api.reviewing import write_transaction
 from echowatch.catalog import connection, schema
 from echowatch.catalog.connection import CatalogWriter, back_up, is_migrated, open_read_only
-from echowatch.catalog.queries import event_list, totals
+from echowatch.catalog.queries import event_list, overview
 from echowatch.catalog.schema import SCRIPTS
 from echowatch.core.records import Observation
 from echowatch.daemon.server import pages
@@ -29,6 +29,7 @@ from echowatch.errors import CatalogError
 from echowatch.settings.config import load_config
 from echowatch.settings.home import Home
 from echowatch.streams.registry import STREAMS
+from tests.support.daemon import echowatch
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 WITHDRAW_ALL = "UPDATE events SET state = 'withdrawn' WHERE state != 'merged'"
@@ -60,8 +61,8 @@ def test_a_catalogue_keeps_everything_and_its_observations_can_be_reprocessed(tm
     with closing(CatalogWriter(path)) as catalog, catalog.read() as db:
         assert list(event_list.events(db)) == before and event_list.integrity_fault(db) is None
         streams = {event["stream"] for event in before}
-        assert len(streams) == (3 if version == 1 else 4) and totals.input_counts(db)["spread-f"]["rejected"] == 1
-        assert version == 1 or (totals.waiting_alerts(db) and before[0]["review"] == "confirmed")
+        assert len(streams) == (3 if version == 1 else 4) and overview.input_counts(db)["spread-f"]["rejected"] == 1
+        assert version == 1 or (overview.waiting_alerts(db) and before[0]["review"] == "confirmed")
         for name, stream in ((name, STREAMS[name]) for name in streams):
             rows = db.execute("SELECT site, start, end, payload FROM observations WHERE stream = ?", (name,))
             detected = detect_observations(
@@ -125,7 +126,7 @@ app(["events", "--home", sys.argv[2], "--format", "json"])"""
 
 def test_the_pages_share_one_copy_and_migrate_nothing_under_an_older_daemon(tmp_path, older_daemon, caplog):
     home = Home(tmp_path)
-    app = pages(home, load_config(home), partial(reviewing, home))
+    app = pages(home, load_config(home), partial(write_transaction, home))
     urls = ["/", "/timeline", "/events", "/events/1", "/rates", "/review"] * 8
     with ThreadPoolExecutor(6) as threads:
         assert set(threads.map(lambda url: app.test_client().get(url).status_code, urls)) == {200}
@@ -134,9 +135,15 @@ def test_the_pages_share_one_copy_and_migrate_nothing_under_an_older_daemon(tmp_
     assert "older version" in reply.json["error"] and not is_migrated(home.catalog)
 
 
+@pytest.mark.parametrize("command", [["retry"], ["backfill", "spread-f", "--reprocess"], ["review", "confirm", 1]])
+def test_no_command_migrates_under_an_older_daemon(tmp_path, older_daemon, command):
+    assert "older version" in echowatch(*command, "--home", tmp_path, status=2).stderr
+    assert not is_migrated(tmp_path / "catalog.db")
+
+
 def test_the_first_review_migrates_the_file_and_readers_leave_their_copy(tmp_path):
     assert count_events(path := unpack(tmp_path))
-    with reviewing(Home(tmp_path)) as db:
+    with write_transaction(Home(tmp_path)) as db:
         db.execute(WITHDRAW_ALL)
     assert is_migrated(path) and count_events(path) == 0
 

@@ -8,8 +8,7 @@ import numpy as np
 from echowatch.ingest.reading import Site
 from echowatch.ingest.sar.settings import Box, MapSettings, TerrainSettings
 from echowatch.simulate.sar.feed import BOX, REPEAT_S, SWATH, valley
-from echowatch.simulate.sar.product import Acquisition, digital_numbers, tiff
-from echowatch.simulate.sar.swath import GEOID_M, GROUND_M
+from echowatch.simulate.sar.product import GEOID_M, GROUND_M, Acquisition, digital_numbers, tiff
 
 FIRST = datetime(2025, 5, 3, 16, 30, tzinfo=UTC).timestamp()
 landscape = cache(valley)

@@ -10,19 +10,16 @@ import rasterio
 from echowatch.errors import BadInput, NotReady
 from echowatch.ingest.sar import xml_values
 from echowatch.ingest.sar.geocoding import geocode, image_positions, place
-from echowatch.ingest.sar.geometry import Geometry
+from echowatch.ingest.sar.geometry import Geometry, embedded_orbit, orbit_from
 from echowatch.ingest.sar.grid import LON_LAT, Grid, transformer
-from echowatch.ingest.sar.orbits import embedded_orbit, orbit_from
-from echowatch.ingest.sar.radiometry import Patch, Radiometry
+from echowatch.ingest.sar.radiometry import LOOKS, ImageWindow, Radiometry, lee_filter
 from echowatch.ingest.sar.safe import Product
 from echowatch.ingest.sar.scene import open_scene
 from echowatch.ingest.sar.settings import TerrainSettings
-from echowatch.ingest.sar.speckle import LOOKS, lee_filter
 from echowatch.ingest.sar.terrain import Terrain
 from echowatch.simulate.loopback import loopback_server
 from echowatch.simulate.sar.copernicus_server import CopernicusServer
-from echowatch.simulate.sar.product import tiff
-from echowatch.simulate.sar.swath import GROUND_M, Swath
+from echowatch.simulate.sar.product import GROUND_M, Swath, tiff
 from tests.land_cover import scenes
 
 REFERENCE = Grid("EPSG:32631", range(-556500, -555988), range(68100, 68612))
@@ -70,15 +67,15 @@ def test_the_nodes_stand_for_every_pixel_even_in_mountains(sentinel1):
     block, nodes = REFERENCE.grown(37), REFERENCE.grown(37).nodes()
     heights = np.random.default_rng(0).uniform(0, 4000, block.shape).astype(np.float32)
     placement = place(geometry, *nodes, np.full_like(nodes[0], 47), heights)
-    found = image_positions(block, placement, heights, Patch(range(1), range(1)))
+    found = image_positions(block, placement, heights, ImageWindow(range(1), range(1)))
     np.testing.assert_allclose(found[::-1], geometry.locate(*centres(block), heights + 47.0), atol=0.05, rtol=0)
 
 
 @pytest.mark.parametrize(
     ("day", "patch", "count", "means_db"),
     [
-        ("20200606", Patch(range(2400, 4000), range(1400, 3300)), 1_733_732, (-6.92, -16.42)),
-        ("20200729", Patch(range(15000, 16700), range(7800, 9400)), 1_614_477, (-9.20, -15.63)),
+        ("20200606", ImageWindow(range(2400, 4000), range(1400, 3300)), 1_733_732, (-6.92, -16.42)),
+        ("20200729", ImageWindow(range(15000, 16700), range(7800, 9400)), 1_614_477, (-9.20, -15.63)),
     ],
 )
 def test_denoised_sigma0_has_the_known_mean(sentinel1, day, patch, count, means_db):
@@ -97,7 +94,7 @@ def test_noise_tables_of_every_age_are_read_and_held_beyond_their_ends(sentinel1
         for vector in noise.iterfind(".//noiseAzimuthVector"):
             vector.find("line").text, vector.find("noiseAzimuthLut").text = "5", "1.1"
         tables = Radiometry(calibration, noise, processor, is_denoised=False)
-        _, floor = tables.calibrate(np.ones((9, 9), np.uint16), Patch(range(49_000, 49_009), range(9)))
+        _, floor = tables.calibrate(np.ones((9, 9), np.uint16), ImageWindow(range(49_000, 49_009), range(9)))
         assert (10 * np.log10(floor) > -32).all() and (10 * np.log10(floor) < -18).all()
 
 

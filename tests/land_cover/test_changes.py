@@ -8,13 +8,12 @@ import pytest
 from matplotlib.path import Path as Outline
 
 from echowatch.ingest.reading import Site
-from echowatch.ingest.sar.radiometry import Patch
+from echowatch.ingest.sar.radiometry import ImageWindow
 from echowatch.ingest.sar.safe import Product
 from echowatch.ingest.sar.scene import open_scene
 from echowatch.ingest.sar.settings import MapSettings
 from echowatch.simulate.sar.feed import SWATH
-from echowatch.simulate.sar.product import digital_numbers
-from echowatch.simulate.sar.swath import Swath
+from echowatch.simulate.sar.product import Swath, digital_numbers
 from tests.land_cover import scenes
 
 
@@ -104,7 +103,7 @@ def test_two_slices_make_one_pass(new_valley):
 def test_fresh_speckle_over_real_hills_and_woods_raises_nothing(new_bench, land_cover_engine, sentinel1, tmp_path):
     """The starter model changes its mind over tens of hectares here."""
     with open_scene(Product(next(sentinel1.glob("derived_radar_geometry/*_20200729T*")))) as scene:
-        real = scene.backscatter(Patch(range(15_350, 16_350), range(8_100, 9_100)), filtered=True)
+        real = scene.backscatter(ImageWindow(range(15_350, 16_350), range(8_100, 9_100)), filtered=True)
     decibels = 10 * np.log10(np.maximum(real[:2], 1e-3))
     bench = new_bench(land_cover_engine, site=Site(input=MapSettings({}, scenes.terrain(tmp_path))))
     for index in range(6):

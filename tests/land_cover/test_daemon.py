@@ -11,7 +11,7 @@ from echowatch.errors import ConfigError
 from echowatch.settings.config import load_config
 from echowatch.settings.home import Home
 from echowatch.simulate.sar.feed import BOX
-from echowatch.simulate.sar.swath import Swath
+from echowatch.simulate.sar.product import Swath
 from tests.land_cover import scenes
 from tests.support.daemon import wait_for
 

@@ -14,7 +14,7 @@ from echowatch.detectors.insects.instances import LAYER, TAKE_OFF
 from echowatch.detectors.land_cover.levels import TILE, to_levels
 from echowatch.detectors.land_cover.tiling import classify_whole
 from echowatch.detectors.spread_f.detector import SpreadFDetector
-from echowatch.detectors.spread_f.outputs import network_input
+from echowatch.detectors.spread_f.soundings import network_input
 from echowatch.detectors.windows import detect_observations
 from echowatch.engines.cpu import load_cpu_engine
 from echowatch.engines.plans import build_plan, model_for_gpu

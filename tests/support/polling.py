@@ -6,8 +6,8 @@ import threading
 from contextlib import closing
 from pathlib import Path
 
-from echowatch.ingest.sources.archive import Poll
 from echowatch.ingest.sources.http import Client, RateLimiter
+from echowatch.ingest.sources.polled import Poll
 from echowatch.simulate.loopback import loopback_server
 
 

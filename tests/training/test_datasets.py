@@ -60,7 +60,7 @@ def test_reviews_label_soundings_and_the_later_one_holds(bench):
         writing.review_event(db, first, ReviewVerdict.REJECTED)
         writing.review_event(db, second, ReviewVerdict.CONFIRMED)
         for minutes, present in ((75, False), (90, True), (45, True)):
-            last = writing.review_look(
+            last = writing.review_sounding(
                 db, "spread-f", "JI91J", files.MIDNIGHT.timestamp() + 60 * minutes, "spread-f", present
             )
         writing.undo_review(db, last)
@@ -75,7 +75,7 @@ def test_reviews_label_only_their_own_columns_of_pmse(new_bench, pmse_engine):
     with bench.catalog.transaction() as db:
         writing.review_event(db, confirmed["id"], ReviewVerdict.CONFIRMED)
         writing.review_event(db, rejected["id"], ReviewVerdict.REJECTED)
-        writing.mark_missed(db, "pmse", "TRO-VHF", "pmse", [Part(*a_run.edges[[200, 210]], 82_000, 84_000)])
+        writing.add_missed_event(db, "pmse", "TRO-VHF", "pmse", [Part(*a_run.edges[[200, 210]], 82_000, 84_000)])
     samples = made(bench.folder, "pmse", "--home", bench.folder)
     true, false, missed = pictures(samples)
     first = np.abs(picture.log_density - true.log_density[:, :1]).sum(axis=0).argmin()

@@ -11,10 +11,11 @@ from scipy.stats import binomtest, mannwhitneyu
 
 from echowatch.detectors.insects.heatmap import COLUMNS, ROWS
 from echowatch.detectors.insects.instances import KINDS
-from echowatch.detectors.spread_f.outputs import verdict_from
+from echowatch.detectors.spread_f.soundings import verdict_from
 from echowatch.engines.bundle import write_bundle
 from echowatch.training.datasets.store import Sample, write_dataset
 from echowatch.training.evaluation.insects import InstanceMask, match, mean_precisions
+from echowatch.training.evaluation.pictures import write_sheet
 from echowatch.training.evaluation.report import NothingHeldOut, estimate, mcnemar
 from echowatch.training.evaluation.scorer import Proportion, scorer_for
 from echowatch.training.insects.recipe import target_maps
@@ -71,7 +72,7 @@ def test_a_perfect_proportion_has_an_interval_and_one_night_is_not_significant()
     assert mcnemar(np.array([[0, 0, 5]]))["p_exact"] == 1
 
 
-def test_an_insect_samples_own_targets_score_perfectly():
+def test_an_insect_samples_own_targets_score_perfectly(tmp_path):
     masks = np.zeros((2, ROWS, COLUMNS), bool)
     masks[0, 40:48, 60:150] = masks[1, 6:50, 40:56] = True
     arrays = {"input": np.ones((5, ROWS, COLUMNS), np.float32), "masks": masks, "kinds": np.arange(2)}
@@ -80,7 +81,11 @@ def test_an_insect_samples_own_targets_score_perfectly():
     assert scorer.metrics(scorer.score(sample, outputs).stats)["mask_map"] == 1
     outputs["maps"][1] = 0
     assert scorer.score(sample, outputs).right.tolist() == [True, False]
-    assert len({rgb.tobytes() for _, rgb in scorer.panels(sample, outputs)}) == 2
+    sheets = [
+        write_sheet(tmp_path, "a", "", [replace(each, caption="")]).read_bytes()
+        for each in scorer.panels(sample, outputs)
+    ]
+    assert len(set(sheets)) == 2
 
 
 def test_evaluate_counts_mistakes_draws_them_and_leaves_out_what_was_learned(tmp_path, spread_f_engine):

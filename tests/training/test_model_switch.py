@@ -9,7 +9,7 @@ from echowatch.engines.bundle import write_bundle
 from echowatch.errors import ConfigError, EngineError
 from echowatch.settings.config import load_config
 from echowatch.settings.home import Home
-from echowatch.settings.model_choice import Follower, ModelChoice, switch
+from echowatch.settings.model_choice import ChoiceWatcher, ModelChoice, switch
 from echowatch.training.datasets.store import write_dataset
 from tests.spread_f import files
 from tests.support.files import write
@@ -79,11 +79,11 @@ def test_a_model_that_the_daemon_cannot_load_is_withdrawn(home, contrary):
         raise EngineError("out of memory")
 
     choice, stop = ModelChoice(home, load_config(home), "spread-f"), threading.Event()
-    follower = Follower(choice, choice.bundle([]), serve)
+    watcher = ChoiceWatcher(choice, choice.bundle([]), serve)
 
     def follow():
         while not stop.wait(0.01):
-            follower.follow()
+            watcher.check()
 
     threading.Thread(target=follow, daemon=True).start()
     with home.claim(), pytest.raises(ConfigError, match=r"keeps its model.*out of memory"):

@@ -43,7 +43,7 @@ def set_rules(db: Connection, rules: Iterable[Rule]) -> None:
     db.execute("UPDATE alerts SET due = 0 WHERE delivered IS NULL")
 
 
-def note_changes(db: Connection, stream: str, event_ids: Iterable[int]) -> None:
+def queue_changes(db: Connection, stream: str, event_ids: Iterable[int]) -> None:
     """Queue an alert for each change of these events that a rule asks for."""
     rules = [
         Rule(*json.loads(row[0])) for row in db.execute("SELECT rule FROM alert_rules WHERE stream = ?", (stream,))
@@ -63,13 +63,13 @@ def note_changes(db: Connection, stream: str, event_ids: Iterable[int]) -> None:
             )
 
 
-def note_endings(db: Connection, stream: str) -> None:
+def queue_endings(db: Connection, stream: str) -> None:
     """Queue alerts for announced events that a backfill or a review has ended, since those queue none themselves."""
     query = """SELECT event_id FROM alerts AS own CROSS JOIN events ON events.id = event_id
                WHERE change = 'opened' AND stream = ? AND state != 'open' AND NOT EXISTS (
                    SELECT 1 FROM alerts WHERE event_id = own.event_id AND webhook = own.webhook AND id > own.id
                )"""
-    note_changes(db, stream, {event_id for (event_id,) in db.execute(query, (stream,))})
+    queue_changes(db, stream, {event_id for (event_id,) in db.execute(query, (stream,))})
 
 
 def _changes(rule: Rule, event: sqlite3.Row) -> list[str]:

@@ -65,10 +65,10 @@ def refresh_hours(db: sqlite3.Connection, stream: str, site: str, low: float, hi
     )
 
 
-def set_clocks(db: sqlite3.Connection, only_missing: bool = False) -> None:
+def set_clocks(db: sqlite3.Connection) -> None:
     """Set each site's local time from its longitude, and recount its hours if that is new or has changed."""
     query = f"""SELECT stream, site FROM site_totals LEFT JOIN clocks USING (stream, site)
-                WHERE {"offset_s IS NULL" if only_missing else f"offset_s IS NOT {_OFFSET}"}"""
+                WHERE offset_s IS NOT {_OFFSET}"""
     for stream, site in db.execute(query).fetchall():
         place = {"stream": stream, "site": site}
         db.execute(f"DELETE FROM clocks WHERE {_SITE}", place)

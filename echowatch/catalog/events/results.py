@@ -57,7 +57,7 @@ def stored_observations(
     return [Observation(*row) for input_id, *row in rows if input_id not in except_inputs]
 
 
-def weight(db: Connection, stream: str, window: Window, context_s: float) -> Fingerprint:
+def stored_fingerprint(db: Connection, stream: str, window: Window, context_s: float) -> Fingerprint:
     """Return the fingerprint of a window's stored observations, without loading them."""
     query = f"SELECT count(*), coalesce(sum(length(payload)), 0) FROM observations WHERE {_IN_WINDOW}"
     return Fingerprint(*db.execute(query, _window_bounds(stream, window, context_s)).fetchone())

@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 
 from echowatch.catalog.connection import Connection
-from echowatch.catalog.events.alerts import note_changes
+from echowatch.catalog.events.alerts import queue_changes
 from echowatch.catalog.events.hours import HOUR_S, refresh_hours
 from echowatch.catalog.events.results import (
     COVERAGE_COLUMNS,
@@ -48,7 +48,7 @@ def retrack(db: Connection, stream: str, tracker: Tracker, windows: Sequence[Win
         changed += [anchor_reviews(db, stream, windows[0].site, *span) for span in _merged(changed + rejoined, 0)]
     for span in _merged(changed, window_s, HOUR_S):
         refresh_hours(db, stream, windows[0].site, *span)
-    note_changes(db, stream, touched | affected)
+    queue_changes(db, stream, touched | affected)
 
 
 def close_silent(db: Connection, stream: str, silent_s: float) -> None:
@@ -58,7 +58,7 @@ def close_silent(db: Connection, stream: str, silent_s: float) -> None:
            AND site IN (SELECT site FROM site_totals WHERE stream = :stream AND arrived < :since) RETURNING id""",
         {"stream": stream, "since": time.time() - silent_s},
     )
-    note_changes(db, stream, [event_id for (event_id,) in closed])
+    queue_changes(db, stream, [event_id for (event_id,) in closed])
 
 
 def _merged(spans: Iterable[tuple[float, ...]], margin: float, bridged_s: float = 0) -> Iterator[tuple[float, float]]:

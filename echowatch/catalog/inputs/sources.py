@@ -40,14 +40,14 @@ def save_position(db: Connection, key: SourceKey, value: Any) -> None:
     db.execute(f"UPDATE sources SET position = ? WHERE {_ONE}", (json.dumps(value), *key))
 
 
-def due_another_look(db: Connection, key: SourceKey) -> list[Path]:
+def files_to_retry(db: Connection, key: SourceKey) -> list[Path]:
     """Return the site's rejected files that are to be tried again."""
     query = """SELECT path FROM inputs INDEXED BY inputs_with_faults CROSS JOIN files ON input_id = inputs.id
                WHERE reason IS NOT NULL AND signature = '' AND files.stream = ? AND files.site = ?"""
     return [Path(os.fsdecode(path)) for (path,) in db.execute(query, (key.stream, key.site))]
 
 
-def record_visit(db: Connection, key: SourceKey, error: str | None) -> None:
+def record_poll(db: Connection, key: SourceKey, error: str | None) -> None:
     """Record that a poll or a scan succeeded, or why it failed."""
     succeeded = None if error else time.time()
     db.execute(

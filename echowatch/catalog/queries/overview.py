@@ -1,4 +1,4 @@
-"""Summaries of the catalogue for the pages."""
+"""Summaries of the catalogue for the pages, `status` and the metrics."""
 
 import json
 from collections.abc import Iterator
@@ -9,6 +9,8 @@ from echowatch.catalog.events.hours import HOUR_S
 from echowatch.catalog.queries.event_list import NEWEST, Record, matching_sql
 from echowatch.catalog.queries.selection import Selection
 from echowatch.core.times import SLACK_S, iso
+
+INPUT_STATES = ("pending", "done", "rejected")
 
 
 class EventSpan(NamedTuple):
@@ -39,7 +41,7 @@ def live_sites(db: Connection) -> list[Record]:
     return [dict(row) | {"open": json.loads(row["open"])} for row in db.execute(query)]
 
 
-def watched_hours(db: Connection, stream: str, site: str, low: float, high: float) -> Iterator[tuple[int, str]]:
+def observed_hours(db: Connection, stream: str, site: str, low: float, high: float) -> Iterator[tuple[int, str]]:
     """Return the start of each hour that has data, and whether it was `observed`, `partly` observed or `unusable`."""
     state = f"iif(observed_s >= {0.9 * HOUR_S}, 'observed', iif(observed_s, 'partly', 'unusable'))"
     query = f"""SELECT json_group_array(CAST(hour * {HOUR_S} - offset_s AS INTEGER)), json_group_array({state})
@@ -57,7 +59,7 @@ def event_spans(db: Connection, selection: Selection, limit: int) -> list[EventS
     return list(map(EventSpan._make, json.loads(db.execute(query, values).fetchone()[0])))
 
 
-def undecided_look(db: Connection, selection: Selection, skip: int) -> Record | None:
+def undecided_sounding(db: Connection, selection: Selection, skip: int) -> Record | None:
     """Return the unsure, unreviewed sounding whose score is nearest to 0.5, after skipping `skip` of them."""
     query = f"""SELECT stream, site, start FROM coverage AS sounding WHERE NOT usable AND score IS NOT NULL
                 AND (:stream = '[]' OR stream IN (SELECT value FROM json_each(:stream)))
@@ -79,3 +81,62 @@ def review_log(db: Connection, limit: int) -> list[Record]:
                END AS state FROM reviews AS made ORDER BY id DESC LIMIT ?"""
     rows = db.execute(query, (limit,))
     return [dict(row) | {name: iso(row[name]) for name in ("made", "start", "end")} for row in rows]
+
+
+def input_counts(db: Connection) -> dict[str, dict[str, int]]:
+    """Return the number of inputs in each state, for each stream."""
+    counts: dict[str, dict[str, int]] = {}
+    query = """SELECT stream, state, count FROM input_totals
+               UNION ALL SELECT stream, 'pending', count(*) FROM files WHERE pending GROUP BY stream"""
+    for stream, state, count in db.execute(query):
+        counts.setdefault(stream, dict.fromkeys(INPUT_STATES, 0))[state] = count
+    return counts
+
+
+def site_totals(db: Connection) -> list[Record]:
+    """Return each site's newest time, and its observed and detected seconds."""
+    return _records(db, "SELECT stream, site, newest, observed_s, detected_s FROM site_totals ORDER BY stream, site")
+
+
+def event_totals(db: Connection) -> list[Record]:
+    """Return the number of events, and of open ones, for each site and kind."""
+    return _records(
+        db,
+        """SELECT stream, site, kind, sum(count * (state IN ('open', 'closed'))) AS events,
+                  sum(count * (state = 'open')) AS open
+           FROM event_totals GROUP BY stream, site, kind""",
+    )
+
+
+def known_names(db: Connection) -> dict[str, list[str]]:
+    """Return the streams, sites and kinds for which the catalogue has data."""
+    tables = {"stream": "site_totals", "site": "site_totals", "kind": "event_totals"}
+    return {
+        name: [row[0] for row in db.execute(f"SELECT DISTINCT {name} FROM {table} ORDER BY 1")]
+        for name, table in tables.items()
+    }
+
+
+def source_states(db: Connection) -> list[Record]:
+    """Return each source's last success and current error."""
+    return _records(
+        db,
+        """SELECT stream, site, name AS source, succeeded, error FROM sources
+           WHERE coalesce(succeeded, error) IS NOT NULL""",
+    )
+
+
+def waiting_alerts(db: Connection) -> list[Record]:
+    """Return how many alerts wait for each webhook, with the time and error of the oldest."""
+    query = "SELECT webhook, count(*) AS waiting, min(made) AS since, error FROM alerts WHERE delivered IS NULL"
+    return _records(db, f"{query} GROUP BY webhook")
+
+
+def latest_faults(db: Connection, limit: int) -> list[Record]:
+    """Return the latest inputs that were rejected, or were read only in part."""
+    query = "SELECT stream, name, state, reason, finished FROM inputs WHERE reason IS NOT NULL"
+    return _records(db, f"{query} ORDER BY finished DESC LIMIT ?", limit)
+
+
+def _records(db: Connection, query: str, *parameters: object) -> list[Record]:
+    return [dict(row) for row in db.execute(query, parameters)]

@@ -60,7 +60,7 @@ def review_event(
     return _add_review(db, review, event["id"])
 
 
-def review_look(
+def review_sounding(
     db: Connection, stream: str, site: str, when: float, kind: str, present: bool, reviewer: str = "", note: str = ""
 ) -> int:
     """Record whether one sounding shows `kind`, and return the review's id. An unsure one then counts as observed."""
@@ -85,7 +85,7 @@ def review_look(
     return _add_review(db, review)
 
 
-def mark_missed(
+def add_missed_event(
     db: Connection, stream: str, site: str, kind: str, parts: Sequence[Part], reviewer: str = "", note: str = ""
 ) -> int:
     """Add an event that the detector missed, and return the review's id."""

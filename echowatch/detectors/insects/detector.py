@@ -11,8 +11,8 @@ from echowatch.detectors.detector import UNUSABLE
 from echowatch.detectors.insects import heatmap as heatmaps
 from echowatch.detectors.insects.heatmap import COLUMN_S, Heatmap
 from echowatch.detectors.insects.instances import KINDS, MAPS, STEP_S, find_instances
-from echowatch.detectors.insects.output_files import write_output_files
 from echowatch.detectors.insects.tracker import measure
+from echowatch.detectors.insects.viewer import write_output_files
 from echowatch.detectors.stretches import RecordOutcomes, stretch_coverage, usable_seconds
 from echowatch.engines.bundle import Array, Outputs
 

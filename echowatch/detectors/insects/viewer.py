@@ -1,16 +1,113 @@
 """Exporting a heatmap and its events, for `detect` and from the catalogue."""
 
 from collections.abc import Mapping, Sequence
+from math import inf
+from pathlib import Path
+from statistics import mode
 from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
-from echowatch.detectors.insects.heatmap import Heatmap
-from echowatch.detectors.insects.output_files import joined_heatmap, netcdf_variables
+from echowatch.core.atomic import atomic_write
+from echowatch.core.records import Coverage, Findings, Window
+from echowatch.core.times import iso
+from echowatch.detectors import netcdf
+from echowatch.detectors.insects.heatmap import Heatmap, window_heatmap
+from echowatch.detectors.insects.instances import KINDS
 from echowatch.detectors.insects.quicklook import Outline, draw_heatmap
-from echowatch.detectors.masks import regrid_masks
+from echowatch.detectors.insects.tracker import InstanceTracker
+from echowatch.detectors.masks import Mask, decode_mask, regrid_masks
 from echowatch.detectors.netcdf import Variable
+from echowatch.detectors.plot import save_quicklook
+from echowatch.detectors.stretches import records_between, usable_records
 from echowatch.detectors.viewer import StoredSpan
+from echowatch.detectors.windows import all_findings
+
+VPTS_COLUMNS = (
+    "radar,datetime,height,u,v,w,ff,dd,sd_vvp,gap,eta,dens,dbz,dbz_all,n,n_dbz,n_all,n_dbz_all,rcs,sd_vvp_threshold,"
+    "vcp,radar_latitude,radar_longitude,radar_height,radar_wavelength,source_file"
+)
+VPTS_SUFFIX = ".vpts.csv"
+
+
+def write_output_files(results: Sequence[tuple[Window, Findings]], stem: Path) -> None:
+    """Write one input's netCDF file, VPTS file and quick-look."""
+    heatmap, outlines = assemble(results)
+    site, coverage = results[0][0].site, all_findings(results).coverage
+    netcdf.write_netcdf(stem, f"Insects at {site}", netcdf_variables(heatmap, outlines, coverage))
+    write_vpts(heatmap, usable_records(heatmap.start, heatmap.end, coverage), site, stem)
+    save_quicklook(draw_heatmap(heatmap, outlines, site, coverage, with_enhanced=True), stem)
+
+
+def netcdf_variables(
+    heatmap: Heatmap, outlines: Sequence[Outline], coverage: Sequence[Coverage]
+) -> dict[str, netcdf.Variable]:
+    """Return the heatmap and the events' masks as netCDF variables."""
+    usable = usable_records(heatmap.start, heatmap.end, coverage)
+    kind, instance = np.zeros((2, *heatmap.values.shape), np.int32)
+    # Layers go on top, where they overlap a take-off or a landing.
+    for number, outline in sorted(enumerate(outlines, 1), key=lambda pair: -KINDS.index(pair[1].kind)):
+        cells = outline.scans[:, None], np.arange(len(heatmap.instrument.heights))
+        kind[cells] = np.where(outline.mask, KINDS.index(outline.kind) + 1, kind[cells])
+        instance[cells] = np.where(outline.mask, number, instance[cells])
+    return {
+        **netcdf.axes(heatmap.start, heatmap.end, usable, heatmap.instrument.heights, "height"),
+        "mask": netcdf.flags(netcdf.GRID, kind, "kind of insect event", "none layer take_off landing"),
+        "instance": netcdf.Variable(
+            netcdf.GRID, instance, {"long_name": "position of the event in the report, from 1"}
+        ),
+        "presence" if heatmap.instrument.presence else "count": netcdf.quantity(
+            heatmap.values, "insects in the cell", "1"
+        ),
+    }
+
+
+def joined_heatmap(windows: Sequence[Window], first: float = -inf, last: float = inf) -> Heatmap:
+    """Join the windows' scans between two times. If the radar's rows changed, only the commonest rows are kept."""
+    own = [whole.between(window.start, window.end) for window in windows if (whole := window_heatmap(window))]
+    rows = mode(part.instrument.heights_m for part in own)
+    own = [part for part in own if part.instrument.heights_m == rows]
+    arrays = [np.concatenate([getattr(part, name) for part in own]) for name in ("start", "end", "rain", "values")]
+    chosen = records_between(arrays[0], arrays[1], first, last)
+    return Heatmap(own[0].instrument, *(array[chosen] for array in arrays))
+
+
+def assemble(results: Sequence[tuple[Window, Findings]]) -> tuple[Heatmap, list[Outline]]:
+    """Return one input's heatmap, and its events in the order of its report."""
+    heatmap = joined_heatmap([window for window, _ in results])
+    parts = all_findings(results).detections
+    outlines = []
+    for event in InstanceTracker().join(parts, [], inf):
+        stored = [decode_mask(parts[index].mask or b"") for index in event.members]
+        scans = np.searchsorted(heatmap.start, np.concatenate([each.start for each in stored]))
+        outlines.append(
+            Outline(event.summary.kind, event.summary.score, scans, np.concatenate([each.mask for each in stored]))
+        )
+    return heatmap, outlines
+
+
+def write_vpts(heatmap: Heatmap, usable: Mask, site: str, stem: Path) -> None:
+    """Write densities as VPTS CSV, the aeroecologists' exchange format (aloftdata.eu/vpts-csv).
+
+    Nothing is written unless the site's settings give all that the format requires.
+    """
+    instrument = heatmap.instrument
+    radar = (instrument.latitude, instrument.longitude, instrument.altitude_m, instrument.wavelength_cm)
+    if instrument.area_km2 is None or instrument.altitude_m is None or None in radar:
+        return
+    fixed = {"radar": site} | dict(zip(VPTS_COLUMNS.split(",")[-5:-1], map("{:g}".format, radar), strict=True))
+    fixed |= {"radar_height": f"{instrument.altitude_m:.0f}", "datetime": "{}", "height": "{:.0f}", "dens": "{}"}
+    row = ",".join(fixed.get(name, "") for name in VPTS_COLUMNS.split(",")) + "\r\n"
+    bottoms = (instrument.edges[:-1] + instrument.altitude_m).tolist()
+    densities = np.where(usable[:, None], heatmap.values, np.nan) / (
+        instrument.area_km2 * np.diff(instrument.edges) / 1000
+    )
+    with atomic_write(stem.with_name(stem.name + VPTS_SUFFIX)) as file:
+        file.write(f"{VPTS_COLUMNS}\r\n".encode())
+        for time, profile in zip(map(iso, heatmap.start), densities, strict=True):
+            texts = ("" if np.isnan(density) else f"{density:.1f}" for density in profile)
+            file.write("".join(row.format(time, *cell) for cell in zip(bottoms, texts, strict=True)).encode())
+
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -9,9 +9,8 @@ import numpy as np
 from echowatch.core.records import Coverage, Details, Detection, Findings, Window
 from echowatch.detectors.detector import UNUSABLE
 from echowatch.detectors.pmse import scene as scenes
-from echowatch.detectors.pmse.layers import KIND, measure
-from echowatch.detectors.pmse.output_files import write_output_files
-from echowatch.detectors.pmse.specks import without_specks
+from echowatch.detectors.pmse.layers import KIND, measure, without_specks
+from echowatch.detectors.pmse.viewer import write_output_files
 from echowatch.detectors.stretches import RecordOutcomes, stretch_coverage, stretches, usable_seconds
 from echowatch.engines.bundle import Array, Outputs
 from echowatch.ingest.eiscat.profiles import Floats, Records

@@ -1,14 +1,100 @@
 """Drawing and exporting density profiles and their PMSE mask."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, ClassVar
+from math import inf
+from pathlib import Path
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
+import numpy as np
+
+from echowatch.core.records import Coverage, Detection, Findings, Window
+from echowatch.detectors import netcdf
+from echowatch.detectors.masks import Mask, regrid_masks
 from echowatch.detectors.netcdf import Variable
-from echowatch.detectors.pmse.output_files import DensityGrid, density_grid, draw_density, netcdf_variables
+from echowatch.detectors.plot import (
+    TIME_HEIGHT_SIZE,
+    TimeHeightPlot,
+    add_colour_bar,
+    new_figure,
+    save_quicklook,
+    span_title,
+)
+from echowatch.detectors.pmse import scene as scenes
+from echowatch.detectors.stretches import records_between, usable_records
 from echowatch.detectors.viewer import StoredSpan
+from echowatch.detectors.windows import all_findings
+from echowatch.ingest.eiscat.profiles import HIGHEST_KM, LOWEST_KM, Floats
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+COLOUR_RANGE = (8.0, 13.0)
+DENSITY_LABEL = "log₁₀ of equivalent electron density (m⁻³)"
+
+
+class DensityGrid(NamedTuple):
+    """Density and PMSE mask on one set of altitudes. Arrays with two axes are record by altitude."""
+
+    start: Floats
+    end: Floats
+    altitude_km: Floats
+    log_density: Floats
+    mask: Mask
+    usable: Mask
+
+
+def write_output_files(results: Sequence[tuple[Window, Findings]], stem: Path) -> None:
+    """Write one input's netCDF file and quick-look."""
+    grid, site = assemble(results), results[0][0].site
+    netcdf.write_netcdf(stem, f"PMSE at {site}", netcdf_variables(grid))
+    save_quicklook(draw_density(grid, site, results[0][1].coverage), stem)
+
+
+def assemble(results: Sequence[tuple[Window, Findings]]) -> DensityGrid:
+    """Join the windows and findings of one input into one grid."""
+    return density_grid([window for window, _ in results], *all_findings(results), -inf, inf)
+
+
+def density_grid(
+    windows: Sequence[Window], coverage: Sequence[Coverage], parts: Sequence[Detection], first: float, last: float
+) -> DensityGrid:
+    """Put the records between two times, and the parts' masks, on one set of altitudes."""
+    records = np.concatenate([own[scenes.is_in_window(column)] for own, column in map(scenes.window_records, windows)])
+    records = records[records_between(records["start"], records["end"], first, last)]
+    start, end = records["start"], records["end"]
+    usable = usable_records(start, end, coverage)
+    altitude_km = scenes.usual_altitudes(records[usable] if usable.any() else records)
+    if len(altitude_km) < 2:
+        altitude_km = np.linspace(75, 95, 21)
+    log_density = scenes.regrid(records["altitude_km"], records["log_density"], altitude_km)
+    return DensityGrid(
+        start, end, altitude_km, log_density, regrid_masks(parts, start, end, 1000.0 * altitude_km), usable
+    )
+
+
+def netcdf_variables(grid: DensityGrid) -> dict[str, netcdf.Variable]:
+    """Return the grid as netCDF variables."""
+    return {
+        **netcdf.axes(grid.start, grid.end, grid.usable, 1000 * grid.altitude_km.astype(float), "altitude"),
+        "mask": netcdf.flags(netcdf.GRID, grid.mask, "PMSE mask", "no_pmse pmse"),
+        "density": netcdf.quantity(10**grid.log_density, "equivalent electron density", "m-3"),
+    }
+
+
+def draw_density(grid: DensityGrid, site: str, coverage: Sequence[Coverage]) -> "Figure":
+    """Draw the density with the PMSE outlined."""
+    subtitle = "Red outline: PMSE. Grey: no data." if grid.usable.any() else f"Unusable: {coverage[0].reason}"
+    figure, (axes,) = new_figure(span_title(site, grid.start[0], grid.end.max()), subtitle, TIME_HEIGHT_SIZE)
+    altitude_m = 1000.0 * grid.altitude_km
+    half_gate_m = np.gradient(altitude_m) / 2
+    edges_m = np.append(altitude_m - half_gate_m, altitude_m[-1] + half_gate_m[-1])
+    plot = TimeHeightPlot(axes, grid.start, grid.end, edges_m, (1000 * LOWEST_KM, 1000 * HIGHEST_KM))
+    image = plot.show(grid.log_density, cmap="viridis", vmin=COLOUR_RANGE[0], vmax=COLOUR_RANGE[1])
+    plot.outline(grid.mask, "red")
+    add_colour_bar(axes, image, DENSITY_LABEL, extend="both")
+    axes.set_ylabel("Altitude (km)")
+    axes.yaxis.set_major_formatter(lambda metres, _: f"{metres / 1000:g}")
+    return figure
 
 
 class PmseViewer:

@@ -8,14 +8,14 @@ import numpy as np
 from echowatch.core.records import Coverage, Details, Detection, Findings, Window
 from echowatch.core.times import iso
 from echowatch.detectors.plot import save_quicklook
-from echowatch.detectors.spread_f.outputs import (
+from echowatch.detectors.spread_f.soundings import (
     SoundingVerdict,
     TimedSounding,
     choose_soundings,
     network_input,
     verdict_from,
 )
-from echowatch.detectors.spread_f.quicklook import ClassifiedSounding, draw_sounding
+from echowatch.detectors.spread_f.viewer import ClassifiedSounding, draw_sounding
 from echowatch.engines.bundle import Array, Outputs
 from echowatch.ingest.ionograms.sounding import GRID_SIZE, Axis, Echoes
 

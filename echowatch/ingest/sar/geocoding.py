@@ -6,10 +6,10 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from echowatch.ingest.sar import speckle
+from echowatch.ingest.sar import radiometry
 from echowatch.ingest.sar.geometry import Geometry
 from echowatch.ingest.sar.grid import LON_LAT, PIXEL_M, Grid, transformer
-from echowatch.ingest.sar.radiometry import Patch, Singles
+from echowatch.ingest.sar.radiometry import ImageWindow, Singles
 from echowatch.ingest.sar.scene import Backscatter, Scene
 from echowatch.ingest.sar.terrain import Terrain
 from echowatch.ingest.sar.xml_values import Doubles
@@ -17,7 +17,7 @@ from echowatch.ingest.sar.xml_values import Doubles
 BLOCK = 768
 # How far 4.5 km of relief can move the ground from where the geolocation grid has it.
 RELIEF_SHIFT_M = 8000
-HALO = speckle.WINDOW // 2 + 3
+HALO = radiometry.WINDOW // 2 + 3
 
 
 class Placement(NamedTuple):
@@ -29,7 +29,7 @@ class Placement(NamedTuple):
     middle_m: float
     line: list[Doubles]
     sample: list[Doubles]
-    reach: Patch
+    reach: ImageWindow
     """What the block can need of the image, and of what lies beyond it."""
 
 
@@ -47,11 +47,11 @@ def place(geometry: Geometry, longitude: Doubles, latitude: Doubles, geoid_m: Si
         [at, (above - below) / (2 * half), (above + below - 2 * at) / (2 * half**2)]
         for below, at, above in (lines, samples)
     )
-    reach = Patch(*(range(int(axis.min()) - HALO, int(axis.max()) + HALO) for axis in (lines, samples)))
+    reach = ImageWindow(*(range(int(axis.min()) - HALO, int(axis.max()) + HALO) for axis in (lines, samples)))
     return Placement(middle, line[:2], sample, reach)
 
 
-def image_positions(block: Grid, placement: Placement, heights: Singles, patch: Patch) -> tuple[Singles, Singles]:
+def image_positions(block: Grid, placement: Placement, heights: Singles, patch: ImageWindow) -> tuple[Singles, Singles]:
     """Return each map pixel's sample and line within `patch`."""
     above = heights - np.float32(placement.middle_m)
     positions = []
@@ -78,7 +78,7 @@ def geocode(scene: Scene, terrain: Terrain, block: Grid, wanted: Grid, filtered:
         # A guess serves to tell whether the gap matters.
         heights[unknown] = np.median(scene.geometry.tie_points["height"]) if unknown.all() else heights[~unknown].mean()
     placement = place(scene.geometry, longitude, latitude, terrain.undulation(longitude, latitude), heights)
-    patch = Patch(
+    patch = ImageWindow(
         *(whole[max(a.start, 0) : max(a.stop, 0)] for a, whole in zip(placement.reach, scene.image, strict=True))
     )
     if not (all(patch) and (radar := scene.backscatter(patch, filtered))):

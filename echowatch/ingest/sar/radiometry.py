@@ -1,4 +1,4 @@
-"""Steps 2 to 4: thermal noise, border noise and calibration, for one window of the image."""
+"""Steps 2 to 5: thermal noise, border noise, calibration and speckle, for one window of the image."""
 
 from typing import NamedTuple
 from xml.etree.ElementTree import Element
@@ -20,7 +20,12 @@ OLD_NOISE_UNTIL, OLD_NOISE_SQUARED_FROM, OLD_NOISE_FACTOR = 2.50, 2.34, 75_088.7
 Singles = NDArray[np.float32]
 
 
-class Patch(NamedTuple):
+WINDOW = 7
+# The equivalent number of looks of an IW GRDH product.
+LOOKS = 4.4
+
+
+class ImageWindow(NamedTuple):
     """A window of the image."""
 
     lines: range
@@ -37,7 +42,7 @@ class LookupTable:
         self._lines = np.array(sorted(by_line))
         self.rows = [(xml.numbers(by_line[line], "pixel"), xml.numbers(by_line[line], name)) for line in self._lines]
 
-    def over(self, patch: Patch) -> Singles:
+    def over(self, patch: ImageWindow) -> Singles:
         """Interpolate the table to every pixel of a window."""
         position = np.interp(_axis(patch.lines), self._lines, np.arange(len(self._lines)))
         used = np.arange(int(position[0]), int(np.ceil(position[-1])) + 1)
@@ -49,11 +54,11 @@ class LookupTable:
 class AzimuthNoise(NamedTuple):
     """How the noise rises and falls through the bursts of one sub-swath."""
 
-    block: Patch
+    block: ImageWindow
     lines: Doubles
     factors: Doubles
 
-    def apply(self, noise: Singles, patch: Patch) -> None:
+    def apply(self, noise: Singles, patch: ImageWindow) -> None:
         """Scale the part of `noise` that lies in this sub-swath, in place."""
         rows, columns = (
             slice(max(own.start - wanted.start, 0), max(own.stop - wanted.start, 0))
@@ -81,7 +86,7 @@ class Radiometry:
         for _, values in self._noise.rows:
             values *= scale
 
-    def calibrate(self, numbers: NDArray[np.uint16], patch: Patch) -> tuple[Singles, Singles]:
+    def calibrate(self, numbers: NDArray[np.uint16], patch: ImageWindow) -> tuple[Singles, Singles]:
         """Return the received power and its thermal noise, both as sigma0. Their difference is the backscatter."""
         gain, noise = self._gain.over(patch), self._noise.over(patch)
         for block in self._azimuth:
@@ -90,7 +95,7 @@ class Radiometry:
         return np.square(power, out=power), np.divide(noise, np.square(gain, out=gain), out=noise)
 
 
-def border_noise(vv: NDArray[np.uint16], patch: Patch, image: Patch) -> NDArray[np.bool_]:
+def border_noise(vv: NDArray[np.uint16], patch: ImageWindow, image: ImageWindow) -> NDArray[np.bool_]:
     """Return a mask of the faint fill along an old product's edges. A lone dark pixel is calm water, and stays."""
     near_lines, near_samples = (
         np.minimum(_axis(wanted), whole.stop - 1 - _axis(wanted)) < BORDER_PIXELS
@@ -110,7 +115,9 @@ def _azimuth_noise(vector: Element) -> AzimuthNoise:
         range(int(xml.number(vector, f"first{edge}")), int(xml.number(vector, f"last{edge}")) + 1)
         for edge in ("AzimuthLine", "RangeSample")
     )
-    return AzimuthNoise(Patch(lines, samples), xml.numbers(vector, "line"), xml.numbers(vector, "noiseAzimuthLut"))
+    return AzimuthNoise(
+        ImageWindow(lines, samples), xml.numbers(vector, "line"), xml.numbers(vector, "noiseAzimuthLut")
+    )
 
 
 def _noise_scale(processor: float, first_gain: float, noise: LookupTable) -> float:
@@ -118,3 +125,30 @@ def _noise_scale(processor: float, first_gain: float, noise: LookupTable) -> flo
     if processor > OLD_NOISE_UNTIL or max(values.max() for _, values in noise.rows) > 1:
         return 1.0
     return OLD_NOISE_FACTOR * first_gain ** (2 if processor >= OLD_NOISE_SQUARED_FROM else 1)
+
+
+def lee_filter(power: NDArray[np.float32], valid: NDArray[np.bool_] | None = None) -> NDArray[np.float32]:
+    """Reduce speckle by moving each pixel towards its window's mean, as far as speckle explains the variance.
+
+    `power` must be 0 where it is not `valid`. Those pixels take no part, and their results mean nothing.
+    """
+    mean, variance = _mean(power), _mean(np.square(power))
+    if valid is not None:
+        share = np.maximum(_mean(valid.astype(np.float32)), 1e-3)
+        mean /= share
+        variance /= share
+    speckle = np.square(mean)
+    variance -= speckle
+    speckle *= np.float32(1 / LOOKS)
+    speckle += np.float32(1e-20)
+    smoothing = np.divide(speckle, cv2.max(variance, speckle, variance), out=speckle)
+    mean -= power
+    mean *= smoothing
+    mean += power
+    return mean
+
+
+def _mean(plane: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Return the mean of each window. This is twice as quick as OpenCV's box filter, which sums in doubles."""
+    taps = np.full(WINDOW, 1 / WINDOW, np.float32)
+    return cv2.sepFilter2D(plane, -1, taps, taps)

@@ -12,11 +12,10 @@ from numpy.typing import NDArray
 from rasterio.errors import RasterioError
 
 from echowatch.errors import BadInput
-from echowatch.ingest.sar import speckle
+from echowatch.ingest.sar import radiometry
 from echowatch.ingest.sar import xml_values as xml
-from echowatch.ingest.sar.geometry import Geometry
-from echowatch.ingest.sar.orbits import orbit_from
-from echowatch.ingest.sar.radiometry import CLEAN_BORDERS_FROM, Patch, Radiometry, Singles, border_noise
+from echowatch.ingest.sar.geometry import Geometry, orbit_from
+from echowatch.ingest.sar.radiometry import CLEAN_BORDERS_FROM, ImageWindow, Radiometry, Singles, border_noise
 from echowatch.ingest.sar.safe import POLARISATIONS, Product
 
 # Room for the lines that a row of blocks spans, so that a deflated zip is inflated once and in order.
@@ -45,7 +44,7 @@ class Scene:
         geometry.orbit = (
             orbits and orbit_from(orbits, product.platform, geometry.start, geometry.end)
         ) or geometry.orbit
-        self.image = Patch(range(geometry.lines), range(geometry.samples))
+        self.image = ImageWindow(range(geometry.lines), range(geometry.samples))
         for raster, polarisation in zip(rasters, POLARISATIONS, strict=True):
             _check_image(raster, (geometry.lines, geometry.samples), product.measurement_bytes(polarisation))
         is_denoised = xml.text(annotation, "imageAnnotation/*/thermalNoiseCorrectionPerformed") == "true"
@@ -56,7 +55,7 @@ class Scene:
         self._rasters = [(raster, threading.Lock()) for raster in rasters]
         self._has_border_noise = product.processor < CLEAN_BORDERS_FROM
 
-    def backscatter(self, patch: Patch, filtered: bool) -> Backscatter | None:
+    def backscatter(self, patch: ImageWindow, filtered: bool) -> Backscatter | None:
         """Read a window as calibrated, denoised backscatter.
 
         Return None if it has no data. Within three pixels of the window's edge, the speckle filter sees only some of
@@ -72,11 +71,11 @@ class Scene:
         for numbers, tables in zip((vv, self._read(1, patch)), self._tables, strict=True):
             power, noise = tables.calibrate(numbers if valid is None else numbers * valid, patch)
             # Speckle is in the noise as well as the echo, so the filter is given both.
-            power = speckle.lee_filter(power, valid) if filtered else power
+            power = radiometry.lee_filter(power, valid) if filtered else power
             planes.append(np.subtract(power, noise, out=power))
         return Backscatter(planes[0], planes[1], valid)
 
-    def _read(self, index: int, patch: Patch) -> NDArray[np.uint16]:
+    def _read(self, index: int, patch: ImageWindow) -> NDArray[np.uint16]:
         raster, lock = self._rasters[index]
         try:
             with lock:

@@ -20,8 +20,7 @@ from echowatch.errors import NotReady, SourceError
 from echowatch.ingest.sar.grid import LON_LAT, Grid, transformer
 from echowatch.ingest.sar.settings import TerrainSettings
 from echowatch.ingest.sar.xml_values import Doubles
-from echowatch.ingest.sources.budget import GB, make_room
-from echowatch.ingest.sources.folder import walk_files
+from echowatch.ingest.sources.folder import GB, make_room, walk_files
 from echowatch.ingest.sources.http import Client, RateLimiter, Request
 
 GEOID_NAMES = ("us_nga_egm08_25.tif", "egm08_25.gtx", "us_nga_egm96_15.tif", "egm96_15.gtx")

@@ -12,9 +12,9 @@ from echowatch.core.times import DAY_S
 from echowatch.errors import SourceError
 from echowatch.ingest.reading import Site
 from echowatch.ingest.sar.settings import Box
-from echowatch.ingest.sources.budget import GB
 from echowatch.ingest.sources.copernicus_login import shared_login
 from echowatch.ingest.sources.copernicus_products import DamagedDownload, Downloader, ProductRecord, look_up, search
+from echowatch.ingest.sources.folder import GB
 from echowatch.ingest.sources.http import Client, NotFound, Unavailable, stays_on_server
 from echowatch.ingest.sources.polled import DownloadQueue, PolledSource
 

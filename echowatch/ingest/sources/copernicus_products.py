@@ -21,8 +21,8 @@ from echowatch.core.times import DAY_S
 from echowatch.errors import SourceError
 from echowatch.ingest.sar.names import GRD_NAME, MANIFEST, MAX_FILE_BYTES
 from echowatch.ingest.sar.settings import Box
-from echowatch.ingest.sources.budget import GB, make_room
 from echowatch.ingest.sources.copernicus_login import Login
+from echowatch.ingest.sources.folder import GB, make_room
 from echowatch.ingest.sources.http import Client, Refused, Request, Unavailable, stays_on_server
 from echowatch.ingest.sources.polled import DownloadQueue
 

@@ -1,4 +1,4 @@
-"""Folders as sources: which files count, and how to tell that one has changed."""
+"""Folders: which files count, how to tell that one has changed, and how to keep downloads within a size."""
 
 import hashlib
 import os
@@ -11,6 +11,9 @@ from typing import Literal, NamedTuple
 from echowatch.ingest.sources.settings import HomePath, Settings
 
 TEMPORARY_ENDINGS = ("~", ".part", ".partial", ".tmp", ".temp", ".crdownload", ".filepart", ".swp", "thumbs.db")
+
+
+GB = 10**9
 
 
 class FolderSource(Settings):
@@ -64,3 +67,19 @@ def walk_files(root: Path, on_error: Callable[[OSError], None]) -> Iterator[Path
         subfolders[:] = sorted(name for name in subfolders if not is_temporary(name))
         parent = Path(folder)
         yield from (parent / name for name in sorted(names) if not is_temporary(name))
+
+
+def make_room(folder: Path, needed: int, budget: float, may_delete: Callable[[Path], bool]) -> bool:
+    """Delete the oldest files that may be deleted until `needed` more bytes fit. Return whether they fit."""
+    copies: dict[tuple[float, int, int], list[Path]] = {}
+    for path in folder.rglob("*"):
+        if path.is_file():
+            status = path.stat()
+            copies.setdefault((status.st_mtime, status.st_ino, status.st_size), []).append(path)
+    excess = sum(size for _, _, size in copies) + needed - budget
+    for (_, _, size), links in sorted(copies.items()):
+        if excess > 0 and needed <= budget and all(map(may_delete, links)):
+            excess -= size
+            for link in links:
+                link.unlink(missing_ok=True)
+    return excess <= 0

@@ -8,8 +8,8 @@ from typing import Literal
 from pydantic import Field, HttpUrl
 
 from echowatch.errors import SourceError
-from echowatch.ingest.sources.archive import ArchiveSource, Day, RemoteFile
 from echowatch.ingest.sources.http import Client, Request
+from echowatch.ingest.sources.polled import ArchiveSource, Day, RemoteFile
 
 DAYS_PER_LISTING = 14
 

@@ -14,8 +14,8 @@ from echowatch.ingest.eiscat.profiles import INSTRUMENT_CODES
 from echowatch.ingest.eiscat.reader import MAX_FILE_BYTES
 from echowatch.ingest.netcdf import HDF5_SIGNATURE
 from echowatch.ingest.reading import Site
-from echowatch.ingest.sources.archive import ArchiveSource, Day, RemoteFile
 from echowatch.ingest.sources.http import Client, Request
+from echowatch.ingest.sources.polled import ArchiveSource, Day, RemoteFile
 
 FITTED_KINDS = range(6400, 6414)
 DEFAULT_OR_REAL_TIME = ("1", "4")

@@ -13,8 +13,8 @@ from pydantic import Field, HttpUrl
 
 from echowatch.errors import SourceError
 from echowatch.ingest.ionograms.names import day_of_year
-from echowatch.ingest.sources.archive import ArchiveSource, Day, RemoteFile
 from echowatch.ingest.sources.http import Client, NotFound, Request
+from echowatch.ingest.sources.polled import ArchiveSource, Day, RemoteFile
 
 # What is wanted from each of a day's folders. Density profiles end in _EDP.PNG.
 WANTED = {"ionogram": r"[\w.()-]+\.(RSF|SBF|NGI)", "image": r"[\w.()-]+(?<!_EDP)\.PNG", "scaled": r"[\w.()-]+\.SAO"}

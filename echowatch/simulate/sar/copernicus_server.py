@@ -13,8 +13,7 @@ import numpy as np
 
 from echowatch.ingest.sar.terrain import tile_name
 from echowatch.simulate.loopback import NOT_FOUND, Query, Reply
-from echowatch.simulate.sar.product import tiff
-from echowatch.simulate.sar.swath import GEOID_M, GROUND_M
+from echowatch.simulate.sar.product import GEOID_M, GROUND_M, tiff
 
 USERNAME, PASSWORD = "demo@example.org", "simulated-password"
 

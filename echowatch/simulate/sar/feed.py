@@ -15,8 +15,7 @@ from echowatch.core.times import DAY_S, iso
 from echowatch.simulate.loopback import Query, Reply
 from echowatch.simulate.sar import copernicus_server
 from echowatch.simulate.sar.landscape import Landscape, simulate_landscape
-from echowatch.simulate.sar.product import Acquisition, digital_numbers
-from echowatch.simulate.sar.swath import Swath
+from echowatch.simulate.sar.product import Acquisition, Swath, digital_numbers
 
 SWATH = Swath(15.5, 58.5, (560, 560))
 BOX = [15.465, 58.482, 15.535, 58.518]

@@ -8,7 +8,7 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from echowatch.core.land_classes import AGRICULTURE, FOREST, URBAN, WATER
-from echowatch.ingest.sar.speckle import LOOKS
+from echowatch.ingest.sar.radiometry import LOOKS
 
 # In the order of the class codes 1 to 5.
 USUAL_SHARES = (0.7, 1.0, 1.0, 0.25, 0.6)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from echowatch.catalog.connection import open_read_only
-from echowatch.catalog.reviews.labels import reviewed_windows
+from echowatch.catalog.queries.stored import reviewed_windows
 from echowatch.core.records import Observation
 from echowatch.detectors.detector import Detector
 from echowatch.errors import BadInput, ConfigError

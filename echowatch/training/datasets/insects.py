@@ -14,7 +14,7 @@ from PIL import Image
 from scipy.spatial import KDTree
 
 from echowatch.catalog.extents import Extent
-from echowatch.catalog.reviews.labels import ReviewedWindow
+from echowatch.catalog.queries.stored import ReviewedWindow
 from echowatch.catalog.reviews.records import Part, Review, ReviewVerdict
 from echowatch.core.records import Observation
 from echowatch.core.stations import UNKNOWN_SITE

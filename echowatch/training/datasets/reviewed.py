@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from echowatch.catalog.extents import Extent, Span
-from echowatch.catalog.reviews.labels import ReviewedWindow
+from echowatch.catalog.queries.stored import ReviewedWindow
 from echowatch.catalog.reviews.records import Part, Review
 from echowatch.core.times import SLACK_S, iso
 from echowatch.detectors.insects import heatmap

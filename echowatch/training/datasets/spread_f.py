@@ -14,14 +14,14 @@ from typing import TypeVar
 from pydantic import ValidationError
 
 from echowatch.core.times import iso
-from echowatch.detectors.spread_f.outputs import network_input
+from echowatch.detectors.spread_f.soundings import network_input
 from echowatch.errors import BadInput, ConfigError, SourceError
 from echowatch.ingest.ionograms.names import stamp_from_name
 from echowatch.ingest.ionograms.reader import is_by_product
 from echowatch.ingest.ionograms.sounding import Sounding, Stamp, decode
-from echowatch.ingest.sources.archive import Day, RemoteFile
 from echowatch.ingest.sources.http import Client, RateLimiter, Throttled, Unavailable
 from echowatch.ingest.sources.noaa import NoaaSource
+from echowatch.ingest.sources.polled import Day, RemoteFile
 from echowatch.training.datasets.build import DatasetRequest, SampleSource
 from echowatch.training.datasets.label_list import SPELLINGS, LabelEntry, class_named, read_label_list, split_in
 from echowatch.training.datasets.store import Sample, night_of

@@ -4,23 +4,24 @@ The precision is computed here from matches that can be pooled and resampled, wh
 """
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from pycocotools import mask as run_lengths
 
-from echowatch.detectors.insects.heatmap import COLUMNS, ROW_EDGES_M, ROW_M, ROWS, measured_steps
+from echowatch.detectors.insects.heatmap import COLUMN_S, COLUMNS, ROW_EDGES_M, ROW_M, ROWS, measured_steps
 from echowatch.detectors.insects.instances import KINDS, find_instances
+from echowatch.detectors.insects.quicklook import OUTLINE_COLOURS
 from echowatch.engines.bundle import Array, Outputs
 from echowatch.training.datasets.store import Sample
-from echowatch.training.evaluation.pictures import RED, enlarged, in_colour, outlined
-from echowatch.training.evaluation.scorer import Focus, Panel, Proportion, SampleScore
+from echowatch.training.evaluation.pictures import Panel, Scale
+from echowatch.training.evaluation.scorer import Focus, Proportion, SampleScore
 
 THRESHOLDS = np.linspace(0.5, 0.95, 10)
 RECALLS = np.linspace(0, 1, 101)
 MATCH = np.dtype([("kind", "U32"), ("is_truth", "?"), ("score", "f8"), ("mask", "?", 10), ("box", "?", 10)])
 """A true or detected instance, and whether it is matched by mask and by box at each IoU threshold."""
-COLOURS = dict(zip(KINDS, (RED, (255, 170, 0), (255, 255, 255)), strict=True))
 
 
 class InstanceMask(NamedTuple):
@@ -100,20 +101,25 @@ class InsectScorer:
         }
 
     def panels(self, sample: Sample, outputs: Outputs) -> list[Panel]:
-        planes, rgb = sample.input, self.backdrop(sample.input)[1]
-        labelled = self.upright(np.broadcast_to(sample.arrays["labelled"], (ROWS, COLUMNS)), planes)
+        labelled = np.broadcast_to(sample.arrays["labelled"], (ROWS, COLUMNS))
+        backdrop = replace(self.backdrop(sample.input), labelled=labelled)
         sides = {
-            "Labelled: layer red, take-off orange, landing white": _truths(sample),
+            "Labelled: layer red, take-off magenta, landing black": _truths(sample),
             "Found": _found(sample, outputs),
         }
         return [
-            (text, outlined(rgb, [(self.upright(each.mask, planes), COLOURS[each.kind]) for each in side], labelled))
-            for text, side in sides.items()
+            replace(backdrop, caption=caption, outlines=[(each.mask, OUTLINE_COLOURS[each.kind]) for each in side])
+            for caption, side in sides.items()
         ]
 
     def backdrop(self, planes: Array) -> Panel:
-        root, measured = np.sqrt(self.upright(planes[0], planes)), self.upright(planes[1] > 0, planes)
-        return "Insects: height against time", in_colour(root / max(np.quantile(root, 0.995), 1), measured)
+        rows = ROWS - int(planes[1, ::-1].any(axis=1).argmax())
+        means, measured, is_presence = planes[:3, :rows]
+        x = Scale("Time (h)", 0, COLUMNS * COLUMN_S / 3600)
+        y = Scale("Height above ground (m)", ROW_EDGES_M[0], ROW_EDGES_M[rows])
+        label = "Share of scans with insects" if is_presence.any() else "Mean count of insects"
+        colour_bar = Scale(label, 0, max(float(np.quantile(means, 0.995)), 1))
+        return Panel("Insects", np.where(measured > 0, means, np.nan), x, y, colour_bar, "viridis_r")
 
     def focus(self, planes: Array, outputs: Outputs) -> Focus:
         maps = outputs["maps"] * measured_steps(planes)
@@ -121,10 +127,6 @@ class InsectScorer:
         if (maps > 0.5).any():
             return Focus("maps", maps > 0.5, "the layers, take-off and landing that were found")
         return Focus("maps", maps == maps.max(), "an event in its likeliest cell (none was found)")
-
-    def upright(self, cells: Array, planes: Array) -> Array:
-        rows = ROWS - int(planes[1, ::-1].any(axis=1).argmax())
-        return enlarged(cells[:rows][::-1], 2 * ROWS // rows, 2)
 
 
 def _truths(sample: Sample) -> list[InstanceMask]:

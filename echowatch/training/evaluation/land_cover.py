@@ -1,21 +1,21 @@
 """Scoring land-cover tiles by the paper's metrics. Each tile is scored alone, without the overlap of a whole map."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from math import nan
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from echowatch.core.land_classes import CLASSES, COLOURS
+from echowatch.core.land_classes import CLASSES, COLOURS, UNCLASSIFIED
 from echowatch.detectors.land_cover.levels import ratio_composite
 from echowatch.detectors.land_cover.tiling import MIN_CONFIDENCE, OUTPUT
 from echowatch.engines.bundle import Array, Outputs
 from echowatch.training.datasets.store import Sample
-from echowatch.training.evaluation.pictures import enlarged
-from echowatch.training.evaluation.scorer import Focus, Panel, SampleScore
+from echowatch.training.evaluation.pictures import Panel, Scale
+from echowatch.training.evaluation.scorer import Focus, SampleScore
 
-KEY = "urban red, agriculture yellow, forest green, wetland violet, water blue"
 CODES = len(CLASSES) + 1
 
 
@@ -40,12 +40,19 @@ class LandCoverScorer:
         return known | {name: known.get(name, nan) for name in (f"iou_{each}" for each in CLASSES)}
 
     def panels(self, sample: Sample, outputs: Outputs) -> list[Panel]:
-        maps = {f"Labelled: {KEY}": sample.arrays["labels"], "Found": _classes(outputs[OUTPUT], sample.input)}
-        drawn = ((text, np.array(COLOURS, np.uint8)[self.upright(codes, sample.input)]) for text, codes in maps.items())
-        return [self.backdrop(sample.input), *drawn]
+        backdrop, colours = self.backdrop(sample.input), np.array(COLOURS, np.uint8)
+        labels, found = colours[sample.arrays["labels"]], colours[_classes(outputs[OUTPUT], sample.input)]
+        legend = dict(zip((UNCLASSIFIED, *CLASSES), COLOURS, strict=True))
+        return [
+            backdrop,
+            replace(backdrop, caption="Labelled", values=labels),
+            replace(backdrop, caption="Found", values=found, legend=legend),
+        ]
 
     def backdrop(self, planes: Array) -> Panel:
-        return "VV, VH and their ratio", self.upright(ratio_composite(planes), planes)
+        rows, columns = planes[0].shape
+        x, y = Scale("Column (pixels)", 0, columns), Scale("Row (pixels)", 0, rows)
+        return Panel("Red VV, green VH, blue VV/VH", ratio_composite(planes), x, y, is_map=True)
 
     def focus(self, planes: Array, outputs: Outputs) -> Focus:
         probability = outputs[OUTPUT]
@@ -53,9 +60,6 @@ class LandCoverScorer:
         cells = np.zeros(probability.shape, bool)
         cells[commonest] = probability.argmax(axis=0) == commonest
         return Focus(OUTPUT, cells, f"{CLASSES[commonest]}, its commonest class")
-
-    def upright(self, cells: Array, planes: Array) -> Array:
-        return enlarged(cells, 2, 2)
 
 
 def _classes(probability: Array, levels: Array) -> Array:

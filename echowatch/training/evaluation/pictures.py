@@ -1,61 +1,89 @@
 """Drawing a sample, its labels and a model's answer side by side."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
-import cv2
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
 
 from echowatch.core.atomic import atomic_write
+from echowatch.detectors.plot import NO_DATA, add_colour_bar, add_legend, add_outline, new_figure, to_png
 from echowatch.engines.bundle import Array
-from echowatch.training.evaluation.scorer import Panel
 
-MARGIN, TITLE_HEIGHT, CAPTION_HEIGHT = 12, 34, 22
-NO_DATA, RED = (225, 225, 225), (255, 40, 40)
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
-
-def enlarged(cells: Array, rows: int, columns: int) -> Array:
-    return cells.repeat(rows, axis=0).repeat(columns, axis=1)
+PANEL_SIZE = (480, 420)
 
 
-def in_colour(levels: Array, measured: Array) -> Array:
-    """`levels` run from 0 to 1."""
-    colours = cv2.applyColorMap((255 * levels.clip(0, 1)).astype(np.uint8), cv2.COLORMAP_VIRIDIS)[..., ::-1]
-    return np.where(measured[..., None], colours, NO_DATA).astype(np.uint8)
+class Scale(NamedTuple):
+    """The label and range of an axis or a colour bar."""
+
+    label: str
+    low: float
+    high: float
 
 
-def outlined(rgb: Array, masks: Sequence[tuple[Array, Sequence[int]]], labelled: Array) -> Array:
-    """Each mask in its colour. What was not labelled is faded."""
-    rgb = np.where(labelled[..., None], rgb, rgb // 3 + 150).astype(np.uint8)
-    for mask, colour in masks:
-        contours = cv2.findContours(np.ascontiguousarray(mask, np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]
-        cv2.drawContours(rgb, contours, -1, colour, 1)
-    return rgb
+@dataclass(frozen=True)
+class Panel:
+    """One plot of an array on a network's input grid."""
+
+    caption: str
+    values: Array
+    """Numbers, with NaN for no data, or RGB. The lowest row is first."""
+    x: Scale
+    y: Scale
+    colour_bar: Scale | None = None
+    colour_map: str = "viridis"
+    legend: Mapping[str, Sequence[int]] | None = None
+    """The RGB colour of each class."""
+    outlines: Sequence[tuple[Array, str]] = ()
+    """Masks, each with its colour. Rows above those of `values` are left out."""
+    labelled: Array | None = None
+    """The other cells are faded."""
+    is_map: bool = False
+    """If true, the first row is at the top and the cells are square."""
 
 
-def diverging(values: Array) -> Array:
-    """Red above zero and blue below. A few strong cells are not let drown the rest."""
-    sizes = np.abs(values)
-    shade = np.sqrt((sizes / np.quantile(sizes[sizes > 0], 0.995)).clip(0, 1)) if sizes.any() else sizes
-    ink = np.where(values[..., None] > 0, (190, 20, 30), (20, 70, 190))
-    return (255 + shade[..., None] * (ink - 255)).astype(np.uint8)
+def relevance_panel(backdrop: Panel, relevance: Array) -> Panel:
+    """Return a panel of relevance on the backdrop's axes. The scale ignores the few strongest cells."""
+    sizes = np.abs(relevance)
+    limit = float(np.quantile(sizes[sizes > 0], 0.995)) if sizes.any() else 1.0
+    return replace(
+        backdrop,
+        caption="Relevance: red supports the result, blue opposes it",
+        values=relevance[: len(backdrop.values)] / limit,
+        colour_bar=Scale("Relative relevance", -1, 1),
+        colour_map="seismic",
+    )
 
 
 def write_sheet(folder: Path, name: str, title: str, panels: Sequence[Panel]) -> Path:
-    title_font, font = ImageFont.load_default(15), ImageFont.load_default(13)
-    lefts = np.cumsum([MARGIN, *(max(rgb.shape[1], int(font.getlength(text))) + MARGIN for text, rgb in panels)])
-    top = TITLE_HEIGHT + CAPTION_HEIGHT
-    width = max(int(lefts[-1]), int(title_font.getlength(title := title[:200])) + 2 * MARGIN)
-    sheet = Image.new("RGB", (width, top + max(len(rgb) for _, rgb in panels) + MARGIN), "white")
-    draw = ImageDraw.Draw(sheet)
-    draw.text((MARGIN, MARGIN), title, "black", title_font)
-    for left, (caption, rgb) in zip(lefts.tolist(), panels, strict=False):
-        draw.text((left, TITLE_HEIGHT + 3), caption, "black", font)
-        sheet.paste(Image.fromarray(rgb), (left, top))
-        draw.rectangle((left - 1, top - 1, left + rgb.shape[1], top + len(rgb)), outline="black")
+    """Draw the panels side by side into a PNG file, and return its path."""
+    figure, all_axes = new_figure(title[:200], "", PANEL_SIZE, columns=len(panels), gap=170, right=170)
+    for axes, panel in zip(all_axes, panels, strict=True):
+        _draw_panel(axes, panel)
     path = folder / f"{re.sub(r'[^A-Za-z0-9_.-]+', '-', name).strip('.-')[:150]}.png"
     with atomic_write(path) as file:
-        sheet.save(file, "PNG")
+        file.write(to_png(figure))
     return path
+
+
+def _draw_panel(axes: "Axes", panel: Panel) -> None:
+    rows, extent = len(panel.values), (panel.x.low, panel.x.high, panel.y.low, panel.y.high)
+    image = axes.imshow(panel.values, panel.colour_map, extent=extent, origin="lower", interpolation="nearest")
+    if panel.colour_bar:
+        image.set_clim(panel.colour_bar.low, panel.colour_bar.high)
+        add_colour_bar(axes, image, panel.colour_bar.label)
+    if panel.legend:
+        add_legend(axes, panel.legend)
+    if panel.labelled is not None:
+        unlabelled = np.where(panel.labelled[:rows], np.nan, 0)
+        axes.imshow(unlabelled, "Greys", alpha=0.6, extent=extent, origin="lower", interpolation="nearest")
+    for mask, colour in panel.outlines:
+        add_outline(axes, mask[:rows], extent, colour)
+    axes.set(xlabel=panel.x.label, ylabel=panel.y.label, facecolor=NO_DATA, aspect="equal" if panel.is_map else "auto")
+    axes.yaxis.set_inverted(panel.is_map)
+    axes.set_title(panel.caption, size=10)

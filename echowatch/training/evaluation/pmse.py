@@ -1,15 +1,17 @@
 """Scoring PMSE masks by the metrics of Domben et al. (2023): IoU and Dice, over all cells together."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from echowatch.detectors.pmse.output_files import COLOUR_RANGE
-from echowatch.detectors.pmse.specks import without_specks
+from echowatch.detectors.pmse.layers import without_specks
+from echowatch.detectors.pmse.scene import REFERENCE_KM
+from echowatch.detectors.pmse.viewer import COLOUR_RANGE, DENSITY_LABEL
 from echowatch.engines.bundle import Array, Outputs
 from echowatch.training.datasets.store import UNLABELLED, Sample
-from echowatch.training.evaluation.pictures import RED, enlarged, in_colour, outlined
-from echowatch.training.evaluation.scorer import Focus, Panel, SampleScore, ratio
+from echowatch.training.evaluation.pictures import Panel, Scale
+from echowatch.training.evaluation.scorer import Focus, SampleScore, ratio
 
 
 class PmseScorer:
@@ -43,24 +45,23 @@ class PmseScorer:
         }
 
     def panels(self, sample: Sample, outputs: Outputs) -> list[Panel]:
-        planes, truth = sample.input, sample.arrays["mask"]
-        rgb, labelled = self.backdrop(planes)[1], self.upright(truth != UNLABELLED, planes)
-        masks = {"Labelled (faded where unlabelled)": truth == 1, "Found": _mask(planes, outputs)}
-        return [(text, outlined(rgb, [(self.upright(mask, planes), RED)], labelled)) for text, mask in masks.items()]
+        truth = sample.arrays["mask"]
+        backdrop = replace(self.backdrop(sample.input), labelled=truth != UNLABELLED)
+        masks = {"Labelled (faded where unlabelled)": truth == 1, "Found": _mask(sample.input, outputs)}
+        return [replace(backdrop, caption=caption, outlines=[(mask, "red")]) for caption, mask in masks.items()]
 
     def backdrop(self, planes: Array) -> Panel:
-        density = self.upright(planes[0], planes)
-        return "Density: altitude against time", in_colour(np.interp(density, COLOUR_RANGE, (0, 1)), density > 0)
+        density, heights, spacing = planes[:, : np.count_nonzero(planes[2, :, 0])]
+        altitude_km, half_gate_km = REFERENCE_KM + heights[:, 0], spacing[0, 0] / 2
+        x = Scale("Time (columns of one minute, or of one longer record)", 0, density.shape[1])
+        y = Scale("Altitude (km)", altitude_km[0] - half_gate_km, altitude_km[-1] + half_gate_km)
+        return Panel("Density", np.where(density > 0, density, np.nan), x, y, Scale(DENSITY_LABEL, *COLOUR_RANGE))
 
     def focus(self, planes: Array, outputs: Outputs) -> Focus:
         if (mask := _mask(planes, outputs)).any():
             return Focus("pmse", mask[None], f"the {mask.sum()} cells of PMSE")
         probability = outputs["pmse"] * (planes[:1] > 0)
         return Focus("pmse", probability == probability.max(), "PMSE in its likeliest cell (none was found)")
-
-    def upright(self, cells: Array, planes: Array) -> Array:
-        gates = int(np.count_nonzero(planes[2, :, 0]))
-        return enlarged(cells[:gates][::-1], 320 // gates, 4)
 
 
 def _mask(planes: Array, outputs: Outputs) -> Array:

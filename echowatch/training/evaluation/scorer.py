@@ -7,10 +7,8 @@ from typing import NamedTuple, Protocol
 
 from echowatch.engines.bundle import Array, Outputs
 from echowatch.training.datasets.store import Sample
+from echowatch.training.evaluation.pictures import Panel
 from echowatch.training.lookup import training_of
-
-Panel = tuple[str, Array]
-"""A caption, and an RGB picture with its top row first."""
 
 
 class Proportion(NamedTuple):
@@ -71,9 +69,6 @@ class Scorer(Protocol):
 
     def focus(self, planes: Array, outputs: Outputs) -> Focus:
         """Choose the part of the outputs that `echowatch explain` explains."""
-
-    def upright(self, cells: Array, planes: Array) -> Array:
-        """Flip and enlarge an array on the input's grid, so that it matches the backdrop."""
 
 
 def scorer_for(stream: str) -> Scorer:

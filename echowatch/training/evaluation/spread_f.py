@@ -1,20 +1,20 @@
 """Scoring spread-F verdicts by the metrics of Luwanga et al. (2022)."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from echowatch.detectors.spread_f.outputs import verdict_from
-from echowatch.detectors.spread_f.quicklook import INK
+from echowatch.detectors.spread_f.soundings import verdict_from
+from echowatch.detectors.spread_f.viewer import ECHO_LABEL
 from echowatch.engines.bundle import Array, Outputs
 from echowatch.ingest.ionograms.sounding import FULL_CELL
 from echowatch.training.datasets.store import Sample
-from echowatch.training.evaluation.pictures import enlarged
-from echowatch.training.evaluation.scorer import Focus, Panel, Proportion, SampleScore, ratio
+from echowatch.training.evaluation.pictures import Panel, Scale
+from echowatch.training.evaluation.scorer import Focus, Proportion, SampleScore, ratio
 
 CLASSES = ("normal", "spread-f", "unsure")
 NORMAL, SPREAD, UNSURE = range(3)
-ZOOM = 3
 
 
 class SpreadFScorer:
@@ -52,19 +52,18 @@ class SpreadFScorer:
         }
 
     def panels(self, sample: Sample, outputs: Outputs) -> list[Panel]:
-        trace = verdict_from(sample.input[0], outputs).trace
-        return [self.backdrop(sample.input), ("What the model takes for the first hop", self.backdrop(trace[None])[1])]
+        trace = self.backdrop(verdict_from(sample.input[0], outputs).trace[None])
+        return [self.backdrop(sample.input), replace(trace, caption="The first hop that the model found")]
 
     def backdrop(self, planes: Array) -> Panel:
-        shade = np.sqrt(self.upright(planes[0], planes) / FULL_CELL)[..., None]
-        return "Echoes: height against frequency", (255 * (1 - shade) + INK * shade).astype(np.uint8)
+        # A sample keeps the echo grid, but not the sounder's scales.
+        rows, columns = planes[0].shape
+        x, y = Scale("Frequency (grid column)", 0, columns), Scale("Virtual height (grid row)", 0, rows)
+        return Panel("Echoes", planes[0] / FULL_CELL, x, y, Scale(ECHO_LABEL, 0, 1), "Blues")
 
     def focus(self, planes: Array, outputs: Outputs) -> Focus:
         verdict = verdict_from(planes[0], outputs).name
         return Focus("spread", np.ones(1, bool), f"spread-F (score {outputs['spread'].item():.2f}, verdict {verdict})")
-
-    def upright(self, cells: Array, planes: Array) -> Array:
-        return enlarged(cells[::-1], ZOOM, ZOOM)
 
 
 def _area_under_roc(positives: Array, sorted_negatives: Array) -> float:

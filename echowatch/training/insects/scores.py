@@ -16,8 +16,8 @@ from echowatch.core.sun import SUN_EVENTS, minutes_from
 from echowatch.detectors.insects.detector import InsectDetector
 from echowatch.detectors.insects.heatmap import Heatmap
 from echowatch.detectors.insects.instances import KINDS, LANDING, LAYER, TAKE_OFF
-from echowatch.detectors.insects.output_files import assemble
 from echowatch.detectors.insects.quicklook import Outline
+from echowatch.detectors.insects.viewer import assemble
 from echowatch.detectors.windows import all_findings, detect_observations
 from echowatch.engines.engine import Engine
 from echowatch.ingest.insects.reader import read_matrix

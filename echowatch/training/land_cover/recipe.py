@@ -20,7 +20,7 @@ from echowatch.core.land_classes import CLASSES
 from echowatch.detectors.land_cover.levels import DB_PER_LEVEL, FLOOR_DB, Levels, to_levels
 from echowatch.detectors.land_cover.tiling import OUTPUT
 from echowatch.errors import BadInput
-from echowatch.ingest.sar.speckle import lee_filter
+from echowatch.ingest.sar.radiometry import lee_filter
 from echowatch.simulate.sar.landscape import simulate_landscape, speckled
 from echowatch.training.datasets.store import Sample
 from echowatch.training.layers import UpPath, conv_layer, down_and_up

@@ -18,8 +18,8 @@ from echowatch.engines.cpu import load_cpu_engine
 from echowatch.engines.engine import Engine
 from echowatch.errors import BadInput
 from echowatch.ingest.sar.grid import Grid
+from echowatch.ingest.sar.radiometry import lee_filter
 from echowatch.ingest.sar.settings import MapSettings, TerrainSettings
-from echowatch.ingest.sar.speckle import lee_filter
 from echowatch.training.datasets.land_cover import corrected_product, five_classes, open_corine
 from echowatch.training.datasets.store import Sample
 from echowatch.training.evaluation.land_cover import confusion, metrics

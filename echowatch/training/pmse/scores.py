@@ -12,7 +12,7 @@ import numpy as np
 from echowatch.core.records import Findings, Window
 from echowatch.detectors.pmse.detector import PmseDetector
 from echowatch.detectors.pmse.layers import LayerTracker
-from echowatch.detectors.pmse.output_files import assemble
+from echowatch.detectors.pmse.viewer import assemble
 from echowatch.detectors.windows import all_findings, detect_observations
 from echowatch.engines.engine import Engine
 from echowatch.ingest.eiscat.reader import read_eiscat

@@ -14,7 +14,7 @@ from numpy.random import Generator
 from torch import Tensor, nn
 from torch.nn import functional
 
-from echowatch.detectors.spread_f.outputs import SPREAD_TYPES, TRACE_MAP_SIZE, network_input
+from echowatch.detectors.spread_f.soundings import SPREAD_TYPES, TRACE_MAP_SIZE, network_input
 from echowatch.engines.bundle import Bundle
 from echowatch.ingest.ionograms.sounding import FULL_CELL, GRID_SIZE, EchoGrid
 from echowatch.training.datasets.store import Sample

@@ -16,7 +16,7 @@ from scipy.special import expit, log_expit
 
 from echowatch.core.stations import find_station
 from echowatch.core.times import DAY_S, SECONDS_PER_DEGREE
-from echowatch.detectors.spread_f.outputs import SoundingVerdict, network_input, verdict_from
+from echowatch.detectors.spread_f.soundings import SoundingVerdict, network_input, verdict_from
 from echowatch.engines.bundle import Bundle
 from echowatch.errors import BadInput
 from echowatch.ingest.ionograms import ips42

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from echowatch.detectors.spread_f.outputs import MIN_TRACE_CELLS, SPREAD_TYPES
+from echowatch.detectors.spread_f.soundings import MIN_TRACE_CELLS, SPREAD_TYPES
 from echowatch.errors import BadInput
 from echowatch.ingest.ionograms.picture import picture_echoes
 from echowatch.ingest.ionograms.sounding import FULL_CELL, GRID_SIZE, EchoGrid, to_grid
