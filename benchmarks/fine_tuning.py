@@ -19,18 +19,18 @@ import numpy as np
 from benchmarks.harness import CORES, SAMPLES, daemon, report, time_backlog
 from benchmarks.workloads import write
 from echowatch.catalog.connection import CatalogWriter
-from echowatch.catalog.reviews.writing import review_look
-from echowatch.detectors.spread_f.outputs import network_input
+from echowatch.catalog.reviews.writing import review_sounding
+from echowatch.detectors.spread_f.soundings import network_input
 from echowatch.engines.bundle import load_bundle
 from echowatch.ingest.ionograms.names import stamp_from_name
 from echowatch.settings.home import user_cache
-from echowatch.training.datasets.sample import Sample
-from echowatch.training.datasets.store import load_dataset, write_dataset
+from echowatch.training.datasets.store import Sample, load_dataset, write_dataset
 from echowatch.training.export import export_bundle
 from echowatch.training.loop import fit
-from echowatch.training.parallel import simulate_many
-from echowatch.training.spread_f.real import OWN_LABELS
-from echowatch.training.spread_f.recipe import TEST_SEED, Trainer
+from echowatch.training.recipe import simulate_many
+from echowatch.training.run import scaled
+from echowatch.training.spread_f import remake
+from echowatch.training.spread_f.remake import OWN_LABELS, TEST_SEED
 from echowatch.training.spread_f.simulated import simulated_example
 from echowatch.training.weights import recipe_of, restored_network
 from tests.support.daemon import COMMAND
@@ -48,7 +48,8 @@ def echowatch(*arguments: object) -> str:
 def base_model() -> Path:
     folder = user_cache() / "benchmarks" / f"spread-f-simulated-{BASE_EFFORT:g}"
     if not (folder / "card.json").exists():
-        network = Trainer(folder.with_name("checkpoints"), BASE_EFFORT).pretrain()
+        recipe = remake.ShippedSpreadF(scaled(remake.SIMULATED, BASE_EFFORT))
+        network = remake.pretrain(recipe, folder.with_name("checkpoints"), BASE_EFFORT)
         probes = np.stack([network_input(example.grid) for example in simulate_many(simulated_example, 2, TEST_SEED)])
         card = {"stream": "spread-f", "name": "simulated", "recipe": "spread-f-compact", "max_batch": 64}
         export_bundle(network, probes, card, folder)
@@ -71,7 +72,7 @@ def review(catalog_path: Path, labels: dict[float, str]) -> None:
                 queues.setdefault(outcome, []).append(start)
         turns = sorted(pair for queue in queues.values() for pair in enumerate(rng.permutation(queue).tolist()))
         for _, start in turns[:REVIEWS]:
-            review_look(db, "spread-f", "J3P", start, "spread-f", labels[start] == "spread-f", "model-labelled")
+            review_sounding(db, "spread-f", "J3P", start, "spread-f", labels[start] == "spread-f", "model-labelled")
 
 
 def run_loop(base: Path, offered: list[Sample], work: Path) -> Path:

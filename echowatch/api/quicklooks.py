@@ -1,7 +1,6 @@
 """Pictures and netCDF files of what the catalogue holds, made from its stored observations."""
 
 import hashlib
-import io
 import os
 import pickle
 import threading
@@ -10,7 +9,6 @@ from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
 
-from echowatch.api.streams import ShownStream
 from echowatch.catalog.connection import Connection
 from echowatch.catalog.inputs.sources import stations
 from echowatch.catalog.queries import event_list, stored
@@ -21,13 +19,16 @@ from echowatch.core.atomic import atomic_write
 from echowatch.core.records import Detection
 from echowatch.core.times import SLACK_S, iso
 from echowatch.detectors.netcdf import write_netcdf
+from echowatch.detectors.plot import to_png
 from echowatch.detectors.viewer import StoredSpan
 from echowatch.errors import EchowatchError
+from echowatch.streams.stream import Stream
 
 QUICKLOOKS = "quicklooks"
 VERSION = version("echowatch")
 
-_writing = threading.Lock()  # threads that draw one picture would share its temporary name
+# matplotlib is not thread-safe, and two threads that drew one picture would share its temporary file.
+_drawing_lock = threading.Lock()
 
 
 class NothingToShow(EchowatchError):
@@ -36,23 +37,27 @@ class NothingToShow(EchowatchError):
 
 @dataclass(frozen=True)
 class SpanRenderer:
+    """Loads spans of one stream from the catalogue, and draws or exports them."""
+
     db: Connection
-    stream: ShownStream
+    stream: Stream
     home: Path
 
     def event(self, event: Record, with_margin: bool = True) -> StoredSpan:
+        """Load an event with the observations around it."""
         start, end = stored.event_span(self.db, event["id"])
         margin_s = with_margin * self.stream.viewer.margin_s
-        return self._exhibit(event["site"], start - margin_s, end + margin_s, [event])
+        return self._load(event["site"], start - margin_s, end + margin_s, [event])
 
     def span(self, site: str, start: float, end: float, with_events: bool = True) -> StoredSpan:
+        """Load the observations at a site between two times."""
         since, until = Moment(start - SLACK_S, False), Moment(end + SLACK_S, False)
         events = event_list.events(self.db, Selection((self.stream.name,), (), (site,), since, until))
-        return self._exhibit(site, start, end, list(events) if with_events else [])
+        return self._load(site, start, end, list(events) if with_events else [])
 
-    def _exhibit(self, site: str, start: float, end: float, events: list[Record]) -> StoredSpan:
+    def _load(self, site: str, start: float, end: float, events: list[Record]) -> StoredSpan:
         place = (self.stream.name, site, start - SLACK_S, end + SLACK_S)
-        if not (coverage := stored.looks(self.db, *place)):
+        if not (coverage := stored.coverage(self.db, *place)):
             raise NothingToShow(f"{site} has no {self.stream.name} observations from {iso(start)} to {iso(end)}")
         windows = stored.windows(self.db, *place, self.stream.detector.context_s)
         return StoredSpan(site, start, end, windows, coverage, list(filter(None, map(self._parts, events))), self.home)
@@ -66,22 +71,25 @@ class SpanRenderer:
             for part in event_parts(self.db, event["id"])
         ]
 
-    def picture(self, exhibit: StoredSpan, marked: bool = True) -> tuple[bytes, Path | None]:
-        """The PNG, and where it is kept, if this user may write there. Its name changes whenever its content would."""
-        exhibit = replace(exhibit, marked=marked)
-        key = hashlib.sha256(pickle.dumps((VERSION, self.stream.name, exhibit))).hexdigest()[:24]
+    def picture(self, span: StoredSpan, show_events: bool = True) -> tuple[bytes, Path | None]:
+        """Return the span's PNG and the path of its cached copy, or None if this user cannot write one."""
+        span = replace(span, show_events=show_events)
+        # The name changes whenever the content would.
+        key = hashlib.sha256(pickle.dumps((VERSION, self.stream.name, span))).hexdigest()[:24]
         path = self.home / QUICKLOOKS / f"{self.stream.name}-{key}.png"
         with suppress(OSError):
             os.utime(path)  # the least recently seen are pruned first
             return path.read_bytes(), path
-        self.stream.viewer.draw(exhibit).write_png(buffer := io.BytesIO())
-        with suppress(OSError):
-            with _writing, atomic_write(path) as file:
-                file.write(buffer.getvalue())
-            return buffer.getvalue(), path
-        return buffer.getvalue(), None
+        with _drawing_lock:
+            png = to_png(self.stream.viewer.draw(span))
+            with suppress(OSError):
+                with atomic_write(path) as file:
+                    file.write(png)
+                return png, path
+        return png, None
 
     def write_netcdf(self, event: Record, stem: Path) -> None:
+        """Write an event's mask and data to `<stem>.nc`."""
         if not (variables := self.stream.viewer.variables(self.event(event, with_margin=False))):
             raise NothingToShow(f"a {event['kind']} event has no netCDF form: use `events --format geojson`")
         origin, station = stored.provenance(self.db, event["id"]), stations(self.db).get(event["site"])
@@ -97,4 +105,5 @@ class SpanRenderer:
 
 
 def export_name(event: Record) -> str:
+    """Return the name of an event's exported file, without a suffix."""
     return f"{event['site']}_{event['start'].replace('-', '').replace(':', '')}_{event['kind']}_{event['id']}"

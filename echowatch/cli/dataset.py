@@ -8,8 +8,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from echowatch.cli.console import print_table, start_logging
-from echowatch.cli.map_options import PANEL, BoxOption, DemOption, FetchOption, GeoidOption, OrbitOption
-from echowatch.cli.options import HomeOption, StreamArgument
+from echowatch.cli.options import (
+    PANEL,
+    BoxOption,
+    DemOption,
+    FetchOption,
+    GeoidOption,
+    HomeOption,
+    OrbitOption,
+    StreamArgument,
+)
 from echowatch.cli.training_support import needing_extras, request_for, site_named
 from echowatch.settings.home import Home, user_cache
 
@@ -25,27 +33,39 @@ def _option(panel: str, metavar: str | None, text: str, *names: str, **checks: A
 
 def dataset(
     stream_name: StreamArgument,
-    out: Annotated[Path, typer.Option(metavar="DIR", help="Where the dataset goes.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where to write the dataset.")],
     sources: Annotated[
         list[Path] | None,
-        typer.Argument(metavar="[SOURCE]...", exists=True, help="Labelled files, or datasets to merge. None: reviews."),
+        typer.Argument(
+            metavar="[SOURCE]...",
+            exists=True,
+            help="Labelled files, or datasets to merge. Without any, the catalogue's reviews are used.",
+        ),
     ] = None,
     home_folder: HomeOption = Path(),
     site: Annotated[str | None, typer.Option(metavar="CODE", help="The site of files that do not name one.")] = None,
-    seed: Annotated[int | None, typer.Option(help="Divide the nights, days or areas another way.")] = None,
+    seed: Annotated[int | None, typer.Option(help="Split the nights, days or areas with another random seed.")] = None,
     published_split: Annotated[
         bool, typer.Option("--published-split", help="Keep the source's own split, to compare with a paper.")
     ] = False,
-    labelled_by: Annotated[str | None, typer.Option(metavar="TEXT", help="For the cards of its models.")] = None,
-    licence: Annotated[str | None, typer.Option(metavar="TEXT", help="For the cards of its models.")] = None,
+    labelled_by: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="Who made the labels, for model cards.")
+    ] = None,
+    licence: Annotated[str | None, typer.Option(metavar="TEXT", help="The data's licence, for model cards.")] = None,
     labels: Annotated[
         Path | None, typer.Option(metavar="FILE", exists=True, help="The list of labels, or the CORINE raster.")
     ] = None,
-    rename: Annotated[list[str] | None, _option("Spread-F", "WORD=CLASS", "What a list's own word means.")] = None,
+    rename: Annotated[
+        list[str] | None, _option("Spread-F", "WORD=CLASS", "The class that a word in the list means.")
+    ] = None,
     fetch: Annotated[bool, _option("Spread-F", None, "Fetch the listed pictures from NOAA.", "--fetch")] = False,
-    url: Annotated[str | None, _option("Spread-F", None, "A mirror of NOAA's archive.")] = None,
-    pause: Annotated[float | None, _option("Spread-F", "SECONDS", "Between requests; 0.5 if not given.", min=0)] = None,
-    images: Annotated[Path | None, _option("Insects", "DIR", "The heatmaps that COCO files name.", exists=True)] = None,
+    url: Annotated[str | None, _option("Spread-F", None, "The address of a mirror of NOAA's archive.")] = None,
+    pause: Annotated[
+        float | None, _option("Spread-F", "SECONDS", "The pause between requests. The default is 0.5.", min=0)
+    ] = None,
+    images: Annotated[
+        Path | None, _option("Insects", "DIR", "The folder of the heatmaps that the COCO files name.", exists=True)
+    ] = None,
     peak_count: Annotated[
         float | None, _option("Insects", "N", "The count at the top of a picture's scale.", min=1)
     ] = None,
@@ -54,16 +74,17 @@ def dataset(
     geoid: GeoidOption = None,
     orbits: OrbitOption = None,
     fetch_terrain: FetchOption = False,
-    no_speckle_filter: Annotated[bool, _option(PANEL, None, "Leave speckle in.", "--no-speckle-filter")] = False,
+    no_speckle_filter: Annotated[bool, _option(PANEL, None, "Do not filter speckle.", "--no-speckle-filter")] = False,
 ) -> None:
     """Make a dataset from reviews or labelled files. The exit status is 1 if any file had to be left out."""
-    options = {key: value for key, value in locals().items() if key not in _NOT_OPTIONS}
+    options = _given_options(locals())
 
     from echowatch.streams.registry import find_stream
-    from echowatch.training.datasets.build import build_dataset
+    from echowatch.training.datasets.build import build_dataset, check_options
 
     start_logging(logging.WARNING)
     stream, home = find_stream(stream_name), Home(home_folder)
+    check_options(stream.name, sources or [], options)
     with needing_extras():
         place = site_named(site, stream, home)
         place = stream.settings.with_options(
@@ -76,15 +97,24 @@ def dataset(
             orbits=orbits,
             fetch_terrain=fetch_terrain,
         )
-        request = request_for(stream, sources or [], out, place, **options)
+        request = request_for(stream, sources or [], out, place, options)
         _print_splits(build_dataset(stream.name, request, stream.detector, home.catalog))
     if request.left_out:
         print(f"left out: {len(request.left_out)}")
     raise typer.Exit(bool(request.left_out))
 
 
+def _given_options(arguments: dict[str, Any]) -> dict[str, Any]:
+    """Return the options that the user gave, by their names on the command line."""
+    return {
+        name.replace("_", "-"): value
+        for name, value in arguments.items()
+        if name not in _NOT_OPTIONS and value is not None and value is not False
+    }
+
+
 def _print_splits(made: "Dataset") -> None:
-    from echowatch.training.datasets.sample import SPLITS
+    from echowatch.training.datasets.store import SPLITS
 
     labels, rows = sorted({sample.label for sample in made.samples if sample.label}), []
     for name in SPLITS:
