@@ -30,7 +30,7 @@ def register_engine(db: Connection, bundle: "Bundle", backend: str, runtime: str
     """Record which model and back end are in use, and return the id of that pair."""
     key, card = (bundle.sha256, runtime), json.dumps(bundle.card)
     known = db.execute("SELECT id FROM engines WHERE model_sha256 = ? AND runtime = ? AND card = ?", (*key, card))
-    query = """INSERT INTO engines (model_sha256, runtime, backend, card) VALUES (?, ?, ?, ?)
+    query = """INSERT INTO engines (model_sha256, runtime, backend, card, detector_version, echowatch) VALUES (?, ?, ?, ?, 1, '')
                ON CONFLICT DO UPDATE SET card = excluded.card RETURNING id"""
     return (known.fetchone() or db.execute(query, (*key, backend, card)).fetchone())[0]
 

@@ -57,10 +57,10 @@ def record_poll(db: Connection, key: SourceKey, error: str | None) -> None:
 
 def register_stations(db: Connection, stations: Iterable[Station]) -> None:
     """Store the stations, and recount the hours of any whose longitude has changed."""
-    db.executemany("INSERT OR REPLACE INTO stations VALUES (?, ?, ?, ?)", stations)
+    db.executemany("INSERT OR REPLACE INTO stations VALUES (?, ?, ?, ?, NULL)", stations)
     set_clocks(db)
 
 
 def stations(db: Connection) -> dict[str, Station]:
     """Return the stored stations by their codes."""
-    return {row[0]: Station(*row) for row in db.execute("SELECT * FROM stations")}
+    return {row[0]: Station(*row[:4]) for row in db.execute("SELECT * FROM stations")}
