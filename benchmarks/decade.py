@@ -19,8 +19,8 @@ DETAILS = '{"spread_type":"range","spread_type_basis":"simulation only","low_mhz
 
 # Longitudes are whole hours, so that SQL can total the hours as the daemon would have.
 ONE_SITE = f"""
-INSERT INTO stations VALUES (:site, NULL, -10, :number * 30 - 150);
-INSERT INTO clocks VALUES ('spread-f', :site, (:number * 30 - 150) * 240);
+INSERT INTO stations VALUES (:site, NULL, -10, :number * 30 - 150, NULL);
+INSERT INTO clocks VALUES ('spread-f', :site, (:number * 30 - 150, NULL) * 240);
 INSERT INTO observations SELECT :base + n, 1, 'spread-f', :site, {TIME}, {TIME}, x'' FROM counter;
 INSERT INTO windows SELECT :base + n, 'spread-f', :site, {TIME}, {TIME} + 60, 1 FROM counter;
 INSERT INTO coverage SELECT :base + n, :base + n, 'spread-f', :site, {TIME}, {TIME},

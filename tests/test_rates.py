@@ -7,7 +7,7 @@ from PIL import Image
 
 from echowatch.api import open_catalog
 from echowatch.catalog.connection import CatalogWriter
-from echowatch.catalog.inputs import sources
+from echowatch.catalog.inputs import sites
 from echowatch.core.stations import Station
 
 pytest_plugins = ["tests.support.observatory"]
@@ -54,7 +54,7 @@ def test_dates_months_hours_and_kinds_narrow_the_time(home):
 
 def test_a_corrected_longitude_moves_the_hours(home):
     with closing(CatalogWriter(home / "catalog.db")) as catalog, catalog.transaction() as db:
-        sources.register_stations(db, [Station("XY123", None, 0, 90)])
+        sites.register_stations(db, [Station("XY123", None, 0, 90)])
     with open_catalog(home) as catalogue:
         assert [(r.clock, r.bin, r.rate) for r in catalogue.rates(site="XY123") if r.days] == [
             ("local", {"hour": 6}, 0.5)

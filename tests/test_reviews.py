@@ -147,7 +147,7 @@ def test_changes_of_one_pass_keep_their_ids_and_reviews_by_their_place(bench):
         ]
         coverage = [Coverage(T0 + day * 86_400, T0 + day * 86_400 + 30, "mapped", True, not day) for day in (0, 6)]
         with bench.catalog.transaction() as db:
-            engine_id = results.register_engine(db, stream.bundle(), "cpu", "any")
+            engine_id = results.register_engine(db, stream.bundle(), 1, "0", "cpu", "any")
             _, affected = results.replace_window(db, stream.name, window, 0, Findings(coverage, found), engine_id)
             tracking.retrack(db, stream.name, stream.tracker, [window], affected)
         return {event["bbox"][0]: event["id"] for event in bench.events()}

@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Any, BinaryIO, TextIO
 
 from echowatch.catalog.connection import Connection
-from echowatch.catalog.inputs.sources import stations
+from echowatch.catalog.inputs.sites import stations
 from echowatch.catalog.queries import event_list
 from echowatch.catalog.queries.event_list import EVENT_FIELDS, EventBatch, Record
 from echowatch.catalog.queries.selection import Selection

@@ -10,7 +10,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from echowatch.catalog.connection import Connection
-from echowatch.catalog.inputs.sources import stations
+from echowatch.catalog.inputs.sites import stations
 from echowatch.catalog.queries import event_list, stored
 from echowatch.catalog.queries.event_list import EVENT_FIELDS, Record
 from echowatch.catalog.queries.selection import Moment, Selection

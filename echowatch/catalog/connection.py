@@ -32,6 +32,7 @@ class CatalogWriter:
         self.write_fault: str | None = None
         """Why the last transaction failed. It is cleared when a later one writes something."""
         self._lock = threading.Lock()
+        self._readers: list[Connection] = []
         with _catalog_errors(path):
             self._connection = sqlite3.connect(path, BUSY_TIMEOUT_S, isolation_level=None, check_same_thread=False)
             try:
@@ -53,7 +54,23 @@ class CatalogWriter:
 
     @contextmanager
     def read(self) -> Iterator[Connection]:
-        """Give the connection to this thread alone, without starting a transaction."""
+        """Give a read-only connection to this thread alone. It waits for no writer and no other reader."""
+        with _catalog_errors(self.path):
+            try:
+                connection = self._readers.pop()
+            except IndexError:
+                uri = f"{self.path.resolve().as_uri()}?mode=ro"
+                connection = sqlite3.connect(
+                    uri, BUSY_TIMEOUT_S, isolation_level=None, check_same_thread=False, uri=True
+                )
+                connection.row_factory = sqlite3.Row
+            try:
+                yield connection
+            finally:
+                self._readers.append(connection)
+
+    @contextmanager
+    def _writer(self) -> Iterator[Connection]:
         with self._lock, _catalog_errors(self.path):
             yield self._connection
 
@@ -61,7 +78,7 @@ class CatalogWriter:
     def transaction(self) -> Iterator[Connection]:
         """Commit everything that the block writes, or nothing if it raises."""
         try:
-            with self.read() as connection:
+            with self._writer() as connection:
                 changes = connection.total_changes
                 with connection:
                     connection.execute("BEGIN IMMEDIATE")
@@ -79,7 +96,9 @@ class CatalogWriter:
         Without them, a user who may only read cannot open the file. The last connection to close removes them,
         unless it is a read-only one.
         """
-        with self.read() as connection, _open_file(self.path), closing(connection):
+        while self._readers:
+            self._readers.pop().close()
+        with self._writer() as connection, _open_file(self.path), closing(connection):
             connection.execute("PRAGMA busy_timeout = 500")
             connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 

@@ -3,7 +3,7 @@
 import sqlite3
 import sys
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
@@ -43,6 +43,10 @@ def migrate(connection: sqlite3.Connection, version: int, backup: Path | None = 
     for number, script in enumerate(SCRIPTS, start=1):
         migrations(name=script.stem)(partial(apply, script, number))  # type: ignore[type-var]
     migrations.apply(Database(connection, execute_plugins=False))
+    pages, free = (connection.execute(f"PRAGMA {name}").fetchone()[0] for name in ("page_count", "freelist_count"))
+    if backup and free > pages / 4:
+        with suppress(sqlite3.OperationalError):  # with no room for it, the free pages are used again instead
+            connection.execute("VACUUM")
 
 
 @contextmanager

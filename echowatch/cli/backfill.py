@@ -40,7 +40,7 @@ def backfill(
     since: Annotated[datetime | None, typer.Option(formats=["%Y-%m-%d"], metavar="DATE", help="The first day.")] = None,
     until: Annotated[datetime | None, typer.Option(formats=["%Y-%m-%d"], metavar="DATE", help="The last day.")] = None,
     reprocess: Annotated[
-        bool, typer.Option("--reprocess", help="Analyse again what another model has analysed.")
+        bool, typer.Option("--reprocess", help="Bring up to date what other settings, code or models gave.")
     ] = False,
     workers: Annotated[
         int | None, typer.Option(min=1, max=1024, help="The number of processes. The default is one for each core.")
@@ -53,10 +53,10 @@ def backfill(
     started = time.monotonic()
     from echowatch.catalog.connection import CatalogWriter
     from echowatch.jobs.backfill import Backfill, BackfillRequest
+    from echowatch.jobs.outdated import remember_wanted, worker_context
     from echowatch.pipeline.executor import LocalExecutor, backfill_pool
-    from echowatch.pipeline.infer import WorkerContext, start_fork_server
+    from echowatch.pipeline.infer import start_fork_server
     from echowatch.settings.config import load_config
-    from echowatch.settings.model_choice import bundle_in_use
     from echowatch.streams.registry import find_stream
 
     start_logging(logging.WARNING)
@@ -70,22 +70,22 @@ def backfill(
         days = (since and since.date(), until and until.date())
         request = BackfillRequest(home, config, stream, paths or (), site and site_code(site), source, *days, reprocess)
         request.check()
-        home.root.mkdir(parents=True, exist_ok=True)
-        if home.catalog.exists():
+        if home.catalog.exists() or not (paths or request.downloads):
             refuse_older_daemon(home)
+        home.warn_if_new()
+        home.root.mkdir(parents=True, exist_ok=True)
         catalog = stack.enter_context(closing(CatalogWriter(home.catalog)))
-        context = WorkerContext(
-            stream,
-            bundle_in_use(home, config, stream.name),
-            config.backend,
-            home.engine_cache,
-            config.sites(stream.name),
-        )
+        context = worker_context(home, config, stream)
+        remember_wanted(home, catalog)
         pool = backfill_pool(stream, config.hang_seconds, workers)
         executor = LocalExecutor(fork_server, context, pool) if fork_server else _cluster(scheduler or "", context)
         stack.callback(executor.close)
         totals = Backfill(request, catalog, executor, stack.enter_context(closing(ProgressBar()))).run()
     counts = {state: totals.counts[state] for state in ("done", "skipped", "rejected", "missed", "windows")}
+    if passed_over := totals.counts["passed_over"]:
+        logging.getLogger(__name__).warning(
+            "%d files were not read, because %s takes them for plots or notes", passed_over, stream.name
+        )
     if as_json:
         print(json.dumps(counts | {"seconds": totals.seconds | {"total": time.monotonic() - started}}))
     else:

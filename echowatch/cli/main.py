@@ -7,6 +7,7 @@ import typer
 
 from echowatch.cli import (
     backfill,
+    corrections,
     dataset,
     demo,
     detect,
@@ -24,6 +25,7 @@ from echowatch.cli import (
     train,
 )
 from echowatch.cli.console import printable
+from echowatch.core.host import echowatch_version
 from echowatch.errors import EchowatchError
 from echowatch.workers.process import tune_process
 
@@ -37,20 +39,20 @@ for command in (
         backfill.backfill,
         status.status,
         maintenance.retry,
+        corrections.forget,
         maintenance.doctor,
     ),
     *(events.events, show.show, rates.rates, review.review, export.export, service.serve, maintenance.backup),
     *(dataset.dataset, train.train, evaluate.evaluate, explain.explain),
 ):
     app.command()(command)
+app.add_typer(corrections.sites_app, name="sites")
 app.add_typer(models.app, name="models")
 
 
 def _print_version(wanted: bool) -> None:
     if wanted:
-        from importlib.metadata import version
-
-        print(f"echowatch {version('echowatch')}")
+        print(f"echowatch {echowatch_version()}")
         raise typer.Exit
 
 

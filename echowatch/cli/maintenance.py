@@ -8,7 +8,7 @@ import typer
 
 from echowatch.api.reviewing import write_transaction
 from echowatch.catalog.connection import back_up
-from echowatch.catalog.inputs import ledger
+from echowatch.catalog.inputs import forgetting, ledger
 from echowatch.cli.console import print_table
 from echowatch.cli.options import BackendOption, HomeOption
 from echowatch.settings.home import Home
@@ -28,9 +28,10 @@ def retry(
     names: Annotated[list[str] | None, typer.Argument(metavar="[NAME...]", help="As `status` lists them.")] = None,
     home_folder: HomeOption = Path(),
 ) -> None:
-    """Queue rejected inputs again. With no names, all of them are queued."""
+    """Queue rejected and forgotten inputs again. With no names, all of them are queued."""
     with write_transaction(home := Home(home_folder)) as db:
-        count = ledger.queue_rejected(db, [Path(name).name for name in names or ()])
+        chosen = [Path(name).name for name in names or ()]
+        count = ledger.queue_rejected(db, chosen) + forgetting.queue_forgotten(db, chosen)
     print(f"{count} queued" + (", for when the daemon next runs" if count and not home.is_claimed() else ""))
     raise typer.Exit(bool(names and not count))
 

@@ -8,6 +8,7 @@ from typing import Annotated, TypeVar
 import typer
 
 from echowatch.catalog.connection import Connection
+from echowatch.catalog.inputs.sites import stations
 from echowatch.catalog.queries import overview
 from echowatch.catalog.queries.selection import REVIEW_STATES, Selection, SelectionError
 from echowatch.cli.console import printable
@@ -62,8 +63,18 @@ def format_from_name(out: Path | None, forms: type[AnyFormat]) -> AnyFormat:
         raise SelectionError(f"cannot tell the format from the name {out}: add --format") from None
 
 
+def warn_of_missing_positions(db: Connection, selection: Selection) -> None:
+    """Warn that local time is UTC at the selected sites that have no longitude."""
+    known = {code for code, station in stations(db).items() if station.longitude is not None}
+    chosen = {each["site"] for each in overview.site_totals(db) if selection.allows(each["stream"], each["site"])}
+    if missing := ", ".join(sorted(chosen - known)):
+        print(f"echowatch: --hours uses UTC at {missing}: give the site a longitude in the settings", file=sys.stderr)
+
+
 def warn_of_unknown_names(db: Connection, selection: Selection) -> None:
     """Warn of filters that name nothing in the catalogue. A misspelt name would otherwise seem to have no events."""
+    if selection.hours:
+        warn_of_missing_positions(db, selection)
     for field, known in overview.known_names(db).items():
         for name in sorted(set(getattr(selection, field)) - set(known)):
             message = f"the catalogue has no data for the {field} {name}. It has: {', '.join(known) or 'none'}"

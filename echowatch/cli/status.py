@@ -6,12 +6,15 @@ from pathlib import Path
 
 from echowatch.api.formats import length_in_words
 from echowatch.catalog.connection import open_read_only
+from echowatch.catalog.inputs import sites
 from echowatch.catalog.queries import overview
 from echowatch.catalog.queries.event_list import Record
 from echowatch.catalog.queries.overview import INPUT_STATES
 from echowatch.cli.console import print_table
 from echowatch.cli.options import HomeOption, JsonOption
 from echowatch.core.times import iso
+from echowatch.errors import ConfigError
+from echowatch.jobs.outdated import outdated_report
 from echowatch.settings.home import Home
 
 FAULTS_SHOWN = 20
@@ -19,7 +22,12 @@ FAULTS_SHOWN = 20
 
 def status(home_folder: HomeOption = Path(), as_json: JsonOption = False) -> None:
     """Show what the daemon has done, its problems, each site's newest data, and the inputs that had faults."""
-    report = status_report(Home(home_folder))
+    report = status_report(home := Home(home_folder))
+    with open_read_only(home.catalog) as db:
+        try:
+            report["outdated"] = outdated_report(home, db)
+        except ConfigError as error:
+            report |= {"outdated": [], "troubles": report["troubles"] | {"settings": str(error)}}
     if as_json:
         print(json.dumps(report, indent=2))
     else:
@@ -27,9 +35,10 @@ def status(home_folder: HomeOption = Path(), as_json: JsonOption = False) -> Non
 
 
 def status_report(home: Home) -> Record:
-    """Return everything that `status` shows, in the form that `--json` prints."""
+    """Return what `status` shows of the catalogue and the daemon, in the form that `--json` prints."""
     with open_read_only(home.catalog) as db:
         streams, events = overview.input_counts(db), overview.event_totals(db)
+        retired = sites.retired(db)
         return {
             "running": home.is_claimed(),
             "troubles": home.troubles(),
@@ -37,13 +46,27 @@ def status_report(home: Home) -> Record:
             "streams": streams,
             "events": {name: sum(row[name] for row in events) for name in ("events", "open")},
             "sites": [
-                site | {"newest": iso(site["newest"]), "age_s": round(time.time() - site["newest"])}
+                site
+                | {
+                    "newest": iso(site["newest"]),
+                    "age_s": round(time.time() - site["newest"]),
+                    "retired": site["site"] in retired,
+                }
                 for site in overview.site_totals(db)
             ],
             "sources": [s | {"succeeded": s["succeeded"] and iso(s["succeeded"])} for s in overview.source_states(db)],
+            "unread": overview.unread_files(db),
             "alerts": [each | {"since": iso(each["since"])} for each in overview.waiting_alerts(db)],
             "faults": [r | {"finished": iso(r["finished"])} for r in overview.latest_faults(db, FAULTS_SHOWN)],
         }
+
+
+def _advice(outdated: Record) -> str:
+    lost = {"are gone": outdated["files_gone"], "were overwritten": outdated["files_overwritten"]}
+    can_mend = outdated["windows"] or outdated["inputs"] > sum(lost.values())
+    advice = [f"run `echowatch backfill {outdated['stream']} --reprocess`"] if can_mend else []
+    advice += [f"{count} cannot be mended, because their files {fate}" for fate, count in lost.items() if count]
+    return "; ".join(advice)
 
 
 def _print_report(report: Record) -> None:
@@ -57,7 +80,7 @@ def _print_report(report: Record) -> None:
                 s["stream"],
                 s["site"],
                 s["newest"],
-                length_in_words(s["age_s"]),
+                "retired" if s["retired"] else length_in_words(s["age_s"]),
                 f"{s['observed_s'] / 3600:.1f}",
                 f"{s['detected_s'] / 3600:.1f}",
             )
@@ -67,6 +90,11 @@ def _print_report(report: Record) -> None:
             (s["stream"], s["site"] or None, s["source"], s["succeeded"], s["error"]) for s in report["sources"]
         ],
         ("webhook", "alerts waiting", "since", "error"): [tuple(each.values()) for each in report["alerts"]],
+        ("files not read", "such as", "because"): [(u["files"], u["example"], u["reason"]) for u in report["unread"]],
+        ("stream", "outdated because", "inputs", "windows", "what to do"): [
+            (each["stream"], each["cause"], each["inputs"], each["windows"], _advice(each))
+            for each in report["outdated"]
+        ],
         ("finished", "input", "state", "reason"): [
             (r["finished"], r["name"], r["state"], r["reason"]) for r in report["faults"]
         ],

@@ -1,10 +1,19 @@
-"""Facts about this machine: its cores, its priorities and its own addresses."""
+"""Facts about this machine: its cores, its priorities, its own addresses and the installed version."""
 
 import os
+from functools import cache
 from ipaddress import ip_address
 
 CPU_COUNT = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 LOWEST_PRIORITY = 19
+
+
+@cache
+def echowatch_version() -> str:
+    """Return the version of echowatch that is installed."""
+    from importlib.metadata import version  # slow to import
+
+    return version("echowatch")
 
 
 def is_loopback(host: str) -> bool:

@@ -1,8 +1,7 @@
 """Prometheus metrics. Counters count what this process did; gauges are read from the catalogue."""
 
 import logging
-from collections.abc import Callable, Collection, Iterator, Sequence
-from importlib.metadata import version
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from shutil import disk_usage
 
@@ -11,9 +10,11 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from echowatch.catalog.connection import Connection, open_read_only
+from echowatch.catalog.inputs import sites
 from echowatch.catalog.inputs.sources import SourceKey
 from echowatch.catalog.queries import overview
 from echowatch.catalog.queries.event_list import Record
+from echowatch.core.host import echowatch_version
 from echowatch.core.records import Findings
 from echowatch.engines.bundle import Bundle
 from echowatch.engines.engine import EngineInfo
@@ -81,7 +82,7 @@ class Metrics:
             registry=registry,
             buckets=LATENCY_BUCKETS_S,
         )
-        gauge("build_info", "The version running", ("version",)).labels(version("echowatch")).set(1)
+        gauge("build_info", "The version running", ("version",)).labels(echowatch_version()).set(1)
         gauge("disk_free_bytes", "Room left on the home's disk", ()).set_function(lambda: disk_usage(catalog).free)
         gauge("disk_size_bytes", "Size of the home's disk", ()).set_function(lambda: disk_usage(catalog).total)
 
@@ -154,7 +155,8 @@ class _CatalogTotals(Collector):
     def collect(self) -> Iterator[GaugeMetricFamily]:
         try:
             with open_read_only(self._catalog) as db:
-                records = self.expected + _totals(db)
+                aliases, retired = sites.aliases(db), sites.retired(db)
+                records = [_as_now(record, aliases, retired) for record in self.expected + _totals(db)]
         except CatalogError as error:
             log.warning("the catalogue's metrics are left out: %s", error)
             return
@@ -164,6 +166,12 @@ class _CatalogTotals(Collector):
             for label_values, value in values.items():
                 family.add_metric(label_values, value)
             yield family
+
+
+def _as_now(record: Record, aliases: Mapping[str, str], retired: Collection[str]) -> Record:
+    """Give a renamed site its present code. A retired site has no time of its newest data, so it cannot be stale."""
+    site = aliases.get(record.get("site", ""), record.get("site"))
+    return record | {"site": site} | ({"newest": None} if site in retired else {})
 
 
 def _totals(db: Connection) -> list[Record]:

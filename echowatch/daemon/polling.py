@@ -1,11 +1,13 @@
 """Watching folders and polling archives, and putting the files that they give into the ledger."""
 
 import logging
+import os
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import closing, suppress
 from datetime import UTC, datetime
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -20,10 +22,14 @@ from echowatch.ingest.sources.http import Client, RateLimiter
 from echowatch.ingest.sources.polled import PolledSource
 from echowatch.ingest.sources.watcher import FolderWatcher
 from echowatch.settings.config import Config
+from echowatch.settings.folders import SiteFolders, misplaced_files
 from echowatch.settings.home import Home
 from echowatch.streams.stream_settings import Source
 
 log = logging.getLogger(__name__)
+
+REPORT_UNREAD_EVERY_S = 10
+MOST_PASSED_OVER = 1000
 
 
 def configured_sources(home: Home, config: Config) -> dict[SourceKey, Source]:
@@ -41,19 +47,27 @@ class SourceQueue:
     def __init__(self, key: SourceKey, supervisor: StreamSupervisor, catalog: CatalogWriter, folder: Path) -> None:
         self.key, self.folder = key, folder
         self._supervisor, self._catalog = supervisor, catalog
+        self.passed_over: set[Path] = set()
+        """Some of the files that the stream does not read."""
 
-    def enqueue(self, files: list[tuple[Path, str]]) -> None:
-        """Queue the inputs among these files, each given with its signature, and wake the stream."""
-        stream, inputs = self._supervisor.stream, []
+    def enqueue(self, files: list[tuple[Path, str]], folders: SiteFolders | None = None) -> None:
+        """Queue the inputs among these files, each given with its signature, and wake the stream.
+
+        With `folders`, each goes to the site of the nearest one.
+        """
+        stream, by_site = self._supervisor.stream, defaultdict(list)
         signatures = {path: signature for path, signature in files if stream.wants(path)}
+        if len(self.passed_over) < MOST_PASSED_OVER and len(signatures) < len(files):
+            self.passed_over |= {path for path, _ in files if path not in signatures and stream.input_of(path) == path}
         for path in dict.fromkeys(map(stream.input_of, signatures)):
-            if path in signatures:
-                inputs.append((path, signatures[path]))
-            elif state := input_state(path):  # a folder that is one input
-                inputs.append((path, state.signature))
-        if inputs:
+            # An input that is not among the files is a folder.
+            if signature := signatures.get(path) or ((state := input_state(path)) and state.signature):
+                site, proper = folders.locate(path) if folders else (None, path)
+                by_site[self.key.site if site is None else site].append((proper, signature))
+        if by_site:
             with self._catalog.transaction() as db:
-                ledger.enqueue(db, self.key.stream, self.key.site, inputs)
+                for site, inputs in by_site.items():
+                    ledger.enqueue(db, self.key.stream, site, inputs)
             self._supervisor.wake.set()
 
     def retry_rejected(self) -> None:
@@ -90,24 +104,32 @@ class SourcePoller:
         self._home, self._config, self._catalog = daemon.home, daemon.config, daemon.catalog
         self._metrics, self._stop = daemon.metrics, daemon.stop
         self._watchers: dict[SourceKey, FolderWatcher] = {}
+        self._inboxes: list[SourceQueue] = []
+        self._unread: dict[str, tuple[int, str]] | None = None
         self._limiters: defaultdict[object, RateLimiter] = defaultdict(RateLimiter)
         self._last_errors: dict[SourceKey, str | None] = {}
 
     def start(self, supervisors: list[StreamSupervisor], scheduler: Scheduler) -> None:
         """Schedule every source."""
         by_name = {each.stream.name: each for each in supervisors}
+        folders = {name: SiteFolders(self._home, self._config, name) for name in by_name}
         for key, source in configured_sources(self._home, self._config).items():
             supervisor = by_name[key.stream]
             self._metrics.add_source(supervisor.stream, key)
             if isinstance(source, FolderSource):
                 queue = SourceQueue(key, supervisor, self._catalog, source.path)
-                self._watchers[key] = FolderWatcher(source.path, queue.enqueue)
+                self._watchers[key] = FolderWatcher(source.path, partial(queue.enqueue, folders=folders[key.stream]))
+                if not key.site:
+                    self._inboxes.append(queue)
                 seconds, job = self._config.rescan_seconds, self._watchers[key].scan
             else:
                 queue = SourceQueue(key, supervisor, self._catalog, self._home.downloads.joinpath(*key))
                 limiter = self._limiters[source.url.host, source.url.port]
                 seconds, job = source.interval_seconds, partial(self._poll, source, queue, limiter)
             scheduler.every(seconds, " ".join(key), partial(self._run_and_record, key, job))
+        scheduler.every(
+            min(self._config.rescan_seconds, REPORT_UNREAD_EVERY_S), "report unread files", self._report_unread
+        )
 
     def folder_error(self, stream: str) -> str | None:
         """Return what is wrong with a stream's folders. A server that is down is no fault of this machine."""
@@ -117,6 +139,24 @@ class SourcePoller:
         """Stop watching the folders."""
         for watcher in self._watchers.values():
             watcher.stop()
+
+    def _report_unread(self) -> None:
+        """Log the files in the inbox that nothing reads, and record them for `status`."""
+        found = list(islice(misplaced_files(self._home, self._config), MOST_PASSED_OVER))
+        for inbox in self._inboxes:
+            inbox.passed_over = {path for path in inbox.passed_over.copy() if file_state(path)}
+            reason = f"{inbox.key.stream} takes them for plots or notes: move any inputs to their own stream's inbox"
+            found += [(reason, path) for path in sorted(inbox.passed_over.copy())]
+        unread: dict[str, tuple[int, str]] = {}
+        for reason, path in found:
+            count, example = unread.get(reason, (0, os.fsencode(path).decode(errors="backslashreplace")))
+            unread[reason] = count + 1, example
+        if unread != self._unread:
+            for reason in unread.keys() - (self._unread or {}).keys():
+                log.warning("files such as %s are not read, because %s", unread[reason][1], reason)
+            with suppress(CatalogError), self._catalog.transaction() as db:
+                sources.record_unread(db, ((reason, *rest) for reason, rest in unread.items()))
+                self._unread = unread
 
     def _poll(self, source: PolledSource, queue: SourceQueue, limiter: RateLimiter) -> None:
         queue.retry_rejected()

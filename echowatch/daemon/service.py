@@ -3,6 +3,7 @@
 import logging
 import signal
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ from flask import Flask
 
 from echowatch.catalog.connection import CatalogWriter
 from echowatch.catalog.events import alerts, tracking
-from echowatch.catalog.inputs import ledger, sources
+from echowatch.catalog.inputs import ledger, sites, sources
 from echowatch.daemon.alerts import deliver, rules_of
 from echowatch.daemon.health import CATALOGUE, SUBJECTS, HealthMonitor, heartbeat_interval_s, notify_systemd
 from echowatch.daemon.metrics import Metrics
@@ -21,6 +22,7 @@ from echowatch.daemon.scheduler import Scheduler
 from echowatch.daemon.server import add_monitoring, pages, serving
 from echowatch.daemon.supervisor import RETRY_AFTER_FAULT_S, DaemonContext, StreamSupervisor
 from echowatch.errors import CatalogBlocked, CatalogError, EngineError
+from echowatch.jobs.outdated import remember_wanted
 from echowatch.jobs.retention import PRUNE_EVERY_S, prune_downloads, prune_partials, prune_quicklooks
 from echowatch.settings.config import Config
 from echowatch.settings.home import Home
@@ -33,6 +35,7 @@ log = logging.getLogger(__name__)
 RELEASE_MEMORY_EVERY_S = 5
 # A site's open events close once it has sent nothing for this many of its stream's joining gaps.
 SILENT_GAPS = 2
+STOPPED_GROWING_S = 600
 
 
 @dataclass
@@ -69,6 +72,7 @@ def running(home: Home, config: Config, fork_server: ForkServer, stop: threading
         for name in config.enabled_streams():
             with suppress(OSError):  # its scans will report this
                 home.make_inbox(name)
+        home.warn_if_new()
         catalog = stack.enter_context(closing(_wait_for_catalog(home, config, stop)))
         metrics = Metrics(home.catalog)
         context = DaemonContext(home, config, catalog, metrics, fork_server, stop)
@@ -119,16 +123,18 @@ def _open_catalog(home: Home, config: Config) -> CatalogWriter:
     with ExitStack() as undo:
         catalog = undo.enter_context(closing(CatalogWriter(home.catalog)))
         with catalog.transaction() as db:
-            sources.register_stations(db, config.stations())
+            sites.register_stations(db, config.stations())
             sources.register_sources(db, configured_sources(home, config))
             ledger.retry_rejected(db)
             alerts.set_rules(db, (rule for name, webhook in config.alerts.items() for rule in rules_of(name, webhook)))
+        remember_wanted(home, catalog)
         undo.pop_all()
     return catalog
 
 
 def _schedule_upkeep(scheduler: Scheduler, home: Home, config: Config, catalog: CatalogWriter) -> None:
     scheduler.every(60, "end events", partial(_end_events, config, catalog))
+    scheduler.every(60, "read grown files whole", partial(_read_grown_files_whole, catalog))
     scheduler.every(RELEASE_MEMORY_EVERY_S, "release free memory", release_free_memory)
     scheduler.every(PRUNE_EVERY_S, "prune downloads", partial(prune_downloads, home, config, catalog))
     scheduler.every(PRUNE_EVERY_S, "prune quick-looks", partial(prune_quicklooks, home, config))
@@ -137,6 +143,12 @@ def _schedule_upkeep(scheduler: Scheduler, home: Home, config: Config, catalog: 
 
 def _in_background(name: str, work: Callable[[], None]) -> None:
     threading.Thread(target=work, name=name, daemon=True).start()
+
+
+def _read_grown_files_whole(catalog: CatalogWriter) -> None:
+    """While a large file grows, only samples of its earlier part are checked, and its whole hash is not known."""
+    with suppress(CatalogError), catalog.transaction() as db:
+        ledger.queue_again(db, ledger.files_read_in_parts(db, before=time.time() - STOPPED_GROWING_S))
 
 
 def _end_events(config: Config, catalog: CatalogWriter) -> None:

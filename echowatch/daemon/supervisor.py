@@ -16,9 +16,9 @@ from echowatch.daemon.metrics import Metrics
 from echowatch.engines.bundle import Bundle
 from echowatch.errors import CatalogError, EchowatchError
 from echowatch.ingest.sources.folder import input_state
+from echowatch.jobs.outdated import queue_changed_sites, worker_context
 from echowatch.pipeline.commit import CommitSummary
 from echowatch.pipeline.executor import Executor, LocalExecutor, daemon_pool
-from echowatch.pipeline.infer import WorkerContext
 from echowatch.pipeline.read import ReadResult
 from echowatch.pipeline.runner import Pipeline
 from echowatch.settings.config import Config
@@ -34,6 +34,8 @@ REJECT_AFTER_S = 3.0
 IDLE_WAKE_S = 0.5
 # A lost worker is replaced in milliseconds, but its loss is shown for this long.
 SHOW_LOSS_S = 5.0
+# After this long, new files get their turn again.
+STALE_WINDOWS_FOR_S = 2.0
 FINISH_WITHIN_S = 20
 RETRY_AFTER_FAULT_S = 2.0
 # An idle stream keeps one worker process for a while, since many instruments write every minute or two.
@@ -61,8 +63,11 @@ class LedgerQueue:
         self._postponed: dict[int, float] = {}
 
     def process(self, executor: Executor, should_stop: Callable[[], bool] = lambda: False) -> bool:
-        """Process the pending files, and return whether there were any. After a fault they stay pending."""
-        return Pipeline(self._catalog, executor, self).run(should_stop)
+        """Process the pending files, or else some stale windows. Return whether there were any."""
+        pipeline, until = Pipeline(self._catalog, executor, self), time.monotonic() + STALE_WINDOWS_FOR_S
+        return pipeline.run(should_stop) or pipeline.infer_stale_windows(
+            lambda: should_stop() or time.monotonic() > until
+        )
 
     def next_files(self, limit: int, in_progress: Sequence[QueuedFile]) -> list[QueuedFile]:
         now = time.monotonic()
@@ -77,7 +82,7 @@ class LedgerQueue:
         if state is None:
             log.warning("%s went away before it was processed", file.path)
             with self._catalog.transaction() as db:
-                ledger.forget_file(db, file)
+                ledger.file_went_away(db, file)
             return False
         if state.signature != file.signature:
             with self._catalog.transaction() as db:
@@ -110,6 +115,7 @@ class StreamSupervisor:
         self._executor: LocalExecutor | None = None
         self._pool = daemon_pool(stream, daemon.config.hang_seconds)
         self._busy, self._is_switching, self._last_work = threading.Lock(), False, -inf
+        self._has_checked_settings = False
         daemon.metrics.add_stream(stream)
         self._attempt(self._start_executor)
 
@@ -166,6 +172,11 @@ class StreamSupervisor:
 
     def _process_queue(self) -> None:
         executor = self._executor or self._start_executor()
+        if not self._has_checked_settings:
+            wanted = executor.context.wanted()
+            if count := queue_changed_sites(self._daemon.catalog, self.stream.name, wanted, self.heartbeat.beat):
+                log.info("%s: the settings have changed, so %d files are read again", self.stream.name, count)
+            self._has_checked_settings = True
         if self._queue.process(executor, lambda: self._is_switching or self._daemon.stop.is_set()):
             self._last_work = time.monotonic()
         elif (idle_s := time.monotonic() - self._last_work) > STOP_IDLE_AFTER_S:
@@ -176,8 +187,7 @@ class StreamSupervisor:
         return self._use_executor(self._new_executor(bundle))
 
     def _new_executor(self, bundle: Bundle) -> LocalExecutor:
-        home, config = self._daemon.home, self._daemon.config
-        context = WorkerContext(self.stream, bundle, config.backend, home.engine_cache, config.sites(self.stream.name))
+        context = worker_context(self._daemon.home, self._daemon.config, self.stream, bundle)
         return LocalExecutor(self._daemon.fork_server, context, self._pool, self.heartbeat.beat)
 
     def _use_executor(self, executor: LocalExecutor) -> LocalExecutor:

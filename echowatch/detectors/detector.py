@@ -17,6 +17,8 @@ class Detector(Protocol[Prepared]):
     The result for a window depends on which observations it has, and never on their order.
     """
 
+    version: int
+    """Raise this when a change in the code changes results, so that the older ones count as outdated."""
     window_s: int
     """The length of a window. No observation is longer."""
     context_s: int

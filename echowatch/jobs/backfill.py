@@ -12,13 +12,15 @@ from pathlib import Path
 from typing import Protocol
 
 from echowatch.catalog.connection import CatalogWriter
-from echowatch.catalog.inputs import ledger, sources
-from echowatch.catalog.inputs.ledger import QueuedFile, Scope
+from echowatch.catalog.inputs import ledger, outdated, sites
+from echowatch.catalog.inputs.ledger import QueuedFile
+from echowatch.catalog.inputs.outdated import READER, SETTINGS, Scope
 from echowatch.core.records import Window
 from echowatch.errors import ConfigError
-from echowatch.ingest.sources.folder import FolderSource, input_state, walk_files
+from echowatch.ingest.sources.folder import input_state, walk_files
 from echowatch.ingest.sources.polled import PolledSource
 from echowatch.jobs.backfill_downloads import ArchiveDownloads
+from echowatch.jobs.outdated import CAUSES
 from echowatch.jobs.retention import prune_downloads
 from echowatch.pipeline.batch import WINDOWS_PER_TASK
 from echowatch.pipeline.commit import CommitSummary
@@ -26,13 +28,14 @@ from echowatch.pipeline.executor import Executor
 from echowatch.pipeline.read import ReadResult
 from echowatch.pipeline.runner import Pipeline
 from echowatch.settings.config import Config
+from echowatch.settings.folders import SiteFolders
 from echowatch.settings.home import Home
 from echowatch.streams.stream import Stream
 
 log = logging.getLogger(__name__)
 
-SiteInput = tuple[str, Path]
-"""The code of a site, and one of its inputs."""
+SiteInput = tuple[str | None, Path]
+"""The code of a site, and one of its inputs. With no code, a known file keeps its site."""
 
 
 @dataclass(frozen=True)
@@ -73,19 +76,11 @@ class BackfillRequest:
         own = [source for code, source in self.config.sources(self.stream.name, self.home) if code == self.site]
         return [each for each in own if isinstance(each, PolledSource) and self.source in (None, each.type)]
 
-    def site_of(self, path: Path) -> str:
-        """Return the site that was named, or else the site whose configured folder holds the path."""
-        configured = self.config.sources(self.stream.name, self.home)
-        holding = (
-            code for code, each in configured if isinstance(each, FolderSource) and path.is_relative_to(each.path)
-        )
-        return self.site or next(holding, "")
-
-    def scope(self, model_sha256: str) -> Scope:
+    def scope(self) -> Scope:
         """Return the part of the catalogue that is to be reprocessed."""
         start = _midnight(self.since) if self.since else -inf
         end = _midnight(self.until + timedelta(1)) if self.until else inf
-        return Scope(self.stream.name, model_sha256, self.site, start, end)
+        return Scope(self.stream.name, self.site, start, end)
 
 
 class ProgressDisplay(Protocol):
@@ -103,7 +98,7 @@ class BackfillTotals:
     """What a backfill has done so far."""
 
     counts: Counter[str] = field(default_factory=Counter)
-    """Inputs that are `done`, `rejected`, `skipped` as done before, or `missed`; and the `windows` inferred."""
+    """Inputs that are `done`, `rejected`, `skipped` as done before, or `missed`; `windows`; `passed_over` files."""
     seconds: dict[str, float] = field(default_factory=lambda: dict.fromkeys(("read", "judge", "commit"), 0.0))
     """For each stage, summed over all the processes. Users know inference as "judge"."""
 
@@ -120,17 +115,21 @@ class Backfill:
         self, request: BackfillRequest, catalog: CatalogWriter, executor: Executor, progress: ProgressDisplay
     ) -> None:
         self._request, self._catalog, self._executor, self._progress = request, catalog, executor, progress
-        self._stream, self._scope = request.stream, request.scope(executor.context.bundle.sha256)
+        self._stream, self._scope = request.stream, request.scope()
+        self._wanted, self._folders = (
+            executor.context.wanted(),
+            SiteFolders(request.home, request.config, self._stream.name),
+        )
         self._totals = BackfillTotals()
         self._completed: Callable[[], int] = lambda: 0
         self._inputs: Iterator[SiteInput | None] = iter(())
-        self._is_exhausted = self._replacing = False
+        self._is_exhausted = False
 
     def run(self) -> BackfillTotals:
         """Do all that was asked, and return the totals."""
         request = self._request
         with self._catalog.transaction() as db:
-            sources.register_stations(db, request.config.stations())
+            sites.register_stations(db, request.config.stations())
         if request.paths:
             self._read_folders()
         for source in request.archives() if request.downloads else ():
@@ -166,16 +165,24 @@ class Backfill:
         log.warning("%s", message)
 
     def _read_folders(self) -> None:
-        paths = [path.absolute() for path in self._request.paths]
-        self._begin("inputs", sum(1 for root in paths for _ in inputs_below(self._stream, root, lambda _: None)))
-        sites = {root: self._request.site_of(root) for root in paths}
-        self._process((sites[root], path) for root in paths for path in inputs_below(self._stream, root, self._miss))
+        def pass_over(_: Path) -> None:
+            self._totals.counts["passed_over"] += 1
+
+        def located(path: Path) -> SiteInput:
+            site, proper = self._folders.locate(path)
+            return self._request.site or site, proper
+
+        roots = [path.resolve() if ".." in path.parts else path.absolute() for path in self._request.paths]
+        self._begin(
+            "inputs", sum(1 for root in roots for _ in inputs_below(self._stream, root, lambda _: None, pass_over))
+        )
+        self._process(located(path) for root in roots for path in inputs_below(self._stream, root, self._miss))
 
     def _read_archive(self, source: PolledSource) -> None:
         home, config, site, first = self._request.home, self._request.config, self._request.site, self._request.since
         assert site and first
         last, days_done = self._request.until or datetime.now(UTC).date(), 0
-        gone = [path for _, path in self._outdated_inputs() if not path.exists()]
+        gone = [file.path for file, _ in self._outdated_files() if not input_state(file.path)]
         folder = home.downloads / self._stream.name / site / source.name
         prune = partial(prune_downloads, home, config, self._catalog)
         downloads = ArchiveDownloads(self._stream.name, folder, self._catalog, gone, prune)
@@ -187,40 +194,67 @@ class Backfill:
                 yield (site, path) if path else None
 
         self._begin(f"days of {source.name}", (last - first).days + 1, lambda: days_done)
-        self._process(downloaded(), replacing=bool(gone))
+        self._process(downloaded())
         if downloads.error:
             self._miss(downloads.error)
         else:
             self._progress.show((last - first).days + 1)
 
-    def _outdated_inputs(self) -> list[SiteInput]:
-        """If the reader runs the network, only its output is stored, so a new model needs the file itself."""
-        if not (self._request.reprocess and self._stream.resources.network_stage == "read"):
-            return []
-        with self._catalog.read() as db:
-            return list(ledger.outdated_scenes(db, self._scope))
+    def _outdated_files(self) -> Iterator[tuple[QueuedFile, str]]:
+        """Yield each file that is to be read again, with the site that it has now, and the reason."""
+        after = 0
+        while self._request.reprocess:
+            with self._catalog.read() as db:
+                if not (files := outdated.files_in(db, self._scope, after)):
+                    return
+            after = files[-1].id
+            for file in files:
+                site = self._folders.locate(file.path)[0] or file.site
+                if (
+                    cause := SETTINGS
+                    if site != file.site
+                    else file.done_with and self._wanted.why_outdated(file.done_with)
+                ):
+                    yield file._replace(site=site), cause
 
     def _read_outdated_inputs(self) -> None:
-        outdated = self._outdated_inputs()
-        for _, path in (each for each in outdated if not each[1].exists()):
-            self._miss(f"{path} is gone, so it keeps its old result: --site, --source and --since fetch it again")
-        if present := [each for each in outdated if each[1].exists()]:
-            self._begin("inputs", len(present))
-            self._process(present, replacing=True)
+        gone: Counter[str] = Counter()
+        examples: dict[str, Path] = {}
+
+        def present() -> Iterator[SiteInput]:
+            for file, cause in self._outdated_files():
+                if input_state(file.path):
+                    yield file.site, file.path
+                else:
+                    gone[cause] += 1
+                    examples[cause] = file.path
+
+        self._begin("inputs", sum(1 for _ in self._outdated_files()))
+        self._process(present())
+        for cause, count in gone.items():
+            log.warning(
+                "%s, but %d files such as %s are gone, so their stored observations are used."
+                " --site, --source and --since fetch downloads again",
+                *(CAUSES[cause], count, examples[cause]),
+            )
+            # What an older reader stored is nearly always still right.
+            self._totals.counts["missed"] += count * (cause != READER)
 
     def _infer_outdated_windows(self) -> None:
         def groups() -> Iterator[Sequence[Window]]:
             windows: Sequence[Window] = ()
             while True:
                 with self._catalog.read() as db:
-                    windows = ledger.outdated_windows(db, self._scope, windows[-1] if windows else None, size)
+                    windows = outdated.outdated_windows(
+                        db, self._scope, self._wanted, windows[-1] if windows else None, size
+                    )
                 if not windows:
                     return
                 yield windows
 
         size = min(WINDOWS_PER_TASK, self._stream.resources.batch_size)
         with self._catalog.read() as db:
-            total = ledger.count_outdated_windows(db, self._scope)
+            total = outdated.count_outdated_windows(db, self._scope, self._wanted)
         self._begin("windows", total, lambda: self._totals.counts["windows"])
         Pipeline(self._catalog, self._executor, self).reprocess(groups())
 
@@ -230,10 +264,10 @@ class Backfill:
         self._completed = lambda: count() - before
         self._progress.begin(unit, total)
 
-    def _process(self, inputs: Iterable[SiteInput | None], replacing: bool = False) -> None:
+    def _process(self, inputs: Iterable[SiteInput | None]) -> None:
         """None among the inputs means that the next one is not there yet."""
-        self._inputs, self._is_exhausted, self._replacing = iter(inputs), False, replacing
-        pipeline = Pipeline(self._catalog, self._executor, self, replacing)
+        self._inputs, self._is_exhausted = iter(inputs), False
+        pipeline = Pipeline(self._catalog, self._executor, self)
         while not self._is_exhausted:
             pipeline.run()
 
@@ -245,29 +279,40 @@ class Backfill:
                 yield file
         self._is_exhausted = True
 
-    def _unless_done(self, site: str, path: Path) -> QueuedFile | None:
+    def _unless_done(self, site: str | None, path: Path) -> QueuedFile | None:
+        """A file that was rejected, or that was read with other settings, is not done."""
         if not (state := input_state(path)):
             self._miss(f"{path} is not a file that can be read")
             return None
-        if self._replacing:
-            return QueuedFile(0, site, path, state.signature, None)
         with self._catalog.read() as db:
-            file = ledger.unfinished_file(db, self._stream.name, site, path, state.signature)
-        if not file:
-            self._totals.counts["skipped"] += 1
-            self._progress.show(self._completed())
-        return file
+            known = ledger.find_file(db, self._stream.name, path)
+        file = known or QueuedFile(0, "", path, "")
+        site = site or file.site
+        if file.done_with and (file.signature, file.done_with.site) == (state.signature, site):
+            cause = self._wanted.why_outdated(file.done_with)
+            if not (cause == SETTINGS or (cause and self._request.reprocess)):
+                self._totals.counts["skipped"] += 1
+                self._progress.show(self._completed())
+                return None
+        # No daemon may be there to read a growing file whole later, so it is read whole now.
+        return file._replace(id=0, site=site, signature=state.signature, bookmark=None)
 
     def _miss(self, cause: object) -> None:
         log.warning("%s", cause)
         self._totals.counts["missed"] += 1
 
 
-def inputs_below(stream: Stream, root: Path, on_error: Callable[[OSError], None]) -> Iterator[Path]:
+def inputs_below(
+    stream: Stream, root: Path, on_error: Callable[[OSError], None], on_other: Callable[[Path], None] = lambda _: None
+) -> Iterator[Path]:
     """Yield the inputs in a folder in the order of their names. That is mostly time, so few windows are redone."""
     recent: list[Path] = []
-    for file in filter(stream.wants, walk_files(root, on_error)) if root.is_dir() else [root]:
-        if (found := stream.input_of(file)) not in recent:
+    for file in walk_files(root, on_error) if root.is_dir() else [root]:
+        found = stream.input_of(file)
+        if file != root and not stream.wants(file):
+            if found == file:
+                on_other(file)
+        elif found not in recent:
             recent = [*recent[-3:], found]
             yield found
 

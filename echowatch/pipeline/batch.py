@@ -1,57 +1,57 @@
 """A batch between reading and committing: the windows that its inputs touch, and their inference."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Future
 from dataclasses import replace
 
-from echowatch.catalog.connection import CatalogWriter
-from echowatch.catalog.events import results
-from echowatch.catalog.inputs import ledger
+from echowatch.catalog.connection import CatalogWriter, Connection
+from echowatch.catalog.events.results import stored_observations
+from echowatch.catalog.inputs import ledger, sites
 from echowatch.core.records import Observation, Window
 from echowatch.detectors.windows import cut_windows
 from echowatch.pipeline.commit import WindowKey, WindowResult
 from echowatch.pipeline.executor import Executor
 from echowatch.pipeline.infer import InferenceResult
 from echowatch.pipeline.read import ReadResult
-from echowatch.streams.stream import Stream
 
 WINDOWS_PER_TASK = 64
 
 
 class Batch:
-    """Inputs that are committed together. `windows` are inferred again although they have no new input."""
+    """Inputs that are committed together. The stored windows in `also` are inferred again with them."""
 
-    def __init__(
-        self, stream: Stream, catalog: CatalogWriter, inputs: list[ReadResult], windows: Sequence[Window] = ()
-    ) -> None:
-        self._stream, self._catalog, self.inputs = stream, catalog, inputs
-        touched = cut_windows(stream.detector, (each for read in inputs for each in read.observations))
-        self.windows = {(window.site, window.start): window for window in (*windows, *touched)}
+    def __init__(self, executor: Executor, inputs: list[ReadResult], also: Sequence[Window] = ()) -> None:
+        self._executor, self.inputs, self.also = executor, inputs, also
         self.tasks: list[Future[InferenceResult]] = []
         self.infer_s = 0.0
+        self._added: dict[WindowKey, Window] = {}
+        self._submitted: list[Window] = []
         self._results: dict[WindowKey, WindowResult] = {}
-        self._others: dict[WindowKey, results.Fingerprint] = {}
 
-    def submit(self, executor: Executor, earlier: Sequence["Batch"] = (), only: Collection[WindowKey] = ()) -> None:
-        """Start inference on the windows, each filled with all the observations that reach it.
+    def start(self, catalog: CatalogWriter, earlier: Sequence["Batch"] = ()) -> None:
+        """Start inference on the windows of the new files, with the observations that they are expected to have.
 
         The `earlier` batches will be committed first, so their observations count although they are not stored yet.
+        What a rewritten or repeated file changes is not known until the commit, which asks for those windows.
         """
-        filled, replaced = [], [read.replaces for read in self.inputs if read.replaces]
-        name, context_s = self._stream.name, self._stream.detector.context_s
-        self._others = {}
-        with self._catalog.read() as db:
-            for key in only or self.windows:
-                window = self.windows[key]
-                others = results.stored_observations(db, name, window, context_s, replaced)
-                others += [
-                    each for batch in earlier if key in batch.windows for each in batch.windows[key].observations
-                ]
-                self._others[key] = results.fingerprint(others)
-                filled.append(replace(window, observations=list(map(_without_file, (*window.observations, *others)))))
-        # When nothing else is in progress, even a few windows are shared among the workers.
-        size = WINDOWS_PER_TASK if earlier else min(WINDOWS_PER_TASK, -(-len(filled) // executor.workers)) or 1
-        self.tasks = [executor.infer(filled[first : first + size]) for first in range(0, len(filled), size)]
+        stream, windows = self._executor.context.stream, []
+        with catalog.read() as db:
+            added = cut_windows(stream.detector, self._new_observations(db, earlier))
+            self._added = {(window.site, window.start): window for window in added}
+            for key, window in ({(each.site, each.start): each for each in self.also} | self._added).items():
+                observations = stored_observations(db, stream.name, window, stream.detector.context_s)
+                for batch in (*earlier, self):
+                    observations += batch._added[key].observations if key in batch._added else ()
+                windows.append(replace(window, observations=observations))
+        self.submit([window for window in windows if window.observations], is_alone=not earlier)
+
+    def submit(self, windows: Sequence[Window], is_alone: bool = True) -> None:
+        """Start inference on these windows. When nothing else is in progress, even a few are shared out."""
+        size = min(WINDOWS_PER_TASK, -(-len(windows) // self._executor.workers)) if is_alone else WINDOWS_PER_TASK
+        self._submitted = list(windows)
+        self.tasks = [
+            self._executor.infer(windows[first : first + size]) for first in range(0, len(windows), size or 1)
+        ]
 
     def is_ready(self) -> bool:
         """Return whether its inference has finished."""
@@ -62,29 +62,16 @@ class Batch:
         done = [task.result() for task in self.tasks]
         found = [(findings, (each.backend, each.runtime)) for each in done for findings in each.findings]
         self.infer_s += sum(each.seconds for each in done)
-        for (key, others), outcome in zip(self._others.items(), found, strict=True):
-            self._results[key] = WindowResult(self.windows[key], others, *outcome)
+        for window, outcome in zip(self._submitted, found, strict=True):
+            self._results[window.site, window.start] = WindowResult(window, *outcome)
         return self._results
 
-
-def without_repeats(
-    catalog: CatalogWriter, inputs: list[ReadResult], earlier: Sequence[Batch], replacing: bool
-) -> list[ReadResult]:
-    """Drop the observations of inputs that are done or in progress. If `replacing`, done ones are replaced instead."""
-    in_progress = {read.key for batch in earlier for read in batch.inputs if not read.rejection}
-    kept = []
-    with catalog.read() as db:
-        for read in inputs:
-            input_id, state = ledger.known_input(db, read.key)
-            done = input_id if state == "done" else None
-            if read.key in in_progress or (done and not replacing):
-                kept.append(replace(read, observations=[]))
-            else:
-                kept.append(replace(read, replaces=done) if done and read.observations else read)
-            if not read.rejection:
-                in_progress.add(read.key)
-    return kept
-
-
-def _without_file(observation: Observation) -> Observation:
-    return replace(observation, attachment=None) if observation.attachment else observation
+    def _new_observations(self, db: Connection, earlier: Sequence["Batch"]) -> list[Observation]:
+        seen, observations = {read.key for batch in earlier for read in batch.inputs}, []
+        for read in self.inputs:
+            if not (read.file.done_with or read.key in seen or ledger.known_input(db, read.key)[1] == "done"):
+                observations += [
+                    replace(each, attachment=None) if each.attachment else each for each in read.observations
+                ]
+            seen.add(read.key)
+        return sites.renamed(observations, sites.aliases(db))

@@ -1,20 +1,23 @@
-"""The last stage: storing a batch's results, and marking its inputs as done, in one transaction."""
+"""The last stage: storing a batch's inputs and results, and marking its files as done, in one transaction."""
 
 import logging
 import time
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
 from itertools import groupby
 from typing import NamedTuple
 
 from echowatch.catalog.connection import CatalogWriter, Connection
 from echowatch.catalog.events import results, tracking
-from echowatch.catalog.inputs import ledger
+from echowatch.catalog.inputs import ledger, sites, versions
 from echowatch.core.atomic import atomic_write
-from echowatch.core.records import Findings, Window
-from echowatch.engines.bundle import Bundle
+from echowatch.core.host import echowatch_version
+from echowatch.core.records import Findings, Observation, Window
+from echowatch.detectors.windows import cut_windows
+from echowatch.pipeline.infer import WorkerContext
 from echowatch.pipeline.read import ReadResult
-from echowatch.streams.stream import Stream
+from echowatch.pipeline.versions import StoredInput, store_input
 
 log = logging.getLogger(__name__)
 
@@ -23,22 +26,20 @@ WindowKey = tuple[str, float]
 
 
 class WindowResult(NamedTuple):
-    """What the detector found in one window, and what it was given."""
+    """What the detector found in one window."""
 
     window: Window
-    """With only the batch's own observations."""
-    others: results.Fingerprint
-    """Of the other observations that the detector was given."""
+    """With the observations that the detector was given."""
     findings: Findings
     engine: tuple[str, str]
     """The back end and the runtime."""
 
 
 class StaleWindows(Exception):
-    """Some windows gained or lost observations during their inference, so nothing was written."""
+    """Nothing was written, because these windows have not been inferred with the observations that they would have."""
 
-    def __init__(self, keys: Collection[WindowKey]) -> None:
-        self.keys = keys
+    def __init__(self, windows: Sequence[Window]) -> None:
+        self.windows = windows
 
 
 @dataclass
@@ -58,22 +59,29 @@ class CommitSummary:
 class Committer:
     """Writes one stream's batches to the catalogue."""
 
-    def __init__(self, stream: Stream, bundle: Bundle, catalog: CatalogWriter) -> None:
-        self._stream, self._bundle, self._catalog = stream, bundle, catalog
+    def __init__(self, context: WorkerContext, catalog: CatalogWriter) -> None:
+        self._context, self._stream, self._catalog = context, context.stream, catalog
 
-    def commit(self, inputs: list[ReadResult], windows: Mapping[WindowKey, WindowResult]) -> CommitSummary:
-        """Store a batch. Another process may be writing too, so this raises `StaleWindows` if it changed a window."""
-        started, summary = time.perf_counter(), CommitSummary(inputs, len(windows))
+    def commit(
+        self, inputs: list[ReadResult], inferred: Mapping[WindowKey, WindowResult], also: Sequence[Window] = ()
+    ) -> CommitSummary:
+        """Store the inputs, and the results of the windows that they change and of the windows in `also`.
+
+        Only the transaction shows which observations each window ends up with, since a file may replace earlier ones
+        and another process may be writing too. If `inferred` does not match them, this raises `StaleWindows`.
+        """
+        started, summary = time.perf_counter(), CommitSummary(inputs)
         self._write_attachments(inputs)
         with self._catalog.transaction() as db:
-            for read in (each for each in inputs if each.replaces):
-                results.drop_observations(db, read.replaces, {each.site for each in read.observations})
-            self._check_windows(db, windows)
-            summary.new = [read for read in inputs if self._store_input(db, read)]
-            covered = [windows[key] for key in sorted(windows) if windows[key].findings.coverage]
-            engines = {each: results.register_engine(db, self._bundle, *each) for each in {w.engine for w in covered}}
-            for site, own in groupby(covered, lambda result: result.window.site):
-                summary.findings[site] = self._store_site(db, list(own), engines)
+            stored = self._store_inputs(db, inputs, summary)
+            changed = self._windows_reached(each for one in stored for each in (*one.added, *one.removed))
+            changed |= {(window.site, window.start): window for window in also}
+            windows = self._checked_results(db, changed, inferred)
+            summary.windows = len(windows)
+            self._store_results(db, windows, summary)
+            for key, window in self._windows_reached(each for one in stored for each in one.moved).items():
+                if key not in changed:
+                    results.link_inputs(db, self._stream.name, window, self._stream.detector.context_s)
         for read in summary.new:
             if fault := read.rejection or read.note:
                 log.warning("%s %s: %s", "rejected" if read.rejection else "in", read.file.path, fault)
@@ -85,30 +93,76 @@ class Committer:
             with atomic_write(self._catalog.path.parent / attachment.path) as file:
                 file.write(attachment.content)
 
-    def _check_windows(self, db: Connection, windows: Mapping[WindowKey, WindowResult]) -> None:
-        name, context_s = self._stream.name, self._stream.detector.context_s
-        if stale := [
-            key for key, w in windows.items() if results.stored_fingerprint(db, name, w.window, context_s) != w.others
-        ]:
+    def _store_inputs(self, db: Connection, inputs: list[ReadResult], summary: CommitSummary) -> list[StoredInput]:
+        reader_id = cache(partial(ledger.register_reader, db, self._stream.name, echowatch_version=echowatch_version()))
+        aliases, stored = sites.aliases(db), []
+        for read in inputs:
+            read = replace(read, observations=sites.renamed(read.observations, aliases)) if aliases else read
+            stored.append(one := store_input(db, self._stream, read, reader_id(read.reader)))
+            sites.note_positions(db, read.observations)
+            if one.input_id and (note := self._collision(db, read, one)):
+                ledger.set_note(db, one.input_id, note)
+                read = replace(read, note=note)
+            if one.is_new:
+                summary.new.append(read)
+        return stored
+
+    def _collision(self, db: Connection, read: ReadResult, stored: StoredInput) -> str | None:
+        """Describe a clash with another file. Two archives draw one sounding differently, so downloads are left out."""
+        collide, name = self._stream.collide, self._stream.name
+        if not collide or not stored.input_id or self._context.is_download(read.file.path):
+            return None
+        for own in stored.added:
+            for other_name, other in versions.rivals_of(db, name, stored.input_id, own):
+                if collide(own, other):
+                    return (
+                        f"it differs from another file, {other_name}, for the same time at {own.site}, and only one is"
+                        " used: if they are from two stations, give each station a folder and a site in the settings"
+                    )
+        return None
+
+    def _windows_reached(self, observations: Iterable[Observation]) -> dict[WindowKey, Window]:
+        return {(window.site, window.start): window for window in cut_windows(self._stream.detector, observations)}
+
+    def _checked_results(
+        self, db: Connection, changed: Mapping[WindowKey, Window], inferred: Mapping[WindowKey, WindowResult]
+    ) -> list[WindowResult]:
+        """Return each changed window's result, in order of site and time."""
+        checked, stale = [], []
+        for key in sorted(changed):
+            stored = results.stored_observations(db, self._stream.name, changed[key], self._stream.detector.context_s)
+            window = replace(changed[key], observations=stored)
+            if not stored:
+                checked.append(WindowResult(window, Findings((), ()), ("", "")))
+            elif key in inferred and _contents(inferred[key].window) == _contents(window):
+                checked.append(inferred[key])
+            else:
+                stale.append(window)
+        if stale:
             raise StaleWindows(stale)
+        return checked
 
-    def _store_input(self, db: Connection, read: ReadResult) -> bool:
-        """Return whether the input is new."""
-        _, before = ledger.known_input(db, read.key)
-        input_id = ledger.record_input(db, read.key, read.rejection, read.note)
-        if before != "done" or read.replaces:
-            results.add_observations(db, self._stream.name, input_id, read.observations)
-        file = read.file if read.file.id else ledger.register_file(db, self._stream.name, read.file)
-        ledger.finish_file(db, file, input_id, read.may_recover, read.bookmark)
-        return before is None or (before == "rejected" and not read.rejection) or bool(read.replaces)
+    def _store_results(self, db: Connection, windows: list[WindowResult], summary: CommitSummary) -> None:
+        name, detector, bundle = self._stream.name, self._stream.detector, self._context.bundle
+        engine_id = cache(partial(results.register_engine, db, bundle, detector.version, echowatch_version()))
+        for site, own in groupby(windows, lambda result: result.window.site):
+            replaced, affected = [], set()
+            for window, findings, engine in own:
+                if findings.coverage:
+                    new, events = results.replace_window(
+                        db, name, window, detector.context_s, findings, engine_id(*engine)
+                    )
+                    summary.findings.setdefault(site, []).append(new)
+                    replaced.append(window)
+                    affected |= events
+                elif (lost := results.delete_window(db, name, window)) is not None:
+                    replaced.append(window)
+                    affected |= lost
+            if replaced:
+                results.update_newest(db, name, site, detector.window_s)
+                tracking.retrack(db, name, self._stream.tracker, replaced, affected)
+                results.drop_site_if_empty(db, name, site)
 
-    def _store_site(
-        self, db: Connection, windows: list[WindowResult], engines: Mapping[tuple[str, str], int]
-    ) -> list[Findings]:
-        name, context_s = self._stream.name, self._stream.detector.context_s
-        replaced = [
-            results.replace_window(db, name, w.window, context_s, w.findings, engines[w.engine]) for w in windows
-        ]
-        affected = {event_id for _, event_ids in replaced for event_id in event_ids}
-        tracking.retrack(db, name, self._stream.tracker, [each.window for each in windows], affected)
-        return [new for new, _ in replaced]
+
+def _contents(window: Window) -> list[tuple[float, float, bytes]]:
+    return sorted((each.start, each.end, each.payload) for each in window.observations)

@@ -1,14 +1,17 @@
 """What runs in the worker processes: reading files, and inference on windows. Neither needs the catalogue."""
 
 import atexit
+import json
 import threading
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from echowatch.catalog.inputs.ledger import QueuedFile
+from echowatch.catalog.inputs.ledger import QueuedFile, ReaderSpec
+from echowatch.catalog.inputs.outdated import Wanted
 from echowatch.core.progress import keep_reporting
 from echowatch.core.records import Findings, Window
 from echowatch.detectors.windows import detect_windows
@@ -16,7 +19,7 @@ from echowatch.engines.backends import Backends
 from echowatch.engines.bundle import Bundle
 from echowatch.engines.choice import Backend
 from echowatch.engines.engine import Engine, EngineInfo
-from echowatch.ingest.reading import Site
+from echowatch.ingest.reading import NO_SITE, Site
 from echowatch.pipeline.read import ReadResult, read_queued_file
 from echowatch.streams.stream import Stream
 from echowatch.workers.fork_server import ForkServer
@@ -34,6 +37,33 @@ class WorkerContext:
     backend: Backend
     engine_cache: Path
     sites: Mapping[str, Site]
+    home: Path | None = None
+
+    def is_download(self, path: Path) -> bool:
+        """Return whether echowatch fetched the file from an archive."""
+        return str(path).startswith(f"{self.home}/downloads/")
+
+    def site_and_reader(self, code: str, is_download: bool) -> tuple[Site, ReaderSpec]:
+        """Return what the reader is told about a file's site, and the record of that for the catalogue."""
+        site = self.sites.get(code) or Site(code or None, time_zones=self.sites.get("", NO_SITE).time_zones)
+        if is_download:
+            site = site._replace(time_zones=dict.fromkeys(site.time_zones))
+        described = self.stream.settings.describe(site) | {"downloaded": is_download or None}
+        settings = json.dumps(
+            {key: value for key, value in described.items() if value not in (None, {})},
+            sort_keys=True,
+            default=lambda value: str(value).removeprefix(f"{self.home}/"),  # so that a home can be moved
+        )
+        model = self.bundle.sha256 if self.stream.resources.network_stage == "read" else ""
+        return site, ReaderSpec(code, settings, self.stream.reader_version, model)
+
+    def wanted(self) -> Wanted:
+        """Return how inputs are read and analysed with this context."""
+        settings = {
+            code: [self.site_and_reader(code, each)[1].settings for each in (False, True)] for code in self.sites
+        }
+        _, reader = self.site_and_reader("", False)
+        return Wanted(reader.version, reader.model_sha256, self.stream.detector.version, self.bundle.sha256, settings)
 
     def engine(self) -> Engine:
         """Return the model's engine, which is loaded once in each process."""
@@ -67,8 +97,10 @@ def load_engine(context: WorkerContext, _: object) -> EngineInfo:
 
 def read_files(context: WorkerContext, files: Sequence[QueuedFile]) -> list[ReadResult]:
     """Read each file with the settings of its site."""
-    stream = context.stream.with_engine(context.engine)
-    return [read_queued_file(stream, file, context.sites.get(file.site, Site(file.site or None))) for file in files]
+    stream, site_and_reader = context.stream.with_engine(context.engine), cache(context.site_and_reader)
+    return [
+        read_queued_file(stream, file, *site_and_reader(file.site, context.is_download(file.path))) for file in files
+    ]
 
 
 def infer(context: WorkerContext, windows: Sequence[Window]) -> InferenceResult:

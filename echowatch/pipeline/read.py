@@ -6,11 +6,12 @@ import os
 import stat
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from pathlib import Path
 
-from echowatch.catalog.inputs.ledger import InputKey, QueuedFile
+from echowatch.catalog.inputs.ledger import InputKey, QueuedFile, ReaderSpec
 from echowatch.core.progress import advance
 from echowatch.core.records import Observation
 from echowatch.core.times import DAY_S, iso
@@ -22,6 +23,7 @@ from echowatch.streams.stream import Stream
 log = logging.getLogger(__name__)
 
 HASH_CHUNK_BYTES = 2**20
+MAX_NOTES = 3
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,7 @@ class ReadResult:
 
     file: QueuedFile
     key: InputKey
+    reader: ReaderSpec
     observations: list[Observation] = field(default_factory=list)
     rejection: str | None = None
     may_recover: bool = False
@@ -37,8 +40,13 @@ class ReadResult:
     note: str | None = None
     bookmark: str | None = None
     """Where the next reading of a growing file starts."""
-    replaces: int = 0
-    """The id of the input whose observations these replace, if any."""
+    is_part: bool = False
+    """Only what the file has gained was read."""
+    is_unchanged: bool = False
+    """The file has the content that was read before in the same way, so it was not read again."""
+    is_refused: bool = False
+    """The reader itself rejected the content, and would do so again."""
+    inode: int | None = None
     read_s: float = 0.0
 
 
@@ -47,15 +55,18 @@ def read_file(stream: Stream, path: Path, site: Site) -> Reading:
     return _read_from(stream, path, site, None)[0]
 
 
-def read_queued_file(stream: Stream, file: QueuedFile, site: Site) -> ReadResult:
+def read_queued_file(stream: Stream, file: QueuedFile, site: Site, reader: ReaderSpec) -> ReadResult:
     """Read what is new in a queued file. A fault gives a result with a rejection, not an exception."""
-    started = time.perf_counter()
-    return replace(_read_queued(stream, file, site), read_s=time.perf_counter() - started)
+    started, inode = time.perf_counter(), None
+    with suppress(OSError):
+        inode = file.path.stat().st_ino % 2**63
+    read = _read_queued(stream, file, site, ReadResult(file, _key(stream, file), reader, inode=inode))
+    return replace(read, read_s=time.perf_counter() - started)
 
 
-def rejected_unread(stream: Stream, file: QueuedFile, rejection: str) -> ReadResult:
+def rejected_unread(stream: Stream, file: QueuedFile, reader: ReaderSpec, rejection: str) -> ReadResult:
     """Return the result for a file that no reader could finish."""
-    return ReadResult(file, _key(stream, file), rejection=rejection)
+    return ReadResult(file, _key(stream, file), reader, rejection=rejection)
 
 
 def rejection_for(error: BadInput | OSError) -> str:
@@ -71,14 +82,14 @@ def _read_from(stream: Stream, path: Path, site: Site, bookmark: str | None) -> 
         return Reading(stream.read(path, site)), None
 
 
-def _read_queued(stream: Stream, file: QueuedFile, site: Site) -> ReadResult:
-    key = _key(stream, file)
+def _read_queued(stream: Stream, file: QueuedFile, site: Site, unread: ReadResult) -> ReadResult:
+    key, is_read_alike = unread.key, file.done_with == unread.reader
     try:
-        if file.done_sha256 and not file.bookmark:
+        if is_read_alike and not file.bookmark and not stream.follow:
             key = _with_hash(stream, file, key)
             if key.sha256 == file.done_sha256:
-                return ReadResult(file, key)
-        reading, increment = _read_from(stream, file.path, site, file.bookmark)
+                return replace(unread, key=key, is_unchanged=True)
+        reading, increment = _read_from(stream, file.path, site, file.bookmark if is_read_alike else None)
         if increment:
             name = f"{key.name}@{increment.offset}" if increment.offset else key.name
             key = key._replace(name=name, sha256=increment.sha256)
@@ -87,13 +98,23 @@ def _read_queued(stream: Stream, file: QueuedFile, site: Site) -> ReadResult:
             raise BadInput("neither it nor its name gives a date and time: name it like STATION_20130316_2200")
     except (NotReady, OSError) as error:
         # It will be tried again and again, and may be gigabytes long, so it is not hashed.
-        return ReadResult(file, _key(stream, file), rejection=rejection_for(error), may_recover=True)
+        return replace(unread, rejection=rejection_for(error), may_recover=True)
     except BadInput as error:
-        return ReadResult(file, _with_hash(stream, file, key), rejection=str(error))
+        return replace(unread, key=_with_hash(stream, file, key), rejection=str(error), is_refused=True)
     # One such file would make a dead feed look fresh for ever. But this machine's clock may be what is wrong.
     if (latest := max((each.end for each in reading.observations), default=0)) > time.time() + DAY_S:
-        return ReadResult(file, key, rejection=f"it is dated {iso(latest)}, which is in the future", may_recover=True)
-    return ReadResult(file, key, reading.observations, note=reading.note, bookmark=increment and increment.bookmark)
+        return replace(
+            unread, key=key, rejection=f"it is dated {iso(latest)}, which is in the future", may_recover=True
+        )
+    notes = dict.fromkeys(filter(None, (reading.note, *(each.note for each in reading.observations))))
+    return replace(
+        unread,
+        key=key,
+        observations=reading.observations,
+        note="; ".join(islice(notes, MAX_NOTES)) or None,
+        bookmark=increment and increment.bookmark,
+        is_part=bool(increment and increment.offset),
+    )
 
 
 def _key(stream: Stream, file: QueuedFile) -> InputKey:

@@ -10,10 +10,11 @@ from itertools import takewhile
 from typing import Any, Protocol
 
 from echowatch.catalog.connection import CatalogWriter
+from echowatch.catalog.inputs import outdated
 from echowatch.catalog.inputs.ledger import QueuedFile
 from echowatch.core.records import Window
 from echowatch.errors import EchowatchError
-from echowatch.pipeline.batch import Batch, without_repeats
+from echowatch.pipeline.batch import WINDOWS_PER_TASK, Batch
 from echowatch.pipeline.commit import CommitSummary, Committer, StaleWindows
 from echowatch.pipeline.executor import Executor
 from echowatch.pipeline.isolation import TRIES, failure_reason, retry_parts
@@ -55,9 +56,9 @@ class _ReadTask:
 class Pipeline:
     """Takes one stream's files through the stages. Only a few batches are in progress, which bounds the memory."""
 
-    def __init__(self, catalog: CatalogWriter, executor: Executor, queue: FileQueue, replacing: bool = False) -> None:
+    def __init__(self, catalog: CatalogWriter, executor: Executor, queue: FileQueue) -> None:
         self._stream, self._catalog, self._executor, self._queue = executor.context.stream, catalog, executor, queue
-        self._committer, self._replacing = Committer(self._stream, executor.context.bundle, catalog), replacing
+        self._committer = Committer(executor.context, catalog)
         self._waiting: deque[list[QueuedFile]] = deque()
         self._reading: list[_ReadTask] = []
         self._inferring: deque[Batch] = deque()
@@ -74,11 +75,27 @@ class Pipeline:
     def reprocess(self, groups: Iterator[Sequence[Window]]) -> None:
         """Run the detector again on stored windows, and commit each group of them."""
         for windows in groups:
-            self._submit(Batch(self._stream, self._catalog, [], windows))
+            self._submit(Batch(self._executor, [], windows))
             while not self._has_room():
                 self._advance()
         while self._inferring:
             self._advance()
+
+    def infer_stale_windows(self, should_stop: Callable[[], bool] = lambda: False) -> bool:
+        """Infer the windows again from which observations were removed. Return whether there were any."""
+        last_id, size = 0, min(WINDOWS_PER_TASK, self._stream.resources.batch_size)
+
+        def groups() -> Iterator[Sequence[Window]]:
+            nonlocal last_id
+            while not should_stop():
+                with self._catalog.read() as db:
+                    if not (windows := outdated.stale_windows(db, self._stream.name, last_id, size)):
+                        return
+                last_id = max(windows)
+                yield list(windows.values())
+
+        self.reprocess(groups())
+        return bool(last_id)
 
     def _has_room(self) -> bool:
         most = self._stream.resources.batches_per_worker * self._executor.workers + 1
@@ -115,7 +132,7 @@ class Pipeline:
         for task in self._finished_reads():
             self._reading.remove(task)
             if inputs := list(filter(self._queue.should_commit, self._read_results(task))):
-                self._submit(self._batch(inputs, self._inferring))
+                self._submit(Batch(self._executor, inputs))
         if self._inferring and self._inferring[0].is_ready():
             self._commit_or_isolate(self._inferring.popleft())
 
@@ -132,13 +149,11 @@ class Pipeline:
             self._queue.worker_lost(f"a reader {error} at {_describe(task.files)}")
             parts = retry_parts(task.files, error, task.tries)
             self._reading += [_ReadTask(files, self._executor.read(files), tries) for files, tries in parts]
-            return [] if parts else [rejected_unread(self._stream, task.files[0], _rejection("reader", error))]
-
-    def _batch(self, inputs: list[ReadResult], earlier: Sequence[Batch] = ()) -> Batch:
-        return Batch(self._stream, self._catalog, without_repeats(self._catalog, inputs, earlier, self._replacing))
+            _, reader = self._executor.context.site_and_reader(task.files[0].site, is_download=False)
+            return [] if parts else [rejected_unread(self._stream, task.files[0], reader, _rejection("reader", error))]
 
     def _submit(self, batch: Batch) -> None:
-        batch.submit(self._executor, self._inferring)
+        batch.start(self._catalog, self._inferring)
         self._inferring.append(batch)
 
     def _commit_or_isolate(self, batch: Batch, tries: int = 1) -> None:
@@ -150,24 +165,24 @@ class Pipeline:
                 self._queue.worker_lost(f"a detector {error} at {_describe([read.file for read in batch.inputs])}")
             parts = retry_parts(batch.inputs, error, tries) or [([self._rejected(batch, error)], tries)]
             for inputs, number in parts:
-                part = self._batch(inputs) if inputs else batch
-                part.submit(self._executor)
+                part = Batch(self._executor, inputs, batch.also)
+                part.start(self._catalog)
                 self._commit_or_isolate(part, number)
 
     def _rejected(self, batch: Batch, error: Exception) -> ReadResult:
-        if not (batch.inputs and batch.windows):
+        if not (batch.inputs and batch.tasks):
             raise EchowatchError(f"the detector failed on stored observations: {error!r}") from error
         (read,) = batch.inputs
         if not isinstance(error, WorkerLost):
             log.error("the detector failed on %s", read.file.path, exc_info=error)
-        return replace(read, observations=[], bookmark=None, rejection=_rejection("detector", error))
+        return replace(read, observations=[], bookmark=None, is_part=False, rejection=_rejection("detector", error))
 
     def _commit(self, batch: Batch) -> CommitSummary:
         while True:
             try:
-                return replace(self._committer.commit(batch.inputs, batch.results()), infer_s=batch.infer_s)
+                return replace(self._committer.commit(batch.inputs, batch.results(), batch.also), infer_s=batch.infer_s)
             except StaleWindows as stale:
-                batch.submit(self._executor, only=stale.keys)
+                batch.submit(stale.windows)
 
     def _grow_batches(self, summary: CommitSummary) -> None:
         """Larger batches are quicker when each batch would infer the same window again, or waits for its commit."""

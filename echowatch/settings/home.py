@@ -2,6 +2,7 @@
 
 import fcntl
 import json
+import logging
 import os
 import shutil
 import time
@@ -10,6 +11,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from echowatch.errors import ConfigError
+
+log = logging.getLogger(__name__)
 
 # A report overwrites the last in place, so that it needs no new block of a full disk.
 REPORT_BYTES, TROUBLE_CHARACTERS = 8192, 400
@@ -27,6 +30,13 @@ class Home:
         self.engine_cache = self.root / "engines"
         self._lock = self.root / "daemon.lock"
         self._refusal = self.root / "daemon.refused"
+
+    def warn_if_new(self) -> None:
+        """Warn before a catalogue is started in a folder that was not set up for one. Its name may be mistyped."""
+        if not (self.catalog.exists() or self.config.exists()):
+            log.warning(
+                "%s has no catalogue or settings, so a new catalogue is started there: is --home right?", self.root
+            )
 
     def inbox(self, stream: str) -> Path:
         """Return the folder that is always watched for a stream's files."""

@@ -1,13 +1,16 @@
 """The insects stream: layers, take-off and landing in the counts of an insect radar or a cloud radar."""
 
+from typing import Any
+
 from pydantic import Field
 
 from echowatch.detectors.insects.detector import InsectDetector
 from echowatch.detectors.insects.tracker import InstanceTracker
 from echowatch.detectors.insects.viewer import InsectViewer
 from echowatch.engines.bundle import SHIPPED
-from echowatch.ingest.insects import reader
+from echowatch.ingest.insects import reader, scans
 from echowatch.ingest.insects.settings import InsectInput
+from echowatch.ingest.reading import Site
 from echowatch.streams.stream import RecipeSpec, Stream, Training
 from echowatch.streams.stream_settings import SiteSettings, StreamSettings
 
@@ -26,11 +29,21 @@ class InsectSettings(StreamSettings):
 
     sites: dict[str, InsectRadarSettings] = Field({})
 
+    @classmethod
+    def describe(cls, site: Site) -> dict[str, Any]:
+        """The position is stored with the scans, and `input.time_zone` takes the place of the site's."""
+        described = super().describe(site) | {"latitude": site.latitude, "longitude": site.longitude}
+        if site.input and "time_zone" in site.input.model_fields_set:
+            described["time_zone"] = site.input.time_zone
+        return described
+
 
 INSECTS = Stream(
     name="insects",
     read=reader.read_matrix,
     follow=reader.follow_targets,
+    reader_version=2,
+    select=scans.select,
     max_file_bytes=reader.MAX_FILE_BYTES,
     is_by_product=reader.is_by_product,
     detector=InsectDetector(),

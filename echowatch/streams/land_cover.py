@@ -49,6 +49,11 @@ class LandCoverSettings(StreamSettings):
     def reader_sites(self, stations: Mapping[str, Station]) -> dict[str, Site]:
         return {code: Site(code or None, input=self._map_settings(code)) for code in ("", *self.sites)}
 
+    @classmethod
+    def describe(cls, site: Site) -> dict[str, Any]:
+        areas, terrain = site.input or MapSettings()
+        return {"areas": dict(areas), "dem": terrain.dem, "geoid": terrain.geoid, "orbits": terrain.orbits}
+
     def checks(self, stream: str) -> Iterator[Check]:
         yield self._check_terrain(f"{stream} terrain")
         polled = (each for site in self.sites.values() for each in site.sources if isinstance(each, CopernicusSource))

@@ -8,7 +8,7 @@ from echowatch.detectors.pmse.detector import PmseDetector
 from echowatch.detectors.pmse.layers import LayerTracker
 from echowatch.detectors.pmse.viewer import PmseViewer
 from echowatch.engines.bundle import SHIPPED
-from echowatch.ingest.eiscat import reader
+from echowatch.ingest.eiscat import profiles, reader
 from echowatch.ingest.sources.folder import FolderSource
 from echowatch.ingest.sources.madrigal import MadrigalSource
 from echowatch.streams.stream import RecipeSpec, Stream, Training
@@ -32,6 +32,8 @@ class PmseSettings(StreamSettings):
 PMSE = Stream(
     name="pmse",
     read=reader.read_eiscat,
+    reader_version=2,
+    select=profiles.select,
     max_file_bytes=reader.MAX_FILE_BYTES,
     is_by_product=reader.is_by_product,
     group_files=reader.group_files,

@@ -33,6 +33,7 @@ class SpreadFSettings(StreamSettings):
 SPREAD_F = Stream(
     name="spread-f",
     read=reader.read_ionogram,
+    reader_version=2,
     max_file_bytes=reader.MAX_FILE_BYTES,
     is_by_product=reader.is_by_product,
     group_files=reader.group_files,

@@ -75,6 +75,11 @@ def output_shapes(bundle: Bundle) -> dict[str, tuple[int, ...]]:
     return {name: array.shape[1:] for name, array in bundle.probe_outputs.items()}
 
 
+def whole_or_nothing(observation: Observation, keep: Callable[[Any], Any]) -> list[Observation]:
+    """Select from an observation that cannot be divided: keep it if `keep` is true of its middle time."""
+    return [observation] if keep((observation.start + observation.end) / 2) else []
+
+
 def _itself(path: Path) -> Path:
     return path
 
@@ -102,6 +107,12 @@ class Stream:
     """Its `DemoFeed`, as "module:name"."""
     follow: Callable[[Path, Site, str | None], Increment | None] | None = None
     """Reads what was appended to a file since a bookmark. It returns None for the files that `read` takes."""
+    reader_version: int = 1
+    """Raise this when a change in the code changes observations, so that the older ones count as outdated."""
+    select: Callable[[Observation, Callable[[Any], Any]], list[Observation]] = whole_or_nothing
+    """Returns the part of an observation at the times of which the function is true."""
+    collide: Callable[[Observation, Observation], bool] | None = None
+    """Tells whether two observations of one site and time contradict each other, which is then reported."""
     group_files: Callable[[list[Path], Collection[Path]], list[InputFiles]] = one_input_per_file
     """Groups files into inputs for `detect`. It is also given the paths that the user named."""
     input_of: Callable[[Path], Path] = _itself

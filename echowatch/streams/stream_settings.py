@@ -81,6 +81,14 @@ class StreamSettings(Settings):
             for code, site in self.sites.items()
         }
 
+    @classmethod
+    def describe(cls, site: Site) -> dict[str, Any]:
+        """Return the settings that affect what is read from a site's files. They are stored, so none may be secret."""
+        own = site.input.model_dump(exclude_defaults=True) if isinstance(site.input, Settings) else site.input
+        if site.code:
+            return {"time_zone": site.time_zones.get(site.code), "input": own}
+        return {"time_zones": {code: zone for code, zone in site.time_zones.items() if zone}, "input": own}
+
     def checks(self, stream: str) -> Iterator[Check]:
         """Run the stream's own checks for `echowatch doctor`."""
         return iter(())

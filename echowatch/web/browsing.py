@@ -13,6 +13,7 @@ from flask import Blueprint, Response, abort, render_template, request, send_fil
 
 from echowatch.api import formats
 from echowatch.catalog.connection import Connection
+from echowatch.catalog.inputs.sites import retired
 from echowatch.catalog.queries import event_list, overview
 from echowatch.catalog.queries.event_list import NEWEST
 from echowatch.catalog.queries.rates import Rate, rates
@@ -34,9 +35,11 @@ def sites() -> str:
     with settings.read() as db:
         found, sources = overview.live_sites(db), overview.source_states(db)
         inputs, faults = overview.input_counts(db), overview.latest_faults(db, 5)
+        retired_sites = retired(db)
     for site in found:
         site["age_s"] = max(now - site["newest"], 0)
-        if stream := settings.streams.get(site["stream"]):
+        site["is_retired"] = site["site"] in retired_sites
+        if not site["is_retired"] and (stream := settings.streams.get(site["stream"])):
             # A satellite is not silent between its passes.
             site["is_silent"] = site["age_s"] > stream.news_s + min(site["pause_s"] or inf, stream.detector.window_s)
     failing = [source for source in sources if source["error"]]

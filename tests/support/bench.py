@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from echowatch.catalog.connection import CatalogWriter
-from echowatch.catalog.inputs import ledger, sources
+from echowatch.catalog.inputs import ledger, sites
 from echowatch.catalog.queries import event_list
 from echowatch.core.stations import known_stations
 from echowatch.daemon.metrics import Metrics
@@ -28,7 +28,7 @@ class SameProcess:
     workers = 2
 
     def __init__(self, stream, engine, site):
-        self.context = LoadedContext(stream, engine.bundle, engine.backend, None, {"": site}, engine)
+        self.context = LoadedContext(stream, engine.bundle, engine.backend, None, {"": site}, loaded=engine)
         self._pool = ThreadPoolExecutor(self.workers)
         self.close = self._pool.shutdown
 
@@ -45,7 +45,7 @@ class Bench:
         self.folder, self.stream, self._site = folder, stream, site
         self.catalog = CatalogWriter(folder / "catalog.db")
         with self.catalog.transaction() as db:
-            sources.register_stations(db, known_stations())
+            sites.register_stations(db, known_stations())
         self.metrics = Metrics(self.catalog.path)
         self._queue, self._executor = LedgerQueue(stream, self.catalog, self.metrics), SameProcess(stream, engine, site)
 

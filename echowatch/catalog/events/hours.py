@@ -43,15 +43,15 @@ def refresh_hours(db: sqlite3.Connection, stream: str, site: str, low: float, hi
     """Recount every hour that is reached by coverage which starts from `low` to `high`."""
     place = {"stream": stream, "site": site}
     db.execute(f"INSERT OR IGNORE INTO clocks SELECT stream, site, {_OFFSET} FROM site_totals WHERE {_SITE}", place)
-    latest = db.execute(
-        f"""SELECT offset_s, end + hold_s FROM clocks JOIN coverage USING (stream, site)
-            WHERE {_SITE} AND start <= :high ORDER BY start DESC LIMIT 1""",
-        place | {"high": high + SLACK_S},
-    ).fetchone()
-    if latest is None:
+    query = f"""SELECT offset_s, (
+                    SELECT end + hold_s FROM coverage WHERE {_SITE} AND start <= :high ORDER BY start DESC
+                ) FROM clocks WHERE {_SITE}"""
+    if not (clock := db.execute(query, place | {"high": high + SLACK_S}).fetchone()):
         return
-    offset, reach = latest
-    first, last = int((low - SLACK_S + offset) // HOUR_S), int((max(high, reach) + offset) // HOUR_S)
+    offset, reach = clock
+    first, last = int((low - SLACK_S + offset) // HOUR_S), int((max(high, reach or high) + offset) // HOUR_S)
+    # A sounding that was removed may have stood for a part of the next hour.
+    last += db.execute(f"SELECT count(*) FROM hours WHERE {_SITE} AND hour = {last + 1}", place).fetchone()[0]
     hours: defaultdict[int, defaultdict[str, float]] = defaultdict(lambda: defaultdict(float))
     for name, start, end in _counted_spans(db, stream, site, first * HOUR_S - offset, (last + 1) * HOUR_S - offset):
         start, end = start + offset, end + offset

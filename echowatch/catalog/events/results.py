@@ -1,10 +1,10 @@
-"""Storing observations, and the coverage and detections that were found in each window."""
+"""Storing the coverage and detections that were found in each window, and reading its observations."""
 
 import json
 import sqlite3
 import time
-from collections.abc import Collection, Iterable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 from echowatch.catalog.connection import Connection
 from echowatch.catalog.extents import Extent, extent_of
@@ -19,53 +19,70 @@ COVERAGE_COLUMNS = "start, end, outcome, usable, detected, hold_s, reason, score
 _IN_WINDOW = """stream = :stream AND site = :site AND start >= :low - :length AND start < :high AND end >= :low"""
 
 
-class Fingerprint(NamedTuple):
-    """The number and size of a window's observations, which is enough to tell that they have changed."""
-
-    observations: int
-    payload_bytes: int
-
-
-def register_engine(db: Connection, bundle: "Bundle", backend: str, runtime: str) -> int:
-    """Record which model and back end are in use, and return the id of that pair."""
-    key, card = (bundle.sha256, runtime), json.dumps(bundle.card)
-    known = db.execute("SELECT id FROM engines WHERE model_sha256 = ? AND runtime = ? AND card = ?", (*key, card))
-    query = """INSERT INTO engines (model_sha256, runtime, backend, card, detector_version, echowatch) VALUES (?, ?, ?, ?, 1, '')
-               ON CONFLICT DO UPDATE SET card = excluded.card RETURNING id"""
-    return (known.fetchone() or db.execute(query, (*key, backend, card)).fetchone())[0]
+def register_engine(
+    db: Connection, bundle: "Bundle", detector_version: int, echowatch_version: str, backend: str, runtime: str
+) -> int:
+    """Record which model, code and back end are in use, and return the id of that record."""
+    columns = "model_sha256, runtime, detector_version, echowatch, backend, card"
+    values = bundle.sha256, runtime, detector_version, echowatch_version, backend, json.dumps(bundle.card)
+    known = db.execute(f"SELECT id FROM engines WHERE ({columns}) = (?, ?, ?, ?, ?, ?)", values)
+    query = f"""INSERT INTO engines ({columns}) VALUES (?, ?, ?, ?, ?, ?)
+                ON CONFLICT DO UPDATE SET card = excluded.card RETURNING id"""
+    return (known.fetchone() or db.execute(query, values).fetchone())[0]
 
 
-def add_observations(db: Connection, stream: str, input_id: int, observations: Iterable[Observation]) -> None:
-    """Store the observations that were read from one input."""
-    db.executemany(
-        "INSERT INTO observations (input_id, stream, site, start, end, payload) VALUES (?, ?, ?, ?, ?, ?)",
-        ((input_id, stream, each.site, each.start, each.end, each.payload) for each in observations),
+def stored_observations(db: Connection, stream: str, window: Window, context_s: float) -> list[Observation]:
+    """Return the observations in a window and in `context_s` on either side of it."""
+    query = f"SELECT site, start, end, payload FROM observations WHERE {_IN_WINDOW}"
+    return [Observation(*row) for row in db.execute(query, _window_bounds(stream, window, context_s))]
+
+
+def link_inputs(db: Connection, stream: str, window: Window, context_s: float) -> None:
+    """Record anew which inputs a stored window's observations come from."""
+    if window_id := _window_id(db, stream, window):
+        _link_inputs(db, window_id, _window_bounds(stream, window, context_s))
+
+
+def _window_id(db: Connection, stream: str, window: Window) -> int | None:
+    query = "SELECT id FROM windows WHERE stream = ? AND site = ? AND start = ?"
+    row = db.execute(query, (stream, window.site, window.start)).fetchone()
+    return row and row[0]
+
+
+def _link_inputs(db: Connection, window_id: int, bounds: dict[str, object]) -> None:
+    db.execute("DELETE FROM window_inputs WHERE window_id = ?", (window_id,))
+    query = f"INSERT OR IGNORE INTO window_inputs SELECT :window, input_id FROM observations WHERE {_IN_WINDOW}"
+    db.execute(query, bounds | {"window": window_id})
+
+
+def delete_window(db: Connection, stream: str, window: Window) -> set[int] | None:
+    """Delete a window with its results. Return the events of its detections, or None if it was not stored."""
+    if not (window_id := _window_id(db, stream, window)):
+        return None
+    events = {
+        row[0] for row in db.execute("DELETE FROM detections WHERE window_id = ? RETURNING event_id", (window_id,))
+    }
+    for table, column in (("coverage", "window_id"), ("window_inputs", "window_id"), ("windows", "id")):
+        db.execute(f"DELETE FROM {table} WHERE {column} = ?", (window_id,))
+    return events
+
+
+def update_newest(db: Connection, stream: str, site: str, window_s: float) -> None:
+    """Find the time of a site's newest coverage again, since it may have been removed. With none, it is 0."""
+    own = "FROM coverage WHERE stream = :stream AND site = :site"
+    db.execute(
+        f"""UPDATE site_totals
+            SET newest = coalesce((SELECT max(end) {own} AND start >= (SELECT max(start) {own}) - :length), 0)
+            WHERE stream = :stream AND site = :site""",
+        {"stream": stream, "site": site, "length": window_s},
     )
 
 
-def drop_observations(db: Connection, input_id: int, sites: Iterable[str]) -> None:
-    """Delete one input's observations at the given sites."""
-    db.executemany("DELETE FROM observations WHERE input_id = ? AND site = ?", ((input_id, site) for site in sites))
-
-
-def stored_observations(
-    db: Connection, stream: str, window: Window, context_s: float, except_inputs: Collection[int] = ()
-) -> list[Observation]:
-    """Return the observations in a window and in `context_s` on either side of it."""
-    query = f"SELECT input_id, site, start, end, payload FROM observations WHERE {_IN_WINDOW}"
-    rows = db.execute(query, _window_bounds(stream, window, context_s))
-    return [Observation(*row) for input_id, *row in rows if input_id not in except_inputs]
-
-
-def stored_fingerprint(db: Connection, stream: str, window: Window, context_s: float) -> Fingerprint:
-    """Return the fingerprint of a window's stored observations, without loading them."""
-    query = f"SELECT count(*), coalesce(sum(length(payload)), 0) FROM observations WHERE {_IN_WINDOW}"
-    return Fingerprint(*db.execute(query, _window_bounds(stream, window, context_s)).fetchone())
-
-
-def fingerprint(observations: Collection[Observation]) -> Fingerprint:
-    """Return the fingerprint of observations that are in memory."""
-    return Fingerprint(len(observations), sum(len(each.payload) for each in observations))
+def drop_site_if_empty(db: Connection, stream: str, site: str) -> None:
+    """Take a site that has no coverage left out of the totals."""
+    if db.execute("DELETE FROM site_totals WHERE stream = ? AND site = ? AND NOT newest", (stream, site)).rowcount:
+        for table in ("hours", "clocks"):
+            db.execute(f"DELETE FROM {table} WHERE stream = ? AND site = ?", (stream, site))
 
 
 def replace_window(
@@ -80,10 +97,8 @@ def replace_window(
            ON CONFLICT DO UPDATE SET engine_id = excluded.engine_id RETURNING id""",
         (stream, window.site, window.start, window.end, engine_id),
     ).fetchone()[0]
-    db.execute(
-        f"INSERT OR IGNORE INTO window_inputs SELECT :window, input_id FROM observations WHERE {_IN_WINDOW}",
-        {"window": window_id, **_window_bounds(stream, window, context_s)},
-    )
+    db.execute("DELETE FROM stale_windows WHERE window_id = ?", (window_id,))
+    _link_inputs(db, window_id, _window_bounds(stream, window, context_s))
     db.execute(
         """INSERT INTO site_totals (stream, site, newest, arrived) VALUES (?, ?, ?, ?)
            ON CONFLICT DO UPDATE SET newest = max(newest, excluded.newest), arrived = excluded.arrived""",

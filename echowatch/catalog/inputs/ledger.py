@@ -1,33 +1,50 @@
-"""The ledger: a durable queue of files, the inputs that were read from them, and what a backfill has left to do."""
+"""The ledger: a durable queue of files, and the inputs that were read from them."""
 
 import json
 import os
+import sqlite3
 import time
-from collections.abc import Iterable, Iterator, Sequence
-from math import inf
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from echowatch.catalog.connection import Connection
-from echowatch.core.records import Window
 
-_OUTDATED = """FROM windows JOIN engines ON engines.id = engine_id
-               WHERE stream = :stream AND model_sha256 != :model_sha256 AND site = coalesce(:site, site)
-               AND windows.end > :start AND start < :end"""
+# The values of files.pending. A file is read again only when no new one waits.
+NEW, READ_AGAIN = 1, 2
+
+FILE_COLUMNS = """files.id, files.site, path, signature, bookmark, sha256,
+                  readers.site, settings, version, model_sha256"""
+FILES_WITH_READERS = """files LEFT JOIN inputs ON inputs.id = input_id AND state = 'done'
+                        LEFT JOIN readers ON readers.id = reader_id"""
+_NAMED = "(:names = '[]' OR name IN (SELECT value FROM json_each(:names)))"
+
+
+class ReaderSpec(NamedTuple):
+    """Everything besides a file's content and name that decides what is read from it."""
+
+    site: str
+    settings: str
+    """As JSON."""
+    version: int
+    model_sha256: str
+    """Empty unless the reader runs the network."""
 
 
 class QueuedFile(NamedTuple):
     """A file that is waiting to be processed."""
 
     id: int
+    """0 if it is not in the ledger yet."""
     site: str
     path: Path
     signature: str
     """Changes whenever the file does."""
-    bookmark: str | None
+    bookmark: str | None = None
     """How far a growing file has been read."""
     done_sha256: str | None = None
-    """The hash of its content when it was last processed."""
+    """The hash of its content when it was last read, unless it was rejected then."""
+    done_with: ReaderSpec | None = None
 
     @property
     def size(self) -> int:
@@ -45,6 +62,13 @@ class InputKey(NamedTuple):
     sha256: str
 
 
+def file_from(row: sqlite3.Row) -> QueuedFile:
+    """Build a file from a row that begins with `FILE_COLUMNS`."""
+    id_, site, path, signature, bookmark, sha256, *reader = row[:10]
+    done_with = ReaderSpec(*reader) if reader[0] is not None else None
+    return QueuedFile(id_, site, Path(os.fsdecode(path)), signature, bookmark, sha256, done_with)
+
+
 def is_finished(db: Connection, stream: str, path: Path) -> bool:
     """Return whether the file has been processed, and is not waiting to be tried again."""
     query = "SELECT 1 FROM files WHERE stream = ? AND path = ? AND NOT pending AND signature != ''"
@@ -57,41 +81,62 @@ def has_file(db: Connection, stream: str, path: Path) -> bool:
     return db.execute(query, (stream, os.fsencode(path))).fetchone() is not None
 
 
+def find_file(db: Connection, stream: str, path: Path) -> QueuedFile | None:
+    """Return what the ledger has of a file. One that is still in the queue is returned with no signature."""
+    query = f"SELECT {FILE_COLUMNS}, pending FROM {FILES_WITH_READERS} WHERE files.stream = ? AND path = ?"
+    row = db.execute(query, (stream, os.fsencode(path))).fetchone()
+    return row and (file_from(row)._replace(signature="") if row["pending"] else file_from(row))
+
+
 def enqueue(db: Connection, stream: str, site: str, files: Iterable[tuple[Path, str]]) -> None:
-    """Queue each file, given with its signature, unless it is known and unchanged."""
+    """Queue each file, given with its signature, unless it is known, unchanged and still of the same site."""
     db.executemany(
-        """INSERT INTO files (stream, site, path, signature, pending) VALUES (?, ?, ?, ?, 1)
-           ON CONFLICT DO UPDATE SET site = excluded.site, signature = excluded.signature, pending = 1
-           WHERE signature != excluded.signature""",
+        f"""INSERT INTO files (stream, site, path, signature, pending) VALUES (?, ?, ?, ?, {NEW})
+            ON CONFLICT DO UPDATE SET site = excluded.site, signature = excluded.signature,
+                                      pending = iif(signature = excluded.signature, {READ_AGAIN}, {NEW})
+            WHERE signature != excluded.signature OR site != excluded.site""",
         ((stream, site, os.fsencode(path), signature) for path, signature in files),
     )
 
 
+def queue_again(db: Connection, file_ids: Iterable[int]) -> None:
+    """Queue files to be read whole again, behind the new ones."""
+    query = f"UPDATE files SET pending = iif(pending, pending, {READ_AGAIN}), bookmark = NULL WHERE id = ?"
+    db.executemany(query, ((file_id,) for file_id in file_ids))
+
+
+def files_read_in_parts(db: Connection, before: float) -> list[int]:
+    """Return the ids of the files that were last read in part, and have not grown since `before`."""
+    query = """SELECT files.id FROM files INDEXED BY files_read_in_parts JOIN inputs ON inputs.id = input_id
+               WHERE read_in_parts AND NOT pending AND finished < ?"""
+    return [file_id for (file_id,) in db.execute(query, (before,))]
+
+
 def next_files(db: Connection, stream: str, limit: int, except_ids: Iterable[int] = ()) -> list[QueuedFile]:
-    """Return the files that have waited longest in a stream's queue."""
-    rows = db.execute(
-        """SELECT id, site, path, signature, bookmark,
-                  (SELECT sha256 FROM inputs WHERE id = input_id AND state = 'done' AND site = files.site)
-           FROM files WHERE pending AND stream = ? AND id NOT IN (SELECT value FROM json_each(?))
-           ORDER BY id LIMIT ?""",
-        (stream, json.dumps(list(except_ids)), limit),
-    )
-    return [QueuedFile(id_, site, Path(os.fsdecode(path)), *rest) for id_, site, path, *rest in rows]
+    """Return the next files in a stream's queue."""
+    query = f"""SELECT {FILE_COLUMNS} FROM {FILES_WITH_READERS}
+                WHERE pending AND files.stream = ? AND files.id NOT IN (SELECT value FROM json_each(?))
+                ORDER BY pending, files.id LIMIT ?"""
+    return list(map(file_from, db.execute(query, (stream, json.dumps(list(except_ids)), limit))))
 
 
-def register_file(db: Connection, stream: str, file: QueuedFile) -> QueuedFile:
-    """Add a file that did not come through the queue to the ledger, and return it with its id."""
+def register_file(db: Connection, stream: str, file: QueuedFile) -> tuple[int, int | None]:
+    """Return a file's id and the id of its input. A file that did not come through the queue is added first."""
+    if file.id and (row := db.execute("SELECT id, input_id FROM files WHERE id = ?", (file.id,)).fetchone()):
+        return row
     query = """INSERT INTO files (stream, site, path, signature, pending) VALUES (?, ?, ?, ?, 0)
                ON CONFLICT DO UPDATE SET site = excluded.site, signature = iif(pending, signature, excluded.signature)
-               RETURNING id"""
-    return file._replace(
-        id=db.execute(query, (stream, file.site, os.fsencode(file.path), file.signature)).fetchone()[0]
-    )
+               RETURNING id, input_id"""
+    return db.execute(query, (stream, file.site, os.fsencode(file.path), file.signature)).fetchone()
 
 
-def forget_file(db: Connection, file: QueuedFile) -> None:
-    """Remove a file that disappeared before it was read. It is queued again if it comes back."""
-    db.execute("DELETE FROM files WHERE id = ? AND signature = ?", (file.id, file.signature))
+def file_went_away(db: Connection, file: QueuedFile) -> None:
+    """Take a file that no longer exists off the queue. What was read from it before stays."""
+    query = """DELETE FROM files WHERE id = :id AND signature = :signature
+               AND NOT EXISTS (SELECT 1 FROM inputs WHERE id = input_id AND state = 'done')
+               AND NOT EXISTS (SELECT 1 FROM inputs WHERE former_file_id = :id)"""
+    db.execute(query, values := {"id": file.id, "signature": file.signature})
+    db.execute("UPDATE files SET pending = 0, read_in_parts = 0 WHERE id = :id AND signature = :signature", values)
 
 
 def retry_rejected(db: Connection) -> None:
@@ -102,8 +147,8 @@ def retry_rejected(db: Connection) -> None:
 
 def queue_rejected(db: Connection, names: Sequence[str]) -> int:
     """Queue the named rejected inputs, or all if none is named. Return how many files were queued."""
-    query = """UPDATE files SET pending = 1 WHERE input_id IN (SELECT id FROM inputs WHERE state = 'rejected'
-               AND (:names = '[]' OR name IN (SELECT value FROM json_each(:names))))"""
+    query = f"""UPDATE files SET pending = {NEW}
+                WHERE input_id IN (SELECT id FROM inputs WHERE state = 'rejected' AND {_NAMED})"""
     return db.execute(query, {"names": json.dumps(names)}).rowcount
 
 
@@ -113,75 +158,46 @@ def known_input(db: Connection, key: InputKey) -> tuple[int, str] | tuple[None, 
     return db.execute(query, key).fetchone() or (None, None)
 
 
-def record_input(db: Connection, key: InputKey, rejection: str | None, note: str | None) -> int:
-    """Record an input as done or rejected, and return its id. One that is already done stays as it is."""
+def register_reader(db: Connection, stream: str, reader: ReaderSpec, echowatch_version: str) -> int:
+    """Record how inputs are being read, and return the id of that record."""
+    columns, values = "stream, site, settings, version, model_sha256, echowatch", (stream, *reader, echowatch_version)
+    db.execute(f"INSERT OR IGNORE INTO readers ({columns}) VALUES (?, ?, ?, ?, ?, ?)", values)
+    return db.execute(f"SELECT id FROM readers WHERE ({columns}) = (?, ?, ?, ?, ?, ?)", values).fetchone()[0]
+
+
+def record_input(db: Connection, key: InputKey, reader_id: int | None, reason: str | None) -> int:
+    """Record an input as done by a reader, or with none as rejected. Return its id."""
     return db.execute(
-        """INSERT INTO inputs (stream, site, name, sha256, state, reason, finished) VALUES (?, ?, ?, ?, ?, ?, ?)
-           ON CONFLICT DO UPDATE SET reason = iif(state = 'done', reason, excluded.reason),
-                                     state = iif(state = 'done', state, excluded.state)
+        """INSERT INTO inputs (stream, site, name, sha256, state, reader_id, reason, finished)
+           VALUES (?, ?, ?, ?, ?, ?, ?, ?)
+           ON CONFLICT DO UPDATE SET (state, reader_id, reason) = (excluded.state, excluded.reader_id, excluded.reason)
            RETURNING id""",
-        (*key, "rejected" if rejection else "done", rejection or note, time.time()),
+        (*key, "done" if reader_id else "rejected", reader_id, reason, time.time()),
     ).fetchone()[0]
 
 
-def finish_file(db: Connection, file: QueuedFile, input_id: int, try_again: bool, bookmark: str | None) -> None:
-    """Take a file off the queue, unless it has changed meanwhile. With `try_again`, the next scan queues it again."""
-    earlier = db.execute("SELECT input_id FROM files WHERE id = ?", (file.id,)).fetchone()[0]
+def set_note(db: Connection, input_id: int, note: str) -> None:
+    """Record what the user should know about an input that is done."""
+    db.execute("UPDATE inputs SET reason = ?, finished = ? WHERE id = ?", (note, time.time(), input_id))
+
+
+class FileOutcome(NamedTuple):
+    """What the ledger keeps about a file once it has been read."""
+
+    input_id: int | None
+    inode: int | None
+    bookmark: str | None
+    is_part: bool
+    try_again: bool
+    """Whether the next scan is to queue it again."""
+
+
+def finish_file(db: Connection, file: QueuedFile, outcome: FileOutcome) -> None:
+    """Take a file off the queue, unless it or its site has changed meanwhile."""
     db.execute(
-        """UPDATE files SET input_id = :input, bookmark = :bookmark, pending = signature != :signature,
+        """UPDATE files SET input_id = :input_id, inode = :inode, bookmark = :bookmark, read_in_parts = :is_part,
+                            pending = signature != :signature OR site != :site,
                             signature = iif(:try_again AND signature = :signature, '', signature)
            WHERE id = :id""",
-        {"input": input_id, "signature": file.signature, "try_again": try_again, "id": file.id, "bookmark": bookmark},
+        outcome._asdict() | {"id": file.id, "signature": file.signature, "site": file.site},
     )
-    # The rejection of a half-written file no longer applies once the file has changed.
-    db.execute(
-        """DELETE FROM inputs WHERE id = :id AND state = 'rejected'
-           AND NOT EXISTS (SELECT 1 FROM files WHERE input_id = :id)""",
-        {"id": earlier},
-    )
-
-
-class Scope(NamedTuple):
-    """Selects the results to reprocess: those in a span of time that another model produced."""
-
-    stream: str
-    model_sha256: str
-    site: str | None
-    start: float
-    end: float
-
-
-def unfinished_file(db: Connection, stream: str, site: str, path: Path, signature: str) -> QueuedFile | None:
-    """Return a file for a backfill to process, or None if it is done and unchanged.
-
-    A rejected file is tried again. The file is not in the daemon's queue, so its id is 0.
-    """
-    query = """SELECT signature = ? AND NOT pending AND state = 'done', bookmark
-               FROM files LEFT JOIN inputs ON inputs.id = input_id WHERE files.stream = ? AND path = ?"""
-    is_done, bookmark = db.execute(query, (signature, stream, os.fsencode(path))).fetchone() or (False, None)
-    return None if is_done else QueuedFile(0, site, path, signature, bookmark)
-
-
-def count_outdated_windows(db: Connection, scope: Scope) -> int:
-    """Count the windows that another model processed."""
-    return db.execute(f"SELECT count(*) {_OUTDATED}", scope._asdict()).fetchone()[0]
-
-
-def outdated_windows(db: Connection, scope: Scope, after: Window | None, limit: int) -> list[Window]:
-    """Return the next windows that another model processed, in order of site and time, without observations."""
-    query = f"""SELECT site, start, windows.end {_OUTDATED} AND (site, start) > (:at, :past)
-                ORDER BY site, start LIMIT :limit"""
-    place = {"at": after.site if after else "", "past": after.start if after else -inf, "limit": limit}
-    return [Window(site, start, end, ()) for site, start, end in db.execute(query, scope._asdict() | place)]
-
-
-def outdated_scenes(db: Connection, scope: Scope) -> Iterator[tuple[str, Path]]:
-    """Return the site and file of each result whose details name another model, as those of a map do."""
-    query = """SELECT DISTINCT files.site, path FROM coverage AS map
-               JOIN observations AS seen ON (seen.stream, seen.site) = (map.stream, map.site)
-                    AND seen.start BETWEEN map.start - 10 AND map.end
-               JOIN files USING (input_id)
-               WHERE map.stream = :stream AND map.site = coalesce(:site, map.site)
-               AND map.end > :start AND map.start < :end AND json_extract(details, '$.model_sha256') != :model_sha256
-               ORDER BY map.start"""
-    return ((site, Path(os.fsdecode(path))) for site, path in db.execute(query, scope._asdict()).fetchall())

@@ -1,4 +1,4 @@
-"""Each source's position and latest outcome, and the places of the stations."""
+"""Each source's position and latest outcome, and the files in the inbox that no source reads."""
 
 import json
 import os
@@ -8,8 +8,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from echowatch.catalog.connection import Connection
-from echowatch.catalog.events.hours import set_clocks
-from echowatch.core.stations import Station
 
 _ONE = "stream = ? AND site = ? AND name = ?"
 
@@ -55,12 +53,7 @@ def record_poll(db: Connection, key: SourceKey, error: str | None) -> None:
     )
 
 
-def register_stations(db: Connection, stations: Iterable[Station]) -> None:
-    """Store the stations, and recount the hours of any whose longitude has changed."""
-    db.executemany("INSERT OR REPLACE INTO stations VALUES (?, ?, ?, ?, NULL)", stations)
-    set_clocks(db)
-
-
-def stations(db: Connection) -> dict[str, Station]:
-    """Return the stored stations by their codes."""
-    return {row[0]: Station(*row[:4]) for row in db.execute("SELECT * FROM stations")}
+def record_unread(db: Connection, rows: Iterable[tuple[str, int, str]]) -> None:
+    """Store each reason why files in the inbox are not read, with their number and one of their paths."""
+    db.execute("DELETE FROM unread_files")
+    db.executemany("INSERT INTO unread_files VALUES (?, ?, ?)", rows)

@@ -94,6 +94,9 @@ ALTER TABLE stations ADD COLUMN position_time REAL;
 -- What the settings and models were last found to ask for, so that `status` need not load them.
 CREATE TABLE wanted_versions (settings_sha256 TEXT PRIMARY KEY, versions TEXT NOT NULL) STRICT;
 
+-- Files in the inbox that no stream reads, as the daemon last found them.
+CREATE TABLE unread_files (reason TEXT PRIMARY KEY, files INTEGER NOT NULL, example TEXT NOT NULL) STRICT;
+
 DROP TRIGGER review_unchanged;
 CREATE TRIGGER review_unchanged BEFORE UPDATE OF
     id, stream, kind, start, end, bottom_m, top_m, bbox, verdict, label, details, reviewer, note, made, replaces

@@ -126,6 +126,11 @@ def source_states(db: Connection) -> list[Record]:
     )
 
 
+def unread_files(db: Connection) -> list[Record]:
+    """Return each reason why files in the inbox are not read, with their number and an example."""
+    return _records(db, "SELECT * FROM unread_files")
+
+
 def waiting_alerts(db: Connection) -> list[Record]:
     """Return how many alerts wait for each webhook, with the time and error of the oldest."""
     query = "SELECT webhook, count(*) AS waiting, min(made) AS since, error FROM alerts WHERE delivered IS NULL"

@@ -53,10 +53,13 @@ def event_span(db: Connection, event_id: int) -> Span:
 def provenance(db: Connection, event_id: int) -> Record:
     """Return the inputs, models and reviews behind an event, and its reviews with the latest first."""
     own = "(SELECT window_id FROM detections WHERE event_id = :id)"
-    inputs = f"""SELECT name, sha256 FROM inputs
-                 WHERE id IN (SELECT input_id FROM window_inputs WHERE window_id IN {own}) ORDER BY name, sha256"""
-    models = f"""SELECT json_extract(card, '$.name') AS name, model_sha256 AS sha256, backend, runtime FROM engines
-                 WHERE id IN (SELECT engine_id FROM windows WHERE id IN {own})"""
+    inputs = f"""SELECT name, sha256, settings, version AS reader_version, nullif(echowatch, '') AS echowatch
+                 FROM inputs LEFT JOIN readers ON readers.id = reader_id
+                 WHERE inputs.id IN (SELECT input_id FROM window_inputs WHERE window_id IN {own})
+                 ORDER BY name, sha256"""
+    models = f"""SELECT json_extract(card, '$.name') AS name, model_sha256 AS sha256, backend, runtime,
+                 detector_version, nullif(echowatch, '') AS echowatch
+                 FROM engines WHERE id IN (SELECT engine_id FROM windows WHERE id IN {own})"""
     reviews = """WITH RECURSIVE chain(id) AS (
                      SELECT review_id FROM event_reviews WHERE event_id = :id
                      UNION SELECT replaces FROM reviews JOIN chain USING (id)

@@ -71,6 +71,13 @@ def has_reviews(db: sqlite3.Connection, stream: str, site: str) -> bool:
     return db.execute("SELECT 1 FROM reviews WHERE stream = ? AND site = ?", (stream, site)).fetchone() is not None
 
 
+def was_observed(db: sqlite3.Connection, stream: str, site: str, extent: Extent) -> bool:
+    """Return whether the site has any coverage in this time."""
+    query = "SELECT end FROM coverage WHERE stream = ? AND site = ? AND start <= ? ORDER BY start DESC LIMIT 1"
+    latest = db.execute(query, (stream, site, extent.end + SLACK_S)).fetchone()
+    return latest is not None and latest[0] >= extent.start - SLACK_S
+
+
 def anchor_reviews(db: sqlite3.Connection, stream: str, site: str, low: float, high: float) -> Span:
     """Link each event near a span to the latest review that covers most of it. Return the span that was updated."""
     nearby = nearby_reviews(db, stream, site, low, high)
@@ -82,7 +89,7 @@ def anchor_reviews(db: sqlite3.Connection, stream: str, site: str, low: float, h
         covered = [events[id_] for id_ in matches[review.id] if extent_of(events[id_]).is_mostly_in(review.extent)]
         if matches[review.id]:
             _merge_stand_in(db, review, matches[review.id][0])
-        elif review.label:
+        elif review.label and was_observed(db, stream, site, review.extent):
             covered = [_stand_in(db, review)]
         for event in covered:
             _link(db, review, event, is_sole=len(covered) == 1)

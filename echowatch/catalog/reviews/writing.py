@@ -8,10 +8,10 @@ from dataclasses import replace
 from echowatch.catalog.connection import Connection
 from echowatch.catalog.events.hours import refresh_hours
 from echowatch.catalog.extents import Extent, enclosing_extent, extent_of
-from echowatch.catalog.reviews.anchoring import anchor_reviews
+from echowatch.catalog.reviews.anchoring import anchor_reviews, was_observed
 from echowatch.catalog.reviews.records import Part, Review, ReviewVerdict, review_from, standing_reviews
 from echowatch.core.records import Details
-from echowatch.core.times import DAY_S, SLACK_S, iso
+from echowatch.core.times import DAY_S, iso
 from echowatch.errors import EchowatchError
 
 MAX_TEXT = 2000
@@ -94,11 +94,7 @@ def add_missed_event(
         raise ReviewError(f"a missed event must end after it starts, and within {MAX_MISSED_DAYS} days")
     if (extent.bottom_m is None) != (extent.top_m is None) or (extent.bottom_m or 0) > (extent.top_m or 0):
         raise ReviewError("give both a bottom and a top, or neither. The bottom must not be above the top")
-    observed = db.execute(
-        """SELECT end FROM coverage WHERE stream = ? AND site = ? AND start <= ? ORDER BY start DESC LIMIT 1""",
-        (stream, site, extent.end + SLACK_S),
-    ).fetchone()
-    if observed is None or observed["end"] < extent.start - SLACK_S:
+    if not was_observed(db, stream, site, extent):
         raise ReviewError(f"{site} has no {stream} observations from {iso(extent.start)} to {iso(extent.end)}")
     return _add_review(db, Review(stream, site, kind, extent, ReviewVerdict.MISSED, kind, parts, {}, reviewer, note))
 

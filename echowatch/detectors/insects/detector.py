@@ -35,6 +35,7 @@ class PreparedScans(NamedTuple):
 class InsectDetector:
     """Finds insect layers, take-off and landing in heatmaps of height against time."""
 
+    version = 1
     window_s = heatmaps.WINDOW_COLUMNS * COLUMN_S
     context_s = heatmaps.CONTEXT_COLUMNS * COLUMN_S
     kinds: tuple[str, ...] = KINDS

@@ -38,6 +38,7 @@ def map_scene(path: Path, site: Site, engine: Engine) -> list[Observation]:
 class LandCoverDetector:
     """Finds changes by comparing the maps of successive passes."""
 
+    version = 1
     window_s = 12 * DAY_S
     context_s = REACH_S + DAY_S
     kinds: tuple[str, ...] = (KIND,)

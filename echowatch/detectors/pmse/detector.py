@@ -35,6 +35,7 @@ class PreparedRecords(NamedTuple):
 class PmseDetector:
     """Finds polar mesospheric summer echoes in electron density profiles."""
 
+    version = 1
     window_s = scenes.WINDOW_COLUMNS * scenes.COLUMN_S
     context_s = scenes.CONTEXT_COLUMNS * scenes.COLUMN_S
     kinds: tuple[str, ...] = (KIND,)

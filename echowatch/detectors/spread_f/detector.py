@@ -28,6 +28,7 @@ EXTENT_QUANTILES = (0.02, 0.98)
 class SpreadFDetector:
     """Classifies each sounding as spread-F, normal or unsure."""
 
+    version = 1
     # A minute, because a name may lack the seconds that the same sounding's raw file has.
     window_s = 60
     context_s = 0

@@ -4,15 +4,13 @@ import hashlib
 import os
 import stat
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from echowatch.ingest.sources.settings import HomePath, Settings
 
 TEMPORARY_ENDINGS = ("~", ".part", ".partial", ".tmp", ".temp", ".crdownload", ".filepart", ".swp", "thumbs.db")
-
-
 GB = 10**9
 
 
@@ -61,11 +59,22 @@ def is_temporary(name: str) -> bool:
     return name.startswith((".", "~$")) or name.lower().endswith(TEMPORARY_ENDINGS)
 
 
-def walk_files(root: Path, on_error: Callable[[OSError], None]) -> Iterator[Path]:
-    """Yield every file below `root` that is not temporary, in sorted order."""
-    for folder, subfolders, names in os.walk(root, onerror=on_error):
+def walk_files(root: Path, on_error: Callable[[OSError], None], skip: Iterable[Path] = ()) -> Iterator[Path]:
+    """Yield every file below `root` that is not temporary, in sorted order, except in the folders of `skip`.
+
+    Links are followed, and each folder is entered once. A link that leads to `root` or above it is a loop.
+    """
+    seen, real_root = set(map(os.path.realpath, skip)), Path(os.path.realpath(root))
+    seen |= {str(each) for each in real_root.parents}
+    for folder, subfolders, names in os.walk(root, onerror=on_error, followlinks=True):
+        parent, real = Path(folder), os.path.realpath(folder)
+        # A folder that is also reached without a link keeps that name, whichever comes first.
+        is_second_name = Path(real).is_relative_to(real_root) and parent != root / Path(real).relative_to(real_root)
+        if real in seen or is_second_name:
+            subfolders.clear()
+            continue
+        seen.add(real)
         subfolders[:] = sorted(name for name in subfolders if not is_temporary(name))
-        parent = Path(folder)
         yield from (parent / name for name in sorted(names) if not is_temporary(name))
 
 
