@@ -3,7 +3,7 @@
 import json
 import logging
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -22,8 +22,10 @@ from echowatch.core.records import Details
 from echowatch.core.stations import site_code
 from echowatch.engines.choice import Backend
 from echowatch.errors import BadInput, ConfigError
-from echowatch.ingest.reading import NO_SITE, Site
 from echowatch.settings.home import Home, user_cache
+
+if TYPE_CHECKING:
+    from echowatch.ingest.reading import Site
 
 
 def detect(
@@ -51,6 +53,7 @@ def detect(
     fetch_terrain: FetchOption = False,
 ) -> None:
     """Detect events in files, without a catalogue. The exit status is 1 if any file is rejected."""
+    from echowatch.ingest.reading import NO_SITE
     from echowatch.jobs.detect import detect_inputs, find_inputs
     from echowatch.pipeline.infer import WorkerContext
     from echowatch.streams.registry import find_stream
@@ -72,7 +75,7 @@ def detect(
     raise typer.Exit(rejected)
 
 
-def _configured_site(home: Home, stream: str, name: str) -> Site:
+def _configured_site(home: Home, stream: str, name: str) -> "Site":
     from echowatch.settings.config import load_config
 
     if not site_code(name) or (site := load_config(home).sites(stream).get(site_code(name))) is None:

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 from echowatch.core.stations import site_code
 from echowatch.errors import ConfigError, missing_extra
-from echowatch.ingest.reading import NO_SITE, Site
 from echowatch.settings.home import Home
 
 if TYPE_CHECKING:
     from echowatch.engines.bundle import Bundle
+    from echowatch.ingest.reading import Site
     from echowatch.streams.stream import Stream
     from echowatch.training.datasets.build import DatasetRequest
 
@@ -30,15 +30,16 @@ def needing_extras() -> Iterator[None]:
         raise ConfigError(missing_extra("this", error, extra)) from error
 
 
-def site_named(name: str | None, stream: "Stream", home: Home) -> Site:
+def site_named(name: str | None, stream: "Stream", home: Home) -> "Site":
     """Return the site with this name, with its settings if the home has any."""
+    from echowatch.ingest.reading import NO_SITE, Site
     from echowatch.settings.config import load_config
 
     return load_config(home).sites(stream.name).get(code := site_code(name), Site(code)) if name else NO_SITE
 
 
 def request_for(
-    stream: "Stream", sources: Sequence[Path], out: Path, site: Site, options: Mapping[str, Any]
+    stream: "Stream", sources: Sequence[Path], out: Path, site: "Site", options: Mapping[str, Any]
 ) -> "DatasetRequest":
     """Make a dataset request from a command's arguments."""
     from echowatch.jobs.detect import find_inputs

@@ -110,7 +110,7 @@ def test_land_cover(served, name, options, speckle_filter):
     rng, labels = np.random.default_rng(0), np.kron([[1, 3], [5, 2]], np.ones((TILE // 2, TILE // 2))).astype(np.uint8)
     levels = to_levels(*speckled(rng, 10 ** (simulate_landscape(rng, labels.shape, labels).decibels / 10)))
     arrays = {"input": levels, "labels": labels, "speckle_filter": np.array(speckle_filter)}
-    engine = served(name, [Sample("tile", "area", arrays, split=TRAIN)], 32, 0.05, batch=1, **options)
+    engine = served(name, [Sample("tile", "area", arrays, split=TRAIN)], 64, 0.05, batch=1, **options)
     assert np.mean(classify_whole(levels, engine) == labels) > 0.7
     assert engine.bundle.card["speckle_filter"] is speckle_filter
 
