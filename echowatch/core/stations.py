@@ -3,12 +3,15 @@
 import csv
 import re
 import unicodedata
+from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 UNKNOWN_SITE = "UNKNOWN"
 MAX_CODE_LENGTH = 32
+# Shorter codes turn up in file names by chance.
+MIN_CODE_LENGTH_IN_NAMES = 3
 
 
 class Station(NamedTuple):
@@ -39,6 +42,18 @@ def site_code(text: str) -> str:
     if station := find_station(text):
         return station.code
     return re.sub(r"[^A-Z0-9_]+", "-", _ascii_upper(text)).strip("-")[:MAX_CODE_LENGTH]
+
+
+def station_in_name(name: str, configured: Iterable[str] = (), shipped: bool = True) -> str | None:
+    """Return the code of the configured or shipped station that a file's name mentions. The longest mention counts."""
+    codes = {spelling: code for code in configured if len(spelling := _spelling(code)) >= MIN_CODE_LENGTH_IN_NAMES}
+    words = [_spelling(word) for word in re.findall(r"[^\W_]+", name)]
+    for phrase in ("".join(words[i : i + length]) for length in (3, 2, 1) for i in range(len(words) - length + 1)):
+        if phrase in codes:
+            return codes[phrase]
+        if (station := _by_spelling().get(phrase)) and (shipped or station.code in codes.values()):
+            return station.code
+    return None
 
 
 @cache

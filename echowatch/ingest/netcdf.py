@@ -20,6 +20,9 @@ CLASSIC_SIGNATURES = (b"CDF\x01", b"CDF\x02")
 HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
 MAX_CELLS = 50_000_000
 MAX_CLASSIC_BYTES = 512 * 2**20
+# The library reads a classic header in pieces, and so up to one piece past its end.
+PADDING_BYTES, MAX_HEADER_BYTES = 2**14, 2**24
+_ENDS_EARLY = "it ends before its data does"
 
 NETCDF_LOCK = threading.RLock()
 """Hold this while any netCDF file is open. The library is not thread-safe, even for different files."""
@@ -45,15 +48,25 @@ def open_netcdf(path: Path) -> Iterator["Dataset"]:
 def open_classic(data: bytes) -> Iterator["Dataset"]:
     """Open the bytes of a classic netCDF file, and check that none are missing at the end.
 
-    From a path, the library would read missing bytes as zeros. From memory, it raises an error.
+    From a path, the library would read missing bytes as zeros. From memory, it raises an error, but also for a whole
+    file with little data after its header. So the bytes are padded, and what is read must not depend on the padding.
     """
-    with _open("classic", data) as dataset:
-        variables = [variable for variable in dataset.variables.values() if all(variable.shape)]
-        # Variables are stored in order, except that those along the unlimited dimension come last.
-        growing = [variable for variable in variables if any(axis.isunlimited() for axis in variable.get_dims())]
-        for last in (growing or variables)[-1:]:
-            last[(-1,) * last.ndim]
+    padding = PADDING_BYTES if len(data) < MAX_HEADER_BYTES else 0
+    with _open("classic", data + b"\1" * padding) as dataset:
+        ending = _ending(dataset)
+    with _open("classic", data + b"\0" * padding) as dataset:
+        if _ending(dataset) != ending:
+            raise BadInput(f"the netCDF file is cut short or damaged ({_ENDS_EARLY})")
         yield dataset
+
+
+def _ending(dataset: "Dataset") -> tuple[list[str], list[bytes]]:
+    """Return the names of a classic file's variables, and the last value in the file."""
+    variables = [variable for variable in dataset.variables.values() if all(variable.shape)]
+    # Variables are stored in order, except that those along the unlimited dimension come last.
+    growing = [variable for variable in variables if any(axis.isunlimited() for axis in variable.get_dims())]
+    values = [np.asarray(last[(-1,) * last.ndim]).tobytes() for last in (growing or variables)[-1:]]
+    return [*dataset.dimensions, *dataset.ncattrs(), *dataset.variables], values
 
 
 @contextmanager
@@ -68,7 +81,7 @@ def _open(name: str, memory: bytes | None = None) -> Iterator["Dataset"]:
     except (OSError, RuntimeError, ValueError, KeyError, IndexError, AttributeError, OverflowError) as error:
         detail = getattr(error, "strerror", None) or str(error)
         # This is how the library reports a read past the end of the memory.
-        detail = "it ends before its data does" if detail == os.strerror(errno.EPERM) else detail
+        detail = _ENDS_EARLY if detail == os.strerror(errno.EPERM) else detail
         raise BadInput(f"the netCDF file is cut short or damaged ({detail})") from error
 
 

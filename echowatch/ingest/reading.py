@@ -10,8 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from echowatch.core.records import Observation
+from echowatch.core.stations import UNKNOWN_SITE, find_station, site_code
 
 Floats = NDArray[np.floating]
+Position = tuple[float, float]
+"""Degrees north and east."""
 
 _MARKUP = re.compile(rb"(\xef\xbb\xbf)?\s*<(!doctype|html|head|body|title|p\b|h1|\?xml|!--)", re.IGNORECASE)
 
@@ -58,6 +61,33 @@ class InputFiles(NamedTuple):
     files: Sequence[Path]
     companions: Sequence[Path] = ()
     """Files that add to it if they can be read."""
+
+
+def choose_site(site: Site, *named: str | None) -> tuple[str, str | None]:
+    """Return the code to file an input under, and a note if that is not its folder's site.
+
+    `named` are the stations that it names, the most trusted first. Only a known one overrides the folder.
+    """
+    codes = [code for name in named if name and (code := site_code(name))]
+    if not site.code:
+        return next(iter(codes), UNKNOWN_SITE), None
+    known = (code for code in codes if code == site.code or code in site.time_zones or find_station(code))
+    if (code := next(known, site.code)) == site.code:
+        return code, None
+    return code, f"it names the station {code}, so it is filed there and not under {site.code}"
+
+
+def plausible_position(latitude: float | None, longitude: float | None) -> Position | None:
+    """Round a file's position to 0.01 degree, with longitude from -180 to 180. Return None for a fill value."""
+    if latitude is None or longitude is None or not (abs(latitude) <= 90 and -180 <= longitude <= 360):
+        return None
+    position = round(float(latitude), 2), round((float(longitude) + 180) % 360 - 180, 2)
+    return position if any(position) else None
+
+
+def joined_notes(*notes: str | None) -> str | None:
+    """Join the notes that are not empty into one."""
+    return "; ".join(filter(None, notes)) or None
 
 
 def is_web_page(data: bytes) -> bool:

@@ -46,6 +46,22 @@ def numeric_rows(lines: list[str], first: int, width: int, allow_missing: bool =
     return table
 
 
+def ends_in_cut_row(text: str) -> bool:
+    """Return whether the last row of a table of numbers is visibly incomplete."""
+    tail = text[-(2**16) :]
+    *above, last = tail.splitlines()[-4:] or [""]
+    if tail.endswith(("\n", "\r")) or not above or last.lstrip().startswith("#"):
+        return False
+    if not (fields := split_fields(last)):
+        return last.isspace() and above[-1].startswith(last)
+    is_aligned = len({len(line.rstrip()) for line in above}) == 1 and "  " in above[-1]
+    return (
+        len(fields) < len(split_fields(above[-1]))
+        or not (is_number(fields[-1]) or _MISSING.fullmatch(fields[-1]))
+        or (is_aligned and len(last) < len(above[-1].rstrip()))
+    )
+
+
 def _with_spaces(line: str) -> str:
     if "," in line and _OTHER_SEPARATOR.search(line):
         line = _DECIMAL_COMMA.sub(".", line)

@@ -91,7 +91,7 @@ def test_an_oblique_power_profile_takes_its_finest_gates_at_their_altitudes(read
     assert (record["resolution_km"], record["fitted"], np.nanmax(record["log_density"])) == (
         pytest.approx(0.6),
         False,
-        6,
+        pytest.approx(6),
     )
 
 
@@ -120,7 +120,8 @@ ONE_GATE = {"ut1_unix": [LATE_EVENING], "ut2_unix": LATE_EVENING + 60, "gdalt": 
         (tar_gz(guisdap_files(RUN))[:9000], "a.tar.gz", "cut short"),
         (tar_gz({}), "a.tar.gz", "no GUISDAP results"),
         (b"<p>fileName a.hdf5 not found<p>", "a.hdf5", "HTML page"),
-        (madrigal_text(RUN)[:-30], "a.txt", r"line \d+ has"),
+        (madrigal_text(RUN)[:-30] + b"\n", "a.txt", r"line \d+ has"),
+        (madrigal_text(RUN)[:700].rpartition(b" ")[0], "a.txt", "cut short in its first record"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

@@ -14,6 +14,8 @@ from numpy.typing import NDArray
 
 from echowatch.core.records import Observation
 from echowatch.errors import BadInput
+from echowatch.ingest.reading import Position
+from echowatch.ingest.timestamps import usable_times
 
 # 75 to 95 km, with room for gates that lie on the ends and wander.
 LOWEST_KM, HIGHEST_KM = 74.7, 95.3
@@ -23,7 +25,6 @@ FLOOR, CEILING = 6.0, 14.0
 MAX_RECORD_S = 3600
 BLOCK_S = 1800
 EARTH_RADIUS_KM = 6372.0
-_EPOCH_RANGE = (0.0, 4e9)
 _HEADER = struct.Struct("<H")
 
 Floats = NDArray[np.floating]
@@ -65,6 +66,9 @@ class Gates:
     density: Floats
     width_km: Floats | None = None
     """Given for power profiles, whose gates may be far wider than their spacing."""
+    position: Position | None = None
+    note: str | None = None
+    """What was left out in reading."""
 
     @cached_property
     def record(self) -> Counts:
@@ -93,7 +97,8 @@ def altitude_from_range(range_km: Floats, elevation_deg: Floats | float) -> Floa
 
 def to_records(gates: Gates) -> Records:
     """Convert gates to stored profiles of the mesosphere. Each profile keeps its own altitudes."""
-    _check_times(gates.start, gates.end)
+    if not len(gates.start):
+        raise BadInput("it holds no records")
     kept = _mesospheric(gates)
     sizes, altitude, density = _at_most_max_gates(kept.counts, kept.altitude_km, kept.density)
     records = np.zeros(len(sizes), record_type(max(int(sizes.max()), 1)))
@@ -108,18 +113,33 @@ def to_records(gates: Gates) -> Records:
     return records
 
 
-def to_observations(site: str, records: Records) -> list[Observation]:
-    """Encode profiles as observations of up to half an hour each."""
+def with_usable_times(records: Records) -> tuple[Records, str]:
+    """Leave out the profiles whose times cannot be right. Return the others, and a note about those left out."""
+    start, lengths = records["start"], records["end"] - records["start"]
+    if (lengths > MAX_RECORD_S).all():
+        raise BadInput(f"a record is integrated over {lengths.min():.0f} s, more than the limit of {MAX_RECORD_S}")
+    times, note = usable_times(np.where((start > 0) & (lengths >= 0) & (lengths <= MAX_RECORD_S), start, np.nan))
+    return records[np.isfinite(times)] if note else records, note
+
+
+def to_observations(
+    site: str, records: Records, position: Position | None = None, note: str | None = None
+) -> list[Observation]:
+    """Encode profiles as observations of up to half an hour each.
+
+    Each has only as many gates as it uses, so that its bytes do not depend on the rest of the file.
+    """
     if (np.diff(records["start"]) < 0).any():
         records = records[np.argsort(records["start"], kind="stable")]
     firsts = np.flatnonzero(np.diff(records["start"] // BLOCK_S, prepend=-1))
     starts, ends = records["start"][firsts].tolist(), np.maximum.reduceat(records["end"], firsts).tolist()
-    header, data = _HEADER.pack(records["altitude_km"].shape[1]), records.view(np.uint8).data
-    edges = [*(firsts * records.itemsize).tolist(), None]
-    return [
-        Observation(site, start, end, header + data[first:last])
-        for start, end, first, last in zip(starts, ends, edges, edges[1:], strict=False)
-    ]
+    widths = np.logical_or.reduceat(np.isfinite(records["altitude_km"]), firsts).sum(axis=1).clip(1).tolist()
+    observations = []
+    for start, end, gates, block in zip(starts, ends, widths, np.split(records, firsts[1:]), strict=True):
+        narrowed = block if gates == block["altitude_km"].shape[1] else _with_gates(block, gates)
+        payload = _HEADER.pack(gates) + narrowed.view(np.uint8).data
+        observations.append(Observation(site, start, end, payload, position=position, note=note))
+    return observations
 
 
 def select(observation: Observation, keep: Callable[[Floats], NDArray[np.bool_]]) -> list[Observation]:
@@ -153,15 +173,6 @@ def _with_gates(records: Records, gates: int) -> Records:
         shared = min(gates, records[name].shape[1])
         resized[name][:, :shared], resized[name][:, shared:] = records[name][:, :shared], np.nan
     return resized
-
-
-def _check_times(start: Floats, end: Floats) -> None:
-    if not len(start):
-        raise BadInput("it holds no records")
-    if not ((start > _EPOCH_RANGE[0]) & (end >= start) & (end < _EPOCH_RANGE[1])).all():
-        raise BadInput("a record has no valid time, or ends before it starts")
-    if (longest := (end - start).max()) > MAX_RECORD_S:
-        raise BadInput(f"a record is integrated over {longest:.0f} s, more than the limit of {MAX_RECORD_S}")
 
 
 def _mesospheric(gates: Gates) -> Gates:

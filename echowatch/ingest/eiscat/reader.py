@@ -5,12 +5,20 @@ from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from echowatch.core.records import Observation
-from echowatch.core.stations import UNKNOWN_SITE
+from echowatch.core.stations import station_in_name
 from echowatch.errors import BadInput
 from echowatch.ingest.eiscat import guisdap, tables
-from echowatch.ingest.eiscat.profiles import Gates, Records, joined, site_from_names, to_observations, to_records
+from echowatch.ingest.eiscat.profiles import (
+    Gates,
+    Records,
+    joined,
+    site_from_names,
+    to_observations,
+    to_records,
+    with_usable_times,
+)
 from echowatch.ingest.netcdf import HDF5_SIGNATURE
-from echowatch.ingest.reading import NO_SITE, InputFiles, Site, is_web_page
+from echowatch.ingest.reading import NO_SITE, InputFiles, Position, Site, choose_site, is_web_page, joined_notes
 from echowatch.ingest.text_table import decode_text
 
 MAX_FILE_BYTES = 4 * 2**30
@@ -27,15 +35,22 @@ def is_by_product(name: str) -> bool:
 def read_eiscat(path: Path, site: Site = NO_SITE) -> list[Observation]:
     """Read an EISCAT result in any supported format.
 
-    The site comes from the content, or else from the antenna after the @ in the name, or else from `site`.
+    The radar is named by the content, or else by the file's name. See `choose_site` for the part of `site`.
     """
+    named = site_from_names(path.name.partition("@")[2]) or station_in_name(path.name, site.time_zones, shipped=False)
     by_site: dict[str, list[Records]] = {}
+    remarks: dict[str, tuple[Position | None, str | None]] = {}
     for gates in _read_gates(path):
-        code = gates.site or site_from_names(path.name.partition("@")[2]) or site.code or UNKNOWN_SITE
+        code, note = choose_site(site, gates.site, named)
         by_site.setdefault(code, []).append(to_records(gates))
+        remarks.setdefault(code, (gates.position, joined_notes(note, gates.note)))
     if not by_site:
         raise BadInput("the archive holds no GUISDAP results")
-    return [each for code, parts in by_site.items() for each in to_observations(code, joined(parts))]
+    observations = []
+    for code, parts in by_site.items():
+        (records, fault), (position, note) = with_usable_times(joined(parts)), remarks[code]
+        observations += to_observations(code, records, position, joined_notes(note, fault))
+    return observations
 
 
 def group_files(paths: list[Path], named: Collection[Path]) -> list[InputFiles]:
@@ -63,7 +78,7 @@ def _read_gates(path: Path) -> Iterable[Gates]:
         if b"ut1_unix" in file.read(4096).lower():
             if path.stat().st_size > MAX_TEXT_BYTES:
                 raise BadInput(f"the text is over the limit of {MAX_TEXT_BYTES:,} bytes: use Madrigal's HDF5")
-            if gates := tables.read_madrigal_text(decode_text(path.read_bytes()).splitlines()):
+            if gates := tables.read_madrigal_text(decode_text(path.read_bytes())):
                 return [gates]
     raise BadInput("it is none of the EISCAT forms: GUISDAP result or archive, level-3 HDF5, or Madrigal HDF5 or text")
 

@@ -1,12 +1,14 @@
 """EISCAT results as tables of gates: level-3 HDF5, and Madrigal's HDF5 or text export."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from echowatch.errors import BadInput
 from echowatch.ingest.eiscat.profiles import (
+    HIGHEST_KM,
     Gates,
     altitude_from_range,
     analysis_time,
@@ -14,7 +16,8 @@ from echowatch.ingest.eiscat.profiles import (
     site_from_names,
 )
 from echowatch.ingest.netcdf import text
-from echowatch.ingest.text_table import numeric_rows, split_fields
+from echowatch.ingest.reading import Position, plausible_position
+from echowatch.ingest.text_table import ends_in_cut_row, is_number, numeric_rows, split_fields
 
 # A day of 4.8 s records with 400 gates each has 7 million.
 MAX_GATE_ROWS = 20_000_000
@@ -52,6 +55,7 @@ def read_level3(file: Any) -> Gates:
             _gate_counts(file, "nrec", len(start), len(density)),
             altitude_m / 1000,
             density,
+            position=_receiver_position(file),
         )
     if "pp" not in (power := _row_names(file, "par2d_pp")):
         raise BadInput("the EISCAT file has neither fitted densities nor a power profile")
@@ -59,7 +63,14 @@ def read_level3(file: Any) -> Gates:
     range_m, density, width_m = _rows(file, "par2d_pp", power, ("pprange", "pp", "ppw"))
     counts = _gate_counts(file, "ppnrec", len(start), len(density))
     altitude = altitude_from_range(range_m.astype(float) / 1000, _per_record(file, "el", len(start)).repeat(counts))
-    return Gates(site, start, end, analysed, counts, altitude, density, width_m / 1000)
+    return Gates(site, start, end, analysed, counts, altitude, density, width_m / 1000, _receiver_position(file))
+
+
+def _receiver_position(file: Any) -> Position | None:
+    names, wanted = _row_names(file, "par0d"), ("RECloc1", "RECloc2")
+    if not set(wanted) <= set(names):
+        return None
+    return plausible_position(*(np.ravel(row)[0] for row in _rows(file, "par0d", names, wanted)))
 
 
 def _array(file: Any, name: str) -> Any:
@@ -103,18 +114,36 @@ def read_madrigal(file: Any) -> Gates:
     rows = table.fields([spelling[name] for name in names])[()]
     notes = text(b"\n".join(line for (line,) in file[NOTES][()].tolist())) if NOTES in file else ""
     gates = _gates({name: rows[spelling[name]] for name in names}, analysis_time(notes))
-    if gates.site and gates.site.startswith("MADRIGAL"):
-        _check_latitude(file)
-    return gates
+    latitude, longitude = _instrument_place(file)
+    # The season and the model are for the northern summer.
+    if gates.site and gates.site.startswith("MADRIGAL") and latitude is not None and latitude < MIN_LATITUDE:
+        raise BadInput(f"its radar is at latitude {latitude:g}, and PMSE is looked for only north of {MIN_LATITUDE}")
+    return replace(gates, position=plausible_position(latitude, longitude))
 
 
-def read_madrigal_text(lines: list[str]) -> Gates | None:
-    """Read Madrigal's text export. Return None if the text is something else."""
+def read_madrigal_text(content: str) -> Gates | None:
+    """Read Madrigal's text export, without a last record that is cut short. Return None for other text."""
+    lines, is_cut = content.splitlines(), ends_in_cut_row(content)
     for index, line in enumerate(lines[:MAX_HEADER_LINES]):
         if "ut1_unix" in (names := [field.lower() for field in split_fields(line)]):
-            needed, rows = (_needed_columns(names), numeric_rows(lines, index + 1, len(names), allow_missing=True))
-            return _gates({name: rows[:, names.index(name)] for name in needed}, 0.0)
+            needed = _needed_columns(names)
+            rows = numeric_rows(lines[: len(lines) - is_cut], index + 1, len(names), allow_missing=True)
+            gates = _gates({name: rows[:, names.index(name)] for name in needed}, 0.0)
+            if not (is_cut or _ends_early(gates)):
+                return gates
+            if len(gates.counts) == 1:
+                raise BadInput("the table is cut short in its first record")
+            whole = _gates({name: rows[: -gates.counts[-1], names.index(name)] for name in needed}, 0.0)
+            return replace(whole, note="the table is cut short, so its last record is left out")
     return None
+
+
+def _ends_early(gates: Gates) -> bool:
+    """Return whether the last record stops below the top of the mesosphere, where the one before it goes on."""
+    if len(gates.counts) < 2 or (count := gates.counts[-1]) >= gates.counts[-2]:
+        return False
+    previous, last = gates.altitude_km[-count - gates.counts[-2] : -count], gates.altitude_km[-count:]
+    return bool((previous[count:] <= HIGHEST_KM).any() and np.allclose(previous[:count], last, atol=1))
 
 
 def _needed_columns(present: Sequence[str]) -> list[str]:
@@ -146,8 +175,7 @@ def _gates(columns: Mapping[str, np.ndarray], analysed: float) -> Gates:
     return Gates(site, start, end, analysed, np.diff(firsts, append=len(opens)), altitude, density, width)
 
 
-def _check_latitude(file: Any) -> None:
-    """Refuse a radar outside the far north, since the season and the model are for the northern summer."""
+def _instrument_place(file: Any) -> list[float | None]:
     parameters = {text(name): text(value) for name, value in file[PARAMETERS][()]} if PARAMETERS in file else {}
-    if (latitude := float(parameters.get("instrument latitude") or 90)) < MIN_LATITUDE:
-        raise BadInput(f"its radar is at latitude {latitude:g}, and PMSE is looked for only north of {MIN_LATITUDE}")
+    values = (parameters.get(f"instrument {name}", "") for name in ("latitude", "longitude"))
+    return [float(value) if is_number(value) else None for value in values]

@@ -15,10 +15,12 @@ from dateutil import parser as dates
 from echowatch.core.times import DAY_S
 from echowatch.errors import BadInput
 from echowatch.ingest.insects.scans import Floats
+from echowatch.ingest.timestamps import ABBREVIATIONS, possible_times, zone_label
 
 _STAMP = (
     r"(?i)^(?P<date>.*?\d)[T ,_]+(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,]\d+)?))?"
-    r" ?(?P<half>[AP]M)? ?(?P<zone>Z|UTC?|GMT|[-+]\d\d(?::?\d\d)?)?$"
+    r" ?(?P<half>[AP]\.?M\.?)? ?\(?(?P<zone>(?:(?:UTC?|GMT) ?[-+]\d?|[-+][01])\d(?::?[0-5]\d)?|LT|local(?: time)?|"
+    rf"{'|'.join(ABBREVIATIONS)}|(?-i:[A-Z]{{2,4}}T|[A-Z][a-z]+/[A-Z][\w/-]+))?\)?$"
 )
 _YEAR_LAST = re.compile(r"(?<![\d./-])(\d\d?)([./-])(\d\d?)[./-]\d\d")
 # As ranges of value: Unix seconds, Unix milliseconds, and a spreadsheet's days, which are in local time.
@@ -30,12 +32,20 @@ _SPREADSHEET_EPOCH_DAYS = 25_569
 class TimeParser:
     """Converts a table's column of times to Unix seconds."""
 
-    zone: ZoneInfo
-    """The zone of times that do not give their own."""
+    zone: ZoneInfo | None
+    """The site's zone, for times that state none."""
+    label: str
+    """The zone that the column's heading or the file's title states."""
     day_first: bool | None
+    counts_days: bool
+    """Whether plain numbers are a spreadsheet's days."""
 
     def seconds(self, texts: pa.Array) -> Floats:
-        """Convert ISO, numeric or spelled-out times to Unix seconds. Text that is not a time becomes NaN."""
+        """Convert ISO, numeric or spelled-out times to two rows as `possible_times` does. Other text becomes NaN."""
+        # Each way of parsing must give the same bits, since the other rows of a chunk decide which one is taken.
+        return np.broadcast_to(np.rint(self._parsed(texts) * 1e6) / 1e6, (2, len(texts)))
+
+    def _parsed(self, texts: pa.Array) -> Floats:
         if (zoned := _cast(texts, pa.timestamp("ns", "UTC"))) is not None:
             return _to_seconds(zoned)
         if (numbers := _cast(texts, pa.float64())) is not None:
@@ -43,17 +53,16 @@ class TimeParser:
         # Arrow also takes a bare date, as midnight.
         has_clock = pc.min(pc.binary_length(texts)).as_py() > len("2000-01-01")
         if has_clock and (naive := _cast(texts, pa.timestamp("ns"))) is not None:
-            return self._localised(_to_seconds(naive))
+            return possible_times(_to_seconds(naive), self.label, self.zone)
         distinct = pc.utf8_trim_whitespace(texts).dictionary_encode()
-        return self._spelled_out(distinct.dictionary)[distinct.indices.to_numpy()]
+        return self._spelled_out(distinct.dictionary)[:, distinct.indices.to_numpy()]
 
     def _from_number(self, numbers: Floats) -> Floats:
-        def within(limits: tuple[float, float]) -> np.ndarray:
-            return (numbers > limits[0]) & (numbers < limits[1])
-
-        if len(numbers) > 1 and within(_SPREADSHEET_DAYS).all() and np.ptp(numbers) < 31 and (numbers % 1).any():
-            return self._localised(((numbers - _SPREADSHEET_EPOCH_DAYS) * DAY_S).round(3))
-        return np.select([within(_SECONDS), within(_MILLISECONDS)], [numbers, numbers / 1000], np.nan)
+        if self.counts_days:
+            days = np.where(_within(numbers, _SPREADSHEET_DAYS), numbers - _SPREADSHEET_EPOCH_DAYS, np.nan)
+            return possible_times((days * DAY_S).round(3), self.label, self.zone)
+        units = [_within(numbers, _SECONDS), _within(numbers, _MILLISECONDS)]
+        return np.select(units, [numbers, numbers / 1000], np.nan)
 
     def _spelled_out(self, texts: pa.Array) -> Floats:
         parts = pc.extract_regex(texts, _STAMP)
@@ -65,20 +74,24 @@ class TimeParser:
             ]
 
         hour, minute, second = (
-            each(name, lambda text: float(text.replace(",", ".") or 0)) for name in ("hour", "minute", "second")
+            each(name, lambda text: float(text.replace(",", ".")[: len("00.000000")] or 0))
+            for name in ("hour", "minute", "second")
         )
-        half = each("half", lambda text: {"am": 0, "pm": 12}.get(text.lower(), np.nan))
+        half = each("half", lambda text: {"a": 0, "p": 12}.get(text[:1].lower(), np.nan))
         hour = np.where(np.isnan(half), hour, hour % 12 + half)
         written = each("date", self._midnight) + np.where(
             (hour < 24) & (minute < 60) & (second < 61), 3600 * hour + 60 * minute + second, np.nan
         )
-        offset = each("zone", _offset_s)
-        stamps = np.where(
-            np.isnan(offset), self._localised(np.where(np.isnan(offset), written, np.nan)), written - offset
+        stamps, zones = (
+            np.full((2, len(texts)), np.nan),
+            pc.struct_field(parts, "zone").fill_null("").dictionary_encode(),
         )
+        for index, zone in enumerate(zones.dictionary.to_pylist()):
+            if (rows := (zones.indices.to_numpy() == index) & np.isfinite(written)).any():
+                stamps[:, rows] = possible_times(written[rows], zone_label(zone) or zone or self.label, self.zone)
         is_number = pc.match_substring_regex(texts, r"^\d+([.,]\d+)?$")
         numbers = pc.replace_substring(texts.filter(is_number), ",", ".").cast(pa.float64())
-        stamps[is_number.to_numpy(zero_copy_only=False)] = self._from_number(numbers.to_numpy())
+        stamps[:, is_number.to_numpy(zero_copy_only=False)] = self._from_number(numbers.to_numpy())
         return stamps
 
     def _midnight(self, text: str) -> float:
@@ -94,19 +107,14 @@ class TimeParser:
             return days.pop().timestamp() if len(days) == 1 else np.nan
         return np.nan
 
-    def _localised(self, written: Floats) -> Floats:
-        if self.zone.key == "UTC":
-            return written
-        quarters, which = np.unique(np.nan_to_num(written) // 900 * 900, return_inverse=True)
-        return written - np.array([self._zone_offset_s(quarter) for quarter in quarters.tolist()])[which]
 
-    def _zone_offset_s(self, written: float) -> float:
-        time = datetime.fromtimestamp(written, UTC).replace(tzinfo=self.zone)
-        if time.utcoffset() != time.replace(fold=1).utcoffset():
-            raise BadInput(
-                f"{time:%Y-%m-%d %H:%M} falls in a change of the clocks in {self.zone}: write UTC or an offset"
-            )
-        return written - time.timestamp()
+def are_spreadsheet_days(texts: Iterable[str]) -> bool:
+    """Return whether a sample of times are a spreadsheet's days, and not seconds since midnight or the like."""
+    numbers = np.unique([float(text.replace(",", ".")) for text in texts if re.fullmatch(r"\d+([.,]\d+)?", text)])
+    days = numbers[_within(numbers, _SPREADSHEET_DAYS)]
+    if len(days) < max(2, len(numbers) / 2) or not (days % 1).any():
+        return False
+    return bool(np.ptp(np.quantile(days, (0.1, 0.9), method="nearest")) < 31 or np.median(np.diff(days)) < 9e-4)
 
 
 def infer_day_first(texts: Iterable[str]) -> bool | None:
@@ -122,10 +130,8 @@ def infer_day_first(texts: Iterable[str]) -> bool | None:
     return None
 
 
-def _offset_s(zone: str) -> float:
-    if not zone or zone[0] not in "+-":
-        return 0.0 if zone else np.nan
-    return int(zone[0] + "1") * (3600 * int(zone[1:3]) + 60 * int(zone[3:].lstrip(":") or 0))
+def _within(numbers: Floats, limits: tuple[float, float]) -> np.ndarray:
+    return (numbers > limits[0]) & (numbers < limits[1])
 
 
 def _cast(texts: pa.Array, kind: pa.DataType) -> pa.Array | None:

@@ -1,15 +1,24 @@
 """The insect stream's reader: tells the forms apart by content and returns observations."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from echowatch.core.records import Observation
-from echowatch.core.stations import UNKNOWN_SITE
+from echowatch.core.stations import UNKNOWN_SITE, station_in_name
 from echowatch.errors import BadInput
-from echowatch.ingest.insects.matrix import read_dataset
-from echowatch.ingest.insects.scans import to_observations
-from echowatch.ingest.insects.settings import input_of
+from echowatch.ingest.insects.matrix import location_of, read_dataset
+from echowatch.ingest.insects.scans import Scans, to_observations
 from echowatch.ingest.netcdf import CLASSIC_SIGNATURES, HDF5_SIGNATURE, open_netcdf
-from echowatch.ingest.reading import NO_SITE, Increment, Site, is_web_page
+from echowatch.ingest.reading import (
+    NO_SITE,
+    Increment,
+    Reading,
+    Site,
+    choose_site,
+    is_web_page,
+    joined_notes,
+    plausible_position,
+)
 
 MAX_FILE_BYTES = 8 * 2**30
 MAX_MATRIX_CSV_BYTES = 64 * 2**20
@@ -27,25 +36,49 @@ def follow_targets(path: Path, site: Site, bookmark: str | None) -> Increment | 
     # These bring in Arrow: 60 MB that a daemon without CSV never needs.
     from echowatch.ingest.insects import matrix_csv, table, target_list
 
+    site, note = _filed_under(path, site)
     with path.open("rb") as file:
-        layout = table.detect_layout(file, input_of(site))
-        return None if matrix_csv.is_matrix(layout) else target_list.read_target_list(file, layout, site, bookmark)
+        layout = table.detect_layout(file, site)
+        if matrix_csv.is_matrix(layout):
+            return None
+        increment = target_list.read_target_list(file, layout, site, bookmark)
+    observations = [replace(each, note=note) for each in increment.reading.observations]
+    return increment._replace(reading=Reading(observations, increment.reading.note))
 
 
 def read_matrix(path: Path, site: Site = NO_SITE) -> list[Observation]:
     """Read a count matrix, as CSV or netCDF, or a Cloudnet classification."""
     if _is_netcdf(path):
         with open_netcdf(path) as dataset:
-            named, scans = read_dataset(dataset, site)
-        return to_observations(named or site.code or UNKNOWN_SITE, scans)
+            named, latitude, longitude = location_of(dataset)
+            site, note = _filed_under(path, site, named)
+            if site.latitude is None or site.longitude is None:
+                site = site._replace(latitude=latitude, longitude=longitude)
+            scans, position = read_dataset(dataset, site), plausible_position(latitude, longitude)
+    else:
+        site, note = _filed_under(path, site)
+        scans, position = _read_csv_matrix(path, site), None
+    return to_observations(site.code or UNKNOWN_SITE, replace(scans, note=joined_notes(note, scans.note)), position)
+
+
+def _read_csv_matrix(path: Path, site: Site) -> Scans:
     from echowatch.ingest.insects import matrix_csv, table
 
     if path.stat().st_size > MAX_MATRIX_CSV_BYTES:
         raise BadInput(f"it is over {MAX_MATRIX_CSV_BYTES:,} bytes, the limit for a matrix as CSV: use netCDF")
     with path.open("rb") as file:
-        layout = table.detect_layout(file, input_of(site))
+        layout = table.detect_layout(file, site)
         file.seek(layout.header_bytes)
-        return to_observations(site.code or UNKNOWN_SITE, matrix_csv.read_matrix(layout, file.read(), site))
+        return matrix_csv.read_matrix(layout, file.read(), site)
+
+
+def _filed_under(path: Path, site: Site, named: str | None = None) -> tuple[Site, str | None]:
+    """Return the site that a file belongs to, and a note if that is not its folder's.
+
+    The shipped stations are not insect radars, so only a configured site is looked for in the file's name.
+    """
+    code, note = choose_site(site, named, station_in_name(path.name, site.time_zones, shipped=False))
+    return site._replace(code=code, latitude=None, longitude=None) if note else site._replace(code=code), note
 
 
 def _is_netcdf(path: Path) -> bool:

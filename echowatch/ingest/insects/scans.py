@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 
 from echowatch.core.records import Observation
 from echowatch.errors import BadInput
+from echowatch.ingest.reading import Position
 
 MISSING = np.iinfo(np.uint16).max
 HIGHEST_M = 3076
 MAX_ROWS = 2000
-MAX_SCAN_S = 3600
 BLOCK_S = 3600
 MAX_STAMPS = 4
 
@@ -60,6 +60,8 @@ class Scans:
     instrument: Instrument
     records: Records
     """In time order."""
+    note: str | None = None
+    """What was left out in reading them."""
 
 
 @lru_cache(64)
@@ -67,26 +69,21 @@ def record_type(rows: int) -> np.dtype[np.void]:
     """Return the stored layout of one scan.
 
     `first` and `last` bound the part of the scan that a record holds. Of two records that overlap, the one with the
-    larger `fuller` is used. `stamps` is how many distinct times a list's rows had, counted no further than one past
-    MAX_STAMPS.
+    larger `fuller` is used: that is its number of rows in a list, or of measured cells in a matrix. `stamps` is how
+    many distinct times a list's rows had, counted no further than one past MAX_STAMPS.
     """
     times = [(name, "<f8") for name in ("start", "end", "first", "last", "fuller")]
     return np.dtype([*times, ("stamps", "u1"), ("rain", "?"), ("values", "<u2", (rows,))])
 
 
-def whole_scans(instrument: Instrument, start: Floats, duration_s: float, values: NDArray[Any]) -> Scans:
-    """Make complete scans from `values`, which has the axes (scan, row) and NaN where data is missing.
-
-    A longer file outranks a shorter one, so that a file that has grown replaces its earlier version.
-    """
+def whole_scans(instrument: Instrument, start: Floats, duration_s: Floats | float, values: NDArray[Any]) -> Scans:
+    """Make complete scans from `values`, which has the axes (scan, row) and NaN where data is missing."""
     if not (len(start) and ((start > 0) & (start < 4e9)).all()):
         raise BadInput("it has no scans, or one without a valid time")
-    if duration_s > MAX_SCAN_S:
-        raise BadInput(f"its scans are {duration_s:.0f} s apart, over the limit of {MAX_SCAN_S}")
     if (values < 0).any():
         raise BadInput("it holds negative counts: mark missing cells as empty or NaN, or declare a fill value")
     records = np.zeros(len(start), record_type(len(instrument.heights_m)))
-    records["start"], records["end"], records["fuller"] = start, start + duration_s, len(start)
+    records["start"], records["end"], records["fuller"] = start, start + duration_s, np.isfinite(values).sum(axis=1)
     records["first"], records["last"] = start + 0.25 * duration_s, start + 0.75 * duration_s
     records["values"] = np.nan_to_num(np.minimum(np.rint(values), MISSING - 1), nan=MISSING)
     return Scans(instrument, records)
@@ -100,18 +97,19 @@ def usable_rows(heights_m: Floats) -> NDArray[np.intp]:
     return rows[np.argsort(heights_m[rows])]
 
 
-def to_observations(site: str, scans: Scans) -> list[Observation]:
+def to_observations(site: str, scans: Scans, position: Position | None = None) -> list[Observation]:
     """Encode scans as observations of up to an hour each."""
     fields = {name: getattr(scans.instrument, name) for name in Instrument.__dataclass_fields__}
     header = json.dumps(fields, separators=(",", ":")).encode() + b"\n"
     records = scans.records[np.argsort(scans.records["start"], kind="stable")]
     blocks = np.split(records, np.flatnonzero(np.diff(records["start"] // BLOCK_S)) + 1) if len(records) else []
-    return [
-        Observation(
-            site, float(block["start"][0]), float(block["end"].max()), zlib.compress(header + block.tobytes(), 1)
+    observations = []
+    for block in blocks:
+        start, end, payload = float(block["start"][0]), float(block["end"].max()), header + block.tobytes()
+        observations.append(
+            Observation(site, start, end, zlib.compress(payload, 1), position=position, note=scans.note)
         )
-        for block in blocks
-    ]
+    return observations
 
 
 def select(observation: Observation, keep: Callable[[Floats], NDArray[np.bool_]]) -> list[Observation]:

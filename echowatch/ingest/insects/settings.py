@@ -6,6 +6,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import Field, model_validator
 
+from echowatch.core.stations import UNKNOWN_SITE
 from echowatch.ingest.insects.scans import HIGHEST_M, MAX_ROWS, Instrument
 from echowatch.ingest.reading import Site
 from echowatch.ingest.sources.settings import Settings
@@ -20,7 +21,7 @@ class InsectInput(Settings):
     length_unit: Literal["m", "km", "ft"] | None = None
     angle_unit: Literal["deg", "rad"] | None = None
     decimal: Literal[".", ","] | None = None
-    time_zone: ZoneInfo = ZoneInfo("UTC")
+    time_zone: ZoneInfo | None = None
     day_first: bool | None = None
     scan_seconds: float = Field(66, ge=1, le=330)
     row_m: float = Field(8, ge=1, le=60)
@@ -46,6 +47,11 @@ class InsectInput(Settings):
 def input_of(site: Site) -> InsectInput:
     """Return the site's input settings, or the defaults."""
     return site.input or InsectInput()
+
+
+def zone_of(site: Site) -> ZoneInfo | None:
+    """Return the zone of times that state none. The site's `input.time_zone` overrides its `time_zone`."""
+    return input_of(site).time_zone or site.time_zones.get(site.code or UNKNOWN_SITE)
 
 
 def counting_instrument(site: Site, heights_m: list[float]) -> Instrument:

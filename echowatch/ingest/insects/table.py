@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import BinaryIO
 
@@ -11,17 +11,22 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from echowatch.errors import BadInput
-from echowatch.ingest.insects.clock import TimeParser, infer_day_first
+from echowatch.ingest.insects.clock import TimeParser, are_spreadsheet_days, infer_day_first
 from echowatch.ingest.insects.scans import Floats
-from echowatch.ingest.insects.settings import InsectInput
+from echowatch.ingest.insects.settings import InsectInput, input_of, zone_of
+from echowatch.ingest.reading import Site
 from echowatch.ingest.text_table import decode_text
+from echowatch.ingest.timestamps import UTC_LABELS, declared_zone, zone_label
 
 SAMPLE_BYTES = 2**17
 MAX_TITLE_LINES = 50
+MAX_BAD_SHARE = 0.2
+TEXT_COLUMNS = ("time", "date", "zone")
 SEPARATORS = (";", "\t", ",", "|", " ")
 SPELLINGS = {
-    "time": ("time", "timestamp", "datetime", "utc", "t", "epoch", "unixtime", "timeutc", "utctime"),
+    "time": ("time", "timestamp", "datetime", "utc", "t", "epoch", "unixtime", "ut", "lt"),
     "date": ("date",),
+    "zone": ("timezone", "tz"),
     "x": ("x", "east", "easting"),
     "y": ("y", "north", "northing"),
     "z": ("z", "height", "altitude", "alt", "h", "up"),
@@ -32,7 +37,10 @@ SPELLINGS = {
 }
 # To metres and to radians.
 UNITS = {"m": 1.0, "km": 1000.0, "ft": 0.3048, "deg": np.pi / 180, "degrees": np.pi / 180, "rad": 1.0}
-_QUALIFIERS = {*UNITS, "agl", "utc", "s", "ms", "local"}
+_QUALIFIERS = {*UNITS, "agl", "s", "ms"}
+
+Faults = dict[int, str]
+"""What is wrong with each bad row, by line number."""
 
 
 @dataclass(frozen=True)
@@ -59,7 +67,7 @@ class CsvLayout:
         given: str | None = self.settings.angle_unit if is_angle else self.settings.length_unit
         return UNITS[given or next(named, "deg" if is_angle else "m")]
 
-    def data_rows(self, data: bytes, first_line: int) -> tuple[dict[int, list[str]], dict[int, str]]:
+    def data_rows(self, data: bytes, first_line: int) -> tuple[dict[int, list[str]], Faults]:
         """Split the data into rows.
 
         Return the good rows and the faults of the others, both by line number. Each line is split by itself, so that a
@@ -92,20 +100,31 @@ class CsvLayout:
         return plain.cast(pa.float64()).to_numpy()
 
     def times_of(self, rows: Sequence[list[str]]) -> Floats:
-        """Return the Unix time of each row."""
-        texts = {
-            name: pa.array([row[self.columns[name]] for row in rows], pa.string())
-            for name in ("time", "date")
-            if name in self.columns
-        }
-        return self.times(texts["time"], texts.get("date")) if rows else np.empty(0)
+        """Return the times of these rows, as `possible_times` does."""
+        present = {name: self.columns[name] for name in TEXT_COLUMNS if name in self.columns}
+        texts = {name: pa.array([row[index] for row in rows], pa.string()) for name, index in present.items()}
+        return self.times(texts) if rows else np.empty((2, 0))
 
-    def times(self, times: pa.Array, days: pa.Array | None) -> Floats:
-        """Convert a column of times to Unix seconds. The column of dates is used for times that have no date."""
-        if days is not None:
-            is_bare = pc.match_substring_regex(times, r"^ *\d\d?:")
-            times = pc.if_else(is_bare, pc.binary_join_element_wise(days, times, " "), times)
+    def times(self, texts: Mapping[str, pa.Array]) -> Floats:
+        """Convert the column of times as `possible_times` does. Columns of dates and zones supply what a time lacks."""
+        times = texts["time"]
+        for name, lacks in (("date", r"^ *\d\d?:"), ("zone", r"(?i)[ T_]\d\d?:[\d:.,]+( ?[AP]M)? *$")):
+            if name in texts:
+                parts = (texts[name], times) if name == "date" else (times, texts[name])
+                whole = pc.binary_join_element_wise(*map(pc.utf8_trim_whitespace, parts), " ")
+                times = pc.if_else(pc.match_substring_regex(times, lacks), whole, times)
         return self.clock.seconds(times)
+
+
+def first_fault(faults: Faults) -> str:
+    """Describe the first bad row, or return an empty string."""
+    return f"line {min(faults)}: {faults[min(faults)]}" if faults else ""
+
+
+def check_bad_rows(first: str, bad: int, good: int) -> None:
+    """Raise BadInput if so many rows are bad that the table is probably being read wrongly."""
+    if bad > max(MAX_BAD_SHARE * (good + bad), min(good, 5)):
+        raise BadInput(f"{first}; {bad:,} rows are bad and {good:,} good")
 
 
 def split_line(line: str, separator: str) -> list[str]:
@@ -115,9 +134,9 @@ def split_line(line: str, separator: str) -> list[str]:
     return [cell.strip() for cell in next(csv.reader([line[:100_000]], delimiter=separator, skipinitialspace=True))]
 
 
-def detect_layout(file: BinaryIO, settings: InsectInput) -> CsvLayout:
+def detect_layout(file: BinaryIO, site: Site) -> CsvLayout:
     """Work out the layout of a CSV file. Only its two ends are read, so a long file takes no longer."""
-    head = file.read(SAMPLE_BYTES)
+    head, settings = file.read(SAMPLE_BYTES), input_of(site)
     file.seek(max(file.seek(0, 2) - SAMPLE_BYTES, len(head)))
     lines = _lines(head)
     for number, line in enumerate(lines[:MAX_TITLE_LINES], start=1):
@@ -128,23 +147,42 @@ def detect_layout(file: BinaryIO, settings: InsectInput) -> CsvLayout:
                     split_line(row, separator) for row in lines[number : number + 200] + _lines(file.read())[1:][-200:]
                 ]
                 cells = [cell for row in sample for cell in row[:400]]
-                day_first = infer_day_first(names + cells) if settings.day_first is None else settings.day_first
+                clock = _time_parser(site, lines[: number - 1], names, columns, sample)
                 decimal = settings.decimal or _decimal_mark(cells, separator)
                 offset = sum(map(len, head.splitlines(keepends=True)[:number]))
-                return CsvLayout(
-                    names,
-                    columns,
-                    separator,
-                    decimal,
-                    TimeParser(settings.time_zone, day_first),
-                    settings,
-                    number,
-                    offset,
-                )
+                return CsvLayout(names, columns, separator, decimal, clock, settings, number, offset)
     raise BadInput(
         "it is not netCDF, nor UTF-8 CSV with a header that names time and height, x, y and z, or range and elevation: "
         "other names can be given in the site's input.columns"
     )
+
+
+def _time_parser(
+    site: Site, title: list[str], names: list[str], columns: dict[str, int], sample: list[list[str]]
+) -> TimeParser:
+    if (day_first := input_of(site).day_first) is None:
+        day_first = infer_day_first(names + [cell for row in sample for cell in row[:400]])
+    labels = (_zone_in(names[columns[name]]) for name in ("time", "date") if name in columns)
+    label = next(filter(None, labels), "") or declared_zone(title)
+    index = columns.get("time")
+    times = names if index is None else [row[index] for row in sample if index < len(row)]
+    return TimeParser(zone_of(site), label, day_first, are_spreadsheet_days(times))
+
+
+def is_time_heading(heading: str) -> bool:
+    """Return whether a heading is a usual one for a column of times, dates or zones."""
+    bare = _bare(heading)
+    return any(bare in SPELLINGS[quantity] for quantity in TEXT_COLUMNS)
+
+
+def _zone_in(heading: str) -> str:
+    return zone_label(re.sub("(?i)time(stamp)?|date", " ", heading))
+
+
+def _bare(heading: str) -> str:
+    """Return a column's heading without its unit, zone and punctuation."""
+    words = _words(heading.replace(_zone_in(heading), "")) or _words(heading)
+    return "".join(words[:1] + [word for word in words[1:] if word not in _QUALIFIERS])
 
 
 def _lines(data: bytes) -> list[str]:
@@ -157,15 +195,15 @@ def _words(name: str) -> list[str]:
 
 
 def _columns(names: list[str], settings: InsectInput) -> dict[str, int]:
-    bare = [
-        "".join(words[:1] + [word for word in words[1:] if word not in _QUALIFIERS]) for words in map(_words, names)
-    ]
-    columns = {}
+    bare, columns = list(map(_bare, names)), {}
     for quantity, spellings in SPELLINGS.items():
         if given := settings.columns.get(quantity):  # type: ignore[call-overload]
             found = [index for index, name in enumerate(names) if _words(name) == _words(given)]
         else:
-            found = [bare.index(spelling) for spelling in spellings if spelling in bare]
+            found = [index for spelling in spellings for index, name in enumerate(bare) if name == spelling]
+        if quantity in TEXT_COLUMNS and found and _zone_in(names[found[0]]):
+            # Of local time and UTC, take the one that needs no settings.
+            found.sort(key=lambda index: _zone_in(names[index]).upper() not in UTC_LABELS)
         if found:
             columns[quantity] = found[0]
     if "date" in columns and "time" not in columns:
@@ -178,7 +216,7 @@ def _is_header(names: list[str], columns: dict[str, int], separator: str) -> boo
     if "time" in columns and ("z" in columns or {"range", "elevation"} <= columns.keys()):
         # With spaces between them, the words of a title could pass for names.
         return separator != " " or len(columns) >= len(names) - 2
-    labels = [name for name in names[2:] if name]
+    labels = [name for name in names[2:] if name and not is_time_heading(name)]
     return (
         bool(columns.keys() & {"time", "z"})
         and separator != " "

@@ -1,62 +1,76 @@
 """Reading a growing CSV list of targets, and counting the targets by scan and height."""
 
+import base64
 import hashlib
 import json
+import os
+import time
+import zlib
+from collections.abc import Collection
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from typing import Any, BinaryIO, NamedTuple, Self
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, BinaryIO
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.csv
 
 from echowatch.core.progress import advance
 from echowatch.core.stations import UNKNOWN_SITE
+from echowatch.core.times import DAY_S
 from echowatch.errors import BadInput
-from echowatch.ingest.insects.scans import MAX_STAMPS, MISSING, Floats, Records, Scans, record_type, to_observations
+from echowatch.ingest.insects.scans import BLOCK_S, MAX_STAMPS, MISSING, Records, Scans, record_type, to_observations
 from echowatch.ingest.insects.settings import InsectInput, counting_instrument
-from echowatch.ingest.insects.table import CsvLayout
+from echowatch.ingest.insects.table import CsvLayout, check_bad_rows, first_fault
+from echowatch.ingest.insects.target_rows import Targets, parse_rows, position_columns
 from echowatch.ingest.reading import Increment, Reading, Site
+from echowatch.ingest.timestamps import RecordTimes, left_out
 
 CHUNK_BYTES = 2**21
-FINGERPRINT_BYTES = 4096
+# What was read before is compared in full up to this length, and by evenly spread samples beyond it.
+CHECKED_BYTES, SAMPLES, SAMPLE_BYTES = 2**22, 256, 4096
 # Rows may come this many scans late without the whole file being read again.
 CARRIED_SCANS = 4
-MAX_BAD_SHARE = 0.2
 # A list in which nothing flies this high is in the wrong unit.
 LOWEST_PLAUSIBLE_TOP_M, ROWS_TO_TELL = 60, 200
 
 MAX_SCANS = 100_000
-
-TEXT_COLUMNS = ("time", "date")
+BOOKMARK_VERSION = 2
 
 
 def read_target_list(file: BinaryIO, table: CsvLayout, site: Site, bookmark: str | None) -> Increment:
-    """Count the targets that a list has gained since `bookmark`.
+    """Count the targets that a list has gained since `bookmark`, and return every hour block that they change.
 
-    The whole file is read again if it was rewritten, or if the new rows belong to scans long past.
+    The whole file is read again if it was rewritten, or if the new rows belong to hours long past.
     """
-    state = json.loads(bookmark) if bookmark else None
-    if state and state["size"] < file.seek(0, 2) and state["fingerprint"] == _fingerprint(file, state["offset"], site):
-        reader = _ListReader(
-            table, ScanCounter(table.settings).resumed(state["scans"]), state["offset"], state["lines"]
-        )
-        reader.read(file, state["offset"])
-        if len(state["scans"]) < CARRIED_SCANS or min(reader.counter.scans) >= state["scans"][0][0]:
-            return reader.finish(file, site, state["offset"])
-    reader = _ListReader(table, ScanCounter(table.settings), table.header_bytes, table.header_lines)
-    reader.read(file, 0)
-    reader.check()
-    return reader.finish(file, site, 0)
+    saved = json.loads(bookmark) if bookmark else {}
+    if saved.get("version") == BOOKMARK_VERSION and _has_only_grown(file, table, site, saved):
+        counter = ScanCounter(table.settings)
+        counter.restore(saved["scans"])
+        reader = _ListReader(table, counter, _ListState(**saved["state"]), RecordTimes(**saved["times"]))
+        if increment := reader.read(file, site, reader.state.offset):
+            return increment
+    state = _ListState(table.header_bytes, table.header_lines)
+    increment = _ListReader(table, ScanCounter(table.settings), state, RecordTimes()).read(file, site, 0)
+    assert increment is not None  # a whole reading has no closed blocks
+    return increment
 
 
-class Targets(NamedTuple):
-    """The times and positions of some targets."""
+def _has_only_grown(file: BinaryIO, table: CsvLayout, site: Site, saved: dict[str, Any]) -> bool:
+    return (
+        saved["size"] < file.seek(0, 2)
+        # A row that was left out for being in the future counts once its time has come.
+        and saved["times"]["first_future"] > time.time() + DAY_S
+        and saved["fingerprint"] == _fingerprint(file, saved["state"]["offset"], table, site)
+    )
 
-    time: Floats
-    height_m: Floats
-    distance_m: Floats | None
-    """Along the ground. None if the list gives heights only."""
+
+def _fingerprint(file: BinaryIO, offset: int, table: CsvLayout, site: Site) -> list[int]:
+    """Identify the file, the way it is read, and its bytes before `offset`, in a time that has an upper limit."""
+    file.seek(0)
+    checksum = zlib.crc32(file.read(min(offset, CHECKED_BYTES)))
+    if offset > CHECKED_BYTES:
+        for start in np.linspace(CHECKED_BYTES - SAMPLE_BYTES, offset - SAMPLE_BYTES, SAMPLES).round().tolist():
+            checksum = zlib.crc32(os.pread(file.fileno(), SAMPLE_BYTES, int(start)), checksum)
+    return [os.fstat(file.fileno()).st_ino, zlib.crc32(ascii((site, table)).encode()), checksum]
 
 
 @dataclass
@@ -78,7 +92,7 @@ class ScanCounter:
         self.scans: dict[int, _Scan] = {}
 
     def add(self, targets: Targets, row_share: float = 1.0) -> set[int]:
-        """Count these targets, and return the numbers of the scans that changed.
+        """Count these targets, and return the hour blocks that changed.
 
         `row_share` is what each row adds to the size by which overlapping records of a scan are ranked.
         """
@@ -102,43 +116,100 @@ class ScanCounter:
             scan.stamps = merged[:MAX_STAMPS] + merged[MAX_STAMPS:][-1:]
             scan.rows += row_share * int(own.sum())
             scan.counts += own[:rows]
-        return set(numbers.astype(int).tolist())
+        return set(map(self.block_of, numbers.tolist()))
 
-    def records(self, numbers: set[int]) -> Records:
-        """Return the given scans in their stored form."""
+    def block_of(self, number: float) -> int:
+        """Return the hour block in which a scan is stored."""
+        return int(number * self._settings.scan_seconds // BLOCK_S)
+
+    def records(self, blocks: Collection[int]) -> Records:
+        """Return the scans of these blocks in their stored form."""
+        numbers = self._numbers_in(blocks)
         records = np.zeros(len(numbers), record_type(self._settings.rows))
-        for index, number in enumerate(sorted(numbers)):
+        for index, number in enumerate(numbers):
             scan, length = self.scans[number], self._settings.scan_seconds
             times = (number * length, (number + 1) * length, scan.stamps[0], scan.stamps[-1])
             records[index] = (*times, scan.rows, len(scan.stamps), False, np.minimum(scan.counts, MISSING - 1))
         return records
 
-    def latest(self, count: int) -> list[Any]:
-        """Return the last few scans in a form that JSON can store."""
-        return [(n, (s := self.scans[n]).stamps, s.rows, s.counts.tolist()) for n in sorted(self.scans)[-count:]]
+    def saved(self, blocks: Collection[int]) -> str:
+        """Return the scans of these blocks as compact text."""
+        numbers = self._numbers_in(blocks)
+        scans = [self.scans[number] for number in numbers]
+        index = json.dumps([(number, scan.stamps, scan.rows) for number, scan in zip(numbers, scans, strict=True)])
+        counts = np.minimum([scan.counts for scan in scans], MISSING - 1).astype("<u2")
+        return base64.b64encode(zlib.compress(index.encode() + b"\n" + counts.tobytes(), 1)).decode()
 
-    def resumed(self, latest: list[Any]) -> Self:
-        """Continue from the scans that `latest` returned."""
-        self.scans = {
-            number: _Scan(stamps, rows, np.array(counts, np.int32)) for number, stamps, rows, counts in latest
-        }
-        return self
+    def restore(self, saved: str) -> None:
+        """Continue from the scans that `saved` returned."""
+        index, _, packed = zlib.decompress(base64.b64decode(saved)).partition(b"\n")
+        counts = np.frombuffer(packed, "<u2").reshape(-1, self._settings.rows).astype(np.int32)
+        for (number, stamps, rows), own in zip(json.loads(index), counts, strict=True):
+            self.scans[number] = _Scan(stamps, rows, own)
+
+    def _numbers_in(self, blocks: Collection[int]) -> list[int]:
+        return sorted(number for number in self.scans if self.block_of(number) in blocks)
+
+
+@dataclass
+class _ListState:
+    """What is known about a list up to the end of its last complete line."""
+
+    offset: int
+    lines: int
+    rows: int = 0
+    bad_rows: int = 0
+    """Those that cannot be parsed. Rows with unusable times are not among them, since there may be an hour of those."""
+    first_fault: str = ""
+    top_m: float = 0.0
+    last_scan: int = 0
+    """The scan of the last good row."""
+    closed: list[list[int]] = field(default_factory=list)
+    """The first and last block of each run of blocks that have scans, but are not carried in the bookmark."""
+    unfinished_block: int | None = None
+    """The block in which a last line without an ending was counted."""
 
 
 class _ListReader:
     """One pass over a list of targets, from a byte offset to the end."""
 
-    def __init__(self, table: CsvLayout, counter: ScanCounter, offset: int, lines: int) -> None:
-        self.table, self.counter, self.offset, self.lines = table, counter, offset, lines
+    def __init__(self, table: CsvLayout, counter: ScanCounter, state: _ListState, times: RecordTimes) -> None:
+        self.table, self.counter, self.state, self.times = table, counter, state, times
         self.digest, self.unfinished = hashlib.sha256(), b""
-        self.gained: set[int] = set()
-        self.rows, self.bad_rows, self.first_fault, self.top_m = 0, 0, "", 0.0
+        self.changed = set() if state.unfinished_block is None else {state.unfinished_block}
+        self.rows_left_out, self.first_left_out = 0, ""
 
-    def read(self, file: BinaryIO, hash_from: int) -> None:
-        """Count the rows up to the end of the file's last complete line."""
-        left = file.seek(0, 2) - self.offset
+    def read(self, file: BinaryIO, site: Site, offset: int) -> Increment | None:
+        """Read to the end of the file. Return None if that needs scans from before `offset` that were not carried."""
+        self._take_lines(file, offset)
+        self._check()
+        state, counter = self.state, self.counter
+        earliest, latest = (counter.block_of(state.last_scan + step) for step in (-CARRIED_SCANS, CARRIED_SCANS))
+        carried = set(range(earliest, latest + 1))
+        scans, closing = counter.saved(carried), set(map(counter.block_of, counter.scans)) - carried
+        self._take_unfinished_line()
+        # The result replaces what is stored over its span, so it must hold every block in that span.
+        span = range(min(self.changed, default=0), max(self.changed, default=-1) + 1)
+        is_complete = not span or not any(first < span.stop and last >= span.start for first, last in state.closed)
+        if not (is_complete and self.changed <= set(map(counter.block_of, counter.scans))):
+            return None
+        state.closed = _runs([*state.closed, *([block, block] for block in closing)])
+        bookmark = {
+            "version": BOOKMARK_VERSION,
+            "size": state.offset + len(self.unfinished),
+            "fingerprint": _fingerprint(file, state.offset, self.table, site),
+            "state": asdict(state),
+            "times": asdict(self.times),
+            "scans": scans,
+        }
+        observations = to_observations(site.code or UNKNOWN_SITE, self._scans(site, span))
+        reading = Reading(observations, left_out(self.first_left_out, self.rows_left_out) or None)
+        return Increment(reading, offset, self.digest.hexdigest(), json.dumps(bookmark))
+
+    def _take_lines(self, file: BinaryIO, hash_from: int) -> None:
+        left = file.seek(0, 2) - self.state.offset
         file.seek(hash_from)
-        self.digest.update(file.read(self.offset - hash_from))
+        self.digest.update(file.read(self.state.offset - hash_from))
         while chunk := file.read(min(CHUNK_BYTES, left)):
             left -= len(chunk)
             advance()
@@ -147,127 +218,61 @@ class _ListReader:
             # A carriage return at the very end may be half of a line ending.
             cut = max(data.rfind(b"\n"), data.rfind(b"\r", 0, -1)) + 1
             if len(data) - cut > CHUNK_BYTES:
-                raise BadInput(f"line {self.lines + 1} is longer than the limit of {CHUNK_BYTES:,} bytes")
+                raise BadInput(f"line {self.state.lines + 1} is longer than the limit of {CHUNK_BYTES:,} bytes")
             self.unfinished = data[cut:]
             if cut:
                 self._take(data[:cut])
 
     def _take(self, data: bytes) -> None:
-        targets, faults = parse_rows(self.table, data, self.lines + 1)
-        self.gained |= self.counter.add(targets)
-        self.offset, self.lines = self.offset + len(data), self.lines + (data.count(b"\n") or data.count(b"\r"))
-        self.rows, self.bad_rows = self.rows + len(targets.time), self.bad_rows + len(faults)
-        self.first_fault = self.first_fault or "".join(faults[:1])
-        self.top_m = float(targets.height_m.max(initial=self.top_m))
-        if self.bad_rows > 10_000:
-            self.check()
+        state = self.state
+        targets, bad, mistimed = parse_rows(self.table, data, state.lines + 1, self.times)
+        self.changed |= self.counter.add(targets)
+        state.offset, state.lines = state.offset + len(data), state.lines + (data.count(b"\n") or data.count(b"\r"))
+        state.rows, state.bad_rows = state.rows + len(targets.time), state.bad_rows + len(bad)
+        state.first_fault = state.first_fault or first_fault(bad)
+        state.top_m = float(targets.height_m.max(initial=state.top_m))
+        if len(targets.time):
+            state.last_scan = int(targets.time[-1] // self.table.settings.scan_seconds)
+        self.rows_left_out += len(bad) + len(mistimed)
+        self.first_left_out = self.first_left_out or first_fault(bad | mistimed)
+        if state.bad_rows > 10_000:
+            check_bad_rows(state.first_fault, state.bad_rows, state.rows)
 
-    def check(self) -> None:
+    def _check(self) -> None:
         """Raise BadInput if too many rows are bad or the heights are implausible."""
-        if self.bad_rows > max(MAX_BAD_SHARE * (self.rows + self.bad_rows), min(self.rows, 5)):
-            raise BadInput(f"{self.first_fault}; {self.bad_rows:,} rows are bad and {self.rows:,} good")
-        if not self.rows:
-            raise BadInput("the list has no whole rows")
-        if self.rows >= ROWS_TO_TELL and self.top_m < LOWEST_PLAUSIBLE_TOP_M:
-            raise BadInput(f"no target is above {self.top_m:.3g} m: set the site's input.length_unit or angle_unit")
-
-    def finish(self, file: BinaryIO, site: Site, offset: int) -> Increment:
-        """Return the scans that changed, and a bookmark for the next pass."""
-        fingerprint, size = _fingerprint(file, self.offset, site), self.offset + len(self.unfinished)
-        state = {"offset": self.offset, "size": size, "lines": self.lines, "fingerprint": fingerprint}
-        bookmark = json.dumps(state | {"scans": self.counter.latest(CARRIED_SCANS)})
-        self._take_unfinished_line()
-        settings = self.table.settings
-        instrument = counting_instrument(
-            site, [settings.heights_m[0] + settings.row_m * (row + 0.5) for row in range(settings.rows)]
-        )
-        if position_columns(self.table) == ("z",):
-            instrument = replace(instrument, area_km2=None)
-        observations = to_observations(site.code or UNKNOWN_SITE, Scans(instrument, self.counter.records(self.gained)))
-        note = f"{self.first_fault}; {self.bad_rows:,} bad row(s) left out" if self.bad_rows else None
-        return Increment(Reading(observations, note), offset, self.digest.hexdigest(), bookmark)
+        state = self.state
+        check_bad_rows(state.first_fault, state.bad_rows, state.rows)
+        if not state.rows:
+            raise self.times.refusal(self.first_left_out or "the list has no whole rows")
+        if state.rows >= ROWS_TO_TELL and state.top_m < LOWEST_PLAUSIBLE_TOP_M:
+            raise BadInput(f"no target is above {state.top_m:.3g} m: set the site's input.length_unit or angle_unit")
 
     def _take_unfinished_line(self) -> None:
         """Count a last line that has no ending. It may be half written, so it ranks below its finished form."""
-        if self.unfinished.strip() and self.counter.scans:
-            targets, _ = parse_rows(self.table, self.unfinished, self.lines + 1)
-            if (abs(targets.time // self.table.settings.scan_seconds - max(self.counter.scans) - 0.5) < 1).all():
-                self.gained |= self.counter.add(targets, row_share=0.5)
+        self.state.unfinished_block = None
+        if not self.unfinished.strip():
+            return
+        with suppress(BadInput):
+            targets, _, _ = parse_rows(self.table, self.unfinished, self.state.lines + 1, replace(self.times))
+            if (abs(targets.time // self.table.settings.scan_seconds - self.state.last_scan - 0.5) < 1).any():
+                (self.state.unfinished_block,) = self.counter.add(targets, row_share=0.5)
+                self.changed.add(self.state.unfinished_block)
+
+    def _scans(self, site: Site, blocks: range) -> Scans:
+        settings = self.table.settings
+        heights_m = [settings.heights_m[0] + settings.row_m * (row + 0.5) for row in range(settings.rows)]
+        instrument = counting_instrument(site, heights_m)
+        if position_columns(self.table) == ("z",):
+            instrument = replace(instrument, area_km2=None)
+        return Scans(instrument, self.counter.records(blocks))
 
 
-def _fingerprint(file: BinaryIO, offset: int, site: Site) -> str:
-    """Hash the settings and both ends of what has been read. The hash changes if the file is replaced."""
-    digest = hashlib.sha256(repr(site).encode())
-    for start in (0, max(offset - FINGERPRINT_BYTES, 0)):
-        file.seek(start)
-        digest.update(file.read(min(FINGERPRINT_BYTES, offset)))
-    return digest.hexdigest()
-
-
-def position_columns(table: CsvLayout) -> tuple[str, ...]:
-    """Return the quantities that give a target's position in this file."""
-    for wanted in (("x", "y", "z"), ("range", "elevation"), ("range", "z")):
-        if set(wanted) <= table.columns.keys():
-            return wanted
-    if table.columns.keys() & {"x", "y"}:
-        raise BadInput("its header has only one of x and y: name the other in the site's input.columns")
-    return ("z",)
-
-
-def parse_rows(table: CsvLayout, data: bytes, first_line: int) -> tuple[Targets, list[str]]:
-    """Parse whole lines of a list. Return the good rows, and a message for each bad one."""
-    # Arrow is some twenty times faster, but says neither which row it failed on nor why.
-    with suppress(pa.ArrowInvalid):
-        if (columns := _parse_quickly(table, data)) and all(np.isfinite(values).all() for values in columns.values()):
-            return _targets(table, columns), []
-    columns, faults = _parse_carefully(table, data, first_line)
-    return _targets(table, columns), faults
-
-
-def _parse_quickly(table: CsvLayout, data: bytes) -> dict[str, Floats] | None:
-    types = {name: pa.string() for name in TEXT_COLUMNS if name in table.columns}
-    types |= dict.fromkeys(position_columns(table), pa.float64())
-    names = {table.columns[name]: name for name in types}
-    parsed = pyarrow.csv.read_csv(
-        pa.py_buffer(data),
-        pyarrow.csv.ReadOptions(
-            use_threads=False,
-            block_size=len(data) + 1,
-            column_names=[names.get(i, str(i)) for i in range(len(table.names))],
-        ),
-        pyarrow.csv.ParseOptions(delimiter=table.separator),
-        pyarrow.csv.ConvertOptions(column_types=types, include_columns=list(types), decimal_point=table.decimal),
-    )
-    if not parsed.num_rows or (b'"' in data and parsed.num_rows < data.count(b"\n")):
-        return None  # an open quote may have swallowed lines
-    arrays = {name: parsed[name].combine_chunks() for name in types}
-    times = table.times(arrays.pop("time"), arrays.pop("date", None))
-    return {"time": times} | {name: array.to_numpy(zero_copy_only=False) for name, array in arrays.items()}
-
-
-def _parse_carefully(table: CsvLayout, data: bytes, first_line: int) -> tuple[dict[str, Floats], list[str]]:
-    rows, faults = table.data_rows(data, first_line)
-    texts = {name: [row[index] for row in rows.values()] for name, index in table.columns.items()}
-    columns = {name: table.numbers(texts[name]) for name in position_columns(table)}
-    columns["time"] = table.times_of(list(rows.values()))
-    lines, good = list(rows), np.ones(len(rows), bool)
-    for name, values in columns.items():
-        expected = "a date and time" if name == "time" else "a number"
-        for index in np.flatnonzero(~np.isfinite(values)).tolist():
-            faults.setdefault(lines[index], f"{name} {texts[name][index][:40]!r} is not {expected}")
-            good[index] = False
-    return {name: values[good] for name, values in columns.items()}, [f"line {n}: {faults[n]}" for n in sorted(faults)]
-
-
-def _targets(table: CsvLayout, columns: dict[str, Floats]) -> Targets:
-    time = columns.pop("time")
-    scaled = {name: values * table.scale(name) for name, values in columns.items()}
-    if "x" in scaled:
-        return Targets(time, scaled["z"], np.sqrt(scaled["x"] ** 2 + scaled["y"] ** 2))
-    if "elevation" in scaled:
-        return Targets(
-            time, scaled["range"] * np.sin(scaled["elevation"]), scaled["range"] * np.abs(np.cos(scaled["elevation"]))
-        )
-    if "range" in scaled:
-        return Targets(time, scaled["z"], np.sqrt(np.maximum(scaled["range"] ** 2 - scaled["z"] ** 2, 0)))
-    return Targets(time, scaled["z"], None)
+def _runs(runs: list[list[int]]) -> list[list[int]]:
+    """Merge the runs of whole numbers that touch. Each is given by its first and last number."""
+    merged: list[list[int]] = []
+    for first, last in sorted(runs):
+        if merged and first <= merged[-1][1] + 1:
+            merged[-1][1] = max(merged[-1][1], last)
+        else:
+            merged.append([first, last])
+    return merged

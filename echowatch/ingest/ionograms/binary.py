@@ -10,9 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from echowatch.errors import BadInput
-from echowatch.ingest.ionograms.sounding import Echoes, Stamp
+from echowatch.ingest.ionograms.sounding import Echoes, SoundingHeader
 from echowatch.ingest.ionograms.sweep import above_noise, sweep_echoes
 from echowatch.ingest.netcdf import CLASSIC_SIGNATURES, open_classic, stored_values
+from echowatch.ingest.reading import plausible_position
+from echowatch.ingest.timestamps import WrittenTime
 
 BLOCK_BYTES = 4096
 HEADER_BYTES = 60
@@ -24,11 +26,12 @@ RSF, SBF = 7, 3
 BINS = {RSF: {128: 128, 256: 249, 512: 501}, SBF: {128: 128, 256: 256, 512: 498}}
 BYTES_PER_BIN = {RSF: 2, SBF: 1}
 # A whole file may lack both its end marker and the last frequency or two of its sweep.
-MAX_SHORTFALL_MHZ = 0.4
+MAX_SHORTFALL_MHZ, MAX_SHORTFALL_STEPS = 0.4, 3
 
 Bytes = NDArray[np.uint8]
 
 TIME_FIELDS = ("year", "month", "day", "hour", "minute", "second")
+OPTIONAL_FIELDS = ("URSI", "latitude", "longitude")
 
 
 def is_digisonde(data: bytes) -> bool:
@@ -36,7 +39,7 @@ def is_digisonde(data: bytes) -> bool:
     return len(data) > 2 and data[0] in BINS and data[1] == HEADER_BYTES and data[2] >= 0xFD
 
 
-def read_digisonde(data: bytes) -> tuple[Stamp, Echoes]:
+def read_digisonde(data: bytes) -> tuple[SoundingHeader, Echoes]:
     """Read an RSF or SBF file. Its header gives the time, but only its name gives the station."""
     if len(data) % BLOCK_BYTES:
         raise BadInput(f"the Digisonde file is cut short: {len(data)} bytes is not a whole number of blocks")
@@ -49,7 +52,7 @@ def read_digisonde(data: bytes) -> tuple[Stamp, Echoes]:
         np.maximum(strongest[index], group, out=strongest[index])
     step = _number(data[37:38])
     heights = _number(data[35:37]) + np.arange(snr_db.shape[1]) * (2.5 if step == 2 else float(step))
-    return Stamp(None, _start_time(data)), sweep_echoes(strongest.T, heights, frequencies)
+    return SoundingHeader(time=WrittenTime(_start_time(data), "UTC")), sweep_echoes(strongest.T, heights, frequencies)
 
 
 def _frequency_groups(data: bytes) -> Bytes:
@@ -61,10 +64,11 @@ def _frequency_groups(data: bytes) -> Bytes:
     blocks = np.frombuffer(data, np.uint8).reshape(-1, BLOCK_BYTES)
     groups = blocks[:, HEADER_BYTES : HEADER_BYTES + used].reshape(-1, group_bytes)
     ends = np.flatnonzero(np.isin(groups[:, 0], (END_MARKER, 0)))
-    last_mhz, stop_mhz = _group_frequencies_mhz(groups).max(), _number(data[24:27]) / 10_000
+    swept, stop_mhz = np.unique(_group_frequencies_mhz(groups)), _number(data[24:27]) / 10_000
     if ends.size and groups[ends[0], 0] == END_MARKER:
         return groups[: ends[0]]
-    if last_mhz < stop_mhz - MAX_SHORTFALL_MHZ:
+    last_mhz, step_mhz = swept[-1], np.diff(swept[-4:]).max(initial=0)
+    if last_mhz < stop_mhz - min(MAX_SHORTFALL_MHZ, MAX_SHORTFALL_STEPS * step_mhz):
         raise BadInput(f"the Digisonde file is cut short: it ends at {last_mhz:g} of {stop_mhz:g} MHz")
     return groups[: ends[0]] if ends.size else groups
 
@@ -97,7 +101,7 @@ def is_vipir(data: bytes) -> bool:
     return data.startswith(CLASSIC_SIGNATURES)
 
 
-def read_vipir(data: bytes) -> tuple[Stamp, Echoes]:
+def read_vipir(data: bytes) -> tuple[SoundingHeader, Echoes]:
     """Read an NGI file of received power by frequency and range."""
     with open_classic(data) as dataset:
         present = dataset.variables
@@ -105,19 +109,20 @@ def read_vipir(data: bytes) -> tuple[Stamp, Echoes]:
         needed = ("Frequency", "Range", *powers, *TIME_FIELDS)
         if missing := [name for name in needed if name not in present]:
             raise BadInput(f"the netCDF file is not a VIPIR ionogram: it has no {missing[0]}")
-        variables = {name: stored_values(present[name]) for name in (*needed, "URSI") if name in present}
+        variables = {name: stored_values(present[name]) for name in (*needed, *OPTIONAL_FIELDS) if name in present}
     heights, frequencies = variables["Range"], variables["Frequency"] / 1000
     if any(variables[name].shape != frequencies.shape + heights.shape for name in powers):
         raise BadInput("the VIPIR file's power is not frequency by range")
     snr_db = np.max([above_noise(variables[name].T.astype(np.float32)) for name in powers], axis=0)
-    return _vipir_stamp(variables), sweep_echoes(snr_db, heights, frequencies)
+    return _vipir_header(variables), sweep_echoes(snr_db, heights, frequencies)
 
 
-def _vipir_stamp(variables: dict[str, Any]) -> Stamp:
+def _vipir_header(variables: dict[str, Any]) -> SoundingHeader:
     year, month, day, hour, minute, second = (int(variables[name]) for name in TIME_FIELDS)
     try:
         time = datetime(year, month, day, hour, minute, second, tzinfo=UTC).timestamp()
     except ValueError as error:
         raise BadInput(f"the VIPIR file has an impossible time: {error}") from error
     code = variables["URSI"].tobytes().strip(b"\0 ").decode("latin-1") if "URSI" in variables else None
-    return Stamp(code, time)
+    latitude, longitude = (next(iter(np.ravel(variables.get(name, ()))), None) for name in ("latitude", "longitude"))
+    return SoundingHeader(code, WrittenTime(time, "UTC"), plausible_position(latitude, longitude))

@@ -1,26 +1,28 @@
 """The spread-F stream's reader: tells the forms apart by content and returns observations."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from functools import cache
 from pathlib import Path
 from typing import NoReturn
+from zoneinfo import ZoneInfo
 
 from echowatch.core.records import Observation
-from echowatch.core.stations import UNKNOWN_SITE, site_code
 from echowatch.core.times import DAY_S
 from echowatch.errors import BadInput
 from echowatch.ingest.ionograms.binary import is_digisonde, is_vipir, read_digisonde, read_vipir
-from echowatch.ingest.ionograms.names import day_from_name, stamp_from_name
+from echowatch.ingest.ionograms.names import day_from_name, stamp_from_name, station_from_name, time_from_name
 from echowatch.ingest.ionograms.picture import is_picture, read_picture
-from echowatch.ingest.ionograms.sounding import ScaledValues, Sounding, Stamp, encode
+from echowatch.ingest.ionograms.sounding import ScaledValues, Sounding, SoundingHeader, encode
 from echowatch.ingest.ionograms.text import is_sao, read_sao, read_text_ionogram
-from echowatch.ingest.reading import NO_SITE, InputFiles, Site, is_web_page
-from echowatch.ingest.text_table import decode_text
+from echowatch.ingest.reading import NO_SITE, InputFiles, Site, choose_site, is_web_page, joined_notes
+from echowatch.ingest.text_table import decode_text, ends_in_cut_row
 
 MAX_FILE_BYTES = 64 * 2**20
 # What Digisondes file beside their ionograms: density profiles, drift data and the like.
 _BY_PRODUCTS = re.compile(r"(_EDP\.PNG|\.EDP|\.DFT|\.DVL|\.SKY|\.TLT|SAO\.XML)$", re.IGNORECASE)
+# Shigaraki writes its tables in Japan Standard Time without saying so.
+_USUAL_ZONES = {"SGK": "Asia/Tokyo"}
 
 
 def is_by_product(name: str) -> bool:
@@ -31,17 +33,23 @@ def is_by_product(name: str) -> bool:
 def read_ionogram(path: Path, site: Site = NO_SITE) -> list[Observation]:
     """Read an ionogram or an SAO file in any supported format.
 
-    The station and time come from the content, or else from the name. The last choice for the station is `site`.
+    The station and time come from the content, or else from the name. See `choose_site` for the part of `site`.
     """
     if is_by_product(path.name):
         raise BadInput("its name marks it as a density profile or other by-product, not an ionogram")
-    named = stamp_from_name(path.name)
+    named = station_from_name(path.name, site.time_zones)
+    records, fault = _records(path.read_bytes())
     observations = []
-    for stamp, record in _records(path.read_bytes()):
-        stations = (stamp.station, named.station, site.code)
-        code = next((code for name in stations if name and (code := site_code(name))), UNKNOWN_SITE)
-        time = named.time if stamp.time is None else stamp.time
-        observations.append(Observation(code, time or 0.0, time or 0.0, encode(record), time is not None))
+    for header, record in records:
+        code, note = choose_site(site, header.station, named, None if site.code else header.usual_station)
+        zone = site.time_zones.get(code)
+        if zone is None and header.usual_station and code in _USUAL_ZONES:
+            zone = ZoneInfo(_USUAL_ZONES[code])
+        written = header.time or time_from_name(path.name)
+        time, note = written.to_utc(zone) if written else 0.0, joined_notes(note, fault)
+        observations.append(
+            Observation(code, time, time, encode(record), written is not None, position=header.position, note=note)
+        )
     return observations
 
 
@@ -73,19 +81,22 @@ def _scaled_files(folder: Path) -> dict[str, list[Path]]:
     return files
 
 
-def _records(data: bytes) -> list[tuple[Stamp, Sounding | ScaledValues]]:
+def _records(data: bytes) -> tuple[Sequence[tuple[SoundingHeader, Sounding | ScaledValues]], str | None]:
+    """Return a file's records, and a note about any that were left out."""
     if is_picture(data):
-        return [(Stamp(None, None), Sounding("picture", read_picture(data), len(data)))]
+        return [(SoundingHeader(), Sounding("picture", read_picture(data), len(data)))], None
     if is_digisonde(data):
-        stamp, echoes = read_digisonde(data)
+        header, echoes = read_digisonde(data)
     elif is_vipir(data):
-        stamp, echoes = read_vipir(data)
+        header, echoes = read_vipir(data)
     else:
-        lines = decode_text(data).splitlines()
-        if is_sao(lines):
-            return list(read_sao(lines))
-        stamp, echoes = read_text_ionogram(lines) or _refuse(data)
-    return [(stamp, Sounding("raw", echoes, len(data)))]
+        text = decode_text(data)
+        if is_sao(lines := text.splitlines()):
+            return read_sao(lines)
+        header, echoes = read_text_ionogram(lines) or _refuse(data)
+        if ends_in_cut_row(text):
+            raise BadInput(f"the table is cut short: line {len(lines)} is incomplete")
+    return [(header, Sounding("raw", echoes, len(data)))], None
 
 
 def _refuse(data: bytes) -> NoReturn:

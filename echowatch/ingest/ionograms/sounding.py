@@ -11,6 +11,10 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from echowatch.core.records import Observation
+from echowatch.ingest.reading import Position
+from echowatch.ingest.timestamps import WrittenTime
+
 GRID_SIZE = 160
 FULL_CELL = 15
 
@@ -64,10 +68,20 @@ class ScaledValues:
 
 
 class Stamp(NamedTuple):
-    """The station and time of an ionogram, as far as its file or name gives them."""
+    """The station and time of an ionogram, as far as its name gives them."""
 
     station: str | None
     time: float | None
+
+
+class SoundingHeader(NamedTuple):
+    """What the content of a file says about where and when a sounding was made."""
+
+    station: str | None = None
+    time: WrittenTime | None = None
+    position: Position | None = None
+    usual_station: str | None = None
+    """The station that writes this format, for a file that nothing else places."""
 
 
 def to_grid(lit: EchoGrid) -> EchoGrid:
@@ -114,3 +128,11 @@ def decode(payload: bytes) -> Sounding | ScaledValues:
     grid = np.frombuffer(zlib.decompress(packed), np.uint8).reshape(GRID_SIZE, GRID_SIZE)
     height, frequency = (header[key] and Axis(*header[key]) for key in ("height_km", "frequency_mhz"))
     return Sounding(header["form"], Echoes(grid, height, frequency), header["file_size"])
+
+
+def collide(a: Observation, b: Observation) -> bool:
+    """Return whether two observations are soundings of the same form whose echoes differ."""
+    first, second = decode(a.payload), decode(b.payload)
+    if not (isinstance(first, Sounding) and isinstance(second, Sounding)) or first.form != second.form:
+        return False
+    return not np.array_equal(first.echoes.grid, second.echoes.grid)

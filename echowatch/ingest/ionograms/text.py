@@ -2,20 +2,20 @@
 
 import math
 import re
-from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from contextlib import suppress
+from datetime import UTC, datetime
 
 import numpy as np
-from dateutil import parser as dates
 
 from echowatch.errors import BadInput
-from echowatch.ingest.ionograms.sounding import Echoes, ScaledValues, Stamp
+from echowatch.ingest.ionograms.sounding import Echoes, ScaledValues, SoundingHeader
 from echowatch.ingest.ionograms.sweep import MAX_CELLS, above_noise, sweep_echoes
-from echowatch.ingest.reading import Floats
+from echowatch.ingest.reading import Floats, joined_notes, plausible_position
 from echowatch.ingest.text_table import is_number, numeric_rows, split_fields
+from echowatch.ingest.timestamps import WrittenTime, declared_zone, left_out, parse_time, usable_times, zone_label
 
 MAX_HEADER_LINES = 60
 ECHO_COLUMNS = ("freq", "range", "mpa", "amp")
-JAPAN_TIME = timezone(timedelta(hours=9))
 _CLOCK = re.compile(r"\d:\d\d")
 _NUMERIC_DATE = re.compile(r"(?<![\d./-])(\d\d?)[./-](\d\d?)[./-]\d\d")
 _DAY_OF_YEAR = re.compile(r"\(\d+\)")
@@ -27,7 +27,7 @@ _SAO_INDEX_LINE = re.compile(r"(?:  \d| \d\d|\d{3}){40}")
 _SAO_STATION = re.compile(r"\d{3}/([A-Z0-9_]{5})\b")
 
 
-def read_text_ionogram(lines: list[str]) -> tuple[Stamp, Echoes] | None:
+def read_text_ionogram(lines: list[str]) -> tuple[SoundingHeader, Echoes] | None:
     """Read an echo list or a power table. Return None if the text is neither."""
     for index, line in enumerate(lines[:MAX_HEADER_LINES]):
         fields = [field.lower() for field in split_fields(line)]
@@ -38,10 +38,10 @@ def read_text_ionogram(lines: list[str]) -> tuple[Stamp, Echoes] | None:
     return None
 
 
-def _read_echo_list(lines: list[str], column_line: int, names: list[str]) -> tuple[Stamp, Echoes]:
+def _read_echo_list(lines: list[str], column_line: int, names: list[str]) -> tuple[SoundingHeader, Echoes]:
     header = lines[:column_line]
     clock_line = next((line for line in header if _CLOCK.search(line) and not _is_remark(line)), None)
-    time = _parse_time(clock_line, UTC) if clock_line else None
+    time = _parse_time(clock_line, declared_zone(header)) if clock_line else None
     rows = numeric_rows(lines, column_line + 1, len(names))
     frequency, height, noise, amplitude = (rows[:, names.index(name)] for name in ECHO_COLUMNS)
     (frequencies, columns), (heights, height_rows) = _steps(frequency), _steps(height)
@@ -50,7 +50,7 @@ def _read_echo_list(lines: list[str], column_line: int, names: list[str]) -> tup
     snr_db = np.zeros((heights.size, frequencies.size), np.float32)
     np.maximum.at(snr_db, (height_rows, columns), amplitude - noise)
     station = _setting(header, "ursi code") or _setting(header, "station name")
-    return Stamp(station, time), sweep_echoes(snr_db, heights, frequencies)
+    return SoundingHeader(station, time), sweep_echoes(snr_db, heights, frequencies)
 
 
 def _steps(values: Floats) -> tuple[Floats, np.ndarray]:
@@ -63,23 +63,24 @@ def _steps(values: Floats) -> tuple[Floats, np.ndarray]:
     return seen[0] + np.arange(index.max() + 1) * step, index
 
 
-def _read_power_table(lines: list[str], frequency_line: int, width: int) -> tuple[Stamp, Echoes]:
+def _read_power_table(lines: list[str], frequency_line: int, width: int) -> tuple[SoundingHeader, Echoes]:
     header = lines[:frequency_line]
     frequencies = numeric_rows(lines[: frequency_line + 1], frequency_line, width)[0]
     rows = numeric_rows(lines, frequency_line + 1, width + 1)
     heights, announced = rows[:, 0], _setting(header, "maximum height") or ""
-    if announced.isdigit() and heights.max() < 0.98 * int(announced):
+    if announced.isdigit() and heights.max() + np.abs(np.diff(heights)).max(initial=0) < int(announced):
         raise BadInput(f"the table is cut short: it ends at {heights.max():g} of {announced} km")
     title = "\n".join(header)
-    other = None if "shigaraki" in title.lower() else re.search(r"(\w+) ionosonde data", title, re.IGNORECASE)
-    # The form is Shigaraki's own, where times are in Japan Standard Time without saying so.
-    station, zone = (other[1], UTC) if other else ("Shigaraki", JAPAN_TIME)
-    time = _parse_time(_setting(header, "start time") or "", zone)
-    return Stamp(station, time), sweep_echoes(above_noise(rows[:, 1:]), heights, frequencies)
+    named = re.search("(shigaraki)", title, re.IGNORECASE) or re.search(r"(\w+) ionosonde data", title, re.IGNORECASE)
+    heading = re.search(r"start time \((.+?)\)", title, re.IGNORECASE)
+    label = zone_label(heading[1] if heading else "") or declared_zone(header)
+    time = _parse_time(_setting(header, "start time") or "", label)
+    echoes = sweep_echoes(above_noise(rows[:, 1:]), heights, frequencies)
+    return SoundingHeader(named[1] if named else None, time, usual_station="Shigaraki"), echoes
 
 
 def _setting(header: list[str], name: str) -> str | None:
-    pattern = re.compile(rf'\W*{name}(?: \(\w+\))?[\s:=,;"]+(.*)', re.IGNORECASE)
+    pattern = re.compile(rf'\W*{name}(?: \([^)]+\))?[\s:=,;"]+(.*)', re.IGNORECASE)
     values = (match[1].strip('",;\t ') for line in header if (match := pattern.match(line)))
     return next(values, None)
 
@@ -88,18 +89,18 @@ def _is_remark(line: str) -> bool:
     return re.match(r"\W*[A-Za-z]{3,}\W+[A-Za-z]{2}", line) is not None or line.startswith("#")
 
 
-def _parse_time(text: str, zone: tzinfo) -> float:
+def _parse_time(text: str, header_label: str) -> WrittenTime:
     text = re.sub(r'[";\t]|,(?!\d{3}\b)', " ", _DAY_OF_YEAR.sub(" ", text)).strip()
     if (short := _NUMERIC_DATE.search(text)) and int(short[2]) != int(short[1]) <= 12 >= int(short[2]):
         raise BadInput(f"the date in {text!r} could be day first or month first: write it year first")
     try:
         # Two different defaults expose a date or an hour that the text leaves out.
-        first, second = (dates.parse(text, default=datetime(2000 + n, n, n, n, tzinfo=zone)) for n in (1, 3))
+        first, second = (parse_time(text, datetime(2000 + n, n, n, n, tzinfo=UTC)) for n in (1, 3))
     except (ValueError, OverflowError) as error:
         raise BadInput(f"{text!r} is not a date and time") from error
     if first != second:
         raise BadInput(f"{text!r} is not a whole date and time")
-    return first.timestamp()
+    return first._replace(label=first.label or header_label)
 
 
 def is_sao(lines: list[str]) -> bool:
@@ -107,22 +108,23 @@ def is_sao(lines: list[str]) -> bool:
     return any(_opens_sao_record(lines, index) for index in range(10))
 
 
-def read_sao(lines: list[str]) -> list[tuple[Stamp, ScaledValues]]:
-    """Read every record in an SAO file.
+def read_sao(lines: list[str]) -> tuple[list[tuple[SoundingHeader, ScaledValues]], str | None]:
+    """Read the records in an SAO file. Return the good ones, and a note about any others.
 
     Records are found by their index lines, since real files have trace lines that no index announces.
     """
-    records = []
-    index = 0
-    while index < len(lines):
-        if _opens_sao_record(lines, index):
-            try:
-                records.append(_read_sao_record(lines, index))
-            except (ValueError, IndexError) as error:
-                raise BadInput(f"the SAO record at line {index + 1} is cut short or damaged") from error
-            index += 1
-        index += 1
-    return records
+    starts = [index for index in range(len(lines)) if _opens_sao_record(lines, index)]
+    records = {}
+    for start in starts:
+        with suppress(ValueError, IndexError):
+            records[start] = _read_sao_record(lines, start)
+    faults = [f"the SAO record at line {start + 1} is cut short or damaged" for start in starts if start not in records]
+    if not records:
+        raise BadInput(faults[0])
+    written = np.array([header.time.seconds if header.time else np.nan for header, _ in records.values()])
+    times, note = usable_times(written, lambda index: f"line {list(records)[index] + 1}")
+    kept = [record for record, time in zip(records.values(), times, strict=True) if np.isfinite(time)]
+    return kept, joined_notes(left_out("".join(faults[:1]), len(faults)), note)
 
 
 def _opens_sao_record(lines: list[str], index: int) -> bool:
@@ -137,7 +139,7 @@ def _opens_sao_record(lines: list[str], index: int) -> bool:
     )
 
 
-def _read_sao_record(lines: list[str], start: int) -> tuple[Stamp, ScaledValues]:
+def _read_sao_record(lines: list[str], start: int) -> tuple[SoundingHeader, ScaledValues]:
     description_lines, stamp_chars, value_count = (int(lines[start][i : i + 3]) for i in (3, 6, 9))
     stamp_line = start + 3 + description_lines
     station = _SAO_STATION.search(" ".join(lines[start + 3 : stamp_line]))
@@ -149,4 +151,7 @@ def _read_sao_record(lines: list[str], start: int) -> tuple[Stamp, ScaledValues]
     fields = {name: row[8 * i : 8 * i + 8] for name, i in SAO_CHARACTERISTICS.items() if i < value_count}
     values = {name: float(field) for name, field in fields.items() if "*" not in field}
     known = {name: value for name, value in values.items() if 0 < value < 1e4 and value not in SAO_MISSING}
-    return Stamp(station[1] if station else None, time.timestamp()), ScaledValues(known)
+    place = [lines[start + 2][i : i + 7].strip() for i in (14, 21)]
+    position = plausible_position(*map(float, place)) if all(map(is_number, place)) else None
+    header = SoundingHeader(station[1] if station else None, WrittenTime(time.timestamp(), "UTC"), position)
+    return header, ScaledValues(known)
