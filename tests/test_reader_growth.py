@@ -117,6 +117,11 @@ def test_a_list_with_rows_out_of_order_gives_the_blocks_of_a_whole_reading(tmp_p
     assert offsets.count(0) < 20
 
 
+def test_a_last_row_without_an_ending_counts_after_a_gap_unless_its_time_may_be_cut(read):
+    assert read("insects", HEADER + ROWS[0] + ROWS[50].rstrip())[0].end == EVENING + 8 * 66
+    assert read("insects", f"z,time\n200,{EVENING}\n200,{EVENING + 500}")[0].end == EVENING + 66
+
+
 @pytest.fixture
 def followed(tmp_path):
     (path := tmp_path / "live.csv").write_text("".join([HEADER, *ROWS[:-9]]))

@@ -254,7 +254,10 @@ class _ListReader:
             return
         with suppress(BadInput):
             targets, _, _ = parse_rows(self.table, self.unfinished, self.state.lines + 1, replace(self.times))
-            if (abs(targets.time // self.table.settings.scan_seconds - self.state.last_scan - 0.5) < 1).any():
+            # A time in the last column may itself be cut, so it counts only if it continues the list.
+            has_whole_time = self.table.columns["time"] < len(self.table.names) - 1
+            steps = targets.time // self.table.settings.scan_seconds - self.state.last_scan
+            if len(steps) == 1 and (has_whole_time or steps[0] in (0, 1)):
                 (self.state.unfinished_block,) = self.counter.add(targets, row_share=0.5)
                 self.changed.add(self.state.unfinished_block)
 
