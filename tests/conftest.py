@@ -5,10 +5,12 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from echowatch.daemon import supervisor
 from echowatch.engines.cpu import load_cpu_engine
 from echowatch.streams.registry import STREAMS
 from tests.support.bench import Bench
 from tests.support.daemon import DaemonProcess
+from tests.support.stepped_home import SteppedHome
 
 SHARED = Path(__file__).parents[2] / "shared" / "data"
 
@@ -77,6 +79,14 @@ def new_bench(tmp_path):
 @pytest.fixture
 def bench(new_bench, spread_f_engine):
     return new_bench(spread_f_engine)
+
+
+@pytest.fixture
+def new_home(tmp_path, monkeypatch):
+    monkeypatch.setattr(supervisor, "REJECT_AFTER_S", -1)
+    with ExitStack() as stack:
+        numbers = count()
+        yield lambda stream: stack.enter_context(closing(SteppedHome(tmp_path / f"home{next(numbers)}", stream)))
 
 
 @pytest.fixture

@@ -1,5 +1,4 @@
 import re
-from zoneinfo import ZoneInfo
 
 import pytest
 
@@ -9,7 +8,6 @@ from echowatch.settings.config import load_config
 from echowatch.settings.home import Home
 from tests.support.daemon import echowatch
 
-UTC = ZoneInfo("UTC")
 SOURCE = "[[streams.spread-f.sites.JI91J.sources]]\n"
 
 
@@ -46,7 +44,7 @@ def test_every_commented_example_in_the_starter_file_is_valid(home):
     assert config.stream("spread-f").model == home.root / "models/my-bundle"
     assert len(list(config.sources("pmse", home))) == 3
     assert (
-        config.sites("insects")["DONGYING"].input.model_copy(update={"columns": {}, "time_zone": UTC}) == InsectInput()
+        config.sites("insects")["DONGYING"].input.model_copy(update={"columns": {}, "time_zone": None}) == InsectInput()
     )
     assert config.model_copy(update={"streams": {}, "alerts": {}}) == type(config)()
 

@@ -201,12 +201,14 @@ def test_whatever_happens_the_running_results_equal_a_recount(bench, seed):
             write(bench, function, *arguments)
 
 
-@pytest.mark.parametrize("statement", ["DELETE FROM reviews", "UPDATE reviews SET note = 'x'"])
+@pytest.mark.parametrize(
+    "statement", ["DELETE FROM reviews", "UPDATE reviews SET note = 'x'", "UPDATE reviews SET site = 'X'"]
+)
 def test_nothing_overwrites_a_review(bench, statement):
     bench.feed(night("S"))
     write(bench, writing.review_event, 1, ReviewVerdict.CONFIRMED)
-    with pytest.raises(sqlite3.IntegrityError, match="a review is never"):
-        bench.rows(statement)
+    with pytest.raises(sqlite3.IntegrityError, match="a review is never"), bench.catalog.transaction() as db:
+        db.execute(statement)
 
 
 @pytest.fixture
@@ -223,8 +225,12 @@ def first_schema(bench, tmp_path, monkeypatch):
         db.execute("ATTACH ? AS new", (str(bench.catalog.path),))
         with db:
             for table in tables(db):
-                db.execute(f"INSERT OR REPLACE INTO {table} SELECT * FROM new.{table}")
+                db.execute(f"INSERT OR REPLACE INTO {table} SELECT {columns(db, table)} FROM new.{table}")
     return path
+
+
+def columns(db, table):
+    return ", ".join(row[1] for row in db.execute(f"PRAGMA main.table_info({table})"))
 
 
 def tables(db):
@@ -234,10 +240,11 @@ def tables(db):
 
 def test_the_first_schema_migrates_whole(bench, first_schema):
     with closing(sqlite3.connect(first_schema)) as db:
-        before = {table: db.execute(f"SELECT * FROM {table}").fetchall() for table in tables(db)}
+        queries = [f"SELECT {columns(db, table)} FROM {table}" for table in tables(db)]
+        before = {query: db.execute(query).fetchall() for query in queries}
     CatalogWriter(first_schema).close()
     with open_read_only(first_schema) as db:
-        assert {table: list(map(tuple, db.execute(f"SELECT * FROM {table}"))) for table in before} == before
+        assert {query: list(map(tuple, db.execute(query))) for query in before} == before
         assert list(map(tuple, db.execute("SELECT * FROM main.hours"))) == bench.rows("SELECT * FROM hours") != []
 
 

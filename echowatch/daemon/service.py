@@ -102,7 +102,7 @@ def running(home: Home, config: Config, fork_server: ForkServer, stop: threading
 def _wait_for_catalog(home: Home, config: Config, stop: threading.Event) -> CatalogWriter:
     """Open the catalogue. While it is locked or its disk is full, `status`, /healthz and the metrics say so."""
     try:
-        return _open_catalog(home, config)
+        return open_catalog_for_daemon(home, config)
     except CatalogBlocked as error:
         blocked = error
     metrics, troubles = Metrics(home.catalog), {CATALOGUE: str(blocked)}
@@ -116,10 +116,11 @@ def _wait_for_catalog(home: Home, config: Config, stop: threading.Event) -> Cata
             if stop.wait(RETRY_AFTER_FAULT_S):
                 raise blocked
             with suppress(CatalogBlocked):
-                return _open_catalog(home, config)
+                return open_catalog_for_daemon(home, config)
 
 
-def _open_catalog(home: Home, config: Config) -> CatalogWriter:
+def open_catalog_for_daemon(home: Home, config: Config) -> CatalogWriter:
+    """Open or migrate the catalogue, and record the stations, sources and alert rules of the settings in it."""
     with ExitStack() as undo:
         catalog = undo.enter_context(closing(CatalogWriter(home.catalog)))
         with catalog.transaction() as db:

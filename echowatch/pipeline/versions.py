@@ -9,6 +9,7 @@ import zlib
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from math import inf
+from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 from echowatch.catalog.connection import Connection
@@ -21,6 +22,8 @@ from echowatch.pipeline.read import ReadResult
 from echowatch.streams.stream import Stream
 
 ALL_TIME = (-inf, inf)
+# Scans start at fixed steps in UTC, so a new time zone can move them by up to one step more.
+SHIFT_SLACK_S = 330
 
 
 @dataclass
@@ -80,88 +83,84 @@ def forgotten_piece(input_id: int, observation: Observation) -> Forgotten:
     return Forgotten(input_id, observation.site, observation.start, observation.end, zlib.crc32(observation.payload))
 
 
+class _Replacement(NamedTuple):
+    """How a reading relates to an earlier version of its file."""
+
+    version: Version
+    span: Span
+    """The time over which it replaces that version."""
+    is_same_data: bool
+    shift_s: float = 0
+    """How much later the same data is now, because of a new time zone."""
+
+
 def _replace_versions(
     db: Connection, stream: Stream, read: ReadResult, file_id: int, earlier: list[Version], stored: StoredInput
 ) -> set[int]:
     """Store the observations that differ from the earlier versions'. Return the ids of the versions touched."""
-    assert stored.input_id
-    replaced = {
-        version: span
-        for version in earlier
-        if (span := _replaced_span(db, version, read))
-        and (version.id == stored.input_id or not _has_copy(db, version.id, file_id))
-    }
-    observations = read.observations
-    for version, span in replaced.items():
-        observations = _without_forgotten(db, stream, read, observations, version, span, stored.input_id)
+    input_id, observations = stored.input_id, read.observations
+    assert input_id
+    own = (each for each in earlier if each.id == input_id or not _has_copy(db, each.id, file_id))
+    replacements = [found for version in own if (found := _replacement(db, version, read))]
+    # Those of all versions are fetched first, because they move to the new one.
+    for replacement, pieces in [(each, versions.forgotten_pieces(db, each.version.id)) for each in replacements]:
+        if pieces:
+            observations = _without_forgotten(db, stream, observations, input_id, replacement, pieces)
     new = {_content(each): each for each in observations}
-    for version, span in replaced.items():
-        if version.id != stored.input_id:
+    for version, span, *_ in replacements:
+        if version.id != input_id:
             versions.detach(db, (file.id for file in versions.other_files_with(db, version.id, file_id)))
         for old in versions.observations_of(db, version.id, span):
             if new.pop(_content(old.observation), None):
-                if version.id != stored.input_id:
-                    versions.move_observation(db, old.id, stored.input_id)
+                if version.id != input_id:
+                    versions.move_observation(db, old.id, input_id)
                     stored.moved.append(old.observation)
             elif (parts := without_span(stream, old.observation, span))[0]:
                 versions.delete_observation(db, old.id)
                 versions.add_observations(db, stream.name, version.id, parts[1])
                 stored.removed.append(old.observation)
     stored.added = list(new.values())
-    versions.add_observations(db, stream.name, stored.input_id, stored.added)
-    return {version.id for version in replaced}
+    versions.add_observations(db, stream.name, input_id, stored.added)
+    return {each.version.id for each in replacements}
 
 
-def _replaced_span(db: Connection, version: Version, read: ReadResult) -> Span | None:
-    """Return the time over which a reading replaces an earlier version."""
-    if version.sha256 == read.key.sha256 and (read.is_refused or not read.rejection):
-        return ALL_TIME
+def _replacement(db: Connection, version: Version, read: ReadResult) -> _Replacement | None:
+    is_same_content = version.sha256 == read.key.sha256
     if not read.observations:
-        return None
-    start, end = _span(read.observations)
-    if version.settings != read.reader.settings and (old := versions.span_of(db, version.id)):
-        # The file and its settings have both changed, so the old version may hold the same data at other times.
-        site = read.observations[0].site
-        shift = _utc_offset_s(read.reader.settings, site, start) - _utc_offset_s(version.settings, site, start)
-        if start + shift <= (old[0] + old[1]) / 2 <= end + shift and old[1] <= end + shift + (old[1] - old[0]) / 10:
-            return ALL_TIME
-    return start, end
+        # An empty or unreadable new version leaves the old one alone.
+        return _Replacement(version, ALL_TIME, True) if is_same_content and read.is_refused else None
+    (start, end), site = _span(read.observations), read.observations[0].site
+    shift_s = _utc_offset_s(version.settings, site, start) - _utc_offset_s(read.reader.settings, site, start)
+    old = versions.span_of(db, version.id) if shift_s else None
+    if old and start - SHIFT_SLACK_S <= old[0] + shift_s and old[1] + shift_s <= end + SHIFT_SLACK_S:
+        return _Replacement(version, ALL_TIME, True, shift_s)
+    return _Replacement(version, ALL_TIME if is_same_content else (start, end), is_same_content or read.is_part)
 
 
 def _without_forgotten(
     db: Connection,
     stream: Stream,
-    read: ReadResult,
     observations: list[Observation],
-    version: Version,
-    span: Span,
     input_id: int,
+    replacement: _Replacement,
+    pieces: list[Forgotten],
 ) -> list[Observation]:
     """Leave out what was forgotten of an earlier version, unless the file now has other data there."""
-    pieces = [
-        each for each in versions.forgotten_pieces(db, version.id) if each.end >= span[0] and each.start <= span[1]
-    ]
-    is_same_data = version.sha256 == read.key.sha256 or read.is_part
-    if pieces and version.sha256 == read.key.sha256 and not versions.observations_of(db, version.id, ALL_TIME):
-        # All of it was forgotten, whatever times or site it is now read with.
-        for piece in pieces if observations else ():
-            versions.delete_forgotten(db, piece)
+    # A file that gives one site may now be filed under another.
+    is_one_site = len({each.site for each in observations}) == 1
+    for piece in pieces if observations else ():
+        span, kept, left_out = (piece.start + replacement.shift_s, piece.end + replacement.shift_s), [], []
         for each in observations:
-            versions.store_forgotten(db, forgotten_piece(input_id, each))
-        return []
-    for piece in pieces:
-        kept, still_forgotten = [], []
-        for each in observations:
-            is_near = each.site == piece.site and each.start <= piece.end and each.end >= piece.start
-            inside, outside = without_span(stream, each, (piece.start, piece.end)) if is_near else ([], [each])
-            if inside and (is_same_data or zlib.crc32(inside[0].payload) == piece.checksum):
+            is_near = (is_one_site or each.site == piece.site) and each.start <= span[1] and each.end >= span[0]
+            inside, outside = without_span(stream, each, span) if is_near else ([], [each])
+            if inside and (replacement.is_same_data or zlib.crc32(inside[0].payload) == piece.checksum):
                 kept += outside
-                still_forgotten += inside
+                left_out += inside
             else:
                 kept.append(each)
-        if still_forgotten or span[0] <= (piece.start + piece.end) / 2 <= span[1]:
+        if left_out or replacement.span[0] <= sum(span) / 2 <= replacement.span[1]:
             versions.delete_forgotten(db, piece)
-        for each in still_forgotten:
+        for each in left_out:
             versions.store_forgotten(db, forgotten_piece(input_id, each))
         observations = kept
     return observations

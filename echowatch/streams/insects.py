@@ -33,7 +33,7 @@ class InsectSettings(StreamSettings):
     def describe(cls, site: Site) -> dict[str, Any]:
         """The position is stored with the scans, and `input.time_zone` takes the place of the site's."""
         described = super().describe(site) | {"latitude": site.latitude, "longitude": site.longitude}
-        if site.input and "time_zone" in site.input.model_fields_set:
+        if site.input and site.input.time_zone:
             described["time_zone"] = site.input.time_zone
         return described
 

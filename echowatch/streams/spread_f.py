@@ -8,7 +8,7 @@ from echowatch.detectors.spread_f.detector import SpreadFDetector
 from echowatch.detectors.spread_f.episodes import EpisodeTracker
 from echowatch.detectors.spread_f.viewer import SpreadFViewer
 from echowatch.engines.bundle import SHIPPED
-from echowatch.ingest.ionograms import reader
+from echowatch.ingest.ionograms import reader, sounding
 from echowatch.ingest.sources.folder import FolderSource
 from echowatch.ingest.sources.giro import GiroSource
 from echowatch.ingest.sources.noaa import NoaaSource
@@ -34,6 +34,7 @@ SPREAD_F = Stream(
     name="spread-f",
     read=reader.read_ionogram,
     reader_version=2,
+    collide=sounding.collide,
     max_file_bytes=reader.MAX_FILE_BYTES,
     is_by_product=reader.is_by_product,
     group_files=reader.group_files,

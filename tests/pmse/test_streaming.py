@@ -59,8 +59,8 @@ def test_the_same_records_in_several_files_count_once(new_bench):
 def test_the_later_analysis_wins_whichever_arrives_first(new_bench, order):
     later = run_of(sky(records=250, record_s=24), 24, analysed=datetime(2022, 1, 1, tzinfo=UTC))
     bench = new_bench()
-    for run in (RUN, later)[::order]:
-        bench.feed({"same-name.hdf5": madrigal_file(run)})
+    for folder, run in list(enumerate((RUN, later)))[::order]:
+        bench.feed({f"{folder}/same-name.hdf5": madrigal_file(run)})
     assert bench.rows("SELECT state FROM events") == ([("withdrawn",)] * 2 if order == 1 else [])
     assert bench.rows("SELECT observed_s, detected_s FROM site_totals") == [(6000, 0)]
 

@@ -27,8 +27,8 @@ class SameProcess:
 
     workers = 2
 
-    def __init__(self, stream, engine, site):
-        self.context = LoadedContext(stream, engine.bundle, engine.backend, None, {"": site}, loaded=engine)
+    def __init__(self, stream, engine, sites, home=None):
+        self.context = LoadedContext(stream, engine.bundle, engine.backend, None, sites, home, loaded=engine)
         self._pool = ThreadPoolExecutor(self.workers)
         self.close = self._pool.shutdown
 
@@ -47,11 +47,14 @@ class Bench:
         with self.catalog.transaction() as db:
             sites.register_stations(db, known_stations())
         self.metrics = Metrics(self.catalog.path)
-        self._queue, self._executor = LedgerQueue(stream, self.catalog, self.metrics), SameProcess(stream, engine, site)
+        self._queue, self._executor = (
+            LedgerQueue(stream, self.catalog, self.metrics),
+            SameProcess(stream, engine, {"": site}),
+        )
 
     def use(self, engine):
         self._executor.close()
-        self._executor = SameProcess(self.stream, engine, self._site)
+        self._executor = SameProcess(self.stream, engine, {"": self._site})
 
     def close(self):
         self._executor.close()

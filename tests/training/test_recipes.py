@@ -170,5 +170,7 @@ def test_relevance_stays_finite_past_a_fixed_filter_and_the_root_of_a_zero_score
 def test_explain_draws_each_readable_file(tmp_path):
     write(tmp_path / "in", {"spread.png": files.picture("S"), "broken.png": b"no picture"})
     (path,) = run("explain", "spread-f", tmp_path / "in", "--out", tmp_path / "out", status=1).split()
-    red, _, blue = np.asarray(Image.open(path).convert("RGB"), int)[:, 500:].transpose(2, 0, 1)
+    red, _, blue = np.asarray(Image.open(path).convert("RGB"), int)[:, 742:1222].transpose(
+        2, 0, 1
+    )  # the right-hand axes
     assert (red > blue + 50).sum() > 2 * (blue > red + 50).sum() > 0

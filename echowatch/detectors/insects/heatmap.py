@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from echowatch.core.records import Window
 from echowatch.core.sun import SUN_EVENTS, minutes_from
 from echowatch.engines.bundle import Array
-from echowatch.ingest.insects.scans import MAX_STAMPS, MISSING, Floats, Instrument, Records, Scans, decode
+from echowatch.ingest.insects.scans import MAX_STAMPS, MISSING, Instrument, ScanRecords, Scans, decode
+from echowatch.ingest.reading import Floats
 
 # The network's cells are two of the paper's each way, and reach Cloudnet's 3 km.
 COLUMN_S, ROW_M, LOWEST_EDGE_M = 132, 16.0, 4.0
@@ -74,7 +75,7 @@ def _values_on(main: Instrument, scans: Scans) -> Floats:
     return np.where(covered, values[:, nearest] * scale, np.nan).astype(np.float32)
 
 
-def _one_for_each_time(instrument: Instrument, times: Records, values: Floats) -> Heatmap:
+def _one_for_each_time(instrument: Instrument, times: ScanRecords, values: Floats) -> Heatmap:
     """Of records that overlap in time the fuller wins. Parts of one scan that do not overlap add up."""
     order = np.argsort(times["first"], kind="stable")
     times, values = times[order], values[order]
@@ -93,7 +94,7 @@ def _one_for_each_time(instrument: Instrument, times: Records, values: Floats) -
     return Heatmap(instrument, times["start"][firsts], times["end"][firsts], times["rain"][firsts], summed)
 
 
-def _winners(times: Records, values: Floats) -> NDArray[np.bool_]:
+def _winners(times: ScanRecords, values: Floats) -> NDArray[np.bool_]:
     ranks = [(t["fuller"], np.nansum(v), v.tobytes(), t.tobytes()) for t, v in zip(times, values, strict=True)]
     kept = np.zeros(len(times), bool)
     for index in sorted(range(len(times)), key=ranks.__getitem__, reverse=True):

@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 
 from echowatch.detectors.insects.heatmap import COLUMN_S, LOWEST_EDGE_M, ROW_M
-from echowatch.ingest.insects.scans import Floats
+from echowatch.ingest.reading import Floats
 
 LAYER, TAKE_OFF, LANDING = KINDS = ("insect-layer", "insect-take-off", "insect-landing")
 MAPS = (LAYER, TAKE_OFF, LANDING, "centre", "rain")

@@ -13,7 +13,7 @@ from echowatch.detectors.insects.instances import LANDING, LAYER, TAKE_OFF
 from echowatch.detectors.masks import Mask
 from echowatch.detectors.plot import TIME_HEIGHT_SIZE, TimeHeightPlot, add_colour_bar, new_figure, span_title
 from echowatch.detectors.stretches import usable_records
-from echowatch.ingest.insects.scans import Floats
+from echowatch.ingest.reading import Floats
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -13,7 +13,8 @@ from echowatch.detectors.pmse.layers import KIND, measure, without_specks
 from echowatch.detectors.pmse.viewer import write_output_files
 from echowatch.detectors.stretches import RecordOutcomes, stretch_coverage, stretches, usable_seconds
 from echowatch.engines.bundle import Array, Outputs
-from echowatch.ingest.eiscat.profiles import Floats, Records
+from echowatch.ingest.eiscat.profiles import ProfileRecords
+from echowatch.ingest.reading import Floats
 
 QUIET, OUT_OF_SEASON = "quiet", "out-of-season"
 # Month and day. The earliest onsets are in mid-May, and winter echoes begin in September.
@@ -24,7 +25,7 @@ OUT_OF_SEASON_REASON = "outside the PMSE season (10 May to 5 September), when a 
 class PreparedRecords(NamedTuple):
     """A window's records, and the picture that the network was given."""
 
-    records: Records
+    records: ProfileRecords
     """Without those of the context."""
     reasons: Array
     """For each, why it is unusable, or None."""

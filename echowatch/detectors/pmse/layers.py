@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from echowatch.core.records import Coverage, Detection, TrackedEvent
 from echowatch.detectors.masks import Mask, StoredMask
 from echowatch.detectors.pmse.scene import GriddedRecords
-from echowatch.ingest.eiscat.profiles import Floats
+from echowatch.ingest.reading import Floats
 
 MIN_PROBABILITY = 0.4
 # A patch is PMSE if it lasts, has some size, and the network is sure of it somewhere.

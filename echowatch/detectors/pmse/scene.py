@@ -7,7 +7,8 @@ from numpy.typing import NDArray
 
 from echowatch.core.records import Window
 from echowatch.engines.bundle import Array
-from echowatch.ingest.eiscat.profiles import MAX_GATES, Floats, Records, decode
+from echowatch.ingest.eiscat.profiles import MAX_GATES, ProfileRecords, decode
+from echowatch.ingest.reading import Floats
 
 COLUMN_S = 60
 WINDOW_COLUMNS, CONTEXT_COLUMNS = 96, 16
@@ -26,7 +27,7 @@ MAX_INTEGRATION_S = 660
 class GriddedRecords:
     """Usable records on one set of altitudes."""
 
-    records: Records
+    records: ProfileRecords
     column: NDArray[np.intp]
     """The column of each record."""
     column_s: int
@@ -42,7 +43,7 @@ class GriddedRecords:
         return float(np.ptp(self.altitude_km)) / (len(self.altitude_km) - 1)
 
 
-def window_records(window: Window) -> tuple[Records, NDArray[np.intp]]:
+def window_records(window: Window) -> tuple[ProfileRecords, NDArray[np.intp]]:
     """Return the records of a window and its context, one for each time, and the column of each."""
     records = decode(window.observations)
     column = _column(records, window)
@@ -52,7 +53,7 @@ def window_records(window: Window) -> tuple[Records, NDArray[np.intp]]:
     return records, _column(records, window)
 
 
-def _column(records: Records, window: Window) -> NDArray[np.intp]:
+def _column(records: ProfileRecords, window: Window) -> NDArray[np.intp]:
     middle = (records["start"] + records["end"]) / 2
     return ((middle + PHASE_S - window.start) // COLUMN_S).astype(np.intp) + CONTEXT_COLUMNS
 
@@ -62,7 +63,7 @@ def is_in_window(column: NDArray[np.intp]) -> NDArray[np.bool_]:
     return (column >= CONTEXT_COLUMNS) & (column < CONTEXT_COLUMNS + WINDOW_COLUMNS)
 
 
-def faults(records: Records) -> NDArray[np.object_]:
+def faults(records: ProfileRecords) -> NDArray[np.object_]:
     """Return for each record the reason why it cannot show PMSE, or None."""
     altitude, resolution = records["altitude_km"], records["resolution_km"]
     measured = (altitude >= PMSE_KM[0]) & (altitude <= PMSE_KM[1]) & np.isfinite(records["log_density"])
@@ -80,7 +81,7 @@ def faults(records: Records) -> NDArray[np.object_]:
     return reasons
 
 
-def grid_records(records: Records, minute: NDArray[np.intp]) -> GriddedRecords:
+def grid_records(records: ProfileRecords, minute: NDArray[np.intp]) -> GriddedRecords:
     """Put the records on one set of altitudes, and give each a column.
 
     A long record gets one column. Repeated over its minutes, its noise would look like layers.
@@ -92,7 +93,7 @@ def grid_records(records: Records, minute: NDArray[np.intp]) -> GriddedRecords:
     return GriddedRecords(records, column, minutes_each * COLUMN_S, is_in_window(minute), altitude_km, log_density)
 
 
-def usual_altitudes(records: Records) -> Floats:
+def usual_altitudes(records: ProfileRecords) -> Floats:
     """Return the gates that most records have. Using them avoids resampling thin layers."""
     sizes = np.isfinite(records["altitude_km"]).sum(axis=1)
     size = np.bincount(sizes).argmax()
@@ -136,7 +137,7 @@ def network_input(log_density: Floats, altitude_km: Floats) -> Array:
     return planes
 
 
-def _without_superseded(records: Records) -> Records:
+def _without_superseded(records: ProfileRecords) -> ProfileRecords:
     """Keep one of any two records where one holds the other's midpoint: the usable, fitted, later, longer one."""
     start, end = records["start"], np.maximum(records["end"], records["start"] + 0.01)
     middle = (start + end) / 2

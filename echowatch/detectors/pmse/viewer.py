@@ -23,7 +23,8 @@ from echowatch.detectors.pmse import scene as scenes
 from echowatch.detectors.stretches import records_between, usable_records
 from echowatch.detectors.viewer import StoredSpan
 from echowatch.detectors.windows import all_findings
-from echowatch.ingest.eiscat.profiles import HIGHEST_KM, LOWEST_KM, Floats
+from echowatch.ingest.eiscat.profiles import HIGHEST_KM, LOWEST_KM
+from echowatch.ingest.reading import Floats
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from echowatch.core.records import Observation
 from echowatch.errors import BadInput
-from echowatch.ingest.reading import Position
+from echowatch.ingest.reading import Floats, Position
 from echowatch.ingest.timestamps import usable_times
 
 # 75 to 95 km, with room for gates that lie on the ends and wander.
@@ -27,9 +27,8 @@ BLOCK_S = 1800
 EARTH_RADIUS_KM = 6372.0
 _HEADER = struct.Struct("<H")
 
-Floats = NDArray[np.floating]
 Counts = NDArray[np.integer]
-Records = NDArray[np.void]
+ProfileRecords = NDArray[np.void]
 """Profiles. Gates rise, and unused ones at the end have no altitude."""
 
 INSTRUMENT_CODES = {"TRO-VHF": 74, "TRO-UHF": 72, "ESR": 95, "KIR-UHF": 71, "SOD-UHF": 73, "KIR-VHF": 75, "SOD-VHF": 76}
@@ -95,7 +94,7 @@ def altitude_from_range(range_km: Floats, elevation_deg: Floats | float) -> Floa
     return np.sqrt(EARTH_RADIUS_KM**2 + range_km**2 + rise) - EARTH_RADIUS_KM
 
 
-def to_records(gates: Gates) -> Records:
+def to_records(gates: Gates) -> ProfileRecords:
     """Convert gates to stored profiles of the mesosphere. Each profile keeps its own altitudes."""
     if not len(gates.start):
         raise BadInput("it holds no records")
@@ -113,7 +112,7 @@ def to_records(gates: Gates) -> Records:
     return records
 
 
-def with_usable_times(records: Records) -> tuple[Records, str]:
+def with_usable_times(records: ProfileRecords) -> tuple[ProfileRecords, str]:
     """Leave out the profiles whose times cannot be right. Return the others, and a note about those left out."""
     start, lengths = records["start"], records["end"] - records["start"]
     if (lengths > MAX_RECORD_S).all():
@@ -123,7 +122,7 @@ def with_usable_times(records: Records) -> tuple[Records, str]:
 
 
 def to_observations(
-    site: str, records: Records, position: Position | None = None, note: str | None = None
+    site: str, records: ProfileRecords, position: Position | None = None, note: str | None = None
 ) -> list[Observation]:
     """Encode profiles as observations of up to half an hour each.
 
@@ -150,13 +149,13 @@ def select(observation: Observation, keep: Callable[[Floats], NDArray[np.bool_]]
     return to_observations(observation.site, kept) if len(kept) else []
 
 
-def joined(parts: Sequence[Records]) -> Records:
+def joined(parts: Sequence[ProfileRecords]) -> ProfileRecords:
     """Concatenate arrays of profiles that may have different numbers of gates."""
     gates = max(part["altitude_km"].shape[1] for part in parts)
     return parts[0] if len(parts) == 1 else np.concatenate([_with_gates(part, gates) for part in parts])
 
 
-def decode(observations: Sequence[Observation]) -> Records:
+def decode(observations: Sequence[Observation]) -> ProfileRecords:
     """Decode observations into one array of profiles, which is not sorted."""
     bodies: dict[int, list[bytes]] = {}
     for each in observations:
@@ -165,7 +164,7 @@ def decode(observations: Sequence[Observation]) -> Records:
     return np.concatenate([_with_gates(part, MAX_GATES) for part in parts])
 
 
-def _with_gates(records: Records, gates: int) -> Records:
+def _with_gates(records: ProfileRecords, gates: int) -> ProfileRecords:
     resized = np.empty(len(records), record_type(gates))
     for name in ("start", "end", "analysed", "fitted", "resolution_km"):
         resized[name] = records[name]

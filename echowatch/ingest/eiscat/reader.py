@@ -10,7 +10,7 @@ from echowatch.errors import BadInput
 from echowatch.ingest.eiscat import guisdap, tables
 from echowatch.ingest.eiscat.profiles import (
     Gates,
-    Records,
+    ProfileRecords,
     joined,
     site_from_names,
     to_observations,
@@ -38,7 +38,7 @@ def read_eiscat(path: Path, site: Site = NO_SITE) -> list[Observation]:
     The radar is named by the content, or else by the file's name. See `choose_site` for the part of `site`.
     """
     named = site_from_names(path.name.partition("@")[2]) or station_in_name(path.name, site.time_zones, shipped=False)
-    by_site: dict[str, list[Records]] = {}
+    by_site: dict[str, list[ProfileRecords]] = {}
     remarks: dict[str, tuple[Position | None, str | None]] = {}
     for gates in _read_gates(path):
         code, note = choose_site(site, gates.site, named)

@@ -14,7 +14,7 @@ from dateutil import parser as dates
 
 from echowatch.core.times import DAY_S
 from echowatch.errors import BadInput
-from echowatch.ingest.insects.scans import Floats
+from echowatch.ingest.reading import Floats
 from echowatch.ingest.timestamps import ABBREVIATIONS, possible_times, zone_label
 
 _STAMP = (

@@ -10,10 +10,10 @@ import numpy as np
 
 from echowatch.core.times import DAY_S
 from echowatch.errors import BadInput
-from echowatch.ingest.insects.scans import Floats, Instrument, Scans, usable_rows, whole_scans
+from echowatch.ingest.insects.scans import Instrument, Scans, usable_rows, whole_scans
 from echowatch.ingest.insects.settings import counting_instrument, input_of, zone_of
 from echowatch.ingest.netcdf import physical_values, text
-from echowatch.ingest.reading import Site, plausible_position
+from echowatch.ingest.reading import Floats, Site, plausible_position
 from echowatch.ingest.timestamps import WrittenTime, parse_time, possible_times, usable_times, zone_label
 
 if TYPE_CHECKING:

@@ -8,10 +8,10 @@ import pyarrow as pa
 
 from echowatch.errors import BadInput
 from echowatch.ingest.insects.matrix import count_matrix
-from echowatch.ingest.insects.scans import HIGHEST_M, Floats, Scans
+from echowatch.ingest.insects.scans import HIGHEST_M, Scans
 from echowatch.ingest.insects.table import UNITS, CsvLayout, Faults, check_bad_rows, first_fault, is_time_heading
 from echowatch.ingest.netcdf import MAX_CELLS
-from echowatch.ingest.reading import Site, joined_notes
+from echowatch.ingest.reading import Floats, Site, joined_notes
 from echowatch.ingest.timestamps import left_out, usable_times
 
 EMPTY = {"", "na", "nan", "n/a", "null", "-"}

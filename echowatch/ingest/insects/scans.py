@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from echowatch.core.records import Observation
 from echowatch.errors import BadInput
-from echowatch.ingest.reading import Position
+from echowatch.ingest.reading import Floats, Position
 
 MISSING = np.iinfo(np.uint16).max
 HIGHEST_M = 3076
@@ -20,8 +20,7 @@ MAX_ROWS = 2000
 BLOCK_S = 3600
 MAX_STAMPS = 4
 
-Floats = NDArray[np.floating]
-Records = NDArray[np.void]
+ScanRecords = NDArray[np.void]
 
 
 @dataclass(frozen=True)
@@ -58,7 +57,7 @@ class Scans:
     """The scans recorded by one instrument."""
 
     instrument: Instrument
-    records: Records
+    records: ScanRecords
     """In time order."""
     note: str | None = None
     """What was left out in reading them."""

@@ -12,9 +12,8 @@ import pyarrow.compute as pc
 
 from echowatch.errors import BadInput
 from echowatch.ingest.insects.clock import TimeParser, are_spreadsheet_days, infer_day_first
-from echowatch.ingest.insects.scans import Floats
 from echowatch.ingest.insects.settings import InsectInput, input_of, zone_of
-from echowatch.ingest.reading import Site
+from echowatch.ingest.reading import Floats, Site
 from echowatch.ingest.text_table import decode_text
 from echowatch.ingest.timestamps import UTC_LABELS, declared_zone, zone_label
 

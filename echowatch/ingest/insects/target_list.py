@@ -17,7 +17,15 @@ from echowatch.core.progress import advance
 from echowatch.core.stations import UNKNOWN_SITE
 from echowatch.core.times import DAY_S
 from echowatch.errors import BadInput
-from echowatch.ingest.insects.scans import BLOCK_S, MAX_STAMPS, MISSING, Records, Scans, record_type, to_observations
+from echowatch.ingest.insects.scans import (
+    BLOCK_S,
+    MAX_STAMPS,
+    MISSING,
+    ScanRecords,
+    Scans,
+    record_type,
+    to_observations,
+)
 from echowatch.ingest.insects.settings import InsectInput, counting_instrument
 from echowatch.ingest.insects.table import CsvLayout, check_bad_rows, first_fault
 from echowatch.ingest.insects.target_rows import Targets, parse_rows, position_columns
@@ -122,7 +130,7 @@ class ScanCounter:
         """Return the hour block in which a scan is stored."""
         return int(number * self._settings.scan_seconds // BLOCK_S)
 
-    def records(self, blocks: Collection[int]) -> Records:
+    def records(self, blocks: Collection[int]) -> ScanRecords:
         """Return the scans of these blocks in their stored form."""
         numbers = self._numbers_in(blocks)
         records = np.zeros(len(numbers), record_type(self._settings.rows))

@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.csv
 
 from echowatch.errors import BadInput
-from echowatch.ingest.insects.scans import Floats
 from echowatch.ingest.insects.table import TEXT_COLUMNS, CsvLayout, Faults
+from echowatch.ingest.reading import Floats
 from echowatch.ingest.timestamps import RecordTimes
 
 

@@ -8,7 +8,8 @@ import h5py
 import numpy as np
 from scipy.io import savemat
 
-from echowatch.ingest.eiscat.profiles import INSTRUMENT_CODES, Floats
+from echowatch.ingest.eiscat.profiles import INSTRUMENT_CODES
+from echowatch.ingest.reading import Floats
 
 _ANTENNAS = {"TRO-VHF": ("vhf", "V"), "TRO-UHF": ("uhf", "T"), "ESR": ("42m", "L")}
 

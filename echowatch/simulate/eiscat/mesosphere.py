@@ -10,7 +10,8 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from echowatch.ingest.eiscat.profiles import CEILING, FLOOR, Floats
+from echowatch.ingest.eiscat.profiles import CEILING, FLOOR
+from echowatch.ingest.reading import Floats
 from echowatch.simulate.noise import smooth_noise
 
 

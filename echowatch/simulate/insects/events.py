@@ -6,7 +6,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from echowatch.ingest.insects.scans import Floats, Instrument
+from echowatch.ingest.insects.scans import Instrument
+from echowatch.ingest.reading import Floats
 from echowatch.simulate.insects.migration import Migration, SimulatedEvent, Truth
 
 # A layer is labelled where it stands this many standard deviations above both its flanks, over 20 minutes.

@@ -12,7 +12,7 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 from scipy.special import expit
 
-from echowatch.ingest.insects.scans import Floats
+from echowatch.ingest.reading import Floats
 from echowatch.simulate.noise import smooth_noise
 
 

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from scipy.special import ndtr
 
 from echowatch.core.sun import SUN_EVENTS, minutes_from
-from echowatch.ingest.insects.scans import Floats, Instrument
+from echowatch.ingest.insects.scans import Instrument
+from echowatch.ingest.reading import Floats
 from echowatch.simulate.insects.events import random_bursts, random_layers, unbroken_parts, visible_layers
 from echowatch.simulate.insects.migration import Migration, Truth
 

@@ -12,7 +12,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from echowatch.detectors.pmse.scene import network_input
-from echowatch.ingest.eiscat.profiles import CEILING, FLOOR, MAX_GATES, Floats
+from echowatch.ingest.eiscat.profiles import CEILING, FLOOR, MAX_GATES
+from echowatch.ingest.reading import Floats
 from echowatch.simulate.eiscat.mesosphere import Mesosphere
 from echowatch.training.loop import Schedule, TrainingBatch, fit
 from echowatch.training.papers.unet import UNet

@@ -1,0 +1,198 @@
+"""`forget`, `sites`, `status` and `backfill --reprocess`, and the files that used to be skipped in silence."""
+
+import json
+import lzma
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+import requests
+
+from echowatch.catalog.connection import CatalogWriter
+from echowatch.ingest.sources.folder import walk_files
+from tests.spread_f.files import name_at, night, picture
+from tests.support.daemon import echowatch, wait_for
+from tests.support.files import write
+from tests.test_backfill import backfill, rows
+
+FOLDER = '[streams.spread-f.sites.{0}]\nsources = [{{ type = "folder", path = "data/{0}" }}]\n'
+
+
+def undated_night(letters, prefix="IONO"):
+    return {name.replace("JI91J", prefix): content for name, content in night(letters).items()}
+
+
+def report(command, home):
+    return json.loads(echowatch(command, "--json", "--home", home).stdout)
+
+
+def test_forget_and_retry_beside_a_running_daemon(start_daemon):
+    daemon = start_daemon(settings="rescan_seconds = 0.2")
+    home = "--home", daemon.home.root
+    write(daemon.home.inbox("spread-f"), night("SSSS") | night("SS", "XY123"))
+    daemon.wait_for_inputs(6)
+    before, chosen = (
+        daemon.events(),
+        ("--site", "jicamarca", "--since", "2022-01-01T00:15", "--until", "2022-01-01T00:45"),
+    )
+    shown = echowatch("forget", *chosen, *home).stdout
+    assert shown.splitlines()[1].split()[-3:] == ["2", "2", "1"] and "Nothing was changed" in shown
+    assert daemon.events() == before
+    echowatch("forget", *chosen, *home, "--yes")
+    echowatch("forget", "--input", name_at(15, "XY123"), *home, "--yes")
+    assert [event["soundings"] for event in daemon.events()] == [2, 1]
+    for path in daemon.home.inbox("spread-f").iterdir():
+        path.touch()
+    write(daemon.home.inbox("spread-f"), night("N", "ZZ999"))
+    daemon.wait_for_inputs(7)
+    assert [event["soundings"] for event in daemon.events()] == [2, 1]
+    assert echowatch("retry", *home).stdout == "3 queued\n"
+    wait_for(lambda: daemon.events() == before)
+    assert "say what to forget" in echowatch("forget", "--yes", *home, status=2).stderr
+    assert "No observations match" in echowatch("forget", "--site", "nowhere", *home, status=1).stdout
+
+
+def test_sites_are_listed_merged_and_retired_beside_a_running_daemon(start_daemon):
+    daemon = start_daemon()
+    home = "--home", daemon.home.root
+    write(daemon.home.inbox("spread-f"), night("SS", "XY123") | night("..SS", "XY132"))
+    daemon.wait_for_inputs(4)
+    echowatch("review", "confirm", daemon.events()[1]["id"], *home)
+    assert "would be merged into XY123" in echowatch("sites", "rename", "xy132", "xy123", *home).stdout
+    assert [(each["site"], each["reviews"]) for each in report("sites", home[1])] == [("XY123", 0), ("XY132", 1)]
+    echowatch("sites", *home, "rename", "XY132", "XY123", "--yes")
+    write(daemon.home.inbox("spread-f"), night("....S", "XY132"))
+    daemon.wait_for_inputs(5)
+    assert [(event["site"], event["soundings"]) for event in daemon.events()] == [("XY123", 5)]
+    ((site),) = report("sites", home[1])
+    assert (site["reviews"], site["former_codes"], site["observed_s"]) == (1, "XY132", 4500)
+    assert "It has: XY123" in echowatch("sites", "retire", "XY132", *home, status=2).stderr
+
+    def is_stale():
+        page, metrics = (requests.get(f"{daemon.url}/{path}", timeout=10).text for path in ("", "metrics"))
+        return "no recent data" in page, 'newest_data_timestamp_seconds{site="XY123"' in metrics
+
+    for options, stale in (((), True), (("--yes",), False), (("--undo", "--yes"), True)):
+        echowatch("sites", "retire", "XY123", *options, *home)
+        assert is_stale() == (stale, stale) and daemon.status()["sites"][0]["retired"] is not stale
+    echowatch("sites", "rename", "XY132", "XY132", "--yes", *home)
+    write(daemon.home.inbox("spread-f"), night(".....S", "XY132"))
+    wait_for(lambda: len(daemon.events()) == 2)
+
+
+def test_status_counts_what_is_outdated_and_reprocessing_mends_what_it_can(tmp_path):
+    settings = tmp_path / "echowatch.toml"
+    settings.write_text(FOLDER.format("XY123"))
+    backfill("spread-f", tmp_path, write(tmp_path / "data/XY123", undated_night("SSS")))
+    assert report("status", tmp_path)["outdated"] == []
+    settings.write_text(FOLDER.format("XY123") + 'time_zone = "America/Lima"')
+    next((tmp_path / "data/XY123").glob("*000000_IO.PNG")).unlink()
+    (outdated,) = report("status", tmp_path)["outdated"]
+    assert (outdated["cause"], outdated["inputs"], outdated["files_gone"]) == ("the site's settings have changed", 3, 1)
+    counts = backfill("spread-f", tmp_path, "--reprocess", status=1)
+    assert (counts["done"], counts["missed"]) == (2, 1)
+    assert rows(tmp_path, "SELECT time(start, 'unixepoch') FROM coverage ORDER BY 1") == [
+        ("00:00:00",),
+        ("05:15:00",),
+        ("05:30:00",),
+    ]
+    shown = echowatch("status", "--home", tmp_path).stdout
+    assert "1 cannot be mended, because their files are gone" in shown and "--reprocess" not in shown
+
+
+def test_the_daemon_reads_a_sites_files_again_when_its_settings_change(start_daemon):
+    daemon = start_daemon(settings=FOLDER.format("XY123"))
+    write(daemon.home.root / "data/XY123", undated_night("SS"))
+    daemon.terminate()
+    (daemon := start_daemon()).wait_for_inputs(2)
+    daemon.terminate()
+    daemon = start_daemon(settings=FOLDER.format("XY123") + 'time_zone = "Asia/Tokyo"')
+    wait_for(
+        lambda: (
+            [event["start"] for event in daemon.events()] == ["2021-12-31T15:00:00Z"]
+            and not daemon.status()["inputs"]["pending"]
+        )
+    )
+    assert report("status", daemon.home.root)["outdated"] == []
+
+
+@pytest.mark.parametrize("given", ["data", "data/AA111/../", "link"])
+def test_backfilling_the_parent_of_two_sites_folders_keeps_them_apart(tmp_path, given):
+    (tmp_path / "echowatch.toml").write_text(FOLDER.format("AA111") + FOLDER.format("BB222"))
+    write(tmp_path / "data/AA111", undated_night("SS"))
+    write(tmp_path / "data/BB222", undated_night("NNN", "IMG"))
+    (tmp_path / "link").symlink_to("data")
+    assert [backfill("spread-f", tmp_path, tmp_path / path)["done"] for path in (given, "data/BB222")] == [5, 0]
+    assert rows(tmp_path, "SELECT site, count(*) FROM coverage GROUP BY 1") == [("AA111", 2), ("BB222", 3)]
+
+
+def test_a_backfill_with_the_right_site_takes_back_a_wrong_one(tmp_path):
+    folder = write(tmp_path / "in", undated_night("SS"))
+    counts = [
+        backfill("spread-f", tmp_path, folder, *site)["done"] for site in (("--site", "A1"), ("--site", "B2"), ())
+    ]
+    assert counts == [2, 2, 0] and rows(tmp_path, "SELECT site FROM site_totals") == [("B2",)]
+
+
+def test_links_are_followed_once_and_loops_are_survived(tmp_path):
+    root = write(tmp_path / "root", {"m/1": b"", "2": b""})
+    write(tmp_path, {"other/3": b"", "outside": b""})
+    for link, target in {
+        "a": "m",
+        "m/up": "..",
+        "top": "..",
+        "x": "../other",
+        "y": "../other",
+        "x/back": "../root",
+    }.items():
+        (root / link).symlink_to(target)
+    assert [str(path.relative_to(root)) for path in walk_files(root, print)] == ["2", "m/1", "x/3"]
+
+
+def test_files_in_the_wrong_place_are_reported_until_they_are_moved(start_daemon):
+    daemon = start_daemon(settings="rescan_seconds = 0.2")
+    places = "", "spreadf/", "pmse/"
+    write(inbox := daemon.home.inbox(""), {f"{place}{name_at(15 * n)}": picture("S") for n, place in enumerate(places)})
+    wait_for(lambda: sorted(each["files"] for each in daemon.status()["unread"]) == [1, 2])
+    assert (
+        "are not read" in daemon.log()
+        and "pmse takes them for" in echowatch("status", "--home", daemon.home.root).stdout
+    )
+    for path in list(inbox.rglob("*.PNG")):
+        path.rename(inbox / "spread-f" / path.name)
+    wait_for(lambda: not daemon.status()["unread"])
+    daemon.wait_for_inputs(3)
+
+
+def test_a_new_home_and_a_site_without_a_longitude_are_pointed_out(tmp_path):
+    folder, home = write(tmp_path / "in", night("S", "XY123") | {"a.EDP": b"x"}), tmp_path / "mistyped"
+    assert "no catalogue" in echowatch("backfill", "spread-f", "--reprocess", "--home", home, status=2).stderr
+    first, second = (echowatch("backfill", "spread-f", folder, "--home", home).stderr for _ in range(2))
+    assert "is --home right?" in first and "--home" not in second and "1 files were not read" in second
+    assert "uses UTC at XY123" in echowatch("events", "--hours", "0-6", "--home", home).stderr
+
+
+def test_the_migration_drops_the_stored_copies_of_a_rewritten_file(tmp_path):
+    path = tmp_path / "catalog.db"
+    path.write_bytes(lzma.decompress((Path(__file__).parent / "fixtures/catalog-2.db.xz").read_bytes()))
+    kept = "SELECT stream, start, payload FROM observations WHERE start > 1e9 ORDER BY 1, 2"
+    with closing(sqlite3.connect(path)) as db, db:
+        before, events = db.execute(kept).fetchall(), db.execute("SELECT * FROM event_list").fetchall()
+        (current,) = db.execute("SELECT id FROM inputs WHERE name = 'night.nc'").fetchone()
+        # As schema 2 stored them: 300 earlier versions of that night, and another night written to the same name.
+        for number in range(1, 302):
+            db.execute(
+                "INSERT INTO inputs SELECT ?, stream, site, name, ?, state, reason, 0 FROM inputs WHERE id = ?",
+                (-number, number, current),
+            )
+            db.execute(
+                """INSERT INTO observations SELECT NULL, :id, stream, site, start - :earlier, end - :earlier, payload
+                   FROM observations WHERE input_id = :current""",
+                {"id": -number, "earlier": 1e9 * (number == 301), "current": current},
+            )
+    size = path.stat().st_size
+    CatalogWriter(path).close()
+    assert rows(tmp_path, kept) == before and rows(tmp_path, "SELECT * FROM event_list") == events
+    assert rows(tmp_path, "SELECT id, former_file_id IS NOT NULL FROM inputs WHERE id < 0") == [(-301, 1)]
+    assert path.stat().st_size < size / 4 and rows(tmp_path, "PRAGMA foreign_key_check") == []
