@@ -99,6 +99,10 @@ class TrackedEvent:
     is_open: bool
 
 
+FIXED_POINT = 2.0**80
+"""Trackers sum `int(value * FIXED_POINT)`, since a sum of floats depends on how its terms are grouped."""
+
+
 class Tracker(Protocol):
     """A stream's rule for joining detections into events."""
 
@@ -108,7 +112,20 @@ class Tracker(Protocol):
 
     @property
     def competes(self) -> bool:
-        """Whether simultaneous events compete for detections, so that changing one can change another."""
+        """Whether events run side by side, and compete to link their ends to the starts within `gap_s` of them.
+
+        Otherwise a detection can only continue the one before it.
+        """
 
     def join(self, detections: Sequence[Detection], coverage: Iterable[Coverage], newest: float) -> list[TrackedEvent]:
-        """Join one site's detections into events. Both inputs are in time order, and `newest` is its latest time."""
+        """Join one site's detections into events. Both inputs are in time order, and `newest` is its latest time.
+
+        The coverage may hold only what starts between the detections, and within `gap_s` after them.
+        """
+
+    def merge(self, parts: Sequence[Detection]) -> Detection:
+        """Merge consecutive detections of one event, or results of this method, into one that stands for them all.
+
+        The result must not depend on how the parts were grouped, and joining it alone must give their event. Its
+        details are stored as JSON. It is never called if every event is a single detection.
+        """

@@ -1,16 +1,21 @@
 """Measuring an instance in one window, and joining the parts from different windows into an event."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from echowatch.core.records import Coverage, Details, Detection, TrackedEvent
+from echowatch.core.records import FIXED_POINT, Coverage, Details, Detection, TrackedEvent
 from echowatch.core.sun import SUN_EVENTS, minutes_from
 from echowatch.detectors.insects.heatmap import Heatmap
 from echowatch.detectors.insects.instances import LAYER, MAX_GAP_S, STEP_S, Instance, link_cost
 from echowatch.detectors.masks import StoredMask
+
+MEANS = ("height_m", "depth_m", "hours_variance", "covariance")
+PEAKS = ("peak_count", "peak_density_km3")
+SHARES = {"share_of_column": "column", "occupancy": "cells"}
 
 
 def measure(instance: Instance, heatmap: Heatmap, origin: float, usable: NDArray[np.bool_]) -> Detection | None:
@@ -76,30 +81,37 @@ def _sun(heatmap: Heatmap, time: float) -> Details:
     return {f"minutes_from_{event}": round(minutes)} if np.isfinite(minutes) else {}
 
 
-def combine(parts: list[Detection]) -> Detection:
-    """Summarise the parts of one event."""
-    first, scans = parts[0], [part.details["scans"] for part in parts]
+def _totals(part: Detection) -> Details:
+    """Return what merging needs of a part. The sums of measured values are in fixed point."""
+    details = part.details
+    if "sums" in details:
+        return details
+    scans, height = details["scans"], int(details["height_m"] * FIXED_POINT)
+    time = int(part.start / 3600 * FIXED_POINT) + int(details["hours"] * FIXED_POINT)
+    sums = {name: int(details[name] * scans * FIXED_POINT) for name in MEANS}
+    sums |= {name: int(details.get(name, 0) * FIXED_POINT) for name in ("inside", *SHARES.values())}
+    sums |= {f"without_{whole}": int(not details.get(whole)) for whole in SHARES.values()}
+    sums |= {"scans": scans, "score": int(part.score * scans * FIXED_POINT), "band": scans * height}
+    sums |= {"time": scans * time, "time_squared": scans * time**2, "time_by_band": scans * time * height}
+    return {"first": details, "sums": sums, "peaks": {name: details.get(name, 0) for name in PEAKS}}
 
-    def each(name: str) -> NDArray[np.float64]:
-        return np.array([part.details.get(name, 0) for part in parts], float)
 
-    def mean(values: Any) -> float:
-        return float(np.average(values, weights=scans))
-
-    details = {name: value for name, value in first.details.items() if name.startswith("minutes_from")}
-    details |= {"mean_height_m": round(mean(each("height_m"))), "depth_m": round(mean(each("depth_m")))}
-    hours = each("hours") + [(part.start - first.start) / 3600 for part in parts]
-    hours -= mean(hours)
-    if first.kind == LAYER and (spread := mean(each("hours_variance") + hours**2)):
-        details["drift_m_h"] = round(mean(each("covariance") + hours * each("height_m")) / spread)
-    details |= {name: round(each(name).max()) for name in ("peak_count", "peak_density_km3") if name in first.details}
-    for name, whole in (("share_of_column", "column"), ("occupancy", "cells")):
-        if each(whole).all():
-            details[name] = round(float(each("inside").sum() / each(whole).sum()), 3)
-    bottom, top = min(part.bottom_m or 0 for part in parts), max(part.top_m or 0 for part in parts)
-    return Detection(
-        first.kind, first.start, parts[-1].end, round(mean([part.score for part in parts]), 4), bottom, top, details
-    )
+def _summary(merged: Detection) -> Detection:
+    first, sums = merged.details["first"], merged.details["sums"]
+    scans = sums["scans"]
+    height, depth, variance, covariance = (sums[name] / FIXED_POINT / scans for name in MEANS)
+    # To what varies within the parts, add what varies between them.
+    variance += (scans * sums["time_squared"] - sums["time"] ** 2) / (scans * FIXED_POINT) ** 2
+    covariance += (scans * sums["time_by_band"] - sums["time"] * sums["band"]) / (scans * FIXED_POINT) ** 2
+    details = {name: value for name, value in first.items() if name.startswith("minutes_from")}
+    details |= {"mean_height_m": round(height), "depth_m": round(depth)}
+    if merged.kind == LAYER and variance:
+        details["drift_m_h"] = round(covariance / variance)
+    details |= {name: round(merged.details["peaks"][name]) for name in PEAKS if name in first}
+    for name, whole in SHARES.items():
+        if not sums[f"without_{whole}"]:
+            details[name] = round(sums["inside"] / sums[whole], 3)
+    return replace(merged, details=details)
 
 
 class InstanceTracker:
@@ -119,9 +131,18 @@ class InstanceTracker:
         for chain in ([index] for index in range(len(detections)) if index not in continued):
             while chain[-1] in successor:
                 chain.append(successor[chain[-1]])
-            summary = combine([detections[index] for index in chain])
+            summary = _summary(self.merge([detections[index] for index in chain]))
             events.append(TrackedEvent(summary, chain, newest - summary.end <= self.gap_s))
         return events
+
+    def merge(self, parts: Sequence[Detection]) -> Detection:
+        totals = [_totals(part) for part in parts]
+        sums = {name: sum(each["sums"][name] for each in totals) for name in totals[0]["sums"]}
+        peaks = {name: max(each["peaks"][name] for each in totals) for name in PEAKS}
+        details = {"first": totals[0]["first"], "sums": sums, "peaks": peaks}
+        bottom, top = min(part.bottom_m or 0 for part in parts), max(part.top_m or 0 for part in parts)
+        score = round(sums["score"] / FIXED_POINT / sums["scans"], 4)
+        return Detection(parts[0].kind, parts[0].start, parts[-1].end, score, bottom, top, details)
 
     def _candidates(self, detections: Sequence[Detection]) -> Iterator[tuple[float, int, int]]:
         for index, earlier in enumerate(detections):

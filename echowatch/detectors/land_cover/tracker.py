@@ -19,3 +19,7 @@ class ChangeTracker:
 
     def join(self, detections: Sequence[Detection], coverage: Iterable[Coverage], newest: float) -> list[TrackedEvent]:
         return [TrackedEvent(detection, [index], is_open=False) for index, detection in enumerate(detections)]
+
+    def merge(self, parts: Sequence[Detection]) -> Detection:
+        (change,) = parts
+        return change

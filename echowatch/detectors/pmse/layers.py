@@ -1,13 +1,14 @@
 """Finding PMSE in the network's output, measuring it, and joining the pieces into events."""
 
 from collections.abc import Iterable, Sequence
-from itertools import zip_longest
+from dataclasses import replace
+from itertools import accumulate, zip_longest
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from echowatch.core.records import Coverage, Detection, TrackedEvent
+from echowatch.core.records import FIXED_POINT, Coverage, Details, Detection, TrackedEvent
 from echowatch.detectors.masks import Mask, StoredMask
 from echowatch.detectors.pmse.scene import GriddedRecords
 from echowatch.ingest.eiscat.profiles import Floats
@@ -81,31 +82,47 @@ class LayerTracker:
             if not groups or detection.start - detections[index - 1].end > self.gap_s:
                 groups.append([])
             groups[-1].append(index)
-        summaries = [_summary([detections[index] for index in group]) for group in groups]
+        summaries = [_summary(self.merge([detections[index] for index in group])) for group in groups]
         return [
             TrackedEvent(summary, group, newest - summary.end <= self.gap_s)
             for summary, group in zip(summaries, groups, strict=True)
         ]
 
+    def merge(self, parts: Sequence[Detection]) -> Detection:
+        totals = [_totals(part) for part in parts]
+        details: Details = {
+            name: [sum(terms) for terms in zip_longest(*(each[name] for each in totals), fillvalue=0)]
+            for name in ("sums", "seconds")
+        }
+        details["peak_density_m3"] = max(part.details["peak_density_m3"] for part in parts)
+        bottom, top = min(part.bottom_m or 0 for part in parts), max(part.top_m or 0 for part in parts)
+        area, score, *_ = details["sums"]
+        return Detection(KIND, parts[0].start, parts[-1].end, round(score / area, 4), bottom, top, details)
 
-def _summary(pieces: list[Detection]) -> Detection:
-    areas = [piece.details["area_m_s"] for piece in pieces]
-    seconds = np.sum(list(zip_longest(*(piece.details["seconds_by_layers"] for piece in pieces), fillvalue=0)), axis=1)
-    seconds_with_at_least = np.cumsum(seconds[::-1])[::-1]
 
-    def mean(values: list[float]) -> float:
-        return float(np.average(values, weights=areas))
-
-    details = {
-        "mean_altitude_m": round(mean([piece.details["mean_altitude_m"] for piece in pieces])),
-        "thickness_m": round(sum(areas) / float(seconds @ np.arange(len(seconds)))),
-        "layers": int(np.flatnonzero(seconds_with_at_least >= min(LAYERS_HOLD_S, seconds.sum() / 2))[-1]),
-        "peak_density_m3": _three_figures(max(piece.details["peak_density_m3"] for piece in pieces)),
-        "mean_density_m3": _three_figures(mean([piece.details["mean_density_m3"] for piece in pieces])),
+def _totals(part: Detection) -> Details:
+    """Return, in fixed point, the area and the sums over it, and the seconds with each number of layers."""
+    details = part.details
+    if "sums" in details:
+        return details
+    means = (1, part.score, details["mean_altitude_m"], details["mean_density_m3"])
+    return {
+        "sums": [int(mean * details["area_m_s"] * FIXED_POINT) for mean in means],
+        "seconds": [int(seconds * FIXED_POINT) for seconds in details["seconds_by_layers"]],
     }
-    bottom, top = min(piece.bottom_m or 0 for piece in pieces), max(piece.top_m or 0 for piece in pieces)
-    score = round(mean([piece.score for piece in pieces]), 4)
-    return Detection(KIND, pieces[0].start, pieces[-1].end, score, bottom, top, details)
+
+
+def _summary(echo: Detection) -> Detection:
+    (area, _, altitude, density), seconds = echo.details["sums"], echo.details["seconds"]
+    hold = min(LAYERS_HOLD_S * FIXED_POINT, sum(seconds) / 2)
+    details = {
+        "mean_altitude_m": round(altitude / area),
+        "thickness_m": round(area / sum(layers * each for layers, each in enumerate(seconds))),
+        "layers": sum(float(with_at_least) >= hold for with_at_least in accumulate(reversed(seconds))) - 1,
+        "peak_density_m3": _three_figures(echo.details["peak_density_m3"]),
+        "mean_density_m3": _three_figures(density / area),
+    }
+    return replace(echo, details=details)
 
 
 def _three_figures(value: float) -> float:

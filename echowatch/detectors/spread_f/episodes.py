@@ -1,12 +1,16 @@
 """Joining spread-F soundings into episodes."""
 
 from bisect import bisect_right
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from itertools import accumulate
 from math import inf
-from statistics import fmean, median
+from typing import Any
 
-from echowatch.core.records import Coverage, Details, Detection, TrackedEvent
+from echowatch.core.records import FIXED_POINT, Coverage, Details, Detection, TrackedEvent
+
+MEDIANS = ("foF2_mhz", "hF_km")
 
 
 class EpisodeTracker:
@@ -26,23 +30,57 @@ class EpisodeTracker:
             if not groups or not continues(detections[index - 1], detection.start):
                 groups.append([])
             groups[-1].append(index)
+        episodes = [self.merge([detections[index] for index in group]) for group in groups]
         return [
-            TrackedEvent(_summary([detections[i] for i in group]), group, continues(detections[group[-1]], newest))
-            for group in groups
+            TrackedEvent(_summary(episode), group, continues(episode, newest))
+            for episode, group in zip(episodes, groups, strict=True)
         ]
 
+    def merge(self, parts: Sequence[Detection]) -> Detection:
+        first, soundings = parts[0], sum(part.details.get("soundings", 1) for part in parts)
+        score_sum = sum(part.details.get("score_sum", int(part.score * FIXED_POINT)) for part in parts)
+        details = {
+            "soundings": soundings,
+            "score_sum": score_sum,
+            "spread_type_basis": first.details["spread_type_basis"],
+            "histograms": {name: _histogram(parts, name) for name in ("spread_type", *MEDIANS)},
+        }
+        for name, extreme in (("low_mhz", min), ("high_mhz", max)):
+            if values := [part.details[name] for part in parts if name in part.details]:
+                details[name] = extreme(values)
+        bottom = min((part.bottom_m for part in parts if part.bottom_m is not None), default=None)
+        top = max((part.top_m for part in parts if part.top_m is not None), default=None)
+        score = round(score_sum / FIXED_POINT / soundings, 4)
+        return Detection(first.kind, first.start, parts[-1].end, score, bottom, top, details)
 
-def _summary(members: list[Detection]) -> Detection:
-    first = members[0]
+
+def _histogram(parts: Sequence[Detection], name: str) -> tuple[list[Any], list[int]]:
+    """Return the values of one detail, in order of first appearance, and how many soundings have each."""
+    counts: defaultdict[Any, int] = defaultdict(int)
+    for part in parts:
+        if "histograms" in part.details:
+            for value, count in zip(*part.details["histograms"][name], strict=True):
+                counts[value] += count
+        elif name in part.details:
+            counts[part.details[name]] += 1
+    return list(counts), list(counts.values())
+
+
+def _median(values: list[float], counts: list[int]) -> float:
+    ordered = sorted(zip(values, counts, strict=True))
+    running = list(accumulate(count for _, count in ordered))
+    lower, upper = (ordered[bisect_right(running, rank // 2)][0] for rank in (running[-1] - 1, running[-1]))
+    return (lower + upper) / 2
+
+
+def _summary(episode: Detection) -> Detection:
+    merged, histograms = episode.details, episode.details["histograms"]
+    types, counts = histograms["spread_type"]
     details: Details = {
-        "soundings": len(members),
-        "spread_type": Counter(member.details["spread_type"] for member in members).most_common(1)[0][0],
-        "spread_type_basis": first.details["spread_type_basis"],
+        "soundings": merged["soundings"],
+        "spread_type": types[counts.index(max(counts))],
+        "spread_type_basis": merged["spread_type_basis"],
     }
-    for name, combine in (("low_mhz", min), ("high_mhz", max), ("foF2_mhz", median), ("hF_km", median)):
-        if values := [member.details[name] for member in members if name in member.details]:
-            details[name] = round(combine(values), 3)
-    bottom = min((member.bottom_m for member in members if member.bottom_m is not None), default=None)
-    top = max((member.top_m for member in members if member.top_m is not None), default=None)
-    score = round(fmean(member.score for member in members), 4)
-    return Detection(first.kind, first.start, members[-1].end, score, bottom, top, details)
+    details |= {name: round(merged[name], 3) for name in ("low_mhz", "high_mhz") if name in merged}
+    details |= {name: round(_median(*histograms[name]), 3) for name in MEDIANS if histograms[name][0]}
+    return replace(episode, details=details)
