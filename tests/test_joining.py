@@ -1,5 +1,6 @@
 """Events that are joined piece by piece are those of one fresh join, at a cost that does not grow with their length."""
 
+import json
 import random
 import sqlite3
 from contextlib import closing
@@ -17,8 +18,10 @@ from echowatch.core.records import Coverage, Detection, Findings, Window
 from echowatch.streams.registry import STREAMS
 
 SITE = "SITE"
-# Windows are numbered from this one, which starts in 2022 or soon after.
 FIRST_S = 1_641_000_000
+MISMEASURED = """SELECT start FROM (
+    SELECT *, min(end + hold_s, lead(start, 1, 1e99) OVER (ORDER BY start)) - start AS expected FROM coverage
+) WHERE seconds != expected"""
 
 
 def sounding(rng, start, length, unbroken):
@@ -83,9 +86,10 @@ FINDINGS = {"spread-f": sounding, "pmse": echoes, "insects": layers}
 class Site:
     """A catalogue in memory, to which made-up findings are written window by window."""
 
-    def __init__(self, folder, stream, seed=0, step=1):
+    def __init__(self, folder, stream, seed=0, step=None):
         self.stream, self.tracker, self.rng = stream, STREAMS[stream].tracker, random.Random(seed)
-        self.window_s, self.step = STREAMS[stream].detector.window_s, step
+        self.window_s = STREAMS[stream].detector.window_s
+        self.step = step or (20 if stream == "spread-f" else 1)
         self.db = sqlite3.connect(":memory:", isolation_level=None)
         with closing(CatalogWriter(folder / "catalog.db")) as catalog, catalog.read() as empty:
             empty.backup(self.db)
@@ -132,6 +136,8 @@ class Site:
     def fresh_events(self):
         """Join everything at once. Return each event's row, its detections, and the events that those are in now."""
         rows = self.db.execute("SELECT * FROM detections ORDER BY start, end, kind, bottom_m, id").fetchall()
+        fields = ("kind", "start", "end", "score", "bottom_m", "top_m")
+        detections = [Detection(*(row[name] for name in fields), json.loads(row["details"])) for row in rows]
         coverage = self.db.execute(f"SELECT {results.COVERAGE_COLUMNS} FROM coverage ORDER BY start")
         newest = self.rows("SELECT max(newest) FROM site_totals")[0][0]
         return [
@@ -140,9 +146,7 @@ class Site:
                 sorted(rows[index]["id"] for index in event.members),
                 {rows[index]["event_id"] for index in event.members} - {None},
             )
-            for event in self.tracker.join(
-                list(map(results.detection_from, rows)), map(results.coverage_from, coverage), newest
-            )
+            for event in self.tracker.join(detections, map(results.coverage_from, coverage), newest)
         ]
 
     def events(self):
@@ -156,7 +160,7 @@ def new_site(request, tmp_path):
     sites = []
 
     def make(seed=0):
-        sites.append(Site(tmp_path, request.param, seed, step=20 if request.param == "spread-f" else 1))
+        sites.append(Site(tmp_path, request.param, seed))
         return sites[-1]
 
     yield make
@@ -193,6 +197,7 @@ def test_any_changes_give_the_events_and_ids_of_a_fresh_join(new_site, monkeypat
             absorbed |= old_ids
         site.retrack(*change)
         assert site.events() == expected
+        assert site.rows(MISMEASURED) == []
         merged = site.rows("SELECT id FROM events WHERE state = 'merged'")
         assert absorbed - expected.keys() <= {event_id for (event_id,) in merged}
         lengths |= set(site.rows("SELECT length_s FROM detection_blocks"))
@@ -253,16 +258,18 @@ def sqlite_steps(site, change):
     return 10 * len(steps)
 
 
-@pytest.mark.parametrize("verdict", [None, ReviewVerdict.CONFIRMED])
-def test_a_longer_event_costs_no_more_to_join(new_site, verdict):
+@pytest.mark.parametrize(
+    ("stream", "is_reviewed"), [*((stream, False) for stream in FINDINGS), ("spread-f", True), ("pmse", True)]
+)
+def test_a_longer_event_costs_no_more_to_join(tmp_path, stream, is_reviewed):
     costs = []
     for length in (150, 1500):
-        site = new_site()
-        site.retrack(*site.replace(range(length), unbroken=True))
-        if verdict:
-            site.review_longest(verdict)
-        site.retrack(*site.replace([length], unbroken=True))
-        places = range(length + 1, length + 9), range(-1, -9, -1), range(length // 2, length // 2 + 8)
-        costs.append([sum(sqlite_steps(site, site.replace([n], unbroken=True)) for n in each) for each in places])
-        assert site.rows("SELECT max(end - start) FROM events")[0][0] > length * site.window_s * site.step
+        with closing(Site(tmp_path, stream)) as site:
+            site.retrack(*site.replace(range(length), unbroken=True))
+            if is_reviewed:
+                site.review_longest(ReviewVerdict.CONFIRMED)
+            site.retrack(*site.replace([length], unbroken=True))
+            places = range(length + 1, length + 9), range(-1, -9, -1), range(length // 2, length // 2 + 8)
+            costs.append([sum(sqlite_steps(site, site.replace([n], unbroken=True)) for n in each) for each in places])
+            assert site.rows("SELECT max(end - start) FROM events")[0][0] > length * site.window_s * site.step
     assert all(long < 1.5 * short for short, long in zip(*costs, strict=True)), costs

@@ -120,7 +120,7 @@ class Tracker(Protocol):
     def join(self, detections: Sequence[Detection], coverage: Iterable[Coverage], newest: float) -> list[TrackedEvent]:
         """Join one site's detections into events. Both inputs are in time order, and `newest` is its latest time.
 
-        The coverage may hold only what starts between the detections, and within `gap_s` after them.
+        The coverage may lack its optional fields, and all that does not start within `gap_s` after a detection's end.
         """
 
     def merge(self, parts: Sequence[Detection]) -> Detection:

@@ -14,13 +14,7 @@ from math import ceil, inf
 from typing import Any, NamedTuple
 
 from echowatch.catalog.connection import Connection
-from echowatch.catalog.events.results import (
-    COVERAGE_COLUMNS,
-    SUMMARY_COLUMNS,
-    coverage_from,
-    detection_from,
-    summary_row,
-)
+from echowatch.catalog.events.results import SUMMARY_COLUMNS, summary_row
 from echowatch.catalog.extents import Span
 from echowatch.core.records import Coverage, Detection, TrackedEvent, Tracker
 
@@ -69,6 +63,7 @@ class Joiner:
         self._db, self._tracker, self._window_s = db, tracker, window_s
         self._site: dict[str, Any] = {"stream": stream, "site": site}
         self._newest = self._execute(f"SELECT newest FROM site_totals WHERE {_SITE}").fetchone()[0]
+        self._built: dict[int, Detection] = {}
         self.least_distance_s = tracker.gap_s + 4 * window_s
         """How far apart regions must be, so that no detection or link lies in two."""
 
@@ -91,20 +86,15 @@ class Joiner:
 
     def rejoin(self, regions: list[Span], changed: Iterable[Span], affected: set[int]) -> Rejoined:
         """Join the detections in `regions`, which enclose the `changed` spans, and write their events."""
-        rows = [self._detections(*region) for region in regions]
-        if not self._tracker.competes:
-            regions = [
-                (min(low, own[0]["start"]) if own else low, high)
-                for (low, high), own in zip(regions, rows, strict=True)
-            ]
-        events = [
-            Membership([own[index] for index in event.members], joined=event)
-            for own in rows
-            if own
-            for event in self._join(list(map(detection_from, own)))
-        ]
-        old_ids = affected | {row["event_id"] for own in rows for row in own}
-        if runs := list(self._runs(old_ids - {None}, regions)):
+        events: list[Membership] = []
+        read: list[Span] = []
+        for low, high in regions:
+            if rows := self._rows_in(low, high):
+                joined = self._join(self._detections(rows))
+                events += [Membership([rows[index] for index in event.members], joined=event) for event in joined]
+            read.append((low if self._tracker.competes or not rows else min(low, rows[0]["start"]), high))
+        old_ids = affected | {row["event_id"] for event in events for row in event.rows}
+        if runs := list(self._runs(old_ids - {None}, read)):
             events = _with_runs(events, runs, self._tracker.gap_s)
         event_ids = self._assign_ids(events)
         moved = self._move_detections(events)
@@ -123,7 +113,7 @@ class Joiner:
         rows = self._execute(query, low=low - 2 * self._window_s, high=high)
         return [time for row in rows for time in row if low <= time <= high]
 
-    def _detections(self, low: float, high: float) -> list[sqlite3.Row]:
+    def _rows_in(self, low: float, high: float) -> list[sqlite3.Row]:
         """Return the detections that reach into a region. Unless events compete, none between them is left out."""
         query = f"""SELECT id, event_id, {SUMMARY_COLUMNS} FROM detections
                     WHERE {_SITE} AND start BETWEEN :low AND :high ORDER BY {_IN_ORDER}"""
@@ -133,13 +123,22 @@ class Joiner:
             return reaching
         return [row for row in rows if row["start"] >= reaching[0]["start"]]
 
+    def _detections(self, rows: list[sqlite3.Row]) -> list[Detection]:
+        """Build the detection of each row. Reading them is most of the work for a short event, so it is done once."""
+        new = [row for row in rows if row["id"] not in self._built]
+        for row, details in zip(new, json.loads(f"[{','.join(row['details'] for row in new)}]"), strict=True):
+            self._built[row["id"]] = Detection(*row[2:-1], details)  # type: ignore[call-arg]
+        return [self._built[row["id"]] for row in rows]
+
     def _join(self, detections: list[Detection]) -> list[TrackedEvent]:
         ends = [each.end for each in detections]
         return self._tracker.join(detections, self._coverage(min(ends), max(ends) + self._tracker.gap_s), self._newest)
 
     def _coverage(self, low: float, high: float) -> Iterator[Coverage]:
-        query = f"SELECT {COVERAGE_COLUMNS} FROM coverage WHERE {_SITE} AND start BETWEEN :low AND :high ORDER BY start"
-        yield from map(coverage_from, self._execute(query, low=low, high=high))
+        query = f"""SELECT start, end, outcome, usable, detected FROM coverage
+                    WHERE {_SITE} AND start BETWEEN :low AND :high ORDER BY start"""
+        for start, end, outcome, usable, detected in self._execute(query, low=low, high=high):
+            yield Coverage(start, end, outcome, bool(usable), bool(detected))
 
     def _runs(self, event_ids: set[int], regions: list[Span]) -> Iterator[Run]:
         """Yield what the events have outside the regions."""
@@ -210,11 +209,14 @@ class Joiner:
         return self._join([self._tracker.merge(self._parts(event.event_id, first, last + 1, lengths))])[0]
 
     def _parts(self, event_id: int | None, low: float, high: float, lengths: list[int]) -> list[Detection]:
-        """Return an event's blocks of the last length in a span, making any that are missing, or its detections."""
+        """Return an event's blocks of the last length in a span, or its detections if no length is left.
+
+        Missing blocks are made and stored, so the span must not cut off any of their detections.
+        """
         if not lengths:
-            query = f"""SELECT {SUMMARY_COLUMNS} FROM detections
+            query = f"""SELECT id, event_id, {SUMMARY_COLUMNS} FROM detections
                         WHERE event_id = ? AND start >= ? AND start < ? ORDER BY {_IN_ORDER}"""
-            return list(map(detection_from, self._db.execute(query, (event_id, low, high))))
+            return self._detections(self._db.execute(query, (event_id, low, high)).fetchall())
         *shorter, length = lengths
         starts = range(int(low // length) * length, ceil(high), length)
         query = f"""SELECT start, summary FROM detection_blocks
@@ -222,7 +224,8 @@ class Joiner:
         stored = self._execute(query, length=length, low=starts.start, high=high, id=event_id)
         blocks = {start: Detection(*json.loads(summary)) for start, summary in stored}
         for start in starts:
-            if start not in blocks and (parts := self._parts(event_id, start, start + length, shorter)):
+            span = max(start, low), min(start + length, high)
+            if start not in blocks and (parts := self._parts(event_id, *span, shorter)):
                 block = blocks[start] = self._tracker.merge(parts)
                 summary = json.dumps([*summary_row(block)[:-1], block.details], separators=(",", ":"))
                 self._db.execute(

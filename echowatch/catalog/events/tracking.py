@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from echowatch.catalog.connection import Connection
 from echowatch.catalog.events.alerts import queue_changes
-from echowatch.catalog.events.hours import HOUR_S, refresh_hours
+from echowatch.catalog.events.hours import COVERAGE_IN_SPAN, HOUR_S, refresh_hours
 from echowatch.catalog.events.joining import Joiner
 from echowatch.catalog.extents import Span
 from echowatch.catalog.reviews.anchoring import anchor_reviews, has_reviews, nearby_reviews
@@ -24,14 +24,15 @@ def retrack(db: Connection, stream: str, tracker: Tracker, windows: Sequence[Win
     site, changed = windows[0].site, [(window.start, window.end) for window in windows]
     # A window's records can stick out of it, though by less than its length.
     window_s = windows[0].end - windows[0].start
-    for low, high in _merged(changed, tracker.gap_s + window_s):
+    reached = list(_merged(changed, window_s))
+    for low, high in reached:
         _measure_coverage(db, {"stream": stream, "site": site, "low": low, "high": high})
     joiner = Joiner(db, stream, site, tracker, window_s)
     spans = _merged(changed + joiner.ends_to_check(max(changed)[1]), tracker.gap_s + window_s)
     regions = list(_merged(map(joiner.with_competitors, spans), 0, joiner.least_distance_s))
     is_reviewed = has_reviews(db, stream, site)
     before = _review_matches(db, stream, site, regions, affected) if is_reviewed else set()
-    rejoined = joiner.rejoin(regions, _merged(changed, window_s), affected)
+    rejoined = joiner.rejoin(regions, reached, affected)
     db.executemany(
         """UPDATE events SET state = 'withdrawn' WHERE id = :id AND state IN ('open', 'closed')
            AND NOT EXISTS (SELECT 1 FROM detections WHERE event_id = :id)""",
@@ -70,13 +71,16 @@ def _merged(spans: Iterable[tuple[float, ...]], margin: float, bridged_s: float 
 
 
 def _measure_coverage(db: Connection, span: dict[str, object]) -> None:
-    """Set the seconds of each coverage row: until its hold ends or the next row starts, so that none counts twice."""
+    """Set the seconds of the coverage in a span, and of the row before it.
+
+    A row counts until its hold ends or the next row starts, so that no time counts twice.
+    """
     db.execute(
         f"""UPDATE coverage SET seconds = measured.seconds FROM (
                 SELECT id, min(end + hold_s, coalesce(
                     (SELECT min(start) FROM coverage WHERE {_SITE} AND start > own.start), end + hold_s
                 )) - start AS seconds
-                FROM coverage AS own WHERE {_SITE} AND start BETWEEN :low AND :high
+                FROM coverage AS own WHERE {COVERAGE_IN_SPAN}
             ) AS measured
             WHERE coverage.id = measured.id AND coverage.seconds != measured.seconds""",
         span,

@@ -3,7 +3,6 @@
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from itertools import accumulate
 from math import inf
 from typing import Any
@@ -67,10 +66,9 @@ def _histogram(parts: Sequence[Detection], name: str) -> tuple[list[Any], list[i
 
 
 def _median(values: list[float], counts: list[int]) -> float:
-    ordered = sorted(zip(values, counts, strict=True))
-    running = list(accumulate(count for _, count in ordered))
-    lower, upper = (ordered[bisect_right(running, rank // 2)][0] for rank in (running[-1] - 1, running[-1]))
-    return (lower + upper) / 2
+    ordered, ordered_counts = zip(*sorted(zip(values, counts, strict=True)), strict=True)
+    running, last = list(accumulate(ordered_counts)), sum(counts) - 1
+    return (ordered[bisect_right(running, last // 2)] + ordered[bisect_right(running, (last + 1) // 2)]) / 2
 
 
 def _summary(episode: Detection) -> Detection:
@@ -83,4 +81,4 @@ def _summary(episode: Detection) -> Detection:
     }
     details |= {name: round(merged[name], 3) for name in ("low_mhz", "high_mhz") if name in merged}
     details |= {name: round(_median(*histograms[name]), 3) for name in MEDIANS if histograms[name][0]}
-    return replace(episode, details=details)
+    return Detection(episode.kind, episode.start, episode.end, episode.score, episode.bottom_m, episode.top_m, details)
