@@ -24,7 +24,7 @@ from tests.support.files import write
 SITES = ("AA111", "BB222")
 ZONES = (None, "America/Lima", "Asia/Tokyo")
 SMALL_BOX = [15.484, 58.485, 15.5, 58.493]
-SEEDS = int(os.environ.get("ECHOWATCH_SEEDS", 2))
+SEEDS = int(os.environ.get("ECHOWATCH_SEEDS", 4))
 
 
 @dataclass(frozen=True)
@@ -191,6 +191,15 @@ def copy_reviews(source, target):
     target.scan()
 
 
+def comparable(home):
+    """An event that only a review keeps up has the measures that the reviewer saw, which no clean run can know."""
+    detected, (_, *rest) = {id_ for (id_,) in home.rows("SELECT event_id FROM detections")}, home.contents()
+    place = "site", "kind", "start", "end", "review"
+    return [
+        each | {"id": 0} if each["id"] in detected else [each[key] for key in place] for each in home.events()
+    ], rest
+
+
 @pytest.mark.parametrize("seed", range(SEEDS))
 @pytest.mark.parametrize("stream", MAKERS)
 def test_any_sequence_ends_in_the_catalogue_of_a_clean_run(new_home, stream, seed):
@@ -202,7 +211,7 @@ def test_any_sequence_ends_in_the_catalogue_of_a_clean_run(new_home, stream, see
         print(step.__name__)
         step()
     story.replay_cleanly(clean := new_home(stream))
-    assert story.home.contents() == clean.contents()
+    assert comparable(story.home) == comparable(clean)
     assert story.home.rows("SELECT count(*) FROM reviews") == [(story.reviews,)]
     traced = """SELECT DISTINCT start, windows.site, name, sha256
                 FROM windows JOIN window_inputs ON window_id = windows.id

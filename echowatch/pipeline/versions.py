@@ -104,6 +104,10 @@ def _replace_versions(
     replacements = [found for version in own if (found := _replacement(db, version, read))]
     # Those of all versions are fetched first, because they move to the new one.
     for replacement, pieces in [(each, versions.forgotten_pieces(db, each.version.id)) for each in replacements]:
+        is_same_content = replacement.version.sha256 == read.key.sha256
+        if pieces and is_same_content and not versions.observations_of(db, replacement.version.id, ALL_TIME):
+            # All of it was forgotten, so it stays out at whatever times it is now read.
+            pieces[0] = pieces[0]._replace(start=-inf, end=inf)
         if pieces:
             observations = _without_forgotten(db, stream, observations, input_id, replacement, pieces)
     new = {_content(each): each for each in observations}
