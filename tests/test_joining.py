@@ -22,6 +22,9 @@ FIRST_S = 1_641_000_000
 MISMEASURED = """SELECT start FROM (
     SELECT *, min(end + hold_s, lead(start, 1, 1e99) OVER (ORDER BY start)) - start AS expected FROM coverage
 ) WHERE seconds != expected"""
+MISPLACED_BLOCKS = """SELECT length_s, start FROM detection_blocks AS block WHERE json_extract(summary, '$[1]') IS NOT (
+    SELECT min(start) FROM detections WHERE event_id = block.event_id AND start >= block.start
+)"""
 
 
 def sounding(rng, start, length, unbroken):
@@ -74,9 +77,9 @@ def layers(rng, start, length, unbroken):
             pause = 0 if unbroken else rng.choice([0, 0, 0, 400, 1400])
             if last > first + pause:
                 found.append(insect_part(rng, first + pause, last, height, 10 if unbroken else 50))
-    for _ in range(rng.randrange(4)):
-        first = start + rng.random() * (length - 3000)
-        found.append(insect_part(rng, first, first + 3000, 2000, 100))
+    for _ in range(rng.randrange(4) if unbroken else rng.randrange(30)):
+        first = start + rng.random() * length
+        found.append(insect_part(rng, first, min(first + 1500, start + length), 2000, 100))
     return Findings([Coverage(start, start + length, "insects", True, True)], found)
 
 
@@ -197,7 +200,7 @@ def test_any_changes_give_the_events_and_ids_of_a_fresh_join(new_site, monkeypat
             absorbed |= old_ids
         site.retrack(*change)
         assert site.events() == expected
-        assert site.rows(MISMEASURED) == []
+        assert site.rows(MISMEASURED) == site.rows(MISPLACED_BLOCKS) == []
         merged = site.rows("SELECT id FROM events WHERE state = 'merged'")
         assert absorbed - expected.keys() <= {event_id for (event_id,) in merged}
         lengths |= set(site.rows("SELECT length_s FROM detection_blocks"))
@@ -247,6 +250,15 @@ def test_overlapping_events_of_merged_sites_are_joined_afresh(new_site, monkeypa
     for index in range(0, len(overlap), 8):
         windows, affected = site.replace(overlap[index : index + 8], unbroken=seed > 1)
         site.retrack(windows, affected | (lost if index == 0 else set()))
+    assert sorted(site.events().values(), key=str) == sorted((each[:2] for each in site.fresh_events()), key=str)
+
+
+def test_an_event_is_split_where_it_lost_detections_that_are_joined_only_later(new_site):
+    site = new_site()
+    site.retrack(*site.replace(range(60), unbroken=True))
+    windows, affected = site.empty(range(20, 40))
+    for window in windows:
+        site.retrack([window], affected)
     assert sorted(site.events().values(), key=str) == sorted((each[:2] for each in site.fresh_events()), key=str)
 
 

@@ -120,7 +120,7 @@ class Tracker(Protocol):
     def join(self, detections: Sequence[Detection], coverage: Iterable[Coverage], newest: float) -> list[TrackedEvent]:
         """Join one site's detections into events. Both inputs are in time order, and `newest` is its latest time.
 
-        The coverage may lack its optional fields, and all that does not start within `gap_s` after a detection's end.
+        Coverage may come without its optional fields, and only from within `gap_s` after the detections' ends.
         """
 
     def merge(self, parts: Sequence[Detection]) -> Detection:

@@ -2,12 +2,14 @@ import tempfile
 from contextlib import closing
 from datetime import timedelta
 from pathlib import Path
+from statistics import fmean, median, mode
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from echowatch.catalog.events import tracking
+from echowatch.core.records import Detection
 from echowatch.streams.registry import STREAMS
 from tests.spread_f import files
 from tests.spread_f.files import name_at, night, picture
@@ -122,3 +124,22 @@ def test_a_sounding_rejoins_nearby_episodes_only(new_bench, spread_f_engine, mon
     monkeypatch.setattr(tracker, "join", lambda found, *rest: joined.extend(found) or join(found, *rest))
     bench.feed(dict([last]))
     assert len(bench.events()) == 41 and 0 < len(joined) < 10
+
+
+@given(
+    st.lists(st.tuples(st.floats(0.5, 1), st.sampled_from(["range", "mixed"]), st.integers(8, 14)), min_size=2),
+    st.data(),
+)
+def test_an_episode_has_the_mean_score_the_commonest_type_and_the_median_however_it_is_merged(soundings, data):
+    tracker, cut = STREAMS["spread-f"].tracker, data.draw(st.integers(1, len(soundings) - 1))
+    found = [
+        Detection("spread-f", at, at, score, details={"spread_type": kind, "spread_type_basis": "", "foF2_mhz": mhz})
+        for at, (score, kind, mhz) in enumerate(soundings)
+    ]
+    (event,) = tracker.join([tracker.merge([tracker.merge(found[:cut]), *found[cut:]])], [], 0)
+    scores, types, frequencies = zip(*soundings, strict=True)
+    assert event.summary.score == round(fmean(scores), 4)
+    assert (event.summary.details["spread_type"], event.summary.details["foF2_mhz"]) == (
+        mode(types),
+        median(frequencies),
+    )

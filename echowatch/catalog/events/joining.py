@@ -70,6 +70,7 @@ class Joiner:
     def ends_to_check(self, last_change: float) -> list[Span]:
         """Return the times at which an event may have closed, or opened again because later data was removed."""
         ends = [end for (end,) in self._execute(f"SELECT end FROM events WHERE state = 'open' AND {_SITE}")]
+        # The newest time can have gone back only if the change reaches it.
         if last_change + self._window_s >= self._newest:
             ends.append(self._newest)
         return [(end, end) for end in ends]
@@ -203,8 +204,9 @@ class Joiner:
         )
 
     def _whole_event(self, event: Membership) -> TrackedEvent:
-        starts = [row["start"] for row in event.rows] + [row["start"] for run in event.runs for row in run[3:]]
-        first, last = min(starts), max(starts)
+        """Summarise an event from all the detections that now have its id."""
+        first = _first_row(event)["start"]
+        last = max(row["start"] for row in (*event.rows, *(run.last for run in event.runs)))
         lengths = [length for length in BLOCK_LENGTHS_S if 2 * length < last - first]
         return self._join([self._tracker.merge(self._parts(event.event_id, first, last + 1, lengths))])[0]
 
@@ -245,6 +247,7 @@ def _with_runs(events: list[Membership], runs: list[Run], gap_s: float) -> list[
     for run in runs:
         rows = rows_of.get(run.event_id, [])
         index = bisect_right(rows, run.low, key=lambda row: row["start"])
+        # A run can be out of reach, if sites were merged or detections were removed before their windows' turn.
         linked = [row for row in rows[:index][-1:] if run.first["start"] - row["end"] <= gap_s]
         linked += [row for row in rows[index : index + 1] if row["start"] - run.last["end"] <= gap_s]
         if not linked:
