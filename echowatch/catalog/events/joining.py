@@ -24,7 +24,7 @@ _SITE = "stream = :stream AND site = :site"
 _IN_ORDER = "start, end, kind, coalesce(bottom_m, 0), id"
 
 
-class Run(NamedTuple):
+class EventRun(NamedTuple):
     """The detections of an old event that start between two regions, or beyond them all."""
 
     event_id: int
@@ -39,7 +39,7 @@ class Membership:
     """The detections of an event: those in the regions, and the runs outside them."""
 
     rows: list[sqlite3.Row] = field(default_factory=list)
-    runs: list[Run] = field(default_factory=list)
+    runs: list[EventRun] = field(default_factory=list)
     joined: TrackedEvent | None = None
     """The event, if the tracker saw all of it."""
     event_id: int | None = None
@@ -141,7 +141,7 @@ class Joiner:
         for start, end, outcome, usable, detected in self._execute(query, low=low, high=high):
             yield Coverage(start, end, outcome, bool(usable), bool(detected))
 
-    def _runs(self, event_ids: set[int], regions: list[Span]) -> Iterator[Run]:
+    def _runs(self, event_ids: set[int], regions: list[Span]) -> Iterator[EventRun]:
         """Yield what the events have outside the regions."""
         lows, highs = [*(low for low, _ in regions), inf], [-inf, *(high for _, high in regions)]
         starts = """SELECT value, (SELECT min(start) FROM detections WHERE event_id = value) AS first,
@@ -153,7 +153,7 @@ class Joiner:
             for index in range(bisect_right(lows, first), bisect_left(highs, last)):
                 bounds = event_id, highs[index], lows[index]
                 if earliest := self._db.execute(run.format("min"), bounds).fetchall():
-                    yield Run(*bounds, earliest[0], self._db.execute(run.format("max"), bounds).fetchall()[-1])
+                    yield EventRun(*bounds, earliest[0], self._db.execute(run.format("max"), bounds).fetchall()[-1])
 
     def _assign_ids(self, events: list[Membership]) -> set[int]:
         """Give each event its id, and return all ids touched.
@@ -237,7 +237,7 @@ class Joiner:
         return [blocks[start] for start in starts if start in blocks]
 
 
-def _with_runs(events: list[Membership], runs: list[Run], gap_s: float) -> list[Membership]:
+def _with_runs(events: list[Membership], runs: list[EventRun], gap_s: float) -> list[Membership]:
     """Attach each run to the detections of its old event just before and after it. Return the events in order."""
     event_of = {row["id"]: event for event in events for row in event.rows}
     rows_of: dict[int, list[sqlite3.Row]] = {}
