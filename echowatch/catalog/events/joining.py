@@ -24,7 +24,7 @@ _SITE = "stream = :stream AND site = :site"
 _IN_ORDER = "start, end, kind, coalesce(bottom_m, 0), id"
 
 
-class Run(NamedTuple):
+class EventRun(NamedTuple):
     """The detections of an old event that start between two regions, or beyond them all."""
 
     event_id: int
@@ -39,7 +39,7 @@ class Membership:
     """The detections of an event: those in the regions, and the runs outside them."""
 
     rows: list[sqlite3.Row] = field(default_factory=list)
-    runs: list[Run] = field(default_factory=list)
+    runs: list[EventRun] = field(default_factory=list)
     joined: TrackedEvent | None = None
     """The event, if the tracker saw all of it."""
     event_id: int | None = None
@@ -70,6 +70,7 @@ class Joiner:
     def ends_to_check(self, last_change: float) -> list[Span]:
         """Return the times at which an event may have closed, or opened again because later data was removed."""
         ends = [end for (end,) in self._execute(f"SELECT end FROM events WHERE state = 'open' AND {_SITE}")]
+        # The newest time can have gone back only if the change reaches it.
         if last_change + self._window_s >= self._newest:
             ends.append(self._newest)
         return [(end, end) for end in ends]
@@ -140,7 +141,7 @@ class Joiner:
         for start, end, outcome, usable, detected in self._execute(query, low=low, high=high):
             yield Coverage(start, end, outcome, bool(usable), bool(detected))
 
-    def _runs(self, event_ids: set[int], regions: list[Span]) -> Iterator[Run]:
+    def _runs(self, event_ids: set[int], regions: list[Span]) -> Iterator[EventRun]:
         """Yield what the events have outside the regions."""
         lows, highs = [*(low for low, _ in regions), inf], [-inf, *(high for _, high in regions)]
         starts = """SELECT value, (SELECT min(start) FROM detections WHERE event_id = value) AS first,
@@ -152,7 +153,7 @@ class Joiner:
             for index in range(bisect_right(lows, first), bisect_left(highs, last)):
                 bounds = event_id, highs[index], lows[index]
                 if earliest := self._db.execute(run.format("min"), bounds).fetchall():
-                    yield Run(*bounds, earliest[0], self._db.execute(run.format("max"), bounds).fetchall()[-1])
+                    yield EventRun(*bounds, earliest[0], self._db.execute(run.format("max"), bounds).fetchall()[-1])
 
     def _assign_ids(self, events: list[Membership]) -> set[int]:
         """Give each event its id, and return all ids touched.
@@ -203,8 +204,9 @@ class Joiner:
         )
 
     def _whole_event(self, event: Membership) -> TrackedEvent:
-        starts = [row["start"] for row in event.rows] + [row["start"] for run in event.runs for row in run[3:]]
-        first, last = min(starts), max(starts)
+        """Summarise an event from all the detections that now have its id."""
+        first = _first_row(event)["start"]
+        last = max(row["start"] for row in (*event.rows, *(run.last for run in event.runs)))
         lengths = [length for length in BLOCK_LENGTHS_S if 2 * length < last - first]
         return self._join([self._tracker.merge(self._parts(event.event_id, first, last + 1, lengths))])[0]
 
@@ -235,7 +237,7 @@ class Joiner:
         return [blocks[start] for start in starts if start in blocks]
 
 
-def _with_runs(events: list[Membership], runs: list[Run], gap_s: float) -> list[Membership]:
+def _with_runs(events: list[Membership], runs: list[EventRun], gap_s: float) -> list[Membership]:
     """Attach each run to the detections of its old event just before and after it. Return the events in order."""
     event_of = {row["id"]: event for event in events for row in event.rows}
     rows_of: dict[int, list[sqlite3.Row]] = {}
@@ -245,6 +247,7 @@ def _with_runs(events: list[Membership], runs: list[Run], gap_s: float) -> list[
     for run in runs:
         rows = rows_of.get(run.event_id, [])
         index = bisect_right(rows, run.low, key=lambda row: row["start"])
+        # A run can be out of reach, if sites were merged or detections were removed before their windows' turn.
         linked = [row for row in rows[:index][-1:] if run.first["start"] - row["end"] <= gap_s]
         linked += [row for row in rows[index : index + 1] if row["start"] - run.last["end"] <= gap_s]
         if not linked:
