@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from echowatch.catalog.extents import Extent, Span
 from echowatch.catalog.reviews.anchoring import has_reviews, nearby_reviews
-from echowatch.catalog.reviews.records import Review, ReviewVerdict
+from echowatch.catalog.reviews.records import Review, ReviewVerdict, review_parts
 from echowatch.core.times import DAY_S, SECONDS_PER_DEGREE, SLACK_S
 
 # Coverage rows do not overlap, so of those that start before a span, only the last can reach into it.
@@ -155,7 +155,8 @@ def _reviewed_presences(
             ]
         if review.label:
             latest = review.extent.start + PASS_S if review.extent.bbox else review.extent.end
-            presences += [Presence(part.start, min(part.end, latest), review.label, review) for part in review.parts]
+            parts = review_parts(db, review.id, span[0] - SLACK_S, span[1] + SLACK_S)
+            presences += [Presence(part.start, min(part.end, latest), review.label, review) for part in parts]
     return presences, nearby.reviews
 
 

@@ -171,12 +171,6 @@ def _coverage_row(each: Coverage) -> tuple[Any, ...]:
     return *values, _json(each.details)
 
 
-def detection_from(row: sqlite3.Row) -> Detection:
-    """Build a detection, without its mask, from a row that has `SUMMARY_COLUMNS`."""
-    values = (row[name] for name in ("kind", "start", "end", "score", "bottom_m", "top_m"))
-    return Detection(*values, json.loads(row["details"]))  # type: ignore[call-arg]
-
-
 def coverage_from(row: sqlite3.Row) -> Coverage:
     """Build a coverage value from a row of `COVERAGE_COLUMNS`."""
     start, end, outcome, usable, detected, hold_s, reason, score, details = row

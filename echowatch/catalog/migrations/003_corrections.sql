@@ -77,15 +77,21 @@ LEFT JOIN readers ON readers.id = reader_id;
 -- Windows whose observations have changed since the detector last saw them.
 CREATE TABLE stale_windows (window_id INTEGER PRIMARY KEY REFERENCES windows ON DELETE CASCADE) STRICT;
 
--- Summaries of all the detections that start in an aligned block of time, so that a long event is quick to join.
+-- Summaries of an event's detections that start in an aligned block of time, so that a long event is quick to join.
 CREATE TABLE detection_blocks (
     stream TEXT NOT NULL,
     site TEXT NOT NULL,
     length_s INTEGER NOT NULL,
     start INTEGER NOT NULL,
+    event_id INTEGER NOT NULL,
     summary TEXT NOT NULL,
-    PRIMARY KEY (stream, site, length_s, start)
+    PRIMARY KEY (stream, site, length_s, start, event_id)
 ) STRICT, WITHOUT ROWID;
+DROP INDEX detections_by_event;
+CREATE INDEX detections_by_event ON detections (event_id, start);
+CREATE INDEX review_parts_by_length ON review_parts (review_id, end - start);
+DROP INDEX review_parts_by_review;
+CREATE INDEX review_parts_by_review ON review_parts (review_id, start);
 
 CREATE TABLE site_aliases (alias TEXT PRIMARY KEY, code TEXT NOT NULL) STRICT;
 CREATE TABLE retired_sites (code TEXT PRIMARY KEY, since REAL NOT NULL) STRICT;

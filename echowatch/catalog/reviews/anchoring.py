@@ -20,6 +20,7 @@ class NearbyReviews(NamedTuple):
     low: float
     high: float
     reviews: list[Review]
+    """Without their parts, of which a long event has many."""
     events: list[sqlite3.Row]
     """Only the events that have detections."""
 
@@ -37,7 +38,7 @@ def nearby_reviews(db: sqlite3.Connection, stream: str, site: str, low: float, h
     while True:
         events = db.execute(query, _near(stream, site, low, high)).fetchall()
         first, last = min([low, *(row["start"] for row in events)]), max([high, *(row["end"] for row in events)])
-        reviews = standing_reviews(db, stream, site, first, last)
+        reviews = standing_reviews(db, stream, site, first, last, with_parts=False)
         reach = enclosing_extent([Extent(low, high), *(review.extent for review in reviews)])
         if (reach.start, reach.end) == (low, high):
             return NearbyReviews(low, high, reviews, events)
@@ -102,7 +103,8 @@ def _near(stream: str, site: str, low: float, high: float) -> dict[str, object]:
 
 def _link(db: sqlite3.Connection, review: Review, event: sqlite3.Row, is_sole: bool) -> None:
     is_drawn = is_sole and review.verdict in (ReviewVerdict.CORRECTED, ReviewVerdict.MISSED)
-    extent = enclosing_extent([Extent(*part[:4]) for part in review.parts]) if is_drawn else extent_of(event)
+    drawn = "SELECT min(start), max(end), min(bottom_m), max(top_m) FROM review_parts WHERE review_id = ?"
+    extent = Extent(*db.execute(drawn, (review.id,)).fetchone()) if is_drawn else extent_of(event)
     heights = extent[2:4] if extent.top_m is not None else (event["bottom_m"], event["top_m"])
     db.execute(
         "INSERT OR REPLACE INTO event_reviews VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, json_patch(?, ?))",

@@ -5,6 +5,7 @@ import sqlite3
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
+from math import inf
 from typing import NamedTuple
 
 from echowatch.catalog.extents import Extent
@@ -54,23 +55,32 @@ class Review:
     made: float = 0.0
 
 
-def standing_reviews(db: sqlite3.Connection, stream: str, site: str, low: float, high: float) -> list[Review]:
+def standing_reviews(
+    db: sqlite3.Connection, stream: str, site: str, low: float, high: float, with_parts: bool = True
+) -> list[Review]:
     """Return the reviews that touch a span and are neither undone nor replaced, oldest first."""
     rows = db.execute(
         """SELECT * FROM standing_reviews WHERE stream = :stream AND site = :site AND end >= :low AND start BETWEEN
            :low - (SELECT max(end - start) FROM reviews WHERE stream = :stream AND site = :site) AND :high""",
         {"stream": stream, "site": site, "low": low - SLACK_S, "high": high + SLACK_S},
     )
-    return sorted((review_from(db, row) for row in rows.fetchall()), key=lambda review: review.id)
+    return sorted((review_from(db, row, with_parts) for row in rows.fetchall()), key=lambda review: review.id)
 
 
-def review_from(db: sqlite3.Connection, row: sqlite3.Row) -> Review:
-    """Build a review, with its parts, from its row."""
-    query = "SELECT start, end, bottom_m, top_m, mask FROM review_parts WHERE review_id = ? ORDER BY start"
+def review_parts(db: sqlite3.Connection, review_id: int, low: float = -inf, high: float = inf) -> list[Part]:
+    """Return the parts of a review that touch a span, in order of time."""
+    query = """SELECT start, end, bottom_m, top_m, mask FROM review_parts WHERE review_id = :id AND end >= :low
+               AND start BETWEEN :low - (SELECT max(end - start) FROM review_parts WHERE review_id = :id) AND :high
+               ORDER BY start"""
+    return [Part(*part) for part in db.execute(query, {"id": review_id, "low": low, "high": high})]
+
+
+def review_from(db: sqlite3.Connection, row: sqlite3.Row, with_parts: bool = True) -> Review:
+    """Build a review from its row."""
     return Review(
         extent=Extent(row["start"], row["end"], row["bottom_m"], row["top_m"], json.loads(row["bbox"] or "null")),
         verdict=ReviewVerdict(row["verdict"]),
-        parts=[Part(*part) for part in db.execute(query, (row["id"],))],
+        parts=review_parts(db, row["id"]) if with_parts else (),
         details=json.loads(row["details"]),
         **{
             name: row[name]
