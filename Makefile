@@ -30,6 +30,7 @@ benchmark-gpu: .venv/installed
 # Needs root for a tmpfs, and Debian's libfaketime. PYTHONS="python3.11 python3.13" names those to install on.
 reliability: .venv/installed
 	ECHOWATCH_LONG_RUNS=1 $(BIN)/pytest -s tests/faults
+	ECHOWATCH_SEEDS=40 $(BIN)/pytest tests/test_corrections_at_random.py
 	scripts/check_install.sh $(or $(PYTHONS),$(PYTHON))
 
 benchmark: .venv/installed
@@ -40,6 +41,8 @@ benchmark: .venv/installed
 	$(BIN)/python -m benchmarks.target_list
 	$(BIN)/python -m benchmarks.land_cover
 	$(BIN)/python -m benchmarks.catalogue
+	$(BIN)/python -m benchmarks.growth
+	$(BIN)/python -m benchmarks.long_event
 
 .venv-demo/installed: pyproject.toml
 	$(PYTHON) -m venv .venv-demo

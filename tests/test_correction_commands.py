@@ -191,6 +191,21 @@ def test_the_migration_drops_the_stored_copies_of_a_rewritten_file(tmp_path):
                    FROM observations WHERE input_id = :current""",
                 {"id": -number, "earlier": 1e9 * (number == 301), "current": current},
             )
+        # And three downloads of one real-time Madrigal file, the last of which is the one that was there.
+        (run,) = db.execute("SELECT id FROM inputs WHERE name = 'run.hdf5'").fetchone()
+        download = "/home/downloads/pmse/TRO-VHF/madrigal/2021-06-01/run.2021060{}.hdf5".format
+        db.execute("UPDATE files SET path = ? WHERE input_id = ?", (download(3).encode(), run))
+        for day in (1, 2):
+            values = {"id": -1000 - day, "run": run, "path": download(day).encode()}
+            db.execute(
+                "INSERT INTO inputs SELECT :id, stream, site, :id, '', state, NULL, 0 FROM inputs WHERE id = :run",
+                values,
+            )
+            db.execute("INSERT INTO files VALUES (NULL, 'pmse', '', :path, '1', 0, NULL, :id)", values)
+            columns = "stream, site, start, end, payload"
+            db.execute(
+                f"INSERT INTO observations SELECT NULL, :id, {columns} FROM observations WHERE input_id = :run", values
+            )
     size = path.stat().st_size
     CatalogWriter(path).close()
     assert rows(tmp_path, kept) == before and rows(tmp_path, "SELECT * FROM event_list") == events

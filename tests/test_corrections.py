@@ -129,6 +129,20 @@ def test_a_grown_file_takes_no_more_room_and_only_its_new_windows_are_analysed(n
     )
 
 
+def test_each_download_of_a_real_time_madrigal_file_replaces_the_one_before(new_home):
+    folder = "downloads/pmse/TRO-VHF/madrigal"
+    home = new_home("pmse").start(f'[streams.pmse.sites.TRO-VHF]\nsources = [{{ type = "folder", path = "{folder}" }}]')
+    for hour, records in enumerate((40, 80, 120)):
+        home.write({f"{folder}/2021-07-01/run.202107020{hour}0000.hdf5": madrigal_file(part_of(RUN, 0, records))})
+    assert home.rows("SELECT name, count(*) FROM inputs JOIN observations ON input_id = inputs.id GROUP BY 1") == [
+        ("run.20210702020000.hdf5", 4)
+    ]
+    assert (
+        home.write({f"{folder}/2021-07-01/run.20210702030000.hdf5": madrigal_file(run_of(sky()))}).start().events()
+        == []
+    )
+
+
 def test_a_new_time_zone_moves_the_events_and_a_renamed_file_counts_once(new_home):
     home = new_home("insects").start(RADAR).write({"radar/a.csv": target_list()})
     ((wrong, observed),) = ((start_of(each), home.rows("SELECT observed_s FROM site_totals")) for each in home.events())

@@ -42,7 +42,7 @@ class StoredInput:
 def store_input(db: Connection, stream: Stream, read: ReadResult, reader_id: int) -> StoredInput:
     """Store an input with its observations, and take its file off the queue."""
     file_id, previous_id = ledger.register_file(db, stream.name, read.file)
-    previous_id = previous_id or _version_before_rename(db, stream, read, file_id)
+    previous_id = previous_id or _version_under_other_name(db, stream, read, file_id)
     known_id, state = ledger.known_input(db, read.key)
     superseded = {previous_id}
     if read.is_unchanged:
@@ -170,8 +170,12 @@ def _without_forgotten(
     return observations
 
 
-def _version_before_rename(db: Connection, stream: Stream, read: ReadResult, file_id: int) -> int | None:
+def _version_under_other_name(db: Connection, stream: Stream, read: ReadResult, file_id: int) -> int | None:
     """If a new file is an old one under another name, give it that file's versions, and return the current one."""
+    if stream.series_prefix and (prefix := stream.series_prefix(read.file.path)):
+        others = versions.other_files_of_series(db, stream.name, prefix, file_id)
+        if others and others[-1].path < read.file.path:
+            return versions.take_over(db, others[-1].id, file_id)
     if read.inode is None:
         return None
     size_and_time = read.file.signature.rpartition(":")[0]

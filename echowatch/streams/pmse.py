@@ -10,7 +10,7 @@ from echowatch.detectors.pmse.viewer import PmseViewer
 from echowatch.engines.bundle import SHIPPED
 from echowatch.ingest.eiscat import profiles, reader
 from echowatch.ingest.sources.folder import FolderSource
-from echowatch.ingest.sources.madrigal import MadrigalSource
+from echowatch.ingest.sources.madrigal import MadrigalSource, series_prefix
 from echowatch.streams.stream import RecipeSpec, Stream, Training
 from echowatch.streams.stream_settings import BY_TYPE, SiteSettings, StreamSettings
 
@@ -34,6 +34,7 @@ PMSE = Stream(
     read=reader.read_eiscat,
     reader_version=2,
     select=profiles.select,
+    series_prefix=series_prefix,
     max_file_bytes=reader.MAX_FILE_BYTES,
     is_by_product=reader.is_by_product,
     group_files=reader.group_files,

@@ -117,6 +117,8 @@ class Stream:
     """Groups files into inputs for `detect`. It is also given the paths that the user named."""
     input_of: Callable[[Path], Path] = _itself
     """Returns the input that a file belongs to, which may be a folder."""
+    series_prefix: Callable[[Path], str | None] | None = None
+    """For a download whose name ends in its version, returns the start of the path, which all its versions share."""
     required_shapes: Callable[[Bundle], dict[str, tuple[int, ...]]] = output_shapes
     """Returns the part of each output's shape in which all the stream's models must agree."""
     news_s: float = 3 * 3600

@@ -4,6 +4,7 @@ import json
 import os
 import random
 import signal
+import subprocess
 import time
 from collections import Counter
 from contextlib import closing, suppress
@@ -12,13 +13,14 @@ import psutil
 import pytest
 
 from echowatch.catalog.connection import open_read_only
+from echowatch.core.times import DAY_S
 from echowatch.pipeline.infer import start_fork_server
 from echowatch.simulate.loopback import Reply, loopback_server
 from echowatch.workers.pool import ProcessPool, WorkerLost
 from tests.faults import rig
 from tests.land_cover import scenes
-from tests.spread_f.files import night
-from tests.support.daemon import DaemonProcess, wait_for
+from tests.spread_f.files import name_at, night, picture
+from tests.support.daemon import COMMAND, DaemonProcess, echowatch, wait_for
 from tests.test_daemon import drop
 
 HOMES, KILLS_PER_HOME, DAYS = (10, 20, 16) if rig.LONG else (1, 3, 2)
@@ -33,9 +35,9 @@ def maps(home):
     return {path.relative_to(home): path.read_bytes() for path in home.glob("maps/**/*") if path.is_file()}
 
 
-def portions(rng, files):
+def portions(rng, files, repeated_share=REPEATED_SHARE):
     """Some come again under the same path, and some in another folder."""
-    again = rng.sample(sorted(files), round(REPEATED_SHARE * len(files)))
+    again = rng.sample(sorted(files), round(repeated_share * len(files)))
     arrivals = [*files.items(), *((name.replace("/", rng.choice(("/", "/copy/"))), files[name]) for name in again)]
     rng.shuffle(arrivals)
     return [dict(arrivals[index::KILLS_PER_HOME]) for index in range(KILLS_PER_HOME)]
@@ -119,3 +121,55 @@ def test_kills_change_nothing(start_daemon, tmp_path):
             assert maps(home) == maps(clean.home.root) != {} and not list(home.rglob("*.part"))
             assert survivor.terminate() == 0
             print(dict(moments), len(files), "inputs", Counter(event["stream"] for event in clean.events()), flush=True)
+
+
+def earlier_versions(files):
+    """Wrong or unfinished contents for some of the files, which the right ones later replace."""
+    for name in files:
+        stream, stem = name.split("/")
+        if stream == "spread-f":
+            yield name, picture("S" if files[name] != picture("S") else "N")
+        elif stream == "pmse":
+            day, first = map(int, stem.removesuffix(".hdf5").split("-"))
+            yield name, rig.radar_run(rig.FIRST_DAY + day * DAY_S + 9 * 3600, slice(first, first + 25))
+        elif stream == "insects":
+            yield name, rig.insect_night(rig.FIRST_DAY + int(stem.removesuffix(".nc")) * DAY_S, seed=99)
+
+
+def run_and_maybe_kill(rng, home, *arguments):
+    """A command that is killed on the way is simply given again. It fails then if it had finished its change."""
+    command = [*COMMAND, *arguments, "--home", home, "--yes"]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+        time.sleep(rng.uniform(0.3, LONGEST_LIFE_S))
+        process.kill()
+    assert "Traceback" not in subprocess.run(command, capture_output=True, text=True).stderr
+
+
+def test_kills_during_corrections_change_nothing(start_daemon, tmp_path):
+    files = {name: content for day in range(DAYS) for name, content in rig.day_of_inputs(day, scene_every=99).items()}
+    local = {f"spread-f/{name}": content for name, content in night("SSSNS", "XY123").items()}
+    final = f'backend = "cpu"\n{rig.VALLEY}[streams.spread-f.sites.XY123]\ntime_zone = "Asia/Tokyo"'
+    scenes.terrain(tmp_path / "clean")
+    clean = start_daemon(tmp_path / "clean", settings=final)
+    rig.drop(clean.home.root, files | local)
+    clean.wait_for_inputs(len(files | local))
+    echowatch("sites", "rename", "XY123", "XY999", "--home", clean.home.root, "--yes")
+    clean.terminate()
+    for seed in range(HOMES):
+        rng, home = random.Random(seed), tmp_path / f"killed{seed}"
+        scenes.terrain(home)
+        with closing(start_daemon(home, settings=f'backend = "cpu"\n{rig.VALLEY}')) as first:
+            rig.drop(
+                home, early := dict(earlier_versions(files)) | local | {f"spread-f/{name_at(0, 'ZZ111')}": picture("S")}
+            )
+            first.wait_for_inputs(len(early))
+        echowatch("review", "confirm", next(e["id"] for e in first.events() if e["site"] == "ZZ111"), "--home", home)
+        (home / "echowatch.toml").write_text(final)
+        commands = [("forget", "--site", "ZZ111"), ("sites", "rename", "XY123", "XY999")]
+        for number, portion in enumerate(portions(rng, files, repeated_share=0)):
+            live_and_die(rng, home, portion)
+            if number < len(commands):
+                run_and_maybe_kill(rng, home, *commands[number])
+        survivor = start_daemon(home)
+        wait_for(lambda daemon=survivor: rig.catalogued(daemon) == rig.catalogued(clean), 120)
+        assert survivor.terminate() == 0 and "confirmed" in echowatch("review", "log", "--home", home).stdout

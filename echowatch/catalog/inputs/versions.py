@@ -86,13 +86,24 @@ def other_files_with_inode(db: Connection, stream: str, inode: int, file_id: int
     return _files(db, "inode = ? AND id != ? AND +stream = ? AND input_id IS NOT NULL", inode, file_id, stream)
 
 
+def other_files_of_series(db: Connection, stream: str, prefix: str, file_id: int) -> list[KnownFile]:
+    """Return the other files that have been read whose paths are this prefix, a version number and an extension."""
+    first, last = os.fsencode(f"{prefix}0"), os.fsencode(f"{prefix}:")
+    condition = "stream = ? AND path >= ? AND path < ? AND id != ? AND input_id IS NOT NULL ORDER BY path"
+    return [
+        each
+        for each in _files(db, condition, stream, first, last, file_id)
+        if str(each.path)[len(prefix) :].count(".") == 1
+    ]
+
+
 def _files(db: Connection, condition: str, *values: object) -> list[KnownFile]:
     rows = db.execute(f"SELECT id, path, signature FROM files WHERE {condition}", values)
     return [KnownFile(id_, Path(os.fsdecode(path)), signature) for id_, path, signature in rows]
 
 
 def take_over(db: Connection, old_file_id: int, file_id: int) -> int:
-    """Give a renamed file the versions that it had under its old name. Return the id of the current one."""
+    """Give a file the versions that it had under another name. Return the id of the current one."""
     db.execute("UPDATE inputs SET former_file_id = ? WHERE former_file_id = ?", (file_id, old_file_id))
     (input_id,) = db.execute("SELECT input_id FROM files WHERE id = ?", (old_file_id,)).fetchone()
     detach(db, [old_file_id])

@@ -114,6 +114,18 @@ WHEN NOT EXISTS (SELECT 1 FROM site_aliases WHERE alias = old.site AND code = ne
     SELECT raise(ABORT, 'a review is never changed: make another');
 END;
 
+-- Each version of a Madrigal file is downloaded as NAME.TIME.hdf5. Only the newest of them now holds its input.
+CREATE TEMP TABLE madrigal_versions AS
+SELECT * FROM (
+    SELECT files.id, input_id, last_value(input_id) OVER (
+        PARTITION BY rtrim(substr(CAST(path AS TEXT), 1, length(CAST(path AS TEXT)) - 5), '0123456789')
+        ORDER BY path ROWS BETWEEN CURRENT ROW AND UNBOUNDED FOLLOWING
+    ) AS newest_input_id
+    FROM files JOIN inputs ON inputs.id = input_id
+    WHERE files.stream = 'pmse' AND state = 'done' AND CAST(path AS TEXT) GLOB '*/downloads/pmse/*/madrigal/*.[0-9]*.hdf5'
+) WHERE input_id != newest_input_id;
+UPDATE files SET input_id = NULL WHERE id IN (SELECT id FROM madrigal_versions);
+
 -- Earlier schemas kept every version of a rewritten file. An old version is an input that no file holds any more,
 -- and it is known by its name. Its observations go where the next version, or the current one, covers their time.
 CREATE TEMP TABLE old_versions (id INTEGER PRIMARY KEY, stream, site, name, next_id);
@@ -122,12 +134,14 @@ SELECT id, stream, site, name, (
     SELECT min(id) FROM inputs AS later
     WHERE (stream, site, name) = (inputs.stream, inputs.site, inputs.name) AND id > inputs.id AND state = 'done'
 ) FROM inputs WHERE state = 'done' AND NOT EXISTS (SELECT 1 FROM files WHERE input_id = inputs.id);
+UPDATE old_versions SET next_id = newest_input_id FROM madrigal_versions WHERE input_id = old_versions.id;
 
 CREATE TEMP TABLE version_spans AS
 SELECT inputs.id, inputs.stream, inputs.site, name, observations.site AS observed_site, min(start) AS start,
        max(end) AS end, EXISTS (SELECT 1 FROM files WHERE input_id = inputs.id) AS is_current
 FROM inputs JOIN observations ON input_id = inputs.id
 WHERE (inputs.stream, inputs.site, name) IN (SELECT stream, site, name FROM old_versions)
+   OR inputs.id IN (SELECT next_id FROM old_versions)
 GROUP BY inputs.id, observations.site;
 CREATE INDEX temp.version_spans_by_id ON version_spans (id);
 CREATE INDEX temp.version_spans_by_name ON version_spans (name, is_current, end);
@@ -163,6 +177,7 @@ UPDATE inputs SET (former_start, former_end) = (SELECT min(start), max(end) FROM
     )
 WHERE id IN (SELECT id FROM old_versions);
 
+DROP TABLE madrigal_versions;
 DROP TABLE old_versions;
 DROP TABLE version_spans;
 DROP TABLE replaced;

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from datetime import date
 from functools import partial
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from typing import ClassVar, Literal
 
 from pydantic import Field, HttpUrl, SecretStr
@@ -94,6 +94,12 @@ class MadrigalSource(ArchiveSource):
         }
         request = Request(f"{self.base}getMadfile.cgi", {"fileName": str(path), "fileType": HDF5, **user})
         return RemoteFile(f"{stem.lstrip('.')}.{version}.hdf5", request)
+
+
+def series_prefix(path: Path) -> str | None:
+    """Return the part of a download's path before its time of change, or None if it is no Madrigal download."""
+    match = re.fullmatch(r"(.*/downloads/[^/]+/[^/]+/madrigal/[^/]+/[^/]+\.)\d+\.hdf5", str(path))
+    return match and match[1]
 
 
 def _lines(client: Client, request: Request, pattern: re.Pattern[str]) -> list[re.Match[str]]:
