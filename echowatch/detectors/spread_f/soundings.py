@@ -8,7 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from echowatch.core.records import Details, Window
-from echowatch.ingest.ionograms.sounding import FULL_CELL, GRID_SIZE, EchoGrid, ScaledValues, Sounding, decode
+from echowatch.ingest.ionograms.sounding import (
+    FULL_CELL,
+    GRID_SIZE,
+    EchoGrid,
+    ScaledValues,
+    Sounding,
+    decode,
+    square_grid,
+)
 
 SPREAD_TYPES = ("frequency", "range", "mixed", "strong")
 TRACE_MAP_SIZE = 20
@@ -63,11 +71,12 @@ def _nearest_scaling(time: float, scalings: list[tuple[float, dict[str, float]]]
 
 def network_input(grid: EchoGrid) -> EchoGrid:
     """Return the network's input for an echo grid."""
-    return grid[None]
+    return square_grid(grid)[None]
 
 
 def verdict_from(grid: EchoGrid, outputs: Mapping[str, NDArray[np.floating]]) -> SoundingVerdict:
     """Classify a sounding from its `spread`, `has_trace`, `spread_type` and `trace_map` probabilities."""
+    grid = square_grid(grid)
     cell = GRID_SIZE // TRACE_MAP_SIZE
     trace = grid * (outputs["trace_map"][0] > 0.5).repeat(cell, axis=0).repeat(cell, axis=1)
     spread_type = SPREAD_TYPES[int(outputs["spread_type"].argmax())]

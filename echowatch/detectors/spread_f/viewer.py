@@ -13,7 +13,7 @@ from echowatch.detectors.plot import add_colour_bar, new_figure, span_title
 from echowatch.detectors.spread_f.soundings import SPREAD_TYPES, choose_soundings
 from echowatch.detectors.viewer import StoredSpan
 from echowatch.engines.bundle import Array
-from echowatch.ingest.ionograms.sounding import FULL_CELL, GRID_SIZE, Axis, Echoes
+from echowatch.ingest.ionograms.sounding import FULL_CELL, GRID_SIZE, Axis, Echoes, square_grid
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -104,7 +104,7 @@ def _draw_echoes(axes: "Axes", sounding: ClassifiedSounding, with_colour_bar: bo
             axis.set(major_locator=LogLocator(subs=LOG_TICKS), major_formatter="{x:g}", minor_formatter="")
     colours = LinearSegmentedColormap.from_list("echoes", ["white", ECHO_COLOUR])
     mesh = axes.pcolormesh(
-        *edges, np.ma.masked_equal(echoes.grid, 0) / FULL_CELL, cmap=colours, norm=PowerNorm(0.5, 0, 1)
+        *edges, np.ma.masked_equal(square_grid(echoes.grid), 0) / FULL_CELL, cmap=colours, norm=PowerNorm(0.5, 0, 1)
     )
     if (heights := sounding.spread_km()) and echoes.height_km:
         axes.axhspan(*heights, color=SPREAD_COLOUR, linewidth=0, zorder=0)
@@ -132,7 +132,10 @@ class SpreadFViewer:
         heights_m = np.array([1000 * cell_values(each.echoes.height_km) for each in soundings])
         frequencies = np.array([cell_values(each.echoes.frequency_mhz) for each in soundings])
         echoes = netcdf.quantity(
-            np.array([each.echoes.grid for each in soundings]) / FULL_CELL, "share of the cell with echoes", "1", cube
+            np.array([square_grid(each.echoes.grid) for each in soundings]) / FULL_CELL,
+            "share of the cell with echoes",
+            "1",
+            cube,
         )
         return {
             **netcdf.time_axis(times, times, np.array([each.coverage.usable for each in soundings])),

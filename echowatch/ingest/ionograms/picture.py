@@ -11,7 +11,7 @@ from echowatch.errors import BadInput
 from echowatch.ingest.ionograms.axis_labels import read_axes
 from echowatch.ingest.ionograms.ips42 import read_ips42
 from echowatch.ingest.ionograms.plot_frame import Frame, Pixels, find_frame
-from echowatch.ingest.ionograms.sounding import Echoes, to_grid
+from echowatch.ingest.ionograms.sounding import Echoes, echoes_of_mask
 
 MAX_PIXELS = 25_000_000
 MIN_SIDE = 100
@@ -49,8 +49,7 @@ def picture_echoes(pixels: Pixels) -> Echoes:
     if echoes := read_ips42(grey) or read_ips42(_without_white_margin(grey)):
         return echoes
     frame = find_frame(grey)
-    grid = to_grid(cv2.flip(echo_pixels(pixels, frame), 0))
-    return Echoes(grid, *read_axes(grey, frame)) if frame else Echoes(grid)
+    return echoes_of_mask(cv2.flip(echo_pixels(pixels, frame), 0), *(read_axes(grey, frame) if frame else ()))
 
 
 def _without_white_margin(grey: Pixels) -> Pixels:

@@ -4,8 +4,7 @@ import json
 import math
 import zlib
 from dataclasses import dataclass
-from functools import lru_cache
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import cv2
 import numpy as np
@@ -15,10 +14,17 @@ from echowatch.core.records import Observation
 from echowatch.ingest.reading import Position
 from echowatch.ingest.timestamps import WrittenTime
 
+# The side of the square grid that echowatch 0.2 stored, and that its models take.
 GRID_SIZE = 160
 FULL_CELL = 15
+# Larger plots are reduced to this many cells along each axis.
+MAX_CELLS_PER_AXIS = 800
+# The bits of `Echoes.polarisation`.
+ORDINARY, EXTRAORDINARY = 1, 2
+AMPLITUDE_STEP_DB = 3
 
 EchoGrid = NDArray[np.uint8]
+_ARRAYS = ("grid", "polarisation", "amplitude_db")
 
 
 class Axis(NamedTuple):
@@ -43,11 +49,16 @@ class Axis(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Echoes:
-    """An ionogram as a grid of how much of each cell holds echoes, 0 to FULL_CELL. Row 0 is the lowest height."""
+    """An ionogram on its own axes, with one cell for each pixel, or for each range and frequency of the sounder."""
 
     grid: EchoGrid
+    """How much of each cell holds echoes, from 0 to FULL_CELL. Row 0 is the lowest height."""
     height_km: Axis | None = None
     frequency_mhz: Axis | None = None
+    polarisation: EchoGrid | None = None
+    """For each cell: ORDINARY, EXTRAORDINARY, their sum if it has both, or 0 if that is not known."""
+    amplitude_db: EchoGrid | None = None
+    """For each cell: how far its echo is above the noise, in steps of AMPLITUDE_STEP_DB."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,50 +95,57 @@ class SoundingHeader(NamedTuple):
     """The station that writes this format, for a file that nothing else places."""
 
 
-def to_grid(lit: EchoGrid) -> EchoGrid:
-    """Resample a mask of 0 and 255, lowest height first, onto the grid."""
-    # A summed-area table gives each cell's exact mean, at any scale, in half the time of an area resize.
-    (rows, down), (columns, across) = map(_cell_edges, lit.shape)
-    corners = cv2.integral(lit >> 7).take(rows, axis=0).take(columns, axis=1)
-    sums = _between(_between(corners, down).T, across).T
-    return np.rint(np.diff(np.diff(sums), axis=0) * (FULL_CELL * GRID_SIZE**2 / lit.size)).astype(np.uint8, order="C")
+def echoes_of_mask(lit: EchoGrid, height_km: Axis | None = None, frequency_mhz: Axis | None = None) -> Echoes:
+    """Return the echoes of a mask of 0 and 255, whose first row is the lowest height."""
+    if max(lit.shape) <= MAX_CELLS_PER_AXIS:
+        return Echoes(np.minimum(lit, FULL_CELL), height_km, frequency_mhz)
+    size = [min(side, MAX_CELLS_PER_AXIS) for side in lit.shape[::-1]]
+    return Echoes(cv2.resize(np.minimum(lit, FULL_CELL), size, interpolation=cv2.INTER_AREA), height_km, frequency_mhz)
 
 
-@lru_cache(64)
-def _cell_edges(pixels: int) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
-    """Return the pixel edges before and after each cell edge, and how far between them the cell edge lies."""
-    edges = np.linspace(0, pixels, GRID_SIZE + 1)
-    before = np.minimum(edges.astype(np.intp), pixels - 1)
-    return np.concatenate([before, before + 1]), (edges - before)[:, None]
-
-
-def _between(pairs: NDArray[Any], share: NDArray[np.float64]) -> NDArray[np.float64]:
-    before, after = pairs[: len(share)], pairs[len(share) :]
-    return before + share * (after - before)
+def square_grid(grid: EchoGrid) -> EchoGrid:
+    """Resample a grid of any shape to GRID_SIZE cells along each axis."""
+    return cv2.resize(grid, (GRID_SIZE, GRID_SIZE), interpolation=cv2.INTER_AREA)
 
 
 def encode(record: Sounding | ScaledValues) -> bytes:
-    """Encode a record as one line of JSON, followed for a sounding by its compressed grid."""
+    """Encode a record as one line of JSON, followed for a sounding by its compressed arrays."""
     if isinstance(record, ScaledValues):
         return json.dumps({"scaled": record.values}).encode() + b"\n"
+    echoes = record.echoes
+    lit = echoes.grid > 0
+    arrays = {name: array for name in _ARRAYS if (array := getattr(echoes, name)) is not None}
     header = {
         "form": record.form,
         "file_size": record.file_size,
-        "height_km": record.echoes.height_km,
-        "frequency_mhz": record.echoes.frequency_mhz,
+        "height_km": echoes.height_km,
+        "frequency_mhz": echoes.frequency_mhz,
+        "shape": lit.shape,
+        "arrays": list(arrays),
     }
-    return json.dumps(header).encode() + b"\n" + zlib.compress(record.echoes.grid.tobytes(), 3)
+    # Most cells are empty, so only the values of the others follow the mask.
+    cells = np.flatnonzero(lit)
+    packed = np.packbits(lit).tobytes() + b"".join(array.take(cells).tobytes() for array in arrays.values())
+    return json.dumps(header).encode() + b"\n" + zlib.compress(packed, 3)
 
 
 def decode(payload: bytes) -> Sounding | ScaledValues:
-    """Decode a payload that `encode` made."""
+    """Decode a payload that `encode` made, or that echowatch 0.2 stored."""
     line, _, packed = payload.partition(b"\n")
     header = json.loads(line)
     if "scaled" in header:
         return ScaledValues(header["scaled"])
-    grid = np.frombuffer(zlib.decompress(packed), np.uint8).reshape(GRID_SIZE, GRID_SIZE)
+    data = np.frombuffer(zlib.decompress(packed), np.uint8)
     height, frequency = (header[key] and Axis(*header[key]) for key in ("height_km", "frequency_mhz"))
-    return Sounding(header["form"], Echoes(grid, height, frequency), header["file_size"])
+    if "shape" in header:
+        size, arrays = math.prod(header["shape"]), {}
+        cells = np.flatnonzero(np.unpackbits(data, count=size).view(bool))
+        for name, values in zip(header["arrays"], np.split(data[-(-size // 8) :], len(header["arrays"])), strict=True):
+            arrays[name] = np.zeros(header["shape"], np.uint8)
+            arrays[name].put(cells, values)
+    else:
+        arrays = {"grid": data.reshape(GRID_SIZE, GRID_SIZE)}
+    return Sounding(header["form"], Echoes(height_km=height, frequency_mhz=frequency, **arrays), header["file_size"])
 
 
 def collide(a: Observation, b: Observation) -> bool:

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from echowatch.errors import BadInput
-from echowatch.ingest.ionograms.sounding import GRID_SIZE, Axis, Echoes, to_grid
+from echowatch.ingest.ionograms.sounding import GRID_SIZE, Axis, Echoes, echoes_of_mask
 from echowatch.ingest.reading import Floats
 
 ECHO_THRESHOLD_DB = 9.0
@@ -28,7 +28,7 @@ def sweep_echoes(snr_db: Floats, heights_km: Floats, frequencies_mhz: Floats) ->
     lit = _threshold(np.nan_to_num(snr_db[rows], nan=0, posinf=0, neginf=0))
     height, nearest_rows = _even_axis(heights_km[rows])
     frequency, nearest_columns = _even_axis(frequencies_mhz)
-    return Echoes(to_grid(lit[nearest_rows][:, nearest_columns].astype(np.uint8) * 255), height, frequency)
+    return echoes_of_mask(lit[nearest_rows][:, nearest_columns].astype(np.uint8) * 255, height, frequency)
 
 
 def above_noise(power_db: Floats) -> Floats:

@@ -8,7 +8,7 @@ from numpy.random import Generator
 from echowatch.detectors.spread_f.soundings import MIN_TRACE_CELLS, SPREAD_TYPES
 from echowatch.errors import BadInput
 from echowatch.ingest.ionograms.picture import picture_echoes
-from echowatch.ingest.ionograms.sounding import FULL_CELL, GRID_SIZE, EchoGrid, to_grid
+from echowatch.ingest.ionograms.sounding import FULL_CELL, GRID_SIZE, EchoGrid, square_grid
 from echowatch.ingest.ionograms.sweep import sweep_echoes
 from echowatch.simulate.ionograms.lookalikes import random_lookalike
 from echowatch.simulate.ionograms.pictures import degrade, draw_digisonde, draw_ips42, random_layout
@@ -37,7 +37,9 @@ def simulated_example(seed: tuple[int, int]) -> IonogramExample:
     choice = rng.random()
     if choice < 0.05:
         return IonogramExample(
-            to_grid(random_lookalike(rng)), "unsure", trace=np.zeros((GRID_SIZE, GRID_SIZE), np.uint8)
+            square_grid(np.minimum(random_lookalike(rng), FULL_CELL)),
+            "unsure",
+            trace=np.zeros((GRID_SIZE, GRID_SIZE), np.uint8),
         )
     spread = str(rng.choice(SPREAD_TYPES)) if choice > 0.58 else None
     form = str(rng.choice(list(SOUNDERS), p=FORM_SHARES))
@@ -66,13 +68,13 @@ def _visible_label(trace: EchoGrid, scattered: EchoGrid, spread: str | None) -> 
 
 def _on_grid(sweep: Sweep, cells: np.ndarray, form: str) -> EchoGrid:
     if form in ("raw", "rsf"):
-        return sweep_echoes(cells * np.float32(20), sweep.sounder.heights, sweep.sounder.frequencies).grid
-    return to_grid(cells.astype(np.uint8) * 255)
+        return square_grid(sweep_echoes(cells * np.float32(20), sweep.sounder.heights, sweep.sounder.frequencies).grid)
+    return square_grid(cells.astype(np.uint8) * FULL_CELL)
 
 
 def _read_back(rng: Generator, sweep: Sweep, form: str) -> EchoGrid:
     if form == "page":
-        return picture_echoes(degrade(rng, draw_digisonde(rng, sweep, random_layout(rng)))).grid
+        return square_grid(picture_echoes(degrade(rng, draw_digisonde(rng, sweep, random_layout(rng)))).grid)
     if form == "ips42":
-        return picture_echoes(draw_ips42(rng, sweep)).grid
-    return sweep_echoes(sweep.snr_db, sweep.sounder.heights, sweep.sounder.frequencies).grid
+        return square_grid(picture_echoes(draw_ips42(rng, sweep)).grid)
+    return square_grid(sweep_echoes(sweep.snr_db, sweep.sounder.heights, sweep.sounder.frequencies).grid)
