@@ -15,6 +15,7 @@ from echowatch.engines.backends import Backends
 from echowatch.engines.bundle import SHIPPED, load_bundle
 from echowatch.engines.choice import Backend
 from echowatch.engines.cpu import load_cpu_engine
+from echowatch.engines.cuda_runner import part_size
 from echowatch.engines.engine import PROBE_TOLERANCE
 from echowatch.engines.half_precision import to_float16
 from echowatch.engines.plans import PlanCache, build_plan
@@ -131,6 +132,17 @@ def assert_threads_get_their_own_answers(engine):
             np.testing.assert_equal(together, alone)
 
 
+def assert_answers_do_not_depend_on_the_batch(engine):
+    inputs = np.stack(
+        [np.roll(each, row, axis=-1) for row, each in enumerate(batch_of(engine.bundle, engine.batch_size))]
+    )
+    together = engine.run(inputs)
+    for row in range(0, len(inputs), 3):
+        np.testing.assert_equal(
+            engine.run(inputs[row : row + 1]), {name: each[row : row + 1] for name, each in together.items()}
+        )
+
+
 def test_the_gpu_path_against_a_stand_in_driver(bundle, tmp_path, stand_in):
     for _ in range(2):
         with Backends(Backend.TENSORRT, tmp_path) as backends:
@@ -140,7 +152,7 @@ def test_the_gpu_path_against_a_stand_in_driver(bundle, tmp_path, stand_in):
             assert_threads_get_their_own_answers(engine)
             assert len(stand_in.memory) == allocated and stand_in.graph_launches
         assert stand_in.is_clean()
-    assert stand_in.builds == [bundle.max_batch]
+    assert stand_in.builds == [part_size(bundle.max_batch)]
 
 
 def test_a_network_that_cannot_be_recorded_runs_without_a_graph(tmp_path, stand_in):
@@ -185,4 +197,5 @@ def test_a_real_gpu_agrees_with_the_cpu(bundle, tmp_path):
             assert engine.backend == "tensorrt", engine.reason
             assert_agrees_with_the_cpu(engine)
             assert_threads_get_their_own_answers(engine)
+            assert_answers_do_not_depend_on_the_batch(engine)
         assert len(list(tmp_path.iterdir())) == 1

@@ -13,8 +13,10 @@ from echowatch.engines.cuda_graphs import Graph
 from echowatch.engines.plans import tensorrt_logger
 from echowatch.errors import EngineError
 
-# While one batch computes, another is copied in or out.
-LANES = 2
+# A batch runs in this many parts, so that one part computes while the next is copied.
+PARTS = 4
+# This many threads can run a batch at the same time.
+CALLERS = 2
 NON_BLOCKING = 1
 # OpenCV takes an array of up to this many values for a scalar.
 OPENCV_SCALAR = 4
@@ -22,7 +24,8 @@ _DEPTHS = {np.dtype(np.float16): cv2.CV_16F, np.dtype(np.float32): cv2.CV_32F}
 
 
 def copy_rows(source: Array, target: Array) -> Array:
-    """OpenCV converts to and from float16 about as fast as it copies, and NumPy takes thirty times as long."""
+    """Copy rows into an array of another float type, and return that array."""
+    # OpenCV converts to and from float16 about as fast as it copies, and NumPy takes thirty times as long.
     if source.dtype == target.dtype or source.size <= OPENCV_SCALAR:
         np.copyto(target, source)
     else:
@@ -31,7 +34,7 @@ def copy_rows(source: Array, target: Array) -> Array:
 
 
 class Buffer:
-    """Pinned host memory and its twin on the device."""
+    """An array in pinned host memory, and one of the same size on the GPU."""
 
     def __init__(self, cuda: ModuleType, shape: tuple[int, ...], dtype: Any, undo: ExitStack) -> None:
         self._cuda = cuda
@@ -41,24 +44,23 @@ class Buffer:
         undo.callback(self.host.base.free)
 
     def upload(self, rows: Array, stream: Any) -> None:
+        """Start copying rows to the GPU."""
         self._cuda.memcpy_htod_async(self.device, copy_rows(rows, self.host[: len(rows)]), stream)
 
     def download(self, count: int, stream: Any) -> None:
+        """Start copying the first rows back to the host."""
         self._cuda.memcpy_dtoh_async(self.host[:count], self.device, stream)
 
 
-class Lane:
-    """All that one batch in flight needs, allocated once."""
+class PartRunner:
+    """The execution context, CUDA stream and buffers that run one part of a batch."""
 
-    def __init__(
-        self, trt: ModuleType, cuda: ModuleType, context: Any, bundle: Bundle, size: int, undo: ExitStack
-    ) -> None:
-        self._context, self._stream, self._expected = context, cuda.Stream(NON_BLOCKING), bundle.probe_outputs
+    def __init__(self, trt: ModuleType, cuda: ModuleType, context: Any, bundle: Bundle, undo: ExitStack) -> None:
+        self._context, self._stream = context, cuda.Stream(NON_BLOCKING)
         undo.callback(vars(self).clear)
         engine, self._outputs = context.engine, {}
         names = [engine.get_tensor_name(index) for index in range(engine.num_io_tensors)]
         (input_name,) = (name for name in names if engine.get_tensor_mode(name) == trt.TensorIOMode.INPUT)
-        _required(context.set_input_shape(input_name, (size, *bundle.probe_input.shape[1:])), f"take {size} at once")
         for name in names:
             buffer = Buffer(
                 cuda, tuple(context.get_tensor_shape(name)), trt.nptype(engine.get_tensor_dtype(name)), undo
@@ -66,7 +68,7 @@ class Lane:
             _required(self._context.set_tensor_address(name, int(buffer.device)), f"bind {name}")
             if name == input_name:
                 self._input = buffer
-            elif name in self._expected:
+            elif name in bundle.probe_outputs:
                 self._outputs[name] = buffer
         # The first run finishes setting up, which a graph cannot record.
         self._input.upload(np.zeros_like(self._input.host), self._stream)
@@ -80,25 +82,34 @@ class Lane:
             self._enqueue()
             self._stream.synchronize()
 
-    def run(self, inputs: Array) -> Outputs:
-        count = len(inputs)
+    def start(self, inputs: Array) -> None:
+        """Start running some inputs. The engine always runs all of its rows, and the spare ones are ignored."""
         self._input.upload(inputs, self._stream)
         _required(self.graph.launch() if self.graph else self._enqueue(), "execute")
         for buffer in self._outputs.values():
-            buffer.download(count, self._stream)
+            buffer.download(len(inputs), self._stream)
+
+    def finish(self, outputs: Outputs) -> None:
+        """Wait for the run, and copy its results into `outputs`."""
         self._stream.synchronize()
-        rows = {name: buffer.host[:count] for name, buffer in self._outputs.items()}
-        return {name: copy_rows(own, np.empty(own.shape, self._expected[name].dtype)) for name, own in rows.items()}
+        for name, rows in outputs.items():
+            copy_rows(self._outputs[name].host[: len(rows)], rows)
 
     def _enqueue(self) -> bool:
         return self._context.execute_async_v3(self._stream.handle)
 
 
+def part_size(batch: int) -> int:
+    """Return the number of rows for which the engine of a batch size is built."""
+    return -(-batch // PARTS)
+
+
 class CudaRunner:
-    """One model. A lone input has a lane of its own size, and any other batch takes a full one."""
+    """Runs one model. Every input goes through the same kernels, so its answer cannot depend on its batch."""
 
     def __init__(self, trt: ModuleType, cuda: ModuleType, bundle: Bundle, plan: bytes, batch: int) -> None:
-        self._lanes: dict[int, queue.SimpleQueue[Lane]] = {size: queue.SimpleQueue() for size in (1, batch)}
+        self._idle: queue.SimpleQueue[list[PartRunner]] = queue.SimpleQueue()
+        self._expected, self._part_size = bundle.probe_outputs, part_size(batch)
         with ExitStack() as undo:
             # TensorRT frees an object when its last reference goes, and they must go in this order.
             held: list[Any] = []
@@ -111,24 +122,32 @@ class CudaRunner:
             hold(held[0].deserialize_cuda_engine(plan), "load the engine")
             if strategies := getattr(trt, "DynamicShapesKernelSpecializationStrategy", None):
                 hold(held[1].create_runtime_config(), "be configured")
-                # Kernels tuned to each batch size are quicker, but an input's answer would depend on its batch.
-                held[2].dynamic_shapes_kernel_specialization_strategy = strategies.NONE
-                # The lanes then share what is compiled.
+                held[2].dynamic_shapes_kernel_specialization_strategy = strategies.EAGER
+                # The execution contexts then share what is compiled.
                 hold(held[2].create_runtime_cache(), "make a cache")
                 held[2].set_runtime_cache(held[3])
-            for size in (1, *[batch] * LANES):
+
+            def part_runner() -> PartRunner:
                 context = _required(held[1].create_execution_context(*held[2:3]), "make an execution context")
-                self._lanes[size].put(Lane(trt, cuda, context, bundle, size, undo))
-                del context
+                return PartRunner(trt, cuda, context, bundle, undo)
+
+            for _ in range(CALLERS):
+                self._idle.put([part_runner() for _ in range(0, batch, self._part_size)])
             self.close = undo.pop_all().close
 
     def run(self, inputs: Array) -> Outputs:
-        lanes = next(lanes for size, lanes in self._lanes.items() if size >= len(inputs))
-        lane = lanes.get()
+        """Return the outputs for one batch."""
+        outputs = {name: np.empty((len(inputs), *each.shape[1:]), each.dtype) for name, each in self._expected.items()}
+        parts = [slice(first, first + self._part_size) for first in range(0, len(inputs), self._part_size)]
+        runners = self._idle.get()
         try:
-            return lane.run(inputs)
+            for runner, part in zip(runners, parts, strict=False):
+                runner.start(inputs[part])
+            for runner, part in zip(runners, parts, strict=False):
+                runner.finish({name: rows[part] for name, rows in outputs.items()})
         finally:
-            lanes.put(lane)
+            self._idle.put(runners)
+        return outputs
 
 
 def _required(result: Any, action: str) -> Any:

@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from echowatch.engines.bundle import Array, Bundle, Outputs
-from echowatch.engines.cuda_runner import CudaRunner
+from echowatch.engines.cuda_runner import CudaRunner, part_size
 from echowatch.engines.engine import Engine, WrongAnswers, check_probes
 from echowatch.engines.plans import INSTALL_HINT, PlanCache, build_plan, import_tensorrt, model_for_gpu
 from echowatch.errors import EngineError
@@ -17,7 +17,7 @@ from echowatch.errors import EngineError
 log = logging.getLogger(__name__)
 
 
-class Served:
+class LoadedModel:
     """A model on the GPU. It keeps its plan, to be loaded again after a failure."""
 
     def __init__(self, gpu: "Gpu", bundle: Bundle, plan: bytes, batch: int) -> None:
@@ -38,7 +38,7 @@ class Gpu:
         except ImportError as error:
             raise EngineError(f"PyCUDA does not load ({error}): {INSTALL_HINT}") from error
         self._trt, self._cache = import_tensorrt(), cache
-        self._served: list[Served] = []
+        self._models: list[LoadedModel] = []
         self._changed, self._users, self._renewals = threading.Condition(), 0, 0
         with self._explained():
             self.cuda.init()
@@ -75,15 +75,15 @@ class Gpu:
                 log.warning("%s does not load for batches of %d, so trying fewer: %s", bundle.folder, size, error)
                 size = max(size // 4, 1)
 
-    def run(self, served: Served, batch: Array) -> Outputs:
+    def run(self, model: LoadedModel, batch: Array) -> Outputs:
         """Run one batch. After a failure, make a new context and try once more."""
         renewals = self._renewals
         try:
-            return self._attempt(served, batch)
+            return self._attempt(model, batch)
         except EngineError as error:
             log.warning("opening the GPU again: %s", error)
         self.renew(renewals)
-        return self._attempt(served, batch)
+        return self._attempt(model, batch)
 
     def renew(self, renewals_seen: int = 0) -> None:
         """Make a new context. Each model is loaded again when it is next used."""
@@ -99,11 +99,11 @@ class Gpu:
         """Free every model and the context."""
         with self._alone():
             self._drop_context()
-            self._served.clear()
+            self._models.clear()
 
     def _load(self, bundle: Bundle, size: int) -> Engine:
         runtime = f"{self.name}, {bundle.gpu_precision}"
-        cache = PlanCache(self._cache, bundle, f"{runtime}, batch {size}")
+        cache = PlanCache(self._cache, bundle, f"{runtime}, exactly {part_size(size)} inputs")
         repair = None
         try:
             if plan := cache.read():
@@ -112,47 +112,45 @@ class Gpu:
             log.warning("%s", repair := f"the cached engine for {bundle.folder} is built again: {error}")
         log.info("building a TensorRT engine for %s", bundle.folder)
         with self.current():
-            plan = build_plan(self._trt, bundle, model_for_gpu(bundle), size, for_this_gpu=True)
+            plan = build_plan(self._trt, bundle, model_for_gpu(bundle), part_size(size), for_this_gpu=True)
         engine = self._serve(bundle, plan, size, runtime)
         cache.write(plan)
         return replace(engine, repair=repair)
 
     def _serve(self, bundle: Bundle, plan: bytes, size: int, runtime: str) -> Engine:
-        served = Served(self, bundle, plan, size)
-        engine = Engine(bundle, "tensorrt", runtime, served, served.batch)
+        model = LoadedModel(self, bundle, plan, size)
+        engine = Engine(bundle, "tensorrt", runtime, model, model.batch)
         with self.current():
-            self._served.append(served)
+            self._models.append(model)
         try:
-            self._attempt(served, bundle.probe_input[:1])
+            self._attempt(model, bundle.probe_input[:1])
             check_probes(engine, "float16")
         except EngineError:
-            self._release(served)
+            self._release(model)
             raise
         return engine
 
-    def _release(self, served: Served) -> None:
+    def _release(self, model: LoadedModel) -> None:
         with self._alone():
-            self._served.remove(served)
-            self._unload(served)
+            self._models.remove(model)
+            self._unload(model)
 
-    def _attempt(self, served: Served, batch: Array) -> Outputs:
+    def _attempt(self, model: LoadedModel, batch: Array) -> Outputs:
         with self.current():
-            with served.loading:
-                served.runner = served.runner or CudaRunner(
-                    self._trt, self.cuda, served.bundle, served.plan, served.batch
-                )
-            return served.runner.run(batch)
+            with model.loading:
+                model.runner = model.runner or CudaRunner(self._trt, self.cuda, model.bundle, model.plan, model.batch)
+            return model.runner.run(batch)
 
     def _drop_context(self) -> None:
-        for served in self._served:
-            self._unload(served)
+        for model in self._models:
+            self._unload(model)
         # PyCUDA lets go of a context from any thread only while it is current, and then pops it.
         with suppress(self.cuda.Error):
             self._context.push()
             self._context.detach()
 
-    def _unload(self, served: Served) -> None:
-        runner, served.runner = served.runner, None
+    def _unload(self, model: LoadedModel) -> None:
+        runner, model.runner = model.runner, None
         # Nothing can be freed in a context that is lost, and nothing need be.
         with suppress(EngineError), self._pushed():
             if runner:

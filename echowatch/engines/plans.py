@@ -59,17 +59,15 @@ def model_for_gpu(bundle: Bundle) -> bytes:
 
 
 def build_plan(trt: ModuleType, bundle: Bundle, model: bytes, batch: int, for_this_gpu: bool) -> bytes:
-    """Build `model` for every batch size up to `batch`. TensorRT-RTX can do so without a GPU."""
+    """Build `model` for exactly `batch` inputs at a time. TensorRT-RTX can do so without a GPU."""
     logger = tensorrt_logger(trt)
     builder = trt.Builder(logger)
     network = builder.create_network(1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
     parser = trt.OnnxParser(network, logger)
     if not parser.parse(model):
         raise EngineError(f"{bundle.folder}: TensorRT cannot parse the model: {parser.get_error(0)}")
-    shape, profile = bundle.probe_input.shape[1:], builder.create_optimization_profile()
-    profile.set_shape(network.get_input(0).name, (1, *shape), (batch, *shape), (batch, *shape))
+    network.get_input(0).shape = (batch, *bundle.probe_input.shape[1:])
     config = builder.create_builder_config()
-    config.add_optimization_profile(profile)
     if hasattr(trt.BuilderFlag, "TF32"):
         config.clear_flag(trt.BuilderFlag.TF32)
     if for_this_gpu and hasattr(trt, "ComputeCapability"):

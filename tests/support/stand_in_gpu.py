@@ -109,19 +109,15 @@ class StandInGpu:
 
     def _build(self, trt, bundle, model, batch, for_this_gpu):
         self.builds.append(batch)
-        return model
+        return bytes([batch]) + model
 
     def _engine(self, plan):
-        trt, session = self._trt, onnxruntime.InferenceSession(plan)
+        trt, session = self._trt, onnxruntime.InferenceSession(plan[1:])
         tensors = {tensor.name: tensor for tensor in session.get_inputs() + session.get_outputs()}
         types = {"tensor(uint8)": trt.uint8, "tensor(float)": trt.float32, "tensor(float16)": trt.float16}
 
         def make_context(config):
-            addresses, shapes = {}, {}
-
-            def set_input_shape(name, shape):
-                shapes.update({name: (shape[0], *tensor.shape[1:]) for name, tensor in tensors.items()})
-                return True
+            addresses, shapes = {}, {name: (plan[0], *tensor.shape[1:]) for name, tensor in tensors.items()}
 
             def execute():
                 inputs = self._view(addresses["input"], shapes["input"], trt.nptype(types[tensors["input"].type]))
@@ -136,7 +132,6 @@ class StandInGpu:
             return like(
                 trt.IExecutionContext,
                 engine=engine,
-                set_input_shape=set_input_shape,
                 get_tensor_shape=shapes.__getitem__,
                 set_tensor_address=lambda name, address: addresses.update({name: address}) or True,
                 execute_async_v3=lambda handle: self._queue(handle, execute) or True,
