@@ -20,7 +20,7 @@ DETAILS = '{"spread_type":"range","spread_type_basis":"simulation only","low_mhz
 # Longitudes are whole hours, so that SQL can total the hours as the daemon would have.
 ONE_SITE = f"""
 INSERT INTO stations VALUES (:site, NULL, -10, :number * 30 - 150, NULL);
-INSERT INTO clocks VALUES ('spread-f', :site, (:number * 30 - 150, NULL) * 240);
+INSERT INTO clocks VALUES ('spread-f', :site, (:number * 30 - 150) * 240);
 INSERT INTO observations SELECT :base + n, 1, 'spread-f', :site, {TIME}, {TIME}, x'' FROM counter;
 INSERT INTO windows SELECT :base + n, 'spread-f', :site, {TIME}, {TIME} + 60, 1 FROM counter;
 INSERT INTO coverage SELECT :base + n, :base + n, 'spread-f', :site, {TIME}, {TIME},
@@ -43,8 +43,9 @@ WITH RECURSIVE each(n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM each LIMIT {SOUN
 INSERT INTO counter SELECT n FROM each;
 CREATE TEMP TABLE hour_totals AS SELECT ({TIME}) / 3600 AS hour, sum(NOT {IS_UNSURE}) * {CADENCE_S} AS observed,
     sum({IS_SPREAD}) * {CADENCE_S} AS detected FROM counter GROUP BY hour;
-INSERT INTO inputs VALUES (1, 'spread-f', '', 'made up', '', 'done', NULL, 0);
-INSERT INTO engines VALUES (1, '', 'cpu', 'none', '{{"name": "none"}}');
+INSERT INTO inputs (id, stream, site, name, sha256, state, reason, finished)
+VALUES (1, 'spread-f', '', 'made up', '', 'done', NULL, 0);
+INSERT INTO engines VALUES (1, '', 'cpu', 'none', '{{"name": "none"}}', 1, '');
 """
 # About one event in ten is confirmed.
 REVIEWS = """

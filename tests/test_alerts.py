@@ -12,6 +12,7 @@ import pytest
 from echowatch.catalog.events import alerts, tracking
 from echowatch.catalog.events.alerts import Rule
 from echowatch.jobs import retention
+from echowatch.jobs.corrections import rename_site
 from echowatch.settings.config import Config
 from echowatch.settings.home import Home
 from tests.spread_f.files import digisonde, name_at, night, picture, sweep
@@ -48,6 +49,13 @@ def test_old_or_unwanted_events_alert_nobody(bench, change):
     assert len(bench.events()) == 2 and outbox(bench) == []
 
 
+def test_a_renamed_site_still_alerts_under_its_old_code(bench):
+    listen(bench, ANY_AGE._replace(sites=["JI91J"]))
+    rename_site(bench.catalog, "JI91J", "JIC")
+    bench.feed(night("S"))
+    assert outbox(bench) == [(1, "opened")]
+
+
 def test_whoever_heard_of_an_event_hears_how_it_ended(bench):
     listen(bench)
     bench.feed(night("S"))
@@ -73,7 +81,8 @@ def test_an_announced_event_that_a_backfill_closes_is_told_once(bench):
 
 def test_an_alert_and_its_event_commit_together_or_not_at_all(bench):
     listen(bench)
-    bench.rows("CREATE TEMP TRIGGER fault AFTER INSERT ON main.alerts BEGIN SELECT raise(ABORT, 'no'); END")
+    with bench.catalog.transaction() as db:
+        db.execute("CREATE TEMP TRIGGER fault AFTER INSERT ON main.alerts BEGIN SELECT raise(ABORT, 'no'); END")
     bench.feed(night("S"))
     assert bench.events() == outbox(bench) == []
 

@@ -47,7 +47,7 @@ def test_forget_and_retry_beside_a_running_daemon(start_daemon):
     write(daemon.home.inbox("spread-f"), night("N", "ZZ999"))
     daemon.wait_for_inputs(7)
     assert [event["soundings"] for event in daemon.events()] == [2, 1]
-    assert echowatch("retry", *home).stdout == "3 queued\n"
+    assert echowatch("retry", *home).stdout == "3 forgotten inputs are back in the catalogue\n"
     wait_for(lambda: daemon.events() == before)
     assert "say what to forget" in echowatch("forget", "--yes", *home, status=2).stderr
     assert "No observations match" in echowatch("forget", "--site", "nowhere", *home, status=1).stdout
@@ -211,3 +211,49 @@ def test_the_migration_drops_the_stored_copies_of_a_rewritten_file(tmp_path):
     assert rows(tmp_path, kept) == before and rows(tmp_path, "SELECT * FROM event_list") == events
     assert rows(tmp_path, "SELECT id, former_file_id IS NOT NULL FROM inputs WHERE id < 0") == [(-301, 1)]
     assert path.stat().st_size < size / 4 and rows(tmp_path, "PRAGMA foreign_key_check") == []
+
+
+def test_the_migration_keeps_the_nights_before_a_stray_row_and_drops_a_misread_copy(tmp_path):
+    path = tmp_path / "catalog.db"
+    path.write_bytes(lzma.decompress((Path(__file__).parent / "fixtures/catalog-2.db.xz").read_bytes()))
+    with closing(sqlite3.connect(path)) as db, db:
+        (current,) = db.execute("SELECT id FROM inputs WHERE name = 'night.nc'").fetchone()
+        copy = """INSERT INTO observations SELECT NULL, :id, stream, site, start - :by, end - :by, payload
+                  FROM observations WHERE input_id = :current AND start > 1e9 LIMIT :count"""
+        add = (
+            "INSERT INTO inputs SELECT ?, stream, site, ?, coalesce(?, sha256), state, NULL, 0 FROM inputs WHERE id = ?"
+        )
+        for id_, name, sha256, earlier_s in ((-1, "night.nc", "1", 86_400), (-2, "local.nc", None, 8 * 3600)):
+            db.execute(add, (id_, name, sha256, current))
+            db.execute(copy, {"id": id_, "by": earlier_s, "current": current, "count": 2})
+        db.execute(copy, {"id": current, "by": 10 * 86_400, "current": current, "count": 1})
+        db.execute("INSERT INTO files VALUES (NULL, 'insects', '', x'2f61', '1', 0, NULL, -2)")
+        db.execute("UPDATE inputs SET sha256 = 'same' WHERE id IN (-2, ?)", (current,))
+    CatalogWriter(path).close()
+    assert rows(tmp_path, "SELECT input_id, count(*) FROM observations WHERE input_id < 0 GROUP BY 1") == [(-1, 2)]
+
+
+def test_another_sites_time_zone_and_forgotten_inputs_are_not_outdated(tmp_path):
+    folder = write(tmp_path / "in", night("SS", "AA111") | night("S", "BB222"))
+    backfill("spread-f", tmp_path, folder)
+    for path in folder.iterdir():
+        path.unlink()
+    (tmp_path / "echowatch.toml").write_text('[streams.spread-f.sites.BB222]\ntime_zone = "America/Lima"')
+    assert backfill("spread-f", tmp_path, "--reprocess", status=1)["missed"] == 1
+    assert [each["files_gone"] for each in report("status", tmp_path)["outdated"]] == [1]
+    echowatch("review", "confirm", 2, "--home", tmp_path)
+    echowatch("forget", "--site", "BB222", "--yes", "--home", tmp_path)
+    status = report("status", tmp_path)
+    assert (status["outdated"], status["forgotten"], status["reviews_without_data"]) == ([], 1, {"BB222": 1})
+    echowatch("sites", "rename", "BB222", "AA111", "--yes", "--home", tmp_path)
+    assert "BB222 is now called AA111" in echowatch("events", "--site", "BB222", "--home", tmp_path).stderr
+    echowatch("sites", "rename", "BB222", "AA111", "--undo", "--yes", "--home", tmp_path)
+    assert [(each["site"], each["reviews"]) for each in report("sites", tmp_path)] == [("AA111", 0), ("BB222", 1)]
+
+
+def test_a_backfill_refuses_a_site_that_the_daemon_would_undo(tmp_path):
+    folder = write(tmp_path / "inbox/spread-f", undated_night("S"))
+    assert (
+        "would undo --site"
+        in echowatch("backfill", "spread-f", folder, "--site", "A1", "--home", tmp_path, status=2).stderr
+    )

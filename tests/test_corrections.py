@@ -1,5 +1,6 @@
 """Replaced and growing files, changed settings and wrong sites."""
 
+import shutil
 import threading
 from dataclasses import replace
 from datetime import datetime
@@ -221,3 +222,115 @@ def test_a_read_does_not_wait_for_a_transaction(bench):
         reader.start()
         reader.join(5)
         assert found == [(1,)]
+
+
+def night_list(days_later=0, scans=slice(None)):
+    shifted = replace(NIGHT, start=NIGHT.start + days_later * 86_400)
+    return TARGET_HEADER + target_rows(np.random.default_rng(0), shifted, scans)
+
+
+def observed_hours(home):
+    return round(sum(seconds for (seconds,) in home.rows("SELECT observed_s FROM site_totals")) / 3600)
+
+
+@pytest.mark.parametrize("stray_day", [-4000, -30, 0.5])
+def test_one_row_with_a_stray_date_does_not_wipe_out_the_nights_before(new_home, stray_day):
+    home, stray = new_home("insects").start(), night_list(stray_day).splitlines(keepends=True)[1]
+    for day in range(3):
+        home.write({"inbox/insects/today.csv": night_list(day)})
+    for content in (night_list(3), night_list(3) + stray):
+        home.write({"inbox/insects/today.csv": content}).let_files_rest()
+    assert (observed_hours(home), len(home.events())) == (16, 4)
+
+
+def test_hours_that_are_cut_out_of_a_growing_list_go(new_home):
+    rows = [night_list(scans=slice(n, n + 12)).removeprefix(TARGET_HEADER) for n in range(0, 216, 12)]
+    home, edited = new_home("insects").start(), {"inbox/insects/a.csv": TARGET_HEADER + rows[0] + rows[-1]}
+    for count in range(1, len(rows) + 1):
+        home.write({"inbox/insects/a.csv": TARGET_HEADER + b"".join(rows[:count])})
+    assert home.write(edited).contents() == new_home("insects").start().write(edited).contents()
+
+
+def test_a_new_time_zone_leaves_the_earlier_versions_of_a_file_in_utc(new_home):
+    def hour(number):
+        return {"radar/latest.nc": netcdf_file(replace(first_scans(54), start=NIGHT.start[:54] + 3600 * number))}
+
+    home = new_home("insects").start(RADAR)
+    for number in range(11):
+        if number == 7:
+            home.start(RADAR + 'time_zone = "America/Chicago"')
+        home.write(hour(number))
+    assert observed_hours(home) == 11
+
+
+@pytest.mark.parametrize("how", ["rotated", "copied and truncated", "copied and deleted"])
+def test_a_file_that_has_moved_to_another_name_can_still_be_corrected(new_home, how):
+    home = new_home("insects").start(RADAR).write({"radar/a.csv": night_list()})
+    if how == "rotated":
+        (home.root / "radar/a.csv").rename(home.root / "radar/b.csv")
+    else:
+        home.write({"radar/b.csv": night_list()})
+    if how == "copied and deleted":
+        (home.root / "radar/a.csv").unlink()
+    else:
+        home.write({"radar/a.csv": night_list(1)})
+    settings, files = RADAR + 'time_zone = "Asia/Shanghai"', home.root.glob("radar/*")
+    clean = new_home("insects").start(settings).write({f"radar/{path.name}": path.read_bytes() for path in files})
+    assert home.start(settings).contents() == clean.contents()
+
+
+def test_retry_brings_back_what_was_forgotten_even_if_its_file_is_gone(new_home):
+    home = new_home("insects").start(RADAR).write({"radar/a.nc": netcdf_file(NIGHT)})
+    before = home.contents(), home.rows("SELECT * FROM stations")
+    (home.root / "radar/a.nc").unlink()
+    assert (
+        home.forget("a.nc").events() == []
+        and not home.rows("SELECT longitude FROM stations WHERE code = 'RADAR'")[0][0]
+    )
+    assert (home.retry("a.nc").contents(), home.rows("SELECT * FROM stations")) == before
+
+
+def test_a_name_with_a_folder_forgets_only_that_file_and_a_corrected_name_comes_in(new_home):
+    site = '[streams.spread-f.sites.{0}]\nsources = [{{ type = "folder", path = "{0}" }}]\n'.format
+    home = new_home("spread-f").start(site("A1") + site("B2"))
+    home.write({f"{code}/IMG_20140316_2300.png": picture("S") for code in ("A1", "B2")})
+    assert [event["site"] for event in home.forget("./A1/IMG_20140316_2300.png").events()] == ["B2"]
+    (home.root / "A1/IMG_20140316_2300.png").rename(home.root / "A1/IMG_20130316_2300.png")
+    assert [(event["site"], event["start"][:4]) for event in home.scan().events()] == [("A1", "2013"), ("B2", "2014")]
+
+
+def test_a_merge_is_taken_back_with_its_reviews_and_without_the_files(new_home):
+    files = inbox("spread-f", night("SS..SS", "AA111") | night(".SS", "BB222"))
+    later, homes = inbox("spread-f", night(".......S", "AA111")), [new_home("spread-f").start() for _ in range(2)]
+    for home in homes:
+        home.write(files)
+        for event, verdict in zip(home.events(), (ReviewVerdict.CONFIRMED, ReviewVerdict.REJECTED), strict=True):
+            with home.catalog.transaction() as db:
+                writing.review_event(db, event["id"], verdict)
+    merged, clean = homes[0].rename_site("AA111", "BB222").write(later), homes[1].write(later)
+    for path in merged.root.glob("inbox/*/*"):
+        path.unlink()
+    assert merged.undo_rename("AA111", "BB222").contents() == clean.contents()
+    assert merged.rows("SELECT site FROM reviews") == [("AA111",), ("BB222",)]
+
+
+def test_the_settings_of_a_renamed_site_apply_under_either_code(new_home):
+    home = new_home("spread-f").start().write({"inbox/spread-f/IONO_20220101_0000.png": picture("S")})
+    home.rename_site("UNKNOWN", "MINE").start('[streams.spread-f.sites.MINE]\ntime_zone = "Asia/Tokyo"')
+    assert [(event["site"], event["start"]) for event in home.events()] == [("MINE", "2021-12-31T15:00:00Z")]
+    home.rename_site("MINE", "OURS").start("[streams.spread-f.sites.MINE]\nlongitude = 15")
+    assert home.rows("SELECT site, offset_s FROM clocks") == [("OURS", 3600)]
+
+
+def test_taking_a_site_out_of_the_settings_changes_none_of_its_results(new_home):
+    home = new_home("insects").start(RADAR + 'time_zone = "Asia/Tokyo"').write({"radar/a.csv": target_list()})
+    events = home.events()
+    assert home.start("").events() == events
+
+
+def test_a_copy_of_a_home_follows_its_own_files(new_home):
+    original, copy = new_home("spread-f").start().write(inbox("spread-f", night("S"))), new_home("spread-f")
+    original.close()
+    shutil.copytree(original.root, copy.root, dirs_exist_ok=True)
+    assert copy.start().write(inbox("spread-f", night("N"))).rows("SELECT outcome FROM coverage") == [("normal",)]
+    assert copy.rows("SELECT count(*) FROM observations") == [(1,)]

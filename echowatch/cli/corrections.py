@@ -34,14 +34,15 @@ def forget(
     since: SinceOption = None,
     until: UntilOption = None,
     inputs: Annotated[
-        list[str] | None, typer.Option("--input", metavar="NAME", help="Only what these files gave.")
+        list[str] | None,
+        typer.Option("--input", metavar="NAME", help="Only what these files gave. A name may have its folder."),
     ] = None,
     yes: YesOption = False,
     home_folder: HomeOption = Path(),
 ) -> None:
-    """Remove observations, with their coverage and events. Times are UTC. `retry` brings them back from their files."""
+    """Remove observations, with their coverage and events. Times are UTC. `retry` brings them back."""
     selection, home = select(site=site, stream=stream, since=since, until=until), Home(home_folder)
-    names = [Path(name).name for name in inputs or ()]
+    names = inputs or []
     if not (selection.site or selection.stream or selection.since or selection.until or names):
         raise ConfigError("say what to forget, with --site, --stream, --since, --until or --input")
     span = selection.since.time if selection.since else -inf, selection.until.time if selection.until else inf
@@ -82,12 +83,13 @@ def list_sites(context: typer.Context, home_folder: HomeOption = Path(), as_json
 def rename(
     old_name: Annotated[str, typer.Argument(metavar="OLD")],
     new_name: Annotated[str, typer.Argument(metavar="NEW")],
+    undo: Annotated[bool, typer.Option("--undo", help="Give OLD its data and reviews back.")] = False,
     yes: YesOption = False,
     home_folder: HomeOption = Path(),
 ) -> None:
     """Rename a site, or merge it into another, with its reviews. Later files that name OLD go to NEW.
 
-    `rename OLD OLD` lets later files go to OLD again.
+    `rename OLD OLD` lets later files go to OLD again, but moves nothing back.
     """
     home, old, new = Home(home_folder), site_code(old_name), site_code(new_name)
     with open_read_only(home.catalog) as db:
@@ -97,10 +99,17 @@ def rename(
     if old == new:
         _end_redirection(home, old, aliases, yes)
         return
-    _print_sites(_rows_of(home, old))
-    is_merge = any(each["site"] == new for each in _site_list(home))
-    change = f"merged into {new}, which has data of its own" if is_merge else f"renamed to {new}"
-    print(f"{old} {'is' if yes else 'would be'} {change}. Later files of {old} go to {new}.")
+    if undo and aliases.get(old) != new:
+        raise ConfigError(
+            f"{old} was renamed to {aliases[old]}, not to {new}" if old in aliases else f"{old} was not renamed"
+        )
+    _print_sites(_rows_of(home, new if undo else old))
+    if undo:
+        print(f"The data and reviews that came from {old} {'go' if yes else 'would go'} back there, as do later files.")
+    else:
+        is_merge = any(each["site"] == new for each in _site_list(home))
+        change = f"merged into {new}, which has data of its own" if is_merge else f"renamed to {new}"
+        print(f"{old} {'is' if yes else 'would be'} {change}. Later files of {old} go to {new}.")
     if not yes:
         print(NOT_CHANGED)
         return
@@ -109,7 +118,7 @@ def rename(
     start_logging(logging.WARNING)
     refuse_older_daemon(home)
     with corrections.correcting(home) as catalog:
-        corrections.rename_site(catalog, old, new)
+        (corrections.undo_rename if undo else corrections.rename_site)(catalog, old, new)
 
 
 @sites_app.command()

@@ -28,12 +28,18 @@ def retry(
     names: Annotated[list[str] | None, typer.Argument(metavar="[NAME...]", help="As `status` lists them.")] = None,
     home_folder: HomeOption = Path(),
 ) -> None:
-    """Queue rejected and forgotten inputs again. With no names, all of them are queued."""
+    """Queue rejected inputs again, and bring forgotten ones back. With no names, this applies to all of them."""
     with write_transaction(home := Home(home_folder)) as db:
-        chosen = [Path(name).name for name in names or ()]
-        count = ledger.queue_rejected(db, chosen) + forgetting.queue_forgotten(db, chosen)
-    print(f"{count} queued" + (", for when the daemon next runs" if count and not home.is_claimed() else ""))
-    raise typer.Exit(bool(names and not count))
+        count = ledger.queue_rejected(db, [Path(name).name for name in names or ()])
+        forgotten = forgetting.forgotten_inputs(db, names or ())
+    if count or not forgotten:
+        print(f"{count} queued" + (", for when the daemon next runs" if count and not home.is_claimed() else ""))
+    if forgotten:
+        from echowatch.jobs import corrections
+
+        with corrections.correcting(home) as catalog:
+            print(f"{corrections.bring_back(catalog, names or ())} forgotten inputs are back in the catalogue")
+    raise typer.Exit(bool(names and not count and not forgotten))
 
 
 def backup(

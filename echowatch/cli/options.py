@@ -8,7 +8,7 @@ from typing import Annotated, TypeVar
 import typer
 
 from echowatch.catalog.connection import Connection
-from echowatch.catalog.inputs.sites import stations
+from echowatch.catalog.inputs.sites import aliases, stations
 from echowatch.catalog.queries import overview
 from echowatch.catalog.queries.selection import REVIEW_STATES, Selection, SelectionError
 from echowatch.cli.console import printable
@@ -78,6 +78,8 @@ def warn_of_unknown_names(db: Connection, selection: Selection) -> None:
     for field, known in overview.known_names(db).items():
         for name in sorted(set(getattr(selection, field)) - set(known)):
             message = f"the catalogue has no data for the {field} {name}. It has: {', '.join(known) or 'none'}"
+            if field == "site" and (code := aliases(db).get(name)):
+                message = f"{name} is now called {code}"
             print(f"echowatch: {printable(message)}", file=sys.stderr)
 
 

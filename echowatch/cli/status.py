@@ -6,10 +6,11 @@ from pathlib import Path
 
 from echowatch.api.formats import length_in_words
 from echowatch.catalog.connection import open_read_only
-from echowatch.catalog.inputs import sites
+from echowatch.catalog.inputs import forgetting, sites
 from echowatch.catalog.queries import overview
 from echowatch.catalog.queries.event_list import Record
 from echowatch.catalog.queries.overview import INPUT_STATES
+from echowatch.catalog.reviews import anchoring
 from echowatch.cli.console import print_table
 from echowatch.cli.options import HomeOption, JsonOption
 from echowatch.core.times import iso
@@ -18,6 +19,7 @@ from echowatch.jobs.outdated import outdated_report
 from echowatch.settings.home import Home
 
 FAULTS_SHOWN = 20
+REVIEWS_CHECKED = 2000
 
 
 def status(home_folder: HomeOption = Path(), as_json: JsonOption = False) -> None:
@@ -55,6 +57,8 @@ def status_report(home: Home) -> Record:
                 for site in overview.site_totals(db)
             ],
             "sources": [s | {"succeeded": s["succeeded"] and iso(s["succeeded"])} for s in overview.source_states(db)],
+            "forgotten": forgetting.count_forgotten(db),
+            "reviews_without_data": anchoring.count_without_data(db, REVIEWS_CHECKED),
             "unread": overview.unread_files(db),
             "alerts": [each | {"since": iso(each["since"])} for each in overview.waiting_alerts(db)],
             "faults": [r | {"finished": iso(r["finished"])} for r in overview.latest_faults(db, FAULTS_SHOWN)],
@@ -66,6 +70,7 @@ def _advice(outdated: Record) -> str:
     can_mend = outdated["windows"] or outdated["inputs"] > sum(lost.values())
     advice = [f"run `echowatch backfill {outdated['stream']} --reprocess`"] if can_mend else []
     advice += [f"{count} cannot be mended, because their files {fate}" for fate, count in lost.items() if count]
+    advice += ["if their results are wrong, remove them with `echowatch forget`"] * any(lost.values())
     return "; ".join(advice)
 
 
@@ -73,6 +78,10 @@ def _print_report(report: Record) -> None:
     print(f"daemon  {'running' if report['running'] else 'not running'}")
     print("inputs  " + ", ".join(f"{count} {state}" for state, count in report["inputs"].items()))
     print("events  {events}, of which {open} open".format(**report["events"]))
+    if count := report["forgotten"]:
+        print(f"{count} inputs are wholly or partly forgotten. `echowatch retry` brings them back.")
+    for site, count in report["reviews_without_data"].items():
+        print(f"{count} reviews at {site} apply to nothing, because their data was moved or forgotten.")
     tables: dict[tuple[str, ...], list[tuple[object, ...]]] = {
         ("trouble with", "cause"): list(report["troubles"].items()),
         ("stream", "site", "newest data", "age", "observed h", "detected h"): [

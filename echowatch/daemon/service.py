@@ -126,6 +126,7 @@ def open_catalog_for_daemon(home: Home, config: Config) -> CatalogWriter:
         with catalog.transaction() as db:
             sites.register_stations(db, config.stations())
             sources.register_sources(db, configured_sources(home, config))
+            ledger.follow_home(db, home.root)
             ledger.retry_rejected(db)
             alerts.set_rules(db, (rule for name, webhook in config.alerts.items() for rule in rules_of(name, webhook)))
         remember_wanted(home, catalog)

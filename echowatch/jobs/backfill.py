@@ -56,6 +56,8 @@ class BackfillRequest:
         """Raise ConfigError unless the options make sense together and agree with the settings."""
         if missing := [path for path in self.paths if not path.exists()]:
             raise ConfigError(f"there is nothing at {missing[0]}")
+        if self.site:
+            self._check_not_watched(self.site)
         if self.since and self.until and self.since > self.until:
             raise ConfigError("--since is later than --until")
         if self.paths and (self.source or ((self.since or self.until) and not self.reprocess)):
@@ -65,6 +67,16 @@ class BackfillRequest:
         if self.downloads and not (self.since and self.archives()):
             wanted = f"a {self.source} source" if self.source else "an archive"
             raise ConfigError(f"downloading takes --since, and a --site that has {wanted} in {self.home.config}")
+
+    def _check_not_watched(self, site: str) -> None:
+        folders = SiteFolders(self.home, self.config, self.stream.name)
+        for path in self.paths:
+            owner, _ = folders.locate(path.absolute() / "file" if path.is_dir() else path.absolute())
+            if owner not in (None, site):
+                raise ConfigError(
+                    f"the daemon would undo --site, because {path} belongs to {owner or 'its inbox'}:"
+                    f" make it a folder source of {site} in the settings, or use `echowatch sites rename`"
+                )
 
     @property
     def downloads(self) -> bool:
@@ -130,6 +142,8 @@ class Backfill:
         request = self._request
         with self._catalog.transaction() as db:
             sites.register_stations(db, request.config.stations())
+            ledger.follow_home(db, request.home.root)
+            self._scope = self._scope._replace(site=sites.aliases(db).get(request.site or "", request.site))
         if request.paths:
             self._read_folders()
         for source in request.archives() if request.downloads else ():
@@ -170,7 +184,7 @@ class Backfill:
 
         def located(path: Path) -> SiteInput:
             site, proper = self._folders.locate(path)
-            return self._request.site or site, proper
+            return self._request.site if site is None else site, proper
 
         roots = [path.resolve() if ".." in path.parts else path.absolute() for path in self._request.paths]
         self._begin(

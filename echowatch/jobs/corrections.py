@@ -1,4 +1,4 @@
-"""Correcting the catalogue: forgetting observations and renaming sites.
+"""Correcting the catalogue: forgetting observations, renaming sites, and taking either back.
 
 Each first changes the observations and marks the windows that they reach as stale, and then infers those again. If it
 is interrupted in between, the daemon or `backfill --reprocess` finishes the work.
@@ -8,10 +8,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from math import inf, nextafter
 
-from echowatch.catalog.connection import CatalogWriter
+from echowatch.catalog.connection import CatalogWriter, Connection
 from echowatch.catalog.inputs import forgetting, outdated, sites, versions
 from echowatch.catalog.inputs.ledger import QueuedFile
 from echowatch.catalog.inputs.outdated import Scope
+from echowatch.core.records import Observation
 from echowatch.detectors.windows import cut_windows
 from echowatch.jobs.outdated import worker_context
 from echowatch.pipeline.commit import CommitSummary
@@ -19,10 +20,11 @@ from echowatch.pipeline.executor import LocalExecutor, backfill_pool
 from echowatch.pipeline.infer import start_fork_server
 from echowatch.pipeline.read import ReadResult
 from echowatch.pipeline.runner import Pipeline
-from echowatch.pipeline.versions import forgotten_piece, without_span
+from echowatch.pipeline.versions import forgotten_piece, with_orphaned_twins, without_span
 from echowatch.settings.config import load_config
 from echowatch.settings.home import Home
 from echowatch.streams.registry import STREAMS
+from echowatch.streams.stream import Stream
 
 # Few enough that a running daemon is not kept waiting for the catalogue.
 OBSERVATIONS_PER_TRANSACTION = 2000
@@ -71,11 +73,28 @@ def forget(catalog: CatalogWriter, scope: Scope, names: Sequence[str]) -> None:
             for stored in forgetting.still_chosen(db, scope, names, ids[first : first + OBSERVATIONS_PER_TRANSACTION]):
                 inside, outside = without_span(stream, stored.observation, span)
                 if inside:
-                    versions.delete_observation(db, stored.id)
-                    versions.add_observations(db, stream.name, stored.input_id, outside)
-                    versions.store_forgotten(db, forgotten_piece(stored.input_id, inside[0]))
+                    for each in with_orphaned_twins(db, stream, stored):
+                        if versions.delete_observation(db, each.id):
+                            versions.add_observations(db, stream.name, each.input_id, outside)
+                            versions.store_forgotten(db, forgotten_piece(each.input_id, inside[0]))
                     removed.append(stored.observation)
-            outdated.mark_stale(db, stream.name, cut_windows(stream.detector, removed))
+            _mark_changed(db, stream, removed)
+
+
+def bring_back(catalog: CatalogWriter, names: Sequence[str]) -> int:
+    """Restore what was forgotten of the named inputs, or of all if none is named. Return the number of inputs."""
+    with catalog.read() as db:
+        inputs = forgetting.forgotten_inputs(db, names)
+    for first in range(0, len(inputs), OBSERVATIONS_PER_TRANSACTION):
+        with catalog.transaction() as db:
+            for input_id, name in inputs[first : first + OBSERVATIONS_PER_TRANSACTION]:
+                pieces = versions.forgotten_pieces(db, input_id)
+                restored = [Observation(each.site, each.start, each.end, each.payload) for each in pieces]
+                versions.add_observations(db, name, input_id, restored)
+                for piece in pieces:
+                    versions.delete_forgotten(db, piece)
+                _mark_changed(db, STREAMS[name], restored)
+    return len(inputs)
 
 
 def rename_site(catalog: CatalogWriter, old: str, new: str) -> None:
@@ -86,3 +105,17 @@ def rename_site(catalog: CatalogWriter, old: str, new: str) -> None:
     }
     with catalog.transaction() as db:
         sites.rename(db, old, new, reach_s)
+
+
+def undo_rename(catalog: CatalogWriter, old: str, new: str) -> None:
+    """Give a site that was renamed or merged its observations and reviews back."""
+    with catalog.transaction() as db:
+        sites.remove_alias(db, old)
+        for stream in STREAMS.values():
+            _mark_changed(db, stream, sites.move_back(db, stream.name, old, new))
+
+
+def _mark_changed(db: Connection, stream: Stream, observations: list[Observation]) -> None:
+    outdated.mark_stale(db, stream.name, cut_windows(stream.detector, observations))
+    for site in {each.site for each in observations}:
+        sites.find_position_again(db, site)

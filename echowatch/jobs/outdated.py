@@ -9,12 +9,12 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from echowatch.catalog.connection import CatalogWriter, Connection
-from echowatch.catalog.inputs import ledger, outdated
+from echowatch.catalog.connection import CatalogWriter, Connection, is_migrated, open_read_only
+from echowatch.catalog.inputs import ledger, outdated, sites
 from echowatch.catalog.inputs.outdated import DATA, DETECTOR, MODEL, READER, SETTINGS, Wanted
 from echowatch.catalog.queries.event_list import Record
 from echowatch.core.host import echowatch_version
-from echowatch.errors import EchowatchError
+from echowatch.errors import CatalogError, EchowatchError
 from echowatch.settings.home import Home
 
 if TYPE_CHECKING:
@@ -40,7 +40,17 @@ def worker_context(home: Home, config: "Config", stream: "Stream", bundle: "Bund
     from echowatch.settings.model_choice import bundle_in_use
 
     bundle = bundle or bundle_in_use(home, config, stream.name)
-    return WorkerContext(stream, bundle, config.backend, home.engine_cache, config.sites(stream.name), home.root)
+    own_sites = config.sites(stream.name, renamed_sites(home))
+    return WorkerContext(stream, bundle, config.backend, home.engine_cache, own_sites, home.root)
+
+
+def renamed_sites(home: Home) -> dict[str, str]:
+    """Return the present code of each site that was renamed. A home without a current catalogue has none."""
+    with suppress(CatalogError):
+        if is_migrated(home.catalog):
+            with open_read_only(home.catalog) as db:
+                return sites.aliases(db)
+    return {}
 
 
 def settings_hash(home: Home) -> str:
@@ -65,13 +75,18 @@ def load_wanted(home: Home) -> dict[str, Wanted]:
 
 
 def remember_wanted(home: Home, catalog: CatalogWriter) -> None:
-    """Store how each stream would be processed now, which spares `status` the time to find out."""
+    """Store how each stream would be processed now, which spares `status` the time to find out.
+
+    Inputs that new settings do not affect are recorded as up to date.
+    """
     with catalog.read() as db:
         if outdated.remembered_wanted(db, key := settings_hash(home)):
             return
     wanted = load_wanted(home)
     with catalog.transaction() as db:
         outdated.remember_wanted(db, key, wanted)
+        for stream, own in wanted.items():
+            outdated.carry_over_unaffected(db, stream, own)
 
 
 def outdated_report(home: Home, db: Connection) -> list[Record]:
@@ -125,7 +140,9 @@ def _no_counts() -> dict[str, int]:
 
 def _count_gone(db: Connection, reader_id: int) -> int:
     exists: dict[int, bool] = {}
-    while len(exists) < FILES_CHECKED and (page := outdated.files_read_by(db, reader_id, max(exists, default=0))):
+    while len(exists) < FILES_CHECKED and (
+        page := outdated.files_read_by(db, reader_id, max(exists, default=0), with_data=True)
+    ):
         for input_id, file in page:
             exists[input_id] = exists.get(input_id) or os.path.exists(file.path)  # noqa: PTH110 - never raises
     return sum(not each for each in exists.values())

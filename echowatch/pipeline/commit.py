@@ -97,14 +97,18 @@ class Committer:
         reader_id = cache(partial(ledger.register_reader, db, self._stream.name, echowatch_version=echowatch_version()))
         aliases, stored = sites.aliases(db), []
         for read in inputs:
-            read = replace(read, observations=sites.renamed(read.observations, aliases)) if aliases else read
+            if former_sites := aliases.keys() & {each.site for each in read.observations}:
+                read = replace(read, observations=sites.renamed(read.observations, aliases))
             stored.append(one := store_input(db, self._stream, read, reader_id(read.reader)))
-            sites.note_positions(db, read.observations)
+            if one.input_id and read.observations:
+                sites.note_renamed(db, one.input_id, former_sites)
+                sites.note_positions(db, one.input_id, one.observations)
             if one.input_id and (note := self._collision(db, read, one)):
                 ledger.set_note(db, one.input_id, note)
                 read = replace(read, note=note)
             if one.is_new:
                 summary.new.append(read)
+        sites.check_positions(db, (each for one in stored for each in one.removed))
         return stored
 
     def _collision(self, db: Connection, read: ReadResult, stored: StoredInput) -> str | None:

@@ -6,7 +6,7 @@ import os
 import stat
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
@@ -17,7 +17,7 @@ from echowatch.core.records import Observation
 from echowatch.core.times import DAY_S, iso
 from echowatch.errors import BadInput, EchowatchError, NotReady
 from echowatch.ingest.reading import Increment, Reading, Site
-from echowatch.ingest.sources.folder import file_state, walk_files
+from echowatch.ingest.sources.folder import file_identity, file_state, walk_files
 from echowatch.streams.stream import Stream
 
 log = logging.getLogger(__name__)
@@ -46,7 +46,7 @@ class ReadResult:
     """The file has the content that was read before in the same way, so it was not read again."""
     is_refused: bool = False
     """The reader itself rejected the content, and would do so again."""
-    inode: int | None = None
+    identity: int | None = None
     read_s: float = 0.0
 
 
@@ -57,10 +57,8 @@ def read_file(stream: Stream, path: Path, site: Site) -> Reading:
 
 def read_queued_file(stream: Stream, file: QueuedFile, site: Site, reader: ReaderSpec) -> ReadResult:
     """Read what is new in a queued file. A fault gives a result with a rejection, not an exception."""
-    started, inode = time.perf_counter(), None
-    with suppress(OSError):
-        inode = file.path.stat().st_ino % 2**63
-    read = _read_queued(stream, file, site, ReadResult(file, _key(stream, file), reader, inode=inode))
+    started, identity = time.perf_counter(), file_identity(file.path)
+    read = _read_queued(stream, file, site, ReadResult(file, _key(stream, file), reader, identity=identity))
     return replace(read, read_s=time.perf_counter() - started)
 
 

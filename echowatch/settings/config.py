@@ -142,9 +142,15 @@ class Config(Settings):
         yield from [("", inbox)] if all(source != inbox for _, source in configured) else []
         yield from configured
 
-    def sites(self, stream: str) -> dict[str, Site]:
-        """Return what the stream's reader is told about each configured site."""
-        return self.stream(stream).reader_sites({station.code: station for station in self.stations()})
+    def sites(self, stream: str, renamed: Mapping[str, str] | None = None) -> dict[str, Site]:
+        """Return what the stream's reader is told about each configured site.
+
+        A site that was `renamed`, and has no settings under its old code, takes the time zone of its new one.
+        """
+        sites = self.stream(stream).reader_sites({station.code: station for station in self.stations()})
+        zones = sites[""].time_zones
+        inherited = {old: zones[new] for old, new in (renamed or {}).items() if zones.get(new)}
+        return {code: site._replace(time_zones={**inherited, **site.time_zones}) for code, site in sites.items()}
 
     def stations(self) -> list[Station]:
         """Return the shipped station table, with what the configured sites add or correct."""

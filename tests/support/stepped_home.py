@@ -6,7 +6,7 @@ from math import inf
 from threading import Event
 from types import SimpleNamespace
 
-from echowatch.catalog.inputs import forgetting, ledger
+from echowatch.catalog.inputs import ledger
 from echowatch.catalog.inputs.outdated import Scope
 from echowatch.catalog.queries import event_list
 from echowatch.daemon.metrics import Metrics
@@ -16,7 +16,7 @@ from echowatch.daemon.supervisor import LedgerQueue
 from echowatch.engines.cpu import load_cpu_engine
 from echowatch.ingest.sources.folder import file_state, walk_files
 from echowatch.jobs import corrections
-from echowatch.jobs.outdated import queue_changed_sites
+from echowatch.jobs.outdated import queue_changed_sites, renamed_sites
 from echowatch.settings.config import load_config
 from echowatch.settings.folders import SiteFolders
 from echowatch.settings.home import Home
@@ -45,7 +45,9 @@ class SteppedHome:
             self.home.config.write_text(settings)
         self._config, stream = load_config(self.home), STREAMS[self.stream]
         self.catalog = open_catalog_for_daemon(self.home, self._config)
-        self._executor = SameProcess(stream, engine_of(self.stream), self._config.sites(self.stream), self.home.root)
+        self._executor = SameProcess(
+            stream, engine_of(self.stream), self._config.sites(self.stream, renamed_sites(self.home)), self.home.root
+        )
         self._queue = LedgerQueue(stream, self.catalog, Metrics(self.home.catalog))
         queue_changed_sites(self.catalog, self.stream, self._executor.context.wanted(), lambda: None)
         return self.scan()
@@ -76,12 +78,15 @@ class SteppedHome:
         return self.scan()
 
     def retry(self, *names):
-        with self.catalog.transaction() as db:
-            forgetting.queue_forgotten(db, names)
+        corrections.bring_back(self.catalog, names)
         return self.scan()
 
     def rename_site(self, old, new):
         corrections.rename_site(self.catalog, old, new)
+        return self.scan()
+
+    def undo_rename(self, old, new):
+        corrections.undo_rename(self.catalog, old, new)
         return self.scan()
 
     def let_files_rest(self):

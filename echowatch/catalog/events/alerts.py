@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from echowatch.catalog.connection import Connection
+from echowatch.catalog.inputs.sites import aliases
 from echowatch.catalog.queries import event_list
 from echowatch.catalog.queries.event_list import Record
 
@@ -48,6 +49,11 @@ def queue_changes(db: Connection, stream: str, event_ids: Iterable[int]) -> None
     rules = [
         Rule(*json.loads(row[0])) for row in db.execute("SELECT rule FROM alert_rules WHERE stream = ?", (stream,))
     ]
+    if any(rule.sites for rule in rules):
+        renamed = aliases(db)
+        rules = [
+            rule._replace(sites=[*rule.sites, *(renamed.get(code, code) for code in rule.sites)]) for rule in rules
+        ]
     query = """SELECT events.*, review, (SELECT change FROM alerts WHERE event_id = events.id AND webhook = ?
                                          ORDER BY alerts.id DESC) AS last_alert
                FROM events LEFT JOIN event_reviews ON event_id = id WHERE id = ?"""

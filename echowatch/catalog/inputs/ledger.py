@@ -5,6 +5,7 @@ import os
 import sqlite3
 import time
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -108,7 +109,7 @@ def queue_again(db: Connection, file_ids: Iterable[int]) -> None:
 def files_read_in_parts(db: Connection, before: float) -> list[int]:
     """Return the ids of the files that were last read in part, and have not grown since `before`."""
     query = """SELECT files.id FROM files INDEXED BY files_read_in_parts JOIN inputs ON inputs.id = input_id
-               WHERE read_in_parts AND NOT pending AND finished < ?"""
+               WHERE first_part_id IS NOT NULL AND NOT pending AND finished < ?"""
     return [file_id for (file_id,) in db.execute(query, (before,))]
 
 
@@ -136,7 +137,22 @@ def file_went_away(db: Connection, file: QueuedFile) -> None:
                AND NOT EXISTS (SELECT 1 FROM inputs WHERE id = input_id AND state = 'done')
                AND NOT EXISTS (SELECT 1 FROM inputs WHERE former_file_id = :id)"""
     db.execute(query, values := {"id": file.id, "signature": file.signature})
-    db.execute("UPDATE files SET pending = 0, read_in_parts = 0 WHERE id = :id AND signature = :signature", values)
+    db.execute("UPDATE files SET pending = 0, first_part_id = NULL WHERE id = :id AND signature = :signature", values)
+
+
+def follow_home(db: Connection, root: Path) -> None:
+    """Record where the home is. If it was moved or copied, change the paths of the files inside it."""
+    paths = {"new": os.fsencode(f"{root}/"), "old": db.execute("SELECT max(path) FROM home").fetchone()[0]}
+    if paths["old"] == paths["new"]:
+        return
+    with suppress(OSError):  # it may be the same folder, as a container sees it
+        if paths["old"] and root.samefile(os.fsdecode(paths["old"])):
+            return
+    query = """UPDATE OR IGNORE files SET path = CAST(:new || substr(path, length(:old) + 1) AS BLOB)
+               WHERE substr(path, 1, length(:old)) = :old"""
+    db.execute(query, paths)
+    db.execute("DELETE FROM home")
+    db.execute("INSERT INTO home VALUES (:new)", paths)
 
 
 def retry_rejected(db: Connection) -> None:
@@ -185,7 +201,7 @@ class FileOutcome(NamedTuple):
     """What the ledger keeps about a file once it has been read."""
 
     input_id: int | None
-    inode: int | None
+    identity: int | None
     bookmark: str | None
     is_part: bool
     try_again: bool
@@ -195,7 +211,8 @@ class FileOutcome(NamedTuple):
 def finish_file(db: Connection, file: QueuedFile, outcome: FileOutcome) -> None:
     """Take a file off the queue, unless it or its site has changed meanwhile."""
     db.execute(
-        """UPDATE files SET input_id = :input_id, inode = :inode, bookmark = :bookmark, read_in_parts = :is_part,
+        """UPDATE files SET input_id = :input_id, identity = :identity, bookmark = :bookmark,
+                            first_part_id = iif(:is_part, coalesce(first_part_id, input_id), NULL),
                             pending = signature != :signature OR site != :site,
                             signature = iif(:try_again AND signature = :signature, '', signature)
            WHERE id = :id""",

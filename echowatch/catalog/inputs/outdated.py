@@ -8,11 +8,13 @@ from typing import NamedTuple
 from echowatch.catalog.connection import Connection
 from echowatch.catalog.inputs.ledger import FILE_COLUMNS, FILES_WITH_READERS, QueuedFile, ReaderSpec, file_from
 from echowatch.core.records import Window
+from echowatch.core.stations import site_code
 
 # Why something is outdated.
 SETTINGS, READER, MODEL, DETECTOR, DATA = "settings", "reader", "model", "detector", "data"
-NO_SETTINGS, ONLY_DOWNLOADED = "{}", '{"downloaded": true}'
+NO_SETTINGS, NOT_RECORDED = "{}", "null"
 PAGE = 1000
+_HAS_OBSERVATIONS = "EXISTS (SELECT 1 FROM observations WHERE input_id = inputs.id)"
 
 _IN_SCOPE = "stream = :stream AND site = coalesce(:site, site) AND end >= :start AND start < :end"
 _OUTDATED_WINDOW = f"""{_IN_SCOPE} AND (id IN stale_windows OR engine_id IN (
@@ -31,17 +33,29 @@ class Wanted(NamedTuple):
 
     def why_outdated(self, reader: ReaderSpec) -> str | None:
         """Return why an input that was read in this way is outdated, or None if it is not."""
-        own, downloaded = self.settings.get(reader.site, (NO_SETTINGS, ONLY_DOWNLOADED))
-        # Settings that were not recorded are taken to be the defaults.
-        if (NO_SETTINGS if reader.settings == "null" else reader.settings) not in (own, downloaded):
+        if self._has_other_settings(reader):
             return SETTINGS
-        return (
-            MODEL
-            if reader.model_sha256 != self.reader_model
-            else READER
-            if reader.version != self.reader_version
-            else None
-        )
+        if reader.site and reader.site not in self.settings and reader.settings not in (NO_SETTINGS, NOT_RECORDED):
+            return None  # without the site's settings, its files would be read wrongly
+        if reader.model_sha256 != self.reader_model:
+            return MODEL
+        return READER if reader.version != self.reader_version else None
+
+    def _has_other_settings(self, reader: ReaderSpec) -> bool:
+        """Taking a site out of the settings changes none of its results."""
+        if reader.site not in self.settings or reader.settings in self.settings[reader.site]:
+            return False
+        # Settings that were not recorded are taken to be the defaults.
+        recorded, wanted = json.loads(reader.settings) or {}, [json.loads(each) for each in self.settings[reader.site]]
+        for name, table in list(recorded.items()):
+            if isinstance(table, dict) and all(key == site_code(key) for key in table):
+                kept = {
+                    code: value
+                    for code, value in table.items()
+                    if code in self.settings or code in wanted[0].get(name, ())
+                }
+                recorded[name] = kept
+        return {name: value for name, value in recorded.items() if value != {}} not in wanted
 
 
 class Scope(NamedTuple):
@@ -59,12 +73,44 @@ def outdated_readers(db: Connection, stream: str, wanted: Wanted) -> dict[int, s
     return {id_: cause for id_, *reader in rows if (cause := wanted.why_outdated(ReaderSpec(*reader)))}
 
 
-def files_read_by(db: Connection, reader_id: int, after_input: int) -> list[tuple[int, QueuedFile]]:
+def carry_over_unaffected(db: Connection, stream: str, wanted: Wanted) -> None:
+    """Record the new settings for the inbox's inputs if those differ only in the time zones of other sites."""
+    settings = wanted.settings[""][0]
+    new = json.loads(settings)
+    new_zones = new.pop("time_zones", {})
+    query = "SELECT id, settings FROM readers WHERE stream = ? AND site = '' AND settings != ?"
+    for reader_id, recorded in db.execute(query, (stream, settings)).fetchall():
+        old = json.loads(recorded) or {}
+        old_zones = old.pop("time_zones", {})
+        changed = [code for code in old_zones | new_zones if old_zones.get(code) != new_zones.get(code)]
+        if old != new or not changed:
+            continue
+        values = {"id": reader_id, "settings": settings, "changed": json.dumps(changed)}
+        values["new_id"] = db.execute(
+            """INSERT INTO readers SELECT NULL, stream, site, :settings, version, model_sha256, echowatch FROM readers
+               WHERE id = :id ON CONFLICT DO UPDATE SET site = site RETURNING id""",
+            values,
+        ).fetchone()[0]
+        db.execute(
+            """WITH changed AS (
+                   SELECT coalesce(code, value) FROM json_each(:changed) LEFT JOIN site_aliases ON alias = value
+               )
+               UPDATE inputs SET reader_id = :new_id WHERE reader_id = :id
+               AND NOT EXISTS (SELECT 1 FROM observations WHERE input_id = inputs.id AND +site IN changed)
+               AND NOT EXISTS (SELECT 1 FROM forgotten WHERE input_id = inputs.id AND site IN changed)""",
+            values,
+        )
+
+
+def files_read_by(
+    db: Connection, reader_id: int, after_input: int, with_data: bool = False
+) -> list[tuple[int, QueuedFile]]:
     """Return the next files whose current version was read in one way, each after the id of that input."""
     query = f"""SELECT {FILE_COLUMNS}, input_id FROM inputs INDEXED BY inputs_by_reader
                 CROSS JOIN files ON input_id = inputs.id JOIN readers ON readers.id = reader_id
-                WHERE reader_id = ? AND inputs.id > ? ORDER BY inputs.id LIMIT {PAGE}"""
-    return [(row["input_id"], file_from(row)) for row in db.execute(query, (reader_id, after_input))]
+                WHERE reader_id = ? AND inputs.id > ? AND (NOT ? OR {_HAS_OBSERVATIONS})
+                ORDER BY inputs.id LIMIT {PAGE}"""
+    return [(row["input_id"], file_from(row)) for row in db.execute(query, (reader_id, after_input, with_data))]
 
 
 def files_in(db: Connection, scope: Scope, after_id: int) -> list[QueuedFile]:
@@ -77,14 +123,15 @@ def files_in(db: Connection, scope: Scope, after_id: int) -> list[QueuedFile]:
 
 
 def count_inputs(db: Connection, reader_id: int) -> tuple[int, int]:
-    """Count the inputs that were read in one way, and those of them that their files have since overwritten.
+    """Count the inputs with data that were read in one way, and those of them that their files have since overwritten.
 
     The earlier parts of a growing list are not counted, since they are read again with its last.
     """
-    query = """SELECT count(*) FROM inputs WHERE reader_id = :id"""
-    former = """SELECT count(*), coalesce(sum(NOT read_in_parts), 0) FROM inputs INDEXED BY inputs_by_former_file
+    query = f"SELECT count(*) FROM inputs WHERE reader_id = :id AND {_HAS_OBSERVATIONS}"
+    former = f"""SELECT count(*), count(*) FILTER (WHERE first_part_id IS NULL OR inputs.id < first_part_id)
+                FROM inputs INDEXED BY inputs_by_former_file
                 JOIN files ON files.id = former_file_id WHERE former_file_id IS NOT NULL AND reader_id = :id
-                AND NOT EXISTS (SELECT 1 FROM files WHERE input_id = inputs.id)"""
+                AND NOT EXISTS (SELECT 1 FROM files WHERE input_id = inputs.id) AND {_HAS_OBSERVATIONS}"""
     (total,), (formers, overwritten) = (db.execute(each, {"id": reader_id}).fetchone() for each in (query, former))
     return total - formers + overwritten, overwritten
 
@@ -123,7 +170,9 @@ def stale_windows(db: Connection, stream: str, after_id: int, limit: int) -> dic
 
 
 def mark_stale(db: Connection, stream: str, windows: list[Window]) -> None:
-    """Record that these windows' observations have changed."""
+    """Record that these windows' observations have changed. One that is not stored is added, with no results."""
+    query = "INSERT OR IGNORE INTO windows SELECT NULL, ?, ?, ?, ?, id FROM engines LIMIT 1"
+    db.executemany(query, ((stream, window.site, window.start, window.end) for window in windows))
     query = "INSERT OR IGNORE INTO stale_windows SELECT id FROM windows WHERE stream = ? AND site = ? AND start = ?"
     db.executemany(query, ((stream, window.site, window.start) for window in windows))
 

@@ -20,6 +20,8 @@ _RENAMED_TABLES = (
     "event_reviews",
     "forgotten",
 )
+# The `position_time` of a position that a renamed site has from its old code. One from a file takes its place.
+_INHERITED = 1e18
 # A retired site counts again if it sends data from after its retirement.
 _RETIRED = """SELECT code FROM retired_sites
               WHERE NOT EXISTS (SELECT 1 FROM site_totals WHERE site = code AND newest > since)"""
@@ -37,16 +39,48 @@ def register_stations(db: Connection, stations: Iterable[Station]) -> None:
                position_time = iif(excluded.longitude IS NULL, position_time, NULL)""",
         stations,
     )
+    db.execute(
+        f"""INSERT INTO stations SELECT new.code, NULL, latitude, longitude, {_INHERITED}
+            FROM site_aliases AS new JOIN stations AS old ON old.code = alias
+            WHERE old.longitude IS NOT NULL AND old.position_time IS NULL ON CONFLICT DO UPDATE
+            SET (latitude, longitude, position_time) = (excluded.latitude, excluded.longitude, excluded.position_time)
+            WHERE longitude IS NULL OR position_time = {_INHERITED}"""
+    )
     set_clocks(db)
 
 
-def note_positions(db: Connection, observations: Iterable[Observation]) -> None:
+def note_positions(db: Connection, input_id: int, observations: Iterable[Observation]) -> None:
     """Give a site that has no position the one in its files. The earliest observation decides."""
-    positions = [(each.site, *each.position, each.start) for each in observations if each.position]
+    if not (positions := [(each.site, *each.position, each.start) for each in observations if each.position]):
+        return
+    db.execute("UPDATE inputs SET latitude = ?, longitude = ? WHERE id = ?", (*positions[0][1:3], input_id))
     query = """INSERT INTO stations VALUES (?, NULL, ?, ?, ?) ON CONFLICT DO UPDATE
                SET latitude = excluded.latitude, longitude = excluded.longitude, position_time = excluded.position_time
                WHERE longitude IS NULL OR excluded.position_time <= position_time"""
-    if positions and db.executemany(query, positions).rowcount:
+    if db.executemany(query, positions).rowcount:
+        set_clocks(db)
+
+
+def check_positions(db: Connection, removed: Iterable[Observation]) -> None:
+    """Find a site's position again if one of these removed observations gave it."""
+    query = "SELECT 1 FROM stations WHERE code = ? AND position_time = ?"
+    for site in {each.site for each in removed if db.execute(query, (each.site, each.start)).fetchone()}:
+        find_position_again(db, site)
+
+
+def find_position_again(db: Connection, site: str) -> None:
+    """Take a site's position from its earliest observation that has one, unless the settings give it."""
+    current = db.execute("SELECT longitude, position_time FROM stations WHERE code = ?", (site,)).fetchone()
+    if not current or (current["longitude"] is not None and current["position_time"] is None):
+        return
+    query = """SELECT start, latitude, longitude FROM observations CROSS JOIN inputs ON inputs.id = input_id
+               WHERE observations.stream = ? AND observations.site = ? AND longitude IS NOT NULL
+               ORDER BY start LIMIT 1"""
+    streams = db.execute("SELECT DISTINCT stream FROM input_totals").fetchall()
+    found = [tuple(row) for (stream,) in streams for row in db.execute(query, (stream, site))]
+    if found or current["position_time"] != _INHERITED:
+        query = "UPDATE stations SET position_time = ?, latitude = ?, longitude = ? WHERE code = ?"
+        db.execute(query, (*min(found, default=(None, None, None)), site))
         set_clocks(db)
 
 
@@ -65,6 +99,11 @@ def renamed(observations: list[Observation], codes: Mapping[str, str]) -> list[O
     return [replace(each, site=codes[each.site]) if each.site in codes else each for each in observations]
 
 
+def note_renamed(db: Connection, input_id: int, former_sites: Iterable[str]) -> None:
+    """Record that an input names these sites, but is filed under their present codes."""
+    db.executemany("INSERT OR IGNORE INTO renamed_inputs VALUES (?, ?)", ((input_id, each) for each in former_sites))
+
+
 def retired(db: Connection) -> set[str]:
     """Return the sites from which no more data is expected."""
     return {code for (code,) in db.execute(_RETIRED)}
@@ -78,10 +117,10 @@ def set_retired(db: Connection, code: str, is_retired: bool) -> None:
 
 
 def site_list(db: Connection) -> list[Record]:
-    """Return each stream's sites that have data or a source, with their totals."""
+    """Return each stream's sites that have data, reviews or a source, with their totals."""
     query = f"""
         WITH known AS (
-            SELECT stream, site FROM site_totals
+            SELECT stream, site FROM site_totals UNION SELECT stream, site FROM reviews
             UNION SELECT stream, coalesce(code, site) FROM sources LEFT JOIN site_aliases ON alias = site
             WHERE site != '' AND coalesce(succeeded, error) IS NOT NULL
         )
@@ -100,6 +139,28 @@ def site_list(db: Connection) -> list[Record]:
 def remove_alias(db: Connection, alias: str) -> None:
     """Let files that name a renamed site go to that site again."""
     db.execute("DELETE FROM site_aliases WHERE alias = ?", (alias,))
+    db.execute("DELETE FROM wanted_versions")
+
+
+def move_back(db: Connection, stream: str, old: str, new: str) -> list[Observation]:
+    """Move a stream's observations and reviews back to the site that they were renamed from.
+
+    Return the observations at both sites, without their payloads, since their windows must be inferred again.
+    """
+    values = {"stream": stream, "old": old, "new": new}
+    inputs = "SELECT id FROM inputs JOIN renamed_inputs ON input_id = id WHERE stream = :stream AND former_site = :old"
+    reviews = (
+        "SELECT id FROM reviews JOIN renamed_reviews ON review_id = id WHERE stream = :stream AND former_site = :old"
+    )
+    move = f"SET site = :old WHERE site = :new AND input_id IN ({inputs})"
+    db.execute(f"UPDATE forgotten {move}", values)
+    spans = db.execute(f"UPDATE observations {move} RETURNING start, end", values).fetchall()
+    db.execute(f"UPDATE reviews SET site = :old WHERE site = :new AND id IN ({reviews})", values)
+    for table in ("event_reviews", "stand_ins"):
+        db.execute(f"DELETE FROM {table} WHERE review_id IN ({reviews})", values)
+    db.execute(f"DELETE FROM renamed_reviews WHERE former_site = :old AND review_id IN ({reviews})", values)
+    db.execute(f"DELETE FROM renamed_inputs WHERE former_site = :old AND input_id IN ({inputs})", values)
+    return [Observation(site, start, end, b"") for start, end in spans for site in (old, new)]
 
 
 def rename(db: Connection, old: str, new: str, reach_s: Mapping[str, float]) -> None:
@@ -112,9 +173,10 @@ def rename(db: Connection, old: str, new: str, reach_s: Mapping[str, float]) -> 
     db.execute("UPDATE site_aliases SET code = :new WHERE code = :old", codes)
     db.execute("INSERT OR REPLACE INTO site_aliases VALUES (:old, :new)", codes)
     db.execute("DELETE FROM retired_sites WHERE code = :old", codes)
+    db.execute("DELETE FROM wanted_versions")  # the old code may now have the new one's time zone
     db.execute(
-        """INSERT INTO stations SELECT :new, NULL, latitude, longitude, coalesce(position_time, 1e18) FROM stations
-           WHERE code = :old AND longitude IS NOT NULL ON CONFLICT DO UPDATE
+        f"""INSERT INTO stations SELECT :new, NULL, latitude, longitude, coalesce(position_time, {_INHERITED})
+           FROM stations WHERE code = :old AND longitude IS NOT NULL ON CONFLICT DO UPDATE
            SET (latitude, longitude, position_time) = (excluded.latitude, excluded.longitude, excluded.position_time)
            WHERE longitude IS NULL OR excluded.position_time < position_time""",
         codes,
@@ -132,6 +194,16 @@ def _rename_in_stream(db: Connection, values: Mapping[str, object]) -> None:
     ):
         _prepare_merge(db, values)
         db.execute("DELETE FROM clocks WHERE stream = :stream AND site = :new", values)  # so its hours are recounted
+    db.execute(
+        """INSERT OR IGNORE INTO renamed_inputs
+           SELECT input_id, site FROM observations WHERE stream = :stream AND site = :old
+           UNION SELECT input_id, site FROM forgotten WHERE site = :old""",
+        values,
+    )
+    db.execute(
+        "INSERT OR IGNORE INTO renamed_reviews SELECT id, site FROM reviews WHERE stream = :stream AND site = :old",
+        values,
+    )
     for table in _RENAMED_TABLES:
         of_stream = "(SELECT stream FROM inputs WHERE id = input_id)" if table == "forgotten" else "stream"
         db.execute(f"UPDATE {table} SET site = :new WHERE {of_stream} = :stream AND site = :old", values)

@@ -12,10 +12,7 @@ from typing import NamedTuple
 from echowatch.catalog.connection import Connection
 from echowatch.catalog.extents import Span
 from echowatch.core.records import Observation
-from echowatch.core.times import DAY_S
 
-# A new time zone moves a file's times by less than this.
-LARGEST_SHIFT_S = 2 * DAY_S
 _HELD = """(SELECT start, end FROM observations WHERE input_id = :id
             UNION ALL SELECT start, end FROM forgotten WHERE input_id = :id)"""
 
@@ -24,8 +21,11 @@ class Version(NamedTuple):
     """One input that was read from a file."""
 
     id: int
+    name: str
     sha256: str
     settings: str
+    is_latest: bool
+    """Whether the file held it when it was last read. A list that is read in parts holds several."""
 
 
 class StoredObservation(NamedTuple):
@@ -43,8 +43,7 @@ class Forgotten(NamedTuple):
     site: str
     start: float
     end: float
-    checksum: int
-    """Of its payload."""
+    payload: bytes
     id: int | None = None
 
 
@@ -56,18 +55,21 @@ class KnownFile(NamedTuple):
     signature: str
 
 
-def versions_near(
-    db: Connection, file_id: int, input_ids: Iterable[int | None], span: Span, reader_id: int
-) -> list[Version]:
-    """Return those of two inputs that are done, and the file's former versions that `span` could replace."""
-    first, second = input_ids
-    query = f"""SELECT inputs.id, sha256, settings FROM inputs JOIN readers ON readers.id = reader_id
-                WHERE inputs.id IN (
-                    SELECT :first UNION SELECT :second UNION SELECT id FROM inputs WHERE former_file_id = :file
-                    AND former_end >= :start - {LARGEST_SHIFT_S} AND former_start <= :end + {LARGEST_SHIFT_S}
-                    AND (reader_id != :reader OR former_end >= :start AND former_start <= :end)
-                )"""
-    values = {"first": first, "second": second, "file": file_id, "start": span[0], "end": span[1], "reader": reader_id}
+def versions_near(db: Connection, file_id: int, known_id: int | None, span: Span, is_whole: bool) -> list[Version]:
+    """Return the versions that a reading of the file could replace, and the input `known_id` if that is done.
+
+    They are those near `span` and the current one. For a whole reading, they include all the parts of a list.
+    """
+    query = """SELECT inputs.id, name, sha256, settings,
+                      coalesce(inputs.id = input_id OR former_file_id = :file AND inputs.id >= first_part_id, 0)
+               FROM files CROSS JOIN inputs JOIN readers ON readers.id = reader_id
+               WHERE files.id = :file AND inputs.id IN (
+                   SELECT :known UNION SELECT input_id
+                   UNION SELECT id FROM inputs
+                   WHERE former_file_id = :file AND former_end >= :start AND former_start <= :end
+                   UNION SELECT id FROM inputs WHERE :is_whole AND former_file_id = :file AND id >= first_part_id
+               )"""
+    values = {"known": known_id, "file": file_id, "start": span[0], "end": span[1], "is_whole": is_whole}
     return [Version(*row) for row in db.execute(query, values)]
 
 
@@ -81,9 +83,16 @@ def other_files_with(db: Connection, input_id: int, file_id: int) -> list[KnownF
     return _files(db, "input_id = ? AND id != ?", input_id, file_id)
 
 
-def other_files_with_inode(db: Connection, stream: str, inode: int, file_id: int) -> list[KnownFile]:
-    """Return the other files of a stream that had this inode."""
-    return _files(db, "inode = ? AND id != ? AND +stream = ? AND input_id IS NOT NULL", inode, file_id, stream)
+def other_files_with_identity(db: Connection, stream: str, identity: int, file_id: int) -> list[KnownFile]:
+    """Return the other files of a stream that had this identity when they were read."""
+    return _files(db, "identity = ? AND id != ? AND +stream = ? AND input_id IS NOT NULL", identity, file_id, stream)
+
+
+def files_holding(db: Connection, input_id: int) -> list[KnownFile]:
+    """Return the files that held this input, or this part of a list, when they were last read."""
+    condition = """id IN (SELECT id FROM files WHERE input_id = ?1 UNION SELECT files.id FROM inputs
+                          JOIN files ON files.id = former_file_id WHERE inputs.id = ?1 AND ?1 >= first_part_id)"""
+    return _files(db, condition, input_id)
 
 
 def other_files_of_series(db: Connection, stream: str, prefix: str, file_id: int) -> list[KnownFile]:
@@ -105,14 +114,16 @@ def _files(db: Connection, condition: str, *values: object) -> list[KnownFile]:
 def take_over(db: Connection, old_file_id: int, file_id: int) -> int:
     """Give a file the versions that it had under another name. Return the id of the current one."""
     db.execute("UPDATE inputs SET former_file_id = ? WHERE former_file_id = ?", (file_id, old_file_id))
-    (input_id,) = db.execute("SELECT input_id FROM files WHERE id = ?", (old_file_id,)).fetchone()
+    query = """UPDATE files SET (input_id, first_part_id) = (SELECT input_id, first_part_id FROM files WHERE id = ?)
+               WHERE id = ? RETURNING input_id"""
+    (input_id,) = db.execute(query, (old_file_id, file_id)).fetchone()
     detach(db, [old_file_id])
     return input_id
 
 
 def detach(db: Connection, file_ids: Iterable[int]) -> None:
     """Make files hold no version, so that each is read whole if it is ever seen again."""
-    query = "UPDATE files SET input_id = NULL, inode = NULL, bookmark = NULL, read_in_parts = 0 WHERE id = ?"
+    query = "UPDATE files SET input_id = NULL, identity = NULL, bookmark = NULL, first_part_id = NULL WHERE id = ?"
     db.executemany(query, ((file_id,) for file_id in file_ids))
 
 
@@ -120,6 +131,11 @@ def span_of(db: Connection, input_id: int) -> Span | None:
     """Return the time that an input's observations and forgotten pieces cover, or None if it has neither."""
     start, end = db.execute(f"SELECT min(start), max(end) FROM {_HELD}", {"id": input_id}).fetchone()
     return None if start is None else (start, end)
+
+
+def spans_of(db: Connection, input_id: int) -> list[Span]:
+    """Return the time of each of an input's observations and forgotten pieces."""
+    return list(map(tuple, db.execute(f"SELECT * FROM {_HELD}", {"id": input_id})))
 
 
 def supersede(db: Connection, input_id: int, file_id: int) -> None:
@@ -151,28 +167,39 @@ def move_observation(db: Connection, observation_id: int, input_id: int) -> None
     db.execute("UPDATE observations SET input_id = ? WHERE id = ?", (input_id, observation_id))
 
 
-def delete_observation(db: Connection, observation_id: int) -> None:
-    """Delete an observation. The windows that it reaches must then be inferred again."""
-    db.execute("DELETE FROM observations WHERE id = ?", (observation_id,))
+def delete_observation(db: Connection, observation_id: int) -> bool:
+    """Delete an observation, and return whether it was there. The windows that it reaches must be inferred again."""
+    return bool(db.execute("DELETE FROM observations WHERE id = ?", (observation_id,)).rowcount)
 
 
 def rivals_of(db: Connection, stream: str, input_id: int, own: Observation) -> list[tuple[str, Observation]]:
-    """Return the observations of other inputs at the same site and time, each with the name of its input."""
-    query = """SELECT name, observations.site, start, end, payload FROM observations JOIN inputs ON inputs.id = input_id
+    """Return the observations of other inputs at the same site and time, each with the path or name of its input."""
+    query = """SELECT coalesce((SELECT path FROM files WHERE input_id = inputs.id), CAST(name AS BLOB)),
+                      observations.site, start, end, payload FROM observations JOIN inputs ON inputs.id = input_id
                WHERE observations.stream = ? AND observations.site = ? AND start = ? AND input_id != ?"""
-    return [(name, Observation(*row)) for name, *row in db.execute(query, (stream, own.site, own.start, input_id))]
+    rows = db.execute(query, (stream, own.site, own.start, input_id))
+    return [(path.decode(errors="backslashreplace"), Observation(*row)) for path, *row in rows]
+
+
+def twins_of(db: Connection, stream: str, stored: StoredObservation) -> list[StoredObservation]:
+    """Return the observations of other inputs that are exactly the same as this one."""
+    own = stored.observation
+    query = """SELECT id, input_id FROM observations
+               WHERE stream = ? AND site = ? AND start = ? AND input_id != ? AND payload = ?"""
+    rows = db.execute(query, (stream, own.site, own.start, stored.input_id, own.payload))
+    return [StoredObservation(id_, input_id, own) for id_, input_id in rows]
 
 
 def forgotten_pieces(db: Connection, input_id: int) -> list[Forgotten]:
     """Return what was forgotten of an input."""
-    query = "SELECT input_id, site, start, end, checksum, id FROM forgotten WHERE input_id = ?"
+    query = "SELECT input_id, site, start, end, payload, id FROM forgotten WHERE input_id = ?"
     return [Forgotten(*row) for row in db.execute(query, (input_id,))]
 
 
 def store_forgotten(db: Connection, piece: Forgotten) -> None:
     """Store a forgotten piece, in place of the one with its id if it has one."""
     db.execute(
-        "INSERT OR REPLACE INTO forgotten (input_id, site, start, end, checksum, id) VALUES (?, ?, ?, ?, ?, ?)", piece
+        "INSERT OR REPLACE INTO forgotten (input_id, site, start, end, payload, id) VALUES (?, ?, ?, ?, ?, ?)", piece
     )
 
 

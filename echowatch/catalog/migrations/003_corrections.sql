@@ -16,13 +16,23 @@ ALTER TABLE inputs ADD COLUMN reader_id INTEGER REFERENCES readers;
 ALTER TABLE inputs ADD COLUMN former_file_id INTEGER REFERENCES files;
 ALTER TABLE inputs ADD COLUMN former_start REAL;
 ALTER TABLE inputs ADD COLUMN former_end REAL;
+-- The position that the input gives for its site.
+ALTER TABLE inputs ADD COLUMN latitude REAL;
+ALTER TABLE inputs ADD COLUMN longitude REAL;
 CREATE INDEX inputs_by_former_file ON inputs (former_file_id, former_end) WHERE former_file_id IS NOT NULL;
 
-ALTER TABLE files ADD COLUMN inode INTEGER;  -- tells a renamed file from a new one
-ALTER TABLE files ADD COLUMN read_in_parts INTEGER NOT NULL DEFAULT 0;
-UPDATE files SET read_in_parts = 1 WHERE bookmark IS NOT NULL;
-CREATE INDEX files_by_inode ON files (inode) WHERE inode IS NOT NULL;
-CREATE INDEX files_read_in_parts ON files (id) WHERE read_in_parts;
+ALTER TABLE files ADD COLUMN identity INTEGER;  -- tells a renamed file from a new one
+-- While a growing list is read in parts: the id of the input that its last whole reading gave.
+ALTER TABLE files ADD COLUMN first_part_id INTEGER;
+UPDATE files SET first_part_id = (
+    SELECT coalesce(max(whole.id), part.id) FROM inputs AS part LEFT JOIN inputs AS whole
+    ON (whole.stream, whole.site, whole.name) = (part.stream, part.site, rtrim(rtrim(part.name, '0123456789'), '@'))
+    AND whole.id <= part.id WHERE part.id = input_id
+) WHERE bookmark IS NOT NULL;
+CREATE INDEX files_by_identity ON files (identity) WHERE identity IS NOT NULL;
+CREATE INDEX files_read_in_parts ON files (id) WHERE first_part_id IS NOT NULL;
+-- Where the home was when files were last queued, so that their paths can follow if it is moved or copied.
+CREATE TABLE home (path BLOB NOT NULL) STRICT;
 -- pending is now 1 for a new or changed file, and 2 for one that is read again when none of those waits.
 DROP INDEX files_pending;
 CREATE INDEX files_pending ON files (stream, pending, id) WHERE pending;
@@ -33,14 +43,14 @@ CREATE TRIGGER input_removed AFTER DELETE ON inputs WHEN old.state = 'rejected' 
     UPDATE input_totals SET count = count - 1 WHERE stream = old.stream AND state = old.state;
 END;
 
--- What `forget` took out of an input, so that reading its file again does not bring it back.
+-- What `forget` took out of an input, so that `retry` can bring it back, and reading its file again does not.
 CREATE TABLE forgotten (
     id INTEGER PRIMARY KEY,
     input_id INTEGER NOT NULL REFERENCES inputs,
     site TEXT NOT NULL,
     start REAL NOT NULL,
     end REAL NOT NULL,
-    checksum INTEGER NOT NULL
+    payload BLOB NOT NULL
 ) STRICT;
 CREATE INDEX forgotten_by_input ON forgotten (input_id);
 
@@ -94,6 +104,17 @@ DROP INDEX review_parts_by_review;
 CREATE INDEX review_parts_by_review ON review_parts (review_id, start);
 
 CREATE TABLE site_aliases (alias TEXT PRIMARY KEY, code TEXT NOT NULL) STRICT;
+-- These two say what `sites rename` has moved, so that it can be taken back.
+CREATE TABLE renamed_inputs (
+    input_id INTEGER NOT NULL REFERENCES inputs ON DELETE CASCADE,
+    former_site TEXT NOT NULL,
+    PRIMARY KEY (input_id, former_site)
+) STRICT, WITHOUT ROWID;
+CREATE TABLE renamed_reviews (
+    review_id INTEGER NOT NULL REFERENCES reviews,
+    former_site TEXT NOT NULL,
+    PRIMARY KEY (review_id, former_site)
+) STRICT, WITHOUT ROWID;
 CREATE TABLE retired_sites (code TEXT PRIMARY KEY, since REAL NOT NULL) STRICT;
 -- The time of the observation that gave the position, if it is not from the settings or the shipped table.
 ALTER TABLE stations ADD COLUMN position_time REAL;
@@ -110,7 +131,7 @@ ON reviews BEGIN
     SELECT raise(ABORT, 'a review is never changed: make another');
 END;
 CREATE TRIGGER review_stays_at_its_site BEFORE UPDATE OF site ON reviews
-WHEN NOT EXISTS (SELECT 1 FROM site_aliases WHERE alias = old.site AND code = new.site) BEGIN
+WHEN NOT EXISTS (SELECT 1 FROM renamed_reviews WHERE review_id = old.id AND former_site IN (old.site, new.site)) BEGIN
     SELECT raise(ABORT, 'a review is never changed: make another');
 END;
 
@@ -126,6 +147,22 @@ SELECT * FROM (
 ) WHERE input_id != newest_input_id;
 UPDATE files SET input_id = NULL WHERE id IN (SELECT id FROM madrigal_versions);
 
+-- An insect file that was renamed after its time zone was set was stored twice, at different times. The earlier reading
+-- is dropped. If its file still exists, the next scan reads it again.
+CREATE TEMP TABLE misread AS
+SELECT id FROM (
+    SELECT id, start, last_value(start) OVER (
+        PARTITION BY site, sha256 ORDER BY id ROWS BETWEEN CURRENT ROW AND UNBOUNDED FOLLOWING
+    ) AS latest_start
+    FROM (
+        SELECT id, site, sha256, (SELECT min(start) FROM observations WHERE input_id = inputs.id) AS start FROM inputs
+        WHERE stream = 'insects' AND state = 'done' AND rtrim(name, '0123456789') NOT LIKE '%@'
+    )
+) WHERE start != latest_start;
+DELETE FROM observations WHERE input_id IN misread;
+INSERT OR IGNORE INTO stale_windows SELECT window_id FROM window_inputs WHERE input_id IN misread;
+DELETE FROM files WHERE input_id IN misread;
+
 -- Earlier schemas kept every version of a rewritten file. An old version is an input that no file holds any more,
 -- and it is known by its name. Its observations go where the next version, or the current one, covers their time.
 CREATE TEMP TABLE old_versions (id INTEGER PRIMARY KEY, stream, site, name, next_id);
@@ -136,25 +173,35 @@ SELECT id, stream, site, name, (
 ) FROM inputs WHERE state = 'done' AND NOT EXISTS (SELECT 1 FROM files WHERE input_id = inputs.id);
 UPDATE old_versions SET next_id = newest_input_id FROM madrigal_versions WHERE input_id = old_versions.id;
 
-CREATE TEMP TABLE version_spans AS
-SELECT inputs.id, inputs.stream, inputs.site, name, observations.site AS observed_site, min(start) AS start,
-       max(end) AS end, EXISTS (SELECT 1 FROM files WHERE input_id = inputs.id) AS is_current
-FROM inputs JOIN observations ON input_id = inputs.id
-WHERE (inputs.stream, inputs.site, name) IN (SELECT stream, site, name FROM old_versions)
-   OR inputs.id IN (SELECT next_id FROM old_versions)
-GROUP BY inputs.id, observations.site;
-CREATE INDEX temp.version_spans_by_id ON version_spans (id);
-CREATE INDEX temp.version_spans_by_name ON version_spans (name, is_current, end);
+-- A version covers its runs of observations, and a gap between two runs if the old version has data in both.
+CREATE TEMP TABLE version_runs AS
+WITH own AS (
+    SELECT inputs.id, inputs.stream, inputs.site, name, observations.site AS observed_site, start, end,
+           coalesce(start - lag(end) OVER (PARTITION BY inputs.id, observations.site ORDER BY start) > 3600, 0) AS is_first
+    FROM inputs JOIN observations ON input_id = inputs.id
+    WHERE (inputs.stream, inputs.site, name) IN (SELECT stream, site, name FROM old_versions)
+       OR inputs.id IN (SELECT next_id FROM old_versions)
+), numbered AS (
+    SELECT *, sum(is_first) OVER (PARTITION BY id, observed_site ORDER BY start) AS run FROM own
+)
+SELECT id, stream, site, name, observed_site, min(start) - 1 AS start, max(end) + 1 AS end,
+       lead(min(start) - 1) OVER later AS next_start, lead(max(end) + 1) OVER later AS next_end,
+       EXISTS (SELECT 1 FROM files WHERE input_id = numbered.id) AS is_current
+FROM numbered GROUP BY id, observed_site, run WINDOW later AS (PARTITION BY id, observed_site ORDER BY run);
+CREATE INDEX temp.version_runs_by_id ON version_runs (id);
+CREATE INDEX temp.version_runs_by_name ON version_runs (name, is_current);
 
 CREATE TEMP TABLE replaced AS
 SELECT own.id, own.input_id FROM old_versions AS version CROSS JOIN observations AS own ON own.input_id = version.id
 WHERE EXISTS (
-    SELECT 1 FROM version_spans
-    WHERE id = version.next_id AND observed_site = own.site AND start <= own.start + 1 AND end >= own.end - 1
-) OR EXISTS (
-    SELECT 1 FROM version_spans
-    WHERE (name, is_current, stream, site, observed_site) = (version.name, 1, version.stream, version.site, own.site)
-    AND start <= own.start + 1 AND end >= own.end - 1
+    SELECT 1 FROM version_runs AS run WHERE run.rowid IN (
+        SELECT rowid FROM version_runs WHERE id = version.next_id UNION ALL SELECT rowid FROM version_runs
+        WHERE (name, is_current, stream, site) = (version.name, 1, version.stream, version.site)
+    ) AND observed_site = own.site AND run.start <= own.start AND (
+        run.end >= own.end OR next_end >= own.end AND next_start - run.end <= 31 * 86400
+        AND EXISTS (SELECT 1 FROM observations WHERE input_id = version.id AND start <= run.end AND end >= run.start)
+        AND EXISTS (SELECT 1 FROM observations WHERE input_id = version.id AND start <= next_end AND end >= next_start)
+    )
 );
 DELETE FROM observations WHERE id IN (SELECT id FROM replaced);
 INSERT OR IGNORE INTO stale_windows SELECT window_id FROM window_inputs WHERE input_id IN (SELECT input_id FROM replaced);
@@ -178,8 +225,9 @@ UPDATE inputs SET (former_start, former_end) = (SELECT min(start), max(end) FROM
 WHERE id IN (SELECT id FROM old_versions);
 
 DROP TABLE madrigal_versions;
+DROP TABLE misread;
 DROP TABLE old_versions;
-DROP TABLE version_spans;
+DROP TABLE version_runs;
 DROP TABLE replaced;
 DROP TABLE emptied;
 DROP TABLE file_names;

@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+from collections import Counter
 from typing import NamedTuple
 
 from echowatch.catalog.extents import Extent, Span, enclosing_extent, extent_of
@@ -77,6 +78,12 @@ def was_observed(db: sqlite3.Connection, stream: str, site: str, extent: Extent)
     query = "SELECT end FROM coverage WHERE stream = ? AND site = ? AND start <= ? ORDER BY start DESC LIMIT 1"
     latest = db.execute(query, (stream, site, extent.end + SLACK_S)).fetchone()
     return latest is not None and latest[0] >= extent.start - SLACK_S
+
+
+def count_without_data(db: sqlite3.Connection, limit: int) -> dict[str, int]:
+    """Count, for each site, those of the newest standing reviews at whose time nothing was observed."""
+    rows = db.execute("SELECT stream, site, start, end FROM standing_reviews ORDER BY id DESC LIMIT ?", (limit,))
+    return Counter(site for stream, site, *span in rows.fetchall() if not was_observed(db, stream, site, Extent(*span)))
 
 
 def anchor_reviews(db: sqlite3.Connection, stream: str, site: str, low: float, high: float) -> Span:

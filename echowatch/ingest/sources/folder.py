@@ -45,6 +45,16 @@ def file_state(path: Path) -> FileState | None:
     return FileState(f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}", abs(time.time() - status.st_ctime))
 
 
+def file_identity(path: Path) -> int | None:
+    """Return a number that a file keeps when it is renamed, but not when it is changed. A missing file has none."""
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    digest = hashlib.blake2b(f"{status.st_ino}:{status.st_size}:{status.st_mtime_ns}".encode(), digest_size=7)
+    return int.from_bytes(digest.digest())
+
+
 def input_state(path: Path) -> FileState | None:
     """Return the state of a file, or of a folder that is one input."""
     if (own := file_state(path)) or not path.is_dir():
