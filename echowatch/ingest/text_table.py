@@ -30,8 +30,13 @@ def is_number(field: str) -> bool:
     return _NUMBER.fullmatch(field) is not None
 
 
-def numeric_rows(lines: list[str], first: int, width: int, allow_missing: bool = False) -> NDArray[np.float64]:
-    """Parse `lines[first:]` as rows of `width` numbers. Empty rows and # comments are passed over."""
+def numeric_rows(
+    lines: list[str], first: int, width: int, allow_missing: bool = False, above: int = 0
+) -> NDArray[np.float64]:
+    """Parse `lines[first:]` as rows of `width` numbers. Empty rows and # comments are passed over.
+
+    `above` is the number of lines that the file has before `lines`.
+    """
     rows = [_with_spaces(line).partition("#")[0] for line in lines[first:]]
     if allow_missing:
         rows = [_MISSING.sub("nan", row) for row in rows]
@@ -42,7 +47,7 @@ def numeric_rows(lines: list[str], first: int, width: int, allow_missing: bool =
     except ValueError:
         table = np.empty((0, 0))
     if table.shape[1] != width or not (allow_missing or np.isfinite(table).all()):
-        raise BadInput(_first_fault(rows, first, width, allow_missing))
+        raise BadInput(_first_fault(rows, above + first, width, allow_missing))
     return table
 
 

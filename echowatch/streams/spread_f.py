@@ -33,7 +33,7 @@ class SpreadFSettings(StreamSettings):
 SPREAD_F = Stream(
     name="spread-f",
     read=reader.read_ionogram,
-    reader_version=2,
+    reader_version=3,
     collide=sounding.collide,
     max_file_bytes=reader.MAX_FILE_BYTES,
     is_by_product=reader.is_by_product,

@@ -8,7 +8,7 @@ from echowatch.core.times import iso
 from echowatch.errors import BadInput
 from echowatch.ingest.ionograms.names import stamp_from_name
 from echowatch.ingest.ionograms.reader import read_ionogram
-from echowatch.ingest.ionograms.sounding import GRID_SIZE, decode
+from echowatch.ingest.ionograms.sounding import decode
 from echowatch.ingest.ionograms.sweep import sweep_echoes
 from echowatch.ingest.reading import Site
 from tests.spread_f import files
@@ -25,8 +25,10 @@ def read(tmp_path):
 
 def trace_height_km(echoes, megahertz):
     """The lowest F-region echo near a frequency."""
-    column = int(echoes.frequency_mhz.fraction(megahertz) * GRID_SIZE)
-    heights = [echoes.height_km.at((row + 0.5) / GRID_SIZE) for row in np.flatnonzero(echoes.grid[:, column] > 4)]
+    column = int(echoes.frequency_mhz.fraction(megahertz) * echoes.grid.shape[1])
+    heights = [
+        echoes.height_km.at((row + 0.5) / len(echoes.grid)) for row in np.flatnonzero(echoes.grid[:, column] > 4)
+    ]
     return min(height for height in heights if height > 170)
 
 

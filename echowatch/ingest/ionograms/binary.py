@@ -21,6 +21,7 @@ HEADER_BYTES = 60
 PRELUDE_BYTES = 6
 END_MARKER = 0xEE
 DB_PER_STEP = 3
+X_GROUP = 2
 RSF, SBF = 7, 3
 # Bins stored per group, by the number of heights that the header announces.
 BINS = {RSF: {128: 128, 256: 249, 512: 501}, SBF: {128: 128, 256: 256, 512: 498}}
@@ -47,12 +48,13 @@ def read_digisonde(data: bytes) -> tuple[SoundingHeader, Echoes]:
     amplitudes = groups[:, PRELUDE_BYTES :: BYTES_PER_BIN[data[0]]] >> 3
     snr_db = DB_PER_STEP * (amplitudes.astype(np.float32) - _bcd(groups[:, 5:6]))
     frequencies, column = np.unique(_group_frequencies_mhz(groups), return_inverse=True)
-    strongest = np.zeros((frequencies.size, snr_db.shape[1]), np.float32)
-    for index, group in zip(column, snr_db, strict=True):
-        np.maximum(strongest[index], group, out=strongest[index])
+    strongest = np.zeros((2, frequencies.size, snr_db.shape[1]), np.float32)
+    for mode, index, group in zip((groups[:, 0] >> 4 == X_GROUP).astype(int), column, snr_db, strict=True):
+        np.maximum(strongest[mode, index], group, out=strongest[mode, index])
     step = _number(data[37:38])
     heights = _number(data[35:37]) + np.arange(snr_db.shape[1]) * (2.5 if step == 2 else float(step))
-    return SoundingHeader(time=WrittenTime(_start_time(data), "UTC")), sweep_echoes(strongest.T, heights, frequencies)
+    echoes = sweep_echoes(strongest.transpose(0, 2, 1), heights, frequencies)
+    return SoundingHeader(time=WrittenTime(_start_time(data), "UTC")), echoes
 
 
 def _frequency_groups(data: bytes) -> Bytes:
@@ -113,7 +115,7 @@ def read_vipir(data: bytes) -> tuple[SoundingHeader, Echoes]:
     heights, frequencies = variables["Range"], variables["Frequency"] / 1000
     if any(variables[name].shape != frequencies.shape + heights.shape for name in powers):
         raise BadInput("the VIPIR file's power is not frequency by range")
-    snr_db = np.max([above_noise(variables[name].T.astype(np.float32)) for name in powers], axis=0)
+    snr_db = np.stack([above_noise(variables[name].T.astype(np.float32)) for name in powers])
     return _vipir_header(variables), sweep_echoes(snr_db, heights, frequencies)
 
 

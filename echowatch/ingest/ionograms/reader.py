@@ -11,10 +11,11 @@ from echowatch.core.records import Observation
 from echowatch.core.times import DAY_S
 from echowatch.errors import BadInput
 from echowatch.ingest.ionograms.binary import is_digisonde, is_vipir, read_digisonde, read_vipir
+from echowatch.ingest.ionograms.echo_list import is_echo_list, read_echo_list
 from echowatch.ingest.ionograms.names import day_from_name, stamp_from_name, station_from_name, time_from_name
 from echowatch.ingest.ionograms.picture import is_picture, read_picture
 from echowatch.ingest.ionograms.sounding import ScaledValues, Sounding, SoundingHeader, encode
-from echowatch.ingest.ionograms.text import is_sao, read_sao, read_text_ionogram
+from echowatch.ingest.ionograms.text import is_sao, read_power_table, read_sao
 from echowatch.ingest.reading import NO_SITE, InputFiles, Site, choose_site, is_web_page, joined_notes
 from echowatch.ingest.text_table import decode_text, ends_in_cut_row
 
@@ -93,7 +94,9 @@ def _records(data: bytes) -> tuple[Sequence[tuple[SoundingHeader, Sounding | Sca
         text = decode_text(data)
         if is_sao(lines := text.splitlines()):
             return read_sao(lines)
-        header, echoes = read_text_ionogram(lines) or _refuse(data)
+        if is_echo_list(lines):
+            return read_echo_list(text, lines)
+        header, echoes = read_power_table(lines) or _refuse(data)
         if ends_in_cut_row(text):
             raise BadInput(f"the table is cut short: line {len(lines)} is incomplete")
     return [(header, Sounding("raw", echoes, len(data)))], None

@@ -68,7 +68,7 @@ class Sounding:
     form: Literal["raw", "picture"]
     echoes: Echoes
     file_size: int
-    """Tells a whole file from an earlier, half-written copy of it."""
+    """Tells a whole sounding from a half-written copy. In a file of several, it counts only this one's part."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,10 +1,21 @@
-"""From a sounder's signal-to-noise ratios, on its own frequencies and ranges, to the echo grid."""
+"""From a sounder's signal-to-noise ratios to echoes on its own frequencies and ranges."""
+
+import math
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from echowatch.errors import BadInput
-from echowatch.ingest.ionograms.sounding import GRID_SIZE, Axis, Echoes, echoes_of_mask
+from echowatch.ingest.ionograms.sounding import (
+    AMPLITUDE_STEP_DB,
+    EXTRAORDINARY,
+    FULL_CELL,
+    MAX_CELLS_PER_AXIS,
+    ORDINARY,
+    Axis,
+    Echoes,
+)
 from echowatch.ingest.reading import Floats
 
 ECHO_THRESHOLD_DB = 9.0
@@ -13,44 +24,133 @@ DYNAMIC_RANGE_DB = 30.0
 # Below is the ground wave, and above there are only multiples.
 HEIGHT_LIMITS_KM = (70.0, 1400.0)
 FREQUENCY_LIMITS_MHZ = (0.05, 60.0)
+# A mode this much weaker than the other in the same cell is only the other leaking through the antennas.
+LEAKAGE_DB = 9
+# Finer ranges only sample the same pulse again, and would double what is stored.
+FINEST_RANGE_KM = 2.0
 MIN_STEPS = 16
 MAX_CELLS = 16_000_000
-_SAMPLES = 4 * GRID_SIZE
+
+
+class Steps(NamedTuple):
+    """Evenly spaced frequencies or ranges. On a logarithmic scale, `first` and `step` are logarithms."""
+
+    first: float
+    step: float
+    size: int
+    logarithmic: bool = False
+
+    def position(self, values: Floats) -> Floats:
+        """Return how many steps each value is from the first."""
+        return ((np.log(values) if self.logarithmic else values) - self.first) / self.step
+
+    def nearest(self, values: Floats) -> NDArray[np.intp]:
+        """Return the step nearest to each value."""
+        return np.rint(self.position(values)).astype(np.intp).clip(0, self.size - 1)
+
+    def values(self) -> Floats:
+        """Return the value at each step."""
+        scaled = self.first + self.step * np.arange(self.size, dtype=np.float64)
+        return np.exp(scaled) if self.logarithmic else scaled
+
+    def merged(self, count: int) -> "Steps":
+        """Return steps that each cover `count` of these."""
+        first = self.first + (count - 1) / 2 * self.step
+        return Steps(first, count * self.step, math.ceil(self.size / count), self.logarithmic)
+
+    def axis(self) -> Axis:
+        """Return the axis whose cells are centred on the steps."""
+        edges = (self.first - self.step / 2, self.first + (self.size - 0.5) * self.step)
+        low, high = (round(math.exp(edge) if self.logarithmic else edge, 5) for edge in edges)
+        return Axis(low, high, self.logarithmic)
 
 
 def sweep_echoes(snr_db: Floats, heights_km: Floats, frequencies_mhz: Floats) -> Echoes:
-    """Threshold `snr_db` (height by frequency) and lay it on even axes."""
+    """Find the echoes in `snr_db`, which is height by frequency, or two such arrays for the O and X modes."""
+    check_axes(heights_km, frequencies_mhz)
+    rows = np.flatnonzero(_within(heights_km, HEIGHT_LIMITS_KM))
+    heights, frequencies = heights_km[rows].astype(np.float64), frequencies_mhz.astype(np.float64)
+    distinct_heights, distinct_frequencies = np.unique(heights), np.unique(frequencies)
+    if min(distinct_heights.size, distinct_frequencies.size) < MIN_STEPS:
+        raise BadInput(f"it has fewer than {MIN_STEPS} frequencies or ionospheric heights")
+    modes = snr_db.reshape(-1, *snr_db.shape[-2:])[:, rows]
+    if not np.isfinite(modes).all():
+        modes = np.nan_to_num(modes, nan=0, posinf=0, neginf=0)
+    levels = modes.clip(0, 250).astype(np.uint8) * (modes >= _threshold_db(modes.max(axis=0)))
+    height, frequency = fit_steps(distinct_heights, may_be_logarithmic=False), fit_steps(distinct_frequencies)
+    height = height.merged(math.ceil(FINEST_RANGE_KM / height.step))
+    levels = _on_steps(_on_steps(levels, 1, heights, height), 2, frequencies, frequency)
+    strongest = levels.max(axis=0)
+    lit = ((levels > 0) & (strongest - levels < LEAKAGE_DB)).view(np.uint8)
+    polarisation = lit[0] * np.uint8(ORDINARY) + lit[1] * np.uint8(EXTRAORDINARY) if len(lit) == 2 else None
+    amplitude_db = (strongest + AMPLITUDE_STEP_DB // 2) // AMPLITUDE_STEP_DB * AMPLITUDE_STEP_DB
+    return Echoes(lit.max(axis=0) * np.uint8(FULL_CELL), height.axis(), frequency.axis(), polarisation, amplitude_db)
+
+
+def check_axes(heights_km: Floats, frequencies_mhz: Floats) -> None:
+    """Raise BadInput unless an ionosonde could have these heights and frequencies."""
     if not (np.isfinite(heights_km).all() and _within(frequencies_mhz, FREQUENCY_LIMITS_MHZ).all()):
         raise BadInput("its frequencies or heights are not those of an ionosonde")
-    rows = np.flatnonzero(_within(heights_km, HEIGHT_LIMITS_KM))
-    if min(np.unique(heights_km[rows]).size, np.unique(frequencies_mhz).size) < MIN_STEPS:
-        raise BadInput(f"it has fewer than {MIN_STEPS} frequencies or ionospheric heights")
-    lit = _threshold(np.nan_to_num(snr_db[rows], nan=0, posinf=0, neginf=0))
-    height, nearest_rows = _even_axis(heights_km[rows])
-    frequency, nearest_columns = _even_axis(frequencies_mhz)
-    return echoes_of_mask(lit[nearest_rows][:, nearest_columns].astype(np.uint8) * 255, height, frequency)
 
 
 def above_noise(power_db: Floats) -> Floats:
     """Subtract each frequency's noise. The noise is the median over height, since most heights have no echo."""
-    return power_db - np.nanmedian(power_db, axis=0)
+    median = np.median if np.isfinite(power_db).all() else np.nanmedian
+    return power_db - median(power_db, axis=0)
+
+
+def fit_steps(distinct: Floats, may_be_logarithmic: bool = True) -> Steps:
+    """Return the even steps that best fit ascending values, which may be rounded, shifted a little or skipped."""
+    linear, unevenness = _even_steps(distinct, False)
+    if may_be_logarithmic and unevenness > 1e-3:
+        logarithmic, other_unevenness = _even_steps(np.log(distinct), True)
+        if other_unevenness < unevenness:
+            return logarithmic
+    return linear
+
+
+def _even_steps(scaled: Floats, logarithmic: bool) -> tuple[Steps, float]:
+    """Return the steps, and by what fraction the spacing typically differs from theirs."""
+    # Spacing over several steps averages out the rounding.
+    run = max(1, min(8, scaled.size // 8))
+    spacing = (scaled[run:] - scaled[:-run]) / run
+    typical = float(np.median(spacing))
+    gaps, span = np.diff(scaled), float(scaled[-1] - scaled[0])
+    single = gaps[gaps < 1.6 * typical]
+    intervals = min(round(span / float(single.mean() if single.size else typical)), MAX_CELLS_PER_AXIS - 1)
+    steps = Steps(float(scaled[0]), span / intervals, intervals + 1, logarithmic)
+    return steps, float(np.median(np.abs(spacing / typical - 1)))
+
+
+def _on_steps(levels: NDArray[np.uint8], axis: int, values: Floats, steps: Steps) -> NDArray[np.uint8]:
+    """Give each step the strongest of its values. A band that the sounder skipped stays empty."""
+    index = steps.nearest(values)
+    if np.array_equal(index, np.arange(steps.size)):
+        return levels
+    order = np.argsort(values, kind="stable")
+    filled, starts = np.unique(index[order], return_index=True)
+    merged = np.maximum.reduceat(levels.take(order, axis), starts, axis)
+    cells = np.arange(steps.size)
+    nearest = np.searchsorted((filled[1:] + filled[:-1]) / 2, cells)
+    # Where the sweep itself is coarser than the steps, a value also fills the cells beside it.
+    gaps = np.pad(np.diff(filled), (3, 2), mode="reflect")
+    spacing = np.median(np.lib.stride_tricks.sliding_window_view(gaps, 5), axis=1)
+    is_sounded = np.abs(filled[nearest] - cells) <= np.maximum(spacing[nearest] / 2, _is_lone_gap(filled, cells))
+    return merged.take(nearest, axis) * is_sounded.reshape(-1, *[1] * (levels.ndim - 1 - axis))
+
+
+def _is_lone_gap(filled: NDArray[np.intp], cells: NDArray[np.intp]) -> NDArray[np.bool_]:
+    return np.isin(cells - 1, filled) & np.isin(cells + 1, filled)
 
 
 def _within(values: Floats, limits: tuple[float, float]) -> NDArray[np.bool_]:
     return (values >= limits[0]) & (values <= limits[1])
 
 
-def _threshold(snr_db: Floats) -> NDArray[np.bool_]:
+def _threshold_db(snr_db: Floats) -> Floats:
+    """Return the weakest echo at each frequency."""
     # The quietest heights show how far noise alone reaches, which differs between receivers.
-    noise_db = np.percentile(np.percentile(snr_db, 95, axis=1), 10)
+    by_height = np.sort(snr_db, axis=1)[:, round(0.95 * (snr_db.shape[1] - 1))]
+    noise_db = np.sort(by_height)[round(0.1 * (by_height.size - 1))]
     floor_db = np.clip(noise_db + 2, ECHO_THRESHOLD_DB, 2 * ECHO_THRESHOLD_DB)
-    return snr_db >= np.maximum(floor_db, snr_db.max(axis=0) - DYNAMIC_RANGE_DB)
-
-
-def _even_axis(values: Floats) -> tuple[Axis, NDArray[np.intp]]:
-    """An even axis over `values`, and the index of the value nearest each of its samples."""
-    order = np.argsort(values, kind="stable")
-    ordered = values[order].astype(np.float64)
-    axis = Axis(round(float(ordered[0]), 3), round(float(ordered[-1]), 3))
-    centres = axis.low + (np.arange(_SAMPLES) + 0.5) / _SAMPLES * (axis.high - axis.low)
-    return axis, order[np.searchsorted((ordered[1:] + ordered[:-1]) / 2, centres)]
+    return np.maximum(floor_db, snr_db.max(axis=0) - DYNAMIC_RANGE_DB)

@@ -1,4 +1,4 @@
-"""Text files from ionosondes: SAO Explorer's echo lists, Shigaraki's power tables, and SAO 4 scaled values."""
+"""Text files from ionosondes: Shigaraki's power tables and SAO 4 scaled values."""
 
 import math
 import re
@@ -9,16 +9,11 @@ import numpy as np
 
 from echowatch.errors import BadInput
 from echowatch.ingest.ionograms.sounding import Echoes, ScaledValues, SoundingHeader
-from echowatch.ingest.ionograms.sweep import MAX_CELLS, above_noise, sweep_echoes
-from echowatch.ingest.reading import Floats, joined_notes, plausible_position
+from echowatch.ingest.ionograms.sweep import above_noise, sweep_echoes
+from echowatch.ingest.ionograms.text_header import MAX_HEADER_LINES, header_time, setting
+from echowatch.ingest.reading import joined_notes, plausible_position
 from echowatch.ingest.text_table import is_number, numeric_rows, split_fields
-from echowatch.ingest.timestamps import WrittenTime, declared_zone, left_out, parse_time, usable_times, zone_label
-
-MAX_HEADER_LINES = 60
-ECHO_COLUMNS = ("freq", "range", "mpa", "amp")
-_CLOCK = re.compile(r"\d:\d\d")
-_NUMERIC_DATE = re.compile(r"(?<![\d./-])(\d\d?)[./-](\d\d?)[./-]\d\d")
-_DAY_OF_YEAR = re.compile(r"\(\d+\)")
+from echowatch.ingest.timestamps import WrittenTime, declared_zone, left_out, usable_times, zone_label
 
 # Positions in group 4, counted from 0.
 SAO_CHARACTERISTICS = {"foF2_mhz": 0, "hF_km": 10}
@@ -27,80 +22,29 @@ _SAO_INDEX_LINE = re.compile(r"(?:  \d| \d\d|\d{3}){40}")
 _SAO_STATION = re.compile(r"\d{3}/([A-Z0-9_]{5})\b")
 
 
-def read_text_ionogram(lines: list[str]) -> tuple[SoundingHeader, Echoes] | None:
-    """Read an echo list or a power table. Return None if the text is neither."""
+def read_power_table(lines: list[str]) -> tuple[SoundingHeader, Echoes] | None:
+    """Read a table of power by height and frequency. Return None if the text is not one."""
     for index, line in enumerate(lines[:MAX_HEADER_LINES]):
-        fields = [field.lower() for field in split_fields(line)]
-        if all(name in fields for name in ECHO_COLUMNS):
-            return _read_echo_list(lines, index, fields)
-        if len(fields) > 15 and all(map(is_number, fields)) and _setting(lines[:index], "start time"):
+        fields = split_fields(line)
+        if len(fields) > 15 and all(map(is_number, fields)) and setting(lines[:index], "start time"):
             return _read_power_table(lines, index, len(fields))
     return None
-
-
-def _read_echo_list(lines: list[str], column_line: int, names: list[str]) -> tuple[SoundingHeader, Echoes]:
-    header = lines[:column_line]
-    clock_line = next((line for line in header if _CLOCK.search(line) and not _is_remark(line)), None)
-    time = _parse_time(clock_line, declared_zone(header)) if clock_line else None
-    rows = numeric_rows(lines, column_line + 1, len(names))
-    frequency, height, noise, amplitude = (rows[:, names.index(name)] for name in ECHO_COLUMNS)
-    (frequencies, columns), (heights, height_rows) = _steps(frequency), _steps(height)
-    if frequencies.size * heights.size > MAX_CELLS:
-        raise BadInput(f"its frequencies and heights span more than {MAX_CELLS:,} cells")
-    snr_db = np.zeros((heights.size, frequencies.size), np.float32)
-    np.maximum.at(snr_db, (height_rows, columns), amplitude - noise)
-    station = _setting(header, "ursi code") or _setting(header, "station name")
-    return SoundingHeader(station, time), sweep_echoes(snr_db, heights, frequencies)
-
-
-def _steps(values: Floats) -> tuple[Floats, np.ndarray]:
-    """Recover the sweep's even steps, of which a list names only those that had echoes."""
-    seen = np.unique(values)
-    if seen.size < 2:
-        raise BadInput("it lists too few echoes to show its frequency and height steps")
-    step = max(float(np.percentile(np.diff(seen), 25, method="lower")), float(np.ptp(seen)) / 4000)
-    index = np.rint((values - seen[0]) / step).astype(np.intp)
-    return seen[0] + np.arange(index.max() + 1) * step, index
 
 
 def _read_power_table(lines: list[str], frequency_line: int, width: int) -> tuple[SoundingHeader, Echoes]:
     header = lines[:frequency_line]
     frequencies = numeric_rows(lines[: frequency_line + 1], frequency_line, width)[0]
     rows = numeric_rows(lines, frequency_line + 1, width + 1)
-    heights, announced = rows[:, 0], _setting(header, "maximum height") or ""
+    heights, announced = rows[:, 0], setting(header, "maximum height") or ""
     if announced.isdigit() and heights.max() + np.abs(np.diff(heights)).max(initial=0) < int(announced):
         raise BadInput(f"the table is cut short: it ends at {heights.max():g} of {announced} km")
     title = "\n".join(header)
     named = re.search("(shigaraki)", title, re.IGNORECASE) or re.search(r"(\w+) ionosonde data", title, re.IGNORECASE)
     heading = re.search(r"start time \((.+?)\)", title, re.IGNORECASE)
     label = zone_label(heading[1] if heading else "") or declared_zone(header)
-    time = _parse_time(_setting(header, "start time") or "", label)
+    time = header_time(setting(header, "start time") or "", label)
     echoes = sweep_echoes(above_noise(rows[:, 1:]), heights, frequencies)
     return SoundingHeader(named[1] if named else None, time, usual_station="Shigaraki"), echoes
-
-
-def _setting(header: list[str], name: str) -> str | None:
-    pattern = re.compile(rf'\W*{name}(?: \([^)]+\))?[\s:=,;"]+(.*)', re.IGNORECASE)
-    values = (match[1].strip('",;\t ') for line in header if (match := pattern.match(line)))
-    return next(values, None)
-
-
-def _is_remark(line: str) -> bool:
-    return re.match(r"\W*[A-Za-z]{3,}\W+[A-Za-z]{2}", line) is not None or line.startswith("#")
-
-
-def _parse_time(text: str, header_label: str) -> WrittenTime:
-    text = re.sub(r'[";\t]|,(?!\d{3}\b)', " ", _DAY_OF_YEAR.sub(" ", text)).strip()
-    if (short := _NUMERIC_DATE.search(text)) and int(short[2]) != int(short[1]) <= 12 >= int(short[2]):
-        raise BadInput(f"the date in {text!r} could be day first or month first: write it year first")
-    try:
-        # Two different defaults expose a date or an hour that the text leaves out.
-        first, second = (parse_time(text, datetime(2000 + n, n, n, n, tzinfo=UTC)) for n in (1, 3))
-    except (ValueError, OverflowError) as error:
-        raise BadInput(f"{text!r} is not a date and time") from error
-    if first != second:
-        raise BadInput(f"{text!r} is not a whole date and time")
-    return first._replace(label=first.label or header_label)
 
 
 def is_sao(lines: list[str]) -> bool:
