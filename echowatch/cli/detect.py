@@ -67,9 +67,8 @@ def detect(
     if not (inputs := find_inputs(stream, paths)):
         raise BadInput(f"there are no files to read in {', '.join(map(str, paths))}")
     rejected = False
-    for report in detect_inputs(
-        WorkerContext(stream, stream.bundle(model), backend, user_cache(), {"": site}), inputs, out, hang_seconds
-    ):
+    context = WorkerContext(stream, stream.bundle(model), backend, user_cache(), {"": site})
+    for report in detect_inputs(context, inputs, out, hang_seconds):
         print(json.dumps(report) if as_json else _in_words(report))
         rejected = rejected or report["status"] == "rejected"
     raise typer.Exit(rejected)
@@ -85,7 +84,9 @@ def _configured_site(home: Home, stream: str, name: str) -> "Site":
 
 def _in_words(report: Details) -> str:
     headline = report.get("verdict") or report["status"]
-    lines = [f"{report['path']}: {headline}" + (f": {report['reason']}" if report["reason"] else "")]
+    reason = f": {report['reason']}" if report["reason"] else ""
+    time = f" ({report['time']})" if report.get("time") else ""
+    lines = [f"{report['path']}: {headline}{reason}{time}"]
     if hectares := report.get("hectares"):
         lines.append("  " + ", ".join(f"{name} {area:,.0f} ha" for name, area in hectares.items()))
     for found in report["detections"]:

@@ -1,6 +1,7 @@
 """Facts about this machine: its cores, its priorities, its own addresses and the installed version."""
 
 import os
+import tempfile
 from functools import cache
 from ipaddress import ip_address
 
@@ -22,3 +23,8 @@ def is_loopback(host: str) -> bool:
         return ip_address(host).is_loopback
     except ValueError:
         return host == "localhost"
+
+
+def scratch_folder() -> str:
+    """Return a folder on disk for large temporary files, since /tmp is often held in memory."""
+    return os.environ.get("TMPDIR") or ("/var/tmp" if os.access("/var/tmp", os.W_OK) else tempfile.gettempdir())

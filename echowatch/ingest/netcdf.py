@@ -5,7 +5,7 @@ import math
 import os
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -42,6 +42,11 @@ def open_netcdf(path: Path) -> Iterator["Dataset"]:
         # The library cannot open a path that has a backslash or is not UTF-8, so it is given the descriptor.
         with open_classic(path.read_bytes()) if is_classic else _open(f"/dev/fd/{file.fileno()}") as dataset:
             yield dataset
+
+
+def open_bytes(data: bytes) -> AbstractContextManager["Dataset"]:
+    """Open a netCDF file that has been read into memory."""
+    return open_classic(data) if data.startswith(CLASSIC_SIGNATURES) else _open("hdf5", data)
 
 
 @contextmanager

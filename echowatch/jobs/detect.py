@@ -1,10 +1,12 @@
 """Running the detector on files without a catalogue, for `echowatch detect`."""
 
 import logging
+import re
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import closing
+from dataclasses import replace
 from importlib.util import find_spec
 from itertools import islice
 from math import inf
@@ -12,11 +14,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from echowatch.core.host import CPU_COUNT
+from echowatch.core.progress import advance
 from echowatch.core.records import Details, Findings, Window
+from echowatch.core.times import iso
 from echowatch.detectors.detector import UNUSABLE
 from echowatch.detectors.windows import all_findings, cut_windows, detect_windows
 from echowatch.engines.choice import Backend
 from echowatch.errors import BadInput
+from echowatch.ingest.compression import plain_name
 from echowatch.ingest.reading import InputFiles, Site
 from echowatch.ingest.sources.folder import walk_files
 from echowatch.pipeline.executor import GPU_PROCESSES
@@ -29,6 +34,8 @@ from echowatch.workers.pool import ProcessPool
 log = logging.getLogger(__name__)
 
 INPUTS_PER_TASK = 8
+
+_Results = Sequence[tuple[Window, Findings]]
 
 
 class _Item(NamedTuple):
@@ -60,7 +67,7 @@ def find_inputs(stream: Stream, paths: Sequence[Path]) -> list[InputFiles]:
 def detect_inputs(
     context: WorkerContext, inputs: Sequence[InputFiles], out: Path | None, hang_s: float
 ) -> Iterator[Details]:
-    """Yield a report for each input, in order. With `out`, also write its quick-look and data files there."""
+    """Yield the reports for each input, in order. With `out`, also write its quick-look and data files there."""
     stream, items = context.stream, list(map(_Item, inputs, _output_stems(inputs, out)))
     may_use_gpu = context.backend != Backend.CPU and find_spec("pycuda")
     workers = min(CPU_COUNT, stream.resources.job_workers, GPU_PROCESSES if may_use_gpu else CPU_COUNT)
@@ -93,10 +100,30 @@ def _detect_batch(context: WorkerContext, items: Sequence[_Item]) -> list[Detail
     for item, read in zip(items, inputs, strict=True):
         pairs = zip(read.windows, islice(findings, len(read.windows)), strict=True)
         results = [(window, found) for window, found in pairs if found.coverage]
-        reports.append(_report(stream, item.input.path, read, results))
-        if item.output_stem and results:
-            stream.detector.write_outputs(results, item.output_stem)
+        parts = _split_by_time(results) if stream.reports_each_time and results else [results]
+        for part in parts:
+            reports.append(_report(stream, item.input.path, read, part))
+            if (stem := item.output_stem) and part:
+                advance()
+                stream.detector.write_outputs(part, stem if len(parts) == 1 else _stem_with_time(stem, part))
     return reports
+
+
+def _split_by_time(results: _Results) -> list[_Results]:
+    """Give each coverage record its own result, in order of time, without what belongs to its window's others."""
+    parts = []
+    for window, findings in results:
+        times = {each.start for each in findings.coverage}
+        for covered in findings.coverage:
+            others = times - {covered.start}
+            own = replace(window, observations=[each for each in window.observations if each.start not in others])
+            parts.append((own, Findings([covered], [each for each in findings.detections if each.start not in others])))
+    return [[part] for part in sorted(parts, key=lambda part: part[1].coverage[0].start)]
+
+
+def _stem_with_time(stem: Path, results: _Results) -> Path:
+    window, findings = results[0]
+    return stem.with_name(f"{stem.name}_{window.site}_{re.sub('[-:]', '', iso(findings.coverage[0].start))}")
 
 
 def _read_input(stream: Stream, site: Site, files: InputFiles) -> _ReadInput:
@@ -108,6 +135,8 @@ def _read_input(stream: Stream, site: Site, files: InputFiles) -> _ReadInput:
             observations += found
         except (BadInput, OSError) as error:
             rejection = rejection or ("" if path == files.path else f"{path.name}: ") + rejection_for(error)
+    if stream.reports_each_time and observations and (left_out := observations[-1].note):
+        log.warning("%s: %s", files.path, left_out)
     windows = cut_windows(stream.detector, observations)
     if not (windows and files.companions):
         return _ReadInput(windows, rejection, note)
@@ -121,10 +150,11 @@ def _read_input(stream: Stream, site: Site, files: InputFiles) -> _ReadInput:
     return _ReadInput([window for window in windows if (window.site, window.start) in own], rejection, note)
 
 
-def _report(stream: Stream, path: Path, read: _ReadInput, results: Sequence[tuple[Window, Findings]]) -> Details:
+def _report(stream: Stream, path: Path, read: _ReadInput, results: _Results) -> Details:
     coverage, found = all_findings(results)
     detections = [event.summary.as_record() for event in stream.tracker.join(found, coverage, inf)]
-    if results and not results[0][0].observations[0].dated:
+    is_dated = bool(results) and results[0][0].observations[0].dated
+    if not is_dated:
         detections = [detection | {"start": None, "end": None} for detection in detections]
     usable = any(each.outcome != UNUSABLE for each in coverage)
     why_not = coverage[0].reason if coverage else stream.detector.no_data_reason
@@ -133,6 +163,7 @@ def _report(stream: Stream, path: Path, read: _ReadInput, results: Sequence[tupl
         "status": "ok" if usable else UNUSABLE,
         "reason": read.note if usable else why_not,
         "site": results[0][0].site if results else None,
+        **({"time": iso(coverage[0].start) if is_dated else None} if stream.reports_each_time else {}),
         **stream.detector.describe(coverage),
         "detections": detections,
         **({"status": "rejected", "reason": read.rejection} if read.rejection else {}),
@@ -144,6 +175,6 @@ def _output_stems(inputs: Sequence[InputFiles], out: Path | None) -> Iterator[Pa
     seen: Counter[str] = Counter()
     for each in inputs:
         is_file = each.path in each.files or each.path.is_file()
-        stem = each.path.absolute().stem if is_file else each.path.absolute().name
+        stem = Path(plain_name(each.path.absolute().name)).stem if is_file else each.path.absolute().name
         seen[stem] += 1
         yield out and out / (stem if seen[stem] == 1 else f"{stem}~{seen[stem]}")

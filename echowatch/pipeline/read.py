@@ -16,6 +16,7 @@ from echowatch.core.progress import advance
 from echowatch.core.records import Observation
 from echowatch.core.times import DAY_S, iso
 from echowatch.errors import BadInput, EchowatchError, NotReady
+from echowatch.ingest.compression import unpacked
 from echowatch.ingest.reading import Increment, Reading, Site
 from echowatch.ingest.sources.folder import file_state, walk_files
 from echowatch.streams.stream import Stream
@@ -76,10 +77,11 @@ def rejection_for(error: BadInput | OSError) -> str:
 
 def _read_from(stream: Stream, path: Path, site: Site, bookmark: str | None) -> tuple[Reading, Increment | None]:
     _check_size(stream, path)
-    with _as_bad_input(path):
-        if stream.follow and (increment := stream.follow(path, site, bookmark)):
+    with _as_bad_input(path), unpacked(path, stream.max_file_bytes) as plain:
+        # A bookmark is a place in the file itself, so an unpacked copy is always read whole.
+        if stream.follow and (increment := stream.follow(plain, site, bookmark if plain == path else None)):
             return increment.reading, increment
-        return Reading(stream.read(path, site)), None
+        return Reading(stream.read(plain, site)), None
 
 
 def _read_queued(stream: Stream, file: QueuedFile, site: Site, unread: ReadResult) -> ReadResult:

@@ -38,6 +38,7 @@ SPREAD_F = Stream(
     max_file_bytes=reader.MAX_FILE_BYTES,
     is_by_product=reader.is_by_product,
     group_files=reader.group_files,
+    reports_each_time=True,
     detector=SpreadFDetector(),
     tracker=EpisodeTracker(),
     viewer=SpreadFViewer(),

@@ -13,6 +13,7 @@ from echowatch.detectors.viewer import Viewer
 from echowatch.engines.bundle import Bundle, load_bundle
 from echowatch.engines.engine import Engine
 from echowatch.errors import ConfigError
+from echowatch.ingest.compression import plain_name
 from echowatch.ingest.reading import Increment, InputFiles, Site
 from echowatch.streams.stream_settings import StreamSettings
 
@@ -115,6 +116,8 @@ class Stream:
     """Tells whether two observations of one site and time contradict each other, which is then reported."""
     group_files: Callable[[list[Path], Collection[Path]], list[InputFiles]] = one_input_per_file
     """Groups files into inputs for `detect`. It is also given the paths that the user named."""
+    reports_each_time: bool = False
+    """`detect` gives a report for each time in an input, and not one for the whole input."""
     input_of: Callable[[Path], Path] = _itself
     """Returns the input that a file belongs to, which may be a folder."""
     series_prefix: Callable[[Path], str | None] | None = None
@@ -132,7 +135,8 @@ class Stream:
 
     def wants(self, path: Path) -> bool:
         """Return whether a file that was found in a folder is an input."""
-        return not (self.is_by_product(path.name) or path.name.endswith(QUICKLOOK_SUFFIX))
+        name = plain_name(path.name)
+        return not (self.is_by_product(name) or name.endswith(QUICKLOOK_SUFFIX))
 
     def bundle(self, folder: Path | None = None) -> Bundle:
         """Load the model in `folder`, or the default one, and check that it is for this stream."""

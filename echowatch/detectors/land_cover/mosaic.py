@@ -12,6 +12,7 @@ from typing import IO
 import cv2
 import numpy as np
 
+from echowatch.core.host import scratch_folder
 from echowatch.core.progress import advance
 from echowatch.detectors.land_cover.levels import Levels, to_levels
 from echowatch.errors import ConfigError
@@ -48,7 +49,7 @@ class Mosaic:
             if os.pwrite(self._descriptor, content.data, self._offsets[filled]) < content.nbytes:
                 raise OSError("the disk is full")
         except OSError as error:
-            raise ConfigError(f"a scene needs up to 1 GB of scratch space in {_scratch_folder()}: {error}") from error
+            raise ConfigError(f"a scene needs up to 1 GB of scratch space in {scratch_folder()}: {error}") from error
 
     def read(self, grid: Grid) -> Levels:
         """Return the levels on a grid, with 0 where there is no data."""
@@ -66,7 +67,7 @@ class Mosaic:
 @contextmanager
 def corrected(scene: Scene, terrain: Terrain, grid: Grid, filtered: bool, pool: Executor) -> Iterator[Mosaic]:
     """Terrain-correct a scene into a mosaic. Its file has no name, so it is gone however the process ends."""
-    with tempfile.TemporaryFile(dir=_scratch_folder()) as scratch:
+    with tempfile.TemporaryFile(dir=scratch_folder()) as scratch:
         mosaic = Mosaic(scratch)
 
         def add(block: Grid) -> None:
@@ -86,8 +87,3 @@ def run_all(pool: Executor, job: Callable[[Grid], None], blocks: list[Grid]) -> 
             future.result()
     finally:
         wait([future for future in futures if not future.cancel()])
-
-
-def _scratch_folder() -> str:
-    """Return a folder on disk, since /tmp is often held in memory."""
-    return os.environ.get("TMPDIR") or ("/var/tmp" if os.access("/var/tmp", os.W_OK) else tempfile.gettempdir())

@@ -1,6 +1,5 @@
 """GUISDAP results: one MATLAB file per integration, loose or in a tar archive."""
 
-import bz2
 import io
 import struct
 import tarfile
@@ -14,6 +13,7 @@ import numpy as np
 
 from echowatch.core.progress import advance
 from echowatch.errors import BadInput
+from echowatch.ingest.compression import is_compressed, plain_name, unpacked_chunks
 from echowatch.ingest.eiscat.profiles import Gates, altitude_from_range, analysis_time, site_from_names
 from echowatch.ingest.reading import plausible_position
 
@@ -36,11 +36,10 @@ RAW_DUMP = "it is a raw correlator dump, not a result: analyse it with GUISDAP f
 
 
 def read_result(file: IO[bytes]) -> Gates:
-    """Read one GUISDAP result, which may be compressed with bzip2."""
+    """Read one GUISDAP result, which may be compressed, as those in an archive are."""
     data = _read_at_most(file)
-    if data.startswith(b"BZh"):
-        with bz2.open(io.BytesIO(data)) as unpacked:
-            data = _read_at_most(unpacked)
+    if is_compressed(data):
+        data = b"".join(unpacked_chunks(io.BytesIO(data), MAX_RESULT_BYTES))
     variables = _variables(data)
     if RAW_DUMP_VARIABLES & variables.keys():
         raise BadInput(RAW_DUMP)
@@ -82,7 +81,7 @@ class _Member(tarfile.TarInfo):
 
 def is_result_name(name: str) -> bool:
     """Return whether the name is one that GUISDAP gives its results."""
-    return name[:1].isdigit() and name.endswith((".mat", ".mat.bz2"))
+    return name[:1].isdigit() and plain_name(name).endswith(".mat")
 
 
 def _read_member(archive: tarfile.TarFile, member: tarfile.TarInfo, name: str) -> Gates:

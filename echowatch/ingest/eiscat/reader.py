@@ -25,6 +25,7 @@ MAX_FILE_BYTES = 4 * 2**30
 MAX_TEXT_BYTES = 256 * 2**20
 # What GUISDAP leaves beside its results: plots, settings and notes.
 _BY_PRODUCTS = re.compile(r"(\.(png|pdf|eps|gup|m)|^notes.*\.txt|^filelist\.dat)$", re.IGNORECASE)
+_TAR_NAME = re.compile(r"\.(tar|tgz|tbz2?)(\.|$)")
 
 
 def is_by_product(name: str) -> bool:
@@ -68,7 +69,7 @@ def _read_gates(path: Path) -> Iterable[Gates]:
         file.seek(0)
         if head.startswith(HDF5_SIGNATURE):
             return [_read_hdf5(path)]
-        if head.startswith(b"\x1f\x8b") or head[257:262] == b"ustar" or ".tar." in path.name:
+        if head.startswith(b"\x1f\x8b") or head[257:262] == b"ustar" or _TAR_NAME.search(path.name):
             return guisdap.read_archive(path)
         if is_web_page(head):
             raise BadInput("it is an HTML page, probably a server's error message, not an EISCAT result")

@@ -1,6 +1,6 @@
 """Raw ionograms in binary files: Digisonde RSF and SBF, and VIPIR NGI.
 
-A Digisonde file has 4096-byte blocks, each a header and several frequency groups. An NGI file is classic netCDF.
+A Digisonde file has 4096-byte blocks, each a header and several frequency groups. An NGI file is netCDF.
 """
 
 from datetime import UTC, datetime
@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from echowatch.errors import BadInput
 from echowatch.ingest.ionograms.sounding import Echoes, SoundingHeader
-from echowatch.ingest.ionograms.sweep import above_noise, sweep_echoes
-from echowatch.ingest.netcdf import CLASSIC_SIGNATURES, open_classic, stored_values
+from echowatch.ingest.ionograms.sweep import above_noise, sweep_echoes, with_modes_checked
+from echowatch.ingest.netcdf import CLASSIC_SIGNATURES, HDF5_SIGNATURE, open_bytes, physical_values, stored_values, text
 from echowatch.ingest.reading import plausible_position
 from echowatch.ingest.timestamps import WrittenTime
 
@@ -46,7 +46,10 @@ def read_digisonde(data: bytes) -> tuple[SoundingHeader, Echoes]:
         raise BadInput(f"the Digisonde file is cut short: {len(data)} bytes is not a whole number of blocks")
     groups = _frequency_groups(data)
     amplitudes = groups[:, PRELUDE_BYTES :: BYTES_PER_BIN[data[0]]] >> 3
-    snr_db = DB_PER_STEP * (amplitudes.astype(np.float32) - _bcd(groups[:, 5:6]))
+    noise = _bcd(groups[:, 5])
+    is_garbled = groups[:, 5] & 0x0F > 9
+    noise[is_garbled] = np.median(amplitudes[is_garbled], axis=1)
+    snr_db = DB_PER_STEP * (amplitudes.astype(np.float32) - noise[:, None])
     frequencies, column = np.unique(_group_frequencies_mhz(groups), return_inverse=True)
     strongest = np.zeros((2, frequencies.size, snr_db.shape[1]), np.float32)
     for mode, index, group in zip((groups[:, 0] >> 4 == X_GROUP).astype(int), column, snr_db, strict=True):
@@ -65,14 +68,19 @@ def _frequency_groups(data: bytes) -> Bytes:
     used = (BLOCK_BYTES - HEADER_BYTES) // group_bytes * group_bytes
     blocks = np.frombuffer(data, np.uint8).reshape(-1, BLOCK_BYTES)
     groups = blocks[:, HEADER_BYTES : HEADER_BYTES + used].reshape(-1, group_bytes)
-    ends = np.flatnonzero(np.isin(groups[:, 0], (END_MARKER, 0)))
-    swept, stop_mhz = np.unique(_group_frequencies_mhz(groups)), _number(data[24:27]) / 10_000
-    if ends.size and groups[ends[0], 0] == END_MARKER:
+    # A group without a frequency ends only its block: some sounders start a new block at every frequency.
+    is_filled = groups[:, 1:3].any(axis=1) | (groups[:, 0] == END_MARKER)
+    is_used = np.logical_and.accumulate(is_filled.reshape(len(blocks), -1), axis=1)
+    groups = groups[is_used.ravel()]
+    if (ends := np.flatnonzero(groups[:, 0] == END_MARKER)).size:
         return groups[: ends[0]]
+    if not len(groups):
+        raise BadInput("the Digisonde file has a header but no frequencies")
+    swept, stop_mhz = np.unique(_group_frequencies_mhz(groups)), _number(data[24:27]) / 10_000
     last_mhz, step_mhz = swept[-1], np.diff(swept[-4:]).max(initial=0)
     if last_mhz < stop_mhz - min(MAX_SHORTFALL_MHZ, MAX_SHORTFALL_STEPS * step_mhz):
         raise BadInput(f"the Digisonde file is cut short: it ends at {last_mhz:g} of {stop_mhz:g} MHz")
-    return groups[: ends[0]] if ends.size else groups
+    return groups
 
 
 def _group_frequencies_mhz(groups: Bytes) -> NDArray[np.floating]:
@@ -99,24 +107,29 @@ def _bcd(packed: Bytes) -> NDArray[np.float64]:
 
 
 def is_vipir(data: bytes) -> bool:
-    """Return whether the data is classic netCDF, as NGI files are."""
-    return data.startswith(CLASSIC_SIGNATURES)
+    """Return whether the data is netCDF, as NGI files are."""
+    return data.startswith((*CLASSIC_SIGNATURES, HDF5_SIGNATURE))
 
 
 def read_vipir(data: bytes) -> tuple[SoundingHeader, Echoes]:
     """Read an NGI file of received power by frequency and range."""
-    with open_classic(data) as dataset:
+    with open_bytes(data) as dataset:
         present = dataset.variables
         powers: list[str] = [name for name in ("O-mode_power", "X-mode_power") if name in present] or ["total_power"]
         needed = ("Frequency", "Range", *powers, *TIME_FIELDS)
         if missing := [name for name in needed if name not in present]:
             raise BadInput(f"the netCDF file is not a VIPIR ionogram: it has no {missing[0]}")
         variables = {name: stored_values(present[name]) for name in (*needed, *OPTIONAL_FIELDS) if name in present}
+        variables |= {name: physical_values(present[name]) for name in powers if _is_encoded(present[name])}
     heights, frequencies = variables["Range"], variables["Frequency"] / 1000
     if any(variables[name].shape != frequencies.shape + heights.shape for name in powers):
         raise BadInput("the VIPIR file's power is not frequency by range")
     snr_db = np.stack([above_noise(variables[name].T.astype(np.float32)) for name in powers])
-    return _vipir_header(variables), sweep_echoes(snr_db, heights, frequencies)
+    return _vipir_header(variables), with_modes_checked(sweep_echoes(snr_db, heights, frequencies))
+
+
+def _is_encoded(variable: Any) -> bool:
+    return not {"scale_factor", "_FillValue", "missing_value"}.isdisjoint(variable.ncattrs())
 
 
 def _vipir_header(variables: dict[str, Any]) -> SoundingHeader:
@@ -125,6 +138,6 @@ def _vipir_header(variables: dict[str, Any]) -> SoundingHeader:
         time = datetime(year, month, day, hour, minute, second, tzinfo=UTC).timestamp()
     except ValueError as error:
         raise BadInput(f"the VIPIR file has an impossible time: {error}") from error
-    code = variables["URSI"].tobytes().strip(b"\0 ").decode("latin-1") if "URSI" in variables else None
+    code = "".join(map(text, np.ravel(variables.get("URSI", ())))) or None
     latitude, longitude = (next(iter(np.ravel(variables.get(name, ()))), None) for name in ("latitude", "longitude"))
     return SoundingHeader(code, WrittenTime(time, "UTC"), plausible_position(latitude, longitude))

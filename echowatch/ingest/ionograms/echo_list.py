@@ -11,6 +11,7 @@ from echowatch.ingest.ionograms.sounding import Echoes, Sounding, SoundingHeader
 from echowatch.ingest.ionograms.sweep import (
     HEIGHT_LIMITS_KM,
     MAX_CELLS,
+    MAX_SOUNDINGS,
     MIN_STEPS,
     Steps,
     check_axes,
@@ -26,7 +27,6 @@ ECHO_COLUMNS = ("freq", "range", "mpa", "amp")
 # A list does not state its sweep. Digisondes cover at least this much, so an axis is never shorter.
 LEAST_SWEEP_MHZ, LEAST_SWEEP_KM = (1.0, 10.0), (80.0, 635.0)
 USUAL_STEP_MHZ, USUAL_STEP_KM = 0.05, 5.0
-MAX_SOUNDINGS = 3000
 _ROW = re.compile(r"\W*\d[^:]*$")
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from echowatch.core.stations import station_in_name
 from echowatch.errors import BadInput
+from echowatch.ingest.compression import plain_name
 from echowatch.ingest.ionograms.sounding import Stamp
 from echowatch.ingest.timestamps import LOCAL, UTC_LABELS, WrittenTime, zone_label
 
@@ -29,6 +30,8 @@ _HANDLED = re.compile(
 )
 # Two letters, a sector of longitude, and two characters for the latitude. A word such as IMG or RAW01 does not fit.
 _URSI_CODE = re.compile(r"(?<![^\W_])([A-Z]{2}[\dAJK]\d(?:[\dJ-R]|(?=__)))[\W_]*$", re.IGNORECASE)
+# The WMO's form of name, which China's network uses: Z_SWGO_I_59441_20161214184502.
+_WMO_CODE = re.compile(r"^Z_[A-Z]+_I_([A-Z\d]{5})_$")
 MAX_SWEEP_S = 900
 
 
@@ -51,13 +54,13 @@ def stamp_from_name(name: str) -> Stamp:
 def station_from_name(name: str, configured: Iterable[str] = ()) -> str | None:
     """Return a known station before the time, or else a URSI code just before it, or else a known station after it."""
     before = next((name[: match.start()] for match, _ in _matches(name)), "")
-    code = _URSI_CODE.search(before)
+    code = _URSI_CODE.search(before) or _WMO_CODE.search(before)
     return station_in_name(before, configured) or (code[1] if code else station_in_name(name, configured))
 
 
 def time_from_name(name: str) -> WrittenTime | None:
     """Return the time of the sounding from a file's name. Raise BadInput if it could be one of several."""
-    found = _named_times(_EXTENSION.sub("", name))
+    found = _named_times(_EXTENSION.sub("", plain_name(name)))
     own = [each for each in found if not _HANDLED.search(each.text_before)]
     # With only the time of saving, a date before it is that of the sounding.
     found = own or [each for each in found if not re.search(r"(19|20)\d\d[-_.]?\d\d[-_.]?\d", each.text_before)]

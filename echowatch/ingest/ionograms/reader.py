@@ -10,7 +10,9 @@ from zoneinfo import ZoneInfo
 from echowatch.core.records import Observation
 from echowatch.core.times import DAY_S
 from echowatch.errors import BadInput
+from echowatch.ingest.compression import plain_name
 from echowatch.ingest.ionograms.binary import is_digisonde, is_vipir, read_digisonde, read_vipir
+from echowatch.ingest.ionograms.cadi import is_cadi, read_cadi
 from echowatch.ingest.ionograms.echo_list import is_echo_list, read_echo_list
 from echowatch.ingest.ionograms.names import day_from_name, stamp_from_name, station_from_name, time_from_name
 from echowatch.ingest.ionograms.picture import is_picture, read_picture
@@ -28,11 +30,11 @@ _USUAL_ZONES = {"SGK": "Asia/Tokyo"}
 
 def is_by_product(name: str) -> bool:
     """Return whether the name is that of a Digisonde product other than an ionogram."""
-    return _BY_PRODUCTS.search(name) is not None
+    return _BY_PRODUCTS.search(plain_name(name)) is not None
 
 
 def read_ionogram(path: Path, site: Site = NO_SITE) -> list[Observation]:
-    """Read an ionogram or an SAO file in any supported format.
+    """Read an ionogram or an SAO file in any supported format, once it is unpacked.
 
     The station and time come from the content, or else from the name. See `choose_site` for the part of `site`.
     """
@@ -61,9 +63,11 @@ def group_files(paths: list[Path], named: Collection[Path]) -> list[InputFiles]:
     for path in paths:
         station, time = stamp_from_name(path.name)
         beside = [scaled_in(folder) for folder in (path.parent, path.parent.parent / "scaled")]
-        keys = [path.stem.upper()]
+        keys = [_stem(path)]
         if time is not None:
             keys += [f"{station} {time // 60}", f"{station} day {time // DAY_S}"]
+        elif (day := day_from_name(path.name)) is not None:
+            keys += [f"{station} day {day // DAY_S}", f"{station} during {day // DAY_S}"]
         companions = {file for files in beside for key in keys for file in files.get(key, ())} - {path}
         inputs.append(InputFiles(path, [path], sorted(companions)))
     return inputs
@@ -72,20 +76,29 @@ def group_files(paths: list[Path], named: Collection[Path]) -> list[InputFiles]:
 def _scaled_files(folder: Path) -> dict[str, list[Path]]:
     """A folder's SAO files, by stem and by the minute or the day that their names give."""
     files: dict[str, list[Path]] = {}
-    for path in folder.glob("*.[Ss][Aa][Oo]"):
+    for path in folder.glob("*.[Ss][Aa][Oo]*"):
+        if not plain_name(path.name).upper().endswith(".SAO"):
+            continue
         station, time = stamp_from_name(path.name)
-        files.setdefault(path.stem.upper(), []).append(path)
+        files.setdefault(_stem(path), []).append(path)
         if time is not None:
             files.setdefault(f"{station} {time // 60}", []).append(path)
+            files.setdefault(f"{station} during {time // DAY_S}", []).append(path)
         elif (day := day_from_name(path.name)) is not None:
             files.setdefault(f"{station} day {day // DAY_S}", []).append(path)
     return files
+
+
+def _stem(path: Path) -> str:
+    return Path(plain_name(path.name)).stem.upper()
 
 
 def _records(data: bytes) -> tuple[Sequence[tuple[SoundingHeader, Sounding | ScaledValues]], str | None]:
     """Return a file's records, and a note about any that were left out."""
     if is_picture(data):
         return [(SoundingHeader(), Sounding("picture", read_picture(data), len(data)))], None
+    if is_cadi(data):
+        return read_cadi(data)
     if is_digisonde(data):
         header, echoes = read_digisonde(data)
     elif is_vipir(data):
@@ -105,4 +118,4 @@ def _records(data: bytes) -> tuple[Sequence[tuple[SoundingHeader, Sounding | Sca
 def _refuse(data: bytes) -> NoReturn:
     if is_web_page(data):
         raise BadInput("it is an HTML page, probably a server's error message, not an ionogram")
-    raise BadInput("it is none of the ionogram forms: picture, RSF, SBF, NGI, SAO or UTF-8 text table")
+    raise BadInput("it is none of the ionogram forms: picture, RSF, SBF, NGI, CADI, SAO or UTF-8 text table")

@@ -1,6 +1,7 @@
 """From a sounder's signal-to-noise ratios to echoes on its own frequencies and ranges."""
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -26,10 +27,13 @@ HEIGHT_LIMITS_KM = (70.0, 1400.0)
 FREQUENCY_LIMITS_MHZ = (0.05, 60.0)
 # A mode this much weaker than the other in the same cell is only the other leaking through the antennas.
 LEAKAGE_DB = 9
+MODE_SPLIT_MHZ = (0.1, 0.9)
 # Finer ranges only sample the same pulse again, and would double what is stored.
 FINEST_RANGE_KM = 2.0
 MIN_STEPS = 16
 MAX_CELLS = 16_000_000
+# In one file. A day of soundings at one a minute has 1,440.
+MAX_SOUNDINGS = 3000
 
 
 class Steps(NamedTuple):
@@ -76,15 +80,35 @@ def sweep_echoes(snr_db: Floats, heights_km: Floats, frequencies_mhz: Floats) ->
     modes = snr_db.reshape(-1, *snr_db.shape[-2:])[:, rows]
     if not np.isfinite(modes).all():
         modes = np.nan_to_num(modes, nan=0, posinf=0, neginf=0)
-    levels = modes.clip(0, 250).astype(np.uint8) * (modes >= _threshold_db(modes.max(axis=0)))
+    loudest = modes.max(axis=0)
+    weakest_db = np.maximum(_noise_floor_db(loudest), modes.max(axis=1, keepdims=True) - DYNAMIC_RANGE_DB)
+    levels = modes.clip(0, 250).astype(np.uint8) * ((modes >= weakest_db) & (modes > loudest - LEAKAGE_DB))
     height, frequency = fit_steps(distinct_heights, may_be_logarithmic=False), fit_steps(distinct_frequencies)
     height = height.merged(math.ceil(FINEST_RANGE_KM / height.step))
     levels = _on_steps(_on_steps(levels, 1, heights, height), 2, frequencies, frequency)
-    strongest = levels.max(axis=0)
-    lit = ((levels > 0) & (strongest - levels < LEAKAGE_DB)).view(np.uint8)
+    strongest, lit = levels.max(axis=0), (levels > 0).view(np.uint8)
     polarisation = lit[0] * np.uint8(ORDINARY) + lit[1] * np.uint8(EXTRAORDINARY) if len(lit) == 2 else None
     amplitude_db = (strongest + AMPLITUDE_STEP_DB // 2) // AMPLITUDE_STEP_DB * AMPLITUDE_STEP_DB
     return Echoes(lit.max(axis=0) * np.uint8(FULL_CELL), height.axis(), frequency.axis(), polarisation, amplitude_db)
+
+
+def with_modes_checked(echoes: Echoes) -> Echoes:
+    """Exchange O and X if the echoes clearly show them the wrong way round, as a sounder's wiring can make them.
+
+    The X trace repeats the O trace at a higher frequency, by half the gyrofrequency.
+    """
+    if echoes.polarisation is None or not (axis := echoes.frequency_mhz):
+        return echoes
+    width = echoes.grid.shape[1]
+    megahertz = np.array([axis.at((column + 0.5) / width) for column in range(width)])
+    ordinary, extraordinary = ((echoes.polarisation == mode).astype(np.float32) for mode in (ORDINARY, EXTRAORDINARY))
+    # For each two frequencies, the heights with O at the first and X at the second.
+    pairs, shift = ordinary.T @ extraordinary, megahertz - megahertz[:, None]
+    right, wrong = (pairs[_within(sign * shift, MODE_SPLIT_MHZ)].sum() for sign in (1, -1))
+    if wrong < 1.25 * right + MIN_STEPS:
+        return echoes
+    exchanged = np.array([0, EXTRAORDINARY, ORDINARY, ORDINARY + EXTRAORDINARY], np.uint8)
+    return replace(echoes, polarisation=exchanged[echoes.polarisation])
 
 
 def check_axes(heights_km: Floats, frequencies_mhz: Floats) -> None:
@@ -147,10 +171,8 @@ def _within(values: Floats, limits: tuple[float, float]) -> NDArray[np.bool_]:
     return (values >= limits[0]) & (values <= limits[1])
 
 
-def _threshold_db(snr_db: Floats) -> Floats:
-    """Return the weakest echo at each frequency."""
+def _noise_floor_db(snr_db: Floats) -> float:
     # The quietest heights show how far noise alone reaches, which differs between receivers.
     by_height = np.sort(snr_db, axis=1)[:, round(0.95 * (snr_db.shape[1] - 1))]
     noise_db = np.sort(by_height)[round(0.1 * (by_height.size - 1))]
-    floor_db = np.clip(noise_db + 2, ECHO_THRESHOLD_DB, 2 * ECHO_THRESHOLD_DB)
-    return np.maximum(floor_db, snr_db.max(axis=0) - DYNAMIC_RANGE_DB)
+    return float(np.clip(noise_db + 2, ECHO_THRESHOLD_DB, 2 * ECHO_THRESHOLD_DB))

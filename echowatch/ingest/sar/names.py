@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection
 from pathlib import Path
 
+from echowatch.ingest.compression import plain_name
 from echowatch.ingest.reading import InputFiles
 
 MANIFEST = "manifest.safe"
@@ -27,7 +28,7 @@ def product_of(path: Path) -> Path:
     for folder in path.parents[:DEPTH]:
         if folder.suffix.upper() == ".SAFE" or (folder / MANIFEST).is_file():
             # Some tools unpack NAME.SAFE.zip into a folder of the same name, and some keep the zip in one.
-            return path if path.suffix.lower() == ".zip" else folder
+            return path if plain_name(path.name).lower().endswith(".zip") else folder
     return path
 
 

@@ -14,7 +14,8 @@ import urllib3
 
 from echowatch.core.atomic import atomic_write
 from echowatch.core.progress import advance
-from echowatch.errors import SourceError
+from echowatch.errors import BadInput, SourceError
+from echowatch.ingest.compression import TooLarge, is_compressed, unpacked_chunks
 from echowatch.ingest.reading import is_web_page
 from echowatch.ingest.sources.session import GuardedSession
 
@@ -23,6 +24,7 @@ MAX_LISTING_BYTES = 32 * 2**20
 MAX_REDIRECTS = 3
 DEFAULT_REST_S, MAX_REST_S = 60, 3600
 CHUNK_BYTES = 2**18
+END_BYTES = 1024
 # How servers answer a range that they do not honour: with another, or with an error.
 RANGE_FAILURES = (206, 400, 416, 500, 501)
 RETRY = urllib3.Retry(
@@ -120,13 +122,15 @@ class Client:
         return body.getvalue().decode("utf-8", errors="replace")
 
     def download(self, request: Request, path: Path, max_bytes: int, is_whole: Callable[[bytes, bytes], bool]) -> None:
-        """Download a file. It appears only if it is not a web page and `is_whole` accepts its two ends."""
+        """Download a file. It appears only if it is not a web page and `is_whole` accepts its two ends, unpacked."""
         with atomic_write(path) as file:
             self._fetch(request, file, max_bytes)
-            file.seek(max(file.tell() - 1024, 0))
-            tail = file.read()
-            file.seek(0)
-            head = file.read(1024)
+            try:
+                head, tail = _ends(file, max_bytes)
+            except TooLarge:
+                return  # fetching it again would not help, so it is left for the reader to reject
+            except BadInput as error:
+                raise SourceError(f"{request}: {path.name} arrived incomplete: {error}") from None
             if is_web_page(head):
                 raise SourceError(f"{request}: the server sent a web page in place of {path.name}")
             if not head or not is_whole(head, tail):
@@ -210,6 +214,18 @@ def stays_on_server(url: str, target: str) -> bool:
     same_service = (old.scheme, old.port) == (new.scheme, new.port)
     is_upgrade = (old.scheme, new.scheme, new.port) == ("http", "https", None)
     return old.hostname == new.hostname and (same_service or is_upgrade)
+
+
+def _ends(file: BinaryIO, max_bytes: int) -> tuple[bytes, bytes]:
+    """Return the first and the last bytes of a file's content."""
+    file.seek(max(file.tell() - END_BYTES, 0))
+    tail = file.read()
+    file.seek(0)
+    if is_compressed(head := file.read(END_BYTES)):
+        head = tail = b""
+        for chunk in unpacked_chunks(file, max_bytes):
+            head, tail = head or chunk[:END_BYTES], (tail + chunk)[-END_BYTES:]
+    return head, tail
 
 
 def _redirected(request: Request, url: str) -> Request:

@@ -10,6 +10,7 @@ from typing import ClassVar, Literal
 from pydantic import Field, HttpUrl, SecretStr
 
 from echowatch.errors import SourceError
+from echowatch.ingest.compression import plain_name
 from echowatch.ingest.eiscat.profiles import INSTRUMENT_CODES
 from echowatch.ingest.eiscat.reader import MAX_FILE_BYTES
 from echowatch.ingest.netcdf import HDF5_SIGNATURE
@@ -88,7 +89,8 @@ class MadrigalSource(ArchiveSource):
         """Describe a download. A new analysis keeps the name, so the time of change is added to the name on disk."""
         if path.name not in times:
             raise SourceError(f"{listing}: it gives no time for {path.name}")
-        stem, version = (re.sub(r"[^\w@.-]", "_", path.stem, flags=re.ASCII)[:180], re.sub(r"\D", "", times[path.name]))
+        stem = re.sub(r"[^\w@.-]", "_", PurePosixPath(plain_name(path.name)).stem, flags=re.ASCII)[:180]
+        version = re.sub(r"\D", "", times[path.name])
         user = {
             name: getattr(self, name).get_secret_value() for name in ("user_fullname", "user_email", "user_affiliation")
         }

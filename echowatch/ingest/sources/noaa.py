@@ -12,6 +12,7 @@ from urllib.parse import unquote, urljoin, urlsplit
 from pydantic import Field, HttpUrl
 
 from echowatch.errors import SourceError
+from echowatch.ingest.compression import plain_name
 from echowatch.ingest.ionograms.names import day_of_year
 from echowatch.ingest.sources.http import Client, NotFound, Request
 from echowatch.ingest.sources.polled import ArchiveSource, Day, RemoteFile
@@ -63,7 +64,10 @@ class NoaaSource(ArchiveSource):
             for folder in (folder for folder in self.folders if f"{folder}/" in present):
                 url = f"{day_url}{folder}/"
                 names = _index(client, url, r"\w+_\d{7}.*")
-                wanted = (name for name in names if re.fullmatch(WANTED[folder], name, re.IGNORECASE | re.ASCII))
+                # A file that is listed both plain and compressed is fetched once.
+                once = {plain_name(name): name for name in reversed(names)}
+                pattern = re.compile(WANTED[folder], re.IGNORECASE | re.ASCII)
+                wanted = sorted(name for plain, name in once.items() if pattern.fullmatch(plain))
                 files += [RemoteFile(name, Request(url + name)) for name in wanted if len(name) < 200]
         return files
 

@@ -24,6 +24,7 @@ from echowatch.detectors.masks import Mask, StoredMask
 from echowatch.detectors.windows import cut_windows
 from echowatch.engines.bundle import Array
 from echowatch.errors import BadInput
+from echowatch.ingest import compression
 from echowatch.ingest.insects.scans import Instrument, decode, to_observations, whole_scans
 from echowatch.ingest.ionograms.names import day_from_name, stamp_from_name
 from echowatch.training.datasets.build import DatasetRequest, SampleSource
@@ -40,7 +41,7 @@ NO_TIME = 47_000.0 * InsectDetector.window_s
 CocoRecord = Mapping[str, Any]
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff")
 SCAN_S, BOTTOM_M, TOP_M = 66.0, 100.0, 1500.0
-MAX_PICTURE_PIXELS = 2**22
+MAX_PICTURE_PIXELS, MAX_PICTURE_BYTES = 2**22, 64 * 2**20
 COLOUR_MAPS = ("JET", "TURBO", "VIRIDIS", "PARULA", "INFERNO", "PLASMA", "MAGMA", "HOT")
 # The mean distance in RGB that compression may put between a picture and its colour map.
 MAX_COLOUR_ERROR = 20
@@ -84,7 +85,8 @@ def _find(request: DatasetRequest, file: Path, name: PureWindowsPath) -> Path:
     folders = [request.options["images"]] if "images" in request.options else usual
     paths = [folder / part for folder in folders for part in (name.as_posix(), name.name)]
     candidates = [path.with_suffix(suffix) for path in paths for suffix in COUNTS_SUFFIXES] + paths
-    if found := next(filter(Path.is_file, candidates), None):
+    named = (path.with_name(path.name + suffix) for path in candidates for suffix in ("", *compression.SUFFIXES))
+    if found := next(filter(Path.is_file, named), None):
         return found
     raise BadInput("no such file is beside the annotations or in images/: give its folder with --images")
 
@@ -93,10 +95,11 @@ def _image_samples(
     request: DatasetRequest, path: Path, image: CocoRecord, annotations: list[tuple[str, CocoRecord]]
 ) -> Iterator[Sample]:
     """Yield the samples of one image. They all get the same group, so that no night is divided between splits."""
-    if path.suffix.lower() in PICTURE_SUFFIXES:
+    if compression.plain_name(path.name).lower().endswith(PICTURE_SUFFIXES):
         start = stamp_from_name(path.name).time or day_from_name(path.name)
         site, peak = request.site.code or UNKNOWN_SITE, request.options.get("peak-count")
-        observations = picture_observations(path, site, start or NO_TIME, peak)
+        with compression.unpacked(path, MAX_PICTURE_BYTES) as plain:
+            observations = picture_observations(plain, site, start or NO_TIME, peak)
         group = f"{site} {datetime.fromtimestamp(start, UTC).date() if start else path.stem}"
     else:
         observations, group = request.read(path), None

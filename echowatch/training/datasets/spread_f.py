@@ -16,6 +16,7 @@ from pydantic import ValidationError
 from echowatch.core.times import iso
 from echowatch.detectors.spread_f.soundings import network_input
 from echowatch.errors import BadInput, ConfigError, SourceError
+from echowatch.ingest.compression import plain_name
 from echowatch.ingest.ionograms.names import stamp_from_name
 from echowatch.ingest.ionograms.reader import is_by_product
 from echowatch.ingest.ionograms.sounding import Sounding, Stamp, decode
@@ -74,7 +75,8 @@ def _files_below(folder: Path) -> list[Path]:
 def _by_name(folder: Path) -> dict[str, list[Path]]:
     by_name: dict[str, list[Path]] = {}
     for path in _files_below(folder):
-        for name in {path.name.lower(), path.stem.lower()}:
+        plain = Path(plain_name(path.name).lower())
+        for name in {path.name.lower(), plain.name, plain.stem}:
             by_name.setdefault(name, []).append(path)
     return by_name
 
@@ -124,9 +126,11 @@ def _samples(request: DatasetRequest, files: list[tuple[Path, LabelEntry]]) -> I
 
 def _sample(request: DatasetRequest, path: Path, entry: LabelEntry) -> Sample:
     """Read one ionogram. An undated one is grouped by its content, so that copies stay in one split."""
-    observation = request.read(path)[0]
+    observation, *others = request.read(path)
     if not isinstance(sounding := decode(observation.payload), Sounding):
         raise BadInput("it holds scaled values but no echoes")
+    if others:
+        raise BadInput(f"it holds {len(others) + 1} soundings, and one label cannot be for them all")
     grid, site = network_input(sounding.echoes.grid), observation.site
     undated = f"{site} undated {hashlib.sha256(grid.tobytes()).hexdigest()[:8]}"
     group = night_of(site, observation.start) if observation.dated else undated
