@@ -30,6 +30,11 @@ def ionograms():
 
 
 @pytest.fixture(scope="session")
+def more_ionograms():
+    return samples("more_ionograms")
+
+
+@pytest.fixture(scope="session")
 def spread_f_engine():
     return load_cpu_engine(STREAMS["spread-f"].bundle())
 

@@ -58,6 +58,7 @@ def originals():
     pictures = {"_IO.PNG": ionograms.picture("S"), ".NGI": ionograms.vipir(sweep), ".SAO": ionograms.sao()}
     pictures |= {f".{form}": ionograms.digisonde(sweep, form) for form in ("RSF", "SBF")}
     pictures |= {".TXT": ionograms.echo_list(sweep).encode(), "_ionogram.txt": ionograms.power_table(sweep).encode()}
+    pictures |= {".md2": ionograms.cadi([sweep, sweep]), ".SBF.gz": gzip.compress(pictures[".SBF"], mtime=0)}
     return {("spread-f", ionograms.name_at(0, ending=ending)): content for ending, content in pictures.items()} | {
         ("pmse", "madrigal.hdf5"): madrigal_file(run),
         ("pmse", "level3.hdf5"): level3_file(run),

@@ -1,6 +1,7 @@
 """Simulated ionograms in each file form."""
 
 import io
+import struct
 from datetime import UTC, datetime, timedelta
 from functools import cache
 
@@ -65,24 +66,48 @@ def digisonde(sweep, form="RSF", heights=256, time=MIDNIGHT, end_marker=True):
     return b"".join(block.ljust(4096, b"\0") for block in blocks)
 
 
-def vipir(sweep):
-    file = netCDF4.Dataset("vipir", "w", format="NETCDF3_CLASSIC", memory=1)
+def cadi(sweeps, time=MIDNIGHT, receivers=4):
+    """A sounding every five minutes. With noise of 16 and 16 Doppler lines, a line's power is its SNR."""
+    frequencies = sweeps[0].sounder.frequencies
+    settings = struct.pack("<HBHH11xB11x", len(frequencies), 16, 90, 1020, receivers)
+    data = f"XYZ {time:%b %d %H:%M:%S %Y}\nH".encode() + settings + (frequencies * 1e6).astype("<f4").tobytes()
+    for number, sweep in enumerate(sweeps):
+        data += bytes([5 * number, 0])
+        for snr_db in sweep.snr_db.T:
+            data += struct.pack("<BBH", 224, 241, 160)
+            for row in range(30, 341):
+                if (level := snr_db[round((3 * row - 80) / 5)]) >= 9:
+                    line = bytes([0, min(round(10 ** (level / 20)), 127)]).ljust(1 + 2 * receivers, b"\0")
+                    data += bytes([row, 1] if row < 200 else [row - 200, 129]) + line
+        data += b"\xff"
+    return data
+
+
+def vipir(sweep, form="NETCDF3_CLASSIC", modes=None):
+    file = netCDF4.Dataset("vipir", "w", format=form, memory=1)
     for name, values in (("Frequency", sweep.sounder.frequencies * 1000), ("Range", sweep.sounder.heights)):
         file.createDimension(name, len(values))
         file.createVariable(name, "f4", (name,))[:] = values
     file.createVariable("total_power", "f4", ("Frequency", "Range"))[:] = 40 + sweep.snr_db.T.clip(0)
+    for name, extraordinary in zip(modes or (), (False, True), strict=False):
+        heard = sweep.snr_db.clip(0) * (sweep.extraordinary == extraordinary)
+        file.createVariable(f"{name}-mode_power", "f4", ("Frequency", "Range"))[:] = 40 + heard.T
     for name in ("year", "month", "day", "hour", "minute", "second"):
         file.createVariable(name, "i2", ())[...] = getattr(MIDNIGHT, name)
     return bytes(file.close())
 
 
-def echo_list(sweep):
-    header = "2022.01.01 (001) 00:00:00.000\nStation name: Jicamarca\nURSI code: JI91J\nIonosonde model: DPS-4D\n"
+def list_header(minutes=0):
+    time = MIDNIGHT + timedelta(minutes=minutes)
+    return f"{time:%Y.%m.%d (%j) %H:%M:%S}.000\nStation name: Jicamarca\nURSI code: JI91J\nIonosonde model: DPS-4D\n"
+
+
+def echo_list(sweep, minutes=0):
     rows = (
         f"{SOUNDER.frequencies[c]:6.3f} {SOUNDER.heights[r]:6.1f}  90  40 {40 + sweep.snr_db[r, c]:3.0f}   0.781\n"
         for c, r in zip(*np.nonzero(sweep.snr_db.T > 2), strict=True)
     )
-    return header + "  Freq  Range Pol MPA Amp Doppler\n" + "".join(rows)
+    return list_header(minutes) + "  Freq  Range Pol MPA Amp Doppler\n" + "".join(rows)
 
 
 def power_table(sweep):

@@ -1,3 +1,6 @@
+import bz2
+import gzip
+import re
 from contextlib import ExitStack
 from datetime import UTC, date, datetime, timedelta
 
@@ -49,6 +52,15 @@ def test_noaa_in_either_path_order_across_the_new_year(poller, order):
     assert not any("_EDP" in path for path in noaa.requests)
 
 
+def test_noaa_fetches_compressed_files_but_not_their_by_products_or_twins(poller):
+    archive = NoaaArchive()
+    for folder, ending in (("image", "_IO.PNG"), ("image", "_EDP.PNG.gz"), ("image", "_IO.PNG.gz")):
+        archive.publish("JI91J", days(0), PNG, folder, ending)
+    archive.publish("JI91J", days(0), bz2.compress(b"CDF"), "ionogram", ".ngi.bz2")
+    archive.publish("JI91J", days(0), gzip.compress(bytes(2**26 + 1), 1), "scaled", ".SAO.GZ")
+    assert [name[19:] for name in poller(archive).poll(TODAY)] == [".ngi.bz2", "_IO.PNG", ".SAO.GZ"]
+
+
 def test_noaa_day_000_is_the_end_of_the_year(poller):
     archive = NoaaArchive()
     archive.files["/data/JI91J/2021/individual/000/image/JI91J_2021000235500_IO.PNG"] = PNG
@@ -64,6 +76,18 @@ class TestEitherArchive:
         assert (len(feed.poll(TODAY)), feed.poll(TODAY)) == (1, [])
         archive.publish("JI91J", days(-2), PNG)
         assert feed.poll(TODAY) == ["JI91J_2021364000304_IO.PNG"]
+
+    @pytest.mark.parametrize("unfinished", [gzip.compress(PNG)[:-9], gzip.compress(PNG[:-20])])
+    def test_a_compressed_picture_is_taken_only_when_it_is_whole(self, poller, archive_type, unfinished):
+        archive = archive_type()
+        archive.publish("JI91J", days(0), gzip.compress(PNG))
+        clean, feed = poller(archive), poller(archive)
+        clean.poll(TODAY)
+        download = next(number for number, path in enumerate(clean.requests) if re.search("ionoimage|PNG", path))
+        feed.faults = {download: Reply(unfinished)}
+        with pytest.raises(SourceError, match="incomplete"):
+            feed.poll(TODAY)
+        assert feed.poll(TODAY) == ["JI91J_2022001000304_IO.PNG"]
 
     def test_downtime_is_caught_up_and_old_days_are_not_listed_again(self, poller, archive_type):
         archive = archive_type()

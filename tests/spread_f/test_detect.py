@@ -42,7 +42,7 @@ def test_scaled_values_beside_a_sounding_are_attached(tmp_path, name):
 
 def test_an_undated_picture_is_classified_without_a_made_up_time(tmp_path):
     (report,) = detect("spread-f", write(tmp_path, {"ionogram.png": files.picture("S")}))
-    assert (report["verdict"], report["detections"][0]["start"]) == ("spread-f", None)
+    assert (report["verdict"], report["time"], report["detections"][0]["start"]) == ("spread-f", None, None)
 
 
 def test_quicklooks_overwrite_neither_inputs_nor_each_other(tmp_path):

@@ -125,7 +125,7 @@ def read_vipir(data: bytes) -> tuple[SoundingHeader, Echoes]:
     if any(variables[name].shape != frequencies.shape + heights.shape for name in powers):
         raise BadInput("the VIPIR file's power is not frequency by range")
     snr_db = np.stack([above_noise(variables[name].T.astype(np.float32)) for name in powers])
-    return _vipir_header(variables), with_modes_checked(sweep_echoes(snr_db, heights, frequencies))
+    return _vipir_header(variables), with_modes_checked(sweep_echoes(snr_db, heights, frequencies, one_pulse=True))
 
 
 def _is_encoded(variable: Any) -> bool:

@@ -10,12 +10,10 @@ from echowatch.errors import BadInput
 from echowatch.ingest.ionograms.sounding import Echoes, Sounding, SoundingHeader
 from echowatch.ingest.ionograms.sweep import (
     HEIGHT_LIMITS_KM,
-    MAX_CELLS,
     MAX_SOUNDINGS,
     MIN_STEPS,
     Steps,
     check_axes,
-    fit_steps,
     sweep_echoes,
 )
 from echowatch.ingest.ionograms.text_header import MAX_HEADER_LINES, header_time, is_time_line, setting
@@ -27,6 +25,7 @@ ECHO_COLUMNS = ("freq", "range", "mpa", "amp")
 # A list does not state its sweep. Digisondes cover at least this much, so an axis is never shorter.
 LEAST_SWEEP_MHZ, LEAST_SWEEP_KM = (1.0, 10.0), (80.0, 635.0)
 USUAL_STEP_MHZ, USUAL_STEP_KM = 0.05, 5.0
+MAX_CELLS = 2_000_000
 _ROW = re.compile(r"\W*\d[^:]*$")
 
 
@@ -138,10 +137,21 @@ def _sweep_steps(values: Floats, usual_step: float, low: float, high: float) -> 
     common = int(np.gcd.reduce(gaps))
     if seen.size < MIN_STEPS:
         common = max(common if usual <= common < 2 * usual else math.gcd(common, usual), usual // 5)
-    if seen.size < MIN_STEPS or (common >= usual // 5 and np.mean(gaps == common) > 0.1):
+    if seen.size < MIN_STEPS or common >= usual // 2 or (common >= usual // 5 and np.mean(gaps == common) > 0.5):
         steps = Steps(seen[0] / 1000, common / 1000, round((seen[-1] - seen[0]) / common) + 1)
     else:
-        steps = fit_steps(seen / 1000, may_be_logarithmic=usual_step == USUAL_STEP_MHZ)
+        scales = (False, True) if usual_step == USUAL_STEP_MHZ else (False,)
+        _, steps = min(_rounded_steps(seen / 1000, logarithmic) for logarithmic in scales)
     first, last = steps.position(np.array([low, high]))
     before, end = max(0, math.floor(1e-6 - first)), max(steps.size, math.floor(last + 1e-6) + 1)
     return steps._replace(first=steps.first - before * steps.step, size=before + end)
+
+
+def _rounded_steps(seen: Floats, logarithmic: bool) -> tuple[float, Steps]:
+    """Return how badly even steps fit values that were rounded, and the steps."""
+    scaled = np.log(seen) if logarithmic else seen
+    gaps = np.diff(scaled)
+    multiples = gaps / gaps[gaps < 1.5 * np.percentile(gaps, 25)].mean()
+    intervals = int(np.rint(multiples).clip(1).sum())
+    misfit = float(np.abs(multiples - np.rint(multiples)).mean())
+    return misfit, Steps(float(scaled[0]), float(gaps.sum()) / intervals, intervals + 1, logarithmic)

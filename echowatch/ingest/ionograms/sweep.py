@@ -27,11 +27,12 @@ HEIGHT_LIMITS_KM = (70.0, 1400.0)
 FREQUENCY_LIMITS_MHZ = (0.05, 60.0)
 # A mode this much weaker than the other in the same cell is only the other leaking through the antennas.
 LEAKAGE_DB = 9
+# How far the X trace is from the O trace, anywhere on Earth.
 MODE_SPLIT_MHZ = (0.1, 0.9)
+MIN_PAIRS_TO_EXCHANGE = 200
 # Finer ranges only sample the same pulse again, and would double what is stored.
 FINEST_RANGE_KM = 2.0
 MIN_STEPS = 16
-MAX_CELLS = 16_000_000
 # In one file. A day of soundings at one a minute has 1,440.
 MAX_SOUNDINGS = 3000
 
@@ -57,11 +58,6 @@ class Steps(NamedTuple):
         scaled = self.first + self.step * np.arange(self.size, dtype=np.float64)
         return np.exp(scaled) if self.logarithmic else scaled
 
-    def merged(self, count: int) -> "Steps":
-        """Return steps that each cover `count` of these."""
-        first = self.first + (count - 1) / 2 * self.step
-        return Steps(first, count * self.step, math.ceil(self.size / count), self.logarithmic)
-
     def axis(self) -> Axis:
         """Return the axis whose cells are centred on the steps."""
         edges = (self.first - self.step / 2, self.first + (self.size - 0.5) * self.step)
@@ -69,22 +65,26 @@ class Steps(NamedTuple):
         return Axis(low, high, self.logarithmic)
 
 
-def sweep_echoes(snr_db: Floats, heights_km: Floats, frequencies_mhz: Floats) -> Echoes:
-    """Find the echoes in `snr_db`, which is height by frequency, or two such arrays for the O and X modes."""
+def sweep_echoes(snr_db: Floats, heights_km: Floats, frequencies_mhz: Floats, one_pulse: bool = False) -> Echoes:
+    """Find the echoes in `snr_db`, which is height by frequency, or two such arrays for the O and X modes.
+
+    With `one_pulse`, the modes were received together, so the skirts of the stronger one are in both.
+    """
     check_axes(heights_km, frequencies_mhz)
     rows = np.flatnonzero(_within(heights_km, HEIGHT_LIMITS_KM))
-    heights, frequencies = heights_km[rows].astype(np.float64), frequencies_mhz.astype(np.float64)
-    distinct_heights, distinct_frequencies = np.unique(heights), np.unique(frequencies)
-    if min(distinct_heights.size, distinct_frequencies.size) < MIN_STEPS:
+    heights: Floats = heights_km[rows].astype(np.float64)
+    frequencies = frequencies_mhz.astype(np.float64)
+    if min(np.unique(heights).size, np.unique(frequencies).size) < MIN_STEPS:
         raise BadInput(f"it has fewer than {MIN_STEPS} frequencies or ionospheric heights")
     modes = snr_db.reshape(-1, *snr_db.shape[-2:])[:, rows]
     if not np.isfinite(modes).all():
         modes = np.nan_to_num(modes, nan=0, posinf=0, neginf=0)
+    modes, heights = _without_fine_ranges(modes, heights)
     loudest = modes.max(axis=0)
-    weakest_db = np.maximum(_noise_floor_db(loudest), modes.max(axis=1, keepdims=True) - DYNAMIC_RANGE_DB)
+    peak_db = modes.max(axis=(0, 1) if one_pulse else 1, keepdims=True)
+    weakest_db = np.maximum(_noise_floor_db(loudest), peak_db - DYNAMIC_RANGE_DB)
     levels = modes.clip(0, 250).astype(np.uint8) * ((modes >= weakest_db) & (modes > loudest - LEAKAGE_DB))
-    height, frequency = fit_steps(distinct_heights, may_be_logarithmic=False), fit_steps(distinct_frequencies)
-    height = height.merged(math.ceil(FINEST_RANGE_KM / height.step))
+    height, frequency = _even_steps(np.unique(heights), False)[0], _fit_steps(np.unique(frequencies))
     levels = _on_steps(_on_steps(levels, 1, heights, height), 2, frequencies, frequency)
     strongest, lit = levels.max(axis=0), (levels > 0).view(np.uint8)
     polarisation = lit[0] * np.uint8(ORDINARY) + lit[1] * np.uint8(EXTRAORDINARY) if len(lit) == 2 else None
@@ -105,7 +105,7 @@ def with_modes_checked(echoes: Echoes) -> Echoes:
     # For each two frequencies, the heights with O at the first and X at the second.
     pairs, shift = ordinary.T @ extraordinary, megahertz - megahertz[:, None]
     right, wrong = (pairs[_within(sign * shift, MODE_SPLIT_MHZ)].sum() for sign in (1, -1))
-    if wrong < 1.25 * right + MIN_STEPS:
+    if wrong < 1.5 * right + MIN_PAIRS_TO_EXCHANGE:
         return echoes
     exchanged = np.array([0, EXTRAORDINARY, ORDINARY, ORDINARY + EXTRAORDINARY], np.uint8)
     return replace(echoes, polarisation=exchanged[echoes.polarisation])
@@ -123,10 +123,10 @@ def above_noise(power_db: Floats) -> Floats:
     return power_db - median(power_db, axis=0)
 
 
-def fit_steps(distinct: Floats, may_be_logarithmic: bool = True) -> Steps:
+def _fit_steps(distinct: Floats) -> Steps:
     """Return the even steps that best fit ascending values, which may be rounded, shifted a little or skipped."""
     linear, unevenness = _even_steps(distinct, False)
-    if may_be_logarithmic and unevenness > 1e-3:
+    if unevenness > 1e-3:
         logarithmic, other_unevenness = _even_steps(np.log(distinct), True)
         if other_unevenness < unevenness:
             return logarithmic
@@ -144,6 +144,16 @@ def _even_steps(scaled: Floats, logarithmic: bool) -> tuple[Steps, float]:
     intervals = min(round(span / float(single.mean() if single.size else typical)), MAX_CELLS_PER_AXIS - 1)
     steps = Steps(float(scaled[0]), span / intervals, intervals + 1, logarithmic)
     return steps, float(np.median(np.abs(spacing / typical - 1)))
+
+
+def _without_fine_ranges(modes: Floats, heights: Floats) -> tuple[Floats, Floats]:
+    """Average neighbouring ranges that are closer than FINEST_RANGE_KM. Their maximum would thicken a trace."""
+    step = np.ptp(heights) / (heights.size - 1)
+    count = min(math.ceil(FINEST_RANGE_KM / step), heights.size // MIN_STEPS)
+    if count == 1:
+        return modes, heights
+    groups = np.argsort(heights)[: heights.size // count * count].reshape(-1, count)
+    return modes[:, groups].mean(axis=2), heights[groups].mean(axis=1)
 
 
 def _on_steps(levels: NDArray[np.uint8], axis: int, values: Floats, steps: Steps) -> NDArray[np.uint8]:
