@@ -33,11 +33,12 @@ class SpreadFSettings(StreamSettings):
 SPREAD_F = Stream(
     name="spread-f",
     read=reader.read_ionogram,
-    reader_version=2,
+    reader_version=3,
     collide=sounding.collide,
     max_file_bytes=reader.MAX_FILE_BYTES,
     is_by_product=reader.is_by_product,
     group_files=reader.group_files,
+    reports_each_time=True,
     detector=SpreadFDetector(),
     tracker=EpisodeTracker(),
     viewer=SpreadFViewer(),
