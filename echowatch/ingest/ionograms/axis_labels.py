@@ -1,153 +1,164 @@
-"""A plot's axes, from the numbers printed along its frame.
+"""What is printed along one side of a plot: its ticks, their labels and the title."""
 
-An axis counts as known only if most of its labels, as read, lie on one straight line. A misread digit cannot do
-that by chance, so a picture gets either the right scale or none.
-"""
-
-from functools import cache, lru_cache
-from itertools import combinations
+import re
+from functools import lru_cache
+from typing import Literal, NamedTuple
 
 import cv2
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
 
 from echowatch.ingest.ionograms.plot_frame import Frame, Pixels
-from echowatch.ingest.ionograms.sounding import Axis
+from echowatch.ingest.ionograms.printed_text import ink_runs, read_lines
 
-MIN_LABELS, MAX_LABELS, MIN_AGREEING_SHARE = 5, 60, 0.5
-MIN_GLYPH_HEIGHT = 7
-# The ranges that each end of an axis can have.
-PLAUSIBLE_KM = ((-20, 160), (350, 2000))
-PLAUSIBLE_MHZ = ((-0.3, 4), (4, 35))
+Side = Literal["left", "right", "bottom", "top"]
 
-Label = tuple[float, float]
-"""A position along the axis in pixels, and the number read there."""
-
-CELL = (12, 16)
-INK = 110
-# A digit with its spacing is about this wide for its height, in the faces that plots use.
-DIGIT_ASPECT = 0.78
+MAX_LABELS = 60
+MIN_GLYPH_HEIGHT = 5
+MIN_CONFIDENCE = 0.4
+_NUMBER = re.compile(r"(-?\d+(?:[.,]\d+)?)|(?:(\d)x)?10\^(-?\d)")
+_LOOKALIKES = str.maketrans("oli", "011", " ")
 
 
-def read_axes(grey: Pixels, frame: Frame) -> tuple[Axis | None, Axis | None]:
-    """Read the height axis in km and the frequency axis in MHz. An axis that cannot be read is None."""
-    rows, columns = frame.inside
-    unit = max(round((frame.right - frame.left + frame.bottom - frame.top) / 100), 6)
-    left, bottom = int(frame.left), int(frame.bottom)
-    beside = grey[:, max(left - 5 * unit, 0) : max(left - 1, 0)][: bottom + unit]
-    below = grey[bottom + 2 : bottom + 3 * unit]
-    heights = _labels(beside.tobytes(), beside.shape, vertical=True)
-    frequencies = _labels(below.tobytes(), below.shape, vertical=False)
-    return (
-        _fit(heights, rows.stop, rows.start, PLAUSIBLE_KM),
-        _fit(frequencies, columns.start, columns.stop, PLAUSIBLE_MHZ),
-    )
+class Label(NamedTuple):
+    """A tick's label, and its position along the axis in pixels."""
+
+    position: float
+    text: str
+
+    @property
+    def number(self) -> float | None:
+        if not (match := _NUMBER.fullmatch(re.sub(r",(?=\d{3}$)", "", self.text.translate(_LOOKALIKES)))):
+            return None
+        return float(match[1].replace(",", ".")) if match[1] else int(match[2] or 1) * 10.0 ** int(match[3])
+
+
+class Margin(NamedTuple):
+    """The labels and ticks along one side of a plot."""
+
+    labels: tuple[Label, ...] = ()
+    ticks: tuple[float, ...] = ()
+    depth: int = 0
+    """How far from the plot the labels end."""
+
+
+def read_margin(grey: Pixels, frame: Frame, side: Side, depth: int) -> Margin:
+    """Read the labels that lie within `depth` pixels of a side, and move each to its tick."""
+    strip, start = _strip(grey, frame, side, depth, overhang=depth // 2 if side == "bottom" else depth // 5)
+    if min(strip.shape) <= MIN_GLYPH_HEIGHT:
+        return Margin()
+    margin = _margin(strip.tobytes(), strip.shape, side, start)
+    if margin.labels and not margin.ticks:
+        ticks = _inner_ticks(grey, frame, side)
+        return margin._replace(labels=_at_ticks(margin.labels, ticks, 2 + depth / 40), ticks=ticks)
+    return margin
+
+
+def read_title(grey: Pixels, frame: Frame, side: Side, labels_depth: int = 0) -> str:
+    """Return the first line of text past the labels, if it is centred on the side as a title is."""
+    length = frame.height if side in ("left", "right") else frame.width
+    strip, _ = _strip(grey, frame, side, labels_depth + max(length // 6, 45), overhang=length // 8)
+    if min((strip := strip[labels_depth:]).shape) <= MIN_GLYPH_HEIGHT:
+        return ""
+    ink = _ink(strip)
+    lit = ink > max(0.4 * ink.max(), 40)
+    for line in [run for run in ink_runs(lit.any(axis=1)) if run.stop - run.start > MIN_GLYPH_HEIGHT][:1]:
+        for words in ink_runs(lit[line].any(axis=0), 2 * (line.stop - line.start)):
+            if abs(words.start + words.stop - strip.shape[1]) < 0.25 * length:
+                text = ink[line, words]
+                # Text beside a plot is turned to read upwards, but on the right it may also read downwards.
+                ways = {"left": [text[::-1, ::-1]], "right": [text[:, ::-1], text[::-1]], "top": [text[::-1]]}
+                return " ".join(reading.text for reading in read_lines(ways.get(side, [text])))
+    return ""
+
+
+def _strip(grey: Pixels, frame: Frame, side: Side, depth: int, overhang: int) -> tuple[Pixels, int]:
+    """Return the page beside a side, with the plot above its first row, and where it starts along the axis."""
+    page, (left, top, right, bottom) = grey, frame
+    if side in ("left", "right"):
+        page, (top, left, bottom, right) = grey.T, frame
+    along = slice(max(left - overhang, 0), right + overhang)
+    if side in ("bottom", "right"):
+        return page[bottom : bottom + depth, along], along.start
+    return page[max(top - depth, 0) : top, along][::-1], along.start
+
+
+def _ink(strip: Pixels) -> Pixels:
+    paper = np.bincount(strip[::2, ::3].ravel()).argmax()
+    return cv2.absdiff(np.ascontiguousarray(strip), np.full(strip.shape, paper, np.uint8))
 
 
 @lru_cache(64)
-def _labels(pixels: bytes, shape: tuple[int, int], vertical: bool) -> tuple[Label, ...]:
-    """Read the numbers in a strip beside the frame. Cached, because a station draws the same labels every time."""
-    if min(shape) < MIN_GLYPH_HEIGHT:
-        return ()
-    strip = np.frombuffer(pixels, np.uint8).reshape(shape)
-    ink = _without_ticks(cv2.absdiff(strip, np.full_like(strip, np.median(strip))), vertical)
-    words = _words_down(ink) if vertical else _words_across(ink)
-    numbers = ((position, read_number(word)) for position, word in words[:MAX_LABELS])
-    return tuple((position, number) for position, number in numbers if number is not None)
+def _margin(pixels: bytes, shape: tuple[int, int], side: Side, start: int) -> Margin:
+    """Read a strip. Cached, because a station draws the same labels every time."""
+    ink = _ink(np.frombuffer(pixels, np.uint8).reshape(shape))
+    lit = (ink > max(0.35 * ink.max(), 40)).view(np.uint8)
+    outline = int(np.argmax(lit.mean(axis=1) < 0.5))
+    lit[:outline] = 0
+    ticks = _tick_positions(ink[outline : outline + 2].min(axis=0), start)
+    _, parts, boxes, _ = cv2.connectedComponentsWithStats(lit)
+    # Ticks touch the outline, and labels do not.
+    is_tick = (boxes[:, cv2.CC_STAT_TOP] <= outline + 1)[parts] & (parts > 0)
+    ink[is_tick] = lit[is_tick] = 0
+    words = _words_across(lit) if side == "bottom" else _words_down(lit)
+    if not 0 < len(words) <= MAX_LABELS:
+        return Margin(ticks=ticks)
+    turn = {"bottom": lambda word: word, "left": lambda word: word[::-1].T, "right": np.transpose}[side]
+    readings = read_lines([np.ascontiguousarray(turn(ink[word])) for word in words])
+    labels = tuple(
+        Label(start + (along.start + along.stop) / 2, reading.text)
+        for (_, along), reading in zip(words, readings, strict=True)
+        if reading.confidence >= MIN_CONFIDENCE
+    )
+    height = float(np.median([word[side != "bottom"].stop - word[side != "bottom"].start for word in words]))
+    return Margin(_at_ticks(labels, ticks, 0.4 * height), ticks, max(across.stop for across, _ in words) + 1)
 
 
-def _without_ticks(ink: Pixels, vertical: bool) -> Pixels:
-    """Erase the ticks, which touch the frame while the labels do not."""
-    _, parts = cv2.connectedComponents((ink > INK).view(np.uint8))
-    touching = np.zeros(parts.max() + 1, bool)
-    touching[parts[:, -2:] if vertical else parts[:2]] = True
-    touching[0] = False
-    return np.where(touching[parts], 0, ink).astype(np.uint8)
-
-
-def _words_down(ink: Pixels) -> list[tuple[float, Pixels]]:
-    words = []
-    for line in _text_lines(ink):
-        nearest = ink_runs(ink[line].max(axis=0) > INK, (line.stop - line.start) // 2)[-1]
-        words.append(((line.start + line.stop) / 2, ink[line, nearest]))
-    return words
-
-
-def _words_across(ink: Pixels) -> list[tuple[float, Pixels]]:
+def _words_across(lit: Pixels) -> list[tuple[slice, slice]]:
+    """Find the words in the first line of text below a plot."""
+    lines = [run for run in ink_runs(lit.any(axis=1)) if run.stop - run.start >= MIN_GLYPH_HEIGHT]
     return [
-        ((word.start + word.stop) / 2, ink[line, word])
-        for line in _text_lines(ink)[:1]
-        for word in ink_runs(ink[line].max(axis=0) > INK, (line.stop - line.start) // 2)
+        (line, word)
+        for line in lines[:1]
+        for word in ink_runs(lit[line].any(axis=0), 0.55 * (line.stop - line.start))
+        if word.start > 0 and word.stop < lit.shape[1] and line.stop < len(lit)
     ]
 
 
-def _text_lines(ink: Pixels) -> list[slice]:
-    return [run for run in ink_runs(ink.max(axis=1) > INK) if run.stop - run.start >= MIN_GLYPH_HEIGHT]
+def _words_down(lit: Pixels) -> list[tuple[slice, slice]]:
+    """Find the words in the column of text that is nearest to the side of a plot."""
+    boxes = cv2.connectedComponentsWithStats(lit)[2][1:]
+    if not (glyphs := boxes[boxes[:, cv2.CC_STAT_WIDTH] >= MIN_GLYPH_HEIGHT]).size:
+        return []
+    near = np.sort(glyphs[:, cv2.CC_STAT_TOP])[min(2, len(glyphs) - 1)]
+    height = float(np.median(glyphs[glyphs[:, cv2.CC_STAT_TOP] <= near + 2, cv2.CC_STAT_WIDTH]))
+    words = []
+    for line in ink_runs(lit[near : near + round(height)].any(axis=0)):
+        if 0.7 * height <= line.stop - line.start <= 1.6 * height:
+            # A tick that stands apart from the outline is only a thin stroke.
+            runs = [run for run in ink_runs(lit[:, line].any(axis=1), 0.55 * height) if run.stop > near]
+            first = runs[0].start + int(np.argmax(lit[runs[0], line].sum(axis=1) > 0.2 * height))
+            words.append((slice(max(runs[0].start, first - 1 - round(height / 4)), runs[0].stop), line))
+    return [word for word in words if word[0].stop < len(lit)]
+
+
+def _inner_ticks(grey: Pixels, frame: Frame, side: Side) -> tuple[float, ...]:
+    """Return the positions of ticks or grid lines that lie inside the outline."""
+    plot = grey[frame.inside]
+    edge = {"bottom": plot[-3:], "left": plot[:, :3].T, "right": plot[:, -3:].T}[side]
+    return _tick_positions(_ink(edge).min(axis=0), frame.left if side == "bottom" else frame.top)
+
+
+def _tick_positions(ink: Pixels, start: int) -> tuple[float, ...]:
+    return tuple(start + (run.start + run.stop) / 2 for run in ink_runs(ink > 40))
 
 
 @lru_cache(64)
-def _fit(
-    labels: tuple[Label, ...], low_edge: int, high_edge: int, plausible: tuple[tuple[float, float], ...]
-) -> Axis | None:
-    if len(labels) < MIN_LABELS:
-        return None
-    positions, numbers = np.array(labels).T
-    tolerance = max(2.0, abs(high_edge - low_edge) / 250)
-    agreeing = np.zeros(len(labels), bool)
-    for (position, number), (other_position, other_number) in combinations(labels, 2):
-        if number != other_number:
-            expected = position + (numbers - number) * (other_position - position) / (other_number - number)
-            agreeing = max(agreeing, np.abs(expected - positions) <= tolerance, key=np.count_nonzero)
-    if agreeing.sum() < max(MIN_LABELS, MIN_AGREEING_SHARE * len(labels)):
-        return None
-    ends = np.polyval(np.polyfit(positions[agreeing], numbers[agreeing], 1), (low_edge, high_edge)).round(2).tolist()
-    return Axis(*ends) if all(low <= end <= high for end, (low, high) in zip(ends, plausible, strict=True)) else None
-
-
-def ink_runs(has_ink: Pixels, max_gap: int = 0) -> list[slice]:
-    """Return the runs of set flags in a row, bridging gaps of up to `max_gap`."""
-    where = np.flatnonzero(has_ink)
-    parts = np.split(where, np.flatnonzero(np.diff(where) > max_gap + 1) + 1) if where.size else []
-    return [slice(int(part[0]), int(part[-1]) + 1) for part in parts]
-
-
-def read_number(word: Pixels) -> float | None:
-    """Read a printed number by matching its digits to templates.
-
-    `word` is ink from 0 to 255, cropped to the number. Misreadings happen, so check the result.
-    """
-    height, text = len(word), ""
-    for run in ink_runs(word.max(axis=0) > INK):
-        glyph = word[:, run]
-        if glyph[: height * 2 // 3].max() <= INK:
-            text += "."
-            continue
-        touching = max(1, round(glyph.shape[1] / height / DIGIT_ASPECT))
-        for digit in np.array_split(glyph, touching, axis=1):
-            text += str(int((_templates() @ _features(digit)).argmax()) % 10)
-    return float(text) if text.replace(".", "", 1).isdigit() else None
-
-
-def _features(glyph: Pixels) -> Pixels:
-    """Blur and normalise a digit, so that boldness and serifs matter little."""
-    # A 1 keeps its slimness; stretched to the cell, it would look like any other blot.
-    margin = max(0, round(0.3 * len(glyph) - glyph.shape[1] / 2))
-    cell = cv2.resize(np.pad(glyph, ((0, 0), (margin, margin))).astype(np.float32), CELL, interpolation=cv2.INTER_AREA)
-    blurred = cv2.GaussianBlur(cell, (0, 0), 0.9, borderType=cv2.BORDER_CONSTANT).ravel()
-    centred = blurred - blurred.mean()
-    return centred / max(float(np.linalg.norm(centred)), 1e-6)
-
-
-@cache
-def _templates() -> Pixels:
-    """Draw 0 to 9 in Pillow's font at several stroke widths, with and without a foot on the 1."""
-    rows, font = [], ImageFont.load_default(40)
-    for stroke, footed in ((0, False), (1, True), (2, False), (3, True)):
-        for digit in "0123456789":
-            image = Image.new("L", (60, 60))
-            draw = ImageDraw.Draw(image)
-            draw.text((15, 5), digit, 255, font, stroke_width=stroke)
-            if digit == "1" and footed and (box := image.getbbox()):
-                draw.rectangle((box[0], box[3] - 3, box[2] + 6, box[3] - 1), 255)
-            rows.append(_features(np.asarray(image.crop(image.getbbox()))))
-    return np.array(rows)
+def _at_ticks(labels: tuple[Label, ...], ticks: tuple[float, ...], reach: float) -> tuple[Label, ...]:
+    """Move the labels to their ticks, since text is centred only to a pixel or two."""
+    if not (labels and ticks):
+        return labels
+    offsets = np.array([min((tick - label.position for tick in ticks), key=abs) for label in labels])
+    if (is_near := np.abs(offsets) <= reach).mean() < 0.6:
+        return labels
+    offsets[~is_near] = np.median(offsets[is_near])
+    return tuple(Label(label.position + float(by), label.text) for label, by in zip(labels, offsets, strict=True))

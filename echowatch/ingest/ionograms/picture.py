@@ -1,4 +1,4 @@
-"""Ionogram pictures: decode one, find its plot, and separate the echoes from the grid, text and curves."""
+"""Ionogram pictures: decode one, find its plot, and read it in the way that its kind needs."""
 
 import io
 import warnings
@@ -8,10 +8,14 @@ import numpy as np
 from PIL import Image, UnidentifiedImageError
 
 from echowatch.errors import BadInput
-from echowatch.ingest.ionograms.axis_labels import read_axes
+from echowatch.ingest.ionograms.colour_scale import find_colour_scale
 from echowatch.ingest.ionograms.ips42 import read_ips42
-from echowatch.ingest.ionograms.plot_frame import Frame, Pixels, find_frame
-from echowatch.ingest.ionograms.sounding import Echoes, echoes_of_mask
+from echowatch.ingest.ionograms.legends import digisonde_legend
+from echowatch.ingest.ionograms.panels import Panel, find_ionogram
+from echowatch.ingest.ionograms.plot_axes import read_axes
+from echowatch.ingest.ionograms.plot_echoes import digisonde_echoes, drawn_echoes, power_echoes
+from echowatch.ingest.ionograms.plot_frame import Pixels, find_frame
+from echowatch.ingest.ionograms.sounding import Echoes
 
 MAX_PIXELS = 25_000_000
 MIN_SIDE = 100
@@ -22,15 +26,8 @@ _SIGNATURES = (b"\x89PNG", b"GIF8", b"\xff\xd8\xff", b"BM", b"II*\0", b"MM\0*", 
 cv2.setNumThreads(1)
 warnings.simplefilter("ignore", Image.DecompressionBombWarning)  # MAX_PIXELS is stricter
 
-MIN_CHROMA = 56
-MIN_CONTRAST = 60
-# Against a colour map's lowest colour, the next few colours are still noise.
-MIN_COLOUR_MAP_CONTRAST = 110
-BACKGROUND_TOLERANCE = 20
-MIN_BACKGROUND_SHARE = {"framed": 0.3, "bare": 0.7}
-RULED_SHARE = 0.8
-# SAO Explorer draws its cursors, fitted traces and remarks in yellow: red and green above this, blue not.
-YELLOW_LEVEL = 70
+# A plot that takes this much of the picture's width and height leaves no room for another like it.
+MIN_SINGLE_PLOT_SHARE = 0.5
 
 
 def is_picture(data: bytes) -> bool:
@@ -48,8 +45,22 @@ def picture_echoes(pixels: Pixels) -> Echoes:
     grey = pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
     if echoes := read_ips42(grey) or read_ips42(_without_white_margin(grey)):
         return echoes
+    panel = _digisonde_plot(pixels, grey) or find_ionogram(pixels, grey)
+    plot = np.ascontiguousarray(pixels[panel.frame.inside])
+    if legend := digisonde_legend(pixels, panel.frame):
+        return digisonde_echoes(plot, panel.axes, legend)
+    if scale := find_colour_scale(pixels, grey, panel):
+        return power_echoes(plot, panel.axes, scale)
+    return drawn_echoes(plot, panel)
+
+
+def _digisonde_plot(pixels: Pixels, grey: Pixels) -> Panel | None:
+    """Find the plot of a Digisonde's page. Most pictures are such pages, and need no search for panels."""
     frame = find_frame(grey)
-    return echoes_of_mask(cv2.flip(echo_pixels(pixels, frame), 0), *(read_axes(grey, frame) if frame else ()))
+    if frame and min(frame.height / len(grey), frame.width / grey.shape[1]) > MIN_SINGLE_PLOT_SHARE:
+        if digisonde_legend(pixels, frame):
+            return Panel(frame, read_axes(grey, frame, is_digisonde=True))
+    return None
 
 
 def _without_white_margin(grey: Pixels) -> Pixels:
@@ -86,87 +97,3 @@ def _check_size(width: int, height: int) -> None:
         raise BadInput(f"the picture is {width} x {height}, more than the limit of {MAX_PIXELS:,} pixels")
     if min(width, height) < MIN_SIDE:
         raise BadInput(f"the picture is {width} x {height}, too small to hold an ionogram")
-
-
-def echo_pixels(page: Pixels, frame: Frame | None) -> Pixels:
-    """Return a mask over the plot that is 255 at echoes and 0 elsewhere. With no frame, the plot is the page."""
-    plot = page[frame.inside] if frame else page
-    planes = _planes(plot)
-    background, share = _background(plot)
-    if share < MIN_BACKGROUND_SHARE["framed" if frame else "bare"]:
-        raise BadInput("no ionogram plot was found in the picture: it has no plain background")
-    if np.ptp(background) >= MIN_CHROMA / 2:
-        lit = _contrast(planes, background) > MIN_COLOUR_MAP_CONTRAST
-    elif _has_colour(page):
-        # In a coloured plot the grid, the text and the density profile are black, white or grey.
-        lit = _chroma(planes) > MIN_CHROMA
-    else:
-        lit = _monochrome_echoes(_contrast(planes, background))
-    mask = lit.view(np.uint8) * np.uint8(255)
-    had_cursors = _erase_ruled_lines(mask)
-    if had_cursors and plot.ndim == 3:
-        _erase_yellow_strokes(mask, planes)
-    return mask
-
-
-def _background(plot: Pixels) -> tuple[Pixels, float]:
-    """The commonest colour, and the share of the plot that is close to it."""
-    samples = np.atleast_3d(plot)[3::13, 3::11].transpose(2, 0, 1)
-    samples = samples.astype(np.int16, order="C").reshape(len(samples), -1)
-    keys = sum((channel >> 4) << shift for channel, shift in zip(samples, (8, 4, 0), strict=False))
-    colour = samples.compress(keys == np.bincount(keys).argmax(), axis=1).mean(axis=1).round()
-    return colour, float((np.abs(samples - colour[:, None]) <= BACKGROUND_TOLERANCE).all(axis=0).mean())
-
-
-def _has_colour(page: Pixels) -> bool:
-    if page.ndim == 2:
-        return False
-    samples = cv2.resize(page, None, fx=0.2, fy=0.2, interpolation=cv2.INTER_NEAREST)
-    return bool(np.count_nonzero(_chroma(_planes(samples)) > MIN_CHROMA) > 3)
-
-
-def _planes(pixels: Pixels) -> list[Pixels]:
-    """Split the colour channels. This is several times quicker in one long row."""
-    shape = pixels.shape[:2]
-    return [pixels] if pixels.ndim == 2 else [plane.reshape(shape) for plane in cv2.split(pixels.reshape(1, -1, 3))]
-
-
-def _chroma(planes: list[Pixels]) -> Pixels:
-    red, green, blue = planes
-    return cv2.subtract(cv2.max(cv2.max(blue, green), red), cv2.min(cv2.min(blue, green), red))
-
-
-def _contrast(planes: list[Pixels], background: Pixels) -> Pixels:
-    pairs = zip(planes, background, strict=True)
-    return np.maximum.reduce([cv2.absdiff(plane, np.full_like(plane, level)) for plane, level in pairs])
-
-
-def _monochrome_echoes(contrast: Pixels) -> Pixels:
-    """Find the echoes in a grey plot. In a grey copy of a coloured one, they are the mid-tones."""
-    lit = contrast > MIN_CONTRAST
-    ink = contrast > 235
-    mid_tones = cv2.erode((lit & ~ink).view(np.uint8), np.ones((2, 2), np.uint8))
-    return lit & ~ink if np.count_nonzero(mid_tones) > np.count_nonzero(ink) / 8 else lit
-
-
-def _erase_ruled_lines(mask: Pixels) -> bool:
-    """Clear rows and columns that are lit from end to end, and say whether any column was."""
-    ruled = [cv2.reduce(mask, axis, cv2.REDUCE_AVG).ravel() > 255 * RULED_SHARE for axis in (0, 1)]
-    for view, lines in zip((mask.T, mask), ruled, strict=True):
-        # Resampling smears a line over its neighbours.
-        erased = np.convolve(lines, (1, 1, 1), "same") > 0
-        if erased.any() and (kept := np.flatnonzero(~erased)).size:
-            # Where echoes lie on both sides, they lay under the line too.
-            after = np.searchsorted(kept, np.flatnonzero(erased))
-            view[erased] = view[kept[np.maximum(after - 1, 0)]] & view[kept[np.minimum(after, kept.size - 1)]]
-    return bool(ruled[0].any())
-
-
-def _erase_yellow_strokes(mask: Pixels, planes: list[Pixels]) -> None:
-    """Erase SAO Explorer's yellow curves. Yellow echoes are kept, since they are dots and patches."""
-    red, green, blue = planes
-    yellow = ((cv2.min(red, green) >= YELLOW_LEVEL) & (blue <= YELLOW_LEVEL)).view(np.uint8) & mask
-    outlines, _ = cv2.findContours(yellow, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)
-    # A stroke's outline runs along it and back, and encloses next to nothing.
-    strokes = [line for line in outlines if len(line) > 40 and cv2.contourArea(line) < 0.5 * len(line)]
-    cv2.drawContours(mask, strokes, -1, (0,), cv2.FILLED)

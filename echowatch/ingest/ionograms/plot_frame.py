@@ -1,4 +1,4 @@
-"""Finding the rectangle that bounds the plot, whatever the page around it."""
+"""Quickly finding the largest rectangle on a page, which on a Digisonde's page is the plot."""
 
 from itertools import combinations
 from typing import Any, NamedTuple
@@ -19,13 +19,33 @@ PAGE_SHARE = 0.85
 
 
 class Frame(NamedTuple):
-    """The rectangle around a plot: the middles of its four sides, and the region within them."""
+    """The pixels within a plot's outline. As in a slice, `right` and `bottom` lie just past them."""
 
-    left: float
-    top: float
-    right: float
-    bottom: float
-    inside: tuple[slice, slice]
+    left: int
+    top: int
+    right: int
+    bottom: int
+
+    @property
+    def inside(self) -> tuple[slice, slice]:
+        return np.s_[self.top : self.bottom, self.left : self.right]
+
+    @property
+    def width(self) -> int:
+        return self.right - self.left
+
+    @property
+    def height(self) -> int:
+        return self.bottom - self.top
+
+    @property
+    def area(self) -> int:
+        return self.width * self.height
+
+    def holds(self, other: "Frame") -> bool:
+        """Return whether another rectangle lies within this one."""
+        across = self.left <= other.left and other.right <= self.right
+        return other != self and across and self.top <= other.top and other.bottom <= self.bottom
 
 
 class _Line(NamedTuple):
@@ -59,8 +79,7 @@ def find_frame(grey: Pixels) -> Frame | None:
     if sum(side.crosses_picture for side in sides) >= 3:
         return None  # the grid of a plot that was cropped inside its frame
     left, top, right, bottom = _inside_page_border(sides, rows, columns, grey.shape) or sides
-    inside = np.s_[top.last : bottom.first + 1, left.last : right.first + 1]
-    return Frame(left.middle, top.middle, right.middle, bottom.middle, inside)
+    return Frame(left.last, top.last, right.first + 1, bottom.first + 1)
 
 
 def _lines(samples: Pixels) -> list[_Line]:

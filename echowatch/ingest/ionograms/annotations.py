@@ -1,0 +1,167 @@
+"""What is drawn over a plot and is not echoes: text, legends, boxes, ruled lines and fitted curves.
+
+The functions that erase change a mask of 0 and 255 in place.
+"""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from echowatch.ingest.ionograms.colours import MIN_CHROMA, chroma, hue, hue_distance
+from echowatch.ingest.ionograms.plot_frame import Frame, Pixels
+from echowatch.ingest.ionograms.printed_text import ink_runs, read_lines
+
+RULED_SHARE = 0.8
+MIN_TEXT_HEIGHT, MAX_TEXT_SHARE = 6, 0.08
+MAX_WORDS, MAX_TEXT_COLOURS = 80, 6
+# SAO Explorer draws its cursors, fitted traces and remarks in yellow: red and green above this, blue not.
+YELLOW_LEVEL = 70
+
+
+class Word(NamedTuple):
+    """A word or a line of text in a plot."""
+
+    box: Frame
+    text: str
+    is_certain: bool
+    """A few dots can pass for one or two characters, but not for more."""
+
+
+def find_words(ink: Pixels) -> list[Word]:
+    """Find and read the upright text in ink that is bright on a ground of 0."""
+    lit = (ink > max(0.4 * ink.max(), 30)).view(np.uint8)
+    _, parts, boxes, _ = cv2.connectedComponentsWithStats(lit)
+    widths, heights = boxes[:, cv2.CC_STAT_WIDTH], boxes[:, cv2.CC_STAT_HEIGHT]
+    is_glyph = (
+        (heights >= MIN_TEXT_HEIGHT - 1) & (heights <= max(MAX_TEXT_SHARE * len(ink), 24)) & (widths < 8 * heights)
+    )
+    # A letter has strokes, where a dot or a patch of echoes is solid.
+    is_shaped = is_glyph & (boxes[:, cv2.CC_STAT_AREA] < 0.72 * widths * heights) & (widths > 2)
+    is_glyph[0] = is_shaped[0] = False
+    if not is_shaped.any():
+        return []
+    height = int(np.median(heights[is_shaped]))
+    joined = cv2.dilate(is_glyph[parts].view(np.uint8), np.ones((1, height | 1), np.uint8))
+    _, words, lines, _ = cv2.connectedComponentsWithStats(joined)
+    shaped = np.unique(words[is_shaped[parts]])
+    found = [
+        Frame(x, y, x + w, y + h) for x, y, w, h, _ in lines[shaped].tolist() if MIN_TEXT_HEIGHT <= h <= 3 * height
+    ]
+    found = sorted(found, key=lambda box: -box.width)[:MAX_WORDS]
+    readings = read_lines([np.ascontiguousarray(ink[box.inside]) for box in found])
+    return [
+        Word(box, text, len(set(text) - set(" .,:-+/()[]^il1")) >= (3 if confidence > 0.5 else 5))
+        for box, (text, confidence) in zip(found, readings, strict=True)
+        if text
+    ]
+
+
+def erase_words(mask: Pixels, words: list[Word], only: Pixels | None = None) -> None:
+    """Erase the certain words and those in line with them, or just the pixels of theirs that `only` marks."""
+    certain = [word.box for word in words if word.is_certain]
+    for box, _, _ in words:
+        if any(_in_line(box, other) for other in certain):
+            region = _grown(box, 1 + box.height // 5).inside
+            mask[region][... if only is None else only[region]] = 0
+
+
+def erase_coloured_text(mask: Pixels, plot: Pixels) -> None:
+    """Erase text from among coloured echoes. Each colour is searched alone, so that echoes do not join its letters."""
+    hues, strength = hue(plot), chroma(plot)
+    counts = np.bincount(hues[mask > 0], minlength=180)
+    for _ in range(MAX_TEXT_COLOURS):
+        is_near = hue_distance(np.arange(180), int(counts.argmax())) <= 7
+        if counts[is_near].sum() < 40:
+            break
+        counts[is_near] = 0
+        own = is_near[hues] & (strength > MIN_CHROMA // 2)
+        before = np.count_nonzero(mask[own])
+        words = find_words(strength * own)
+        erase_words(mask, words, own)
+        # A colour that is mostly text is the writer's, and so are its arrows and underlines.
+        if sum(word.is_certain for word in words) >= 3 and np.count_nonzero(mask[own]) < 0.5 * before:
+            mask[own] = 0
+
+
+def erase_legend_keys(mask: Pixels, plot: Pixels, words: list[Word]) -> list[tuple[str, int]]:
+    """Erase the coloured keys that stand before a legend's words, and return each word with its key's hue."""
+    keys = [(word, key) for word in words if (key := _key_before(mask, word.box))]
+    named = []
+    for word, key in keys:
+        reach = word.box.height / 2
+        in_column = sum(abs(key.left - k.left) + abs(word.box.left - w.box.left) <= reach for w, k in keys)
+        in_row = sum(_in_line(word.box, w.box) and abs(key.width - k.width) <= 2 for w, k in keys)
+        if max(in_column, in_row) > 1 or word.is_certain:
+            named.append(
+                (word.text, int(np.bincount(hue(plot[key.inside][mask[key.inside] > 0]), minlength=1).argmax()), key)
+            )
+    for *_, key in named:
+        mask[_grown(key, 2).inside] = 0
+    return [(text, key_hue) for text, key_hue, _ in named]
+
+
+def erase_boxes(mask: Pixels) -> None:
+    """Erase filled rectangles that hold text, as a legend does, and the outlines of empty ones."""
+    for outline in cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]:
+        left, top, width, height = cv2.boundingRect(outline)
+        if min(width, height) < 12 or width * height > 0.3 * mask.size:
+            continue
+        if cv2.contourArea(outline) > 0.93 * (width - 1) * (height - 1) and cv2.arcLength(outline, True) < 2.1 * (
+            width + height
+        ):
+            box = Frame(left, top, left + width, top + height)
+            inner = _grown(box, -3 - min(width, height) // 30).inside
+            kept = mask[inner].copy()
+            mask[box.inside] = 0
+            if kept.size and kept.mean() < 128 and not any(word.is_certain for word in find_words(kept)):
+                mask[inner] = kept
+
+
+def erase_ruled_lines(mask: Pixels) -> bool:
+    """Clear rows and columns that are lit from end to end, and say whether any column was."""
+    ruled = [cv2.reduce(mask, axis, cv2.REDUCE_AVG).ravel() > 255 * RULED_SHARE for axis in (0, 1)]
+    for view, lines in zip((mask.T, mask), ruled, strict=True):
+        if not lines.any():
+            continue
+        # Resampling smears a line over its neighbours.
+        erased = np.convolve(lines, (1, 1, 1), "same") > 0
+        if (kept := np.flatnonzero(~erased)).size:
+            # Where echoes lie on both sides, they lay under the line too.
+            after = np.searchsorted(kept, np.flatnonzero(erased))
+            view[erased] = view[kept[np.maximum(after - 1, 0)]] & view[kept[np.minimum(after, kept.size - 1)]]
+    return bool(ruled[0].any())
+
+
+def erase_yellow_strokes(mask: Pixels, plot: Pixels) -> None:
+    """Erase SAO Explorer's yellow curves. Yellow echoes are kept, since they are dots and patches."""
+    yellow = cv2.inRange(plot, (YELLOW_LEVEL, YELLOW_LEVEL, 0), (255, 255, YELLOW_LEVEL)) & mask
+    outlines, _ = cv2.findContours(yellow, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)
+    # A stroke's outline runs along it and back, and encloses next to nothing.
+    strokes = [line for line in outlines if len(line) > 40 and cv2.contourArea(line) < 0.5 * len(line)]
+    cv2.drawContours(mask, strokes, -1, (0,), cv2.FILLED)
+
+
+def _key_before(mask: Pixels, word: Frame) -> Frame | None:
+    """Return the swatch, marker or stroke that is level with a word and a little to its left."""
+    left, top = max(word.left - 5 * word.height, 0), max(word.top - word.height // 3, 0)
+    patch = mask[top : word.bottom + word.height // 3, left : word.left + 1]
+    for run in ink_runs(patch[len(patch) // 2 - 1 : len(patch) // 2 + 1].any(axis=0), 1)[-1:]:
+        rows = next(r for r in ink_runs(patch[:, run].any(axis=1)) if r.stop >= len(patch) // 2)
+        if run.start > 0 and rows.stop - rows.start < len(patch):
+            return Frame(left + run.start, top + rows.start, left + run.stop, top + rows.stop)
+    return None
+
+
+def _in_line(box: Frame, other: Frame) -> bool:
+    """Return whether two words are neighbours in one line or one column."""
+    across, down = (
+        max(box.left - other.right, other.left - box.right),
+        max(box.top - other.bottom, other.top - box.bottom),
+    )
+    is_level = abs(box.bottom - other.bottom) <= other.height / 3 and across < 6 * other.height
+    return is_level or (abs(box.left - other.left) <= 2 and down < 1.5 * other.height)
+
+
+def _grown(box: Frame, by: int) -> Frame:
+    return Frame(max(box.left - by, 0), max(box.top - by, 0), box.right + by, box.bottom + by)

@@ -1,0 +1,167 @@
+"""Separating the echoes in a plot from its paper, its noise and whatever else is drawn there."""
+
+from dataclasses import replace
+
+import cv2
+import numpy as np
+
+from echowatch.errors import BadInput
+from echowatch.ingest.ionograms import annotations
+from echowatch.ingest.ionograms.colour_scale import ColourScale, echo_cells, read_power
+from echowatch.ingest.ionograms.colours import MIN_CHROMA, background, chroma, contrast, hue
+from echowatch.ingest.ionograms.legends import Legend, digisonde_modes, named_modes, red_and_green_modes
+from echowatch.ingest.ionograms.panels import Panel
+from echowatch.ingest.ionograms.plot_axes import Axes
+from echowatch.ingest.ionograms.plot_frame import Pixels
+from echowatch.ingest.ionograms.sounding import AMPLITUDE_STEP_DB, EXTRAORDINARY, ORDINARY, Echoes, echoes_of_mask
+from echowatch.ingest.ionograms.sweep import HEIGHT_LIMITS_KM
+
+MIN_CONTRAST = 60
+# Against the lowest colour of an unknown colour map, the next few colours are still noise.
+MIN_COLOUR_MAP_CONTRAST = 110
+MIN_BACKGROUND_SHARE = {"framed": 0.3, "bare": 0.7}
+# Sounders have no more ranges or frequencies than this, and noise in finer cells would only take up space.
+MAX_POWER_CELLS = 512
+# The transmitter's own pulse shows as a band within this share of the top or the bottom.
+EDGE_SHARE = 0.04
+
+
+def digisonde_echoes(plot: Pixels, axes: Axes, legend: Legend) -> Echoes:
+    """Return the echoes on a Digisonde's page. Its grid, text and density profile are black, white or grey."""
+    mask = cv2.compare(chroma(plot), MIN_CHROMA, cv2.CMP_GT)
+    has_cursors = annotations.erase_ruled_lines(mask)
+    if has_cursors:
+        annotations.erase_yellow_strokes(mask, plot)
+    cells, colours = _lit_colours(mask, plot)
+    hues = hue(colours)
+    if _may_have_text(hues, colours, has_cursors):
+        annotations.erase_coloured_text(mask, plot)
+    return _echoes(mask, axes, _modes_at(mask, cells, digisonde_modes(legend)[hues]))
+
+
+def drawn_echoes(plot: Pixels, panel: Panel) -> Echoes:
+    """Return the echoes of a plot that draws them as dots on plain paper."""
+    paper, share = background(plot)
+    if share < MIN_BACKGROUND_SHARE["framed" if panel.is_framed else "bare"]:
+        raise BadInput("no ionogram plot was found in the picture: it has no plain background or known colour scale")
+    ink = contrast(plot, paper)
+    if np.ptp(paper) >= MIN_CHROMA / 2:
+        return _echoes(_plain_mask(ink > MIN_COLOUR_MAP_CONTRAST, ink), panel.axes)
+    if plot.ndim == 2:
+        return _echoes(_plain_mask(_monochrome_echoes(ink), ink), panel.axes)
+    strength = chroma(plot)
+    mask = cv2.compare(strength, MIN_CHROMA, cv2.CMP_GT)
+    grey_ink = ink * (cv2.dilate(strength, np.ones((3, 3), np.uint8)) <= MIN_CHROMA)
+    if annotations.erase_ruled_lines(mask):
+        annotations.erase_yellow_strokes(mask, plot)
+    keys = annotations.erase_legend_keys(mask, plot, annotations.find_words(grey_ink)) if mask.any() else []
+    annotations.erase_coloured_text(mask, plot)
+    annotations.erase_boxes(mask)
+    grey_mask = _plain_mask(_monochrome_echoes(grey_ink), grey_ink)
+    # Curves and grids are thin. If the grey ink is in dots and there is more of it, the colours are only remarks.
+    if np.count_nonzero(mask) <= 2 * np.count_nonzero(_thick(grey_mask)):
+        return _echoes(grey_mask, panel.axes)
+    cells, colours = _lit_colours(mask, plot)
+    hues = hue(colours)
+    modes = named_modes(keys) if keys else red_and_green_modes(hues, cells % mask.shape[1])
+    return _echoes(mask, panel.axes, None if modes is None else _modes_at(mask, cells, modes[hues]))
+
+
+def power_echoes(plot: Pixels, axes: Axes, scale: ColourScale) -> Echoes:
+    """Return the echoes of a plot whose colours stand for power."""
+    snr_db, is_foreign, modes = read_power(plot, scale)
+    snr_db[_is_overlay(snr_db, is_foreign) | _is_own_pulse(snr_db, axes)[:, None]] = 0
+    size = [min(side, MAX_POWER_CELLS) for side in snr_db.shape[::-1]]
+    snr_db = cv2.resize(snr_db, size, interpolation=cv2.INTER_AREA)
+    mask = echo_cells(snr_db).view(np.uint8) * np.uint8(255)
+    if modes is not None:
+        modes = cv2.resize(modes, size, interpolation=cv2.INTER_NEAREST_EXACT) & mask
+    echoes = _echoes(mask, axes, modes)
+    if not scale.is_calibrated:
+        return echoes
+    amplitude_db = (snr_db.clip(0, 240) / AMPLITUDE_STEP_DB).round().astype(np.uint8) * np.uint8(AMPLITUDE_STEP_DB)
+    return replace(echoes, amplitude_db=cv2.flip(amplitude_db & mask, 0))
+
+
+def _is_overlay(snr_db: Pixels, is_foreign: Pixels) -> Pixels:
+    """Find the legends, text and boxes over a plot of power, whether or not their colours are on its scale."""
+    ink = (snr_db.clip(0) * (255 / max(snr_db.max(), 1))).astype(np.uint8)
+    ink[is_foreign] = 255
+    lit = cv2.compare(ink, 100, cv2.CMP_GT)
+    kept = np.full_like(lit, 255)
+    annotations.erase_words(kept, annotations.find_words(ink * (ink > 150)))
+    patches = cv2.morphologyEx(is_foreign.view(np.uint8), cv2.MORPH_OPEN, np.ones((5, 5), np.uint8))
+    for left, top, width, height in map(
+        cv2.boundingRect, cv2.findContours(patches, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
+    ):
+        if width >= 20 and height >= 10:
+            kept[max(top - 2, 0) : top + height + 2, max(left - 2, 0) : left + width + 2] = 0
+    unboxed = lit.copy()
+    annotations.erase_boxes(unboxed)
+    annotations.erase_ruled_lines(unboxed)
+    return (kept == 0) | (lit > unboxed)
+
+
+def _is_own_pulse(snr_db: Pixels, axes: Axes) -> Pixels:
+    """Find the rows that hold the transmitter's pulse, which is heard at all frequencies."""
+    rows = len(snr_db)
+    fractions = 1 - (np.arange(rows) + 0.5) / rows
+    is_band = (np.abs(fractions - 0.5) > 0.5 - EDGE_SHARE) & ((snr_db > 9).mean(axis=1) > 0.35)
+    is_band = np.convolve(is_band, np.ones(3 + 2 * (rows // 300)), "same") > 0
+    if axes.height_km and axes.height_km.low < HEIGHT_LIMITS_KM[0]:
+        is_band |= fractions < axes.height_km.fraction(HEIGHT_LIMITS_KM[0])
+    return is_band
+
+
+def _may_have_text(hues: Pixels, colours: Pixels, has_cursors: bool) -> bool:
+    """A writer's colour is unlike those of the legend, or else far commoner than any oblique direction is."""
+    counts = np.bincount(hues, minlength=180)
+    if counts[112:135].sum() > max(0.3 * hues.size, 200):
+        return True
+    is_primary = ((colours < 12) | (colours > 243)).view(np.uint8)
+    return not has_cursors and np.count_nonzero(is_primary[:, 0] & is_primary[:, 1] & is_primary[:, 2]) > 30
+
+
+def _plain_mask(lit: Pixels, ink: Pixels) -> Pixels:
+    mask = lit.view(np.uint8) * np.uint8(255)
+    annotations.erase_ruled_lines(mask)
+    annotations.erase_boxes(mask)
+    annotations.erase_words(mask, annotations.find_words(ink))
+    return mask
+
+
+def _monochrome_echoes(ink: Pixels) -> Pixels:
+    """Find the echoes in a grey plot. In a grey copy of a coloured one, they are the mid-tones."""
+    lit, darkest = ink > MIN_CONTRAST, ink > 235
+    mid_tones = lit & ~darkest
+    return mid_tones if np.count_nonzero(_thick(mid_tones.view(np.uint8))) > np.count_nonzero(darkest) / 8 else lit
+
+
+def _thick(mask: Pixels) -> Pixels:
+    return cv2.erode(mask, np.ones((2, 2), np.uint8))
+
+
+def _lit_colours(mask: Pixels, plot: Pixels) -> tuple[Pixels, Pixels]:
+    """Return the flat index and the colour of each lit pixel."""
+    cells = np.flatnonzero(mask > 0)
+    return cells, plot.reshape(-1, 3).take(cells, axis=0)
+
+
+def _modes_at(mask: Pixels, cells: Pixels, modes: Pixels) -> Pixels:
+    polarisation = np.zeros_like(mask)
+    polarisation.put(cells, modes)
+    return polarisation & mask
+
+
+def _echoes(mask: Pixels, axes: Axes, modes: Pixels | None = None) -> Echoes:
+    echoes = echoes_of_mask(cv2.flip(mask, 0), axes.height_km, axes.frequency_mhz)
+    if modes is None:
+        return echoes
+    if echoes.grid.shape != modes.shape:
+        size = echoes.grid.shape[::-1]
+        each = (
+            cv2.resize((modes & mode) * 100, size, interpolation=cv2.INTER_AREA) for mode in (ORDINARY, EXTRAORDINARY)
+        )
+        ordinary, extraordinary = ((share > 0) & (echoes.grid[::-1] > 0) for share in each)
+        modes = ordinary * np.uint8(ORDINARY) + extraordinary * np.uint8(EXTRAORDINARY)
+    return replace(echoes, polarisation=cv2.flip(modes, 0))
