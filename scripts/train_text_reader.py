@@ -23,7 +23,8 @@ from torch import nn
 
 from echowatch.ingest.ionograms.printed_text import ALPHABET, MARGIN, STEP, TEXT_HEIGHT, WEIGHTS, standard_strip
 
-WIDTH, BATCH, STRIPS = 256, 16, 30_000
+WIDTH, BATCH, STRIPS = 256, 16, 70_000
+TIMES, MINUS = "\N{MULTIPLICATION SIGN}", "\N{MINUS SIGN}"
 NOT_PLAIN_TEXT = re.compile(r"ital|obli|display|sym|nonuni|cm(ex|mi|sy|ti)|resort|D05|Z003|math|caps|light", re.I)
 WORDS = (
     "Frequency Freq. frequency MHz (MHz) [MHz] kHz (kHz) [kHz] km (km) [km] Range Virtual Height height Altitude Time "
@@ -45,7 +46,7 @@ def random_text() -> str:
             f"{number(10 ** number(1, 7)):0{number(1, 5)}}",
             f"{number(10 ** number(1, 4)) * pick([1, 0.5, 0.1, 0.01, 0.37]):.{number(1, 3)}f}",
             pick([f"{number(24):02}:{pick([0, 30, number(60)]):02}", f"{number(13):02}{pick('-/')}{number(32):02}"]),
-            f"{pick(['', '', f'{number(2, 10)}×'])}10^{number(-1, 7)}",
+            f"{pick(['', '', f'{number(2, 10)}{TIMES}'])}10^{number(-1, 7)}",
             pick([word, word.capitalize()]) + pick(["", "", ",", f" {number(2100)}", f"{number(32):02}"]),
             " ".join(random.choices(WORDS.split(), k=number(1, 3))),
         ]
@@ -64,16 +65,18 @@ def drawn(text: str, path: Path) -> np.ndarray:
     image = Image.new("L", (size * (len(text) + 1), 2 * size))
     draw = ImageDraw.Draw(image)
     draw.fontmode = "1" if size > 10 and random.random() < 0.2 else "L"
-    base, _, raised = (text.replace("-", "−") if "Deja" in path.name and size % 2 else text).partition("^")
+    base, _, raised = (text.replace("-", MINUS) if "Deja" in path.name and size % 2 else text).partition("^")
     draw.text((3, 1.4 * size), base, 255, font_at(path, size), "ls")
     if raised:
         at = (3 + font_at(path, size).getlength(base), random.uniform(0.9, 1.1) * size)
         draw.text(at, raised, 255, font_at(path, round(0.72 * size)), "ls")
     ink = np.asarray(image)
+    if random.random() < 0.15:
+        ink = (255 * (ink / 255) ** random.uniform(0.6, 1.8)).astype(np.uint8)
     if size > 12 and random.random() < 0.12:
         ink = np.maximum(ink, np.roll(ink, 1, axis=1))
     if random.random() < 0.6:
-        scale = random.uniform(max(9 / size, 0.55), 1.3)
+        scale = random.uniform(max(8 / size, 0.5), 1.3)
         ink = cv2.resize(
             ink, None, fx=scale * random.uniform(0.8, 1.25), fy=scale, interpolation=random.choice([1, 2, 3])
         )
@@ -99,7 +102,7 @@ def strips(fonts: list[Path]) -> Iterator[tuple[np.ndarray, list[int]]]:
                 break
             strip[:, used : used + part.shape[1]] = part
             used += part.shape[1]
-            texts.append(text.lower().replace("×", "x"))
+            texts.append(text.lower().replace(TIMES, "x"))
         yield strip, [ALPHABET.index(character) for character in "".join(texts)]
 
 
@@ -135,7 +138,7 @@ def main() -> None:
     """Train, and replace the shipped weights."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folders", type=Path, nargs="*")
-    parser.add_argument("--steps", type=int, default=7000)
+    parser.add_argument("--steps", type=int, default=18_000)
     options = parser.parse_args()
     folders = [Path(mpl.get_data_path()), *options.folders]
     fonts = sorted(

@@ -10,7 +10,7 @@ import numpy as np
 
 from echowatch.ingest.ionograms.colours import MIN_CHROMA, chroma, hue, hue_distance
 from echowatch.ingest.ionograms.plot_frame import Frame, Pixels
-from echowatch.ingest.ionograms.printed_text import ink_runs, read_lines
+from echowatch.ingest.ionograms.printed_text import ink_runs, read_line
 
 RULED_SHARE = 0.8
 MIN_TEXT_HEIGHT, MAX_TEXT_SHARE = 6, 0.08
@@ -49,7 +49,7 @@ def find_words(ink: Pixels) -> list[Word]:
         Frame(x, y, x + w, y + h) for x, y, w, h, _ in lines[shaped].tolist() if MIN_TEXT_HEIGHT <= h <= 3 * height
     ]
     found = sorted(found, key=lambda box: -box.width)[:MAX_WORDS]
-    readings = read_lines([np.ascontiguousarray(ink[box.inside]) for box in found])
+    readings = [read_line(ink[box.inside]) for box in found]
     return [
         Word(box, text, len(set(text) - set(" .,:-+/()[]^il1")) >= (3 if confidence > 0.5 else 5))
         for box, (text, confidence) in zip(found, readings, strict=True)

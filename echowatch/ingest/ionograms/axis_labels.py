@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from echowatch.ingest.ionograms.plot_frame import Frame, Pixels
-from echowatch.ingest.ionograms.printed_text import ink_runs, read_lines
+from echowatch.ingest.ionograms.printed_text import ink_runs, read_line
 
 Side = Literal["left", "right", "bottom", "top"]
 
@@ -46,8 +46,9 @@ def read_margin(grey: Pixels, frame: Frame, side: Side, depth: int) -> Margin:
     strip, start = _strip(grey, frame, side, depth, overhang=depth // 2 if side == "bottom" else depth // 5)
     if min(strip.shape) <= MIN_GLYPH_HEIGHT:
         return Margin()
-    margin = _margin(strip.tobytes(), strip.shape, side, start)
-    if margin.labels and not margin.ticks:
+    ends = (frame.left, frame.right) if side == "bottom" else (frame.top, frame.bottom)
+    margin = _margin(strip.tobytes(), strip.shape, side, start, ends)
+    if len(margin.ticks) < max(0.6 * len(margin.labels), 3) and margin.labels:
         ticks = _inner_ticks(grey, frame, side)
         return margin._replace(labels=_at_ticks(margin.labels, ticks, 2 + depth / 40), ticks=ticks)
     return margin
@@ -61,13 +62,13 @@ def read_title(grey: Pixels, frame: Frame, side: Side, labels_depth: int = 0) ->
         return ""
     ink = _ink(strip)
     lit = ink > max(0.4 * ink.max(), 40)
-    for line in [run for run in ink_runs(lit.any(axis=1)) if run.stop - run.start > MIN_GLYPH_HEIGHT][:1]:
+    for line in [run for run in ink_runs(lit.any(axis=1)) if run.stop - run.start > MIN_GLYPH_HEIGHT][:2]:
         for words in ink_runs(lit[line].any(axis=0), 2 * (line.stop - line.start)):
             if abs(words.start + words.stop - strip.shape[1]) < 0.25 * length:
                 text = ink[line, words]
                 # Text beside a plot is turned to read upwards, but on the right it may also read downwards.
                 ways = {"left": [text[::-1, ::-1]], "right": [text[:, ::-1], text[::-1]], "top": [text[::-1]]}
-                return " ".join(reading.text for reading in read_lines(ways.get(side, [text])))
+                return " ".join(read_line(way).text for way in ways.get(side, [text]))
     return ""
 
 
@@ -88,13 +89,15 @@ def _ink(strip: Pixels) -> Pixels:
 
 
 @lru_cache(64)
-def _margin(pixels: bytes, shape: tuple[int, int], side: Side, start: int) -> Margin:
-    """Read a strip. Cached, because a station draws the same labels every time."""
+def _margin(pixels: bytes, shape: tuple[int, int], side: Side, start: int, ends: tuple[int, int]) -> Margin:
+    """Read a strip along an axis with these ends. Cached, because a station draws the same labels every time."""
     ink = _ink(np.frombuffer(pixels, np.uint8).reshape(shape))
     lit = (ink > max(0.35 * ink.max(), 40)).view(np.uint8)
-    outline = int(np.argmax(lit.mean(axis=1) < 0.5))
+    is_outline = lit[: 3 + len(lit) // 30, ends[0] - start : ends[1] - start].mean(axis=1) > 0.6
+    outline = int(np.flatnonzero(is_outline).max(initial=-1)) + 1
     lit[:outline] = 0
-    ticks = _tick_positions(ink[outline : outline + 2].min(axis=0), start)
+    along = slice(max(ends[0] - start - outline - 2, 0), ends[1] - start + outline + 2)
+    ticks = _tick_positions(ink[outline : outline + 2, along].min(axis=0), start + along.start)
     _, parts, boxes, _ = cv2.connectedComponentsWithStats(lit)
     # Ticks touch the outline, and labels do not.
     is_tick = (boxes[:, cv2.CC_STAT_TOP] <= outline + 1)[parts] & (parts > 0)
@@ -102,15 +105,14 @@ def _margin(pixels: bytes, shape: tuple[int, int], side: Side, start: int) -> Ma
     words = _words_across(lit) if side == "bottom" else _words_down(lit)
     if not 0 < len(words) <= MAX_LABELS:
         return Margin(ticks=ticks)
-    turn = {"bottom": lambda word: word, "left": lambda word: word[::-1].T, "right": np.transpose}[side]
-    readings = read_lines([np.ascontiguousarray(turn(ink[word])) for word in words])
+    upright = [ink[word] if side == "bottom" else ink[word][:: -1 if side == "left" else 1].T for word in words]
     labels = tuple(
         Label(start + (along.start + along.stop) / 2, reading.text)
-        for (_, along), reading in zip(words, readings, strict=True)
+        for (_, along), reading in zip(words, map(read_line, upright), strict=True)
         if reading.confidence >= MIN_CONFIDENCE
     )
-    height = float(np.median([word[side != "bottom"].stop - word[side != "bottom"].start for word in words]))
-    return Margin(_at_ticks(labels, ticks, 0.4 * height), ticks, max(across.stop for across, _ in words) + 1)
+    reach = 0.4 * float(np.median([len(word) for word in upright]))
+    return Margin(_at_ticks(labels, ticks, reach), ticks, max(across.stop for across, _ in words) + 1)
 
 
 def _words_across(lit: Pixels) -> list[tuple[slice, slice]]:
@@ -145,11 +147,20 @@ def _inner_ticks(grey: Pixels, frame: Frame, side: Side) -> tuple[float, ...]:
     """Return the positions of ticks or grid lines that lie inside the outline."""
     plot = grey[frame.inside]
     edge = {"bottom": plot[-3:], "left": plot[:, :3].T, "right": plot[:, -3:].T}[side]
-    return _tick_positions(_ink(edge).min(axis=0), frame.left if side == "bottom" else frame.top)
+    return _tick_positions(
+        np.abs(edge.astype(np.int16) - np.sort(edge[1])[edge.shape[1] // 2]).min(axis=0),
+        frame.left if side == "bottom" else frame.top,
+    )
 
 
 def _tick_positions(ink: Pixels, start: int) -> tuple[float, ...]:
-    return tuple(start + (run.start + run.stop) / 2 for run in ink_runs(ink > 40))
+    paper = int(np.sort(ink)[len(ink) // 2])
+    return _run_middles((ink > paper + max(30, 0.3 * (int(ink.max()) - paper))).tobytes(), start)
+
+
+@lru_cache(64)
+def _run_middles(flags: bytes, start: int) -> tuple[float, ...]:
+    return tuple(start + (run.start + run.stop) / 2 for run in ink_runs(np.frombuffer(flags, bool)))
 
 
 @lru_cache(64)

@@ -52,7 +52,10 @@ def find_colour_scale(pixels: Pixels, grey: Pixels, panel: Panel) -> ColourScale
     samples = samples.reshape(-1, 3)
     ground = np.median(samples, axis=0)
     apart = np.abs(samples - ground).max(axis=1)
-    usual, marked = samples[:: 1 + len(samples) // 200], samples[apart > 30]
+    # Grey belongs to grids, legends and gaps in the data, unless there is little else.
+    is_coloured = (apart > 30) & (np.ptp(samples, axis=1) > 20)
+    is_grey = np.count_nonzero(is_coloured) <= 0.05 * np.count_nonzero(apart > 30) and np.ptp(ground) < 20
+    usual, marked = samples[:: 1 + len(samples) // 200], samples[apart > 30 if is_grey else is_coloured]
     marked = marked[:: 1 + len(marked) // 300] if len(marked) else usual
 
     def misfit(scale: ColourScale) -> float:
@@ -60,7 +63,7 @@ def find_colour_scale(pixels: Pixels, grey: Pixels, panel: Panel) -> ColourScale
 
     if (scale := _scale_of_bars(pixels, grey, panel.bars)) and misfit(scale) <= 1.5 * MAX_MISFIT:
         return scale
-    is_grey, noisy_share = np.median(np.ptp(marked, axis=1)) < 12, (apart > 3).mean()
+    noisy_share = (apart > 3).mean()
     if np.ptp(ground) < 24 and noisy_share < (0.4 if is_grey or ground.min() > 200 else 0.03):
         return None
     scale = min(_common_scales(), key=misfit)

@@ -18,6 +18,11 @@ def background(pixels: Pixels) -> tuple[Pixels, float]:
     return colour, float((np.abs(samples - colour[:, None]) <= BACKGROUND_TOLERANCE).all(axis=0).mean())
 
 
+def brightness(pixels: Pixels) -> Pixels:
+    """Return the pixels in grey."""
+    return pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
+
+
 def chroma(pixels: Pixels) -> Pixels:
     """Return how far each RGB pixel is from grey."""
     red, green, blue = _planes(pixels)

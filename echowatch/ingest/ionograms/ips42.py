@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from echowatch.ingest.ionograms.plot_frame import Pixels
-from echowatch.ingest.ionograms.sounding import Axis, Echoes, echoes_of_mask
+from echowatch.ingest.ionograms.sounding import FULL_CELL, Axis, Echoes
 
 WIDTH, HEIGHT = 576, 512
 HEIGHT_KM = Axis(0.0, 800.0)
@@ -29,4 +29,4 @@ def read_ips42(grey: Pixels) -> Echoes | None:
         return None
     for marking in MARKINGS:
         lit[marking] = 0
-    return echoes_of_mask(cv2.flip(lit, 0), HEIGHT_KM, FREQUENCY_MHZ)
+    return Echoes(cv2.flip(lit, 0) & FULL_CELL, HEIGHT_KM, FREQUENCY_MHZ)

@@ -139,7 +139,9 @@ def _split(ink: Pixels, part: Frame) -> list[Frame]:
 
 
 def _long_lines(lengths: Pixels) -> Pixels:
-    return np.flatnonzero(lengths >= MIN_SIDE_DRAWN * lengths.max())
+    """Return the lines that are as long as the sides. In a filled patch most are, and ticks make a few longer."""
+    usual = np.median(lengths)
+    return np.flatnonzero(lengths >= MIN_SIDE_DRAWN * (usual if usual > 0.6 * lengths.max() else lengths.max()))
 
 
 def _line_width(rows: Pixels, usual: int) -> int:

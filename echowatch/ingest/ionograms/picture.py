@@ -2,6 +2,7 @@
 
 import io
 import warnings
+from collections.abc import Iterable
 
 import cv2
 import numpy as np
@@ -9,13 +10,15 @@ from PIL import Image, UnidentifiedImageError
 
 from echowatch.errors import BadInput
 from echowatch.ingest.ionograms.colour_scale import find_colour_scale
+from echowatch.ingest.ionograms.colours import brightness
 from echowatch.ingest.ionograms.ips42 import read_ips42
 from echowatch.ingest.ionograms.legends import digisonde_legend
+from echowatch.ingest.ionograms.page_header import read_page_header
 from echowatch.ingest.ionograms.panels import Panel, find_ionogram
 from echowatch.ingest.ionograms.plot_axes import read_axes
 from echowatch.ingest.ionograms.plot_echoes import digisonde_echoes, drawn_echoes, power_echoes
 from echowatch.ingest.ionograms.plot_frame import Pixels, find_frame
-from echowatch.ingest.ionograms.sounding import Echoes
+from echowatch.ingest.ionograms.sounding import Echoes, SoundingHeader
 
 MAX_PIXELS = 25_000_000
 MIN_SIDE = 100
@@ -40,9 +43,14 @@ def read_picture(data: bytes) -> Echoes:
     return picture_echoes(_decode(data))
 
 
+def read_picture_header(data: bytes, configured: Iterable[str] = ()) -> SoundingHeader:
+    """Decode a picture and read the station and time above its plot. `configured` are the user's own stations."""
+    return read_page_header(_decode(data), configured)
+
+
 def picture_echoes(pixels: Pixels) -> Echoes:
     """Extract the echoes and axes from grey or RGB pixels, top row first."""
-    grey = pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
+    grey = brightness(pixels)
     if echoes := read_ips42(grey) or read_ips42(_without_white_margin(grey)):
         return echoes
     panel = _digisonde_plot(pixels, grey) or find_ionogram(pixels, grey)
@@ -57,10 +65,9 @@ def picture_echoes(pixels: Pixels) -> Echoes:
 def _digisonde_plot(pixels: Pixels, grey: Pixels) -> Panel | None:
     """Find the plot of a Digisonde's page. Most pictures are such pages, and need no search for panels."""
     frame = find_frame(grey)
-    if frame and min(frame.height / len(grey), frame.width / grey.shape[1]) > MIN_SINGLE_PLOT_SHARE:
-        if digisonde_legend(pixels, frame):
-            return Panel(frame, read_axes(grey, frame, is_digisonde=True))
-    return None
+    if not frame or min(frame.height / len(grey), frame.width / grey.shape[1]) <= MIN_SINGLE_PLOT_SHARE:
+        return None
+    return Panel(frame, read_axes(grey, frame, is_digisonde=True)) if digisonde_legend(pixels, frame) else None
 
 
 def _without_white_margin(grey: Pixels) -> Pixels:

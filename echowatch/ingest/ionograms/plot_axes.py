@@ -161,5 +161,7 @@ def _counts_cells(axis: Axis | None) -> bool:
 
 
 def _extent(axis: Axis) -> str:
+    if axis.logarithmic:
+        return f"from {axis.low:.3g} to {axis.high:.3g}"
     digits = 2 - math.floor(math.log10(abs(axis.high - axis.low) or 1))
     return f"from {round(axis.low, digits) + 0:g} to {round(axis.high, digits):g}"

@@ -13,15 +13,22 @@ from echowatch.ingest.ionograms.legends import Legend, digisonde_modes, named_mo
 from echowatch.ingest.ionograms.panels import Panel
 from echowatch.ingest.ionograms.plot_axes import Axes
 from echowatch.ingest.ionograms.plot_frame import Pixels
-from echowatch.ingest.ionograms.sounding import AMPLITUDE_STEP_DB, EXTRAORDINARY, ORDINARY, Echoes, echoes_of_mask
+from echowatch.ingest.ionograms.sounding import (
+    AMPLITUDE_STEP_DB,
+    EXTRAORDINARY,
+    FULL_CELL,
+    MAX_CELLS_PER_AXIS,
+    ORDINARY,
+    Echoes,
+)
 from echowatch.ingest.ionograms.sweep import HEIGHT_LIMITS_KM
 
 MIN_CONTRAST = 60
 # Against the lowest colour of an unknown colour map, the next few colours are still noise.
 MIN_COLOUR_MAP_CONTRAST = 110
 MIN_BACKGROUND_SHARE = {"framed": 0.3, "bare": 0.7}
-# Sounders have no more ranges or frequencies than this, and noise in finer cells would only take up space.
-MAX_POWER_CELLS = 512
+# Sounders have no more ranges or frequencies than this, so the finer cells of a large picture would only take up space.
+MAX_CELLS = 512
 # The transmitter's own pulse shows as a band within this share of the top or the bottom.
 EDGE_SHARE = 0.04
 
@@ -71,7 +78,7 @@ def power_echoes(plot: Pixels, axes: Axes, scale: ColourScale) -> Echoes:
     """Return the echoes of a plot whose colours stand for power."""
     snr_db, is_foreign, modes = read_power(plot, scale)
     snr_db[_is_overlay(snr_db, is_foreign) | _is_own_pulse(snr_db, axes)[:, None]] = 0
-    size = [min(side, MAX_POWER_CELLS) for side in snr_db.shape[::-1]]
+    size = [min(side, MAX_CELLS) for side in snr_db.shape[::-1]]
     snr_db = cv2.resize(snr_db, size, interpolation=cv2.INTER_AREA)
     mask = echo_cells(snr_db).view(np.uint8) * np.uint8(255)
     if modes is not None:
@@ -118,8 +125,10 @@ def _may_have_text(hues: Pixels, colours: Pixels, has_cursors: bool) -> bool:
     counts = np.bincount(hues, minlength=180)
     if counts[112:135].sum() > max(0.3 * hues.size, 200):
         return True
+    if has_cursors:
+        return False
     is_primary = ((colours < 12) | (colours > 243)).view(np.uint8)
-    return not has_cursors and np.count_nonzero(is_primary[:, 0] & is_primary[:, 1] & is_primary[:, 2]) > 30
+    return int(np.count_nonzero(is_primary[:, 0] & is_primary[:, 1] & is_primary[:, 2])) > 30
 
 
 def _plain_mask(lit: Pixels, ink: Pixels) -> Pixels:
@@ -154,14 +163,17 @@ def _modes_at(mask: Pixels, cells: Pixels, modes: Pixels) -> Pixels:
 
 
 def _echoes(mask: Pixels, axes: Axes, modes: Pixels | None = None) -> Echoes:
-    echoes = echoes_of_mask(cv2.flip(mask, 0), axes.height_km, axes.frequency_mhz)
-    if modes is None:
-        return echoes
-    if echoes.grid.shape != modes.shape:
-        size = echoes.grid.shape[::-1]
-        each = (
-            cv2.resize((modes & mode) * 100, size, interpolation=cv2.INTER_AREA) for mode in (ORDINARY, EXTRAORDINARY)
-        )
-        ordinary, extraordinary = ((share > 0) & (echoes.grid[::-1] > 0) for share in each)
-        modes = ordinary * np.uint8(ORDINARY) + extraordinary * np.uint8(EXTRAORDINARY)
-    return replace(echoes, polarisation=cv2.flip(modes, 0))
+    if max(mask.shape) > MAX_CELLS_PER_AXIS:
+        mask = _reduced(mask)
+        if modes is not None:
+            ordinary, extraordinary = (
+                _reduced(cv2.compare(modes, mode, cv2.CMP_EQ)) & mode for mode in (ORDINARY, EXTRAORDINARY)
+            )
+            modes = (ordinary | extraordinary) & mask
+    polarisation = None if modes is None else cv2.flip(modes, 0)
+    return Echoes(cv2.flip(mask, 0) & FULL_CELL, axes.height_km, axes.frequency_mhz, polarisation)
+
+
+def _reduced(mask: Pixels) -> Pixels:
+    size = [min(side, MAX_CELLS) for side in mask.shape[::-1]]
+    return cv2.compare(cv2.resize(mask, size, interpolation=cv2.INTER_AREA), 85, cv2.CMP_GT)

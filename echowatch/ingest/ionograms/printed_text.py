@@ -1,13 +1,13 @@
 """Reading a line of printed text with a very small network, which `scripts/train_text_reader.py` makes."""
 
-from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import ArrayLike
 
 from echowatch.ingest.ionograms.plot_frame import Pixels
 
@@ -27,14 +27,15 @@ class Reading(NamedTuple):
     confidence: float
 
 
-def read_lines(lines: Sequence[Pixels]) -> list[Reading]:
-    """Read pictures that each hold one word or line, as ink that is bright on a ground of 0."""
-    if not lines:
-        return []
-    strips = [standard_strip(line) for line in lines]
-    scores = _network(np.hstack(strips))
-    ends = np.cumsum([strip.shape[1] // STEP for strip in strips])
-    return [_decode(part) for part in np.split(scores, ends[:-1])]
+def read_line(ink: Pixels) -> Reading:
+    """Read a picture of one word or line, as ink that is bright on a ground of 0."""
+    return _read(ink.tobytes(), ink.shape)
+
+
+@lru_cache(1024)
+def _read(pixels: bytes, shape: tuple[int, int]) -> Reading:
+    """Cached, because a station prints the same words in every picture."""
+    return _decode(_network(standard_strip(np.frombuffer(pixels, np.uint8).reshape(shape))))
 
 
 def standard_strip(ink: Pixels) -> Pixels:
@@ -47,7 +48,7 @@ def standard_strip(ink: Pixels) -> Pixels:
     return cv2.copyMakeBorder(text, MARGIN, MARGIN, GAP, GAP, cv2.BORDER_CONSTANT)
 
 
-def ink_runs(has_ink: Pixels, max_gap: float = 0) -> list[slice]:
+def ink_runs(has_ink: ArrayLike, max_gap: float = 0) -> list[slice]:
     """Return the runs of set flags in a row, bridging gaps of up to `max_gap`."""
     where = np.flatnonzero(has_ink)
     if not where.size:
