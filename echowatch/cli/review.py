@@ -7,9 +7,10 @@ from typing import Annotated
 
 import typer
 
+from echowatch.api.originals import keep_originals
 from echowatch.api.reviewing import chosen_kind, relabelling, write_transaction
 from echowatch.catalog.connection import Connection, open_read_only
-from echowatch.catalog.queries import event_list, overview
+from echowatch.catalog.queries import event_list, overview, stored
 from echowatch.catalog.queries.event_list import LEAST_CERTAIN
 from echowatch.catalog.queries.selection import UNREVIEWED, Selection, read_time, select
 from echowatch.catalog.reviews import writing
@@ -69,10 +70,13 @@ def review(
         raise ReviewError(f"say what to review, as in: echowatch review {_EXAMPLES[action]}")
     signed = {"reviewer": reviewer or getpass.getuser(), "note": note}
     with write_transaction(home) as db:
+        newest = stored.newest_review_id(db)
         if start:
             done = [_review_time(db, action, place, start, end, signed)]
         else:
             done = [_review_id(db, action, each, label, signed) for each in ids or ()]
+    with open_read_only(home.catalog) as db:
+        keep_originals(db, home.root, stored.review_ids_after(db, newest))
     print("\n".join(done))
 
 

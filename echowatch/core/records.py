@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 from echowatch.core.times import iso
@@ -33,6 +34,8 @@ class Observation:
     """The latitude and longitude that the file gives for its site."""
     note: str | None = None
     """What the user should be told about it, such as that it is filed under another site than its folder's."""
+    original: Path | None = None
+    """The file that it was read from, if that is to be drawn and still exists."""
 
 
 @dataclass(frozen=True, slots=True)

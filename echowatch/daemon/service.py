@@ -14,6 +14,7 @@ from flask import Flask
 from echowatch.catalog.connection import CatalogWriter
 from echowatch.catalog.events import alerts, tracking
 from echowatch.catalog.inputs import ledger, sites, sources
+from echowatch.core.times import DAY_S
 from echowatch.daemon.alerts import deliver, rules_of
 from echowatch.daemon.health import CATALOGUE, SUBJECTS, HealthMonitor, heartbeat_interval_s, notify_systemd
 from echowatch.daemon.metrics import Metrics
@@ -23,7 +24,13 @@ from echowatch.daemon.server import add_monitoring, pages, serving
 from echowatch.daemon.supervisor import RETRY_AFTER_FAULT_S, DaemonContext, StreamSupervisor
 from echowatch.errors import CatalogBlocked, CatalogError, EngineError
 from echowatch.jobs.outdated import remember_wanted
-from echowatch.jobs.retention import PRUNE_EVERY_S, prune_downloads, prune_partials, prune_quicklooks
+from echowatch.jobs.retention import (
+    PRUNE_EVERY_S,
+    keep_reviewed_files,
+    prune_downloads,
+    prune_partials,
+    prune_quicklooks,
+)
 from echowatch.settings.config import Config
 from echowatch.settings.home import Home
 from echowatch.streams.registry import STREAMS
@@ -138,6 +145,7 @@ def _schedule_upkeep(scheduler: Scheduler, home: Home, config: Config, catalog: 
     scheduler.every(60, "end events", partial(_end_events, config, catalog))
     scheduler.every(60, "read grown files whole", partial(_read_grown_files_whole, catalog))
     scheduler.every(RELEASE_MEMORY_EVERY_S, "release free memory", release_free_memory)
+    scheduler.every(DAY_S, "keep reviewed files", partial(keep_reviewed_files, home, catalog))
     scheduler.every(PRUNE_EVERY_S, "prune downloads", partial(prune_downloads, home, config, catalog))
     scheduler.every(PRUNE_EVERY_S, "prune quick-looks", partial(prune_quicklooks, home, config))
     scheduler.every(PRUNE_EVERY_S, "prune partial files", partial(prune_partials, home, config))

@@ -132,7 +132,7 @@ def _read_input(stream: Stream, site: Site, files: InputFiles) -> _ReadInput:
     for path in files.files:
         try:
             found, note = read_file(stream, path, site)
-            observations += found
+            observations += [replace(each, original=path) for each in found]
         except (BadInput, OSError) as error:
             rejection = rejection or ("" if path == files.path else f"{path.name}: ") + rejection_for(error)
     if stream.reports_each_time and observations and (left_out := observations[-1].note):

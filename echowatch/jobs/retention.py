@@ -1,12 +1,14 @@
-"""Keeping downloads and quick-looks within their size limits, and cleaning up after a crash."""
+"""Keeping downloads and quick-looks within their size limits, keeping reviewed files, and cleaning up after a crash."""
 
 import time
 from contextlib import suppress
 from pathlib import Path
 
+from echowatch.api.originals import ORIGINALS, keep_originals
 from echowatch.api.quicklooks import QUICKLOOKS
 from echowatch.catalog.connection import CatalogWriter
 from echowatch.catalog.inputs import ledger
+from echowatch.catalog.queries import stored
 from echowatch.core.atomic import remove_orphans
 from echowatch.core.times import DAY_S
 from echowatch.errors import CatalogError
@@ -17,6 +19,12 @@ from echowatch.settings.home import Home
 PRUNE_EVERY_S = 600
 # A large download is resumed across polls.
 ABANDONED_AFTER_S = 7 * DAY_S
+
+
+def keep_reviewed_files(home: Home, catalog: CatalogWriter) -> None:
+    """Keep the files under all reviews. A review keeps its own, but a file may have come or changed since."""
+    with suppress(CatalogError), catalog.read() as db:
+        keep_originals(db, home.root, stored.review_ids_after(db, 0))
 
 
 def prune_downloads(home: Home, config: Config, catalog: CatalogWriter) -> None:
@@ -42,7 +50,7 @@ def prune_downloads(home: Home, config: Config, catalog: CatalogWriter) -> None:
 
 def prune_partials(home: Home, config: Config) -> None:
     """Delete the half-written files that a crash left. Users' input folders are never touched."""
-    own = [home.downloads, home.engine_cache, *(home.root / name for name in ("maps", "models", QUICKLOOKS))]
+    own = [home.downloads, home.engine_cache, *(home.root / name for name in ("maps", "models", ORIGINALS, QUICKLOOKS))]
     for folder in {*own, *(cache for settings in config.streams.values() for cache in settings.cache_folders())}:
         with suppress(OSError):
             remove_orphans(folder)

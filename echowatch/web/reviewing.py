@@ -7,6 +7,7 @@ import numpy as np
 from flask import Blueprint, abort, request
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
+from echowatch.api.originals import keep_originals
 from echowatch.api.reviewing import chosen_kind, relabelling
 from echowatch.catalog.connection import Connection
 from echowatch.catalog.queries import event_list
@@ -160,4 +161,7 @@ def submit() -> dict[str, int]:
         fault = error.errors()[0]
         raise ReviewError(f"{'.'.join(map(str, fault['loc'][1:])) or 'the request'}: {fault['msg']}") from None
     with context().write() as db:
-        return {"review": review.store(db)}
+        review_id = review.store(db)
+    with context().read() as db:
+        keep_originals(db, context().home, [review_id])
+    return {"review": review_id}

@@ -1,7 +1,9 @@
 """Reading what lies behind the events: coverage, windows, inputs, models and reviews."""
 
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import NamedTuple
 
 from echowatch.catalog.connection import Connection
@@ -40,6 +42,46 @@ def windows(db: Connection, stream: str, site: str, low: float, high: float, con
     ).fetchall()
     bare = [Window(site, start, end, ()) for start, end in rows]
     return [replace(each, observations=stored_observations(db, stream, each, context_s)) for each in bare]
+
+
+class OriginalFile(NamedTuple):
+    """The file from which a sounding was read."""
+
+    time: float
+    payload_bytes: int
+    """Tells it from the other files of that time."""
+    name: str
+    sha256: str
+    path: Path | None
+    """None if the file has since been overwritten."""
+    identity: int | None
+
+
+def sounding_files(db: Connection, stream: str, site: str, low: float, high: float) -> list[OriginalFile]:
+    """Return the files of the soundings from `low` to `high`. A sounding is an observation of one instant."""
+    query = """SELECT start, length(payload), name, sha256, path, identity FROM observations
+               JOIN inputs ON inputs.id = observations.input_id LEFT JOIN files ON files.input_id = inputs.id
+               WHERE observations.stream = ? AND observations.site = ? AND start BETWEEN ? AND ? AND end = start
+               ORDER BY start, name, path"""
+    return [
+        OriginalFile(time, size, name, sha256, path and Path(os.fsdecode(path)), identity)
+        for time, size, name, sha256, path, identity in db.execute(query, (stream, site, low, high))
+    ]
+
+
+def review_place(db: Connection, review_id: int) -> tuple[str, str, float, float]:
+    """Return a review's stream, site, start and end."""
+    return tuple(db.execute("SELECT stream, site, start, end FROM reviews WHERE id = ?", (review_id,)).fetchone())
+
+
+def review_ids_after(db: Connection, review_id: int) -> list[int]:
+    """Return the ids of the reviews that were made after one. With 0, these are all of them."""
+    return [id_ for (id_,) in db.execute("SELECT id FROM reviews WHERE id > ? ORDER BY id", (review_id,))]
+
+
+def newest_review_id(db: Connection) -> int:
+    """Return the id of the newest review, or 0 if there is none."""
+    return db.execute("SELECT coalesce(max(id), 0) FROM reviews").fetchone()[0]
 
 
 def event_span(db: Connection, event_id: int) -> Span:
