@@ -1,3 +1,4 @@
+import gzip
 from contextlib import ExitStack
 from datetime import UTC, date, datetime
 
@@ -36,6 +37,11 @@ def test_silence_is_normal_and_only_this_radars_fitted_files_are_fetched(server,
     for instrument, kind, category in ((74, 6400, 1), (74, 6300, 1), (74, 6401, 3), (72, 6400, 1)):
         server.publish(instrument, DAY, FILE, FIRST, kind, category)
     assert (poller.poll(date(2022, 1, 1)), poller.poll(date(2022, 1, 1))) == ([NAME], [])
+
+
+def test_a_compressed_download_is_taken(server, poller):
+    server.publish(74, DAY, gzip.compress(FILE), FIRST)
+    assert poller.poll(TODAY) == [NAME]
 
 
 @pytest.mark.parametrize("number", range(4))

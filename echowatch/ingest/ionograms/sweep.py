@@ -29,7 +29,8 @@ FREQUENCY_LIMITS_MHZ = (0.05, 60.0)
 LEAKAGE_DB = 9
 # How far the X trace is from the O trace, anywhere on Earth.
 MODE_SPLIT_MHZ = (0.1, 0.9)
-MIN_PAIRS_TO_EXCHANGE = 200
+# In standard deviations of what chance would give.
+MIN_SIGNIFICANCE = 4
 # Finer ranges only sample the same pulse again, and would double what is stored.
 FINEST_RANGE_KM = 2.0
 MIN_STEPS = 16
@@ -102,10 +103,11 @@ def with_modes_checked(echoes: Echoes) -> Echoes:
     width = echoes.grid.shape[1]
     megahertz = np.array([axis.at((column + 0.5) / width) for column in range(width)])
     ordinary, extraordinary = ((echoes.polarisation == mode).astype(np.float32) for mode in (ORDINARY, EXTRAORDINARY))
-    # For each two frequencies, the heights with O at the first and X at the second.
-    pairs, shift = ordinary.T @ extraordinary, megahertz - megahertz[:, None]
-    right, wrong = (pairs[_within(sign * shift, MODE_SPLIT_MHZ)].sum() for sign in (1, -1))
-    if wrong < 1.5 * right + MIN_PAIRS_TO_EXCHANGE:
+    is_split = _within(megahertz - megahertz[:, None], MODE_SPLIT_MHZ).astype(np.float32)
+    right, wrong = (((ordinary @ pairs) * extraordinary).sum(axis=1) for pairs in (is_split, is_split.T))
+    # Each height has one vote, so that the sharp ends of the traces are not outweighed by a diffuse cloud.
+    votes = ((wrong - right) / (wrong + right + 1))[wrong + right > 0]
+    if votes.sum() <= MIN_SIGNIFICANCE * math.sqrt((votes**2).sum()):
         return echoes
     exchanged = np.array([0, EXTRAORDINARY, ORDINARY, ORDINARY + EXTRAORDINARY], np.uint8)
     return replace(echoes, polarisation=exchanged[echoes.polarisation])
