@@ -26,7 +26,7 @@ INSERT INTO windows SELECT :base + n, 'spread-f', :site, {TIME}, {TIME} + 60, 1 
 INSERT INTO coverage SELECT :base + n, :base + n, 'spread-f', :site, {TIME}, {TIME},
     iif({IS_SPREAD}, 'spread-f', iif({IS_UNSURE}, 'unsure', 'normal')), NOT {IS_UNSURE}, {IS_SPREAD}, 900,
     iif({IS_UNSURE}, 'unclear', NULL), iif({IS_SPREAD}, 0.9, iif({IS_UNSURE}, 0.4 + n % 199 / 1e3, 0.1)),
-    '{{}}', {CADENCE_S} FROM counter;
+    '{{}}', {CADENCE_S}, NULL FROM counter;
 INSERT INTO events SELECT n / {EVERY} * {SITES} + :number + 1, 'spread-f', :site, 'spread-f', {TIME},
     {TIME} + n / {EVERY} % 5 * {CADENCE_S}, 0.6 + n * 7919 % 4001 / 1e4, 2e5 + n % 97 * 1e3, 4e5 + n % 389 * 1e3,
     '{DETAILS}', 'closed', NULL FROM counter WHERE n % {EVERY} = 0;

@@ -84,6 +84,9 @@ JOIN window_inputs ON window_inputs.window_id = windows.id
 JOIN inputs ON inputs.id = window_inputs.input_id
 LEFT JOIN readers ON readers.id = reader_id;
 
+-- What the detector took each part of the observation for, in its stream's encoding.
+ALTER TABLE coverage ADD COLUMN labels BLOB;
+
 -- Windows whose observations have changed since the detector last saw them.
 CREATE TABLE stale_windows (window_id INTEGER PRIMARY KEY REFERENCES windows ON DELETE CASCADE) STRICT;
 
