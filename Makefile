@@ -54,5 +54,6 @@ benchmark: .venv/installed
 	$(BIN)/pip install --quiet --editable ".[cluster,dev,sar,train]"
 	touch $@
 
-.venv/tools: | .venv/installed
+.venv/tools: scripts/fetch_test_tools.sh | .venv/installed
 	scripts/fetch_test_tools.sh $@
+	touch $@

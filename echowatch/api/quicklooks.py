@@ -15,7 +15,7 @@ from echowatch.catalog.inputs.sites import stations
 from echowatch.catalog.queries import event_list, stored
 from echowatch.catalog.queries.event_list import EVENT_FIELDS, Record
 from echowatch.catalog.queries.selection import Moment, Selection
-from echowatch.catalog.reviews.writing import event_parts
+from echowatch.catalog.reviews.answer import event_parts
 from echowatch.core.atomic import atomic_write
 from echowatch.core.records import Detection, Window
 from echowatch.core.times import SLACK_S, iso
@@ -26,6 +26,7 @@ from echowatch.errors import EchowatchError
 from echowatch.streams.stream import Stream
 
 QUICKLOOKS = "quicklooks"
+MAX_OUTLINES = 300
 VERSION = version("echowatch")
 
 # matplotlib is not thread-safe, and two threads that drew one picture would share its temporary file.
@@ -45,23 +46,32 @@ class SpanRenderer:
     home: Path
 
     def event(self, event: Record, with_margin: bool = True) -> StoredSpan:
-        """Load an event with the observations around it."""
+        """Load an event with the observations and the other events around it."""
         start, end = stored.event_span(self.db, event["id"])
         margin_s = with_margin * self.stream.viewer.margin_s
-        return self._load(event["site"], start - margin_s, end + margin_s, [event])
+        return replace(self.span(event["site"], start - margin_s, end + margin_s, event), is_close_up=True)
 
-    def span(self, site: str, start: float, end: float, with_events: bool = True) -> StoredSpan:
-        """Load the observations at a site between two times."""
-        since, until = Moment(start - SLACK_S, False), Moment(end + SLACK_S, False)
-        events = event_list.events(self.db, Selection((self.stream.name,), (), (site,), since, until))
-        return self._load(site, start, end, list(events) if with_events else [])
+    def span(self, site: str, start: float, end: float, subject: Record | None = None) -> StoredSpan:
+        """Load the observations and events at a site between two times. With a `subject`, the rest are neighbours."""
+        found = {event["id"]: self._parts(event) for event in self.events_in(site, start, end)}
+        own = {subject["id"]: found.pop(subject["id"], None) or self._parts(subject)} if subject else found
+        own, others = ({id_: parts for id_, parts in each.items() if parts} for each in (own, found if subject else {}))
+        bare = self.observations(site, start, end)
+        return replace(bare, events=list(own.values()), event_ids=list(own), neighbours=others)
 
-    def _load(self, site: str, start: float, end: float, events: list[Record]) -> StoredSpan:
+    def observations(self, site: str, start: float, end: float) -> StoredSpan:
+        """Load the observations at a site between two times, without any event."""
         place = (self.stream.name, site, start - SLACK_S, end + SLACK_S)
         if not (coverage := stored.coverage(self.db, *place)):
             raise NothingToShow(f"{site} has no {self.stream.name} observations from {iso(start)} to {iso(end)}")
         windows = list(map(self._with_originals, stored.windows(self.db, *place, self.stream.detector.context_s)))
-        return StoredSpan(site, start, end, windows, coverage, list(filter(None, map(self._parts, events))), self.home)
+        return StoredSpan(site, start, end, windows, coverage, [], self.home)
+
+    def events_in(self, site: str, start: float, end: float) -> list[Record]:
+        """Return the events at a site between two times, up to `MAX_OUTLINES` of them."""
+        since, until = Moment(start - SLACK_S, False), Moment(end + SLACK_S, False)
+        selection = Selection((self.stream.name,), (), (site,), since, until)
+        return list(event_list.events(self.db, selection, limit=MAX_OUTLINES))
 
     def _with_originals(self, window: Window) -> Window:
         files = stored.sounding_files(self.db, self.stream.name, window.site, window.start, window.end)

@@ -14,6 +14,7 @@ from waitress import wasyncore
 from waitress.server import create_server
 
 from echowatch.core.host import is_loopback
+from echowatch.daemon.polling import configured_sources
 from echowatch.errors import ConfigError
 from echowatch.settings.config import Address, Config
 from echowatch.settings.home import Home
@@ -29,7 +30,7 @@ def pages(home: Home, config: Config, write: Writer) -> Flask:
     """Make the web application for a home. `write` opens a transaction for a review."""
     token = config.review_token and config.review_token.get_secret_value()
     is_local = is_loopback(config.listen.host)
-    return create_app(Context(home.root, home.catalog, STREAMS, write, home.is_claimed, is_local, token or None))
+    return create_app(Context(home, STREAMS, list(configured_sources(home, config)), write, is_local, token or None))
 
 
 def add_monitoring(app: Flask, registry: CollectorRegistry, troubles: Callable[[], Mapping[str, str]]) -> None:

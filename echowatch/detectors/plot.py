@@ -30,6 +30,7 @@ DPI = 100
 LEFT, TOP, RIGHT, BOTTOM = 92, 52, 110, 52
 TIME_HEIGHT_SIZE = (1100, 420)
 _TIME_HEIGHT = "time-height"
+_LABEL_HEIGHT = 18
 
 
 def new_figure(
@@ -81,6 +82,12 @@ def add_outline(axes: "Axes", mask: Array, extent: tuple[float, float, float, fl
         axes.axis(limits)
 
 
+def add_label(axes: "Axes", text: str, place: tuple[float, float], colour: str, **options: Any) -> None:
+    """Write a label above a place, in a box that has the colour of its outline."""
+    box = {"facecolor": "white", "edgecolor": colour, "alpha": 0.85, "pad": 1.2}
+    axes.annotate(text, place, ha="center", va="bottom", size=9, bbox=box, **options)
+
+
 class TimeHeightPlot:
     """Draws arrays that are record by gate. The records may be uneven and have gaps."""
 
@@ -108,14 +115,13 @@ class TimeHeightPlot:
         )
 
     def outline(self, mask: Array, colour: str, label: str = "") -> None:
-        """Draw a line around the true cells, with the label at the top of the first of them."""
+        """Draw a line around the true cells, with the label on top of them, near the middle of their time."""
         pixels = mask[self._cell] & self._has_data
         add_outline(self.axes, pixels, self._extent, colour)
-        if label and pixels.any():
-            column = pixels.any(axis=0).argmax()
-            corner = float(column), min(float(np.flatnonzero(pixels[:, column])[-1]) + 4, len(pixels) - 16)
-            box = {"facecolor": "white", "alpha": 0.8, "linewidth": 0, "pad": 1}
-            self.axes.annotate(label, corner, xycoords="axes pixels", color=colour, bbox=box)
+        if label and len(columns := np.flatnonzero(pixels.any(axis=0))):
+            column = columns[len(columns) // 2]
+            top = min(float(np.flatnonzero(pixels[:, column])[-1]) + 2, len(pixels) - _LABEL_HEIGHT)
+            add_label(self.axes, label, (float(column), top), colour, xycoords="axes pixels")
 
 
 def span_title(site: str, start: float, end: float) -> str:

@@ -1,9 +1,9 @@
 """The interface for drawing and exporting a stream's stored results."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from echowatch.core.records import Coverage, Detection, Window
 from echowatch.detectors.netcdf import Variable
@@ -26,6 +26,25 @@ class StoredSpan:
     home: Path
     show_events: bool = True
     """If false, the picture is the same but does not show the events."""
+    event_ids: Sequence[int] = ()
+    """The id of each of `events`."""
+    neighbours: Mapping[int, Sequence[Detection]] = field(default_factory=dict)
+    """The parts of the other events in the span, by id. They are drawn, but are no part of the mask."""
+    is_close_up: bool = False
+    """Whether the picture is of one event, and not of its surroundings."""
+
+    def outlined(self) -> list["OutlinedEvent"]:
+        """Return the events to outline. The neighbours come first, so that they are drawn underneath."""
+        own = [OutlinedEvent(*pair, False) for pair in zip(self.event_ids, self.events, strict=True)]
+        return [*(OutlinedEvent(*pair, True) for pair in self.neighbours.items()), *own] if self.show_events else []
+
+
+class OutlinedEvent(NamedTuple):
+    """An event that a picture outlines, and labels with its id."""
+
+    id: int
+    parts: Sequence[Detection]
+    is_neighbour: bool
 
 
 class Viewer(Protocol):

@@ -1,16 +1,17 @@
-"""The pages' configuration, and the parameters of the current request."""
+"""What the pages know of the program that serves them."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any
 
-from flask import abort, current_app, request
+from flask import abort, current_app, render_template
 
 from echowatch.catalog.connection import Connection, open_read_only
-from echowatch.catalog.queries.selection import Filters, Selection, select
+from echowatch.catalog.inputs.sources import SourceKey
+from echowatch.catalog.queries import overview
+from echowatch.settings.home import Home
 from echowatch.streams.stream import Stream
+from echowatch.web.leases import Leases
 
 Writer = Callable[[], AbstractContextManager[Connection]]
 
@@ -19,19 +20,20 @@ Writer = Callable[[], AbstractContextManager[Connection]]
 class Context:
     """What the pages need from the program that serves them."""
 
-    home: Path
-    catalog: Path
+    home: Home
     streams: Mapping[str, Stream]
+    sources: Sequence[SourceKey]
+    """The folders and archives that the settings name."""
     write: Writer
     """Opens a transaction."""
-    is_running: Callable[[], bool]
     is_local: bool
     """Whether only this machine can connect."""
     token: str | None = field(repr=False)
+    leases: Leases = field(default_factory=Leases)
 
     def read(self) -> AbstractContextManager[Connection]:
         """Open the catalogue for reading."""
-        return open_read_only(self.catalog)
+        return open_read_only(self.home.catalog)
 
     def stream(self, name: str) -> Stream:
         """Return the stream with this name, or answer 404."""
@@ -43,16 +45,7 @@ def context() -> Context:
     return current_app.extensions["echowatch"]
 
 
-def requested_filters() -> dict[str, Any]:
-    """Return the filters in the request's query string."""
-    return {name: value for name, value in request.args.items() if value and name in Filters.__annotations__}
-
-
-def requested_selection(**fixed: Any) -> Selection:
-    """Return the selection that the request asks for. `fixed` overrides its filters."""
-    return select(**requested_filters() | fixed)
-
-
-def rows_to_skip() -> int:
-    """Return how many rows the request asks to skip."""
-    return min(max(request.args.get("skip", 0, int), 0), 2**31)
+def render(db: Connection, template: str, **values: object) -> str:
+    """Render a page. It is given the function `named`, which adds a site's name to its code."""
+    names = overview.site_names(db)
+    return render_template(template, named=lambda code: f"{names[code]} ({code})" if code in names else code, **values)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
-from flask import Blueprint, abort, request
+from flask import Blueprint, request
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
 from echowatch.api.originals import keep_originals
@@ -71,6 +71,8 @@ class _ReviewRequest(BaseModel):
 
 
 class _RequestWithLassos(_ReviewRequest):
+    seen: str | None = None
+    """The state that the page showed. A verdict on any other is refused."""
     lassos: list[Lasso] = Field([], max_length=500)
 
     def checked_lassos(self) -> list[Lasso]:
@@ -85,15 +87,12 @@ class EventReviewRequest(_RequestWithLassos):
 
     action: Literal["confirm", "reject", "relabel", "correct"]
     event: int
-    seen: str | None = None
-    """The start and end that the page showed, so that a review never covers data that came later."""
     label: str = ""
 
     def store(self, db: Connection) -> int:
         """Store the review and return its id."""
         event = event_list.event(db, self.event)
-        if self.seen not in (None, f"{event['start']}/{event['end']}"):
-            abort(409, "The event has changed since it was shown. Reload the page.")
+        writing.check_state(writing.event_state(db, self.event), self.seen)
         renderer, label, details, parts = renderer_for(db, event["stream"]), None, None, None
         if self.action == "relabel":
             label, details = relabelling(renderer.stream, self.label)
@@ -105,7 +104,15 @@ class EventReviewRequest(_RequestWithLassos):
             "relabel": ReviewVerdict.RELABELLED,
         }.get(self.action, ReviewVerdict.CORRECTED)
         return writing.review_event(
-            db, event["id"], verdict, label=label, details=details, parts=parts, reviewer=self.reviewer, note=self.note
+            db,
+            event["id"],
+            verdict,
+            label=label,
+            details=details,
+            parts=parts,
+            reviewer=self.reviewer,
+            note=self.note,
+            seen=self.seen,
         )
 
 
@@ -117,6 +124,9 @@ class TimeReviewRequest(_RequestWithLassos):
     site: str
     start: Time
     end: Time
+    first: Time | None = None
+    last: Time | None = None
+    """The soundings that a missed episode spans, within the page's `start` and `end`."""
     label: str = ""
 
     def store(self, db: Connection) -> int:
@@ -125,11 +135,12 @@ class TimeReviewRequest(_RequestWithLassos):
         kind = chosen_kind(renderer.stream, self.label)
         if self.action != "missed":
             return writing.review_sounding(
-                db, self.stream, self.site, self.start, kind, self.action == "present", *signed
+                db, self.stream, self.site, self.start, kind, self.action == "present", *signed, seen=self.seen
             )
-        parts = [Part(self.start, self.end)]
+        writing.check_state(writing.span_state(db, self.stream, self.site, self.start, self.end), self.seen)
+        parts = [Part(self.start if self.first is None else self.first, self.end if self.last is None else self.last)]
         if self.lassos:
-            span = renderer.span(self.site, *checked_span(self.start, self.end), with_events=False)
+            span = renderer.observations(self.site, *checked_span(self.start, self.end))
             if not (parts := apply_lassos(renderer.stream.viewer, span, self.checked_lassos())):
                 raise ReviewError("There is no data inside the outline.")
         return writing.add_missed_event(db, self.stream, self.site, kind, parts, *signed)
@@ -163,5 +174,5 @@ def submit() -> dict[str, int]:
     with context().write() as db:
         review_id = review.store(db)
     with context().read() as db:
-        keep_originals(db, context().home, [review_id])
+        keep_originals(db, context().home.root, [review_id])
     return {"review": review_id}

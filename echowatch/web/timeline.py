@@ -1,100 +1,166 @@
-"""The timeline: each site's events over the time in which it was observed."""
+"""The timeline: each site's events over the time in which it was observed, or their share of each day or month."""
 
 import time
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import cache
+from urllib.parse import urlencode
 
-from flask import Blueprint, abort, render_template, request, url_for
+from flask import Blueprint, url_for
+from flask.typing import ResponseReturnValue
 from markupsafe import Markup, escape
 
+from echowatch.catalog.connection import Connection
 from echowatch.catalog.events.hours import HOUR_S
 from echowatch.catalog.queries import overview
+from echowatch.catalog.queries.event_list import Record
 from echowatch.catalog.queries.overview import EventSpan
 from echowatch.catalog.queries.selection import Moment
 from echowatch.core.times import DAY_S, iso
-from echowatch.web.browsing import choices
-from echowatch.web.context import context, requested_filters, requested_selection
+from echowatch.web.context import context
+from echowatch.web.filters import EVENT_FILTERS, PLACE_AND_TIME, FilterForm
+from echowatch.web.time_axis import TimeAxis
 
 routes = Blueprint("timeline", __name__)
 
-# For each choice of days, the hours between its ticks.
-TICK_HOURS = {1: 3, 3: 12, 7: 24, 30: 120}
+LENGTHS = {"": "automatic", "1": "1 day", "3": "3 days", "7": "1 week", "30": "1 month", "91": "3 months"}
+LENGTHS |= {"365": "1 year", "3653": "10 years"}
+USUAL_DAYS = 3
+# A longer span is summed up by day or by month.
+MOST_DAYS_OF_EVENTS = 31
 MAX_EVENTS = 5000
-WIDTH, MIN_BAR_WIDTH = 10_000, 20
+# The hours that one page sums up. Further sites go on the next page.
+MOST_HOURS = 180_000
+HEIGHT, MIN_BAR_WIDTH = 400, 10
 
 
 @routes.get("/timeline")
-def timeline() -> str:
-    """Show each site's observed time and events over a few days."""
-    if (days := request.args.get("days", 3, int)) not in TICK_HOURS:
-        abort(400, f"days: choose from {', '.join(map(str, TICK_HOURS))}")
-    requested, step = requested_selection(), TICK_HOURS[days] * HOUR_S
+def timeline() -> ResponseReturnValue:
+    """Show each site's observed time and events."""
+    form = FilterForm(EVENT_FILTERS, days=list(LENGTHS))
     with context().read() as db:
-        sites = [s for s in overview.site_totals(db) if requested.allows(s["stream"], s["site"])]
-        end = (
-            requested.until.time
-            if requested.until
-            else max((site["newest"] + 1 for site in sites), default=time.time())
+        if form.errors:
+            return form.page(db, "timeline.html", lengths=LENGTHS)
+        sites = [site for site in overview.site_totals(db) if form.selection.allows(site["stream"], site["site"])]
+        axis = _axis(form, max((site["newest"] for site in sites), default=time.time()))
+        if is_summary := axis.end - axis.start > MOST_DAYS_OF_EVENTS * DAY_S:
+            form.ignore([name for name in form.filters if name not in PLACE_AND_TIME])
+            lanes = _summary_lanes(db, axis, sites[form.skip :])
+        else:
+            lanes = _event_lanes(db, axis, sites[form.skip :], form)
+        return form.page(
+            db,
+            "timeline.html",
+            lengths=LENGTHS,
+            axis=axis,
+            lanes=lanes,
+            is_summary=is_summary,
+            sites_left=len(sites[form.skip :]) - len(lanes),
+            is_cut=sum(lane.get("count", 0) for lane in lanes) == MAX_EVENTS,
         )
-        end = -(-end // min(step, DAY_S)) * min(step, DAY_S)
-        axis = _TimeAxis(end - days * DAY_S, end)
-        selection = replace(requested, since=Moment(axis.start, False), until=Moment(end, False))
-        lanes = defaultdict(list)
-        for event in overview.event_spans(db, selection, MAX_EVENTS):
-            lanes[event.stream, event.site].append(event)
-        for site in sites:
-            site["watched"] = axis.paths(overview.observed_hours(db, site["stream"], site["site"], axis.start, end))
-            site["events"] = axis.bars(lanes[site["stream"], site["site"]])
-        names = choices(db)
-    ticks = [iso(each) for each in range(int(axis.start), int(end), step)]
-    return render_template(
-        "timeline.html",
-        sites=sites,
-        axis=axis,
-        days=days,
-        ticks=[tick[5:10] if tick[11:13] == "00" else tick[11:16] for tick in ticks],
-        is_cut=sum(map(len, lanes.values())) == MAX_EVENTS,
-        filters={name: value for name, value in requested_filters().items() if name != "until"},
-        names=names | {"days": list(map(str, TICK_HOURS))},
+
+
+def _axis(form: FilterForm, newest: float) -> TimeAxis:
+    """Return the span that the dates and the length ask for. By default it ends after the newest data."""
+    since, until = (moment and moment.time for moment in (form.selection.since, form.selection.until))
+    length = int(form.option("days") or USUAL_DAYS) * DAY_S
+    rounding = min(length // 6, DAY_S)
+    end = (newest // rounding + 1) * rounding if until is None else until
+    if since is None:
+        return TimeAxis(end - length, end)
+    if not form.option("days") and since < end:
+        return TimeAxis(since, max(end, since + 60))
+    if until is None:
+        return TimeAxis(since, since + length)
+    form.ignore(["since"])
+    return TimeAxis(end - length, end)
+
+
+def _event_lanes(db: Connection, axis: TimeAxis, sites: list[Record], form: FilterForm) -> list[Record]:
+    selection = replace(form.selection, since=Moment(axis.start, False), until=Moment(axis.end, False))
+    events = defaultdict(list)
+    for event in overview.event_spans(db, selection, MAX_EVENTS):
+        events[event.stream, event.site].append(event)
+    lanes = []
+    for site in sites:
+        place = site["stream"], site["site"]
+        paths = _paths(axis, overview.observed_hours(db, *place, *axis))
+        lanes.append(site | {"paths": paths, "bars": _event_bars(axis, events[place]), "count": len(events[place])})
+    return lanes
+
+
+def _paths(axis: TimeAxis, hours: Iterable[tuple[int, str]]) -> dict[str, str]:
+    """Return an SVG path for each state, which covers its runs of hours."""
+    runs: dict[str, list[list[int]]] = defaultdict(list)
+    for start, state in hours:
+        if not runs[state] or start - runs[state][-1][1] > 1:
+            runs[state].append([start, start])
+        runs[state][-1][1] = start + HOUR_S
+    return {
+        state: "".join(f"M{axis.x(first)} 0H{axis.x(last)}V{HEIGHT}H{axis.x(first)}z" for first, last in spans)
+        for state, spans in runs.items()
+    }
+
+
+def _event_bars(axis: TimeAxis, newest_first: list[EventSpan]) -> Markup:
+    """Return SVG bars for the events, with overlapping ones on separate rows. A template would be too slow."""
+    placed, row_ends = [], [-1]
+    for event in reversed(newest_first):
+        left, right, row = max(axis.x(event.start), 0), axis.x(event.end), 0
+        while row < len(row_ends) and row_ends[row] > left:
+            row += 1
+        row_ends[row : row + 1] = [right]
+        placed.append((event, left, row, max(right - left, MIN_BAR_WIDTH)))
+    depth, prefix = max(280 // len(row_ends), 2), url_for("browsing.events")
+    kinds = {kind: str(escape(kind)) for kind in {event.kind for event in newest_first}}
+    return Markup(
+        "".join(
+            f'<a href="{prefix}/{event.id}" class="{_bar_class(event.review)}">'
+            f'<rect x="{left}" y="{60 + row * depth}" width="{width}" height="{depth * 6 // 7}"/>'
+            f"<title>{kinds[event.kind]} {event.id}: {_minute(event.start)} to {_minute(event.end)} UTC</title></a>"
+            for event, left, row, width in placed
+        )
     )
 
 
-class _TimeAxis:
-    def __init__(self, start: float, end: float) -> None:
-        self.start, self.end = start, end
+def _bar_class(review: str | None) -> str:
+    return "event" if review is None else "rejected" if review == "rejected" else "accepted"
 
-    def x(self, seconds: float) -> int:
-        return int(WIDTH * (seconds - self.start) / (self.end - self.start))
 
-    def paths(self, hours: Iterable[tuple[int, str]]) -> dict[str, str]:
-        """Return an SVG path for each state, which covers its runs of hours."""
-        runs: dict[str, list[list[int]]] = defaultdict(list)
-        for start, state in hours:
-            if not runs[state] or start - runs[state][-1][1] > 1:
-                runs[state].append([start, start])
-            runs[state][-1][1] = start + HOUR_S
-        return {
-            state: "".join(f"M{self.x(first)} 0H{self.x(last)}V400H{self.x(first)}z" for first, last in spans)
-            for state, spans in runs.items()
-        }
+def _minute(seconds: int) -> str:
+    day, rest = divmod(seconds, DAY_S)
+    return f"{_date(day)} {rest // HOUR_S:02}:{rest // 60 % 60:02}"
 
-    def bars(self, newest_first: list[EventSpan]) -> Markup:
-        """Return SVG bars for the events, with overlapping ones on separate rows. A template would be too slow."""
-        placed, row_ends = [], [-1]
-        for event in reversed(newest_first):
-            left, right, row = max(self.x(event.start), 0), self.x(event.end), 0
-            while row < len(row_ends) and row_ends[row] > left:
-                row += 1
-            row_ends[row : row + 1] = [right]
-            placed.append((event, left, row, max(right - left, MIN_BAR_WIDTH)))
-        depth, prefix = max(280 // len(row_ends), 2), url_for("browsing.events")
-        kinds = {kind: str(escape(kind)) for kind in {event.kind for event in newest_first}}
-        return Markup(
-            "".join(
-                f'<a href="{prefix}/{event.id}" class="{"accepted" if event.review else "event"}">'
-                f'<rect x="{left}" y="{60 + row * depth}" width="{width}" height="{depth * 6 // 7}"/>'
-                f"<title>{kinds[event.kind]} {event.id}</title></a>"
-                for event, left, row, width in placed
-            )
-        )
+
+@cache
+def _date(day: int) -> str:
+    return iso(day * DAY_S)[:10]
+
+
+def _summary_lanes(db: Connection, axis: TimeAxis, sites: list[Record]) -> list[Record]:
+    """Return a lane for each site that fits on the page, with a bar for each day or month that has data."""
+    (names, edges), lanes, hours = axis.bins(), [], 0.0
+    for site in sites:
+        if hours >= MOST_HOURS:
+            break
+        totals = overview.time_totals(db, site["stream"], site["site"], edges)
+        hours += sum(observed + unusable for observed, unusable, _ in totals) / HOUR_S
+        link = escape(f"{url_for('.timeline')}?{urlencode({'stream': site['stream'], 'site': site['site']})}")
+        bins = zip(names, map(axis.x, edges), map(axis.x, edges[1:]), totals, strict=False)
+        lanes.append(site | {"paths": {}, "bars": Markup("".join(_summary_bar(str(link), *each) for each in bins))})
+    return lanes
+
+
+def _summary_bar(link: str, name: str, left: int, right: int, seconds: list[float]) -> str:
+    observed, unusable, detected = seconds
+    if not observed + unusable:
+        return ""
+    share, place = detected / observed if observed else 0, f'x="{left}" width="{right - left}"'
+    words = f"{share:.1%} of the usable time had a detection" if observed else "no usable time"
+    return (
+        f'<a href="{link}&amp;since={name}&amp;until={name}">'
+        f'<rect class="{"unusable" if unusable > observed else "observed"}" {place} height="{HEIGHT}"/>'
+        f'<rect class="event" {place} y="{HEIGHT * (1 - share):.0f}" height="{HEIGHT}"/>'
+        f"<title>{name}: {words}. {unusable / (observed + unusable):.0%} of the time was unusable.</title></a>"
+    )

@@ -24,7 +24,7 @@ def register_sources(db: Connection, keys: Collection[SourceKey]) -> None:
     """Record the configured sources. Any other keeps its position, in case it returns, but leaves the reports."""
     db.executemany("INSERT OR IGNORE INTO sources (stream, site, name) VALUES (?, ?, ?)", keys)
     retired = [tuple(row) for row in db.execute("SELECT stream, site, name FROM sources") if tuple(row) not in keys]
-    db.executemany(f"UPDATE sources SET succeeded = NULL, error = NULL WHERE {_ONE}", retired)
+    db.executemany(f"UPDATE sources SET succeeded = NULL, error = NULL, failing_since = NULL WHERE {_ONE}", retired)
 
 
 def position(db: Connection, key: SourceKey) -> Any:
@@ -46,11 +46,9 @@ def files_to_retry(db: Connection, key: SourceKey) -> list[Path]:
 
 
 def record_poll(db: Connection, key: SourceKey, error: str | None) -> None:
-    """Record that a poll or a scan succeeded, or why it failed."""
-    succeeded = None if error else time.time()
-    db.execute(
-        f"UPDATE sources SET error = ?, succeeded = coalesce(?, succeeded) WHERE {_ONE}", (error, succeeded, *key)
-    )
+    """Record that a poll or a scan succeeded, or why it failed and when the failures began."""
+    change = "failing_since = coalesce(failing_since, ?)" if error else "succeeded = ?, failing_since = NULL"
+    db.execute(f"UPDATE sources SET {change}, error = ? WHERE {_ONE}", (time.time(), error, *key))
 
 
 def record_unread(db: Connection, rows: Iterable[tuple[str, int, str]]) -> None:

@@ -1,16 +1,20 @@
 """Summaries of the catalogue for the pages, `status` and the metrics."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from math import inf
 from typing import NamedTuple
 
 from echowatch.catalog.connection import Connection
 from echowatch.catalog.events.hours import HOUR_S
-from echowatch.catalog.queries.event_list import NEWEST, Record, matching_sql
+from echowatch.catalog.queries.event_list import EVERYTHING, NEWEST, Record, matching_sql
 from echowatch.catalog.queries.selection import Selection
 from echowatch.core.times import SLACK_S, iso
 
 INPUT_STATES = ("pending", "done", "rejected")
+_AT_PLACES = """(:stream = '[]' OR stream IN (SELECT value FROM json_each(:stream)))
+                AND (:site = '[]' OR site IN (SELECT value FROM json_each(:site)))"""
 
 
 class EventSpan(NamedTuple):
@@ -27,7 +31,7 @@ class EventSpan(NamedTuple):
 
 def live_sites(db: Connection) -> list[Record]:
     """Return each site with its newest coverage, the time since the coverage before it, and its open events."""
-    query = """SELECT totals.stream, totals.site, name, newest, outcome, usable, detected, reason, newest - (
+    query = """SELECT totals.stream, totals.site, newest, outcome, usable, detected, reason, newest - (
                    SELECT max(start) FROM coverage AS earlier
                    WHERE stream = totals.stream AND site = totals.site AND start < coverage.start
                ) AS pause_s, (
@@ -35,7 +39,7 @@ def live_sites(db: Connection) -> list[Record]:
                    WHERE state = 'open' AND stream = totals.stream AND site = totals.site
                    AND id NOT IN (SELECT event_id FROM event_reviews WHERE event_id = id AND review = 'rejected')
                ) AS open
-               FROM site_totals AS totals LEFT JOIN stations ON code = totals.site JOIN coverage ON coverage.id = (
+               FROM site_totals AS totals JOIN coverage ON coverage.id = (
                    SELECT id FROM coverage WHERE stream = totals.stream AND site = totals.site ORDER BY start DESC
                ) ORDER BY 1, 2"""
     return [dict(row) | {"open": json.loads(row["open"])} for row in db.execute(query)]
@@ -51,6 +55,17 @@ def observed_hours(db: Connection, stream: str, site: str, low: float, high: flo
     return zip(*map(json.loads, columns), strict=True)
 
 
+def time_totals(db: Connection, stream: str, site: str, edges: Sequence[float]) -> list[list[float]]:
+    """Return the observed, unusable and detected seconds between each two edges, which are on the site's clock."""
+    query = """SELECT json_group_array(json((
+                   SELECT json_array(total(observed_s), total(unusable_s), total(detected_s)) FROM hours
+                   WHERE stream = ? AND site = ? AND hour >= json_extract(value, '$[0]')
+                   AND hour < json_extract(value, '$[1]')
+               ))) FROM json_each(?)"""
+    bins = json.dumps(list(pairwise(int(edge // HOUR_S) for edge in edges)))
+    return json.loads(db.execute(query, (stream, site, bins)).fetchone()[0])
+
+
 def event_spans(db: Connection, selection: Selection, limit: int) -> list[EventSpan]:
     """Return the newest selected events for the timeline. One JSON value reaches Python much faster than many rows."""
     matching, values = matching_sql(db, selection)
@@ -59,18 +74,15 @@ def event_spans(db: Connection, selection: Selection, limit: int) -> list[EventS
     return list(map(EventSpan._make, json.loads(db.execute(query, values).fetchone()[0])))
 
 
-def undecided_sounding(db: Connection, selection: Selection, skip: int) -> Record | None:
-    """Return the unsure, unreviewed sounding whose score is nearest to 0.5, after skipping `skip` of them."""
-    query = f"""SELECT stream, site, start FROM coverage AS sounding WHERE NOT usable AND score IS NOT NULL
-                AND (:stream = '[]' OR stream IN (SELECT value FROM json_each(:stream)))
-                AND (:site = '[]' OR site IN (SELECT value FROM json_each(:site)))
+def undecided_soundings(db: Connection, selection: Selection, limit: int) -> Iterator[Record]:
+    """Iterate over the unsure, unreviewed soundings, from the one whose score is nearest to 0.5."""
+    query = f"""SELECT stream, site, start FROM coverage AS sounding INDEXED BY coverage_undecided
+                WHERE NOT usable AND score IS NOT NULL AND start >= :since AND start < :until AND {_AT_PLACES}
                 AND NOT EXISTS (SELECT 1 FROM standing_reviews WHERE stream = sounding.stream AND site = sounding.site
                                 AND start BETWEEN sounding.start - {SLACK_S} AND sounding.start + {SLACK_S}
                                 AND end = start)
-                ORDER BY abs(score - 0.5) LIMIT 1 OFFSET :skip"""
-    values = {"stream": json.dumps(selection.stream), "site": json.dumps(selection.site), "skip": skip}
-    row = db.execute(query, values).fetchone()
-    return row and dict(row)
+                ORDER BY abs(score - 0.5) LIMIT :limit"""
+    return map(dict, db.execute(query, _places(selection) | _period(selection) | {"limit": limit}))
 
 
 def review_log(db: Connection, limit: int) -> list[Record]:
@@ -117,11 +129,16 @@ def known_names(db: Connection) -> dict[str, list[str]]:
     }
 
 
+def site_names(db: Connection) -> dict[str, str]:
+    """Return the name of each site that has one, by its code."""
+    return dict(map(tuple, db.execute("SELECT code, name FROM stations WHERE name != ''")))
+
+
 def source_states(db: Connection) -> list[Record]:
-    """Return each source's last success and current error."""
+    """Return each source's last success, and its current error with the time when its failures began."""
     return _records(
         db,
-        """SELECT stream, site, name AS source, succeeded, error FROM sources
+        """SELECT stream, site, name AS source, succeeded, error, failing_since FROM sources
            WHERE coalesce(succeeded, error) IS NOT NULL""",
     )
 
@@ -137,10 +154,39 @@ def waiting_alerts(db: Connection) -> list[Record]:
     return _records(db, f"{query} GROUP BY webhook")
 
 
-def latest_faults(db: Connection, limit: int) -> list[Record]:
-    """Return the latest inputs that were rejected, or were read only in part."""
-    query = "SELECT stream, name, state, reason, finished FROM inputs WHERE reason IS NOT NULL"
-    return _records(db, f"{query} ORDER BY finished DESC LIMIT ?", limit)
+def latest_faults(db: Connection, limit: int, skip: int = 0, selection: Selection = EVERYTHING) -> list[Record]:
+    """Return the latest inputs that were rejected, or were read only in part, each with its file's path if known."""
+    query = f"""SELECT stream, site, name, state, reason, finished,
+                       (SELECT max(path) FROM files WHERE input_id = inputs.id) AS path
+                FROM inputs INDEXED BY inputs_with_faults WHERE reason IS NOT NULL AND {_AT_PLACES}
+                ORDER BY finished DESC LIMIT :limit OFFSET :skip"""
+    rows = db.execute(query, _places(selection) | {"limit": limit, "skip": skip})
+    return [dict(row) | {"path": row["path"] and row["path"].decode(errors="backslashreplace")} for row in rows]
+
+
+def latest_unusable(db: Connection, limit: int, skip: int = 0, selection: Selection = EVERYTHING) -> list[Record]:
+    """Return the latest observations that the detector could not use, each with the reason and its input's name."""
+    query = f"""SELECT stream, site, start, end, outcome, reason, (
+                    SELECT name FROM observations JOIN inputs ON inputs.id = input_id
+                    WHERE (observations.stream, observations.site) = (latest.stream, latest.site)
+                    AND start <= latest.start + {SLACK_S} ORDER BY start DESC
+                ) AS name FROM (
+                    SELECT coverage.* FROM (SELECT stream, site FROM site_totals WHERE {_AT_PLACES}) AS place
+                    JOIN coverage ON id IN (
+                        SELECT id FROM coverage WHERE stream = place.stream AND site = place.site AND NOT usable
+                        AND start >= :since AND start < :until ORDER BY start DESC LIMIT :limit + :skip
+                    ) ORDER BY start DESC, id LIMIT :limit OFFSET :skip
+                ) AS latest"""
+    return list(map(dict, db.execute(query, _places(selection) | _period(selection) | {"limit": limit, "skip": skip})))
+
+
+def _places(selection: Selection) -> dict[str, object]:
+    return {"stream": json.dumps(selection.stream), "site": json.dumps(selection.site)}
+
+
+def _period(selection: Selection) -> dict[str, object]:
+    since, until = selection.since, selection.until
+    return {"since": since.time if since else -inf, "until": until.time if until else inf}
 
 
 def _records(db: Connection, query: str, *parameters: object) -> list[Record]:

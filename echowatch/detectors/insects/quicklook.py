@@ -19,8 +19,9 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 OUTLINE_COLOURS = {LAYER: "red", TAKE_OFF: "magenta", LANDING: "black"}
+NEIGHBOUR_COLOUR = "dodgerblue"
 LEGEND = (
-    "Outlines: layer red, take-off magenta, landing black. "
+    "Outlines: layer red, take-off magenta, landing black{}. "
     "White: no insects. Light grey: no data. Dark grey: rain or unusable."
 )
 # The paper gives no parameters for either filter.
@@ -37,6 +38,9 @@ class Outline(NamedTuple):
     scans: NDArray[np.intp]
     mask: Mask
     """For each of `scans`, by row."""
+    event_id: int | None = None
+    """Without one, the outline is labelled with its position in the list."""
+    is_neighbour: bool = False
 
 
 def draw_heatmap(
@@ -46,7 +50,8 @@ def draw_heatmap(
     from matplotlib.colors import ListedColormap, PowerNorm
 
     usable, edges = usable_records(heatmap.start, heatmap.end, coverage), heatmap.instrument.edges
-    subtitle = LEGEND if usable.any() else f"Unusable: {coverage[0].reason}"
+    others = ", other events blue" * any(outline.is_neighbour for outline in outlines)
+    subtitle = LEGEND.format(others) if usable.any() else f"Unusable: {coverage[0].reason}"
     title = span_title(site, heatmap.start[0], heatmap.end[-1])
     figure, panels = new_figure(title, subtitle, TIME_HEIGHT_SIZE, rows=1 + with_enhanced, gap=80)
     if heatmap.instrument.presence:
@@ -70,7 +75,8 @@ def draw_heatmap(
         for number, outline in enumerate(outlines, 1):
             mask = np.zeros(values.shape, bool)
             mask[outline.scans] = outline.mask
-            plot.outline(mask, OUTLINE_COLOURS[outline.kind], str(number))
+            colour = NEIGHBOUR_COLOUR if outline.is_neighbour else OUTLINE_COLOURS[outline.kind]
+            plot.outline(mask, colour, str(outline.event_id or number))
     return figure
 
 

@@ -124,11 +124,14 @@ class InsectViewer:
         return draw_heatmap(*_outlined(span), span.site, span.coverage)
 
     def variables(self, span: StoredSpan) -> dict[str, Variable]:
-        return netcdf_variables(*_outlined(span), span.coverage)
+        heatmap, outlines = _outlined(span)
+        return netcdf_variables(heatmap, [each for each in outlines if not each.is_neighbour], span.coverage)
 
 
 def _outlined(span: StoredSpan) -> tuple[Heatmap, list[Outline]]:
     heatmap = joined_heatmap(span.windows, span.start, span.end)
     grid, scans = (heatmap.start, heatmap.end, heatmap.instrument.heights), np.arange(len(heatmap.start))
-    events = span.events if span.show_events else []
-    return heatmap, [Outline(parts[0].kind, parts[0].score, scans, regrid_masks(parts, *grid)) for parts in events]
+    return heatmap, [
+        Outline(parts[0].kind, parts[0].score, scans, regrid_masks(parts, *grid), event_id, is_neighbour)
+        for event_id, parts, is_neighbour in span.outlined()
+    ]

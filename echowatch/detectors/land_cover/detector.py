@@ -66,13 +66,13 @@ class LandCoverDetector:
 
     def write_outputs(self, results: Sequence[tuple[Window, Findings]], stem: Path) -> None:
         from echowatch.detectors.land_cover.passes import passes_in
-        from echowatch.detectors.land_cover.quicklook import draw_passes
+        from echowatch.detectors.land_cover.quicklook import draw_pass
 
         window = results[0][0]
         if attachment := window.observations[0].attachment:
             with atomic_write(stem.with_name(f"{stem.name}.tif")) as file:
                 file.write(attachment.content)
-            save_quicklook(draw_passes(window.site, passes_in(window.observations)), stem)
+            save_quicklook(draw_pass(window.site, passes_in(window.observations)[-1]), stem)
 
 
 def _coverage(satellite_pass: "Pass", changes: list[Detection]) -> Coverage:

@@ -1,4 +1,4 @@
-"""Drawing passes: the ratio composite beside the classes, with a row for each pass."""
+"""Drawing a pass as its ratio composite and its classes, and a change as the passes before and after it."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -10,7 +10,9 @@ from echowatch.core.land_classes import CLASSES, COLOURS
 from echowatch.core.records import Details
 from echowatch.core.times import iso
 from echowatch.detectors.land_cover.passes import Pass
-from echowatch.detectors.plot import NO_DATA, add_legend, new_figure
+from echowatch.detectors.plot import NO_DATA, add_label, add_legend, new_figure
+from echowatch.detectors.viewer import OutlinedEvent
+from echowatch.engines.bundle import Array
 from echowatch.ingest.sar.grid import LON_LAT, PIXEL_M, Grid, outline, transformer
 from echowatch.ingest.sar.settings import Box
 
@@ -18,63 +20,110 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-# In pixels: the longer side of a panel for one pass and for several, the least side, and the legend's width.
-PANEL, SMALL_PANEL, MIN_PANEL, LEGEND = 560, 340, 260, 170
+# In pixels: the longer side of a pass's panel, its least side, the legend's width, and the side of a change's panel.
+PANEL, MIN_PANEL, LEGEND, CHANGE_PANEL = 560, 260, 170, 520
 # JPEG blurs the black that stands for no data up to this level.
 MAX_BLACK = 24
+# How much ground is shown on each side of a change: a share of its size, and at least this many pixels.
+CLOSE_MARGIN, WIDE_MARGIN = (0.5, 60), (2.0, 400)
+COMPOSITE = "red VV, green VH, blue VV/VH"
+CLASS_COLOURS = dict(zip(CLASSES, COLOURS[1:], strict=True))
 
 
-def draw_passes(
-    site: str, passes: Sequence[Pass], changes: Sequence[Details] = (), near: Sequence[float] = ()
-) -> "Figure":
-    """Draw the passes with `changes` outlined. `near` is a box in degrees to zoom in on."""
-    grid, summary = passes[-1].grid, passes[-1].summary
-    if near:
-        around = Grid.around(grid.crs, *outline(Box(*near)))
-        grid = around.grown(max(max(around.shape) // 2, max(grid.shape) // 16, 100)).shared_with(grid) or grid
-    scale = (PANEL if len(passes) == 1 else SMALL_PANEL) / max(grid.shape)
-    height, width = (max(round(side * scale), MIN_PANEL) for side in grid.shape)
-    subtitle = f"Relative orbit {summary.relative_orbit}. Coordinates in {grid.crs}. Grey: no data or no class."
-    if summary.provisional:
-        subtitle += " Starter model."
-    title = f"{site}  {iso(passes[-1].start)}"
-    figure, panels = new_figure(title, subtitle, (width, height), len(passes), 2, right=LEGEND)
-    for satellite_pass, radar_axes, class_axes in zip(passes, panels[::2], panels[1::2], strict=True):
-        _draw_maps(satellite_pass, radar_axes, class_axes)
-        radar_axes.set_title(f"{iso(satellite_pass.start)[:10]}  red VV, green VH, blue VV/VH", size=10)
-        radar_axes.set_ylabel("Northing (km)")
-        class_axes.set_title("Classes", size=10)
-        class_axes.tick_params(labelleft=False)
-    for axes in panels:
-        _draw_changes(axes, changes, grid.crs)
-        axes.axis(_extent_km(grid))
-        axes.set_facecolor(NO_DATA)
-        axes.ticklabel_format(useOffset=False)
-        axes.locator_params(nbins=6, steps=[1, 2, 5, 10])
-    for axes in panels[-2:]:
+def draw_pass(site: str, satellite_pass: Pass, changes: Sequence[OutlinedEvent] = ()) -> "Figure":
+    """Draw a pass's composite beside its classes, with `changes` outlined."""
+    grid = satellite_pass.grid
+    height, width = (max(round(side * PANEL / max(grid.shape)), MIN_PANEL) for side in grid.shape)
+    title = f"{site}  {iso(satellite_pass.start)}"
+    figure, (radar, classes) = new_figure(title, _subtitle(satellite_pass), (width, height), 1, 2, right=LEGEND)
+    _draw_radar(radar, satellite_pass)
+    _draw_classes(classes, satellite_pass)
+    for axes, name in ((radar, f"{_day(satellite_pass)}  {COMPOSITE}"), (classes, "Classes")):
+        _finish(axes, name, grid, changes)
         axes.set_xlabel("Easting (km)")
-    add_legend(panels[1], dict(zip(CLASSES, COLOURS[1:], strict=True)))
+    radar.set_ylabel("Northing (km)")
+    classes.tick_params(labelleft=False)
+    add_legend(classes, CLASS_COLOURS)
     return figure
 
 
-def _draw_maps(satellite_pass: Pass, radar_axes: "Axes", class_axes: "Axes") -> None:
-    """Draw each slice, transparent where it has no data, so that neighbouring slices show through."""
+def draw_change(
+    site: str, passes: Sequence[Pass], change: Details, changes: Sequence[OutlinedEvent], is_close_up: bool
+) -> "Figure":
+    """Draw large composites before and after a change. Below them are their classes, and the confirming pass."""
+    before, after, confirming = passes
+    around = Grid.around(after.grid.crs, *outline(Box(*change["bbox"])))
+    share, least = CLOSE_MARGIN if is_close_up else WIDE_MARGIN
+    # A large area is stored with coarse pixels, so it is not enlarged as much.
+    margin = max(int(share * max(around.shape)), least, max(after.grid.shape) // 16)
+    grid = around.grown(margin).shared_with(after.grid) or after.grid
+    name = change["change"].replace("-", " ").capitalize()
+    title = f"{name}, {change['hectares']:g} ha, at {site} between {_day(before)} and {_day(after)}"
+    subtitle = f"{_subtitle(after)} Radar: {COMPOSITE}."
+    figure, panels = new_figure(title, subtitle, (CHANGE_PANEL // 2 - 20,) * 2, 3, 4, gap=40, right=LEGEND)
+    large = [figure.add_subplot(panels[0].get_gridspec()[:2, left : left + 2]) for left in (0, 2)]
+    for axes in panels[:8]:
+        axes.remove()
+    for axes, name, draw, satellite_pass in zip(
+        (*large, *panels[8:]),
+        ("Before", "After", "Classes before", "Classes after", "Confirmed", "Classes"),
+        (_draw_radar, _draw_radar, _draw_classes, _draw_classes, _draw_radar, _draw_classes),
+        (before, after, before, after, confirming, confirming),
+        strict=True,
+    ):
+        draw(axes, satellite_pass)
+        _finish(axes, f"{name}: {_day(satellite_pass)}", grid, changes)
+        axes.title.set_size(13 if axes in large else 10)
+        axes.tick_params(labelleft=axes is large[0], labelbottom=axes not in large, labelsize=8)
+    large[0].set_ylabel("Northing (km)")
+    panels[8].set_xlabel("Easting (km)")
+    add_legend(panels[-1], CLASS_COLOURS)
+    return figure
+
+
+def _day(satellite_pass: Pass) -> str:
+    return iso(satellite_pass.start)[:10]
+
+
+def _subtitle(satellite_pass: Pass) -> str:
+    summary = satellite_pass.summary
+    words = f"Relative orbit {summary.relative_orbit}. Coordinates in {summary.crs}. Grey: no data or no class."
+    return words + " Starter model." * summary.provisional
+
+
+def _draw_radar(axes: "Axes", satellite_pass: Pass) -> None:
     for each in satellite_pass.maps:
-        classes, composite = each.array("small_classes"), cv2.imdecode(each.array("backdrop"), cv2.IMREAD_COLOR_RGB)
-        has_data = (composite.max(axis=2) > MAX_BLACK) | (classes > 0)
-        for axes, rgb, is_opaque in (
-            (radar_axes, composite, has_data),
-            (class_axes, np.array(COLOURS, np.uint8)[classes], classes > 0),
-        ):
-            rgba = np.dstack([rgb, is_opaque * np.uint8(255)])
-            axes.imshow(rgba, extent=_extent_km(each.grid), origin="upper", interpolation="nearest")
+        composite = cv2.imdecode(each.array("backdrop"), cv2.IMREAD_COLOR_RGB)
+        _draw_slice(axes, each.grid, composite, (composite.max(axis=2) > MAX_BLACK) | (each.array("small_classes") > 0))
 
 
-def _draw_changes(axes: "Axes", changes: Sequence[Details], crs: str) -> None:
-    for ring in (ring for change in changes for ring in change["polygon"]["coordinates"]):
-        east, north = transformer(LON_LAT, crs).transform(*np.transpose(ring))
-        for colour, width in (("black", 2.4), ("white", 0.8)):
-            axes.plot(east / 1000, north / 1000, color=colour, linewidth=width)
+def _draw_classes(axes: "Axes", satellite_pass: Pass) -> None:
+    for each in satellite_pass.maps:
+        classes = each.array("small_classes")
+        _draw_slice(axes, each.grid, np.array(COLOURS, np.uint8)[classes], classes > 0)
+
+
+def _draw_slice(axes: "Axes", grid: Grid, rgb: Array, has_data: Array) -> None:
+    """It is transparent where it has no data, so that neighbouring slices show through."""
+    rgba = np.dstack([rgb, has_data * np.uint8(255)])
+    axes.imshow(rgba, extent=_extent_km(grid), origin="upper", interpolation="nearest")
+
+
+def _finish(axes: "Axes", title: str, grid: Grid, changes: Sequence[OutlinedEvent]) -> None:
+    """Outline the changes, each with its id, and limit the axes to the grid."""
+    for event_id, (change, *_), is_neighbour in changes:
+        colour = "cyan" if is_neighbour else "white"
+        for number, ring in enumerate(change.details["polygon"]["coordinates"]):
+            east, north = np.divide(transformer(LON_LAT, grid.crs).transform(*np.transpose(ring)), 1000)
+            axes.plot(east, north, color="black", linewidth=2.4)
+            axes.plot(east, north, color=colour, linewidth=0.8)
+            if number == 0:
+                add_label(axes, str(event_id), (east[north.argmax()], north.max()), colour)
+    axes.axis(_extent_km(grid))
+    axes.set_facecolor(NO_DATA)
+    axes.set_title(title, size=10)
+    axes.ticklabel_format(useOffset=False)
+    axes.locator_params(nbins=6, steps=[1, 2, 5, 10])
 
 
 def _extent_km(grid: Grid) -> tuple[float, float, float, float]:

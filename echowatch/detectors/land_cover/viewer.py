@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 class LandCoverViewer:
-    """Draws a change as three passes: the one before it, the first that shows it and the one that confirms it."""
+    """Draws a change as the passes before and after it, and any other span as its last pass."""
 
     margin_s = 0.0
     has_masks = False
@@ -22,19 +22,19 @@ class LandCoverViewer:
 
     def draw(self, span: StoredSpan) -> "Figure":
         from echowatch.detectors.land_cover.passes import passes_in
-        from echowatch.detectors.land_cover.quicklook import draw_passes
+        from echowatch.detectors.land_cover.quicklook import draw_change, draw_pass
 
         observations = {each for window in span.windows for each in window.observations}
-        passes = [each for each in passes_in(observations) if each.maps and each.start <= span.end + 60]
-        if not passes:
+        passes = [each for each in passes_in(observations) if each.maps]
+        outlined = [event for event in span.outlined() if "polygon" in event.parts[0].details]
+        if len(span.events) == 1 and "polygon" in (change := span.events[0][0]).details:
+            times = (change.details["previous_pass"], iso(change.start))
+            shown = [each for each in passes if iso(each.start) in times or abs(each.end - change.end) < 60]
+            if len(shown) == 3:
+                return draw_change(span.site, shown, change.details, outlined, span.is_close_up)
+        if not (passes := [each for each in passes if each.start <= span.end + 60]):
             raise BadInput(f"{span.site} has no map at that time")
-        changes = [part.details for event in span.events for part in event if "polygon" in part.details]
-        if not changes:
-            return draw_passes(span.site, passes[-1:])
-        first = span.events[0][0]
-        times = (changes[0]["previous_pass"], iso(first.start))
-        shown = [each for each in passes if iso(each.start) in times or abs(each.end - first.end) < 60]
-        return draw_passes(span.site, shown or passes[-1:], changes if span.show_events else (), changes[0]["bbox"])
+        return draw_pass(span.site, passes[-1], outlined)
 
     def variables(self, span: StoredSpan) -> dict[str, Variable]:
         return {}

@@ -21,7 +21,7 @@ from echowatch.detectors.plot import (
 )
 from echowatch.detectors.pmse import scene as scenes
 from echowatch.detectors.stretches import records_between, usable_records
-from echowatch.detectors.viewer import StoredSpan
+from echowatch.detectors.viewer import OutlinedEvent, StoredSpan
 from echowatch.detectors.windows import all_findings
 from echowatch.ingest.eiscat.profiles import HIGHEST_KM, LOWEST_KM
 from echowatch.ingest.reading import Floats
@@ -82,9 +82,12 @@ def netcdf_variables(grid: DensityGrid) -> dict[str, netcdf.Variable]:
     }
 
 
-def draw_density(grid: DensityGrid, site: str, coverage: Sequence[Coverage]) -> "Figure":
-    """Draw the density with the PMSE outlined."""
-    subtitle = "Red outline: PMSE. Grey: no data." if grid.usable.any() else f"Unusable: {coverage[0].reason}"
+def draw_density(
+    grid: DensityGrid, site: str, coverage: Sequence[Coverage], events: Sequence[OutlinedEvent] = ()
+) -> "Figure":
+    """Draw the density, and outline the grid's mask and the events."""
+    others = " White outline: other events." * any(event.is_neighbour for event in events)
+    subtitle = f"Red outline: PMSE.{others} Grey: no data." if grid.usable.any() else f"Unusable: {coverage[0].reason}"
     figure, (axes,) = new_figure(span_title(site, grid.start[0], grid.end.max()), subtitle, TIME_HEIGHT_SIZE)
     altitude_m = 1000.0 * grid.altitude_km
     half_gate_m = np.gradient(altitude_m) / 2
@@ -92,6 +95,9 @@ def draw_density(grid: DensityGrid, site: str, coverage: Sequence[Coverage]) -> 
     plot = TimeHeightPlot(axes, grid.start, grid.end, edges_m, (1000 * LOWEST_KM, 1000 * HIGHEST_KM))
     image = plot.show(grid.log_density, cmap="viridis", vmin=COLOUR_RANGE[0], vmax=COLOUR_RANGE[1])
     plot.outline(grid.mask, "red")
+    for event in events:
+        mask = regrid_masks(event.parts, grid.start, grid.end, altitude_m)
+        plot.outline(mask, "white" if event.is_neighbour else "red", str(event.id))
     add_colour_bar(axes, image, DENSITY_LABEL, extend="both")
     axes.set_ylabel("Altitude (km)")
     axes.yaxis.set_major_formatter(lambda metres, _: f"{metres / 1000:g}")
@@ -106,12 +112,11 @@ class PmseViewer:
     labels: ClassVar[Mapping[str, Sequence[str]]] = {}
 
     def draw(self, span: StoredSpan) -> "Figure":
-        return draw_density(_grid(span), span.site, span.coverage)
+        return draw_density(_grid(span, []), span.site, span.coverage, span.outlined())
 
     def variables(self, span: StoredSpan) -> dict[str, Variable]:
-        return netcdf_variables(_grid(span))
+        return netcdf_variables(_grid(span, [part for event in span.events for part in event]))
 
 
-def _grid(span: StoredSpan) -> DensityGrid:
-    parts = [part for event in span.events for part in event if span.show_events]
+def _grid(span: StoredSpan, parts: Sequence[Detection]) -> DensityGrid:
     return density_grid(span.windows, span.coverage, parts, span.start, span.end)

@@ -2,6 +2,8 @@
 
 import io
 import os
+import socket
+import ssl
 import threading
 import time
 from collections.abc import Callable, Mapping
@@ -196,7 +198,7 @@ class Client:
                 allow_redirects=False,
             )
         except requests.RequestException as error:
-            raise Unavailable(f"{request}: no answer ({type(error).__name__})") from None
+            raise Unavailable(f"{request}: {_why_unanswered(error)}") from None
 
     def _refusal(self, request: Request, response: requests.Response) -> SourceError:
         message = f"{request}: HTTP {response.status_code}"
@@ -214,6 +216,24 @@ def stays_on_server(url: str, target: str) -> bool:
     same_service = (old.scheme, old.port) == (new.scheme, new.port)
     is_upgrade = (old.scheme, new.scheme, new.port) == ("http", "https", None)
     return old.hostname == new.hostname and (same_service or is_upgrade)
+
+
+def _why_unanswered(error: BaseException) -> str:
+    """Say why a request got no answer. requests calls a hang, a refusal and an unknown name all `ConnectionError`."""
+    causes = [error]
+    while cause := causes[-1].__cause__ or causes[-1].__context__:
+        causes.append(cause)
+    for kind, words in (
+        (ConnectionRefusedError, "the connection was refused"),
+        (socket.gaierror, "the server's name could not be looked up"),
+        (ssl.SSLError, "no secure connection could be made: check the server's certificate and this machine's clock"),
+        (urllib3.exceptions.ReadTimeoutError, "the server hangs: it took the connection, but did not answer in time"),
+        (TimeoutError, "the server could not be reached in time"),
+        (ConnectionResetError, "the server closed the connection without an answer"),
+    ):
+        if any(isinstance(cause, kind) for cause in causes):
+            return words
+    return f"no answer ({getattr(causes[-1], 'strerror', None) or type(error).__name__})"
 
 
 def _ends(file: BinaryIO, max_bytes: int) -> tuple[bytes, bytes]:

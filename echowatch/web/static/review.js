@@ -3,41 +3,48 @@ import { Lassos } from "./lasso.js";
 
 const find = (id) => document.getElementById(id);
 const [actions, drawing, picture, reviewer] = ["actions", "drawing", "picture", "reviewer"].map(find);
-const made = JSON.parse(sessionStorage.made ?? "[]");
+// The reviews of this tab that can be undone, oldest first. They are read afresh, since Back can restore an old page.
+const made = () => JSON.parse(sessionStorage.reviews ?? "[]");
 let lassos = null;
 let isBusy = false;
 
 function showStatus(words, isFault = false) {
   Object.assign(find("status"), { textContent: words, className: isFault ? "notice" : "quiet" });
+  if (isFault) find("status").scrollIntoView({ block: "nearest" });
 }
 
 async function post(body) {
   const headers = { "Content-Type": "application/json" };
   if (localStorage.token) headers.Authorization = `Bearer ${localStorage.token}`;
-  const reply = await fetch(actions.dataset.url, { method: "POST", headers, body: JSON.stringify(body) });
+  const reply = await fetch(actions.dataset.url, { method: "POST", headers, body: JSON.stringify(body) }).catch(() => {
+    throw new Error("The server did not answer.");
+  });
   const token = reply.status === 401 && prompt("Enter the review_token from the settings:")?.trim();
   if (token) {
     localStorage.token = encodeURI(token);
     return post(body);
   }
-  const answer = await reply.json();
-  if (!reply.ok) throw new Error(answer.error);
+  const answer = await reply.json().catch(() => ({ error: `The server answered with HTTP ${reply.status}.` }));
+  if (answer.error) throw new Error(answer.error);
   return answer.review;
 }
 
-async function review({ action, label }, words) {
+async function review({ action, label }) {
   const body = { ...JSON.parse(actions.dataset.subject), action, label: label ?? find("kind")?.value };
   for (const field of document.querySelectorAll("[data-field]")) body[field.dataset.field] = Number(field.value);
   const id = await post({ ...body, reviewer: reviewer.value, note: find("note").value, lassos: lassos?.outlines() });
-  made.push(id);
-  return `Saved for ${document.title.split(" · ")[0]}: ${words}.`;
+  const words = `${document.title.split(" · ")[0]}: ${label ?? action}`;
+  sessionStorage.reviews = JSON.stringify([...made(), { id, words }]);
+  return `Saved for ${words}.`;
 }
 
-async function undo() {
-  const id = made.pop();
-  if (!id) throw new Error("There is no review from this tab to undo.");
+// A review that could not be undone stays the last one, so that trying again never undoes another.
+async function undo(chosen) {
+  const { id, words } = chosen.review ? { id: Number(chosen.review), words: chosen.words } : (made().at(-1) ?? {});
+  if (!id) throw new Error("This tab has no review to undo.");
   await post({ action: "undo", review: id });
-  return "The last review is undone.";
+  sessionStorage.reviews = JSON.stringify(made().filter((each) => each.id !== id));
+  return `Undone for ${words}.`;
 }
 
 async function act(button) {
@@ -46,13 +53,12 @@ async function act(button) {
   if (isBusy || !(isUndo || picture.complete)) return;
   isBusy = true;
   try {
-    sessionStorage.message = await (isUndo ? undo() : review(button.dataset, button.dataset.label ?? button.dataset.action));
+    sessionStorage.message = await (isUndo ? undo : review)(button.dataset);
     location.reload();
   } catch (error) {
-    showStatus(error.message, true);
+    showStatus(`${isUndo ? "Not undone" : "Not saved"}: ${error.message}`, true);
     isBusy = false;
   }
-  sessionStorage.made = JSON.stringify(made);
 }
 
 async function use(tool) {
