@@ -36,15 +36,13 @@ QUERIES = {
     "a height that no index narrows": {"above": "900km"},
 }
 PAGES = (
-    *("/", "/timeline?until=2021-06", "/timeline?until=2021-06&days=30", "/events"),
+    *("/", "/faults", "/unusable", "/timeline?until=2021-06", "/timeline?until=2021-06&days=30"),
+    *("/timeline?until=2021&days=365", "/timeline?until=2021&days=3653"),
+    *("/events", "/events?sort=longest", "/events?sort=highest-score", "/events?site=SIM03&sort=shortest"),
     *("/events?site=SIM03&months=3&hours=0-6", "/events?above=900km", "/events/250003"),
-    *(
-        "/review",
-        "/review?site=SIM07",
-        "/review?of=soundings",
-        "/observations/spread-f/SIM02?start=2015-01-01&end=2015-01-01",
-    ),
-    *("/rates?site=SIM03", "/metrics"),
+    *("/review", "/review?site=SIM07", "/review?of=soundings"),
+    "/observations/spread-f/SIM02?start=2015-01-01&end=2015-01-01",
+    *("/rates?site=SIM03", "/rates?site=SIM03&by=day", "/metrics"),
 )
 # What a user would write without the hourly totals or the filters.
 CLIMATOLOGY_SQL = """SELECT strftime('%m %H', start + longitude * 240, 'unixepoch') AS bin,

@@ -3,6 +3,7 @@ import json
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import matplotlib
 import netCDF4
@@ -10,12 +11,19 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from echowatch.api.quicklooks import SpanRenderer
+from echowatch.catalog.connection import open_read_only
+from echowatch.catalog.queries import event_list
+from echowatch.catalog.queries.selection import select
 from echowatch.core.records import Coverage
 from echowatch.detectors import netcdf
 from echowatch.detectors.plot import FRAME_KEY, TIME_HEIGHT_SIZE, TimeHeightPlot, new_figure, to_png
 from echowatch.detectors.spread_f.viewer import ClassifiedSounding, draw_sounding, draw_soundings
 from echowatch.ingest.ionograms.sounding import FULL_CELL, GRID_SIZE, Axis, Echoes
+from echowatch.streams.registry import STREAMS
+from tests.land_cover import scenes
 
+pytest_plugins = ["tests.support.observatory"]
 START = 1_625_184_000.0
 HEIGHTS, IPS42_FREQUENCIES = Axis(0, 800), Axis(1, 22, logarithmic=True)
 
@@ -90,3 +98,39 @@ def test_the_streams_and_pages_load_without_matplotlib_or_netcdf4():
     code = "import sys, echowatch.streams.registry, echowatch.web.app; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert "echowatch.detectors.plot" in loaded and not {"matplotlib", "netCDF4"} & set(loaded)
+
+
+def labels_in(renderer, span):
+    return sorted({text.get_text() for axes in renderer.stream.viewer.draw(span).axes for text in axes.texts})
+
+
+@pytest.mark.parametrize("stream", ["pmse", "insects"])
+def test_outlines_carry_the_ids_of_the_event_and_its_neighbours_but_only_its_own_mask_is_exported(home, stream):
+    with open_read_only(home / "catalog.db") as db:
+        renderer = SpanRenderer(db, STREAMS[stream], home)
+        events = list(event_list.events(db, select(stream=stream)))
+        span = renderer.event(events[0])
+        assert labels_in(renderer, span) == sorted(str(event["id"]) for event in events) and len(events) == 2
+        assert labels_in(renderer, replace(span, show_events=False)) == []
+        masks = [renderer.stream.viewer.variables(each)["mask"].values for each in (span, replace(span, neighbours={}))]
+        assert np.array_equal(*masks)
+
+
+def test_each_land_cover_change_has_a_large_before_and_after_and_the_wider_view_is_of_the_same_change(
+    new_bench, land_cover_engine, tmp_path
+):
+    bench = new_bench(land_cover_engine, site=scenes.valley_site(tmp_path))
+    for index in range(4):
+        bench.feed(scenes.zipped(index, index > 0, 0))
+    events = {event["change"]: event for event in bench.events()}
+    with bench.catalog.read() as db:
+        renderer = SpanRenderer(db, bench.stream, tmp_path)
+        for change, name in (("new-water", "New water"), ("lost-forest", "Lost forest")):
+            close = renderer.event(event := events[change])
+            wide = renderer.span(close.site, close.start - 3600, close.start + 3600, event)
+            for span, shown in ((close, [event]), (wide, events.values())):
+                figure = bench.stream.viewer.draw(span)
+                large = [axes.get_title() for axes in figure.axes if max(axes.bbox.size) > 500]
+                assert large == [f"Before: {event['previous_pass'][:10]}", f"After: {event['start'][:10]}"]
+                assert figure.texts[0].get_text().startswith(name)
+                assert labels_in(renderer, span) == sorted(str(each["id"]) for each in shown)

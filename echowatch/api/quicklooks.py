@@ -46,18 +46,20 @@ class SpanRenderer:
     home: Path
 
     def event(self, event: Record, with_margin: bool = True) -> StoredSpan:
-        """Load an event with the observations and the other events around it."""
+        """Load an event and its observations. The margin adds the data and the other events around it."""
         start, end = stored.event_span(self.db, event["id"])
-        margin_s = with_margin * self.stream.viewer.margin_s
+        if not with_margin:
+            return self._with_events(self.observations(event["site"], start, end), [event])
+        margin_s = self.stream.viewer.margin_s
         return replace(self.span(event["site"], start - margin_s, end + margin_s, event), is_close_up=True)
 
     def span(self, site: str, start: float, end: float, subject: Record | None = None) -> StoredSpan:
         """Load the observations and events at a site between two times. With a `subject`, the rest are neighbours."""
-        found = {event["id"]: self._parts(event) for event in self.events_in(site, start, end)}
-        own = {subject["id"]: found.pop(subject["id"], None) or self._parts(subject)} if subject else found
-        own, others = ({id_: parts for id_, parts in each.items() if parts} for each in (own, found if subject else {}))
-        bare = self.observations(site, start, end)
-        return replace(bare, events=list(own.values()), event_ids=list(own), neighbours=others)
+        bare, events = self.observations(site, start, end), self.events_in(site, start, end)
+        if subject is None:
+            return self._with_events(bare, events)
+        others = self._parts_by_id([event for event in events if event["id"] != subject["id"]])
+        return replace(self._with_events(bare, [subject]), neighbours=others)
 
     def observations(self, site: str, start: float, end: float) -> StoredSpan:
         """Load the observations at a site between two times, without any event."""
@@ -72,6 +74,13 @@ class SpanRenderer:
         since, until = Moment(start - SLACK_S, False), Moment(end + SLACK_S, False)
         selection = Selection((self.stream.name,), (), (site,), since, until)
         return list(event_list.events(self.db, selection, limit=MAX_OUTLINES))
+
+    def _with_events(self, span: StoredSpan, events: list[Record]) -> StoredSpan:
+        parts = self._parts_by_id(events)
+        return replace(span, events=list(parts.values()), event_ids=list(parts))
+
+    def _parts_by_id(self, events: list[Record]) -> dict[int, list[Detection]]:
+        return {event["id"]: parts for event in events if (parts := self._parts(event))}
 
     def _with_originals(self, window: Window) -> Window:
         files = stored.sounding_files(self.db, self.stream.name, window.site, window.start, window.end)

@@ -112,11 +112,13 @@ def _draw_slice(axes: "Axes", grid: Grid, rgb: Array, has_data: Array) -> None:
 def _finish(axes: "Axes", title: str, grid: Grid, changes: Sequence[OutlinedEvent]) -> None:
     """Outline the changes, each with its id, and limit the axes to the grid."""
     for event_id, (change, *_), is_neighbour in changes:
+        if not Grid.around(grid.crs, *outline(Box(*change.details["bbox"]))).shared_with(grid):
+            continue
         colour = "cyan" if is_neighbour else "white"
         for number, ring in enumerate(change.details["polygon"]["coordinates"]):
             east, north = np.divide(transformer(LON_LAT, grid.crs).transform(*np.transpose(ring)), 1000)
-            axes.plot(east, north, color="black", linewidth=2.4)
-            axes.plot(east, north, color=colour, linewidth=0.8)
+            axes.plot(east, north, color="black", linewidth=2.8)
+            axes.plot(east, north, color=colour, linewidth=1.2)
             if number == 0:
                 add_label(axes, str(event_id), (east[north.argmax()], north.max()), colour)
     axes.axis(_extent_km(grid))
