@@ -28,12 +28,16 @@ INSERT INTO coverage SELECT :base + n, :base + n, 'spread-f', :site, {TIME}, {TI
     iif({IS_UNSURE}, 'unclear', NULL), iif({IS_SPREAD}, 0.9, iif({IS_UNSURE}, 0.4 + n % 199 / 1e3, 0.1)),
     '{{}}', {CADENCE_S}, NULL FROM counter;
 INSERT INTO events SELECT n / {EVERY} * {SITES} + :number + 1, 'spread-f', :site, 'spread-f', {TIME},
-    {TIME} + n / {EVERY} % 5 * {CADENCE_S}, 0.6 + n * 7919 % 4001 / 1e4, 2e5 + n % 97 * 1e3, 4e5 + n % 389 * 1e3,
+    {TIME} + (n / {EVERY} % 5 + 1) * {CADENCE_S}, 0.6 + n * 7919 % 4001 / 1e4, 2e5 + n % 97 * 1e3, 4e5 + n % 389 * 1e3,
     '{DETAILS}', 'closed', NULL FROM counter WHERE n % {EVERY} = 0;
 INSERT INTO detections SELECT NULL, :base + n, n / {EVERY} * {SITES} + :number + 1, 'spread-f', :site, 'spread-f',
     {TIME}, {TIME}, 0.9, 2e5, 5e5, '{{}}', NULL FROM counter WHERE {IS_SPREAD};
 INSERT INTO hours SELECT 'spread-f', :site, hour + :number * 2 - 10, observed, 3600 - observed, detected,
-    iif(detected, json_object('spread-f', 1.0 * detected), NULL) FROM hour_totals;
+    iif(detected, json_object('spread-f', 1.0 * detected), NULL),
+    iif(detected, json_object('range', 1.0 * detected), NULL),
+    iif(observed < 3600, json_object('unclear', 3600.0 - observed), NULL), NULL, NULL, NULL FROM hour_totals;
+INSERT INTO event_hours SELECT 'spread-f', :site, ({TIME}) / 3600 + :number * 2 - 10,
+    n / {EVERY} * {SITES} + :number + 1, 'range', count(*) * {CADENCE_S} FROM counter WHERE {IS_SPREAD} GROUP BY 3, 4;
 INSERT INTO site_totals SELECT 'spread-f', :site, {FIRST + DAYS * 86_400}, 0, sum(observed), sum(detected)
     FROM hour_totals
 """
@@ -45,15 +49,18 @@ CREATE TEMP TABLE hour_totals AS SELECT ({TIME}) / 3600 AS hour, sum(NOT {IS_UNS
     sum({IS_SPREAD}) * {CADENCE_S} AS detected FROM counter GROUP BY hour;
 INSERT INTO inputs (id, stream, site, name, sha256, state, reason, finished)
 VALUES (1, 'spread-f', '', 'made up', '', 'done', NULL, 0);
+INSERT INTO joining_rules VALUES ('spread-f', '{{}}');
 INSERT INTO engines VALUES (1, '', 'cpu', 'none', '{{"name": "none"}}', 1, '');
 """
 # About one event in ten is confirmed.
-REVIEWS = """
-INSERT INTO reviews SELECT id, stream, site, kind, start, end, bottom_m, top_m, NULL, 'confirmed', kind, '{}', '', '',
-    end, NULL, NULL FROM events WHERE id % 11 = 0;
-INSERT INTO review_parts SELECT id, start, end, bottom_m, top_m, NULL FROM reviews;
-INSERT INTO event_reviews SELECT id, id, 'confirmed', stream, site, kind, start, end, score, bottom_m, top_m, details
-    FROM events WHERE id % 11 = 0;
+REVIEWS = f"""
+INSERT INTO reviews SELECT id, stream, site, kind, start, end - {CADENCE_S}, bottom_m, top_m, NULL, 'confirmed', kind,
+    '{{}}', '', '', end, NULL, NULL FROM events WHERE id % 11 = 0;
+INSERT INTO review_parts SELECT event_id, start, end, bottom_m, top_m, NULL FROM detections WHERE event_id % 11 = 0;
+INSERT INTO event_reviews SELECT id, id, 'confirmed', stream, site, kind, start, end, score, bottom_m, top_m, details,
+    NULL, id FROM events WHERE id % 11 = 0;
+INSERT INTO review_claims SELECT id, id, NULL, NULL FROM reviews;
+INSERT INTO review_links SELECT id, id FROM reviews;
 """
 
 

@@ -215,7 +215,7 @@ def test_reviewed_events_and_hours_are_those_of_a_recount(new_site, monkeypatch,
         site.retrack(*change)
         if step % 8 == 0:
             site.review_longest(site.rng.choice([ReviewVerdict.REJECTED, ReviewVerdict.RELABELLED]), label="other")
-        queries = "SELECT * FROM hours", "SELECT * FROM reviewed_events ORDER BY id"
+        queries = "SELECT * FROM hours", "SELECT * FROM event_hours", "SELECT * FROM reviewed_events ORDER BY id"
         kept = [site.rows(query) for query in queries]
         anchor_reviews(site.db, site.stream, SITE, 0, 2 * FIRST_S)
         site.rows("DELETE FROM clocks")

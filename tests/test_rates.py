@@ -73,7 +73,7 @@ def test_the_intervals_hold_the_truth_though_a_night_is_all_of_a_piece(home, nig
         for h in range(0, 12)
     )
     with closing(CatalogWriter(home / "catalog.db")) as catalog, catalog.transaction() as db:
-        db.executemany("INSERT INTO hours VALUES ('spread-f', 'XY123', ?, 3600, 0, ?, NULL)", rows)
+        db.executemany(f"INSERT INTO hours VALUES ('spread-f', 'XY123', ?, 3600, 0, ?{', NULL' * 6})", rows)
     with open_catalog(home) as catalogue:
         rates = catalogue.rates("year", site="XY123", until="1999")
     assert np.mean([rate.low <= chance / 2 <= rate.high for rate in rates]) >= 0.93

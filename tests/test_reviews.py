@@ -195,7 +195,8 @@ def test_whatever_happens_the_running_results_equal_a_recount(bench, seed):
         )
         running = bench.contents()
         with bench.catalog.transaction() as db:
-            refresh_hours(db, *SITE, *anchor_reviews(db, *SITE, T0 - 86_400, T0 + 86_400))
+            anchor_reviews(db, *SITE, T0 - 86_400, T0 + 86_400)
+            refresh_hours(db, *SITE, T0 - 86_400, T0 + 86_400)
         assert bench.contents() == running
         with suppress(ReviewError):
             write(bench, function, *arguments)
@@ -219,7 +220,7 @@ def first_schema(bench, tmp_path, monkeypatch):
     path.parent.mkdir()
     with monkeypatch.context() as patch:
         patch.setattr(schema, "SCRIPTS", schema.SCRIPTS[:1])
-        patch.setattr(schema, "set_clocks", lambda db: None)
+        patch.setattr(schema, "_fill_derived_tables", lambda db: None)
         CatalogWriter(path).close()
     with closing(sqlite3.connect(path)) as db:
         db.execute("ATTACH ? AS new", (str(bench.catalog.path),))

@@ -18,7 +18,13 @@ IN_RANGE = "start BETWEEN $__from / 1000 AND $__to / 1000"
 # The bounds on `hour` let SQLite use its index.
 HOURS = f"hourly WHERE {CHOSEN} AND hour BETWEEN $__from / 3600000 - 13 AND $__to / 3600000 + 13 AND {IN_RANGE}"
 SERIES = "site || ' ' || stream AS series"
-RATE = "sum(detected_s) / sum(observed_s)"
+# A satellite's rate counts passes, and any other counts seconds.
+OBSERVED, UNUSABLE = "coalesce(passes, observed_s)", "coalesce(unusable_passes, unusable_s)"
+DETECTED = "coalesce(detected_passes, detected_s)"
+WHOLE = f"total({OBSERVED} + {UNUSABLE})"
+RATE = f"total({DETECTED}) / total({OBSERVED})"
+BOUNDS = f"total({DETECTED}) / {WHOLE} AS at_least, total({DETECTED} + {UNUSABLE}) / {WHOLE} AS at_most"
+IS_DOUBTFUL = f"total({UNUSABLE}) > total({OBSERVED})"
 STEP = "iif($__to - $__from > 4e10, 2629800, iif($__to - $__from > 7e8, 86400, 3600))"
 TIME = f"CAST(start / {STEP} AS INTEGER) * {STEP} AS time"
 SELECTED = 'stream=~"$stream", site=~"$site"'
@@ -59,8 +65,10 @@ def variable(name: str, query: str):
 
 
 def occurrence_by(title: str, column: str):
-    query = f"""SELECT {column} AS bin, {RATE} AS occurrence FROM {HOURS} AND observed_s GROUP BY bin ORDER BY bin"""
-    return from_sql(barchart, f"Occurrence by {title}, the chosen sites together", "percentunit", query).min(0)
+    query = f"""SELECT {column} || iif({IS_DOUBTFUL}, ' *', '') AS bin, {RATE} AS occurrence, {BOUNDS}
+                FROM {HOURS} AND passes IS NULL GROUP BY {column} ORDER BY bin"""
+    title = f"Occurrence by {title}, the chosen radars together (* mostly unusable)"
+    return from_sql(barchart, title, "percentunit", query).min(0)
 
 
 def detection_rates():
@@ -68,10 +76,46 @@ def detection_rates():
         points(
             from_sql(
                 timeseries,
-                "Occurrence: detected over usable observed time",
+                "Occurrence: detected over usable time or passes",
                 "percentunit",
-                f"SELECT {TIME}, {SERIES}, {RATE} AS rate FROM {HOURS} AND observed_s GROUP BY 1, 2 ORDER BY 1",
+                f"""SELECT {TIME}, site || ' ' || stream || iif({IS_DOUBTFUL}, ' (mostly unusable)', '') AS series,
+                    {RATE} AS rate FROM {HOURS} GROUP BY 1, site, stream ORDER BY 1""",
             )
+        ),
+        points(
+            from_sql(
+                timeseries,
+                "Bounds of the occurrence, if none or all of the unusable time had events",
+                "percentunit",
+                f"SELECT {TIME}, {SERIES}, {BOUNDS} FROM {HOURS} GROUP BY 1, 2 ORDER BY 1",
+            )
+        ),
+        from_sql(
+            table,
+            "The chosen time as a whole",
+            "none",
+            f"""SELECT site, stream, {RATE} AS rate, {BOUNDS}, total(observed_s) / 3600 AS observed_h,
+                total(unusable_s) / 3600 AS unusable_h, sum(passes) AS passes, sum(unusable_passes) AS unusable_passes,
+                iif({IS_DOUBTFUL}, 'mostly unusable', '') AS note FROM {HOURS} GROUP BY 1, 2""",
+        ),
+        from_sql(
+            table,
+            "Why time was unusable",
+            "none",
+            f"""SELECT site, stream, key AS reason, total(value) / 3600 AS unusable_h
+                FROM (SELECT * FROM {HOURS}), json_each(by_reason) GROUP BY 1, 2, 3 ORDER BY 4 DESC""",
+        ),
+        from_sql(
+            table,
+            "Occurrence by type of spread",
+            "none",
+            f"""WITH chosen AS (SELECT * FROM {HOURS} AND passes IS NULL),
+                whole AS (SELECT stream, site, total(observed_s) AS usable, total(unusable_s) AS unusable
+                          FROM chosen GROUP BY 1, 2)
+                SELECT site, key AS type, total(value) / usable AS rate, total(value) / (usable + unusable) AS at_least,
+                (total(value) + unusable) / (usable + unusable) AS at_most, unusable / 3600 AS unusable_h,
+                iif(unusable > usable, 'mostly unusable', '') AS note
+                FROM chosen JOIN whole USING (stream, site), json_each(by_type) GROUP BY stream, site, key""",
         ),
         points(
             from_sql(
@@ -87,7 +131,7 @@ def detection_rates():
             table,
             "Latest events",
             "none",
-            f"""SELECT id, site, kind, start_utc, minutes, score, review FROM event_list
+            f"""SELECT id, site, kind, type, start_utc, minutes, score, review FROM event_list
                 WHERE {CHOSEN} AND {IN_RANGE} ORDER BY start DESC LIMIT 200""",
         ),
         points(

@@ -13,7 +13,7 @@ from echowatch.catalog.queries import event_list, rates, stored
 from echowatch.catalog.queries.event_list import EVENT_FIELDS, Record
 from echowatch.catalog.queries.rates import Rate
 from echowatch.catalog.queries.selection import Binning, Filters, Period, select
-from echowatch.catalog.reviews.writing import event_parts
+from echowatch.catalog.reviews.answer import event_parts
 from echowatch.detectors.masks import StoredMask, decode_mask
 
 _TIMES = ("start", "end", "local_start", "local_end")
@@ -38,6 +38,11 @@ class Event:
     local_end: datetime | None
     review: str | None
     details: dict[str, Any]
+    type: str | None
+    """The type of spread, or what changed on the ground."""
+    start_seen: bool
+    """False if there is no usable data just before it, so that it may have started earlier."""
+    end_seen: bool
 
     @property
     def duration(self) -> timedelta:
@@ -101,4 +106,5 @@ def open_catalog(path: str | PathLike[str] = ".") -> Catalogue:
 def _typed(record: Record) -> Event:
     fields = {name: record.pop(name) for name in EVENT_FIELDS}
     fields |= {name: datetime.fromisoformat(fields[name]) for name in _TIMES if fields[name]}
+    del fields["duration_s"]
     return Event(**fields, details=record)

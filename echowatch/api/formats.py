@@ -2,9 +2,10 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
-from typing import Any, BinaryIO, TextIO
+from typing import TYPE_CHECKING, Any, BinaryIO, TextIO
 
 from echowatch.catalog.connection import Connection
 from echowatch.catalog.inputs.sites import stations
@@ -12,6 +13,9 @@ from echowatch.catalog.queries import event_list
 from echowatch.catalog.queries.event_list import EVENT_FIELDS, EventBatch, Record
 from echowatch.catalog.queries.selection import Selection
 from echowatch.core.times import DAY_S
+
+if TYPE_CHECKING:
+    from echowatch.catalog.queries.rates import Rate
 
 PARQUET_GROUP_BATCHES = 40
 _NEEDS_QUOTES = re.compile(r'[",;\t\r\n]')
@@ -54,7 +58,7 @@ def write_parquet(found: Iterable[EventBatch], detail_types: Mapping[str, set[st
     utc, local = pa.timestamp("ms", "UTC"), pa.timestamp("ms")
     times = {"start": utc, "end": utc, "local_start": local, "local_end": local}
     types = dict.fromkeys(EVENT_FIELDS, pa.string()) | dict.fromkeys(("score", "bottom_m", "top_m"), pa.float64())
-    types["id"] = pa.int64()
+    types |= dict.fromkeys(("id", "duration_s"), pa.int64()) | dict.fromkeys(("start_seen", "end_seen"), pa.bool_())
     typed = (({"integer"}, pa.int64()), ({"integer", "real"}, pa.float64()), ({"true", "false"}, pa.bool_()))
     for name, seen in detail_types.items():
         types[name] = next((type_ for allowed, type_ in typed if seen - {"null"} <= allowed), pa.string())
@@ -77,6 +81,21 @@ def length_in_words(seconds: float) -> str:
     return f"{seconds / 3600:.1f} h" if seconds < 2 * DAY_S else f"{seconds / DAY_S:.0f} days"
 
 
+def unusable_in_words(series: Sequence["Rate"]) -> str:
+    """Say how much of the time behind some rates was unusable, and why."""
+    reasons = sum((Counter(rate.unusable_reasons) for rate in series), Counter[str]())
+    if not reasons:
+        return "Nothing was unusable."
+    lost_h = sum(reasons.values())
+    whole = f"{lost_h:.1f} of {lost_h + sum(rate.observed_h for rate in series):.1f} h"
+    if series[0].passes is not None:
+        lost = sum(rate.unusable_passes or 0 for rate in series)
+        whole = f"{lost} of {lost + sum(rate.passes or 0 for rate in series)} passes"
+    return (
+        f"Unusable: {whole}. " + "; ".join(f"{hours / lost_h:.0%} {why}" for why, hours in reasons.most_common()) + "."
+    )
+
+
 def _features(db: Connection, records: Iterable[Record]) -> Iterator[Record]:
     points = {
         station.code: {"type": "Point", "coordinates": [station.longitude, station.latitude]}
@@ -95,7 +114,7 @@ def _as_text(value: object) -> str | None:
 def _cells(column: Sequence[Any]) -> Iterable[str]:
     """Format a column for CSV. Most columns are all numbers or all plain words, which need no escaping."""
     kinds = set(map(type, column))
-    if kinds <= {int, float}:
+    if kinds <= {int, float, bool}:
         return map(repr, column)
     if kinds == {str} and not _NEEDS_CARE.search("\0".join(("", *set(column)))):
         return column

@@ -15,7 +15,7 @@ from echowatch.catalog.inputs.sites import stations
 from echowatch.catalog.queries import event_list, stored
 from echowatch.catalog.queries.event_list import EVENT_FIELDS, Record
 from echowatch.catalog.queries.selection import Moment, Selection
-from echowatch.catalog.reviews.writing import event_parts
+from echowatch.catalog.reviews.answer import event_parts
 from echowatch.core.atomic import atomic_write
 from echowatch.core.records import Detection, Window
 from echowatch.core.times import SLACK_S, iso

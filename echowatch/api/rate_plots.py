@@ -3,67 +3,94 @@
 import calendar
 from collections.abc import Sequence
 from itertools import groupby
+from operator import attrgetter
 from pathlib import Path
+from textwrap import fill
 from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.patches import Rectangle
 
+from echowatch.api.formats import unusable_in_words
 from echowatch.catalog.queries.rates import Rate
 from echowatch.core.atomic import atomic_write
 from echowatch.errors import EchowatchError
 
 FORMATS = ("png", "pdf", "svg")
 MAX_PANELS = 24
-BLUE, GREY = "#1f5fa8", "#dddddd"
+BLUE, GREY, ORANGE = "#1f5fa8", "#dddddd", "#c96a00"
+_SHARES = attrgetter("rate", "low", "high", "at_least", "at_most", "mostly_unusable")
+MOSTLY_UNUSABLE: dict[str, Any] = {"fill": False, "hatch": "////", "edgecolor": "#999999", "linewidth": 0}
 
 
 def plot_rates(rates: Sequence[Rate], path: Path) -> None:
-    """Save a figure with a panel for each site and kind. Bins in which nothing was observed are grey."""
+    """Save a figure with a panel for each site, kind and type.
+
+    Bins with no usable time are grey, and those that are mostly unusable are hatched.
+    """
     panels = [list(series) for _, series in groupby(rates, lambda rate: rate.title)]
     if (form := path.suffix[1:].lower()) not in FORMATS:
         raise EchowatchError(f"{path}: a plot's name must end in .png, .pdf or .svg")
     if not 0 < len(panels) <= MAX_PANELS:
         raise EchowatchError(f"a plot can show 1 to {MAX_PANELS} sites, but the filters select {len(panels)}")
-    columns = 1 if len(panels) <= 3 else 2
+    is_climatology = len(rates[0].bin) == 2
+    columns = 1 if len(panels) <= 3 or is_climatology else 2
     rows = -(-len(panels) // columns)
-    figure = Figure((7.5 * columns, 3.6 * rows), layout="constrained")
-    for number, series in enumerate(panels, 1):
-        axes = figure.add_subplot(rows, columns, number, title=series[0].title)
-        (_climatology if len(series[0].bin) == 2 else _bars)(axes, series)
+    figure = Figure((13 if is_climatology else 7.5 * columns, 4.4 * rows), layout="constrained")
+    for part, series in zip(figure.subfigures(rows, columns, squeeze=False).flat, panels, strict=False):
+        part.suptitle(series[0].title, parse_math=False)
+        (_climatology if is_climatology else _bars)(part, series)
+        part.supxlabel(fill(unusable_in_words(series), 110), fontsize="small", parse_math=False)
     with atomic_write(path) as file:
         figure.savefig(file, format=form, dpi=150)
 
 
-def _climatology(axes: Any, series: list[Rate]) -> None:
-    grid = np.full((12, 24), np.nan)
-    for rate in (rate for rate in series if rate.rate is not None):
-        grid[int(rate.bin["month"]) - 1, (int(rate.bin["hour"]) + 12) % 24] = rate.rate
-    mesh = axes.pcolormesh(np.arange(25), np.arange(13), 100 * grid, vmin=0, vmax=100 * np.nanmax(grid, initial=0.01))
-    axes.figure.colorbar(mesh, ax=axes, label="Occurrence (%)")
-    axes.set_facecolor(GREY)
-    axes.set_yticks(np.arange(12) + 0.5, calendar.month_abbr[1:])
-    _hour_axis(axes, series)
+def _climatology(part: Any, series: list[Rate]) -> None:
+    """Draw the rate by month and hour, and beside it the bounds that the unusable time allows."""
+    grids = np.full((3, 12, 24), np.nan)
+    cells = [(int(rate.bin["month"]) - 1, (int(rate.bin["hour"]) + 12) % 24) for rate in series]
+    for rate, cell in zip(series, cells, strict=True):
+        grids[:, *cell] = 100 * np.array([rate.rate, rate.at_least, rate.at_most], float)
+    titles = "Of the usable time (hatched: mostly unusable)", "Of all the time, at least", "Of all the time, at most"
+    for axes, grid, title in zip(part.subplots(1, 3, sharey=True), grids, titles, strict=True):
+        mesh = axes.pcolormesh(np.arange(25), np.arange(13), grid, vmin=0, vmax=np.nanmax(grids, initial=1))
+        for month, hour in (cell for rate, cell in zip(series, cells, strict=True) if rate.mostly_unusable):
+            axes.add_patch(Rectangle((hour, month), 1, 1, **MOSTLY_UNUSABLE))
+        axes.set_facecolor(GREY)
+        axes.set_title(title, fontsize="medium")
+        axes.set_yticks(np.arange(12) + 0.5, calendar.month_abbr[1:])
+        _hour_axis(axes, series)
+    part.colorbar(mesh, ax=part.axes, label=_quantity(series))
 
 
-def _bars(axes: Any, series: list[Rate]) -> None:
-    name = next(iter(series[0].bin), "")
+def _bars(part: Any, series: list[Rate]) -> None:
+    axes, name = part.subplots(), next(iter(series[0].bin), "")
     labels = [rate.bin.get(name, "all") for rate in series]
     left = (np.array(labels) + 12) % 24 if name == "hour" else np.arange(len(series))
-    shares = np.full((3, 24 if name == "hour" else len(series)), np.nan)
-    shares[:, left] = 100 * np.array([(rate.rate, rate.low, rate.high) for rate in series], float).T
-    (rate, low, high), edges = shares, np.arange(shares.shape[1] + 1)
-    top = 1.05 * np.nanmax(high, initial=1)
+    shares = np.full((6, 24 if name == "hour" else len(series)), np.nan)
+    shares[:, left] = 100 * np.array([_SHARES(rate) for rate in series], float).T
+    (rate, low, high, least, most, is_doubtful), edges = shares, np.arange(shares.shape[1] + 1)
+    top = 1.05 * np.nanmax([high, most], initial=1)
     axes.stairs(np.isnan(rate) * top, edges, fill=True, color=GREY, linewidth=0)
-    axes.stairs(np.nan_to_num(high), edges, baseline=np.nan_to_num(low), fill=True, color=BLUE, alpha=0.25, linewidth=0)
-    axes.stairs(rate, edges, baseline=None, color=BLUE, linewidth=1.5, clip_on=False)
-    axes.set(xlim=(0, len(rate)), ylim=(0, top), ylabel="Occurrence (%), with 95% interval")
+    axes.stairs((is_doubtful > 0) * top, edges, label="mostly unusable", **MOSTLY_UNUSABLE)
+    band = {"fill": True, "color": BLUE, "alpha": 0.25, "linewidth": 0, "label": "95% interval"}
+    axes.stairs(np.nan_to_num(high), edges, baseline=np.nan_to_num(low), **band)
+    for bound, label in ((least, "bounds with the unusable time"), (most, None)):
+        axes.stairs(bound, edges, baseline=None, color=ORANGE, linewidth=1, linestyle="--", label=label)
+    axes.stairs(rate, edges, baseline=None, color=BLUE, linewidth=1.5, clip_on=False, label="rate")
+    axes.set(xlim=(0, len(rate)), ylim=(0, top), ylabel=_quantity(series))
+    axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=4, frameon=False, fontsize="small", reverse=True)
     if name == "hour":
         _hour_axis(axes, series)
     else:
         names = [calendar.month_abbr[label] if isinstance(label, int) else label for label in labels]
         step = -(-len(names) * len(names[0]) // 66)
         axes.set_xticks(left[::step] + 0.5, names[::step])
+
+
+def _quantity(series: list[Rate]) -> str:
+    return "Occurrence (%)" if series[0].passes is None else "Passes with a change (%)"
 
 
 def _hour_axis(axes: Any, series: list[Rate]) -> None:

@@ -1,7 +1,7 @@
 """Where something lies in time, height and place, and how much two such extents overlap."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from math import prod
 from typing import Any, NamedTuple
 
@@ -9,6 +9,9 @@ from echowatch.core.times import SLACK_S
 
 Span = tuple[float, float]
 """A start time and an end time."""
+# Coverage rows do not overlap, so of those that start before a span, only the last can reach into it.
+COVERAGE_IN_SPAN = """stream = :stream AND site = :site AND start <= :high AND start >= coalesce(
+    (SELECT max(start) FROM coverage WHERE stream = :stream AND site = :site AND start <= :low), :low)"""
 
 
 class Extent(NamedTuple):
@@ -25,7 +28,7 @@ class Extent(NamedTuple):
         place = [(self.bbox[0], self.bbox[2]), (self.bbox[1], self.bbox[3])] if self.bbox else [None, None]
         return [(self.start - SLACK_S, self.end + SLACK_S), heights, *place]
 
-    def fractions_inside(self, other: "Extent") -> list[float]:
+    def _fractions_inside(self, other: "Extent") -> list[float]:
         """Return the fraction of this extent that is inside the other, for each axis. Time is the first."""
         return [
             max(min(own[1], its[1]) - max(own[0], its[0]), 0) / max(own[1] - own[0], 1e-12) if own and its else 1.0
@@ -34,15 +37,7 @@ class Extent(NamedTuple):
 
     def similarity(self, other: "Extent") -> float:
         """Return 1 for equal extents, 0 for two that do not overlap, and otherwise a value between."""
-        return prod(self.fractions_inside(other)) * prod(other.fractions_inside(self))
-
-    def is_mostly_in(self, other: "Extent") -> bool:
-        """Return whether at least half of this extent is inside the other, along every axis."""
-        return min(self.fractions_inside(other)) >= 0.5
-
-    def is_level_with(self, other: "Extent") -> bool:
-        """Return whether at least half of this extent is inside the other's heights and place, at any time."""
-        return min(self.fractions_inside(other)[1:]) >= 0.5
+        return prod(self._fractions_inside(other)) * prod(other._fractions_inside(self))
 
 
 def enclosing_extent(extents: Sequence[Extent]) -> Extent:
@@ -57,3 +52,24 @@ def extent_of(row: Any) -> Extent:
     """Return the extent of a row of events or detections."""
     bbox = json.loads(row["details"]).get("bbox") if '"bbox"' in row["details"] else None
     return Extent(row["start"], row["end"], row["bottom_m"], row["top_m"], bbox)
+
+
+def united(spans: Iterable[Span]) -> list[Span]:
+    """Join the spans that touch or overlap, and return them in order."""
+    result: list[Span] = []
+    for start, end in sorted(spans):
+        if result and start <= result[-1][1]:
+            result[-1] = result[-1][0], max(result[-1][1], end)
+        else:
+            result.append((start, end))
+    return result
+
+
+def without(span: Span, cuts: Iterable[Span]) -> list[Span]:
+    """Return what is left of a span when others are cut out of it."""
+    left = [span]
+    for low, high in cuts:
+        if low <= span[1] and high >= span[0]:
+            sides = [side for start, end in left for side in ((start, min(end, low)), (max(start, high), end))]
+            left = [(start, end) for start, end in sides if start < end]
+    return left

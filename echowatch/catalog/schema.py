@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from echowatch.catalog.events.hours import set_clocks
+from echowatch.catalog.reviews.anchoring import anchor_all_reviews
 from echowatch.errors import CatalogError
 
 SCRIPTS = sorted(Path(__file__).with_name("migrations").glob("*.sql"))
@@ -34,7 +35,7 @@ def migrate(connection: sqlite3.Connection, version: int, backup: Path | None = 
     def apply(script: Path, number: int, database: Database) -> None:
         database.executescript(f"{script.read_text(encoding='utf-8')}\nPRAGMA user_version = {number};")
         if number == len(SCRIPTS):
-            set_clocks(connection)
+            _fill_derived_tables(connection)
 
     if version and backup:
         with closing(sqlite3.connect(backup)) as target:
@@ -47,6 +48,12 @@ def migrate(connection: sqlite3.Connection, version: int, backup: Path | None = 
     if backup and free > pages / 4:
         with suppress(sqlite3.OperationalError):  # with no room for it, the free pages are used again instead
             connection.execute("VACUUM")
+
+
+def _fill_derived_tables(connection: sqlite3.Connection) -> None:
+    for stream, site in connection.execute("SELECT DISTINCT stream, site FROM reviews").fetchall():
+        anchor_all_reviews(connection, stream, site)
+    set_clocks(connection)
 
 
 @contextmanager

@@ -32,6 +32,7 @@ def events(
     home_folder: options.HomeOption = Path(),
     stream: options.StreamsOption = None,
     kind: options.KindsOption = None,
+    type_: options.TypesOption = None,
     site: options.SitesOption = None,
     since: options.SinceOption = None,
     until: options.UntilOption = None,
@@ -45,6 +46,9 @@ def events(
     max_duration: Annotated[str | None, typer.Option(metavar="LENGTH", help="At most this long, as in 2h.")] = None,
     review: options.ReviewOption = None,
     state: Annotated[str | None, typer.Option(metavar="open|closed", help="An open event is still growing.")] = None,
+    counted: Annotated[
+        bool, typer.Option("--counted", help="List the events behind the rate that the same filters give.")
+    ] = False,
     newest_first: Annotated[bool, typer.Option("--newest-first", help="List the newest events first.")] = False,
     limit: Annotated[int | None, typer.Option(min=0, max=2**62, metavar="N", help="List at most N events.")] = None,
     form: Annotated[
@@ -57,6 +61,7 @@ def events(
     selection = select(
         stream=stream,
         kind=kind,
+        type=type_,
         site=site,
         since=since,
         until=until,
@@ -70,6 +75,7 @@ def events(
         max_duration=max_duration,
         review=review,
         state=state,
+        counted=counted,
     )
     form = form or options.format_from_name(out, EventFormat)
     if form == EventFormat.PARQUET and out is None and sys.stdout.isatty():
@@ -90,11 +96,13 @@ def events(
 def print_events(records: Iterable[Record]) -> None:
     """Print events as a table."""
     headings = ("id", "site", "kind", "start", "end", "local start", "km", "score", "state", "review")
-    print_table(headings, map(_table_row, records))
+    print_table((*headings, "duration", "type", "not seen"), map(_table_row, records))
 
 
 def _table_row(event: Record) -> tuple[object, ...]:
     local = event["local_start"] and event["local_start"][11:16]
     heights = event["top_m"] and f"{event['bottom_m'] / 1000:.4g}-{event['top_m'] / 1000:.4g}"
     names = (event[name] for name in ("id", "site", "kind", "start", "end"))
-    return *names, local, heights, f"{event['score']:.2f}", event["state"], event["review"]
+    unseen = ",".join(edge for edge in ("start", "end") if not event[f"{edge}_seen"]) or None
+    later = formats.length_in_words(event["duration_s"]), event["type"], unseen
+    return *names, local, heights, f"{event['score']:.2f}", event["state"], event["review"], *later

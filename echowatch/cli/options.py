@@ -29,6 +29,10 @@ BackendOption = Annotated[
 StreamArgument = Annotated[str, typer.Argument(metavar="STREAM", help="A stream's name, such as spread-f.")]
 StreamsOption = Annotated[list[str] | None, typer.Option("--stream", metavar="NAME", help="Only these streams.")]
 KindsOption = Annotated[list[str] | None, typer.Option("--kind", metavar="NAME", help="Only these kinds of event.")]
+TypesOption = Annotated[
+    list[str] | None,
+    typer.Option("--type", metavar="NAME", help="Only these types of spread or change. `each` gives a rate for each."),
+]
 SitesOption = Annotated[
     list[str] | None, typer.Option("--site", metavar="CODE", help="Only these sites, by code or name.")
 ]

@@ -12,11 +12,13 @@ from echowatch.api import formats
 from echowatch.catalog.connection import open_read_only
 from echowatch.catalog.queries.selection import Binning, select
 from echowatch.cli import options
-from echowatch.cli.console import print_table, text_output
+from echowatch.cli.console import print_table, printable, text_output
 from echowatch.settings.home import Home
 
 if TYPE_CHECKING:
     from echowatch.catalog.queries.rates import Rate
+
+_HOUR_HEADINGS = ("observed h", "detected h", "days", "unusable h")
 
 
 class RateFormat(StrEnum):
@@ -35,6 +37,7 @@ def rates(
     ] = Binning.HOUR,
     stream: options.StreamsOption = None,
     kind: options.KindsOption = None,
+    type_: options.TypesOption = None,
     site: options.SitesOption = None,
     since: options.SinceOption = None,
     until: options.UntilOption = None,
@@ -51,7 +54,9 @@ def rates(
     """Show how often events occurred, as a share of usable observed time, in local time and with 95% intervals."""
     from echowatch.catalog.queries import rates as occurrence
 
-    selection = select(stream=stream, kind=kind, site=site, since=since, until=until, months=months, hours=hours)
+    selection = select(
+        stream=stream, kind=kind, type=type_, site=site, since=since, until=until, months=months, hours=hours
+    )
     form = form or options.format_from_name(out, RateFormat)
     with open_read_only(Home(home_folder).catalog) as db:
         found = list(occurrence.rates(db, selection, by))
@@ -69,24 +74,43 @@ def rates(
         else:
             for number, (title, series) in enumerate(groupby(found, lambda rate: rate.title)):
                 print("\n" * bool(number) + title)
-                (_print_climatology if by == Binning.CLIMATOLOGY else _print_bins)(list(series))
+                (_print_climatology if by == Binning.CLIMATOLOGY else _print_bins)(own := list(series))
+                print(printable(formats.unusable_in_words(own)))
 
 
 def _print_bins(series: list["Rate"]) -> None:
-    def row(rate: "Rate") -> tuple[object, ...]:
-        shares = ("", "") if rate.rate is None else (f"{rate.rate:6.1%}", f"{rate.low:6.1%} to {rate.high:6.1%}")
-        return *rate.bin.values(), *shares, f"{rate.observed_h:10.1f}", f"{rate.detected_h:10.1f}", f"{rate.days:4}"
+    is_satellite = series[0].passes is not None
 
-    print_table((*series[0].bin, "  rate", "    95% interval", "observed h", "detected h", "days"), map(row, series))
+    def between(low: float | None, high: float | None) -> str:
+        return "" if low is None else f"{low:6.1%} to {high:6.1%}"
+
+    def row(rate: "Rate") -> tuple[object, ...]:
+        hours = [f"{each:10.1f}" for each in (rate.observed_h, rate.detected_h, rate.unusable_h)]
+        passes = [f"{each!s:>10}" for each in (rate.passes, rate.detected_passes, rate.unusable_passes)]
+        observed, detected, unusable = passes if is_satellite else hours
+        share = "" if rate.rate is None else f"{rate.rate:6.1%}"
+        doubt = between(rate.at_least, rate.at_most), "mostly unusable" * rate.mostly_unusable
+        counts = observed, detected, f"{rate.days:4}", unusable
+        return *rate.bin.values(), share, between(rate.low, rate.high), *counts, *doubt
+
+    counts = ("    passes", "   changed", "days", "  unusable") if is_satellite else _HOUR_HEADINGS
+    print_table((*series[0].bin, "  rate", "    95% interval", *counts, "          bounds", ""), map(row, series))
 
 
 def _print_climatology(series: list["Rate"]) -> None:
-    """Print percentages by month and hour, with midnight in the middle."""
-    cells = {(rate.bin["month"], rate.bin["hour"]): rate.rate for rate in series}
+    """Print tables of percentages by month and hour, with midnight in the middle: the rate, and then its bounds."""
+    cells = {(rate.bin["month"], rate.bin["hour"]): rate for rate in series}
     months = sorted({int(month) for month, _ in cells})
     hours = sorted({int(hour) for _, hour in cells}, key=lambda hour: (hour + 12) % 24)
-    print("%   " + "".join(f"{hour:3}h" for hour in hours))
-    for month in months:
-        shares = (cells[month, hour] for hour in hours)
-        line = "".join("    " if share is None else f"{100 * share:4.0f}" for share in shares)
-        print(f"{calendar.month_abbr[month]}{line}".rstrip())
+
+    def cell(rate: "Rate", name: str) -> str:
+        share = getattr(rate, name)
+        return ("*" * rate.mostly_unusable + ("" if share is None else f"{100 * share:.0f}")).rjust(4)
+
+    bounds = {"at_least": "At least, with the unusable time:", "at_most": "At most:"}
+    for name, title in ({"rate": ""} | (bounds if any(rate.unusable_h for rate in series) else {})).items():
+        print(f"{title}\n" * bool(title) + "%   " + "".join(f"{hour:3}h" for hour in hours))
+        for month in months:
+            print((calendar.month_abbr[month] + "".join(cell(cells[month, hour], name) for hour in hours)).rstrip())
+    if any(rate.mostly_unusable for rate in series):
+        print("* mostly unusable")

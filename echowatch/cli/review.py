@@ -15,7 +15,7 @@ from echowatch.catalog.queries.event_list import LEAST_CERTAIN
 from echowatch.catalog.queries.selection import UNREVIEWED, Selection, read_time, select
 from echowatch.catalog.reviews import writing
 from echowatch.catalog.reviews.records import Part, ReviewVerdict
-from echowatch.catalog.reviews.writing import ReviewError
+from echowatch.catalog.reviews.writing import ReviewError, StaleReview
 from echowatch.cli.console import print_table
 from echowatch.cli.events import print_events
 from echowatch.cli.options import HomeOption, KindsOption, SitesOption, StreamsOption
@@ -58,6 +58,7 @@ def review(
     top: Annotated[str | None, typer.Option(metavar="HEIGHT", help="The top of a missed event.")] = None,
     note: Annotated[str, typer.Option(metavar="TEXT", help="A note to keep with the review.")] = "",
     reviewer: Annotated[str | None, typer.Option(metavar="NAME", help="The default is your user name.")] = None,
+    overrule: Annotated[bool, typer.Option("--replace", help="Replace another person's review.")] = False,
     limit: Annotated[int, typer.Option(min=1, max=2**62, metavar="N", help="How many rows queue and log show.")] = 20,
 ) -> None:
     """Confirm, reject or relabel events, or add missed ones. Reviews apply at once, and reprocessing keeps them."""
@@ -71,10 +72,13 @@ def review(
     signed = {"reviewer": reviewer or getpass.getuser(), "note": note}
     with write_transaction(home) as db:
         newest = stored.newest_review_id(db)
-        if start:
-            done = [_review_time(db, action, place, start, end, signed)]
-        else:
-            done = [_review_id(db, action, each, label, signed) for each in ids or ()]
+        try:
+            if start:
+                done = [_review_time(db, action, place, (start, end), signed, overrule)]
+            else:
+                done = [_review_id(db, action, each, label, signed, overrule) for each in ids or ()]
+        except StaleReview as error:
+            raise ReviewError(f"{error}. Look at it, and add --replace if you disagree") from None
     with open_read_only(home.catalog) as db:
         keep_originals(db, home.root, stored.review_ids_after(db, newest))
     print("\n".join(done))
@@ -103,7 +107,9 @@ def _list(home: Home, action: Action, selection: Selection, limit: int) -> None:
             print_table(fields, ([row[name] for name in fields] for row in overview.review_log(db, limit)))
 
 
-def _review_id(db: Connection, action: Action, number: int, word: str | None, signed: dict[str, str]) -> str:
+def _review_id(
+    db: Connection, action: Action, number: int, word: str | None, signed: dict[str, str], overrule: bool
+) -> str:
     if action == Action.UNDO:
         writing.undo_review(db, number)
         return f"review {number} is undone"
@@ -114,15 +120,24 @@ def _review_id(db: Connection, action: Action, number: int, word: str | None, si
         from echowatch.streams.registry import find_stream
 
         label, details = relabelling(find_stream(event["stream"]), word)
-    made = writing.review_event(db, event["id"], _VERDICTS[action], label=label, details=details, parts=None, **signed)
+    seen = writing.event_state(db, event["id"]) if overrule else None
+    made = writing.review_event(
+        db, event["id"], _VERDICTS[action], label=label, details=details, parts=None, seen=seen, **signed
+    )
     return f"review {made}: event {event['id']} is {_VERDICTS[action]}"
 
 
 def _review_time(
-    db: Connection, action: Action, place: Selection, start: str, end: str | None, signed: dict[str, str]
+    db: Connection,
+    action: Action,
+    place: Selection,
+    times: tuple[str, str | None],
+    signed: dict[str, str],
+    overrule: bool,
 ) -> str:
     from echowatch.streams.registry import find_stream
 
+    start, end = times
     is_allowed = action == Action.MISSED or (action in (Action.CONFIRM, Action.REJECT) and not end)
     if not (is_allowed and len(place.stream) == len(place.site) == 1):
         raise ReviewError(f"write the command like this: echowatch review {_EXAMPLES[action]}")
@@ -137,5 +152,7 @@ def _review_time(
             db, stream.name, site, kind, [Part(first, last, place.above, place.below)], **signed
         )
         return f"review {made}: a missed {kind} event is added"
-    made = writing.review_sounding(db, stream.name, site, first, kind, action != Action.REJECT, **signed)
+    when = writing.nearest_sounding(db, stream.name, site, first).time
+    seen = writing.span_state(db, stream.name, site, when, when) if overrule else None
+    made = writing.review_sounding(db, stream.name, site, when, kind, action != Action.REJECT, seen=seen, **signed)
     return f"review {made}: the sounding shows {'no ' * (action == Action.REJECT)}{kind}"

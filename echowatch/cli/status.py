@@ -10,6 +10,7 @@ from echowatch.catalog.inputs import forgetting, sites
 from echowatch.catalog.queries import overview
 from echowatch.catalog.queries.event_list import Record
 from echowatch.catalog.queries.overview import INPUT_STATES
+from echowatch.catalog.queries.unusable import RECENT_DAYS, unusable_reasons
 from echowatch.catalog.reviews import anchoring
 from echowatch.cli.console import print_table
 from echowatch.cli.options import HomeOption, JsonOption
@@ -60,6 +61,7 @@ def status_report(home: Home) -> Record:
             "forgotten": forgetting.count_forgotten(db),
             "reviews_without_data": anchoring.count_without_data(db, REVIEWS_CHECKED),
             "unread": overview.unread_files(db),
+            "unusable": unusable_reasons(db),
             "alerts": [each | {"since": iso(each["since"])} for each in overview.waiting_alerts(db)],
             "faults": [r | {"finished": iso(r["finished"])} for r in overview.latest_faults(db, FAULTS_SHOWN)],
         }
@@ -97,6 +99,10 @@ def _print_report(report: Record) -> None:
         ],
         ("stream", "site", "source", "last success", "error"): [
             (s["stream"], s["site"] or None, s["source"], s["succeeded"], s["error"]) for s in report["sources"]
+        ],
+        ("stream", "site", f"unusable in its last {RECENT_DAYS} days", "because"): [
+            (u["stream"], u["site"], f"{u['passes']} passes" if u["passes"] else f"{u['hours']:.1f} h", u["reason"])
+            for u in report["unusable"]
         ],
         ("webhook", "alerts waiting", "since", "error"): [tuple(each.values()) for each in report["alerts"]],
         ("files not read", "such as", "because"): [(u["files"], u["example"], u["reason"]) for u in report["unread"]],

@@ -9,6 +9,8 @@ from echowatch.core.times import iso
 
 Details = dict[str, Any]
 """The fields that only some kinds of event or outcome have."""
+TYPE_DETAILS = ("spread_type", "change")
+"""The details that give an event's type, in the streams that have types."""
 
 
 class Attachment(NamedTuple):
@@ -123,7 +125,7 @@ class Tracker(Protocol):
     def join(self, detections: Sequence[Detection], coverage: Iterable[Coverage], newest: float) -> list[TrackedEvent]:
         """Join one site's detections into events. Both inputs are in time order, and `newest` is its latest time.
 
-        Coverage may come without its optional fields, and only from within `gap_s` after the detections' ends.
+        Coverage may come without its reason and details, and only from within `gap_s` after the detections' ends.
         """
 
     def merge(self, parts: Sequence[Detection]) -> Detection:

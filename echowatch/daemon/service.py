@@ -23,6 +23,7 @@ from echowatch.daemon.scheduler import Scheduler
 from echowatch.daemon.server import add_monitoring, pages, serving
 from echowatch.daemon.supervisor import RETRY_AFTER_FAULT_S, DaemonContext, StreamSupervisor
 from echowatch.errors import CatalogBlocked, CatalogError, EngineError
+from echowatch.jobs.corrections import apply_joining_rules
 from echowatch.jobs.outdated import remember_wanted
 from echowatch.jobs.retention import (
     PRUNE_EVERY_S,
@@ -132,6 +133,7 @@ def open_catalog_for_daemon(home: Home, config: Config) -> CatalogWriter:
         catalog = undo.enter_context(closing(CatalogWriter(home.catalog)))
         with catalog.transaction() as db:
             sites.register_stations(db, config.stations())
+            apply_joining_rules(db, config)
             sources.register_sources(db, configured_sources(home, config))
             ledger.follow_home(db, home.root)
             ledger.retry_rejected(db)
@@ -164,5 +166,6 @@ def _read_grown_files_whole(catalog: CatalogWriter) -> None:
 def _end_events(config: Config, catalog: CatalogWriter) -> None:
     with suppress(CatalogError), catalog.transaction() as db:  # the writer remembers the fault for /healthz
         for name in config.enabled_streams():
-            tracking.close_silent(db, name, SILENT_GAPS * STREAMS[name].tracker.gap_s)
+            gap_s = tracking.tracker_in_use(db, name, STREAMS[name].tracker).gap_s
+            tracking.close_silent(db, name, SILENT_GAPS * gap_s)
             alerts.queue_endings(db, name)

@@ -20,6 +20,7 @@ from echowatch.errors import ConfigError
 from echowatch.ingest.sources.folder import input_state, walk_files
 from echowatch.ingest.sources.polled import PolledSource
 from echowatch.jobs.backfill_downloads import ArchiveDownloads
+from echowatch.jobs.corrections import apply_joining_rules
 from echowatch.jobs.outdated import CAUSES
 from echowatch.jobs.retention import prune_downloads
 from echowatch.pipeline.batch import WINDOWS_PER_TASK
@@ -142,6 +143,7 @@ class Backfill:
         request = self._request
         with self._catalog.transaction() as db:
             sites.register_stations(db, request.config.stations())
+            apply_joining_rules(db, request.config)
             ledger.follow_home(db, request.home.root)
             self._scope = self._scope._replace(site=sites.aliases(db).get(request.site or "", request.site))
         if request.paths:

@@ -9,6 +9,7 @@ from contextlib import ExitStack, closing, contextmanager
 from math import inf, nextafter
 
 from echowatch.catalog.connection import CatalogWriter, Connection
+from echowatch.catalog.events import tracking
 from echowatch.catalog.inputs import forgetting, outdated, sites, versions
 from echowatch.catalog.inputs.ledger import QueuedFile
 from echowatch.catalog.inputs.outdated import Scope
@@ -21,7 +22,7 @@ from echowatch.pipeline.infer import start_fork_server
 from echowatch.pipeline.read import ReadResult
 from echowatch.pipeline.runner import Pipeline
 from echowatch.pipeline.versions import forgotten_piece, with_orphaned_twins, without_span
-from echowatch.settings.config import load_config
+from echowatch.settings.config import Config, load_config
 from echowatch.settings.home import Home
 from echowatch.streams.registry import STREAMS
 from echowatch.streams.stream import Stream
@@ -97,13 +98,22 @@ def bring_back(catalog: CatalogWriter, names: Sequence[str]) -> int:
     return len(inputs)
 
 
+def apply_joining_rules(db: Connection, config: Config) -> None:
+    """Join the stored detections again in each stream whose joining rule has changed."""
+    for name, stream in STREAMS.items():
+        if rule := config.stream(name).joining_rule():
+            tracking.set_rule(db, name, rule, stream.tracker, stream.detector.window_s)
+
+
 def rename_site(catalog: CatalogWriter, old: str, new: str) -> None:
     """Rename a site, or merge it into another."""
-    reach_s = {
-        name: 2 * stream.detector.window_s + stream.detector.context_s + stream.tracker.gap_s
-        for name, stream in STREAMS.items()
-    }
     with catalog.transaction() as db:
+        reach_s = {
+            name: 2 * stream.detector.window_s
+            + stream.detector.context_s
+            + tracking.tracker_in_use(db, name, stream.tracker).gap_s
+            for name, stream in STREAMS.items()
+        }
         sites.rename(db, old, new, reach_s)
 
 

@@ -4,7 +4,8 @@ from typing import Annotated
 
 from pydantic import Field
 
-from echowatch.detectors.spread_f.detector import SpreadFDetector
+from echowatch.core.joining_rule import JoiningRule
+from echowatch.detectors.spread_f.detector import HOLD_S, SpreadFDetector
 from echowatch.detectors.spread_f.episodes import EpisodeTracker
 from echowatch.detectors.spread_f.viewer import SpreadFViewer
 from echowatch.engines.bundle import SHIPPED
@@ -16,6 +17,7 @@ from echowatch.streams.stream import RecipeSpec, Stream, Training
 from echowatch.streams.stream_settings import BY_TYPE, SiteSettings, StreamSettings
 
 _PAPER = "echowatch.training.papers.spread_f"
+_RULE = JoiningRule()
 
 
 class IonosondeSettings(SiteSettings):
@@ -28,6 +30,13 @@ class SpreadFSettings(StreamSettings):
     """The table [streams.spread-f]."""
 
     sites: dict[str, IonosondeSettings] = Field({})
+    # A gap shorter than a sounding's own time would make episodes overlap.
+    max_gap_minutes: float = Field(_RULE.gap_s / 60, ge=HOLD_S / 60, le=12 * 60)
+    weak_soundings: int = Field(_RULE.weak_soundings, ge=0)
+    weak_score: float = Field(_RULE.weak_score, ge=0, le=1)
+
+    def joining_rule(self) -> JoiningRule:
+        return JoiningRule(60 * self.max_gap_minutes, self.weak_soundings, self.weak_score)
 
 
 SPREAD_F = Stream(

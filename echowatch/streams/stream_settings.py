@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import Field, GetPydanticSchema, field_validator
 
+from echowatch.core.joining_rule import JoiningRule
 from echowatch.core.stations import Station, site_code
 from echowatch.errors import ConfigError
 from echowatch.ingest.reading import Site
@@ -68,6 +69,10 @@ class StreamSettings(Settings):
         if len(coded) < len(sites) or "" in coded:
             raise ValueError("each site needs a code of its own, with a letter or digit in it")
         return coded
+
+    def joining_rule(self) -> JoiningRule | None:
+        """Return the rule for the stream's tracker, if that is a `RuledTracker`."""
+        return None
 
     def all_sources(self) -> list[tuple[str, Source]]:
         """Return each configured source with the code of its site."""

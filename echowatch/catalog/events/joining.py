@@ -136,10 +136,10 @@ class Joiner:
         return self._tracker.join(detections, self._coverage(min(ends), max(ends) + self._tracker.gap_s), self._newest)
 
     def _coverage(self, low: float, high: float) -> Iterator[Coverage]:
-        query = f"""SELECT start, end, outcome, usable, detected FROM coverage
+        query = f"""SELECT start, end, outcome, usable, detected, hold_s, score FROM coverage
                     WHERE {_SITE} AND start BETWEEN :low AND :high ORDER BY start"""
-        for start, end, outcome, usable, detected in self._execute(query, low=low, high=high):
-            yield Coverage(start, end, outcome, bool(usable), bool(detected))
+        for start, end, outcome, usable, detected, hold_s, score in self._execute(query, low=low, high=high):
+            yield Coverage(start, end, outcome, bool(usable), bool(detected), hold_s, score=score)
 
     def _runs(self, event_ids: set[int], regions: list[Span]) -> Iterator[EventRun]:
         """Yield what the events have outside the regions."""

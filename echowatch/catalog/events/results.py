@@ -81,7 +81,7 @@ def update_newest(db: Connection, stream: str, site: str, window_s: float) -> No
 def drop_site_if_empty(db: Connection, stream: str, site: str) -> None:
     """Take a site that has no coverage left out of the totals."""
     if db.execute("DELETE FROM site_totals WHERE stream = ? AND site = ? AND NOT newest", (stream, site)).rowcount:
-        for table in ("hours", "clocks"):
+        for table in ("hours", "event_hours", "clocks"):
             db.execute(f"DELETE FROM {table} WHERE stream = ? AND site = ?", (stream, site))
 
 

@@ -3,13 +3,17 @@
 import json
 import time
 from collections.abc import Iterable, Iterator, Sequence
+from math import inf
+from typing import cast
 
 from echowatch.catalog.connection import Connection
 from echowatch.catalog.events.alerts import queue_changes
-from echowatch.catalog.events.hours import COVERAGE_IN_SPAN, HOUR_S, refresh_hours
+from echowatch.catalog.events.hours import HOUR_S, refresh_hours
 from echowatch.catalog.events.joining import Joiner
-from echowatch.catalog.extents import Span
-from echowatch.catalog.reviews.anchoring import anchor_reviews, has_reviews, nearby_reviews
+from echowatch.catalog.extents import COVERAGE_IN_SPAN
+from echowatch.catalog.reviews.anchoring import anchor_all_reviews, anchor_reviews, has_reviews
+from echowatch.catalog.reviews.episodes import stored_rule
+from echowatch.core.joining_rule import JoiningRule, RuledTracker
 from echowatch.core.records import Tracker, Window
 
 _SITE = "stream = :stream AND site = :site"
@@ -27,26 +31,41 @@ def retrack(db: Connection, stream: str, tracker: Tracker, windows: Sequence[Win
     reached = list(_merged(changed, window_s))
     for low, high in reached:
         _measure_coverage(db, {"stream": stream, "site": site, "low": low, "high": high})
+    tracker = tracker_in_use(db, stream, tracker)
     joiner = Joiner(db, stream, site, tracker, window_s)
     spans = _merged(changed + joiner.ends_to_check(max(changed)[1]), tracker.gap_s + window_s)
     regions = list(_merged(map(joiner.with_competitors, spans), 0, joiner.least_distance_s))
-    is_reviewed = has_reviews(db, stream, site)
-    before = _review_matches(db, stream, site, regions, affected) if is_reviewed else set()
     rejoined = joiner.rejoin(regions, reached, affected)
     db.executemany(
         """UPDATE events SET state = 'withdrawn' WHERE id = :id AND state IN ('open', 'closed')
            AND NOT EXISTS (SELECT 1 FROM detections WHERE event_id = :id)""",
         ({"id": event_id} for event_id in affected),
     )
-    if is_reviewed:
+    changed += rejoined.moved
+    if has_reviews(db, stream, site):
         for span in _merged(regions + rejoined.detached, 0):
-            anchor_reviews(db, stream, site, *span)
-        # Elsewhere, the hours change only where a review now applies to other detections.
-        after = _review_matches(db, stream, site, regions + rejoined.detached, ())
-        changed += rejoined.moved + [span for span, *_ in before ^ after]
+            changed += anchor_reviews(db, stream, site, *span)
     for span in _merged(changed, window_s, HOUR_S):
         refresh_hours(db, stream, site, *span)
     queue_changes(db, stream, rejoined.event_ids | affected)
+
+
+def tracker_in_use(db: Connection, stream: str, tracker: Tracker) -> Tracker:
+    """Return the stream's tracker with the catalogue's joining rule, so that all processes join alike."""
+    rule = stored_rule(db, stream)
+    return cast(RuledTracker, tracker).with_rule(rule) if rule else tracker
+
+
+def set_rule(db: Connection, stream: str, rule: JoiningRule, tracker: Tracker, window_s: float) -> None:
+    """Store a stream's joining rule. If it is new, join all the stream's detections again."""
+    if stored_rule(db, stream) == rule:
+        return
+    db.execute("INSERT OR REPLACE INTO joining_rules VALUES (?, ?)", (stream, json.dumps(rule._asdict())))
+    for (site,) in db.execute("SELECT site FROM site_totals WHERE stream = ?", (stream,)).fetchall():
+        joiner = Joiner(db, stream, site, tracker_in_use(db, stream, tracker), window_s)
+        changed = joiner.rejoin([(-inf, inf)], [], set()).moved + anchor_all_reviews(db, stream, site)
+        for span in _merged(changed, window_s, HOUR_S) if changed else ():
+            refresh_hours(db, stream, site, *span)
 
 
 def close_silent(db: Connection, stream: str, silent_s: float) -> None:
@@ -85,21 +104,3 @@ def _measure_coverage(db: Connection, span: dict[str, object]) -> None:
             WHERE coverage.id = measured.id AND coverage.seconds != measured.seconds""",
         span,
     )
-
-
-def _review_matches(
-    db: Connection, stream: str, site: str, spans: list[Span], affected: Iterable[int]
-) -> set[tuple[Span, int, int]]:
-    """Return a review's span and id, and an event's id, for each event that a review near `spans` applies to.
-
-    The `affected` events count even if they have no detections left.
-    """
-    query = """SELECT * FROM events WHERE id IN (SELECT value FROM json_each(?))
-               AND NOT EXISTS (SELECT 1 FROM detections WHERE event_id = events.id)"""
-    emptied = db.execute(query, (json.dumps(list(affected)),)).fetchall()
-    found = set()
-    for span in spans:
-        nearby = nearby_reviews(db, stream, site, *span)
-        matches = nearby._replace(events=nearby.events + emptied).matching_events()
-        found |= {(review.extent[:2], review.id, each) for review in nearby.reviews for each in matches[review.id]}
-    return found

@@ -156,7 +156,7 @@ def move_back(db: Connection, stream: str, old: str, new: str) -> list[Observati
     db.execute(f"UPDATE forgotten {move}", values)
     spans = db.execute(f"UPDATE observations {move} RETURNING start, end", values).fetchall()
     db.execute(f"UPDATE reviews SET site = :old WHERE site = :new AND id IN ({reviews})", values)
-    for table in ("event_reviews", "stand_ins"):
+    for table in ("event_reviews", "stand_ins", "review_claims", "review_links"):
         db.execute(f"DELETE FROM {table} WHERE review_id IN ({reviews})", values)
     db.execute(f"DELETE FROM renamed_reviews WHERE former_site = :old AND review_id IN ({reviews})", values)
     db.execute(f"DELETE FROM renamed_inputs WHERE former_site = :old AND input_id IN ({inputs})", values)
@@ -219,7 +219,7 @@ def _rename_in_stream(db: Connection, values: Mapping[str, object]) -> None:
            WHERE stream = :stream AND site = :old ON CONFLICT DO UPDATE SET count = count + excluded.count""",
         values,
     )
-    for table in ("site_totals", "event_totals", "hours", "clocks"):
+    for table in ("site_totals", "event_totals", "hours", "event_hours", "clocks"):
         db.execute(f"DELETE FROM {table} WHERE stream = :stream AND site = :old", values)
     db.execute("DELETE FROM detection_blocks WHERE stream = :stream AND site IN (:old, :new)", values)
 

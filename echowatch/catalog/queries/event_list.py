@@ -7,8 +7,9 @@ from itertools import chain
 from typing import Any
 
 from echowatch.catalog.connection import Connection
-from echowatch.catalog.queries.selection import ACCEPTED, ANY, UNREVIEWED, Selection
-from echowatch.core.times import DAY_S, SECONDS_PER_DEGREE
+from echowatch.catalog.queries.selection import ACCEPTED, ANY, EACH_TYPE, UNREVIEWED, Selection
+from echowatch.catalog.reviews.records import TYPE_SQL, UNKNOWN_TYPE
+from echowatch.core.times import DAY_S, SECONDS_PER_DEGREE, SLACK_S
 from echowatch.errors import EchowatchError
 
 Record = dict[str, Any]
@@ -17,23 +18,31 @@ Record = dict[str, Any]
 EVENT_FIELDS = (
     *("id", "stream", "site", "state", "kind", "start", "end", "score"),
     *("bottom_m", "top_m", "local_start", "local_end", "review"),
+    *("duration_s", "type", "start_seen", "end_seen"),
 )
 BATCH_ROWS = 500
 OLDEST, NEWEST, LEAST_CERTAIN = "start, site, kind, bottom_m", "start DESC", "score"
+ORDERS = {
+    **{"newest": NEWEST, "oldest": OLDEST, "longest": "length DESC", "shortest": "length"},
+    **{"highest-score": "score DESC", "lowest-score": LEAST_CERTAIN},
+}
 EVERYTHING = Selection()
 MONTH_S = 2_629_746  # a twelfth of the mean year
 RARE_SCORE_EVENTS = 3000  # a range of scores with fewer events than this is searched by score
+# Observations this close to an event count as next to it.
+ADJACENT_S = 60
 
 _OFFSET = f"(SELECT longitude * {SECONDS_PER_DEGREE} FROM stations WHERE code = {{}})"
 _LONGEST = "max((SELECT max(end - start) FROM events), coalesce((SELECT max(end - start) FROM event_reviews), 0))"
-_COLUMNS = "id, stream, site, state, kind, start, end, score, bottom_m, top_m, review, details"
+_COLUMNS = "id, stream, site, state, kind, start, end, score, bottom_m, top_m, review, details, end - start AS length"
 # The two halves of the view reviewed_events. Queried separately, each uses an index, and SQLite merges them.
 _UNREVIEWED = """(SELECT *, NULL AS review FROM events INDEXED BY {index} WHERE state IN ('open', 'closed'))
                  WHERE {where} AND id NOT IN (SELECT event_id FROM event_reviews)"""
-_REVIEWED = """(SELECT event_id AS id, *, (SELECT state FROM events WHERE id = event_id) AS state FROM event_reviews)
-               WHERE {where}"""
+_REVIEWED = """(SELECT event_id AS id, *,
+                coalesce((SELECT state FROM events WHERE id = last_event_id), 'closed') AS state
+                FROM event_reviews) WHERE {where}"""
 _CONDITIONS = {
-    "since": f"end >= :since AND start >= :since - {_LONGEST}",
+    "since": f"(end > :since OR start = :since) AND start >= :since - {_LONGEST}",
     "until": "start < :until",
     "above": "top_m >= :above",
     "below": "bottom_m <= :below",
@@ -43,7 +52,24 @@ _CONDITIONS = {
     "max_duration": "end - start <= :max_duration",
     "state": "state = :state",
 }
-_REVIEW_CONDITIONS = {None: "review != 'rejected'", ACCEPTED: "review != 'rejected'", ANY: "true"}
+_REVIEW_CONDITIONS = {
+    None: "coalesce(review, '') NOT IN ('rejected', 'joined')",
+    ACCEPTED: "review NOT IN ('rejected', 'joined')",
+    ANY: "review IS NOT 'joined'",
+    UNREVIEWED: "review IS NULL",
+}
+# Whether the last observation before a time was usable, or labelled by a person, and meets a condition.
+_SEEN = f"""coalesce((
+    SELECT (usable OR hold_s AND EXISTS (
+        SELECT 1 FROM standing_reviews WHERE stream = beside.stream AND site = beside.site AND end = start
+        AND start BETWEEN beside.start - {SLACK_S} AND beside.start + {SLACK_S}
+    )) AND ({{}}) FROM coverage AS beside
+    WHERE stream = own.stream AND site = own.site AND start < {{}} ORDER BY start DESC
+), 0)"""
+# A change on the ground is seen to start between two passes, however far apart, and is never seen to end.
+_IS_CHANGE = """instr(own.details, '"bbox"')"""
+_START_SEEN = _SEEN.format(f"start + seconds >= own.start - {ADJACENT_S} OR {_IS_CHANGE}", "own.start - 1")
+_END_SEEN = _SEEN.format(f"start + seconds > own.end + 1 AND NOT {_IS_CHANGE}", f"own.end + {ADJACENT_S}")
 
 
 class NoSuchEvent(EchowatchError, LookupError):
@@ -58,13 +84,14 @@ class EventBatch:
 
     def records(self) -> list[Record]:
         """Return each event with its own fields followed by its details."""
-        own = [dict(zip(EVENT_FIELDS, row, strict=False)) for row in self._rows]
+        own = [dict(zip(EVENT_FIELDS, values, strict=True)) for values in zip(*self.columns(()), strict=True)]
         return [{**fields, **details, **fields} for fields, details in zip(own, self._details, strict=True)]
 
     def columns(self, detail_names: Iterable[str]) -> list[Sequence[Any]]:
         """Return a column for each of `EVENT_FIELDS`, and then one for each named detail."""
-        *own, _ = zip(*self._rows, strict=True)
-        return [*own, *([details.get(name) for details in self._details] for name in detail_names)]
+        *own, start_seen, end_seen, _ = zip(*self._rows, strict=True)
+        flags = [list(map(bool, column)) for column in (start_seen, end_seen)]
+        return [*own, *flags, *([details.get(name) for details in self._details] for name in detail_names)]
 
 
 def events(
@@ -74,11 +101,17 @@ def events(
     return records_of(batches(db, selection, order, limit, offset))
 
 
+def count(db: Connection, selection: Selection = EVERYTHING, most: int | None = None) -> int:
+    """Count the selected events, but stop at `most`."""
+    matching, values = matching_sql(db, selection, columns="1")
+    return db.execute(f"SELECT count(*) FROM ({matching} LIMIT :most)", values | {"most": most or -1}).fetchone()[0]
+
+
 def event(db: Connection, event_id: int) -> Record:
     """Return one event. A merged id gives the event that it joined, and a withdrawn event is given as it last was."""
-    found = db.execute(
-        "SELECT coalesce(merged_into, id) FROM events WHERE id = ?", (event_id if 0 < event_id < 2**63 else 0,)
-    ).fetchone()
+    query = """SELECT coalesce(joined_to, merged_into, id) FROM events
+               LEFT JOIN event_reviews ON event_id = coalesce(merged_into, id) WHERE id = ?"""
+    found = db.execute(query, (event_id if 0 < event_id < 2**63 else 0,)).fetchone()
     for table in ("reviewed_events", "(SELECT *, NULL AS review FROM events)") if found else ():
         if row := db.execute(_with_iso_times(f"SELECT {_COLUMNS} FROM {table} WHERE id = ?"), tuple(found)).fetchone():
             return EventBatch([row]).records()[0]
@@ -116,17 +149,17 @@ def integrity_fault(db: Connection) -> str | None:
     return None if result == "ok" else result
 
 
-def matching_sql(db: Connection, selection: Selection, order: str = OLDEST) -> tuple[str, dict[str, object]]:
+def matching_sql(
+    db: Connection, selection: Selection, order: str = OLDEST, columns: str = _COLUMNS
+) -> tuple[str, dict[str, object]]:
     """Return a query for the selected events, and its parameters. `order` only helps to choose the index."""
     where, values = _conditions(selection)
     halves = []
     if selection.review in (None, ANY, UNREVIEWED):
         halves.append(_UNREVIEWED.format(index=_best_index(db, selection, order), where=where))
-    if selection.review != UNREVIEWED:
-        halves.append(
-            _REVIEWED.format(where=f"{_REVIEW_CONDITIONS.get(selection.review, 'review = :review')} AND {where}")
-        )
-    return " UNION ALL ".join(f"SELECT {_COLUMNS} FROM {half}" for half in halves), values
+    review = _REVIEW_CONDITIONS.get(selection.review, "review = :review")
+    halves.append(_REVIEWED.format(where=f"{review} AND {where}"))
+    return " UNION ALL ".join(f"SELECT {columns} FROM {half}" for half in halves), values
 
 
 def _best_index(db: Connection, selection: Selection, order: str) -> str:
@@ -134,42 +167,85 @@ def _best_index(db: Connection, selection: Selection, order: str) -> str:
     scores = (selection.min_score or 0, 1 if selection.max_score is None else selection.max_score)
     many_match = f"""SELECT 1 FROM events WHERE state IN ('open', 'closed') AND score BETWEEN ? AND ?
                      LIMIT 1 OFFSET {RARE_SCORE_EVENTS}"""
-    if order == LEAST_CERTAIN or (scores != (0, 1) and not db.execute(many_match, scores).fetchone()):
+    is_narrow = selection.counted or selection.since or selection.months or selection.hours
+    if order.startswith("length") and not is_narrow:
+        return "events_by_length"
+    if (
+        order == LEAST_CERTAIN
+        or (order.startswith("score") and not is_narrow)
+        or (scores != (0, 1) and not db.execute(many_match, scores).fetchone())
+    ):
         return "events_by_score"
     return "events_by_site" if len(selection.site) == 1 else "events_listed"
 
 
+def selected_hours(selection: Selection) -> str:
+    """Return SQL to test that `hour`, on a clock with `offset_s`, is from since to until as rates read them.
+
+    A date is local, so that days and months are whole, and a time is rounded to the nearest hour.
+    """
+    edges = (">=", selection.since), ("<", selection.until)
+    tests = [
+        f"hour {test} ({moment.time} + {0 if moment.is_date else 'offset_s'}) / 3600.0 - 0.5"
+        for test, moment in edges
+        if moment
+    ]
+    return " AND ".join(tests) or "true"
+
+
 def _conditions(selection: Selection) -> tuple[str, dict[str, object]]:
     values: dict[str, object] = {name: getattr(selection, name) for name in (*_CONDITIONS, "review")}
-    values |= {name: moment.time for name in ("since", "until") if (moment := getattr(selection, name))}
-    tests = [test for name, test in _CONDITIONS.items() if values[name] is not None]
-    for name in ("stream", "kind", "site"):
-        if chosen := {f"{name}{index}": value for index, value in enumerate(getattr(selection, name))}:
-            tests.insert(0, f"{name} IN (:{', :'.join(chosen)})")
+    # Local dates and rounded hours reach less than a day further than the same filters do in UTC.
+    margins = {"since": -DAY_S * selection.counted, "until": DAY_S * selection.counted}
+    values |= {name: moment.time + margins[name] for name in margins if (moment := getattr(selection, name))}
+    among = {}
+    for name in ("site", "kind", "stream", "type"):
+        chosen = {f"{name}{index}": value for index, value in enumerate(getattr(selection, name))}
+        if chosen and not (name == "type" and EACH_TYPE in selection.type):
+            among[name] = f"{name} IN (:{', :'.join(chosen)})"
             values |= chosen
+    tests = [test for name, test in among.items() if name != "type"]
+    tests += [test for name, test in _CONDITIONS.items() if values[name] is not None]
+    if selection.counted:
+        tests.append(_holds_detected_time(selection, among))
+        return " AND ".join(tests), values
     # One site's offset is looked up once, rather than for each event.
     offset = f"coalesce({_OFFSET.format(':site0' if len(selection.site) == 1 else 'site')}, 0)"
     if selection.months:
-        tests.append(_touches_months(selection.months, offset))
+        in_months = _in_months(selection.months, offset)
+        tests.append(f"({in_months.format('start')} OR {in_months.format('max(start, end - 1)')})")
     if selection.hours:
         tests.append(_touches_hours(selection.hours, offset))
+    if "type" in among:
+        tests.append(f"coalesce({TYPE_SQL.format('details')}, '{UNKNOWN_TYPE}'){among['type'].removeprefix('type')}")
     return " AND ".join(tests) or "true", values
 
 
-def _touches_months(months: tuple[int, ...], offset: str) -> str:
-    """Return SQL to test that an event starts or ends in one of the months. A quick, rough test comes first."""
+def _holds_detected_time(selection: Selection, among: dict[str, str]) -> str:
+    """Return SQL to test that an event holds some of the detected time in the selected hours."""
+    tests = [selected_hours(selection), *(test for name, test in among.items() if name != "kind")]
+    if selection.hours:
+        tests.append(f"(hour % 24 + 24) % 24 IN ({', '.join(map(str, selection.hours))})")
+    if selection.months:
+        tests.append(_in_months(selection.months, "0").format("hour * 3600"))
+    return (
+        f"+id IN (SELECT event_id FROM clocks CROSS JOIN event_hours USING (stream, site) WHERE {' AND '.join(tests)})"
+    )
+
+
+def _in_months(months: tuple[int, ...], offset: str) -> str:
+    """Return SQL to test that a time, to be filled in, is in one of the months. A quick, rough test comes first."""
     near = " OR ".join(
         f"({{0}} + {4 * DAY_S + (2401 - month) * MONTH_S}) % {12 * MONTH_S} < {MONTH_S + 8 * DAY_S}" for month in months
     )
     names = ", ".join(f"'{month:02}'" for month in months)
-    test = f"({near}) AND strftime('%m', {{0}} + {offset}, 'unixepoch') IN ({names})"
-    return f"({test.format('start')} OR {test.format('end')})"
+    return f"({near}) AND strftime('%m', {{0}} + {offset}, 'unixepoch') IN ({names})"
 
 
 def _touches_hours(hours: tuple[int, ...], offset: str) -> str:
-    """Return SQL to test that an event starts in one of the hours, or lasts until the next of them begins."""
+    """Return SQL to test that an event starts in one of the hours, or lasts into the next of them."""
     waits = [min((chosen - hour) % 24 for chosen in hours) for hour in range(24)]
-    cases = " ".join(f"WHEN {hour} THEN {wait * 3600}" for hour, wait in enumerate(waits))
+    cases = " ".join(f"WHEN {hour} THEN {wait * 3600 + bool(wait)}" for hour, wait in enumerate(waits))
     # Whole days are added so that times before 1970 divide the same way.
     local = f"CAST(start + {offset} + {100_000 * DAY_S} AS INTEGER)"
     return f"end - start >= CASE {local} / 3600 % 24 {cases} END - {local} % 3600"
@@ -183,5 +259,7 @@ def _with_iso_times(query: str) -> str:
 
     offset = f"longitude * {SECONDS_PER_DEGREE}"
     return f"""SELECT id, stream, site, state, kind, {text("start")} || 'Z', {text("end")} || 'Z', score,
-                      bottom_m, top_m, {text(f"start + {offset}")}, {text(f"end + {offset}")}, review, details
-               FROM ({query}) LEFT JOIN stations ON code = site"""
+                      bottom_m, top_m, {text(f"start + {offset}")}, {text(f"end + {offset}")}, review,
+                      CAST(end AS INTEGER) - CAST(start AS INTEGER), {TYPE_SQL.format("details")},
+                      {_START_SEEN}, state != 'open' AND {_END_SEEN}, details
+               FROM ({query}) AS own LEFT JOIN stations ON code = site"""

@@ -1,8 +1,9 @@
 """Occurrence rates: detected time as a fraction of usable observed time."""
 
-from collections.abc import Iterator
+import json
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +11,8 @@ from numpy.typing import NDArray
 
 from echowatch.catalog.connection import Connection
 from echowatch.catalog.events.hours import HOUR_S
-from echowatch.catalog.queries.selection import Binning, Moment, Selection
+from echowatch.catalog.queries.event_list import selected_hours
+from echowatch.catalog.queries.selection import EACH_TYPE, Binning, Selection, read_time
 
 Z_95 = 1.959964
 # A few days can agree by chance, so the scatter between days is estimated as if there were this many more
@@ -18,6 +20,9 @@ Z_95 = 1.959964
 PRIOR_DAYS = 3
 BITS = 20
 MEASURES = ("rate", "low", "high", "observed_h", "detected_h", "days")
+UNUSABLE_MEASURES = ("unusable_h", "unusable_reasons", "at_least", "at_most", "mostly_unusable")
+PASS_MEASURES = ("passes", "detected_passes", "unusable_passes")
+_LATER_FIELDS = (*UNUSABLE_MEASURES, *PASS_MEASURES, "type")
 CALENDAR_UNITS = {Binning.DAY: "D", Binning.MONTH: "M", Binning.YEAR: "Y"}
 
 Numbers = NDArray[Any]
@@ -40,22 +45,60 @@ class Rate:
     observed_h: float
     detected_h: float
     days: int
+    unusable_h: float
+    unusable_reasons: dict[str, float]
+    """The hours for each reason, largest first."""
+    at_least: float | None
+    """The rate over all the time with data, if none of the unusable time had an event."""
+    at_most: float | None
+    """The same, if all of it had."""
+    mostly_unusable: bool
+    passes: int | None
+    """The usable passes of a satellite, whose rate is a share of these. None for other streams."""
+    detected_passes: int | None
+    unusable_passes: int | None
+    type: str | None
+    """None for events of any type."""
+    offset_s: float
+    """The site's clock less UTC."""
 
     @property
     def title(self) -> str:
-        """The heading for the rates of this site and kind."""
-        return f"{self.kind or self.stream} at {self.site}" + ("" if self.clock == "local" else " (times in UTC)")
+        """The heading for the rates of this site, kind and type."""
+        name = (self.kind or self.stream) + (f" ({self.type})" if self.type else "")
+        return f"{name} at {self.site}" + ("" if self.clock == "local" else " (times in UTC)")
 
     def as_record(self) -> dict[str, Any]:
         """Return the fields as CSV and JSON show them."""
         place = {"stream": self.stream, "site": self.site, "kind": self.kind, "clock": self.clock}
-        return place | self.bin | {name: getattr(self, name) for name in MEASURES}
+        return place | self.bin | {name: getattr(self, name) for name in (*MEASURES, *_LATER_FIELDS)}
 
 
 def rate_fields(by: Binning) -> list[str]:
     """Return the names of the fields that rates in these bins have."""
     names = {Binning.TOTAL: [], Binning.SEASON: ["month"], Binning.CLIMATOLOGY: ["month", "hour"]}.get(by, [by.value])
-    return ["stream", "site", "kind", "clock", *names, *MEASURES]
+    return ["stream", "site", "kind", "clock", *names, *MEASURES, *_LATER_FIELDS]
+
+
+def bin_filters(filters: Mapping[str, str], rate: Rate) -> dict[str, str]:
+    """Return the filters that list exactly the events behind a rate, from those that gave the rate."""
+    narrowed = {**filters, "stream": rate.stream, "site": rate.site, "kind": rate.kind, "type": rate.type}
+    for name, value in rate.bin.items():
+        if isinstance(value, int):
+            narrowed[f"{name}s"] = str(value)
+            continue
+        for edge, sign in (("since", 1), ("until", -1)):
+            chosen = read_time(filters.get(edge) or value, at_end=sign < 0)
+            local = chosen.time + (0 if chosen.is_date else rate.offset_s)
+            if sign * local <= sign * read_time(value, at_end=sign < 0).time:
+                narrowed[edge] = value
+    return {name: value for name, value in narrowed.items() if value} | {"counted": "yes"}
+
+
+def types(db: Connection, stream: str, site: str) -> list[str]:
+    """Return the types of event that a site has detected time for."""
+    query = "SELECT DISTINCT type FROM event_hours WHERE stream = ? AND site = ? AND type != ''"
+    return sorted(name for (name,) in db.execute(query, (stream, site)))
 
 
 class _Series(NamedTuple):
@@ -63,17 +106,68 @@ class _Series(NamedTuple):
     site: str
     kind: str | None
     clock: str
+    type: str | None
     offset_s: float
 
 
+class _Hours(NamedTuple):
+    """A column of hours since 1970, and columns of what was counted in each."""
+
+    hour: Numbers
+    counts: Numbers
+
+    def selected(self, selection: Selection) -> "_Hours":
+        chosen = np.ones(len(self.hour), bool)
+        if selection.hours:
+            chosen &= np.isin(self.hour % 24, selection.hours)
+        if selection.months:
+            chosen &= np.isin(_calendar(self.hour, "M") % 12 + 1, selection.months)
+        return self if chosen.all() else _Hours(self.hour[chosen], self.counts[:, chosen])
+
+    def by_bin(self, index: Numbers, bins: int) -> list[list[float]]:
+        """Return the sum of each column, for each bin."""
+        return np.reshape([np.bincount(index, row, bins) for row in self.counts], (len(self.counts), bins)).T.tolist()
+
+
 def rates(db: Connection, selection: Selection, by: Binning, most_series: int | None = None) -> Iterator[Rate]:
-    """Yield the rate in each bin, for each selected site and kind. Only the filters of `Period` apply."""
+    """Yield the rate in each bin, for each selected site, kind and type. Only the filters of `Period` apply."""
     for series in islice(_series(db, selection), most_series):
-        hour, observed, detected = _hours(db, series, selection)
-        labels, index = _bins(hour, selection, by)
-        columns = _estimates(index, len(labels), hour, observed, detected)
-        for label, (rate, low, high, *totals) in zip(labels, zip(*columns, strict=True), strict=True):
-            yield Rate(*series[:4], label, *((rate, low, high) if totals[-1] else (None,) * 3), *totals)
+        usable, unusable, reasons = _hours(db, series, selection)
+        passes = _passes(db, series, selection)
+        counted = [usable, unusable, *([passes] if passes else [])]
+        labels, index = _bins(np.concatenate([each.hour for each in counted]), selection, by)
+        indices = np.split(index, np.cumsum([len(each.hour) for each in counted[:-1]]))
+        sums = [each.by_bin(own, len(labels)) for each, own in zip(counted, indices, strict=True)]
+        basis, own = (passes, indices[2]) if passes else (usable, indices[0])
+        estimates = zip(*_estimates(own, len(labels), basis.hour, *basis.counts[:2]), strict=True)
+        for label, estimate, times, lost_h, *counts in zip(labels, estimates, *sums, strict=True):
+            yield _rate(series, label, estimate, times, dict(zip(reasons, lost_h, strict=True)), *counts)
+
+
+def _rate(
+    series: _Series,
+    label: dict[str, int | str],
+    estimate: tuple[Any, ...],
+    times_h: list[float],
+    lost_h: dict[str, float],
+    passes: list[float] | None = None,
+) -> Rate:
+    (*shares, days), unusable_h = estimate, float(sum(lost_h.values()))
+    reasons = {name: round(lost_h[name], 3) for name in sorted(lost_h, key=lambda name: -lost_h[name]) if lost_h[name]}
+    values = (
+        *(shares if days else [None] * 3),
+        *(round(times_h[0], 3), round(times_h[1], 3), days, round(unusable_h, 3), reasons),
+        *_bounds(*(passes or (*times_h, unusable_h))),
+        *(map(round, passes) if passes else [None] * 3),
+    )
+    measures = dict(zip((*MEASURES, *UNUSABLE_MEASURES, *PASS_MEASURES), values, strict=True))
+    return Rate(**series._asdict(), bin=label, **measures)
+
+
+def _bounds(observed: float, detected: float, unusable: float) -> tuple[float | None, float | None, bool]:
+    if not (whole := observed + unusable):
+        return None, None, False
+    return round(detected / whole, 4), round((detected + unusable) / whole, 4), unusable > observed + 1e-6
 
 
 def _series(db: Connection, selection: Selection) -> Iterator[_Series]:
@@ -84,37 +178,68 @@ def _series(db: Connection, selection: Selection) -> Iterator[_Series]:
         )
     query = """SELECT stream, site, iif(longitude IS NULL, 'UTC', 'local'), offset_s
                FROM clocks LEFT JOIN stations ON code = site ORDER BY stream, site"""
-    for stream, site, *clock in db.execute(query).fetchall():
+    for stream, site, clock, offset_s in db.execute(query).fetchall():
         if selection.allows(stream, site):
-            chosen = [kind for kind in selection.kind if selection.stream or (stream, kind) in kinds]
-            yield from (_Series(stream, site, kind, *clock) for kind in (chosen if selection.kind else [None]))
+            own_kinds = [kind for kind in selection.kind if selection.stream or (stream, kind) in kinds]
+            own_types = list(selection.type)
+            if own_types and (EACH_TYPE in own_types or not (selection.stream or selection.site)):
+                own_types = [each for each in types(db, stream, site) if {each, EACH_TYPE} & {*own_types}]
+            for kind, type_ in product(
+                own_kinds if selection.kind else [None], own_types if selection.type else [None]
+            ):
+                yield _Series(stream, site, kind, clock, type_, offset_s)
 
 
-def _hours(db: Connection, series: _Series, selection: Selection) -> tuple[Numbers, Numbers, Numbers]:
-    """Return each selected hour that was observed, and the observed and detected fractions of it."""
+def _detected_sql(series: _Series) -> str:
+    """Return SQL for an hour's detected seconds. A stream has either several kinds or several types."""
+    parts = [
+        f"coalesce((SELECT value FROM json_each(by_{name}) WHERE key = :{name}), 0)"
+        for name in ("kind", "type")
+        if getattr(series, name)
+    ]
+    return f"min({', '.join(parts)}, detected_s)" if parts else "detected_s"
 
-    def edge(moment: Moment | None, default: int) -> int:
-        return round((moment.time + (not moment.is_date) * series.offset_s) / HOUR_S) if moment else default
 
-    detected = (
-        "detected_s" if series.kind is None else "coalesce((SELECT value FROM json_each(by_kind) WHERE key = :kind), 0)"
-    )
+def _from_hours(selection: Selection) -> str:
+    span = selected_hours(selection).replace("offset_s", ":offset_s")
+    return f"FROM hours WHERE stream = :stream AND site = :site AND {span}"
+
+
+def _hours(db: Connection, series: _Series, selection: Selection) -> tuple[_Hours, _Hours, list[str]]:
+    """Return the observed and detected part of each usable hour, the unusable part for each reason, and the reasons."""
     # As one string of integers, each an hour and its two counts of centiseconds, a decade reaches NumPy much faster.
-    (text,) = db.execute(
+    text, lost_hours, lost_texts = db.execute(
         f"""SELECT group_concat(((hour << {BITS}) + CAST(observed_s * 100 + 0.5 AS INTEGER) << {BITS})
-                                + CAST({detected} * 100 + 0.5 AS INTEGER))
-            FROM hours WHERE stream = :stream AND site = :site AND hour >= :first AND hour < :last
-            AND observed_s >= 0.01""",
-        series._asdict() | {"first": edge(selection.since, -(2**40)), "last": edge(selection.until, 2**40)},
+                                + CAST({_detected_sql(series)} * 100 + 0.5 AS INTEGER))
+                   FILTER (WHERE observed_s >= 0.01),
+                   group_concat(hour) FILTER (WHERE by_reason NOT NULL), group_concat(by_reason, char(10))
+            {_from_hours(selection)}""",
+        series._asdict(),
     ).fetchone()
     rest, found = np.divmod(np.fromstring(text or "", np.int64, sep=","), 2**BITS)
     hour, observed = np.divmod(rest, 2**BITS)
-    chosen = np.ones(len(hour), bool)
-    if selection.hours:
-        chosen &= np.isin(hour % 24, selection.hours)
-    if selection.months:
-        chosen &= np.isin(_calendar(hour, "M") % 12 + 1, selection.months)
-    return hour[chosen], observed[chosen] / 100 / HOUR_S, found[chosen] / 100 / HOUR_S
+    usable = _Hours(hour, np.array([observed, found]) / 100 / HOUR_S)
+    # Most hours repeat a few texts, so each is parsed once.
+    numbers: dict[str, int] = {}
+    which = [numbers.setdefault(each, len(numbers)) for each in lost_texts.split("\n")] if lost_texts else []
+    parsed = json.loads(f"[{','.join(numbers)}]")
+    reasons = sorted({reason for each in parsed for reason in each})
+    seconds = np.array([[each.get(reason, 0) for each in parsed] for reason in reasons]).reshape(
+        len(reasons), len(parsed)
+    )
+    unusable = _Hours(np.fromstring(lost_hours or "", np.int64, sep=","), seconds[:, which] / HOUR_S)
+    return usable.selected(selection), unusable.selected(selection), reasons
+
+
+def _passes(db: Connection, series: _Series, selection: Selection) -> _Hours | None:
+    """Return the usable, detected and unusable passes in each hour, or None if no satellite observes the site."""
+    first = db.execute("SELECT passes FROM hours WHERE stream = ? AND site = ?", series[:2]).fetchone()
+    if not first or first[0] is None:
+        return None
+    query = f"""SELECT hour, passes, detected_passes * ({_detected_sql(series)} > 0), unusable_passes
+                {_from_hours(selection)} AND passes NOT NULL"""
+    columns = np.array(list(map(tuple, db.execute(query, series._asdict()))), np.int64).reshape(-1, 4).T
+    return _Hours(columns[0], columns[1:]).selected(selection)
 
 
 def _calendar(hour: Numbers, unit: str) -> Numbers:
@@ -130,7 +255,7 @@ def _bins(hour: Numbers, selection: Selection, by: Binning) -> tuple[list[dict[s
         return [{"hour": each} for each in hours], np.searchsorted(hours, hour % 24)
     if by in CALENDAR_UNITS:
         steps = _calendar(hour, CALENDAR_UNITS[by])
-        every = (np.arange(steps[0], steps[-1] + 1) if len(steps) else steps).astype(
+        every = (np.arange(steps.min(), steps.max() + 1) if len(steps) else steps).astype(
             f"datetime64[{CALENDAR_UNITS[by]}]"
         )
         if by != Binning.YEAR:
@@ -145,7 +270,7 @@ def _bins(hour: Numbers, selection: Selection, by: Binning) -> tuple[list[dict[s
 
 
 def _estimates(index: Numbers, bins: int, hour: Numbers, observed: Numbers, detected: Numbers) -> list[list[Any]]:
-    """Return a column for each of `MEASURES`, with a value for each bin.
+    """Return each bin's rate, the two ends of its interval and its number of days, as four columns.
 
     The intervals are Wilson's, for an effective number of trials that the scatter between days sets. Soundings of one
     night are far from independent, so the sampling unit is a day, from noon to noon.
@@ -154,10 +279,10 @@ def _estimates(index: Numbers, bins: int, hour: Numbers, observed: Numbers, dete
     cells, cell = np.unique((day - day.min(initial=0)) * bins + index, return_inverse=True)
     bin_of, observed, detected = cells % max(bins, 1), np.bincount(cell, observed), np.bincount(cell, detected)
 
-    def total(values: Numbers | None) -> Numbers:
+    def total(values: Numbers) -> Numbers:
         return np.bincount(bin_of, values, bins)
 
-    days, time, squares = total(None), total(observed), total(observed**2)
+    days, time, squares = total(observed > 0).astype(int), total(observed), total(observed**2)
     with np.errstate(divide="ignore", invalid="ignore"):
         rate = total(detected) / time
         scatter = total((detected - rate[bin_of] * observed) ** 2) * days / (days - 1) / (rate * (1 - rate) * squares)
@@ -166,4 +291,4 @@ def _estimates(index: Numbers, bins: int, hour: Numbers, observed: Numbers, dete
         half_width = np.sqrt(z2_over_n * rate * (1 - rate) + z2_over_n**2 / 4)
         low, high = ((rate + z2_over_n / 2 + side * half_width) / (1 + z2_over_n) for side in (-1, 1))
     shares = (np.abs(values.round(4)) for values in (rate, low, high))
-    return [values.tolist() for values in (*shares, time.round(3), total(detected).round(3), days)]
+    return [values.tolist() for values in (*shares, days)]

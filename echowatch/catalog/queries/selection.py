@@ -15,16 +15,28 @@ from echowatch.core.stations import site_code
 from echowatch.core.times import DAY_S
 from echowatch.errors import EchowatchError
 
-UNITS_S = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": DAY_S, "w": 7 * DAY_S}
+_UNIT_NAMES = {
+    1: "s sec secs second seconds",
+    60: "m min mins minute minutes",
+    3600: "h hr hrs hour hours",
+    DAY_S: "d day days",
+    7 * DAY_S: "w week weeks",
+}
+UNITS_S = {name: seconds for seconds, names in _UNIT_NAMES.items() for name in names.split()}
 FURTHEST_S = 3e10  # from the year 1020 to 2920
 UNITS_M = {"m": 1, "km": 1000}
 UNREVIEWED, ACCEPTED, ANY = "unreviewed", "accepted", "any"
+EACH_TYPE = "each"
 REVIEW_STATES = (UNREVIEWED, ACCEPTED, *ReviewVerdict, ANY)
 MONTHS = tuple(name.lower() for name in calendar.month_name)
 
 
 class SelectionError(EchowatchError, ValueError):
-    """A filter cannot be understood."""
+    """A filter cannot be understood. `name` says which, if it is only one."""
+
+    def __init__(self, message: str, name: str | None = None) -> None:
+        super().__init__(message)
+        self.name = name
 
 
 class Binning(StrEnum):
@@ -44,6 +56,7 @@ class Period(TypedDict, total=False):
 
     stream: str | Iterable[str] | None
     kind: str | Iterable[str] | None
+    type: str | Iterable[str] | None
     site: str | Iterable[str] | None
     since: str | date | None
     until: str | date | None
@@ -52,7 +65,7 @@ class Period(TypedDict, total=False):
 
 
 class Filters(Period, total=False):
-    """All the filters for events. A height without a unit is in metres, and a duration in seconds."""
+    """All the filters for events. A height without a unit is in metres. A duration is seconds, or text with a unit."""
 
     above: str | float | None
     below: str | float | None
@@ -62,6 +75,7 @@ class Filters(Period, total=False):
     max_duration: str | float | None
     review: str | None
     state: str | None
+    counted: str | bool | None
 
 
 class Moment(NamedTuple):
@@ -91,6 +105,9 @@ class Selection:
     max_duration: float | None = None
     review: str | None = None
     state: str | None = None
+    type: tuple[str, ...] = ()
+    counted: bool = False
+    """Select the events that hold the detected time of the rate with these filters."""
 
     def allows(self, stream: str, site: str) -> bool:
         """Return whether the filters allow this stream and site."""
@@ -108,10 +125,10 @@ def select(**filters: Unpack[Filters]) -> Selection:
             if given not in (None, ""):
                 values[name] = read(given)
         except (ValueError, KeyError, OverflowError):
-            raise SelectionError(f"{name.replace('_', '-')}: cannot read {given!r}. Write {example}") from None
+            raise SelectionError(f"{name.replace('_', '-')}: cannot read {given!r}. Write {example}", name) from None
     selection = Selection(**values)
     if selection.since and selection.until and selection.since.time >= selection.until.time:
-        raise SelectionError("the time for since must be earlier than the time for until")
+        raise SelectionError("the time for since must be earlier than the time for until", "until")
     return selection
 
 
@@ -124,8 +141,10 @@ def read_time(given: str | date, at_end: bool = False) -> Moment:
 
 
 def _moment(text: str, at_end: bool) -> Moment:
-    if re.fullmatch(r"[\d.]+ ?[a-z]+", text):
-        return Moment(time.time() - _quantity(text, UNITS_S), False)
+    if re.fullmatch(r"([\d.]+ ?[a-z]+ ?)+(ago)?", text.lower()) and not re.search(r"\dT\d", text):
+        return Moment(time.time() - _duration(text.lower().removesuffix("ago")), False)
+    if named := re.fullmatch(r"([A-Za-z]+\.?) (\d{4})", text):
+        text = f"{named[2]}-{_month(named[1])}"
     if parts := re.fullmatch(r"(\d{4})(?:-(\d\d?)(?:-(\d\d?))?)?|(\d{4})(\d\d)(\d\d)", text):
         year, month, day = [*(int(part) for part in parts.groups() if part), None, None][:3]
         assert year is not None
@@ -137,11 +156,22 @@ def _moment(text: str, at_end: bool) -> Moment:
 
 
 def _quantity(given: str | float, units: dict[str, int]) -> float:
-    number = str(given).strip().rstrip("abcdefghijklmnopqrstuvwxyz")
-    unit = str(given).strip().removeprefix(number)
+    text = str(given).strip().lower()
+    number = text.rstrip("abcdefghijklmnopqrstuvwxyz")
+    unit = text.removeprefix(number)
     if not isfinite(value := float(number) * (units[unit] if unit else 1)):
         raise ValueError(given)
     return value
+
+
+def _duration(given: str | float) -> float:
+    """Parse a length such as 1 hour or 1h30min. Text needs its unit, since 30 is as likely to mean minutes."""
+    if not isinstance(given, str) or given.strip() == "0":
+        return _quantity(given, UNITS_S)
+    terms = re.split(r"(?<=[a-z]) *(?=\d)", given.strip().lower())
+    if not all(term[-1:].isalpha() for term in terms):
+        raise ValueError(given)
+    return sum(_quantity(term, UNITS_S) for term in terms)
 
 
 def _words(given: Any) -> list[str]:
@@ -149,18 +179,29 @@ def _words(given: Any) -> list[str]:
     return [word.strip() for item in items for word in str(item).split(",") if word.strip()]
 
 
-def _months(given: Any) -> tuple[int, ...]:
-    def number(word: str) -> int:
-        (found,) = (n for n in range(1, 13) if word.lstrip("0") == str(n) or word in (MONTHS[n], MONTHS[n][:3]))
-        return found
+def _edges(word: str) -> list[str]:
+    """Split a range such as 22-2 or "nov to feb"."""
+    return [edge.strip() for edge in re.split(r"[-\u2013]| to ", word.lower(), maxsplit=1)]
 
-    spans = [[number(edge) for edge in word.lower().split("-", 1)] for word in _words(given)]
+
+def _month(word: str) -> int:
+    name = word.lower().removesuffix(".")
+    (found,) = (n for n in range(1, 13) if name.lstrip("0") == str(n) or (name[2:] and MONTHS[n].startswith(name)))
+    return found
+
+
+def _hour(word: str) -> int:
+    return range(25).index(int(re.sub(r"(?<=\d)([:.h]00| ?h)$", "", word)))
+
+
+def _months(given: Any) -> tuple[int, ...]:
+    spans = [list(map(_month, _edges(word))) for word in _words(given)]
     return tuple(sorted({(s[0] - 1 + step) % 12 + 1 for s in spans for step in range((s[-1] - s[0]) % 12 + 1)}))
 
 
 def _hours(given: Any) -> tuple[int, ...]:
     """Parse hours as on a clock: 22-2 is the four hours from 22:00 to 02:00."""
-    spans = [[range(25).index(int(edge)) for edge in word.split("-", 1)] for word in _words(given)]
+    spans = [list(map(_hour, _edges(word))) for word in _words(given)]
     lengths = [(span[-1] - span[0]) % 24 or (1 if span[0] == span[-1] else 24) for span in spans]
     return tuple(sorted({(s[0] + step) % 24 for s, n in zip(spans, lengths, strict=True) for step in range(n)}))
 
@@ -177,15 +218,19 @@ def _one_of(*choices: str) -> tuple[Callable[[Any], str], str]:
 
 _TIME = "a date such as 2022-03-14 or 2022-03, a time such as 2022-03-14T02:00Z, or an age such as 24h or 7d"
 _PARSERS: dict[str, tuple[Callable[[Any], Any], str]] = {
-    **dict.fromkeys(("stream", "kind"), (lambda given: tuple(word.lower() for word in _words(given)), "names")),
+    **dict.fromkeys(("stream", "kind", "type"), (lambda given: tuple(word.lower() for word in _words(given)), "names")),
     "site": (lambda given: tuple(map(site_code, _words(given))), "codes or names"),
     "since": (read_time, _TIME),
     "until": (lambda given: read_time(given, at_end=True), _TIME),
     "months": (_months, "months such as 3, mar or 11-2"),
-    "hours": (_hours, "hours of local time such as 0-6 or 22-2"),
+    "hours": (_hours, "whole hours of local time such as 0-6 or 22:00-02:00"),
     **dict.fromkeys(("above", "below"), (lambda given: _quantity(given, UNITS_M), "a height such as 600m or 85km")),
     **dict.fromkeys(("min_score", "max_score"), (_score, "a number from 0 to 1")),
-    **dict.fromkeys(("min_duration", "max_duration"), (lambda given: _quantity(given, UNITS_S), "a length such as 2h")),
+    **dict.fromkeys(("min_duration", "max_duration"), (_duration, "a length with its unit, such as 30min or 2h")),
     "review": _one_of(*REVIEW_STATES),
     "state": _one_of("open", "closed"),
+    "counted": (
+        lambda given: {"yes": True, "true": True, "no": False, "false": False}[str(given).lower()],
+        "yes or no",
+    ),
 }

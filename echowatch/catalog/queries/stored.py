@@ -7,24 +7,22 @@ from pathlib import Path
 from typing import NamedTuple
 
 from echowatch.catalog.connection import Connection
-from echowatch.catalog.events.hours import COVERAGE_IN_SPAN
 from echowatch.catalog.events.results import COVERAGE_COLUMNS, coverage_from, stored_observations
-from echowatch.catalog.extents import Span
+from echowatch.catalog.extents import COVERAGE_IN_SPAN, Span
 from echowatch.catalog.queries.event_list import Record
-from echowatch.catalog.reviews.records import Review, standing_reviews
+from echowatch.catalog.reviews.answer import answer
+from echowatch.catalog.reviews.records import Part, standing_reviews
+from echowatch.catalog.reviews.soundings import Sounding, reviewed_soundings
 from echowatch.core.records import Coverage, Window
 from echowatch.core.times import SLACK_S, iso
 
 _REVIEWED = """
-    SELECT DISTINCT windows.id, windows.site, windows.start, windows.end, longitude
+    SELECT DISTINCT windows.site, windows.start, windows.end, longitude
     FROM standing_reviews AS reviews
     JOIN windows ON windows.stream = reviews.stream AND windows.site = reviews.site
         AND windows.start BETWEEN reviews.start - :slack - :length AND reviews.end + :slack
     LEFT JOIN stations ON code = windows.site
     WHERE reviews.stream = :stream ORDER BY windows.site, windows.start"""
-_UNREVIEWED = """
-    SELECT start, end FROM detections
-    WHERE window_id = ? AND NOT EXISTS (SELECT 1 FROM event_reviews WHERE event_id = detections.event_id)"""
 
 
 def coverage(db: Connection, stream: str, site: str, low: float, high: float) -> list[Coverage]:
@@ -85,16 +83,22 @@ def newest_review_id(db: Connection) -> int:
 
 
 def event_span(db: Connection, event_id: int) -> Span:
-    """Return an event's exact start and end, as any review has corrected them."""
-    query = """SELECT start, end FROM event_reviews WHERE event_id = :id
-               UNION ALL SELECT start, end FROM events WHERE id = :id"""
-    start, end = db.execute(query, {"id": event_id}).fetchone()
-    return start, end
+    """Return the times of an event's first and last data, as any review has corrected them."""
+    query = """SELECT stream, site, start, end FROM event_reviews WHERE event_id = :id
+               UNION ALL SELECT stream, site, start, end FROM events WHERE id = :id"""
+    stream, site, start, end = db.execute(query, {"id": event_id}).fetchone()
+    query = "SELECT start, hold_s FROM coverage WHERE stream = ? AND site = ? AND start < ? ORDER BY start DESC"
+    last = db.execute(query, (stream, site, end - 1)).fetchone()
+    return start, max(start, last["start"]) if last and last["hold_s"] else end
 
 
 def provenance(db: Connection, event_id: int) -> Record:
     """Return the inputs, models and reviews behind an event, and its reviews with the latest first."""
-    own = "(SELECT window_id FROM detections WHERE event_id = :id)"
+    own = """(SELECT window_id FROM detections WHERE event_id IN (
+                 SELECT :id UNION SELECT event_id FROM event_reviews WHERE joined_to = :id
+             ) UNION SELECT window_id FROM event_reviews AS listed CROSS JOIN coverage USING (stream, site)
+             WHERE event_id = :id AND hold_s AND detected
+             AND coverage.start >= listed.start AND coverage.start < listed.end)"""
     inputs = f"""SELECT name, sha256, settings, version AS reader_version, nullif(echowatch, '') AS echowatch
                  FROM inputs LEFT JOIN readers ON readers.id = reader_id
                  WHERE inputs.id IN (SELECT input_id FROM window_inputs WHERE window_id IN {own})
@@ -103,8 +107,8 @@ def provenance(db: Connection, event_id: int) -> Record:
                  detector_version, nullif(echowatch, '') AS echowatch
                  FROM engines WHERE id IN (SELECT engine_id FROM windows WHERE id IN {own})"""
     reviews = """WITH RECURSIVE chain(id) AS (
-                     SELECT review_id FROM event_reviews WHERE event_id = :id
-                     UNION SELECT replaces FROM reviews JOIN chain USING (id)
+                     SELECT review_id FROM review_links WHERE event_id = :id
+                     UNION SELECT replaced_id FROM replaced_reviews JOIN chain ON review_id = id
                  ) SELECT id, verdict, label, reviewer, note, made FROM reviews JOIN chain USING (id)
                  ORDER BY id DESC"""
     found = {
@@ -115,27 +119,33 @@ def provenance(db: Connection, event_id: int) -> Record:
 
 
 class ReviewedWindow(NamedTuple):
-    """A window with its observations and reviews, from which a dataset's samples are made."""
+    """A window with its observations and what reviews have made of them, from which a dataset's samples are made."""
 
     window: Window
-    reviews: Sequence[Review]
-    """Oldest first. Where two overlap, the later one holds."""
+    reviewed: Sequence[Span]
+    """The times that reviews cover."""
+    events: Sequence[tuple[str, Sequence[Part]]]
+    """The kind and the reviewed parts of each listed event."""
     longitude: float | None = None
-    unreviewed: Sequence[Span] = ()
-    """The times of detections that nobody has reviewed."""
-    unusable: Sequence[Span] = ()
+    unjudged: Sequence[Span] = ()
+    """The times that are unusable, or have detections that nobody has reviewed."""
+    soundings: Sequence[Sounding] = ()
 
 
 def reviewed_windows(db: Connection, stream: str, window_s: float, context_s: float) -> Iterator[ReviewedWindow]:
     """Yield a stream's windows that have reviews, in order of site and time."""
     rows = db.execute(_REVIEWED, {"stream": stream, "slack": SLACK_S, "length": window_s}).fetchall()
-    for window_id, site, start, end, longitude in rows:
-        window = Window(site, start, end, ())
-        unusable = db.execute("SELECT start, end FROM coverage WHERE window_id = ? AND NOT usable", (window_id,))
+    for site, start, end, longitude in rows:
+        window, found = Window(site, start, end, ()), answer(db, stream, site, start, end)
+        events: dict[tuple[int | None, str], list[Part]] = {}
+        for piece in (each for each in found.pieces if each.is_reviewed):
+            events.setdefault((piece.event_id, piece.kind), []).append(piece.part)
         yield ReviewedWindow(
             replace(window, observations=stored_observations(db, stream, window, context_s)),
-            standing_reviews(db, stream, site, start, end),
+            [review.extent[:2] for review in standing_reviews(db, stream, site, start, end)],
+            [(kind, parts) for (_, kind), parts in events.items()],
             longitude,
-            [tuple(row) for row in db.execute(_UNREVIEWED, (window_id,))],
-            [tuple(row) for row in unusable],
+            [each[:2] for each in found.stretches if each.reason]
+            + [each.part[:2] for each in found.pieces if not each.is_reviewed],
+            reviewed_soundings(db, stream, site, start, end),
         )

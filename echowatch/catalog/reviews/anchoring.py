@@ -1,76 +1,46 @@
-"""Linking reviews, which are anchored to a site, a time and a height, to the events that are there now."""
+"""Applying reviews, which are anchored to a site, a time and a shape, to the events that are there now.
+
+This is the only code that decides which events are listed after reviews. It stores its answer in event_reviews,
+review_claims and review_links, from which answer.py reads it.
+"""
 
 import json
 import sqlite3
 from collections import Counter
-from typing import NamedTuple
+from collections.abc import Container
+from typing import Any, NamedTuple
 
-from echowatch.catalog.extents import Extent, Span, enclosing_extent, extent_of
-from echowatch.catalog.reviews.records import Review, ReviewVerdict, standing_reviews
+from echowatch.catalog.extents import Extent, Span, extent_of
+from echowatch.catalog.reviews.claims import Claim, claims_of, drawn_extent, grouped
+from echowatch.catalog.reviews.episodes import EpisodeFinder, stored_rule
+from echowatch.catalog.reviews.records import Review, ReviewedEvent, standing_reviews
+from echowatch.catalog.reviews.soundings import has_soundings, reviewed_soundings
+from echowatch.core.joining_rule import JoiningRule
 from echowatch.core.times import SLACK_S
 
+JOINED = "joined"
 _NEAR = """stream = :stream AND site = :site AND end >= :low
-           AND start BETWEEN :low - (SELECT max(end - start) FROM events) AND :high"""
-_STANDING = "state IN ('open', 'closed')"
+           AND start BETWEEN :low - (SELECT max(end - start) FROM {}) AND :high"""
 _DETECTED = "EXISTS (SELECT 1 FROM detections WHERE event_id = events.id)"
+_CHOSEN = "IN (SELECT value FROM json_each(:ids))"
 
 
-class NearbyReviews(NamedTuple):
-    """The reviews and events in a span that is so wide that no review in it touches an event outside it."""
+class _Nearby(NamedTuple):
+    """The reviews and events in a span that is so wide that none of the reviews can affect an event outside it."""
 
-    low: float
     high: float
     reviews: list[Review]
-    """Without their parts, of which a long event has many."""
     events: list[sqlite3.Row]
-    """Only the events that have detections."""
-
-    def matching_events(self) -> dict[int, list[int]]:
-        """Return, for each review's id, the ids of the events that it applies to."""
-        by_kind: dict[str, dict[int, Extent]] = {}
-        for row in self.events:
-            by_kind.setdefault(row["kind"], {})[row["id"]] = extent_of(row)
-        return {review.id: _matching_events(review, by_kind.get(review.kind, {})) for review in self.reviews}
-
-
-def nearby_reviews(db: sqlite3.Connection, stream: str, site: str, low: float, high: float) -> NearbyReviews:
-    """Widen a span until it holds every review of its events, and return what is in it."""
-    query = f"SELECT * FROM events WHERE {_STANDING} AND {_NEAR} AND {_DETECTED}"
-    while True:
-        events = db.execute(query, _near(stream, site, low, high)).fetchall()
-        first, last = min([low, *(row["start"] for row in events)]), max([high, *(row["end"] for row in events)])
-        reviews = standing_reviews(db, stream, site, first, last, with_parts=False)
-        reach = enclosing_extent([Extent(low, high), *(review.extent for review in reviews)])
-        if (reach.start, reach.end) == (low, high):
-            return NearbyReviews(low, high, reviews, events)
-        low, high = reach.start, reach.end
-
-
-def _matching_events(review: Review, events: dict[int, Extent]) -> list[int]:
-    """Return the event most like the review, and any other pieces of it, but no event that runs beside those."""
-    extent = review.extent
-    if review.verdict == ReviewVerdict.MISSED:
-        # A thin layer that was missed can lie within the heights that another drifts through.
-        events = {event_id: event for event_id, event in events.items() if event.is_level_with(extent)}
-    candidates = [event_id for event_id, event in events.items() if _matches(extent, event)]
-    chosen: list[int] = []
-    for event_id in sorted(candidates, key=lambda each: (-events[each].similarity(extent), events[each].start)):
-        event = events[event_id]
-        if not any(event.start <= events[other].end - 60 and events[other].start <= event.end - 60 for other in chosen):
-            chosen.append(event_id)
-    return chosen
-
-
-def _matches(review: Extent, event: Extent) -> bool:
-    if event.start > review.end + SLACK_S or event.end < review.start - SLACK_S:
-        return False
-    has_grown = review.is_mostly_in(event) and event.fractions_inside(review)[0] < 0.5
-    return has_grown or event.is_mostly_in(review)
+    """Only those that have detections."""
+    ids: str
+    """All the events whose listing is decided here, as JSON."""
 
 
 def has_reviews(db: sqlite3.Connection, stream: str, site: str) -> bool:
     """Return whether the site has ever had a review in this stream."""
-    return db.execute("SELECT 1 FROM reviews WHERE stream = ? AND site = ?", (stream, site)).fetchone() is not None
+    query = """SELECT 1 FROM reviews WHERE stream = :stream AND site = :site
+               UNION ALL SELECT 1 FROM event_reviews WHERE stream = :stream AND site = :site"""
+    return db.execute(query, {"stream": stream, "site": site}).fetchone() is not None
 
 
 def was_observed(db: sqlite3.Connection, stream: str, site: str, extent: Extent) -> bool:
@@ -86,63 +56,210 @@ def count_without_data(db: sqlite3.Connection, limit: int) -> dict[str, int]:
     return Counter(site for stream, site, *span in rows.fetchall() if not was_observed(db, stream, site, Extent(*span)))
 
 
-def anchor_reviews(db: sqlite3.Connection, stream: str, site: str, low: float, high: float) -> Span:
-    """Link each event near a span to the latest review that covers most of it. Return the span that was updated."""
-    nearby = nearby_reviews(db, stream, site, low, high)
-    near = _near(stream, site, nearby.low, nearby.high)
-    db.execute(f"DELETE FROM event_reviews WHERE event_id IN (SELECT id FROM events WHERE {_NEAR})", near)
-    db.execute(f"UPDATE events SET state = 'withdrawn' WHERE {_STANDING} AND {_NEAR} AND NOT {_DETECTED}", near)
-    matches, events = nearby.matching_events(), {row["id"]: row for row in nearby.events}
-    for review in nearby.reviews:
-        covered = [events[id_] for id_ in matches[review.id] if extent_of(events[id_]).is_mostly_in(review.extent)]
-        if matches[review.id]:
-            _merge_stand_in(db, review, matches[review.id][0])
-        elif review.label and was_observed(db, stream, site, review.extent):
-            covered = [_stand_in(db, review)]
-        for event in covered:
-            _link(db, review, event, is_sole=len(covered) == 1)
-    return nearby.low, nearby.high
+def anchor_reviews(db: sqlite3.Connection, stream: str, site: str, low: float, high: float) -> list[Span]:
+    """Decide anew how the events near a span are listed. Return the spans whose hours must be recounted."""
+    return _Anchoring(db, stream, site, low, high).run()
 
 
-def _near(stream: str, site: str, low: float, high: float) -> dict[str, object]:
-    return {"stream": stream, "site": site, "low": low - SLACK_S, "high": high + SLACK_S}
+def anchor_all_reviews(db: sqlite3.Connection, stream: str, site: str) -> list[Span]:
+    """Do what `anchor_reviews` does, around each of a site's reviews."""
+    query = "SELECT start, end FROM standing_reviews WHERE stream = ? AND site = ? ORDER BY start"
+    changed, done = [], None
+    for start, end in db.execute(query, (stream, site)).fetchall():
+        if done is None or end > done:
+            anchoring = _Anchoring(db, stream, site, start, end)
+            changed += anchoring.run()
+            done = anchoring.nearby.high
+    return changed
 
 
-def _link(db: sqlite3.Connection, review: Review, event: sqlite3.Row, is_sole: bool) -> None:
-    is_drawn = is_sole and review.verdict in (ReviewVerdict.CORRECTED, ReviewVerdict.MISSED)
-    drawn = "SELECT min(start), max(end), min(bottom_m), max(top_m) FROM review_parts WHERE review_id = ?"
-    extent = Extent(*db.execute(drawn, (review.id,)).fetchone()) if is_drawn else extent_of(event)
-    heights = extent[2:4] if extent.top_m is not None else (event["bottom_m"], event["top_m"])
-    db.execute(
-        "INSERT OR REPLACE INTO event_reviews VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, json_patch(?, ?))",
-        (
-            *(event["id"], review.id, review.verdict, review.stream, review.site, review.label or review.kind),
-            *(extent.start, extent.end, event["score"], *heights, event["details"], json.dumps(review.details)),
-        ),
-    )
+class _Anchoring:
+    def __init__(self, db: sqlite3.Connection, stream: str, site: str, low: float, high: float) -> None:
+        self._db, self._stream, self._site = db, stream, site
+        self._rule = (stored_rule(db, stream) or JoiningRule()) if has_soundings(db, stream, site) else None
+        self._reach_s = SLACK_S + (self._rule.gap_s if self._rule else 0)
+        self._used: set[int] = set()
+        self.nearby = self._widened(low - self._reach_s, high + self._reach_s)
 
+    def _near(self, query: str, table: str, low: float, high: float) -> list[sqlite3.Row]:
+        values = {"stream": self._stream, "site": self._site, "low": low, "high": high}
+        return self._db.execute(f"{query} FROM {table} WHERE {_NEAR.format(table)}", values).fetchall()
 
-def _stand_in(db: sqlite3.Connection, review: Review) -> sqlite3.Row:
-    """Return an event that lists what a person saw and the detector does not. It keeps its earlier id if possible."""
-    event = db.execute(
-        f"""UPDATE events SET state = 'closed', merged_into = NULL, (start, end, bottom_m, top_m) = (?, ?, ?, ?)
-            WHERE id = (SELECT event_id FROM stand_ins WHERE review_id = ?) AND NOT {_DETECTED} RETURNING *""",
-        (*review.extent[:4], review.id),
-    ).fetchone()
-    if event is None:
-        event = db.execute(
-            """INSERT INTO events (stream, site, kind, start, end, bottom_m, top_m, score, details, state)
-               VALUES (?, ?, ?, ?, ?, ?, ?, 1, '{}', 'closed') RETURNING *""",
-            (review.stream, review.site, review.kind, *review.extent[:4]),
+    def _widened(self, low: float, high: float) -> _Nearby:
+        while True:
+            rows = self._near(f"SELECT *, {_DETECTED} AS is_detected", "events", low, high)
+            events = sorted((row for row in rows if row["is_detected"]), key=lambda row: row["start"])
+            first, last = min([low, *(row["start"] for row in events)]), max([high, *(row["end"] for row in events)])
+            reviews = standing_reviews(self._db, self._stream, self._site, first - self._reach_s, last + self._reach_s)
+            listed = self._near("SELECT start, end, event_id", "event_reviews", first, last)
+            times = [low, high, *(time for row in listed for time in row[:2])]
+            times += [
+                t for each in reviews for t in (each.extent.start - self._reach_s, each.extent.end + self._reach_s)
+            ]
+            if (min(times), max(times)) == (low, high):
+                ids = {row["id"] for row in rows} | {row["event_id"] for row in listed}
+                return _Nearby(high, reviews, events, json.dumps(sorted(ids)))
+            low, high = min(times), max(times)
+
+    def run(self) -> list[Span]:
+        db, ids = self._db, {"ids": self.nearby.ids}
+        before = self._stored_answer(ids)
+        query = f"SELECT * FROM events WHERE id {_CHOSEN} AND state IN ('open', 'closed') AND NOT {_DETECTED}"
+        self._stand_ins = db.execute(query, ids).fetchall()
+        db.executemany("UPDATE events SET state = 'withdrawn' WHERE id = ?", (row[:1] for row in self._stand_ins))
+        for table in ("event_reviews", "review_claims", "review_links"):
+            db.execute(f"DELETE FROM {table} WHERE event_id {_CHOSEN}", ids)
+        claims, groups = self._episodes(self._rule) if self._rule else self._layers()
+        db.executemany(
+            "INSERT INTO review_claims VALUES (?, ?, ?, ?)",
+            ((each.event["id"], each.review.id, *(each.removed or (None, None))) for each in claims),
+        )
+        self._store(groups, claims)
+        after = self._stored_answer({"ids": json.dumps(sorted({*json.loads(self.nearby.ids), *self._used}))})
+        changed = [span for key, span in (before | after).items() if key not in before or key not in after]
+        for key in before.keys() & after.keys():
+            changed += [
+                (min(pair), max(pair)) for pair in zip(before[key], after[key], strict=True) if pair[0] != pair[1]
+            ]
+        return changed
+
+    def _stored_answer(self, ids: dict[str, str]) -> dict[tuple[Any, ...], Span]:
+        """Return each fact that the hours depend on, with the span in which it holds."""
+        query = f"""SELECT 'listed', event_id, kind, coalesce(joined_to, review IS 'rejected'), start, end
+                    FROM event_reviews WHERE event_id {_CHOSEN}
+                    UNION ALL SELECT 'claim', event_id, review_id, 0, coalesce(low, start), coalesce(high, end)
+                    FROM review_claims CROSS JOIN reviews ON id = review_id WHERE event_id {_CHOSEN}
+                    UNION ALL SELECT 'link', event_id, review_id, 0, start, end
+                    FROM review_links CROSS JOIN reviews ON id = review_id WHERE event_id {_CHOSEN}"""
+        return {row[:4]: row[4:] for row in self._db.execute(query, ids)}
+
+    def _layers(self) -> tuple[list[Claim], list[ReviewedEvent]]:
+        claims = [claim for each in self.nearby.reviews for claim in claims_of(self._db, each, self.nearby.events)]
+        labelled = [each for each in self.nearby.reviews if each.label and self._was_observed(each)]
+        return claims, grouped(self._db, claims, labelled)
+
+    def _episodes(self, rule: JoiningRule) -> tuple[list[Claim], list[ReviewedEvent]]:
+        def within(reach_s: float, event: sqlite3.Row, review: Review) -> bool:
+            return event["start"] <= review.extent.end + reach_s and event["end"] > review.extent.start - reach_s
+
+        reviews = self.nearby.reviews
+        events = [row for row in self.nearby.events if any(within(self._reach_s, row, each) for each in reviews)]
+        # An episode's end is the time of the next sounding, which is not one of its own.
+        claims = [
+            Claim(row, each, None)
+            for row in events
+            for each in reviews
+            if row["start"] <= each.extent.end + SLACK_S and row["end"] > each.extent.start + 1
+        ]
+        claimed = {claim.event["id"] for claim in claims}
+        episodes = EpisodeFinder(self._db, self._stream, self._site, rule).episodes(events, reviews)
+        return claims, [each for each in episodes if each.reviews or claimed & {row["id"] for row in each.events}]
+
+    def _was_observed(self, review: Review) -> bool:
+        return was_observed(self._db, self._stream, self._site, review.extent)
+
+    def _store(self, groups: list[ReviewedEvent], claims: list[Claim]) -> None:
+        """List the groups, then the events that they took in, and then what was rejected."""
+        rejections = [review for review in self.nearby.reviews if not review.label]
+        rejected_ids = {self._stand_in_of(review): review for review in rejections}
+        ids = [self._list(group, self._id_for(group, rejected_ids)) for group in groups]
+        for group, event_id in zip(groups, ids, strict=True):
+            was_split = self._rule and event_id not in {event["id"] for event in group.events}
+            for event in group.events:
+                if event["id"] not in self._used and not (was_split and event["id"] in rejected_ids):
+                    self._list(ReviewedEvent(extent_of(event), [event], [], None), event["id"], joined_to=event_id)
+            for review in group.reviews:
+                self._merge_stand_in(review, event_id)
+        self._store_rejected(rejections, claims, rejected_ids)
+
+    def _store_rejected(self, rejections: list[Review], claims: list[Claim], by_id: dict[int | None, Review]) -> None:
+        latest = {claim.event["id"]: claim for claim in claims if not claim.review.label}
+        latest |= {claim.event["id"]: claim for claim in claims if by_id.get(claim.event["id"]) is claim.review}
+        gone = [claim for event_id, claim in latest.items() if event_id not in self._used]
+        for event, review, *_ in gone:
+            is_as_seen = by_id.get(event["id"]) is review and sum(claim.review is review for claim in gone) == 1
+            extent = self._rejected_extent(review) if is_as_seen else extent_of(event)
+            self._list(ReviewedEvent(extent, [event], [review], review), event["id"])
+        for review in rejections:
+            # What only a person had listed keeps its page when it is rejected, so that this can be undone.
+            was_listed = review.replaces or any(claim.review is review for claim in claims)
+            is_unlisted = was_listed and not any(claim.review is review for claim in gone)
+            if is_unlisted and self._was_observed(review) and (stand_in := self._free_stand_in([review])):
+                self._list(ReviewedEvent(self._rejected_extent(review), [], [review], review), stand_in)
+
+    def _rejected_extent(self, review: Review) -> Extent:
+        extent = drawn_extent(self._db, review)
+        if not self._rule:
+            return extent
+        last = reviewed_soundings(self._db, self._stream, self._site, extent.end - SLACK_S, extent.end + SLACK_S)
+        return extent._replace(end=last[-1].end) if last else extent
+
+    def _id_for(self, group: ReviewedEvent, rejected_ids: Container[int | None]) -> int | None:
+        """Choose the oldest id of the detector's events, or else the id under which the group was listed before.
+
+        When the first piece of a split episode is rejected, that keeps the detector's id, and the next piece its own.
+        """
+        start, end = group.extent[:2]
+        earlier = {row["id"] for row in self._stand_ins if self._rule and row["start"] < end and row["end"] > start}
+        earlier -= self._used
+        own = {row["id"] for row in group.events if not (earlier and row["id"] in rejected_ids)} - self._used
+        free = (each for each in earlier if each not in rejected_ids)
+        return min(own, default=None) or self._free_stand_in(group.reviews) or min(free, default=None)
+
+    def _stand_in_of(self, review: Review) -> int | None:
+        row = self._db.execute("SELECT event_id FROM stand_ins WHERE review_id = ?", (review.id,)).fetchone()
+        return row and row[0]
+
+    def _free_stand_in(self, reviews: list[Review]) -> int | None:
+        """Return the oldest id under which one of the reviews was listed, and which nothing else has now."""
+        query = (
+            f"SELECT min(id) FROM events WHERE id {_CHOSEN} AND state IN ('merged', 'withdrawn') AND NOT {_DETECTED}"
+        )
+        ids = {self._stand_in_of(review) for review in reviews} - self._used
+        return self._db.execute(query, {"ids": json.dumps(list(ids))}).fetchone()[0]
+
+    def _merge_stand_in(self, review: Review, survivor: int) -> None:
+        """Let the id under which a review was listed lead to the event that holds it now."""
+        query = """UPDATE events SET state = 'merged', merged_into = :survivor WHERE :id IN (id, merged_into)
+                   AND (SELECT state FROM events WHERE id = :id) = 'withdrawn'"""
+        self._db.execute(query, {"survivor": survivor, "id": self._stand_in_of(review)})
+
+    def _list(self, group: ReviewedEvent, event_id: int | None, joined_to: int | None = None) -> int:
+        """Store how a group is listed, and return its id."""
+        is_detected = event_id in {row["id"] for row in group.events}
+        source = group.events[0] if is_detected else self._stand_in(group, event_id)
+        event_id = event_id or source["id"]
+        source = group.events[0] if group.events else source
+        labelled = [review for review in group.reviews if review.label]
+        verdicts = [review for review in labelled if not review.is_addition] or labelled
+        details = {name: value for review in labelled for name, value in review.details.items()}
+        details = group.details | details if group.shown else details | group.details
+        last = max(group.events, key=lambda row: row["end"], default=None)
+        extent, shown = group.extent, group.shown
+        heights = extent[2:4] if extent.top_m is not None else (source["bottom_m"], source["top_m"])
+        self._db.execute(
+            f"INSERT INTO event_reviews VALUES ({'?, ' * 11}json_patch(?, ?), ?, ?)",
+            (
+                *(event_id, shown and shown.id, JOINED if joined_to else shown and shown.verdict),
+                *(self._stream, self._site, verdicts[-1].label if verdicts else source["kind"], *extent[:2]),
+                *(source["score"], *heights, source["details"], json.dumps(details), joined_to),
+                last["id"] if last and last["end"] <= extent.end + SLACK_S else None,
+            ),
+        )
+        self._db.executemany("INSERT INTO review_links VALUES (?, ?)", ((event_id, each.id) for each in group.reviews))
+        self._used.add(event_id)
+        return event_id
+
+    def _stand_in(self, group: ReviewedEvent, event_id: int | None) -> sqlite3.Row:
+        """Return a row of events for a group that has no id of the detector's."""
+        kind = group.events[0]["kind"] if group.events else group.reviews[0].kind
+        event = self._db.execute(
+            """INSERT INTO events (id, stream, site, kind, start, end, bottom_m, top_m, score, details, state)
+               VALUES (?, ?, ?, ?, ?, ?, ?, ?, 1, '{}', 'closed') ON CONFLICT DO UPDATE
+               SET (state, merged_into, start, end) = ('closed', NULL, excluded.start, excluded.end) RETURNING *""",
+            (event_id, self._stream, self._site, kind, *group.extent[:4]),
         ).fetchone()
-        db.execute("INSERT OR REPLACE INTO stand_ins VALUES (?, ?)", (review.id, event["id"]))
-    return event
-
-
-def _merge_stand_in(db: sqlite3.Connection, review: Review, survivor: int) -> None:
-    """Merge a review's stand-in event into the event that the detector has now found."""
-    db.execute(
-        """UPDATE events SET state = 'merged', merged_into = ?
-           WHERE id = (SELECT event_id FROM stand_ins WHERE review_id = ?) AND state = 'withdrawn'""",
-        (survivor, review.id),
-    )
+        if event_id is None and group.reviews:
+            query = "INSERT OR REPLACE INTO stand_ins VALUES (?, ?)"
+            self._db.execute(query, (group.reviews[-1].id, event["id"]))
+        return event

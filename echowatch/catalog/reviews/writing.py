@@ -1,25 +1,63 @@
 """Writing reviews. Each changes events and rates in the transaction that stores it."""
 
+import hashlib
 import json
+import sqlite3
 import time
 from collections.abc import Sequence
 from dataclasses import replace
 
 from echowatch.catalog.connection import Connection
 from echowatch.catalog.events.hours import refresh_hours
-from echowatch.catalog.extents import Extent, enclosing_extent, extent_of
+from echowatch.catalog.extents import Extent, enclosing_extent, extent_of, united
 from echowatch.catalog.reviews.anchoring import anchor_reviews, was_observed
-from echowatch.catalog.reviews.records import Part, Review, ReviewVerdict, review_from, standing_reviews
+from echowatch.catalog.reviews.answer import answer, event_parts
+from echowatch.catalog.reviews.records import (
+    Part,
+    Review,
+    ReviewVerdict,
+    detected_parts,
+    find_review,
+    review_from,
+    review_parts,
+    standing_reviews,
+)
+from echowatch.catalog.reviews.shapes import clipped
+from echowatch.catalog.reviews.soundings import Sounding, has_soundings, reviewed_soundings
 from echowatch.core.records import Details
-from echowatch.core.times import DAY_S, iso
+from echowatch.core.times import DAY_S, SLACK_S, iso
 from echowatch.errors import EchowatchError
 
 MAX_TEXT = 2000
 MAX_MISSED_DAYS = 31
+# Confirming a drawing or a new label must not credit it to the detector, so the stronger verdict is kept.
+_BY_STRENGTH = (ReviewVerdict.CONFIRMED, ReviewVerdict.RELABELLED, ReviewVerdict.MISSED, ReviewVerdict.CORRECTED)
 
 
 class ReviewError(EchowatchError):
     """A review cannot be made as asked."""
+
+
+class StaleReview(ReviewError):
+    """A review would apply to something that the reviewer has not seen."""
+
+
+def event_state(db: Connection, event_id: int) -> str:
+    """Return a token that changes whenever an event's shape, kind or reviews do."""
+    event = _listed_event(db, event_id)
+    reviews = [review.id for review in _reviews_of(db, event["id"])] if event else []
+    return _token(event and (event["id"], event["kind"], reviews, event_parts(db, event["id"])))
+
+
+def span_state(db: Connection, stream: str, site: str, start: float, end: float) -> str:
+    """Return a token that changes whenever the reviews of a span of time, or of one sounding, do."""
+    return _token([review.id for review in standing_reviews(db, stream, site, start, end)])
+
+
+def check_state(current: str, seen: str | None) -> None:
+    """Raise `StaleReview` if a reviewer saw another state than the current one."""
+    if seen not in (None, current):
+        raise StaleReview("this has changed since you saw it, through new data or another review: look at it again")
 
 
 def review_event(
@@ -32,57 +70,71 @@ def review_event(
     parts: Sequence[Part] | None = None,
     reviewer: str = "",
     note: str = "",
+    seen: str | None = None,
 ) -> int:
     """Review an event, and return the review's id.
 
-    It replaces the event's earlier review, and keeps that one's label and mask unless it gives others.
+    It replaces the event's earlier reviews, and keeps their label and mask unless it gives others. `seen` is the
+    `event_state` that the reviewer saw. Without it, another person's review is not replaced.
     """
-    event = db.execute(
-        """SELECT * FROM events WHERE state IN ('open', 'closed')
-           AND id = (SELECT coalesce(merged_into, id) FROM events WHERE id = ?)""",
-        (event_id,),
-    ).fetchone()
-    if event is None:
-        raise ReviewError(f"there is no event {event_id} to review")
-    earlier = current_review(db, event["id"])
-    seen = event_parts(db, event["id"]) if parts is None else parts
-    extent = enclosing_extent([extent_of(event), *(Extent(*part[:4]) for part in seen)])
-    review = Review(event["stream"], event["site"], event["kind"], extent, verdict, None, reviewer=reviewer, note=note)
+    if not (event := _listed_event(db, event_id)):
+        raise (ReviewError if seen is None else StaleReview)(f"there is no event {event_id} to review")
+    earlier = _reviews_of(db, event["id"])
+    _check_seen(seen and event_state(db, event_id), seen, earlier, reviewer)
+    before = event_parts(db, event["id"])
+    if not (parts := before if parts is None else parts):
+        raise ReviewError("nothing would be left of the event: reject it instead")
+    members = _members(db, event["id"])
+    seen_extent = enclosing_extent([Extent(*part[:4]) for part in (*before, *parts)])
+    replaced = [review for review in earlier if _is_replaceable(db, review, members, seen_extent)]
+    extent = enclosing_extent([seen_extent, *(review.extent for review in replaced)])
+    scope = _scope(db, members, extent, replaced)
+    extent = enclosing_extent([extent, *(Extent(*part[:4]) for part in scope)])._replace(bbox=extent_of(event).bbox)
+    (kind,) = db.execute("SELECT kind FROM events WHERE id = ?", (event["id"],)).fetchone()
+    review = Review(event["stream"], event["site"], kind, extent, verdict, None, reviewer=reviewer, note=note)
     if verdict != ReviewVerdict.REJECTED:
-        if not seen:
-            raise ReviewError("nothing would be left of the event: reject it instead")
-        label = label or (earlier and earlier.label) or event["kind"]
-        details = (earlier.details if earlier else {}) | (details or {})
-        review = replace(review, verdict=_combined_verdict(verdict, earlier), label=label, parts=seen, details=details)
-    # One that also covers another piece of a split event must still apply to that piece.
-    if earlier and earlier.extent.fractions_inside(extent)[0] > 0.99:
-        review = replace(review, replaces=earlier.id)
-    return _add_review(db, review, event["id"])
+        kept = [labelled for each in earlier if (labelled := _last_labelled(db, each))]
+        details = {name: value for each in kept for name, value in each.details.items()} | (details or {})
+        is_detected = bool(members) and event["review"] != ReviewVerdict.MISSED
+        verdicts = [each.verdict for each in kept if not (is_detected and each.is_addition)]
+        label = label or (kept[-1].label if kept and event["review"] == ReviewVerdict.REJECTED else event["kind"])
+        review = replace(
+            review, verdict=max([verdict, *verdicts], key=_BY_STRENGTH.index), label=label, details=details
+        )
+    return _add_review(db, review, parts, replaced, [] if scope == parts else scope, event["id"])
+
+
+def nearest_sounding(db: Connection, stream: str, site: str, when: float) -> Sounding:
+    """Return the sounding that a reviewer means by a time, which may be up to a minute off."""
+    if not (near := reviewed_soundings(db, stream, site, when - 60, when + 60)):
+        raise ReviewError(f"{site} has no single {stream} observation at {iso(when)}")
+    return min(near, key=lambda each: abs(each.time - when))
 
 
 def review_sounding(
-    db: Connection, stream: str, site: str, when: float, kind: str, present: bool, reviewer: str = "", note: str = ""
+    db: Connection,
+    stream: str,
+    site: str,
+    when: float,
+    kind: str,
+    present: bool,
+    reviewer: str = "",
+    note: str = "",
+    seen: str | None = None,
 ) -> int:
-    """Record whether one sounding shows `kind`, and return the review's id. An unsure one then counts as observed."""
-    sounding = db.execute(
-        """SELECT start, detected FROM coverage WHERE stream = :stream AND site = :site AND hold_s
-           AND start BETWEEN :when - 60 AND :when + 60 ORDER BY abs(start - :when)""",
-        {"stream": stream, "site": site, "when": when},
-    ).fetchone()
-    if sounding is None:
-        raise ReviewError(f"{site} has no single {stream} observation at {iso(when)}")
-    when, extent = sounding["start"], Extent(sounding["start"], sounding["start"])
-    verdict = (
-        ReviewVerdict.REJECTED
-        if not present
-        else ReviewVerdict.CONFIRMED
-        if sounding["detected"]
-        else ReviewVerdict.MISSED
-    )
-    same = [each.id for each in standing_reviews(db, stream, site, when, when) if each.extent.is_mostly_in(extent)]
-    label, parts = (kind, [Part(when, when)]) if present else (None, [])
-    review = Review(stream, site, kind, extent, verdict, label, parts, {}, reviewer, note, max(same, default=None))
-    return _add_review(db, review)
+    """Record whether one sounding shows `kind`, and return the review's id. An unsure one then counts as observed.
+
+    `seen` is the `span_state` that the reviewer saw. Without it, another person's verdict is not overruled.
+    """
+    sounding = nearest_sounding(db, stream, site, when)
+    when = sounding.time
+    _check_seen(span_state(db, stream, site, when, when), seen, [sounding.review] if sounding.review else [], reviewer)
+    same = [each for each in standing_reviews(db, stream, site, when, when) if each.is_of_one_sounding]
+    review = Review(stream, site, kind, Extent(when, when), ReviewVerdict.REJECTED, None, {}, reviewer, note)
+    if present:
+        verdict = ReviewVerdict.CONFIRMED if sounding.event_id else ReviewVerdict.MISSED
+        review = replace(review, verdict=verdict, label=kind, details=same[-1].details if same else {})
+    return _add_review(db, review, [Part(when, when)], same)
 
 
 def add_missed_event(
@@ -94,74 +146,129 @@ def add_missed_event(
         raise ReviewError(f"a missed event must end after it starts, and within {MAX_MISSED_DAYS} days")
     if (extent.bottom_m is None) != (extent.top_m is None) or (extent.bottom_m or 0) > (extent.top_m or 0):
         raise ReviewError("give both a bottom and a top, or neither. The bottom must not be above the top")
+    during = f"from {iso(extent.start)} to {iso(extent.end)}"
     if not was_observed(db, stream, site, extent):
-        raise ReviewError(f"{site} has no {stream} observations from {iso(extent.start)} to {iso(extent.end)}")
-    return _add_review(db, Review(stream, site, kind, extent, ReviewVerdict.MISSED, kind, parts, {}, reviewer, note))
+        raise ReviewError(f"{site} has no {stream} observations {during}")
+    if has_soundings(db, stream, site):
+        soundings = reviewed_soundings(db, stream, site, extent.start - SLACK_S, extent.end + SLACK_S)
+        is_free = [each.usable and not (each.review and each.review.is_of_one_sounding) for each in soundings]
+        if extent.start < extent.end and not any(is_free) and not any(each.kind for each in soundings):
+            raise ReviewError(f"the soundings {during} are unsure or labelled already: label them one by one")
+    elif extent.start == extent.end:
+        raise ReviewError("a missed event must end after it starts")
+    elif all(each.reason for each in answer(db, stream, site, *extent[:2]).stretches if each.end > extent.start):
+        raise ReviewError(f"none of the observations {during} is usable")
+    review = Review(stream, site, kind, extent, ReviewVerdict.MISSED, kind, {}, reviewer, note)
+    return _add_review(db, review, parts)
 
 
 def undo_review(db: Connection, review_id: int) -> None:
-    """Undo a review, so that the one which it replaced applies again. It stays in the log."""
+    """Undo a review, so that those which it replaced apply again. It stays in the log."""
     query = "UPDATE reviews SET undone = ? WHERE id = (SELECT id FROM standing_reviews WHERE id = ?)"
-    if not db.execute(query, (time.time(), review_id)).rowcount:
-        raise ReviewError(f"there is no standing review {review_id} to undo")
-    _apply(db, review_id)
+    if 0 < review_id < 2**63 and db.execute(query, (time.time(), review_id)).rowcount:
+        _apply(db, review_id)
+        return
+    query = """SELECT (SELECT max(id) FROM replaced_reviews JOIN reviews AS later ON id = review_id
+                       WHERE replaced_id = own.id AND later.undone IS NULL) FROM reviews AS own WHERE id = ?"""
+    found = db.execute(query, (review_id if 0 < review_id < 2**63 else 0,)).fetchone()
+    why = "there is none with that id" if not found else "it is undone already"
+    if later := found and find_review(db, found[0]):
+        why = f"review {later.id} by {later.reviewer or 'someone'} has replaced it"
+    raise ReviewError(f"there is no standing review {review_id} to undo: {why}")
 
 
-def current_review(db: Connection, event_id: int) -> Review | None:
-    """Return the review that applies to an event, if there is one."""
-    query = "SELECT * FROM reviews WHERE id = (SELECT review_id FROM event_reviews WHERE event_id = ?)"
-    row = db.execute(query, (event_id,)).fetchone()
-    return row and review_from(db, row)
+def _token(state: object) -> str:
+    return hashlib.sha256(repr(state).encode()).hexdigest()[:16]
 
 
-def event_parts(db: Connection, event_id: int) -> list[Part]:
-    """Return where an event is: as a person drew it, or else its detections without the rejected soundings."""
-    review = current_review(db, event_id)
-    query = "SELECT stream, site, start, end, bottom_m, top_m, mask FROM detections WHERE event_id = ? ORDER BY start"
-    rows = db.execute(query, (event_id,)).fetchall()
-    if review and (not rows or review.verdict in (ReviewVerdict.CORRECTED, ReviewVerdict.MISSED)):
-        return list(review.parts)
-    nearby = standing_reviews(db, rows[0]["stream"], rows[0]["site"], rows[0]["start"], rows[-1]["end"]) if rows else []
-    rejected = [r.extent for r in nearby if r.extent.start == r.extent.end and not r.label and r != review]
-    return [Part(*row[2:]) for row in rows if not any(Extent(*row[2:4]).is_mostly_in(each) for each in rejected)]
+def _check_seen(current: str | None, seen: str | None, earlier: Sequence[Review], reviewer: str) -> None:
+    if seen is not None:
+        check_state(current or "-", seen)
+    elif other := next((each for each in earlier if each.reviewer != reviewer), None):
+        raise StaleReview(f"{other.reviewer or 'someone else'} has reviewed this already, as {other.verdict}")
 
 
-def _add_review(db: Connection, review: Review, event_id: int | None = None) -> int:
-    """Store and apply a review, and return its id. It is listed under `event_id` if the detector loses the event."""
+def _listed_event(db: Connection, event_id: int) -> sqlite3.Row | None:
+    query = """SELECT coalesce(joined_to, merged_into, id) FROM events
+               LEFT JOIN event_reviews ON event_id = coalesce(merged_into, id) WHERE id = ?"""
+    found = db.execute(query, (event_id,)).fetchone()
+    return found and db.execute("SELECT * FROM reviewed_events WHERE id = ?", tuple(found)).fetchone()
+
+
+def _reviews_of(db: Connection, event_id: int) -> list[Review]:
+    query = "SELECT * FROM reviews WHERE id IN (SELECT review_id FROM review_links WHERE event_id = ?) ORDER BY id"
+    return list(map(review_from, db.execute(query, (event_id,))))
+
+
+def _members(db: Connection, event_id: int) -> list[int]:
+    """Return the detector's events that are listed under an id."""
+    query = """SELECT id FROM (SELECT :id AS id UNION SELECT event_id FROM event_reviews WHERE joined_to = :id) AS own
+               WHERE EXISTS (SELECT 1 FROM detections WHERE event_id = own.id)"""
+    return [member for (member,) in db.execute(query, {"id": event_id})]
+
+
+def _is_replaceable(db: Connection, review: Review, members: list[int], seen: Extent) -> bool:
+    """Return whether a review says nothing about any other event, such as another piece of one that was split."""
+    if has_soundings(db, review.stream, review.site):
+        return seen.start - SLACK_S <= review.extent.start and review.extent.end <= seen.end + SLACK_S
+    claimed = db.execute("SELECT event_id FROM review_claims WHERE review_id = ?", (review.id,))
+    return {event_id for (event_id,) in claimed} <= set(members)
+
+
+def _scope(db: Connection, members: list[int], extent: Extent, replaced: list[Review]) -> list[Part]:
+    """Return the detector's shape that a verdict judges. If the detector has none now, the earlier reviews give it."""
+    if extent.start == extent.end or (replaced and has_soundings(db, replaced[0].stream, replaced[0].site)):
+        return []
+    found = [part for member in members for part in detected_parts(db, member, *extent[:2])]
+    scope = [left for part in found for left in clipped(part, *extent[:2])]
+    for review in replaced if not scope else ():
+        scope += review_parts(db, review.id, table="review_scopes") or review_parts(db, review.id)
+    return scope
+
+
+def _last_labelled(db: Connection, review: Review | None) -> Review | None:
+    """Return the review, or if it is a rejection, the labelled review that was rejected."""
+    while review and not review.label:
+        review = find_review(db, review.replaces)
+    return review
+
+
+def _add_review(
+    db: Connection,
+    review: Review,
+    parts: Sequence[Part],
+    replaced: Sequence[Review] = (),
+    scope: Sequence[Part] = (),
+    event_id: int | None = None,
+) -> int:
+    """Store and apply a review, and return its id. It is listed under `event_id` if the detector has no event there."""
     if max(len(review.note), len(review.reviewer)) > MAX_TEXT:
         raise ReviewError(f"a note or a name can have at most {MAX_TEXT} characters")
     bbox = review.extent.bbox and json.dumps(review.extent.bbox)
+    shown = max(replaced, key=lambda each: (not each.is_addition, each.id), default=None)
     (review_id,) = db.execute(
         f"INSERT INTO reviews VALUES (NULL{', ?' * 15}, NULL) RETURNING id",
         (
             *(review.stream, review.site, review.kind, *review.extent[:4], bbox, review.verdict, review.label),
-            *(json.dumps(review.details), review.reviewer, review.note, time.time(), review.replaces),
+            *(json.dumps(review.details), review.reviewer, review.note, time.time(), shown and shown.id),
         ),
     ).fetchone()
-    db.executemany("INSERT INTO review_parts VALUES (?, ?, ?, ?, ?, ?)", ((review_id, *part) for part in review.parts))
-    if event_id:
-        db.execute("INSERT INTO stand_ins VALUES (?, ?)", (review_id, event_id))
+    for table, rows in (("review_parts", parts), ("review_scopes", scope)):
+        db.executemany(f"INSERT INTO {table} VALUES (?, ?, ?, ?, ?, ?)", ((review_id, *part) for part in rows))
+    db.executemany("INSERT INTO replaced_reviews VALUES (?, ?)", ((each.id, review_id) for each in replaced))
+    db.execute(
+        """INSERT INTO stand_ins SELECT * FROM (
+               SELECT ?, coalesce(?, (SELECT event_id FROM stand_ins WHERE review_id = ?)) AS event_id
+           ) WHERE event_id IS NOT NULL""",
+        (review_id, event_id, shown and shown.id),
+    )
     _apply(db, review_id)
     return review_id
 
 
-def _combined_verdict(verdict: ReviewVerdict, earlier: Review | None) -> ReviewVerdict:
-    """Return the stronger verdict, so that confirming a drawing or a new label does not credit it to the detector."""
-    order = (
-        ReviewVerdict.REJECTED,
-        ReviewVerdict.CONFIRMED,
-        ReviewVerdict.RELABELLED,
-        ReviewVerdict.MISSED,
-        ReviewVerdict.CORRECTED,
-    )
-    return max(verdict, earlier.verdict, key=order.index) if earlier else verdict
-
-
 def _apply(db: Connection, review_id: int) -> None:
-    """Update the events and hours under a review, and under the one that it replaces."""
-    stream, site, start, end = db.execute(
-        """SELECT stream, site, min(start), max(end) FROM reviews
-           WHERE id IN (:id, (SELECT replaces FROM reviews WHERE id = :id))""",
-        {"id": review_id},
-    ).fetchone()
-    refresh_hours(db, stream, site, *anchor_reviews(db, stream, site, start, end))
+    """Update the events and hours under a review. Those that it replaces lie within it."""
+    query = "SELECT stream, site, start, end FROM reviews WHERE id = ?"
+    stream, site, start, end = db.execute(query, (review_id,)).fetchone()
+    for span in united([(start, end), *anchor_reviews(db, stream, site, start, end)]):
+        refresh_hours(db, stream, site, *span)

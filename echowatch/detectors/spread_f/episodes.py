@@ -3,26 +3,43 @@
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from itertools import accumulate
 from math import inf
 from typing import Any
 
+from echowatch.core.joining_rule import JoiningRule
 from echowatch.core.records import FIXED_POINT, Coverage, Details, Detection, TrackedEvent
 
 MEDIANS = ("foF2_mhz", "hF_km")
 
 
 class EpisodeTracker:
-    """Joins spread-F soundings up to 90 minutes apart, unless a normal one lies between. Unsure ones are ignored."""
+    """Joins spread-F soundings by a `JoiningRule`. An episode ends when its last sounding's time does."""
 
-    gap_s = 90 * 60.0
     competes = False
 
+    def __init__(self, rule: JoiningRule | None = None) -> None:
+        self.rule = rule or JoiningRule()
+        self.gap_s = self.rule.gap_s
+
+    def with_rule(self, rule: JoiningRule) -> "EpisodeTracker":
+        """Return a tracker that follows this rule."""
+        return self if rule == self.rule else EpisodeTracker(rule)
+
     def join(self, detections: Sequence[Detection], coverage: Iterable[Coverage], newest: float) -> list[TrackedEvent]:
-        normal_times = [covered.start for covered in coverage if covered.usable and not covered.detected] + [inf]
+        soundings = list(coverage)
+        times, hold_s = [*(each.start for each in soundings), inf], {each.start: each.hold_s for each in soundings}
 
         def continues(last: Detection, time: float) -> bool:
-            return time - last.end <= self.gap_s and time < normal_times[bisect_right(normal_times, last.end)]
+            between = soundings[bisect_right(times, last.end) : bisect_right(times, min(time, last.end + self.gap_s))]
+            return self.rule.joins(
+                time - last.end, [each.score for each in between if each.usable and not each.detected]
+            )
+
+        def held(episode: Detection) -> Detection:
+            end = min(episode.end + hold_s.get(episode.end, 0), times[bisect_right(times, episode.end)])
+            return replace(episode, end=end)
 
         groups: list[list[int]] = []
         for index, detection in enumerate(detections):
@@ -31,7 +48,7 @@ class EpisodeTracker:
             groups[-1].append(index)
         episodes = [self.merge([detections[index] for index in group]) for group in groups]
         return [
-            TrackedEvent(_summary(episode), group, continues(episode, newest))
+            TrackedEvent(_summary(held(episode)), group, continues(episode, newest))
             for episode, group in zip(episodes, groups, strict=True)
         ]
 

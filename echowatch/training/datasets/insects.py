@@ -13,9 +13,9 @@ import numpy as np
 from PIL import Image
 from scipy.spatial import KDTree
 
-from echowatch.catalog.extents import Extent
+from echowatch.catalog.extents import Span
 from echowatch.catalog.queries.stored import ReviewedWindow
-from echowatch.catalog.reviews.records import Part, Review, ReviewVerdict
+from echowatch.catalog.reviews.records import Part
 from echowatch.core.records import Observation
 from echowatch.core.stations import UNKNOWN_SITE
 from echowatch.detectors.insects.detector import InsectDetector
@@ -103,9 +103,9 @@ def _image_samples(
         group = f"{site} {datetime.fromtimestamp(start, UTC).date() if start else path.stem}"
     else:
         observations, group = request.read(path), None
-    reviews = _reviews(observations, [(kind, _pixels(image, annotation)) for kind, annotation in annotations])
+    whole, events = _labels(observations, [(kind, _pixels(image, annotation)) for kind, annotation in annotations])
     windows = cut_windows(InsectDetector(), observations)
-    samples = [sample for window in windows for sample in insect_samples(ReviewedWindow(window, reviews))]
+    samples = [sample for window in windows for sample in insect_samples(ReviewedWindow(window, [whole], events))]
     if not samples:
         raise BadInput("none of its scans is usable")
     for number, sample in enumerate(samples, 1):
@@ -132,19 +132,20 @@ def _pixels(image: CocoRecord, annotation: CocoRecord) -> Mask:
         raise BadInput(f"annotation {annotation.get('id')} has no readable segmentation ({error!r})") from error
 
 
-def _reviews(observations: list[Observation], instances: list[tuple[str, Mask]]) -> list[Review]:
-    """Convert annotations to reviews of the whole heatmap. A picture spans all scans, with the highest row on top."""
+def _labels(
+    observations: list[Observation], instances: list[tuple[str, Mask]]
+) -> tuple[Span, list[tuple[str, list[Part]]]]:
+    """Return the heatmap's span and its annotated events. A picture spans all scans, with the highest row on top."""
     if not observations:
         raise BadInput("it holds no scans")
-    scans, site = decode(observations)[0], observations[0].site
-    whole = Extent(scans.records["start"].min(), scans.records["end"].max())
-    reviews = [Review("insects", site, LAYER, whole, ReviewVerdict.REJECTED, None)]
+    scans, events = decode(observations)[0], []
+    whole = scans.records["start"].min(), scans.records["end"].max()
     for kind, pixels in instances:
-        times = np.linspace(whole.start, whole.end, pixels.shape[1] + 1)
+        times = np.linspace(*whole, pixels.shape[1] + 1)
         heights = np.linspace(scans.instrument.edges[0], scans.instrument.edges[-1], 2 * len(pixels) + 1)[1::2]
         mask = StoredMask(times[:-1], times[1:], heights, pixels[::-1].T).encode()
-        reviews.append(Review("insects", site, kind, whole, ReviewVerdict.MISSED, kind, [Part(*whole[:2], mask=mask)]))
-    return reviews
+        events.append((kind, [Part(*whole, mask=mask)]))
+    return whole, events
 
 
 def picture_observations(path: Path, site: str, start: float, peak_count: float | None) -> list[Observation]:

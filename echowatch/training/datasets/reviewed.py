@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from echowatch.catalog.extents import Extent, Span
+from echowatch.catalog.extents import Span
 from echowatch.catalog.queries.stored import ReviewedWindow
-from echowatch.catalog.reviews.records import Part, Review
-from echowatch.core.times import SLACK_S, iso
+from echowatch.catalog.reviews.records import Part
+from echowatch.core.times import iso
 from echowatch.detectors.insects import heatmap
 from echowatch.detectors.insects.detector import InsectDetector
 from echowatch.detectors.insects.instances import KINDS
@@ -21,23 +21,11 @@ from echowatch.training.datasets.store import UNLABELLED, Sample, day_of, night_
 def spread_f_samples(reviewed: ReviewedWindow) -> Iterator[Sample]:
     """Yield a sample for each reviewed sounding in a window."""
     site = reviewed.window.site
-    for chosen, grid in zip(*SpreadFDetector().prepare(reviewed.window), strict=True):
-        labels = [label for review in reviewed.reviews if (label := _sounding_label(review, chosen.time, reviewed))]
-        if labels:
+    labels = {each.time: each.kind or "normal" for each in reviewed.soundings if each.review}
+    for chosen, grid in zip(*SpreadFDetector().prepare(reviewed.window), strict=True) if labels else ():
+        if chosen.time in labels:
             night = night_of(site, chosen.time, reviewed.longitude)
-            yield Sample(f"{site} {iso(chosen.time)}", night, {"input": grid}, labels[-1])
-
-
-def _sounding_label(review: Review, time: float, reviewed: ReviewedWindow) -> str | None:
-    """Return the label that a review gives a sounding. A review of a whole episode skips its unsure soundings."""
-    if review.label:
-        return review.label if any(_holds(part, time) for part in review.parts) else None
-    is_passed_over = review.extent.start < review.extent.end and (time, time) in reviewed.unusable
-    return "normal" if _holds(review.extent, time) and not is_passed_over else None
-
-
-def _holds(span: Part | Extent, time: float) -> bool:
-    return span.start - SLACK_S <= time <= span.end + SLACK_S
+            yield Sample(f"{site} {iso(chosen.time)}", night, {"input": grid}, labels[chosen.time])
 
 
 def pmse_samples(reviewed: ReviewedWindow) -> Iterator[Sample]:
@@ -85,21 +73,11 @@ def _label_masks(reviewed: ReviewedWindow, times: Array, heights_m: Array) -> tu
 
     Times with an unreviewed event are not labelled, because that event may be true or false.
     """
-    instances: list[tuple[Review, Mask]] = []
-    for review in reviewed.reviews:
-        box = _box(review.extent, times, heights_m)
-        # A layer may pass through another's box, so only a review of much the same extent overrules an earlier one.
-        instances = [(old, mask & ~box if _overrules(review, old) else mask) for old, mask in instances]
-        if review.label and review.parts:
-            parts = [_part_mask(part, times, heights_m) for part in review.parts]
-            instances.append((review, np.logical_or.reduce(parts)))
-    spans = [(review.extent.start, review.extent.end) for review in reviewed.reviews]
-    labelled = _during(spans, times) & ~_during(reviewed.unreviewed, times)
-    return labelled, [(str(review.label), mask) for review, mask in instances]
-
-
-def _overrules(review: Review, old: Review) -> bool:
-    return review.id > old.id and review.extent.is_mostly_in(old.extent) and old.extent.is_mostly_in(review.extent)
+    instances = [
+        (kind, np.logical_or.reduce([_part_mask(part, times, heights_m) for part in parts]))
+        for kind, parts in reviewed.events
+    ]
+    return _during(reviewed.reviewed, times) & ~_during(reviewed.unjudged, times), instances
 
 
 def _during(spans: Sequence[Span], times: Array) -> Mask:
@@ -107,7 +85,7 @@ def _during(spans: Sequence[Span], times: Array) -> Mask:
     return np.asarray(((times >= starts) & (times <= ends)).any(axis=0))
 
 
-def _box(box: Part | Extent, times: Array, heights_m: Array) -> Mask:
+def _box(box: Part, times: Array, heights_m: Array) -> Mask:
     rows = (heights_m >= (box.bottom_m or 0)) & (heights_m <= (np.inf if box.top_m is None else box.top_m))
     return rows[:, None] & _during([(box.start, box.end)], times)
 
