@@ -13,7 +13,7 @@ from echowatch.simulate.loopback import Reply, loopback_server
 from tests.spread_f.files import night
 from tests.support.daemon import COMMAND, wait_for
 from tests.support.files import write
-from tests.support.pages import press
+from tests.support.gestures import press
 
 pytest_plugins = ["tests.support.observatory", "tests.support.pages"]
 TOKEN = "a-token-of-some-length"

@@ -13,7 +13,7 @@ from echowatch.training.pmse.labelled import read_split
 from echowatch.web import leases
 from tests.support.daemon import echowatch
 from tests.support.files import write
-from tests.support.pages import lasso, press
+from tests.support.gestures import lasso, press
 
 pytest_plugins = ["tests.support.observatory", "tests.support.pages"]
 
@@ -129,7 +129,11 @@ def test_correcting_the_mask_of_a_real_pmse_array(page, serve, eiscat, tmp_path)
 
         def cells(event_id):
             masks = catalogue.masks(event_id)
-            return {(each.start[row], each.altitude_m[gate]) for each in masks for row, gate in np.argwhere(each.mask)}
+            return {
+                (each.start[row], round(each.altitude_m[gate]))
+                for each in masks
+                for row, gate in np.argwhere(each.mask)
+            }
 
         event = max(catalogue.events(), key=lambda each: each.duration)
         found, (before,) = cells(event.id), catalogue.rates("total")
@@ -175,4 +179,5 @@ def test_soundings_one_by_one_and_as_a_missed_episode(page, catalogue):
     page.get_by_label("last sounding").select_option(label="2022-01-01 01:15")
     with page.expect_navigation():
         page.get_by_text("Mark as a missed event").click()
-    assert [event.duration.seconds for event in catalogue.events(review="missed")] == [900]
+    episodes = [(f"{event.start:%H:%M}", f"{event.end:%H:%M}") for event in catalogue.events(site="JI91J")]
+    assert episodes == [("00:15", "01:30"), ("01:45", "02:00")]

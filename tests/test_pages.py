@@ -12,13 +12,15 @@ import requests
 from playwright.sync_api import expect
 
 from echowatch.api import open_catalog
+from echowatch.api.reviewing import write_transaction
 from echowatch.ingest.sources import http
+from echowatch.settings.home import Home
 from echowatch.simulate.loopback import Reply, loopback_server
 from echowatch.web.time_axis import TimeAxis
 from tests.spread_f.files import night
 from tests.support.daemon import echowatch, wait_for
 from tests.support.files import write
-from tests.support.pages import PHONE, press
+from tests.support.gestures import PHONE, press
 
 pytest_plugins = ["tests.support.observatory", "tests.support.pages"]
 
@@ -99,7 +101,7 @@ def test_every_page_keeps_its_form_and_reports_a_filter_that_it_does_not_apply(u
     assert "does not apply min_durtion=1h" in text_of(requests.get(f"{url}/{path}?min_durtion=1h"))
 
 
-def test_filters_are_both_applied_and_shown(url):
+def test_filters_are_both_applied_and_shown(url, home):
     def get(path):
         return requests.get(f"{url}/{path}")
 
@@ -110,6 +112,8 @@ def test_filters_are_both_applied_and_shown(url):
     assert "2022-01-01 01:45 to 2022-01-01 02:00 UTC" in timeline.text
     assert get("rates?site=JI91J&site=XY123").text.count('class="climatology"') == 2
     assert "does not apply min_score=0.5" in text_of(get("rates?min_score=0.5"))
+    with write_transaction(Home(home)) as db:
+        db.execute("UPDATE coverage SET score = 0.5 WHERE NOT usable")
     assert "2022-01-01 01:30" in text_of(get("review?of=soundings&since=2021"))
     assert "Nothing is left" in text_of(get("review?of=soundings&since=2023"))
 

@@ -122,6 +122,7 @@ class SpanRenderer:
             raise NothingToShow(f"a {event['kind']} event has no netCDF form: use `events --format geojson`")
         origin, station = stored.provenance(self.db, event["id"]), stations(self.db).get(event["site"])
         attributes: Record = {f"event_{k}": v for k, v in event.items() if isinstance(v, str | int | float)}
+        attributes |= {name: int(value) for name, value in attributes.items() if isinstance(value, bool)}
         attributes |= {
             "station_latitude": station and station.latitude,
             "station_longitude": station and station.longitude,

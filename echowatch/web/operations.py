@@ -72,7 +72,9 @@ def _sources(db: Connection) -> list[Record]:
 
 def _cards(db: Connection, sources: list[Record]) -> list[Record]:
     """Return a card for each site that has data or a source. Those with a failing source come first."""
-    cards = {(site["stream"], site["site"]): site | {"sources": []} for site in overview.live_sites(db)}
+    cards: dict[tuple[str, str], Record] = {
+        (site["stream"], site["site"]): site | {"sources": []} for site in overview.live_sites(db)
+    }
     for source in sources:
         if source["site"]:
             place = {"stream": source["stream"], "site": source["site"], "newest": None, "sources": []}

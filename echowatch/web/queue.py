@@ -2,6 +2,7 @@
 
 import secrets
 from dataclasses import replace
+from itertools import islice
 
 from flask import Blueprint, Response, make_response, request
 
@@ -43,7 +44,7 @@ def _next_item(db: Connection, form: FilterForm, browser: str) -> tuple[str, dic
     # Someone who can only look takes nothing from those who review.
     leases, limit = context().leases if may_review() else Leases(), form.skip + MAX_HOLDERS
     if form.option("of") == "soundings":
-        soundings = [tuple(each.values()) for each in overview.undecided_soundings(db, form.selection, limit)]
+        soundings = list(islice(overview.undecided_soundings(db, form.selection), limit))
         sounding, held = leases.take(browser, soundings, form.skip)
         if sounding:
             stream, site, time = sounding

@@ -12,7 +12,7 @@ from flask.typing import ResponseReturnValue
 from echowatch.catalog.queries import overview
 from echowatch.catalog.queries.event_list import Record
 from echowatch.catalog.queries.rates import Rate, bin_filters, rates
-from echowatch.catalog.queries.selection import Binning, Selection
+from echowatch.catalog.queries.selection import EACH_TYPE, Binning, Selection
 from echowatch.web.context import context
 from echowatch.web.filters import RATE_FILTERS, FilterForm, types_of
 
@@ -56,7 +56,7 @@ def _first_site(sites: Sequence[Record], selection: Selection) -> Record | None:
     """Return the first site that the selection allows, and whose stream has the kinds and types that it asks for."""
 
     def fits(site: Record) -> bool:
-        stream, types = context().streams.get(site["stream"]), set(selection.type) - {"each"}
+        stream, types = context().streams.get(site["stream"]), set(selection.type) - {EACH_TYPE}
         has_kind = not selection.kind or (stream and set(selection.kind) & set(stream.detector.kinds))
         return bool(has_kind and (not types or (stream and types & set(types_of(stream)))))
 

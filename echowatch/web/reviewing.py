@@ -92,7 +92,6 @@ class EventReviewRequest(_RequestWithLassos):
     def store(self, db: Connection) -> int:
         """Store the review and return its id."""
         event = event_list.event(db, self.event)
-        writing.check_state(writing.event_state(db, self.event), self.seen)
         renderer, label, details, parts = renderer_for(db, event["stream"]), None, None, None
         if self.action == "relabel":
             label, details = relabelling(renderer.stream, self.label)

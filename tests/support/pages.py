@@ -13,8 +13,6 @@ from echowatch.daemon.server import pages, serving
 from echowatch.settings.config import Address, Config
 from echowatch.settings.home import Home
 
-PHONE = {"viewport": {"width": 390, "height": 800}, "has_touch": True, "is_mobile": True}
-
 
 @pytest.fixture(scope="module")
 def browser():
@@ -71,20 +69,3 @@ def page(new_page):
 def catalogue(home):
     with open_catalog(home) as opened:
         yield opened
-
-
-def press(page, key):
-    with page.expect_navigation():
-        page.keyboard.press(key)
-
-
-def lasso(page, left, top, right, bottom):
-    """In shares of the picture."""
-    page.locator("canvas").wait_for()
-    box = page.locator("canvas").bounding_box()
-    corners = [(left, top), (right, top), (right, bottom), (left, bottom)]
-    for number, (x, y) in enumerate(corners):
-        page.mouse.move(box["x"] + x * box["width"], box["y"] + y * box["height"])
-        if not number:
-            page.mouse.down()
-    page.mouse.up()

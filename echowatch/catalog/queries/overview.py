@@ -10,6 +10,7 @@ from echowatch.catalog.connection import Connection
 from echowatch.catalog.events.hours import HOUR_S
 from echowatch.catalog.queries.event_list import EVERYTHING, NEWEST, Record, matching_sql
 from echowatch.catalog.queries.selection import Selection
+from echowatch.catalog.reviews.soundings import reviewed_soundings
 from echowatch.core.times import SLACK_S, iso
 
 INPUT_STATES = ("pending", "done", "rejected")
@@ -74,15 +75,18 @@ def event_spans(db: Connection, selection: Selection, limit: int) -> list[EventS
     return list(map(EventSpan._make, json.loads(db.execute(query, values).fetchone()[0])))
 
 
-def undecided_soundings(db: Connection, selection: Selection, limit: int) -> Iterator[Record]:
-    """Iterate over the unsure, unreviewed soundings, from the one whose score is nearest to 0.5."""
+def undecided_soundings(db: Connection, selection: Selection) -> Iterator[tuple[str, str, float]]:
+    """Yield the stream, site and time of each unsure, unreviewed sounding, scores nearest to 0.5 first."""
     query = f"""SELECT stream, site, start FROM coverage AS sounding INDEXED BY coverage_undecided
                 WHERE NOT usable AND score IS NOT NULL AND start >= :since AND start < :until AND {_AT_PLACES}
                 AND NOT EXISTS (SELECT 1 FROM standing_reviews WHERE stream = sounding.stream AND site = sounding.site
                                 AND start BETWEEN sounding.start - {SLACK_S} AND sounding.start + {SLACK_S}
                                 AND end = start)
-                ORDER BY abs(score - 0.5) LIMIT :limit"""
-    return map(dict, db.execute(query, _places(selection) | _period(selection) | {"limit": limit}))
+                ORDER BY abs(score - 0.5)"""
+    # The query passes over most reviewed ones quickly, but a verdict on its episode can also have decided a sounding.
+    for stream, site, start in db.execute(query, _places(selection) | _period(selection)):
+        if not any(each.usable for each in reviewed_soundings(db, stream, site, start, start)):
+            yield stream, site, start
 
 
 def review_log(db: Connection, limit: int) -> list[Record]:

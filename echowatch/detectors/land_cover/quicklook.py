@@ -1,7 +1,7 @@
 """Drawing a pass as its ratio composite and its classes, and a change as the passes before and after it."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import cv2
 import numpy as np
@@ -61,7 +61,8 @@ def draw_change(
     title = f"{name}, {change['hectares']:g} ha, at {site} between {_day(before)} and {_day(after)}"
     subtitle = f"{_subtitle(after)} Radar: {COMPOSITE}."
     figure, panels = new_figure(title, subtitle, (CHANGE_PANEL // 2 - 20,) * 2, 3, 4, gap=40, right=LEGEND)
-    large = [figure.add_subplot(panels[0].get_gridspec()[:2, left : left + 2]) for left in (0, 2)]
+    cells: Any = panels[0].get_gridspec()
+    large = [figure.add_subplot(cells[:2, :2]), figure.add_subplot(cells[:2, 2:])]
     for axes in panels[:8]:
         axes.remove()
     for axes, name, draw, satellite_pass in zip(
@@ -73,7 +74,7 @@ def draw_change(
     ):
         draw(axes, satellite_pass)
         _finish(axes, f"{name}: {_day(satellite_pass)}", grid, changes)
-        axes.title.set_size(13 if axes in large else 10)
+        axes.title.set_fontsize(13 if axes in large else 10)
         axes.tick_params(labelleft=axes is large[0], labelbottom=axes not in large, labelsize=8)
     large[0].set_ylabel("Northing (km)")
     panels[8].set_xlabel("Easting (km)")
