@@ -98,7 +98,7 @@ class Site:
             empty.backup(self.db)
         self.db.row_factory = sqlite3.Row
         self.db.executescript("PRAGMA foreign_keys = ON; CREATE TEMP TABLE alert_rules (stream TEXT, rule TEXT)")
-        self.engine_id = results.register_engine(self.db, STREAMS[stream].bundle(), "cpu", "any")
+        self.engine_id = results.register_engine(self.db, STREAMS[stream].bundle(), 1, "", "cpu", "any")
 
     def close(self):
         self.db.close()

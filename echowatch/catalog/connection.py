@@ -48,6 +48,8 @@ class CatalogWriter:
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON;"
             f"PRAGMA journal_size_limit = {WAL_LIMIT_BYTES};"
         )
+        # A restored backup has only now got a WAL. SQLite cannot checkpoint it until this connection has read from it.
+        self._connection.execute("SELECT count(*) FROM sqlite_schema").fetchall()
         self._connection.row_factory = sqlite3.Row
         migrate(self._connection, version, backup=Path(f"{self.path}.v{version}.bak"))
         self._connection.execute("CREATE TEMP TABLE alert_rules (stream TEXT, rule TEXT)")

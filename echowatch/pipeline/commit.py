@@ -162,8 +162,7 @@ class Committer:
                 elif (lost := results.delete_window(db, name, window)) is not None:
                     replaced.append(window)
                     affected |= lost
-            if replaced:
-                results.update_newest(db, name, site, detector.window_s)
+            if replaced and results.update_newest(db, name, site, detector.window_s):
                 tracking.retrack(db, name, self._stream.tracker, replaced, affected)
                 results.drop_site_if_empty(db, name, site)
 

@@ -67,15 +67,16 @@ def delete_window(db: Connection, stream: str, window: Window) -> set[int] | Non
     return events
 
 
-def update_newest(db: Connection, stream: str, site: str, window_s: float) -> None:
-    """Find the time of a site's newest coverage again, since it may have been removed. With none, it is 0."""
+def update_newest(db: Connection, stream: str, site: str, window_s: float) -> bool:
+    """Find the time of a site's newest coverage again, or 0 if none is left. Return whether the site has totals."""
     own = "FROM coverage WHERE stream = :stream AND site = :site"
-    db.execute(
+    updated = db.execute(
         f"""UPDATE site_totals
             SET newest = coalesce((SELECT max(end) {own} AND start >= (SELECT max(start) {own}) - :length), 0)
             WHERE stream = :stream AND site = :site""",
         {"stream": stream, "site": site, "length": window_s},
     )
+    return bool(updated.rowcount)
 
 
 def drop_site_if_empty(db: Connection, stream: str, site: str) -> None:

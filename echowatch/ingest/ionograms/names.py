@@ -29,6 +29,8 @@ _HANDLED = re.compile(
 )
 # Two letters, a sector of longitude, and two characters for the latitude. A word such as IMG or RAW01 does not fit.
 _URSI_CODE = re.compile(r"(?<![^\W_])([A-Z]{2}[\dAJK]\d(?:[\dJ-R]|(?=__)))[\W_]*$", re.IGNORECASE)
+# A name that is otherwise just as the archives write it may have a code of the station's own making.
+_OWN_CODE = re.compile(r"(?!IMG|RAW|IONO)((?=[A-Z]+\d)[A-Z]{2}[A-Z\d]{3})_")
 MAX_SWEEP_S = 900
 
 
@@ -50,8 +52,9 @@ def stamp_from_name(name: str) -> Stamp:
 
 def station_from_name(name: str, configured: Iterable[str] = ()) -> str | None:
     """Return a known station before the time, or else a URSI code just before it, or else a known station after it."""
-    before = next((name[: match.start()] for match, _ in _matches(name)), "")
-    code = _URSI_CODE.search(before)
+    time = next((match for match, _ in _matches(name)), None)
+    before = name[: time.start()] if time else ""
+    code = _URSI_CODE.search(before) or (_OWN_CODE.fullmatch(before) if time and time.re is _ORDINAL else None)
     return station_in_name(before, configured) or (code[1] if code else station_in_name(name, configured))
 
 
