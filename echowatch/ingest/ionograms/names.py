@@ -30,7 +30,7 @@ _HANDLED = re.compile(
 # Two letters, a sector of longitude, and two characters for the latitude. A word such as IMG or RAW01 does not fit.
 _URSI_CODE = re.compile(r"(?<![^\W_])([A-Z]{2}[\dAJK]\d(?:[\dJ-R]|(?=__)))[\W_]*$", re.IGNORECASE)
 # A name that is otherwise just as the archives write it may have a code of the station's own making.
-_OWN_CODE = re.compile(r"(?!IMG|RAW|IONO)((?=[A-Z]+\d)[A-Z]{2}[A-Z\d]{3})_")
+_OWN_CODE = re.compile(r"(?!IMG|RAW|IONO|CAM|DPS|IPS)((?=[A-Z]+\d)[A-Z]{2}[A-Z\d]{3})_")
 MAX_SWEEP_S = 900
 
 
