@@ -146,7 +146,7 @@ def _key_before(mask: Pixels, word: Frame) -> Frame | None:
     """Return the swatch, marker or stroke that is level with a word and a little to its left."""
     left, top = max(word.left - 5 * word.height, 0), max(word.top - word.height // 3, 0)
     patch = mask[top : word.bottom + word.height // 3, left : word.left + 1]
-    for run in ink_runs(patch[len(patch) // 2 - 1 : len(patch) // 2 + 1].any(axis=0), 1)[-1:]:
+    for run in ink_runs(patch[len(patch) // 2 - 1 : len(patch) // 2 + 1].any(axis=0), word.height / 2)[-1:]:
         rows = next(r for r in ink_runs(patch[:, run].any(axis=1)) if r.stop >= len(patch) // 2)
         if run.start > 0 and rows.stop - rows.start < len(patch):
             return Frame(left + run.start, top + rows.start, left + run.stop, top + rows.stop)

@@ -2,6 +2,7 @@
 
 import re
 from functools import lru_cache
+from operator import itemgetter
 from typing import Literal, NamedTuple
 
 import cv2
@@ -55,21 +56,28 @@ def read_margin(grey: Pixels, frame: Frame, side: Side, depth: int) -> Margin:
 
 
 def read_title(grey: Pixels, frame: Frame, side: Side, labels_depth: int = 0) -> str:
-    """Return the first line of text past the labels, if it is centred on the side as a title is."""
+    """Return the first two lines of text past the labels that are centred on a side, as a title is."""
     length = frame.height if side in ("left", "right") else frame.width
-    strip, _ = _strip(grey, frame, side, labels_depth + max(length // 6, 45), overhang=length // 8)
+    strip, start = _strip(grey, frame, side, labels_depth + max(length // 6, 45), overhang=length // 8)
     if min((strip := strip[labels_depth:]).shape) <= MIN_GLYPH_HEIGHT:
         return ""
     ink = _ink(strip)
-    lit = ink > max(0.4 * ink.max(), 40)
-    for line in [run for run in ink_runs(lit.any(axis=1)) if run.stop - run.start > MIN_GLYPH_HEIGHT][:2]:
-        for words in ink_runs(lit[line].any(axis=0), 2 * (line.stop - line.start)):
-            if abs(words.start + words.stop - strip.shape[1]) < 0.25 * length:
-                text = ink[line, words]
-                # Text beside a plot is turned to read upwards, but on the right it may also read downwards.
-                ways = {"left": [text[::-1, ::-1]], "right": [text[:, ::-1], text[::-1]], "top": [text[::-1]]}
-                return " ".join(read_line(way).text for way in ways.get(side, [text]))
-    return ""
+    lit = (ink > max(0.4 * ink.max(), 40)).view(np.uint8)
+    heights = cv2.connectedComponentsWithStats(lit)[2][1:, cv2.CC_STAT_HEIGHT]
+    if not (heights := heights[heights >= MIN_GLYPH_HEIGHT - 1]).size:
+        return ""
+    joined = cv2.dilate(lit, np.ones((1, int(1.5 * np.median(heights)) | 1), np.uint8))
+    middle = (frame.top if side in ("left", "right") else frame.left) + length / 2 - start
+    lines = [
+        ink[top : top + height, left : left + width]
+        for left, top, width, height, _ in sorted(
+            cv2.connectedComponentsWithStats(joined)[2][1:].tolist(), key=itemgetter(1)
+        )
+        if height > MIN_GLYPH_HEIGHT and abs(left + width / 2 - middle) < max(0.05 * length, 0.3 * width)
+    ]
+    # Text beside a plot is turned to read upwards, but on the right it may also read downwards.
+    flips = {"bottom": [(1, 1)], "top": [(-1, 1)], "left": [(-1, -1)], "right": [(1, -1), (-1, 1)]}[side]
+    return " ".join(read_line(line[::down, ::across]).text for line in lines[:2] for down, across in flips)
 
 
 def _strip(grey: Pixels, frame: Frame, side: Side, depth: int, overhang: int) -> tuple[Pixels, int]:
@@ -98,9 +106,7 @@ def _margin(pixels: bytes, shape: tuple[int, int], side: Side, start: int, ends:
     lit[:outline] = 0
     along = slice(max(ends[0] - start - outline - 2, 0), ends[1] - start + outline + 2)
     ticks = _tick_positions(ink[outline : outline + 2, along].min(axis=0), start + along.start)
-    _, parts, boxes, _ = cv2.connectedComponentsWithStats(lit)
-    # Ticks touch the outline, and labels do not.
-    is_tick = (boxes[:, cv2.CC_STAT_TOP] <= outline + 1)[parts] & (parts > 0)
+    is_tick = _is_tick(lit, outline)
     ink[is_tick] = lit[is_tick] = 0
     words = _words_across(lit) if side == "bottom" else _words_down(lit)
     if not 0 < len(words) <= MAX_LABELS:
@@ -113,6 +119,15 @@ def _margin(pixels: bytes, shape: tuple[int, int], side: Side, start: int, ends:
     )
     reach = 0.4 * float(np.median([len(word) for word in upright]))
     return Margin(_at_ticks(labels, ticks, reach), ticks, max(across.stop for across, _ in words) + 1)
+
+
+def _is_tick(lit: Pixels, outline: int) -> Pixels:
+    """Find the ticks. They touch the outline or, where that is not drawn, are thin and end before the labels begin."""
+    _, parts, boxes, _ = cv2.connectedComponentsWithStats(lit)
+    _, tops, widths, heights, _ = boxes.T
+    is_touching = tops <= outline + 1
+    first_glyph = tops[~is_touching & (widths > 3) & (heights > 2)].min(initial=len(lit))
+    return (is_touching | (tops + heights < first_glyph))[parts] & (parts > 0)
 
 
 def _words_across(lit: Pixels) -> list[tuple[slice, slice]]:
@@ -136,10 +151,8 @@ def _words_down(lit: Pixels) -> list[tuple[slice, slice]]:
     words = []
     for line in ink_runs(lit[near : near + round(height)].any(axis=0)):
         if 0.7 * height <= line.stop - line.start <= 1.6 * height:
-            # A tick that stands apart from the outline is only a thin stroke.
-            runs = [run for run in ink_runs(lit[:, line].any(axis=1), 0.55 * height) if run.stop > near]
-            first = runs[0].start + int(np.argmax(lit[runs[0], line].sum(axis=1) > 0.2 * height))
-            words.append((slice(max(runs[0].start, first - 1 - round(height / 4)), runs[0].stop), line))
+            runs = ink_runs(lit[:, line].any(axis=1), 0.55 * height)
+            words.append((next(run for run in runs if run.stop > near), line))
     return [word for word in words if word[0].stop < len(lit)]
 
 

@@ -48,28 +48,31 @@ class Power(NamedTuple):
 
 def find_colour_scale(pixels: Pixels, grey: Pixels, panel: Panel) -> ColourScale | None:
     """Return the scale of a plot that is filled with power, or None if its echoes are drawn on plain paper."""
-    samples = _as_rgb(pixels[panel.frame.inside][2 :: 1 + panel.frame.height // 150, 2 :: 1 + panel.frame.width // 150])
-    samples = samples.reshape(-1, 3)
+    frame = panel.frame
+    samples = _as_rgb(pixels[frame.inside][2 :: 1 + frame.height // 150, 2 :: 1 + frame.width // 150]).reshape(-1, 3)
     ground = np.median(samples, axis=0)
     apart = np.abs(samples - ground).max(axis=1)
     # Grey belongs to grids, legends and gaps in the data, unless there is little else.
     is_coloured = (apart > 30) & (np.ptp(samples, axis=1) > 20)
     is_grey = np.count_nonzero(is_coloured) <= 0.05 * np.count_nonzero(apart > 30) and np.ptp(ground) < 20
-    usual, marked = samples[:: 1 + len(samples) // 200], samples[apart > 30 if is_grey else is_coloured]
-    marked = marked[:: 1 + len(marked) // 300] if len(marked) else usual
+    marked = np.flatnonzero(apart > 30 if is_grey else is_coloured)
+    vivid = marked[np.ptp(samples[marked], axis=1) > 60]
+    strongest = vivid[np.argsort(apart[vivid], kind="stable")[-len(samples) // 60 :]]
+    groups = [group[:: 1 + len(group) // 150] for group in (samples, samples[marked], samples[strongest]) if len(group)]
+    # Where the axes show that this is an ionogram, a worse fit is put down to JPEG.
+    limit = MAX_MISFIT * (2 if panel.axes.height_km or panel.axes.frequency_mhz else 1)
 
-    def misfit(scale: ColourScale) -> float:
-        return max(float(np.quantile(_nearest(part, scale)[1], 0.6)) for part in (usual, marked))
+    def fits(scale: ColourScale, limit: float) -> bool:
+        return all(np.quantile(_nearest(group, scale)[1], 0.6) <= limit for group in groups[:2])
 
-    if (scale := _scale_of_bars(pixels, grey, panel.bars)) and misfit(scale) <= 1.5 * MAX_MISFIT:
+    if (scale := _scale_of_bars(pixels, grey, panel.bars)) and fits(scale, 2 * MAX_MISFIT):
         return scale
-    noisy_share = (apart > 3).mean()
-    if np.ptp(ground) < 24 and noisy_share < (0.4 if is_grey or ground.min() > 200 else 0.03):
+    if np.ptp(ground) < 24 and (apart > 3).mean() < (0.4 if is_grey or ground.min() > 200 else 0.03):
         return None
-    scale = min(_common_scales(), key=misfit)
-    if misfit(scale) > MAX_MISFIT:
+    scale = min(_common_scales(), key=lambda each: sum(_nearest(group, each)[1].clip(0, 40).mean() for group in groups))
+    if not fits(scale, limit if np.ptp(ground) >= 24 else MAX_MISFIT):
         return None
-    is_reversed = scale.polarisation is None and np.median(_nearest(usual, scale)[0]) > 0.6 * LEVELS
+    is_reversed = scale.polarisation is None and np.median(_nearest(groups[0], scale)[0]) > 0.6 * LEVELS
     return scale._replace(power_db=scale.power_db[::-1]) if is_reversed else scale
 
 
@@ -91,8 +94,11 @@ def read_power(plot: Pixels, scale: ColourScale) -> Power:
     )
     power = np.where(is_foreign, filled, power)
     noise = np.quantile(power[::2], 0.4, axis=0)
-    polarisation = None if scale.polarisation is None else scale.polarisation[index]
-    return Power(power - np.minimum(noise, np.median(noise) + 40), is_foreign, polarisation)
+    snr_db = power - noise
+    # A grid line whose colour is on the scale raises a whole row.
+    raised, usual = np.quantile(snr_db[:, ::2], (0.15, 0.5), axis=1).astype(np.float32)
+    snr_db -= np.where(raised > 2, usual, 0)[:, None]
+    return Power(snr_db, is_foreign, None if scale.polarisation is None else scale.polarisation[index])
 
 
 def echo_cells(snr_db: Pixels) -> Pixels:
@@ -100,7 +106,7 @@ def echo_cells(snr_db: Pixels) -> Pixels:
     smooth = cv2.blur(snr_db, (3, 3))
     # The quietest heights show how far noise alone reaches.
     reach, smooth_reach = (np.quantile(np.quantile(each[::2], 0.97, axis=1), 0.15) for each in (snr_db, smooth))
-    floor = np.maximum(max(ECHO_THRESHOLD_DB, reach + 2), snr_db.max(axis=0) - DYNAMIC_RANGE_DB)
+    floor = np.maximum(max(ECHO_THRESHOLD_DB, min(1.7 * reach, reach + 5)), snr_db.max(axis=0) - DYNAMIC_RANGE_DB)
     return (snr_db >= floor) & (smooth >= max(1.3 * smooth_reach, ECHO_THRESHOLD_DB / 2))
 
 

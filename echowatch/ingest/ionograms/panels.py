@@ -1,6 +1,7 @@
 """The plots and colour bars of a figure, and which of the plots is the ionogram."""
 
 import re
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import cv2
@@ -10,14 +11,15 @@ from echowatch.errors import BadInput
 from echowatch.ingest.ionograms.axis_labels import read_title
 from echowatch.ingest.ionograms.colours import contrast
 from echowatch.ingest.ionograms.plot_axes import Axes, read_axes
-from echowatch.ingest.ionograms.plot_frame import Frame, Pixels, find_frame
+from echowatch.ingest.ionograms.plot_frame import PAGE_SHARE, Frame, Pixels, find_frame
+from echowatch.ingest.ionograms.printed_text import ink_runs
 
 MIN_INK = 14
 MIN_PANEL_SIDE = 60
 MIN_PANEL_SHARE = 0.015
-MIN_BAR_ASPECT = 5
+MIN_BAR_WIDTH, MIN_BAR_ASPECT = 6, 5
 MIN_SIDE_DRAWN = 0.85
-MAX_PANELS = 16
+MAX_PANELS, MAX_PATCHES = 16, 60
 _IONOGRAM_TITLE = re.compile(r"ionogram|original|\bordinary|\bo[- ]?mode|total power")
 
 
@@ -32,7 +34,7 @@ class Panel(NamedTuple):
 
 def find_ionogram(pixels: Pixels, grey: Pixels) -> Panel:
     """Return the plot that is the ionogram, or else the whole picture. Raise BadInput if none or several could be."""
-    frames, bars = _rectangles(pixels, grey)
+    frames, bars = _rectangles(pixels)
     if len(frames) > MAX_PANELS:
         raise BadInput(f"the picture has {len(frames)} panels: save the ionogram alone")
     if not frames and (frame := find_frame(grey)):
@@ -87,61 +89,80 @@ def _bars_of(frame: Frame, bars: list[Frame]) -> tuple[Frame, ...]:
     return tuple(sorted((bar for bar in bars if gap(bar) >= 0), key=gap)[:2])
 
 
-def _rectangles(pixels: Pixels, grey: Pixels) -> tuple[list[Frame], list[Frame]]:
+def _rectangles(pixels: Pixels) -> tuple[list[Frame], list[Frame]]:
     """Return the plots and the bars that stand out from the page. A picture without a plain margin has none."""
     page = np.atleast_3d(pixels)
     rim = np.concatenate([page[1], page[-2], page[:, 1], page[:, -2]])
     paper = np.median(rim, axis=0)
     if (np.abs(rim - paper).max(axis=1) <= MIN_INK).mean() < 0.6 or np.ptp(paper) > 30:
         return [], []
-    # Closing joins the cells that white grid lines cut out of a grey ground.
     ink = (contrast(pixels, paper) > MIN_INK).view(np.uint8)
-    closed = cv2.morphologyEx(ink, cv2.MORPH_CLOSE, np.ones((3 + 2 * (max(grey.shape) // 1200),) * 2, np.uint8))
-    frames, bars = [], []
-    for outline in cv2.findContours(closed, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)[0]:
-        left, top, width, height = cv2.boundingRect(outline)
-        is_large = max(width, height) >= MIN_PANEL_SIDE and min(width, height) >= 5
-        if is_large and cv2.contourArea(outline, oriented=True) <= 0:  # a hole runs the other way round
-            part = Frame(left, top, left + width, top + height)
-            for frame in _split(ink, part):
-                short, long = sorted((frame.width, frame.height))
-                if long >= MIN_BAR_ASPECT * short:
-                    bars.append(frame)
-                elif short >= MIN_PANEL_SIDE and frame.area >= MIN_PANEL_SHARE * grey.size:
-                    frames.append(frame)
-    # A border holds its plots, and a plot holds only small boxes such as a legend.
+    found = list(_outlined(ink))
+    bars = [box for box in found if max(box.width, box.height) >= MIN_BAR_ASPECT * min(box.width, box.height)]
     frames = [
-        f
-        for f in frames
-        if sum(other.area for other in frames if f.holds(other)) < 0.35 * f.area or f.area < 0.8 * grey.size
+        box
+        for box in found
+        if box not in bars and min(box.width, box.height) >= MIN_PANEL_SIDE and box.area >= MIN_PANEL_SHARE * ink.size
     ]
+    # The page's border holds its plots, and a plot holds only small boxes such as a legend.
+    held = {frame: sum(other.area for other in frames if frame.holds(other)) for frame in frames}
+    frames = [frame for frame in frames if held[frame] < 0.35 * frame.area or frame.area < PAGE_SHARE * ink.size]
     return [frame for frame in frames if not any(other.holds(frame) for other in frames)], bars
 
 
-def _split(ink: Pixels, part: Frame) -> list[Frame]:
+def _outlined(ink: Pixels) -> Iterator[Frame]:
+    """Yield the rectangle within each large patch of ink that has one."""
+    # Closing joins the cells that white grid lines cut out of a grey ground.
+    closed = cv2.morphologyEx(ink, cv2.MORPH_CLOSE, np.ones((3 + 2 * (max(ink.shape) // 1200),) * 2, np.uint8))
+    _, parts, boxes, _ = cv2.connectedComponentsWithStats(closed)
+    sides = boxes[:, [cv2.CC_STAT_WIDTH, cv2.CC_STAT_HEIGHT]]
+    large = np.flatnonzero((sides.max(axis=1) >= MIN_PANEL_SIDE) & (sides.min(axis=1) >= MIN_BAR_WIDTH))
+    for part in sorted(large[large > 0], key=lambda part: -sides[part].prod())[:MAX_PATCHES]:
+        left, top, width, height, _ = boxes[part].tolist()
+        box = Frame(left, top, left + width, top + height)
+        if frame := _trimmed(ink[box.inside] & (parts[box.inside] == part), 6 + max(ink.shape) // 70):
+            yield Frame(left + frame.left, top + frame.top, left + frame.right, top + frame.bottom)
+
+
+def _trimmed(patch: Pixels, longest_tick: int) -> Frame | None:
     """Trim the ticks and labels from a patch of ink. It must have a left and a lower side, as a pair of axes has."""
-    patch = ink[part.inside]
-    columns, rows = (_long_lines(cv2.reduce(patch, axis, cv2.REDUCE_SUM, dtype=cv2.CV_32S).ravel()) for axis in (0, 1))
-    if not (columns.size and rows.size):
-        return []
-    left, bottom = int(columns[0]), int(rows[-1]) + 1
-    right = int(columns[-1] if columns[-1] > 0.7 * part.width else np.flatnonzero(patch[rows[-1]])[-1]) + 1
-    top = int(rows[0] if rows[0] < 0.3 * part.height else np.flatnonzero(patch[:, left])[0])
-    if right - left < max(5, 0.2 * part.width) or bottom - top < max(5, 0.2 * part.height):
-        return []
+    columns, rows = _long_lines(patch) if len(patch) > patch.shape[1] else _long_lines(patch.T)[::-1]
+    (left, right), (top, bottom) = ((int(lines[0]), int(lines[-1]) + 1) for lines in (columns, rows))
+    # An outline may lack some sides, and then the lines that are drawn run on past the others.
+    left, right = _extended(patch[rows[-1]], left, right, longest_tick)
+    top, bottom = _extended(patch[:, columns[0]], top, bottom, longest_tick)
     inside = patch[top:bottom, left:right]
-    if min(inside[:, :3].max(axis=1).mean(), inside[-3:].max(axis=0).mean()) < MIN_SIDE_DRAWN:
-        return []
-    limit = 3 + max(inside.shape) // 200
-    sides = (inside.T, inside, inside.T[::-1], inside[::-1])
-    a, b, c, d = (_line_width(side[: limit + 1], 1 + max(inside.shape) // 700) for side in sides)
-    return [Frame(part.left + left + a, part.top + top + b, part.left + right - c, part.top + bottom - d)]
+    if min(inside.shape) < MIN_BAR_WIDTH or inside.size < 0.15 * patch.size:
+        return None
+    lower, leftmost = (
+        patch[max(rows[-1] - 2, 0) : rows[-1] + 1, left:right],
+        patch[top:bottom, columns[0] : columns[0] + 3],
+    )
+    if min(lower.max(axis=0).mean(), leftmost.max(axis=1).mean()) < MIN_SIDE_DRAWN:
+        return None
+    depth, usual = 4 + max(inside.shape) // 200, 1 + max(inside.shape) // 700
+    a, b, c, d = (_line_width(side[:depth], usual) for side in (inside.T, inside, inside.T[::-1], inside[::-1]))
+    return (
+        Frame(left + a, top + b, right - c, bottom - d) if min(right - left - a - c, bottom - top - b - d) > 2 else None
+    )
 
 
-def _long_lines(lengths: Pixels) -> Pixels:
-    """Return the lines that are as long as the sides. In a filled patch most are, and ticks make a few longer."""
-    usual = np.median(lengths)
-    return np.flatnonzero(lengths >= MIN_SIDE_DRAWN * (usual if usual > 0.6 * lengths.max() else lengths.max()))
+def _extended(line: Pixels, start: int, stop: int, longest_tick: int) -> tuple[int, int]:
+    run = max(ink_runs(line, 3), key=lambda run: run.stop - run.start)
+    return (
+        run.start if run.start < start - longest_tick else start,
+        run.stop if run.stop > stop + longest_tick else stop,
+    )
+
+
+def _long_lines(patch: Pixels) -> tuple[Pixels, Pixels]:
+    """Return the columns and the rows of a tall patch that are drawn from end to end."""
+    lengths = patch.sum(axis=0, dtype=np.int32)
+    columns = np.flatnonzero(lengths >= MIN_SIDE_DRAWN * lengths.max())
+    # Ticks and labels lengthen some rows, which matters in a narrow bar.
+    body = patch[:, columns[0] : columns[-1] + 1] if np.ptp(columns) > 0.15 * patch.shape[1] else patch
+    lengths = body.sum(axis=1, dtype=np.int32)
+    return columns, np.flatnonzero(lengths >= MIN_SIDE_DRAWN * lengths.max())
 
 
 def _line_width(rows: Pixels, usual: int) -> int:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from echowatch.ingest.ionograms.axis_labels import Margin, Side, read_margin, read_title
+from echowatch.ingest.ionograms.axis_labels import MAX_LABELS, Margin, Side, read_margin, read_title
 from echowatch.ingest.ionograms.plot_frame import Frame, Pixels
 from echowatch.ingest.ionograms.sounding import Axis
 
@@ -75,12 +75,17 @@ def _read_scale(grey: Pixels, frame: Frame, side: Side) -> tuple[Margin, Axis | 
 def fit_axis(margin: Margin, low_edge: int, high_edge: int) -> Axis | None:
     """Return the scale that a margin's numbers lie on, given by its values at two positions."""
     numbered = [(label.position, number) for label in margin.labels if (number := label.number) is not None]
-    tolerance = max(2.0, abs(high_edge - low_edge) / 250)
-    if 0 < len(numbered) < 3:
-        numbered = _logarithmic_ticks(numbered, margin.ticks, low_edge, high_edge)
+
+    return _scale(numbered, low_edge, high_edge) or _scale(
+        _small_ticks(margin, high_edge > low_edge), low_edge, high_edge
+    )
+
+
+def _scale(numbered: list[tuple[float, float]], low_edge: int, high_edge: int) -> Axis | None:
     if len(numbered) < 3:
         return None
     positions, numbers = np.array(numbered).T
+    tolerance = max(2.0, abs(high_edge - low_edge) / 250)
     linear = _fit_line(positions, numbers, tolerance)
     logarithmic = _fit_line(positions[numbers > 0], np.log(numbers[numbers > 0]), tolerance)
     is_logarithmic = logarithmic[0] > linear[0]
@@ -104,21 +109,17 @@ def _fit_line(positions: Pixels, values: Pixels, tolerance: float) -> tuple[int,
     return int(best.sum()), np.polyfit(positions[best], values[best], 1)
 
 
-def _logarithmic_ticks(
-    numbered: list[tuple[float, float]], ticks: tuple[float, ...], low_edge: int, high_edge: int
-) -> list[tuple[float, float]]:
-    """Number the small ticks of a logarithmic axis that has labels only at its powers of ten."""
-    anchor, number = numbered[0]
-    if number <= 0 or math.log10(number) % 1 or len(ticks) < 6:
+def _small_ticks(margin: Margin, is_ascending: bool) -> list[tuple[float, float]]:
+    """Number the small ticks of a logarithmic axis, which may have a label only at a power of ten."""
+    powers = [(label.position, n) for label in margin.labels if (n := label.number) and n > 0 and not math.log10(n) % 1]
+    if not (powers and 6 <= len(margin.ticks) <= MAX_LABELS):
         return []
-    ordered = np.sort(ticks)[:: 1 if high_edge > low_edge else -1]
-    decades, digits = np.divmod(np.arange(len(ordered)) - np.abs(ordered - anchor).argmin(), 9)
-    values = number * 10.0**decades * (digits + 1)
-    return [*numbered[1:], *zip(ordered.tolist(), values.tolist(), strict=True)] if _is_even(ordered, values) else []
-
-
-def _is_even(positions: Pixels, values: Pixels) -> bool:
-    return _fit_line(positions, np.log(values), 1.5)[0] >= 0.9 * len(values)
+    ticks = np.sort(margin.ticks)[:: 1 if is_ascending else -1]
+    decades, digits = np.divmod(np.arange(len(ticks)) - np.abs(ticks - powers[0][0]).argmin(), 9)
+    values = powers[0][1] * 10.0**decades * (digits + 1)
+    if _fit_line(ticks, np.log(values), 1.5)[0] < 0.9 * len(ticks):
+        return []
+    return list(zip(ticks.tolist(), values.tolist(), strict=True))
 
 
 def _in_units(axis: Axis | None, plausible: tuple[tuple[float, float], ...], *factors: float) -> Axis | None:
