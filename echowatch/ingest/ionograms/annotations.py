@@ -8,9 +8,9 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from echowatch.ingest.ionograms.colours import MIN_CHROMA, chroma, hue, hue_distance
+from echowatch.ingest.ionograms.colours import MIN_CHROMA, chroma, hue, hue_distance, planes
 from echowatch.ingest.ionograms.plot_frame import Frame, Pixels
-from echowatch.ingest.ionograms.printed_text import ink_runs, read_line
+from echowatch.ingest.ionograms.printed_text import Reading, ink_runs, read_line
 
 RULED_SHARE = 0.8
 MIN_TEXT_HEIGHT, MAX_TEXT_SHARE = 6, 0.08
@@ -50,11 +50,12 @@ def find_words(ink: Pixels) -> list[Word]:
     ]
     found = sorted(found, key=lambda box: -box.width)[:MAX_WORDS]
     readings = [read_line(ink[box.inside]) for box in found]
-    return [
-        Word(box, text, len(set(text) - set(" .,:-+/()[]^il1")) >= (3 if confidence > 0.5 else 5))
-        for box, (text, confidence) in zip(found, readings, strict=True)
-        if text
-    ]
+    return [Word(box, each.text, _is_certain(each)) for box, each in zip(found, readings, strict=True) if each.text]
+
+
+def _is_certain(reading: Reading) -> bool:
+    shapes = len(set(reading.text) - set(" .,:-+/()[]^il1"))
+    return shapes >= 3 and reading.mean_confidence > (0.75 if shapes >= 6 else 0.85)
 
 
 def erase_words(mask: Pixels, words: list[Word], only: Pixels | None = None) -> None:
@@ -84,25 +85,24 @@ def erase_coloured_text(mask: Pixels, plot: Pixels) -> None:
             mask[own] = 0
 
 
-def erase_legend_keys(mask: Pixels, plot: Pixels, words: list[Word]) -> list[tuple[str, int]]:
-    """Erase the coloured keys that stand before a legend's words, and return each word with its key's hue."""
+def erase_legend_keys(mask: Pixels, words: list[Word]) -> list[tuple[str, Frame]]:
+    """Erase the keys that stand before a legend's words, and return each word with the place of its key."""
     keys = [(word, key) for word in words if (key := _key_before(mask, word.box))]
     named = []
     for word, key in keys:
-        reach = word.box.height / 2
-        in_column = sum(abs(key.left - k.left) + abs(word.box.left - w.box.left) <= reach for w, k in keys)
+        in_column = sum(
+            abs(key.left - k.left) + abs(word.box.left - w.box.left) <= word.box.height / 2 for w, k in keys
+        )
         in_row = sum(_in_line(word.box, w.box) and abs(key.width - k.width) <= 2 for w, k in keys)
         if max(in_column, in_row) > 1 or word.is_certain:
-            named.append(
-                (word.text, int(np.bincount(hue(plot[key.inside][mask[key.inside] > 0]), minlength=1).argmax()), key)
-            )
-    for *_, key in named:
+            named.append((word.text, key))
+    for _, key in named:
         mask[_grown(key, 2).inside] = 0
-    return [(text, key_hue) for text, key_hue, _ in named]
+    return named
 
 
 def erase_boxes(mask: Pixels) -> None:
-    """Erase filled rectangles that hold text, as a legend does, and the outlines of empty ones."""
+    """Erase the rectangles that hold text, as a legend does, and the outlines of others."""
     for outline in cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]:
         left, top, width, height = cv2.boundingRect(outline)
         if min(width, height) < 12 or width * height > 0.3 * mask.size:
@@ -112,16 +112,20 @@ def erase_boxes(mask: Pixels) -> None:
         ):
             box = Frame(left, top, left + width, top + height)
             inner = _grown(box, -3 - min(width, height) // 30).inside
-            kept = mask[inner].copy()
-            mask[box.inside] = 0
-            if kept.size and kept.mean() < 128 and not any(word.is_certain for word in find_words(kept)):
-                mask[inner] = kept
+            held = mask[inner].copy()
+            is_filled = held.mean() > 128
+            if any(word.is_certain for word in find_words(~held if is_filled else held)):
+                mask[box.inside] = 0
+            elif held.mean() < 50:
+                mask[box.inside] = 0
+                mask[inner] = held
 
 
 def erase_ruled_lines(mask: Pixels) -> bool:
     """Clear rows and columns that are lit from end to end, and say whether any column was."""
     ruled = [cv2.reduce(mask, axis, cv2.REDUCE_AVG).ravel() > 255 * RULED_SHARE for axis in (0, 1)]
-    for view, lines in zip((mask.T, mask), ruled, strict=True):
+    # Range spread can also reach from end to end, but it is thick.
+    for view, lines in ((mask.T, ruled[0]), (mask, thin_lines(ruled[1]))):
         if not lines.any():
             continue
         # Resampling smears a line over its neighbours.
@@ -133,9 +137,18 @@ def erase_ruled_lines(mask: Pixels) -> bool:
     return bool(ruled[0].any())
 
 
+def thin_lines(is_lit: Pixels) -> Pixels:
+    """Keep only the runs of lit rows that are as thin as a drawn line."""
+    is_thin = np.zeros_like(is_lit)
+    for run in ink_runs(is_lit):
+        is_thin[run] = run.stop - run.start <= 3 + len(is_lit) // 300
+    return is_thin
+
+
 def erase_yellow_strokes(mask: Pixels, plot: Pixels) -> None:
     """Erase SAO Explorer's yellow curves. Yellow echoes are kept, since they are dots and patches."""
-    yellow = cv2.inRange(plot, (YELLOW_LEVEL, YELLOW_LEVEL, 0), (255, 255, YELLOW_LEVEL)) & mask
+    red, green, blue = planes(plot)
+    yellow = ((cv2.min(red, green) >= YELLOW_LEVEL) & (blue <= YELLOW_LEVEL)).view(np.uint8) & mask
     outlines, _ = cv2.findContours(yellow, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)
     # A stroke's outline runs along it and back, and encloses next to nothing.
     strokes = [line for line in outlines if len(line) > 40 and cv2.contourArea(line) < 0.5 * len(line)]

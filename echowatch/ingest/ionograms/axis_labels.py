@@ -127,7 +127,8 @@ def _is_tick(lit: Pixels, outline: int) -> Pixels:
     _, tops, widths, heights, _ = boxes.T
     is_touching = tops <= outline + 1
     first_glyph = tops[~is_touching & (widths > 3) & (heights > 2)].min(initial=len(lit))
-    return (is_touching | (tops + heights < first_glyph))[parts] & (parts > 0)
+    is_free = (heights > widths) & (tops + heights < first_glyph)
+    return (is_touching | is_free)[parts] & (parts > 0)
 
 
 def _words_across(lit: Pixels) -> list[tuple[slice, slice]]:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from echowatch.ingest.ionograms.annotations import thin_lines
 from echowatch.ingest.ionograms.axis_labels import Side, read_margin, read_title
 from echowatch.ingest.ionograms.colours import hue, hue_distance
 from echowatch.ingest.ionograms.panels import Panel
@@ -16,6 +17,7 @@ from echowatch.ingest.ionograms.sweep import DYNAMIC_RANGE_DB, ECHO_THRESHOLD_DB
 LEVELS = 128
 # What a scale is taken to cover if its bar does not say.
 USUAL_SPAN_DB = 60.0
+MAX_NOISE_RANGE_DB = 8
 PLAUSIBLE_SPAN_DB = (12, 160)
 # Colour distances, in which hue counts for less than brightness because JPEG keeps it less well.
 MAX_MISFIT, MIN_FOREIGN = 13, 24
@@ -93,12 +95,7 @@ def read_power(plot: Pixels, scale: ColourScale) -> Power:
         around > 0.1, cv2.blur(power * known, (5, 5)) / np.maximum(around, 0.1), np.median(power[::3, ::3])
     )
     power = np.where(is_foreign, filled, power)
-    noise = np.quantile(power[::2], 0.4, axis=0)
-    snr_db = power - noise
-    # A grid line whose colour is on the scale raises a whole row.
-    raised, usual = np.quantile(snr_db[:, ::2], (0.15, 0.5), axis=1).astype(np.float32)
-    snr_db -= np.where(raised > 2, usual, 0)[:, None]
-    return Power(snr_db, is_foreign, None if scale.polarisation is None else scale.polarisation[index])
+    return Power(_above_noise(power), is_foreign, None if scale.polarisation is None else scale.polarisation[index])
 
 
 def echo_cells(snr_db: Pixels) -> Pixels:
@@ -108,6 +105,15 @@ def echo_cells(snr_db: Pixels) -> Pixels:
     reach, smooth_reach = (np.quantile(np.quantile(each[::2], 0.97, axis=1), 0.15) for each in (snr_db, smooth))
     floor = np.maximum(max(ECHO_THRESHOLD_DB, min(1.7 * reach, reach + 5)), snr_db.max(axis=0) - DYNAMIC_RANGE_DB)
     return (snr_db >= floor) & (smooth >= max(1.3 * smooth_reach, ECHO_THRESHOLD_DB / 2))
+
+
+def _above_noise(power: Pixels) -> Pixels:
+    # Strong spread can fill most heights, so the usual power counts only if it is close to the lowest.
+    lowest, usual = np.quantile(power[::2], (0.1, 0.4), axis=0).astype(np.float32)
+    snr_db = power - np.minimum(usual, lowest + MAX_NOISE_RANGE_DB)
+    # A grid line whose colour is on the scale raises a whole row.
+    lowest, usual = np.quantile(snr_db[:, ::2], (0.15, 0.5), axis=1).astype(np.float32)
+    return snr_db - (usual * thin_lines(lowest > 2))[:, None]
 
 
 def _as_rgb(pixels: Pixels) -> Pixels:
@@ -123,7 +129,9 @@ def _nearest(colours: Pixels, scale: ColourScale) -> tuple[Pixels, Pixels]:
 
 def _scale_of_bars(pixels: Pixels, grey: Pixels, bars: tuple[Frame, ...]) -> ColourScale | None:
     scales = [scale for bar in bars if (scale := _scale_of_bar(pixels, grey, bar))]
-    by_hue = {int(hue(scale.colours[-LEVELS // 8].astype(np.uint8))): scale for scale in scales}
+    # Each of a pair of bars runs from black to one pure colour.
+    tops = [(scale.colours[-LEVELS // 8], scale) for scale in scales if scale.colours[0].max() < 40]
+    by_hue = {int(hue(top.astype(np.uint8))): scale for top, scale in tops if np.ptp(top) > 120}
     red, green = ([s for h, s in by_hue.items() if hue_distance(np.array(h), wanted) < 18] for wanted in (0, 55))
     return _two_modes(red[0], green[0]) if red and green else next(iter(scales), None)
 
@@ -141,9 +149,10 @@ def _scale_of_bar(pixels: Pixels, grey: Pixels, bar: Frame) -> ColourScale | Non
     patch = patch[::-1] if upright else patch.transpose(1, 0, 2)
     length, width = patch.shape[:2]
     steps = np.linspace(1, length - 2, LEVELS).round().astype(int)
-    colours = np.median(patch[steps, width // 4 : width - width // 4], axis=1)
+    middle = patch[steps, width // 4 : width - width // 4]
+    colours = np.median(middle, axis=1)
     jumps = np.abs(np.diff(colours, axis=0)).max(axis=1)
-    if np.ptp(colours, axis=0).max() < 80 or np.count_nonzero(jumps > 1) < 6:
+    if np.ptp(middle, axis=1).mean() > 25 or np.ptp(colours, axis=0).max() < 80 or np.count_nonzero(jumps > 1) < 6:
         return None
     side: Side = "right" if upright else "bottom"
     margin = read_margin(grey, bar, side, max(length // 4, 50))

@@ -25,13 +25,13 @@ def brightness(pixels: Pixels) -> Pixels:
 
 def chroma(pixels: Pixels) -> Pixels:
     """Return how far each RGB pixel is from grey."""
-    red, green, blue = _planes(pixels)
+    red, green, blue = planes(pixels)
     return cv2.subtract(cv2.max(cv2.max(blue, green), red), cv2.min(cv2.min(blue, green), red))
 
 
 def contrast(pixels: Pixels, colour: Pixels) -> Pixels:
     """Return how far each pixel is from a colour, in the channel that differs most."""
-    pairs = zip(_planes(pixels), colour, strict=True)
+    pairs = zip(planes(pixels), colour, strict=True)
     return np.maximum.reduce([cv2.absdiff(plane, np.full_like(plane, level)) for plane, level in pairs])
 
 
@@ -47,7 +47,7 @@ def hue_distance(hues: Pixels, other: int) -> Pixels:
     return np.abs((hues.astype(np.int16) - other + 90) % 180 - 90)
 
 
-def _planes(pixels: Pixels) -> list[Pixels]:
+def planes(pixels: Pixels) -> list[Pixels]:
     """Split the colour channels. This is several times quicker in one long row."""
     shape = pixels.shape[:2]
     return [pixels] if pixels.ndim == 2 else [plane.reshape(shape) for plane in cv2.split(pixels.reshape(1, -1, 3))]

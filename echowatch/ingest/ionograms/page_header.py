@@ -23,7 +23,7 @@ WORD_GAPS = (0.7, 0.55, 0.4)
 # A word counts only if it reads the same when drawn this much narrower and wider.
 STRETCHES = (1, 0.87, 1.15)
 MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
-_STAMP = re.compile(r"(.*?) ?\b((?:19|20)\d\d) (\S{3})(\d\d) (\d{3}) (\d\d)(\d\d)(\d\d)?( |$)")
+_STAMP = re.compile(r"(.*?) ?\b((?:19|20)\d\d) (\S{2,4})(\d\d) (\d{3}) (\d\d)(\d\d)(\d\d)?( |$)")
 
 
 def read_page_header(pixels: Pixels, configured: Iterable[str] = ()) -> SoundingHeader:
@@ -52,7 +52,7 @@ def _certain_text(word: Pixels) -> str:
     """Return a word's text, or a question mark. Letters may be less sure than digits, since they are checked."""
     sizes = [(max(round(word.shape[1] * stretch * 2), 1), 2 * len(word)) for stretch in STRETCHES]
     readings = [read_line(cv2.resize(word, size, interpolation=cv2.INTER_CUBIC)) for size in sizes]
-    text, confidence = max(readings, key=lambda reading: reading.confidence)
+    text, confidence, _ = max(readings, key=lambda reading: reading.confidence)
     if text.isdigit() and (confidence < MIN_CONFIDENCE or any(reading.text != text for reading in readings)):
         return "?"
     return text.replace(" ", "") or "?"
@@ -64,6 +64,6 @@ def _time(match: re.Match[str]) -> WrittenTime | None:
     for month, name in enumerate(MONTHS, 1):
         with suppress(ValueError):
             time = datetime(year, month, day, hour, minute, second, tzinfo=UTC)
-            if time.timetuple().tm_yday == ordinal and sum(map(str.__eq__, name, match[3])) >= 2:
+            if time.timetuple().tm_yday == ordinal and len(set(name) & set(match[3])) >= 2:
                 return WrittenTime(time.timestamp(), "UT")
     return None

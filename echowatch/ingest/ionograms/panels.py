@@ -39,12 +39,20 @@ def find_ionogram(pixels: Pixels, grey: Pixels) -> Panel:
         raise BadInput(f"the picture has {len(frames)} panels: save the ionogram alone")
     if not frames and (frame := find_frame(grey)):
         frames = [frame]
-    panels = [Panel(frame, read_axes(grey, frame), _bars_of(frame, bars)) for frame in frames]
+    panels = [_panel(grey, frame, bars) for frame in frames]
     # In a picture that is all plot, interference and flat traces can also make a small rectangle.
     panels = [panel for panel in panels if any(panel.axes) or sum(frame.area for frame in frames) > 0.2 * grey.size]
     if not panels:
         return Panel(Frame(0, 0, *grey.shape[::-1]), is_framed=False)
     return _choose(panels, grey)
+
+
+def _panel(grey: Pixels, frame: Frame, bars: list[Frame]) -> Panel:
+    """Read a rectangle's axes. One that has none may be a whole page that was pasted into the picture."""
+    axes = read_axes(grey, frame)
+    if not any(axes) and (inner := find_frame(page := grey[frame.inside])) and all((own := read_axes(page, inner))[:2]):
+        return Panel(inner.moved(frame.left, frame.top), own)
+    return Panel(frame, axes, _bars_of(frame, bars))
 
 
 def _choose(panels: list[Panel], grey: Pixels) -> Panel:
@@ -121,7 +129,7 @@ def _outlined(ink: Pixels) -> Iterator[Frame]:
         left, top, width, height, _ = boxes[part].tolist()
         box = Frame(left, top, left + width, top + height)
         if frame := _trimmed(ink[box.inside] & (parts[box.inside] == part), 6 + max(ink.shape) // 70):
-            yield Frame(left + frame.left, top + frame.top, left + frame.right, top + frame.bottom)
+            yield frame.moved(left, top)
 
 
 def _trimmed(patch: Pixels, longest_tick: int) -> Frame | None:
@@ -129,8 +137,8 @@ def _trimmed(patch: Pixels, longest_tick: int) -> Frame | None:
     columns, rows = _long_lines(patch) if len(patch) > patch.shape[1] else _long_lines(patch.T)[::-1]
     (left, right), (top, bottom) = ((int(lines[0]), int(lines[-1]) + 1) for lines in (columns, rows))
     # An outline may lack some sides, and then the lines that are drawn run on past the others.
-    left, right = _extended(patch[rows[-1]], left, right, longest_tick)
-    top, bottom = _extended(patch[:, columns[0]], top, bottom, longest_tick)
+    left, right = _extended(patch, rows[-1], left, right, longest_tick)
+    top, bottom = _extended(patch.T, columns[0], top, bottom, longest_tick)
     inside = patch[top:bottom, left:right]
     if min(inside.shape) < MIN_BAR_WIDTH or inside.size < 0.15 * patch.size:
         return None
@@ -147,12 +155,20 @@ def _trimmed(patch: Pixels, longest_tick: int) -> Frame | None:
     )
 
 
-def _extended(line: Pixels, start: int, stop: int, longest_tick: int) -> tuple[int, int]:
-    run = max(ink_runs(line, 3), key=lambda run: run.stop - run.start)
-    return (
-        run.start if run.start < start - longest_tick else start,
-        run.stop if run.stop > stop + longest_tick else stop,
-    )
+def _extended(patch: Pixels, row: int, start: int, stop: int, longest_tick: int) -> tuple[int, int]:
+    """Return the ends of a row's line, if it runs on further than a tick does and not just into a label."""
+    run = max(ink_runs(patch[row], 3), key=lambda run: run.stop - run.start)
+    around = patch[max(row - longest_tick // 2, 0) : row + longest_tick // 2]
+    thickness = np.sort(around.sum(axis=0)[run])[(run.stop - run.start) // 4]
+
+    def is_line(part: slice) -> bool:
+        return part.stop - part.start > longest_tick and np.median(around[:, part].sum(axis=0)) <= min(
+            thickness + 1, len(around) / 2 + 2
+        )
+
+    return run.start if is_line(slice(run.start, start)) else start, run.stop if is_line(
+        slice(stop, run.stop)
+    ) else stop
 
 
 def _long_lines(patch: Pixels) -> tuple[Pixels, Pixels]:

@@ -53,8 +53,13 @@ def read_axes(grey: Pixels, frame: Frame, is_digisonde: bool = False) -> Axes:
         return Axes(objection=objection)
     if _counts_cells(across) and not frequency:
         return Axes(height if "km" in up_title else None)
-    if upward and not height and not _counts_cells(upward):
-        return Axes(objection=_objection_to_heights(upward, frequency))
+    if (
+        upward
+        and not height
+        and not _counts_cells(upward)
+        and (objection := _objection_to_heights(upward, frequency, up_title))
+    ):
+        return Axes(objection=objection)
     if across and not frequency and not _FREQUENCY_TITLE.search(across_title):
         return Axes(objection=f"its horizontal axis runs {_extent(across)}, which are not sounding frequencies")
     return Axes(height, frequency)
@@ -150,9 +155,11 @@ def _objection_to_titles(upward: str, across: str) -> str | None:
     return None
 
 
-def _objection_to_heights(axis: Axis, frequency: Axis | None) -> str:
+def _objection_to_heights(axis: Axis, frequency: Axis | None, title: str) -> str | None:
     if frequency and PLAUSIBLE_KM[0][1] < axis.low < axis.high < 40_000:
         return f"its ranges run {_extent(axis)} km, as on an oblique path"
+    if frequency and _HEIGHT_TITLE.search(title):
+        return None  # the titles are an ionogram's, so the labels are in other units or were misread
     return f"its vertical axis runs {_extent(axis)}, which are not virtual heights"
 
 

@@ -61,16 +61,17 @@ def drawn_echoes(plot: Pixels, panel: Panel) -> Echoes:
     grey_ink = ink * (cv2.dilate(strength, np.ones((3, 3), np.uint8)) <= MIN_CHROMA)
     if annotations.erase_ruled_lines(mask):
         annotations.erase_yellow_strokes(mask, plot)
-    keys = annotations.erase_legend_keys(mask, plot, annotations.find_words(grey_ink)) if mask.any() else []
+    words = annotations.find_words(grey_ink) if mask.any() else []
+    keys = [(name, _key_hue(plot[key.inside])) for name, key in annotations.erase_legend_keys(mask, words)]
     annotations.erase_coloured_text(mask, plot)
     annotations.erase_boxes(mask)
     grey_mask = _plain_mask(_monochrome_echoes(grey_ink), grey_ink)
-    # Curves and grids are thin. If the grey ink is in dots and there is more of it, the colours are only remarks.
-    if np.count_nonzero(mask) <= 2 * np.count_nonzero(_thick(grey_mask)):
+    if _are_grey_echoes(_thick(grey_mask), mask):
         return _echoes(grey_mask, panel.axes)
     cells, colours = _lit_colours(mask, plot)
     hues = hue(colours)
-    modes = named_modes(keys) if keys else red_and_green_modes(hues, cells % mask.shape[1])
+    if (modes := named_modes(keys)) is None and len(keys) < 2:
+        modes = red_and_green_modes(hues, cells % mask.shape[1])
     return _echoes(mask, panel.axes, None if modes is None else _modes_at(mask, cells, modes[hues]))
 
 
@@ -135,15 +136,30 @@ def _plain_mask(lit: Pixels, ink: Pixels) -> Pixels:
     mask = lit.view(np.uint8) * np.uint8(255)
     annotations.erase_ruled_lines(mask)
     annotations.erase_boxes(mask)
-    annotations.erase_words(mask, annotations.find_words(ink))
+    words = annotations.find_words(ink)
+    annotations.erase_legend_keys(mask, [word for word in words if word.is_certain])
+    annotations.erase_words(mask, words)
     return mask
 
 
 def _monochrome_echoes(ink: Pixels) -> Pixels:
     """Find the echoes in a grey plot. In a grey copy of a coloured one, they are the mid-tones."""
     lit, darkest = ink > MIN_CONTRAST, ink > 235
-    mid_tones = lit & ~darkest
-    return mid_tones if np.count_nonzero(_thick(mid_tones.view(np.uint8))) > np.count_nonzero(darkest) / 8 else lit
+    # The blurred edges of black echoes are mid-tones too.
+    apart = lit.view(np.uint8) > cv2.dilate(darkest.view(np.uint8), np.ones((5, 5), np.uint8))
+    return lit & ~darkest if np.count_nonzero(_thick(apart.view(np.uint8))) > np.count_nonzero(darkest) / 8 else lit
+
+
+def _are_grey_echoes(grey_dots: Pixels, coloured: Pixels) -> bool:
+    """Echoes come in many pieces, and a curve in few. If the echoes are grey, the colours are only remarks."""
+    if np.count_nonzero(coloured) > 2 * np.count_nonzero(grey_dots):
+        return False
+    grey_pieces, coloured_pieces = (cv2.connectedComponents(each)[0] for each in (grey_dots, coloured))
+    return bool(coloured_pieces <= max(grey_pieces, 10))
+
+
+def _key_hue(key: Pixels) -> int:
+    return int(hue(key).flat[chroma(np.ascontiguousarray(key)).argmax()])
 
 
 def _thick(mask: Pixels) -> Pixels:

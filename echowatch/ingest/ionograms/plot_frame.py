@@ -42,6 +42,10 @@ class Frame(NamedTuple):
     def area(self) -> int:
         return self.width * self.height
 
+    def moved(self, across: int, down: int) -> "Frame":
+        """Return the rectangle at another place."""
+        return Frame(self.left + across, self.top + down, self.right + across, self.bottom + down)
+
     def holds(self, other: "Frame") -> bool:
         """Return whether another rectangle lies within this one."""
         across = self.left <= other.left and other.right <= self.right

@@ -21,10 +21,12 @@ STEP = 2
 
 
 class Reading(NamedTuple):
-    """A line of text in lower case, and the probability of its most doubtful character."""
+    """A line of text in lower case, and how probable its characters are."""
 
     text: str
     confidence: float
+    """The probability of the most doubtful character."""
+    mean_confidence: float
 
 
 def read_line(ink: Pixels) -> Reading:
@@ -91,4 +93,5 @@ def _decode(scores: Pixels) -> Reading:
     starts = np.flatnonzero(np.diff(best, prepend=-1))
     peaks = np.maximum.reduceat(scores.max(axis=1), starts)
     text = "".join(ALPHABET[index] for index in best[starts] if index)
-    return Reading(" ".join(text.split()), float(peaks.min(initial=1, where=best[starts] > 1)))
+    peaks = peaks[best[starts] > 1]
+    return Reading(" ".join(text.split()), float(peaks.min(initial=1)), float(peaks.mean()) if peaks.size else 1.0)
