@@ -18,6 +18,8 @@ LEVELS = 128
 # What a scale is taken to cover if its bar does not say.
 USUAL_SPAN_DB = 60.0
 MAX_NOISE_RANGE_DB = 8
+# The transmitter's own pulse shows as a band within this share of the top or the bottom.
+EDGE_SHARE = 0.04
 PLAUSIBLE_SPAN_DB = (12, 160)
 # Colour distances, in which hue counts for less than brightness because JPEG keeps it less well.
 MAX_MISFIT, MIN_FOREIGN = 13, 24
@@ -113,7 +115,8 @@ def _above_noise(power: Pixels) -> Pixels:
     snr_db = power - np.minimum(usual, lowest + MAX_NOISE_RANGE_DB)
     # A grid line whose colour is on the scale raises a whole row.
     lowest, usual = np.quantile(snr_db[:, ::2], (0.15, 0.5), axis=1).astype(np.float32)
-    return snr_db - (usual * thin_lines(lowest > 2))[:, None]
+    is_inner = np.abs(np.linspace(-0.5, 0.5, len(power))) < 0.5 - EDGE_SHARE
+    return snr_db - (usual * (thin_lines(lowest > 2) & is_inner))[:, None]
 
 
 def _as_rgb(pixels: Pixels) -> Pixels:

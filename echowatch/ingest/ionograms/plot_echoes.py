@@ -7,7 +7,7 @@ import numpy as np
 
 from echowatch.errors import BadInput
 from echowatch.ingest.ionograms import annotations
-from echowatch.ingest.ionograms.colour_scale import ColourScale, echo_cells, read_power
+from echowatch.ingest.ionograms.colour_scale import EDGE_SHARE, ColourScale, echo_cells, read_power
 from echowatch.ingest.ionograms.colours import MIN_CHROMA, background, chroma, contrast, hue
 from echowatch.ingest.ionograms.legends import Legend, digisonde_modes, named_modes, red_and_green_modes
 from echowatch.ingest.ionograms.panels import Panel
@@ -29,8 +29,6 @@ MIN_COLOUR_MAP_CONTRAST = 110
 MIN_BACKGROUND_SHARE = {"framed": 0.3, "bare": 0.7}
 # Sounders have no more ranges or frequencies than this, so the finer cells of a large picture would only take up space.
 MAX_CELLS = 512
-# The transmitter's own pulse shows as a band within this share of the top or the bottom.
-EDGE_SHARE = 0.04
 
 
 def digisonde_echoes(plot: Pixels, axes: Axes, legend: Legend) -> Echoes:
@@ -192,4 +190,4 @@ def _echoes(mask: Pixels, axes: Axes, modes: Pixels | None = None) -> Echoes:
 
 def _reduced(mask: Pixels) -> Pixels:
     size = [min(side, MAX_CELLS) for side in mask.shape[::-1]]
-    return cv2.compare(cv2.resize(mask, size, interpolation=cv2.INTER_AREA), 85, cv2.CMP_GT)
+    return cv2.compare(cv2.resize(mask, size, interpolation=cv2.INTER_AREA), 63, cv2.CMP_GT)

@@ -15,7 +15,7 @@ from echowatch.ingest.ionograms.binary import is_digisonde, is_vipir, read_digis
 from echowatch.ingest.ionograms.cadi import is_cadi, read_cadi
 from echowatch.ingest.ionograms.echo_list import is_echo_list, read_echo_list
 from echowatch.ingest.ionograms.names import day_from_name, stamp_from_name, station_from_name, time_from_name
-from echowatch.ingest.ionograms.picture import is_picture, read_picture
+from echowatch.ingest.ionograms.picture import is_picture, read_picture, read_picture_header
 from echowatch.ingest.ionograms.sounding import ScaledValues, Sounding, SoundingHeader, encode
 from echowatch.ingest.ionograms.text import is_sao, read_power_table, read_sao
 from echowatch.ingest.reading import NO_SITE, InputFiles, Site, choose_site, is_web_page, joined_notes
@@ -36,19 +36,23 @@ def is_by_product(name: str) -> bool:
 def read_ionogram(path: Path, site: Site = NO_SITE) -> list[Observation]:
     """Read an ionogram or an SAO file in any supported format, once it is unpacked.
 
-    The station and time come from the content, or else from the name. See `choose_site` for the part of `site`.
+    The station and time come from the content, or else from the name, or else from a picture's header.
+    See `choose_site` for the part of `site`.
     """
     if is_by_product(path.name):
         raise BadInput("its name marks it as a density profile or other by-product, not an ionogram")
     named = station_from_name(path.name, site.time_zones)
-    records, fault = _records(path.read_bytes())
+    records, fault = _records(data := path.read_bytes())
     observations = []
     for header, record in records:
+        written = header.time or time_from_name(path.name)
+        if not (named and written) and is_picture(data):
+            printed = read_picture_header(data, site.time_zones)
+            named, written = named or printed.station, written or printed.time
         code, note = choose_site(site, header.station, named, None if site.code else header.usual_station)
         zone = site.time_zones.get(code)
         if zone is None and header.usual_station and code in _USUAL_ZONES:
             zone = ZoneInfo(_USUAL_ZONES[code])
-        written = header.time or time_from_name(path.name)
         time, note = written.to_utc(zone) if written else 0.0, joined_notes(note, fault)
         observations.append(
             Observation(code, time, time, encode(record), written is not None, position=header.position, note=note)
