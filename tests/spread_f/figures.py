@@ -48,7 +48,7 @@ def draw_power(axes, colours="viridis", bar="right", per_mhz=1, noise_db=0):
 def draw_dots(axes, colours=("red", "green"), legend=None, per_mhz=1):
     for colour, name, critical in zip(colours, ("O-mode", "X-mode"), (FO_F2, FO_F2 + X_SHIFT), strict=True):
         rows, columns = np.nonzero(trace(critical))
-        axes.scatter(MHZ[columns] * per_mhz, KM[rows], 4, colour, "s", linewidths=0, label=name)
+        axes.scatter(MHZ[columns] * per_mhz, KM[rows], 4, colour, marker="s", linewidths=0, label=name)
     if legend is not None:
         axes.legend(loc="upper right", markerscale=4, **legend)
     label(axes, per_mhz)

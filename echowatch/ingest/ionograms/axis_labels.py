@@ -127,7 +127,7 @@ def _is_tick(lit: Pixels, outline: int) -> Pixels:
     _, tops, widths, heights, _ = boxes.T
     is_touching = tops <= outline + 1
     first_glyph = tops[~is_touching & (widths > 3) & (heights > 2)].min(initial=len(lit))
-    is_free = (heights > widths) & (tops + heights < first_glyph)
+    is_free = (heights > widths) & (tops + heights < first_glyph) & (np.count_nonzero(is_touching[1:]) < 3)
     return (is_touching | is_free)[parts] & (parts > 0)
 
 

@@ -2,25 +2,43 @@
 
 import re
 from functools import cache, lru_cache
-from typing import Literal
+from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from echowatch.ingest.ionograms.colours import MIN_CHROMA, chroma, hue, hue_distance
 from echowatch.ingest.ionograms.plot_frame import Frame, Pixels
 from echowatch.ingest.ionograms.sounding import EXTRAORDINARY, ORDINARY
 
-Legend = Literal["direction", "doppler"]
-
 # Hues as `colours.hue` gives them. Both of the Digisonde's legends start with these, in this order.
 CYAN, MAGENTA, RED, GREEN, BLUE = 94, 154, 174, 60, 125
 VERTICAL_HUES, GREEN_HUES = slice(160, 180), slice(40, 76)
+MAX_KEYS = 24
 _ORDINARY_NAME = re.compile(r"v?[o0]([-+ ].*)?|ordinary.*|[o0]mode")
 _EXTRAORDINARY_NAME = re.compile(r"v?x([-+ ].*)?|extra.*|xmode")
 
 
+class Legend(NamedTuple):
+    """What a Digisonde's legend says about each colour, by its `colour_codes`."""
+
+    modes: Pixels
+    swatches: bytes
+
+    def has(self, codes: Pixels) -> Pixels:
+        """Return whether each colour is one of the legend's, or one of them darkened by a curve that is drawn over it."""
+        return _shades(self.swatches).take(codes)
+
+
+def colour_codes(colours: Pixels) -> Pixels:
+    """Return a 16-bit number for each RGB colour."""
+    if not colours.size:
+        return np.zeros(0, np.uint16)
+    return cv2.cvtColor(colours.reshape(1, -1, 3), cv2.COLOR_RGB2BGR565).view(np.uint16).ravel()
+
+
 def digisonde_legend(pixels: Pixels, frame: Frame) -> Legend | None:
-    """Return the kind of legend that stands to the right of a Digisonde's plot, or None if there is none."""
+    """Return the legend that stands to the right of a Digisonde's plot, or None if there is none."""
     if pixels.ndim == 2:
         return None
     step = max(frame.width // 100, 2)
@@ -41,16 +59,28 @@ def _legend(data: bytes, shape: tuple[int, ...]) -> Legend | None:
     if min(key.sum() for key in keys[:4]) < 2 or starts[:4] != sorted(starts[:4]):
         return None
     # The Doppler legend ends with its greens, and the direction legend goes on to blue.
-    return "direction" if keys[4][starts[3] :].sum() >= 2 else "doppler"
+    return Legend(_digisonde_modes(shows_direction=bool(keys[4][starts[3] :].sum() >= 2)), data)
+
+
+@lru_cache(16)
+def _shades(swatches: bytes) -> Pixels:
+    colours = np.frombuffer(swatches, np.uint8).reshape(-1, 3)
+    _, first, counts = np.unique(colour_codes(colours), return_index=True, return_counts=True)
+    keys = colours[first[np.argsort(counts)[-MAX_KEYS:]]]
+    shades = np.linspace(0, 1, 256)[:, None, None] * keys + np.arange(0, 6, 0.5)[:, None, None, None]
+    is_shade = np.zeros(2**16, bool)
+    is_shade[colour_codes(shades.clip(0, 255).astype(np.uint8))] = True
+    return is_shade
 
 
 @cache
-def digisonde_modes(legend: Legend) -> Pixels:
-    """Return the polarisation of each hue. Under the direction legend, that of an oblique echo is not known."""
-    modes = np.full(180, ORDINARY if legend == "doppler" else 0, np.uint8)
+def _digisonde_modes(shows_direction: bool) -> Pixels:
+    """Return the polarisation of each colour. Under the direction legend, that of an oblique echo is not known."""
+    modes = np.full(180, 0 if shows_direction else ORDINARY, np.uint8)
     modes[VERTICAL_HUES] = modes[0] = ORDINARY
     modes[GREEN_HUES] = EXTRAORDINARY
-    return modes
+    codes = np.arange(2**16, dtype=np.uint16).view(np.uint8).reshape(1, -1, 2)
+    return modes[hue(cv2.cvtColor(codes, cv2.COLOR_BGR5652RGB))[0]]
 
 
 def named_modes(keys: list[tuple[str, int]]) -> Pixels | None:

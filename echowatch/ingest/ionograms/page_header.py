@@ -44,7 +44,8 @@ def read_page_header(pixels: Pixels, configured: Iterable[str] = ()) -> Sounding
                 _certain_text(ink[line, word]) for word in ink_runs(lit[line].any(axis=0), gap * height)[:MAX_WORDS]
             ]
             if (match := _STAMP.match(" ".join(words))) and (time := _time(match)):
-                return SoundingHeader(station_in_name(match[1], configured), time)
+                name = match[1] + " " + match[1].replace("0", "o")
+                return SoundingHeader(station_in_name(name, configured), time)
     return SoundingHeader()
 
 

@@ -9,7 +9,7 @@ from echowatch.errors import BadInput
 from echowatch.ingest.ionograms import annotations
 from echowatch.ingest.ionograms.colour_scale import EDGE_SHARE, ColourScale, echo_cells, read_power
 from echowatch.ingest.ionograms.colours import MIN_CHROMA, background, chroma, contrast, hue
-from echowatch.ingest.ionograms.legends import Legend, digisonde_modes, named_modes, red_and_green_modes
+from echowatch.ingest.ionograms.legends import Legend, colour_codes, named_modes, red_and_green_modes
 from echowatch.ingest.ionograms.panels import Panel
 from echowatch.ingest.ionograms.plot_axes import Axes
 from echowatch.ingest.ionograms.plot_frame import Pixels
@@ -24,6 +24,7 @@ from echowatch.ingest.ionograms.sounding import (
 from echowatch.ingest.ionograms.sweep import HEIGHT_LIMITS_KM
 
 MIN_CONTRAST = 60
+MIN_TEXT_PIXELS = 50
 # Against the lowest colour of an unknown colour map, the next few colours are still noise.
 MIN_COLOUR_MAP_CONTRAST = 110
 MIN_BACKGROUND_SHARE = {"framed": 0.3, "bare": 0.7}
@@ -34,14 +35,15 @@ MAX_CELLS = 512
 def digisonde_echoes(plot: Pixels, axes: Axes, legend: Legend) -> Echoes:
     """Return the echoes on a Digisonde's page. Its grid, text and density profile are black, white or grey."""
     mask = cv2.compare(chroma(plot), MIN_CHROMA, cv2.CMP_GT)
-    has_cursors = annotations.erase_ruled_lines(mask)
-    if has_cursors:
+    if annotations.erase_ruled_lines(mask):
         annotations.erase_yellow_strokes(mask, plot)
     cells, colours = _lit_colours(mask, plot)
-    hues = hue(colours)
-    if _may_have_text(hues, colours, has_cursors):
+    codes = colour_codes(colours)
+    # Only colours that the legend lacks can be someone's notes. SAO Explorer's black pages are spared the search,
+    # since its own curves always add such colours.
+    if plot[::50, ::50].mean() > 100 and np.count_nonzero(~legend.has(codes)) > MIN_TEXT_PIXELS:
         annotations.erase_coloured_text(mask, plot)
-    return _echoes(mask, axes, _modes_at(mask, cells, digisonde_modes(legend)[hues]))
+    return _echoes(mask, axes, _modes_at(mask, cells, legend.modes.take(codes)))
 
 
 def drawn_echoes(plot: Pixels, panel: Panel) -> Echoes:
@@ -117,17 +119,6 @@ def _is_own_pulse(snr_db: Pixels, axes: Axes) -> Pixels:
     if axes.height_km and axes.height_km.low < HEIGHT_LIMITS_KM[0]:
         is_band |= fractions < axes.height_km.fraction(HEIGHT_LIMITS_KM[0])
     return is_band
-
-
-def _may_have_text(hues: Pixels, colours: Pixels, has_cursors: bool) -> bool:
-    """A writer's colour is unlike those of the legend, or else far commoner than any oblique direction is."""
-    counts = np.bincount(hues, minlength=180)
-    if counts[112:135].sum() > max(0.3 * hues.size, 200):
-        return True
-    if has_cursors:
-        return False
-    is_primary = ((colours < 12) | (colours > 243)).view(np.uint8)
-    return int(np.count_nonzero(is_primary[:, 0] & is_primary[:, 1] & is_primary[:, 2])) > 30
 
 
 def _plain_mask(lit: Pixels, ink: Pixels) -> Pixels:
