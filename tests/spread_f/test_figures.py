@@ -118,6 +118,10 @@ def test_rescaled_and_jpeg_copies_give_the_same_traces(draw, scale, form):
     assert len(encode(Sounding("picture", echoes, 1))) < 10_000
 
 
+def test_thick_grid_lines_in_a_large_picture_hide_no_echoes():
+    read_traces(figure(draw_power, lambda axes: axes.grid(True, color="white", linewidth=2), dpi=400))
+
+
 def test_an_array_that_is_numbered_by_row_and_column_has_no_axes():
     echoes = read_picture(figure(lambda axes: axes.imshow(power_db().repeat(2, 0), origin="lower", aspect="auto")))
     assert (echoes.height_km, echoes.frequency_mhz) == (None, None) and echoes.grid.any()

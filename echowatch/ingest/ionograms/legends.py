@@ -26,7 +26,7 @@ class Legend(NamedTuple):
     swatches: bytes
 
     def has(self, codes: Pixels) -> Pixels:
-        """Return whether each colour is one of the legend's, or one of them darkened by a curve that is drawn over it."""
+        """Return whether each colour is one of the legend's, even if a curve over it has darkened it."""
         return _shades(self.swatches).take(codes)
 
 

@@ -22,6 +22,8 @@ from echowatch.ingest.ionograms.sounding import Echoes, SoundingHeader
 
 MAX_PIXELS = 25_000_000
 MIN_SIDE = 100
+# A larger picture shows no more of the sounding, and only takes longer.
+MAX_WORKING_SIDE = 2000
 FORMATS = ("PNG", "GIF", "JPEG", "BMP", "TIFF", "WEBP")
 _SIGNATURES = (b"\x89PNG", b"GIF8", b"\xff\xd8\xff", b"BM", b"II*\0", b"MM\0*", b"RIFF")
 
@@ -45,11 +47,12 @@ def read_picture(data: bytes) -> Echoes:
 
 def read_picture_header(data: bytes, configured: Iterable[str] = ()) -> SoundingHeader:
     """Decode a picture and read the station and time above its plot. `configured` are the user's own stations."""
-    return read_page_header(_decode(data), configured)
+    return read_page_header(_reduced(_decode(data)), configured)
 
 
 def picture_echoes(pixels: Pixels) -> Echoes:
     """Extract the echoes and axes from grey or RGB pixels, top row first."""
+    pixels = _reduced(pixels)
     grey = brightness(pixels)
     if echoes := read_ips42(grey) or read_ips42(_without_white_margin(grey)):
         return echoes
@@ -60,6 +63,12 @@ def picture_echoes(pixels: Pixels) -> Echoes:
     if scale := find_colour_scale(pixels, grey, panel):
         return power_echoes(plot, panel.axes, scale)
     return drawn_echoes(plot, panel)
+
+
+def _reduced(pixels: Pixels) -> Pixels:
+    if (factor := -(-max(pixels.shape) // MAX_WORKING_SIDE)) == 1 or min(pixels.shape[:2]) < factor * MIN_SIDE:
+        return pixels
+    return cv2.resize(pixels, None, fx=1 / factor, fy=1 / factor, interpolation=cv2.INTER_AREA)
 
 
 def _digisonde_plot(pixels: Pixels, grey: Pixels) -> Panel | None:

@@ -41,7 +41,7 @@ def digisonde_echoes(plot: Pixels, axes: Axes, legend: Legend) -> Echoes:
     codes = colour_codes(colours)
     # Only colours that the legend lacks can be someone's notes. SAO Explorer's black pages are spared the search,
     # since its own curves always add such colours.
-    if plot[::50, ::50].mean() > 100 and np.count_nonzero(~legend.has(codes)) > MIN_TEXT_PIXELS:
+    if plot[::50, ::50].mean() > 100 and np.count_nonzero(~legend.has(codes)) > MIN_TEXT_PIXELS + codes.size / 100:
         annotations.erase_coloured_text(mask, plot)
     return _echoes(mask, axes, _modes_at(mask, cells, legend.modes.take(codes)))
 
@@ -95,15 +95,13 @@ def _is_overlay(snr_db: Pixels, is_foreign: Pixels) -> Pixels:
     """Find the legends, text and boxes over a plot of power, whether or not their colours are on its scale."""
     ink = (snr_db.clip(0) * (255 / max(snr_db.max(), 1))).astype(np.uint8)
     ink[is_foreign] = 255
-    lit = cv2.compare(ink, 100, cv2.CMP_GT)
-    kept = np.full_like(lit, 255)
+    kept = np.full_like(ink, 255)
     annotations.erase_words(kept, annotations.find_words(ink * (ink > 150)))
     patches = cv2.morphologyEx(is_foreign.view(np.uint8), cv2.MORPH_OPEN, np.ones((5, 5), np.uint8))
-    for left, top, width, height in map(
-        cv2.boundingRect, cv2.findContours(patches, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
-    ):
-        if width >= 20 and height >= 10:
+    for left, top, width, height, area in cv2.connectedComponentsWithStats(patches)[2][1:].tolist():
+        if width >= 20 and height >= 10 and area > 0.4 * width * height:
             kept[max(top - 2, 0) : top + height + 2, max(left - 2, 0) : left + width + 2] = 0
+    lit = cv2.compare(ink, 100, cv2.CMP_GT)
     unboxed = lit.copy()
     annotations.erase_boxes(unboxed)
     annotations.erase_ruled_lines(unboxed)
