@@ -4,11 +4,12 @@ import re
 from collections.abc import Iterable
 from contextlib import suppress
 from datetime import UTC, datetime
+from difflib import get_close_matches
 
 import cv2
 import numpy as np
 
-from echowatch.core.stations import station_in_name
+from echowatch.core.stations import known_stations, station_in_name
 from echowatch.ingest.ionograms.colours import MIN_CHROMA, background, brightness, chroma, contrast
 from echowatch.ingest.ionograms.plot_frame import Pixels, find_frame
 from echowatch.ingest.ionograms.printed_text import ink_runs, read_line
@@ -16,8 +17,9 @@ from echowatch.ingest.ionograms.sounding import SoundingHeader
 from echowatch.ingest.timestamps import WrittenTime
 
 MIN_TEXT_HEIGHT = 7
-MIN_CONFIDENCE = 0.8
+MIN_CONFIDENCE = 0.9
 MAX_WORDS = 30
+MIN_NAME_LIKENESS = 0.87
 # Gaps between words, for the height of the text. Fixed-width type needs the first.
 WORD_GAPS = (0.7, 0.55, 0.4)
 # A word counts only if it reads the same when drawn this much narrower and wider.
@@ -44,8 +46,7 @@ def read_page_header(pixels: Pixels, configured: Iterable[str] = ()) -> Sounding
                 _certain_text(ink[line, word]) for word in ink_runs(lit[line].any(axis=0), gap * height)[:MAX_WORDS]
             ]
             if (match := _STAMP.match(" ".join(words))) and (time := _time(match)):
-                name = match[1] + " " + match[1].replace("0", "o")
-                return SoundingHeader(station_in_name(name, configured), time)
+                return SoundingHeader(_station(match[1], configured), time)
     return SoundingHeader()
 
 
@@ -57,6 +58,16 @@ def _certain_text(word: Pixels) -> str:
     if text.isdigit() and (confidence < MIN_CONFIDENCE or any(reading.text != text for reading in readings)):
         return "?"
     return text.replace(" ", "") or "?"
+
+
+def _station(text: str, configured: Iterable[str]) -> str | None:
+    """Find a known station, allowing for letters that look like digits and for one slip in a long name."""
+    name = text.translate(str.maketrans("01", "oi"))
+    if code := station_in_name(f"{text} {name}", configured):
+        return code
+    codes = {station.name.lower(): station.code for station in known_stations() if station.name}
+    close = get_close_matches(name, codes, 2, MIN_NAME_LIKENESS)
+    return codes[close[0]] if len(close) == 1 and len(close[0]) == len(name) else None
 
 
 def _time(match: re.Match[str]) -> WrittenTime | None:

@@ -40,11 +40,18 @@ def find_ionogram(pixels: Pixels, grey: Pixels) -> Panel:
     if not frames and (frame := find_frame(grey)):
         frames = [frame]
     panels = [_panel(grey, frame, bars) for frame in frames]
-    # In a picture that is all plot, interference and flat traces can also make a small rectangle.
-    panels = [panel for panel in panels if any(panel.axes) or sum(frame.area for frame in frames) > 0.2 * grey.size]
+    # In a picture that is all plot, interference and flat traces can also make a rectangle, but a small or dim one.
+    are_large = sum(frame.area for frame in frames) > 0.2 * grey.size
+    panels = [panel for panel in panels if any(panel.axes) or (are_large and _has_clear_side(grey, panel.frame))]
     if not panels:
         return Panel(Frame(0, 0, *grey.shape[::-1]), is_framed=False)
     return _choose(panels, grey)
+
+
+def _has_clear_side(grey: Pixels, frame: Frame) -> bool:
+    """Return whether there is light paper or a bright line along the left side."""
+    side = grey[frame.top : frame.bottom, max(frame.left - 5, 0) : frame.left + 1]
+    return bool(np.median(side.max(axis=1)) > 100)
 
 
 def _panel(grey: Pixels, frame: Frame, bars: list[Frame]) -> Panel:
