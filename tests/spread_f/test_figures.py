@@ -100,6 +100,8 @@ def test_without_a_legend_only_red_then_green_gives_the_modes(colours, is_known)
         (draw_dots, partial(remark, colour="red")),
         (partial(draw_dots, colours="kk"), partial(remark, colour="blue")),
         (partial(draw_dots, colours="kk", legend={}), partial(remark, colour="black")),
+        (partial(draw_dots, colours="kk"), lambda axes: axes.grid(True, color="black", linestyle=":")),
+        (partial(draw_dots, colours=("black", "grey")),),
         (draw_dots, lambda axes: axes.spines[["top", "right"]].set_visible(False)),
         (draw_power, partial(remark, colour="yellow"), lambda axes: axes.grid(True)),
         (partial(draw_power, colours="hot"), partial(remark, colour="white")),

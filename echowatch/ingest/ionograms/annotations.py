@@ -123,18 +123,34 @@ def erase_boxes(mask: Pixels) -> None:
 
 def erase_ruled_lines(mask: Pixels) -> bool:
     """Clear rows and columns that are lit from end to end, and say whether any column was."""
-    ruled = [cv2.reduce(mask, axis, cv2.REDUCE_AVG).ravel() > 255 * RULED_SHARE for axis in (0, 1)]
+    columns, rows = (_is_ruled(mask, axis) for axis in (0, 1))
+    _erase_rows(mask.T, columns)
     # Range spread can also reach from end to end, but it is thick.
-    for view, lines in ((mask.T, ruled[0]), (mask, thin_lines(ruled[1]))):
-        if not lines.any():
-            continue
-        # Resampling smears a line over its neighbours.
-        erased = np.convolve(lines, (1, 1, 1), "same") > 0
-        if (kept := np.flatnonzero(~erased)).size:
-            # Where echoes lie on both sides, they lay under the line too.
-            after = np.searchsorted(kept, np.flatnonzero(erased))
-            view[erased] = view[kept[np.maximum(after - 1, 0)]] & view[kept[np.minimum(after, kept.size - 1)]]
-    return bool(ruled[0].any())
+    _erase_rows(mask, thin_lines(rows))
+    return bool(columns.any())
+
+
+def erase_dotted_lines(mask: Pixels) -> None:
+    """Clear the thin rows and columns of a dotted or dashed grid."""
+    reach = max(mask.shape) // 60 | 1
+    for view, axis, shape in ((mask.T, 0, (reach, 1)), (mask, 1, (1, reach))):
+        joined = cv2.morphologyEx(mask, cv2.MORPH_CLOSE, np.ones(shape, np.uint8))
+        _erase_rows(view, thin_lines(_is_ruled(joined, axis)))
+
+
+def _is_ruled(mask: Pixels, axis: int) -> Pixels:
+    return cv2.reduce(mask, axis, cv2.REDUCE_AVG).ravel() > 255 * RULED_SHARE
+
+
+def _erase_rows(mask: Pixels, rows: Pixels) -> None:
+    if not rows.any():
+        return
+    # Resampling smears a line over its neighbours.
+    erased = np.convolve(rows, (1, 1, 1), "same") > 0
+    if (kept := np.flatnonzero(~erased)).size:
+        # Where echoes lie on both sides, they lay under the line too.
+        after = np.searchsorted(kept, np.flatnonzero(erased))
+        mask[erased] = mask[kept[np.maximum(after - 1, 0)]] & mask[kept[np.minimum(after, kept.size - 1)]]
 
 
 def thin_lines(is_lit: Pixels) -> Pixels:

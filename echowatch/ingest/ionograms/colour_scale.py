@@ -112,7 +112,10 @@ def echo_cells(snr_db: Pixels) -> Pixels:
 def _above_noise(power: Pixels) -> Pixels:
     # Strong spread can fill most heights, so the usual power counts only if it is close to the lowest.
     lowest, usual = np.quantile(power[::2], (0.1, 0.4), axis=0).astype(np.float32)
-    snr_db = power - np.minimum(usual, lowest + MAX_NOISE_RANGE_DB)
+    excess = np.maximum(usual - lowest - MAX_NOISE_RANGE_DB, 0)[None]
+    # Spread covers many frequencies, and interference only a few.
+    excess = cv2.morphologyEx(excess, cv2.MORPH_OPEN, np.ones((1, power.shape[1] // 50 | 1), np.uint8))
+    snr_db = power - usual + excess
     # A grid line whose colour is on the scale raises a whole row.
     lowest, usual = np.quantile(snr_db[:, ::2], (0.15, 0.5), axis=1).astype(np.float32)
     is_inner = np.abs(np.linspace(-0.5, 0.5, len(power))) < 0.5 - EDGE_SHARE

@@ -122,6 +122,7 @@ def _is_own_pulse(snr_db: Pixels, axes: Axes) -> Pixels:
 def _plain_mask(lit: Pixels, ink: Pixels) -> Pixels:
     mask = lit.view(np.uint8) * np.uint8(255)
     annotations.erase_ruled_lines(mask)
+    annotations.erase_dotted_lines(mask)
     annotations.erase_boxes(mask)
     words = annotations.find_words(ink)
     annotations.erase_legend_keys(mask, [word for word in words if word.is_certain])
@@ -134,7 +135,12 @@ def _monochrome_echoes(ink: Pixels) -> Pixels:
     lit, darkest = ink > MIN_CONTRAST, ink > 235
     # The blurred edges of black echoes are mid-tones too.
     apart = lit.view(np.uint8) > cv2.dilate(darkest.view(np.uint8), np.ones((5, 5), np.uint8))
-    return lit & ~darkest if np.count_nonzero(_thick(apart.view(np.uint8))) > np.count_nonzero(darkest) / 8 else lit
+    if np.count_nonzero(_thick(apart.view(np.uint8))) <= np.count_nonzero(darkest) / 8:
+        return lit
+    # Black that is too thick for a curve is echoes as well.
+    return (lit & ~darkest) | cv2.morphologyEx(darkest.view(np.uint8), cv2.MORPH_OPEN, np.ones((3, 3), np.uint8)).view(
+        bool
+    )
 
 
 def _are_grey_echoes(grey_dots: Pixels, coloured: Pixels) -> bool:
