@@ -102,6 +102,10 @@ def test_without_a_legend_only_red_then_green_gives_the_modes(colours, is_known)
         (partial(draw_dots, colours="kk", legend={}), partial(remark, colour="black")),
         (partial(draw_dots, colours="kk"), lambda axes: axes.grid(True, color="black", linestyle=":")),
         (partial(draw_dots, colours=("black", "grey")),),
+        (
+            partial(draw_power, colours="gray"),
+            lambda axes: axes.legend(axes.plot([], [], "r"), ["Scaled trace"], loc=4),
+        ),
         (draw_dots, lambda axes: axes.spines[["top", "right"]].set_visible(False)),
         (draw_power, partial(remark, colour="yellow"), lambda axes: axes.grid(True)),
         (partial(draw_power, colours="hot"), partial(remark, colour="white")),
@@ -118,6 +122,11 @@ def test_rescaled_and_jpeg_copies_give_the_same_traces(draw, scale, form):
     image = Image.open(io.BytesIO(figure(draw))).convert("RGB")
     echoes = read_traces(files.saved(image.resize([round(side * scale) for side in image.size]), form))
     assert len(encode(Sounding("picture", echoes, 1))) < 10_000
+
+
+def test_a_colour_bar_that_a_label_touches_is_not_part_of_the_plot():
+    image = Image.open(io.BytesIO(figure(partial(draw_power, per_mhz=1000), size=(6, 6), dpi=72))).convert("RGB")
+    assert read_traces(files.saved(image, "JPEG", quality=70)).amplitude_db is not None
 
 
 def test_thick_grid_lines_in_a_large_picture_hide_no_echoes():
@@ -211,3 +220,6 @@ def test_real_figures_are_read(assorted, name, height_km, frequency_mhz, has_mod
     assert (echoes.height_km.logarithmic, echoes.frequency_mhz.logarithmic) == (height_km[2], frequency_mhz[2])
     assert (echoes.polarisation is not None, echoes.amplitude_db is not None) == (has_modes, has_amplitude)
     assert 0.01 < (echoes.grid > 0).mean() < 0.1
+    assert (
+        not has_modes or min(np.count_nonzero(echoes.polarisation == mode) for mode in (ORDINARY, EXTRAORDINARY)) > 500
+    )

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from echowatch.ingest.ionograms.colours import MIN_CHROMA, chroma, hue, hue_distance, planes
+from echowatch.ingest.ionograms.colours import MIN_CHROMA, chroma, contrast, hue, hue_distance, planes
 from echowatch.ingest.ionograms.plot_frame import Frame, Pixels
 from echowatch.ingest.ionograms.printed_text import Reading, ink_runs, read_line
 
@@ -119,6 +119,18 @@ def erase_boxes(mask: Pixels) -> None:
             elif held.mean() < 50:
                 mask[box.inside] = 0
                 mask[inner] = held
+
+
+def erase_labelled_patches(mask: Pixels, grey: Pixels) -> None:
+    """Erase the solid patches that have text written on them, even if a trace runs into them."""
+    closed = cv2.morphologyEx(mask, cv2.MORPH_CLOSE, np.ones((9, 9), np.uint8))
+    solid = cv2.morphologyEx(closed, cv2.MORPH_OPEN, np.ones((13, 41), np.uint8))
+    for left, top, width, height, area in cv2.connectedComponentsWithStats(solid)[2][1:].tolist():
+        box = Frame(left, top, left + width, top + height)
+        if 0.85 * box.area < area < 0.3 * mask.size:
+            patch = grey[_grown(box, -2).inside]
+            if any(word.is_certain for word in find_words(contrast(patch, np.median(patch)[None]))):
+                mask[_grown(box, 2).inside] = 0
 
 
 def erase_ruled_lines(mask: Pixels) -> bool:

@@ -92,7 +92,9 @@ def named_modes(keys: list[tuple[str, int]]) -> Pixels | None:
     if not {ORDINARY, EXTRAORDINARY} <= set(modes):
         return None
     distances = np.array([hue_distance(np.arange(180), key) for _, key in keys])
-    return np.array(modes, np.uint8)[distances.argmin(axis=0)] * (distances.min(axis=0) <= 12)
+    # Of two keys with much the same hue, the one that names a mode counts.
+    nearest = (distances + 3 * (np.array(modes) == 0)[:, None]).argmin(axis=0)
+    return np.array(modes, np.uint8)[nearest] * (distances.min(axis=0) <= 12)
 
 
 def red_and_green_modes(hues: Pixels, columns: Pixels) -> Pixels | None:

@@ -136,7 +136,20 @@ def _outlined(ink: Pixels) -> Iterator[Frame]:
         left, top, width, height, _ = boxes[part].tolist()
         box = Frame(left, top, left + width, top + height)
         if frame := _trimmed(ink[box.inside] & (parts[box.inside] == part), 6 + max(ink.shape) // 70):
-            yield frame.moved(left, top)
+            yield from _parted(ink, frame.moved(left, top))
+
+
+def _parted(ink: Pixels, frame: Frame) -> list[Frame]:
+    """Part a filled plot from its colour bar, if a label or the specks of JPEG have joined the two."""
+    cover = ink[frame.inside].mean(axis=0)
+    gaps = [run for run in ink_runs(cover < 0.5) if run.stop - run.start > 3 and run.start > 0.8 * frame.width]
+    if not gaps or np.median(cover) < 0.5 or frame.width - (gap := gaps[-1]).stop < MIN_BAR_WIDTH:
+        return [frame]
+    # A band without data has the plot's outline above and below it.
+    around = ink[max(frame.top - 3, 0) : frame.top + 1, frame.left + gap.start + 1 : frame.left + gap.stop - 1]
+    if around.all(axis=1).any():
+        return [frame]
+    return [frame._replace(right=frame.left + gap.start - 2), frame._replace(left=frame.left + gap.stop + 2)]
 
 
 def _trimmed(patch: Pixels, longest_tick: int) -> Frame | None:

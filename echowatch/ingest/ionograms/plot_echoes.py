@@ -8,7 +8,7 @@ import numpy as np
 from echowatch.errors import BadInput
 from echowatch.ingest.ionograms import annotations
 from echowatch.ingest.ionograms.colour_scale import EDGE_SHARE, ColourScale, echo_cells, read_power
-from echowatch.ingest.ionograms.colours import MIN_CHROMA, background, chroma, contrast, hue
+from echowatch.ingest.ionograms.colours import MIN_CHROMA, background, brightness, chroma, contrast, hue
 from echowatch.ingest.ionograms.legends import Legend, colour_codes, named_modes, red_and_green_modes
 from echowatch.ingest.ionograms.panels import Panel
 from echowatch.ingest.ionograms.plot_axes import Axes
@@ -78,7 +78,7 @@ def drawn_echoes(plot: Pixels, panel: Panel) -> Echoes:
 def power_echoes(plot: Pixels, axes: Axes, scale: ColourScale) -> Echoes:
     """Return the echoes of a plot whose colours stand for power."""
     snr_db, is_foreign, modes = read_power(plot, scale)
-    snr_db[_is_overlay(snr_db, is_foreign) | _is_own_pulse(snr_db, axes)[:, None]] = 0
+    snr_db[_is_overlay(plot, snr_db, is_foreign) | _is_own_pulse(snr_db, axes)[:, None]] = 0
     size = [min(side, MAX_CELLS) for side in snr_db.shape[::-1]]
     snr_db = cv2.resize(snr_db, size, interpolation=cv2.INTER_AREA)
     mask = echo_cells(snr_db).view(np.uint8) * np.uint8(255)
@@ -91,7 +91,7 @@ def power_echoes(plot: Pixels, axes: Axes, scale: ColourScale) -> Echoes:
     return replace(echoes, amplitude_db=cv2.flip(amplitude_db & mask, 0))
 
 
-def _is_overlay(snr_db: Pixels, is_foreign: Pixels) -> Pixels:
+def _is_overlay(plot: Pixels, snr_db: Pixels, is_foreign: Pixels) -> Pixels:
     """Find the legends, text and boxes over a plot of power, whether or not their colours are on its scale."""
     ink = (snr_db.clip(0) * (255 / max(snr_db.max(), 1))).astype(np.uint8)
     ink[is_foreign] = 255
@@ -103,6 +103,7 @@ def _is_overlay(snr_db: Pixels, is_foreign: Pixels) -> Pixels:
             kept[max(top - 2, 0) : top + height + 2, max(left - 2, 0) : left + width + 2] = 0
     lit = cv2.compare(ink, 100, cv2.CMP_GT)
     unboxed = lit.copy()
+    annotations.erase_labelled_patches(unboxed, brightness(plot))
     annotations.erase_boxes(unboxed)
     annotations.erase_ruled_lines(unboxed)
     return (kept == 0) | (lit > unboxed)
