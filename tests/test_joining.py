@@ -4,7 +4,8 @@ import json
 import random
 import sqlite3
 from contextlib import closing
-from itertools import pairwise
+from dataclasses import replace
+from itertools import chain, pairwise
 
 import pytest
 
@@ -14,6 +15,7 @@ from echowatch.catalog.events.hours import set_clocks
 from echowatch.catalog.reviews import writing
 from echowatch.catalog.reviews.anchoring import anchor_reviews
 from echowatch.catalog.reviews.records import ReviewVerdict
+from echowatch.core.joining_rule import JoiningRule
 from echowatch.core.records import Coverage, Detection, Findings, Window
 from echowatch.streams.registry import STREAMS
 
@@ -28,8 +30,9 @@ MISPLACED_BLOCKS = """SELECT length_s, start FROM detection_blocks AS block WHER
 
 
 def sounding(rng, start, length, unbroken):
-    time, outcome = start + rng.randrange(60), "S" if unbroken else rng.choice("SSSSSSSSSSUUN")
+    time, outcome = start + rng.randrange(60), "S" if unbroken else rng.choice("SSSSSSSSSUUNN")
     coverage = Coverage(time, time, outcome, outcome != "U", outcome == "S", 900, "unsure" if outcome == "U" else None)
+    coverage = replace(coverage, score=rng.choice([0.01, 0.3]))
     details = {"spread_type": rng.choice(["range", "frequency", "mixed"]), "spread_type_basis": "simulation only"}
     if rng.random() < 0.7:
         details |= {"foF2_mhz": rng.randrange(120, 400) / 40, "hF_km": rng.randrange(80, 160) * 2.5}
@@ -90,6 +93,7 @@ class Site:
     """A catalogue in memory, to which made-up findings are written window by window."""
 
     def __init__(self, folder, stream, seed=0, step=None):
+        self.findings = FINDINGS[stream]
         self.stream, self.tracker, self.rng = stream, STREAMS[stream].tracker, random.Random(seed)
         self.window_s = STREAMS[stream].detector.window_s
         self.step = step or (20 if stream == "spread-f" else 1)
@@ -114,7 +118,7 @@ class Site:
         """Give windows new findings, and return the arguments for `retrack`."""
         windows, affected = [self.window(number, site) for number in sorted(numbers)], set()
         for window in windows:
-            findings = FINDINGS[self.stream](self.rng, window.start, self.window_s, unbroken)
+            findings = self.findings(self.rng, window.start, self.window_s, unbroken)
             affected |= results.replace_window(self.db, self.stream, window, 0, findings, self.engine_id)[1]
         return windows, affected
 
@@ -221,6 +225,22 @@ def test_reviewed_events_and_hours_are_those_of_a_recount(new_site, monkeypatch,
         site.rows("DELETE FROM clocks")
         set_clocks(site.db)
         assert kept == [site.rows(query) for query in queries]
+
+
+@pytest.mark.parametrize("rule", [JoiningRule(1500, 0), JoiningRule(4 * 3600, 2, 0.0)])
+def test_a_changed_rule_gives_the_events_of_a_fresh_join_now_and_later(tmp_path, rule):
+    with closing(Site(tmp_path, "spread-f")) as site:
+        site.retrack(*site.replace(range(70)))
+        before = len(site.events())
+        tracking.set_rule(site.db, site.stream, rule, site.tracker, site.window_s)
+        assert len(site.events()) != before
+        for change in chain([None], random_changes(site, 20)):
+            site.tracker = STREAMS["spread-f"].tracker
+            if change:
+                site.retrack(*change)
+            site.tracker = site.tracker.with_rule(rule)
+            assert sorted(site.events().values(), key=str) == sorted((e[:2] for e in site.fresh_events()), key=str)
+            assert {each for (each,) in site.rows("SELECT event_id FROM event_hours")} == site.events().keys()
 
 
 def test_removing_the_newest_data_opens_the_last_event_again(new_site):

@@ -47,8 +47,8 @@ def test_a_rejection_leaves_queries_and_rates_until_it_is_undone(bench):
     bench.feed(night("NSSNSN"))
     assert minutes(bench) == (45, 90)
     review = write(bench, writing.review_event, 1, ReviewVerdict.REJECTED)
-    assert (listed(bench), minutes(bench)) == ([(2, "01:00", "01:00", None)], (15, 90))
-    assert listed(bench, review="rejected") == [(1, "00:15", "00:30", "rejected")]
+    assert (listed(bench), minutes(bench)) == ([(2, "01:00", "01:15", None)], (15, 90))
+    assert listed(bench, review="rejected") == [(1, "00:15", "00:45", "rejected")]
     write(bench, writing.undo_review, review)
     assert (len(listed(bench)), minutes(bench)) == (2, (45, 90))
 
@@ -71,16 +71,16 @@ def test_a_review_follows_its_event_through_a_split(bench):
     bench.feed(night("SS.SS"))
     write(bench, writing.review_event, 1, ReviewVerdict.REJECTED)
     bench.feed(night("..N"))
-    assert listed(bench, review="any") == [(1, "00:00", "00:15", "rejected"), (2, "00:45", "01:00", "rejected")]
+    assert listed(bench, review="any") == [(1, "00:00", "00:30", "rejected"), (2, "00:45", "01:15", "rejected")]
     write(bench, writing.review_event, 2, ReviewVerdict.CONFIRMED)
-    assert (listed(bench), minutes(bench)) == ([(2, "00:45", "01:00", "confirmed")], (30, 75))
+    assert (listed(bench), minutes(bench)) == ([(2, "00:45", "01:15", "confirmed")], (30, 75))
 
 
 def test_an_event_that_outgrows_its_review_is_unreviewed_but_what_was_rejected_stays_so(bench):
     bench.feed(night("SS"))
     write(bench, writing.review_event, 1, ReviewVerdict.REJECTED)
     bench.feed(night("..SSSS"))
-    assert (listed(bench), minutes(bench)) == ([(1, "00:00", "01:15", None)], (60, 90))
+    assert (listed(bench), minutes(bench)) == ([(1, "00:30", "01:30", None)], (60, 90))
 
 
 def test_a_confirmed_event_outlives_reprocessing_that_disproves_it(bench):
@@ -88,7 +88,7 @@ def test_a_confirmed_event_outlives_reprocessing_that_disproves_it(bench):
     review = write(bench, writing.review_event, 1, ReviewVerdict.CONFIRMED)
     bench.feed({name_at(0, ending=".RSF"): digisonde(sweep())})
     assert bench.rows("SELECT count(*) FROM detections") == [(0,)]
-    assert (listed(bench), minutes(bench)) == ([(1, "00:00", "00:00", "confirmed")], (15, 30))
+    assert (listed(bench), minutes(bench)) == ([(1, "00:00", "00:15", "confirmed")], (15, 30))
     write(bench, writing.undo_review, review)
     assert (listed(bench), minutes(bench)) == ([], (0, 30))
 
@@ -96,9 +96,9 @@ def test_a_confirmed_event_outlives_reprocessing_that_disproves_it(bench):
 def test_a_missed_event_counts_and_is_not_doubled_when_the_detector_finds_it(bench):
     bench.feed(night("N.NN"))
     write(bench, writing.add_missed_event, *SITE, "spread-f", [Part(T0, T0 + 1800)])
-    assert (listed(bench), minutes(bench)) == ([(1, "00:00", "00:30", "missed")], (30, 45))
+    assert (listed(bench), minutes(bench)) == ([(1, "00:00", "00:45", "missed")], (30, 45))
     bench.feed(night(".S"))
-    assert (listed(bench), minutes(bench)) == ([(2, "00:00", "00:30", "missed")], (45, 60))
+    assert (listed(bench), minutes(bench)) == ([(2, "00:00", "00:45", "missed")], (45, 60))
     with bench.catalog.read() as db:
         assert event_list.event(db, 1)["id"] == 2
     with pytest.raises(ReviewError, match="no spread-f observations"):
@@ -109,11 +109,11 @@ def test_single_soundings(bench):
     bench.feed(night("SSSNUU"))
     for index, present in ((1, False), (4, False), (5, True)):
         write(bench, writing.review_sounding, *SITE, T0 + 900 * index, "spread-f", present)
-    assert listed(bench) == [(1, "00:00", "00:30", None), (2, "01:15", "01:15", "missed")]
+    assert listed(bench) == [(1, "00:00", "00:15", None), (2, "00:30", "00:45", None), (3, "01:15", "01:30", "missed")]
     write(bench, writing.review_event, 1, ReviewVerdict.CONFIRMED)
     assert minutes(bench) == (45, 90)
     write(bench, writing.review_sounding, *SITE, T0 + 4500, "spread-f", False)
-    assert (len(listed(bench)), minutes(bench)) == (1, (30, 90))
+    assert (len(listed(bench)), minutes(bench)) == (2, (30, 90))
 
 
 def test_of_two_layers_side_by_side_only_the_reviewed_one_changes(new_bench, insect_engine):

@@ -9,11 +9,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from echowatch.catalog.events import tracking
-from echowatch.core.records import Detection
+from echowatch.core.records import Coverage, Detection
 from echowatch.streams.registry import STREAMS
 from tests.spread_f import files
 from tests.spread_f.files import name_at, night, picture
 from tests.support.bench import Bench
+from tests.support.daemon import echowatch
 
 
 def spans(bench):
@@ -23,18 +24,58 @@ def spans(bench):
 @pytest.mark.parametrize(
     ("verdicts", "expected"),
     [
-        ("NSSN", [("00:15", "00:30", "closed")]),
-        ("SUUS", [("00:00", "00:45", "open")]),
-        ("SNS", [("00:00", "00:00", "closed"), ("00:30", "00:30", "open")]),
-        ("S.....S", [("00:00", "01:30", "open")]),
-        ("S......S", [("00:00", "00:00", "closed"), ("01:45", "01:45", "open")]),
-        ("SUUUUUUU", [("00:00", "00:00", "closed")]),
+        ("NSSN", [("00:15", "00:45", "closed")]),
+        ("SUUS", [("00:00", "01:00", "open")]),
+        ("SNS", [("00:00", "00:15", "closed"), ("00:30", "00:45", "open")]),
+        ("S.....S", [("00:00", "01:45", "open")]),
+        ("S......S", [("00:00", "00:15", "closed"), ("01:45", "02:00", "open")]),
+        ("SUUUUUUU", [("00:00", "00:15", "closed")]),
         ("NUN", []),
     ],
 )
 def test_how_soundings_join(bench, verdicts, expected):
     bench.feed(night(verdicts))
     assert spans(bench) == expected
+
+
+@pytest.mark.parametrize(
+    ("scores", "expected"),
+    [
+        ([0.9, 0.2, 0.9, 0.3, None, 0.9], [(0, 1500 + 900)]),
+        ([0.9, 0.01, 0.9], [(0, 300), (600, 600 + 900)]),
+        ([0.9, 0.2, None, 0.2, 0.9, 0.2], [(0, 300), (1200, 1500)]),
+    ],
+)
+def test_an_episode_survives_one_weak_normal_sounding_and_ends_with_its_last_soundings_time(scores, expected):
+    coverage = [Coverage(300 * n, 300 * n, "", bool(p), p == 0.9, 900, score=p) for n, p in enumerate(scores)]
+    details = {"spread_type": "range", "spread_type_basis": ""}
+    found = [Detection("spread-f", c.start, c.end, 0.9, details=details) for c in coverage if c.detected]
+    episodes = STREAMS["spread-f"].tracker.join(found, coverage, coverage[-1].end)
+    assert [(each.summary.start, each.summary.end) for each in episodes] == expected
+    assert episodes[-1].is_open
+
+
+@pytest.mark.parametrize(
+    ("verdicts", "seen"),
+    [
+        ("NSN", (True, True)),
+        ("SN", (False, True)),
+        ("NUSUN", (False, False)),
+        ("N.S..N", (False, False)),
+        ("NS", (True, False)),
+    ],
+)
+def test_an_episode_says_whether_its_start_and_end_were_seen(bench, verdicts, seen):
+    bench.feed(night(verdicts))
+    assert [(e["start_seen"], e["end_seen"], e["duration_s"]) for e in bench.events()] == [(*seen, 900)]
+
+
+def test_the_joining_rule_is_a_setting_that_applies_to_stored_soundings(bench):
+    bench.feed(night("S..SN"))
+    for setting, count in (("max_gap_minutes = 30", 2), ("", 1)):
+        (bench.folder / "echowatch.toml").write_text(f"[streams.spread-f]\n{setting}")
+        echowatch("backfill", "spread-f", "--reprocess", "--home", bench.folder)
+        assert len(bench.events()) == count
 
 
 def test_a_growing_event_keeps_its_id(bench):
@@ -46,7 +87,7 @@ def test_a_growing_event_keeps_its_id(bench):
 def test_late_data_merges_events_into_the_oldest_id(bench):
     for index in (24, 12, 0, 6, 18):
         bench.feed({name_at(index * 15): picture("S")})
-    assert spans(bench) == [("00:00", "06:00", "open")]
+    assert spans(bench) == [("00:00", "06:15", "open")]
     assert bench.rows("SELECT id, state, merged_into FROM events") == [
         (1, "open", None),
         (2, "merged", 1),
@@ -85,7 +126,7 @@ def test_a_silent_site_closes_its_event_at_the_last_sounding(bench):
     for silent_s, state in ((3600, "open"), (0, "closed")):
         with bench.catalog.transaction() as db:
             tracking.close_silent(db, "spread-f", silent_s)
-        assert spans(bench) == [("00:00", "00:15", state)]
+        assert spans(bench) == [("00:00", "00:30", state)]
     bench.feed(night("..S"))
     assert [(e["id"], e["state"]) for e in bench.events()] == [(1, "open")]
 

@@ -10,7 +10,8 @@ WHERE stream = 'spread-f';
 
 -- An episode now ends when its last sounding's time does.
 UPDATE events SET end = coalesce((
-    SELECT start + seconds FROM coverage WHERE (stream, site, start) = (events.stream, events.site, events.end)
+    SELECT start + seconds FROM coverage
+    WHERE (stream, site, start) = (events.stream, events.site, events.end) AND detected
 ), end) WHERE stream = 'spread-f';
 
 -- The detector's shape that a review judged, where that is not the review's own parts.

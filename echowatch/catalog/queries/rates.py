@@ -160,7 +160,7 @@ def _rate(
         *_bounds(*(passes or (*times_h, unusable_h))),
         *(map(round, passes) if passes else [None] * 3),
     )
-    measures = dict(zip((*MEASURES, *UNUSABLE_MEASURES, *PASS_MEASURES), values, strict=True))
+    measures: dict[str, Any] = dict(zip((*MEASURES, *UNUSABLE_MEASURES, *PASS_MEASURES), values, strict=True))
     return Rate(**series._asdict(), bin=label, **measures)
 
 
