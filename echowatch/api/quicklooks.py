@@ -71,7 +71,8 @@ class SpanRenderer:
 
     def events_in(self, site: str, start: float, end: float) -> list[Record]:
         """Return the events at a site between two times, up to `MAX_OUTLINES` of them."""
-        since, until = Moment(start - SLACK_S, False), Moment(end + SLACK_S, False)
+        # An episode ends at the instant of the next sounding, which is no part of it.
+        since, until = Moment(start + SLACK_S, False), Moment(end + SLACK_S, False)
         selection = Selection((self.stream.name,), (), (site,), since, until)
         return list(event_list.events(self.db, selection, limit=MAX_OUTLINES))
 

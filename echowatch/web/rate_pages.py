@@ -29,8 +29,8 @@ def occurrence() -> ResponseReturnValue:
     with context().read() as db:
         sites, selection = overview.site_totals(db), form.selection
         if not (selection.site or form.errors) and (first := _first_site(sites, selection)):
-            selection = replace(selection, stream=(first["stream"],), site=(first["site"],))
-            form.values |= {name: first[name] for name in ("stream", "site")}
+            selection = replace(selection, site=(first["site"],))
+            form.values["site"] = first["site"]
         totals = [] if form.errors else list(rates(db, selection, Binning.TOTAL, MAX_SERIES + 1))
         bins = rates(db, selection, Binning(form.option("by")), MAX_SERIES) if totals else ()
         series = [list(each) for _, each in groupby(bins, _series_key)]

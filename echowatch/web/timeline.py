@@ -86,7 +86,8 @@ def _event_lanes(db: Connection, axis: TimeAxis, sites: list[Record], form: Filt
     for site in sites:
         place = site["stream"], site["site"]
         paths = _paths(axis, overview.observed_hours(db, *place, *axis))
-        lanes.append(site | {"paths": paths, "bars": _event_bars(axis, events[place]), "count": len(events[place])})
+        bars, rows = _event_bars(axis, events[place])
+        lanes.append(site | {"paths": paths, "bars": bars, "rows": rows, "count": len(events[place])})
     return lanes
 
 
@@ -103,8 +104,8 @@ def _paths(axis: TimeAxis, hours: Iterable[tuple[int, str]]) -> dict[str, str]:
     }
 
 
-def _event_bars(axis: TimeAxis, newest_first: list[EventSpan]) -> Markup:
-    """Return SVG bars for the events, with overlapping ones on separate rows. A template would be too slow."""
+def _event_bars(axis: TimeAxis, newest_first: list[EventSpan]) -> tuple[Markup, int]:
+    """Return SVG bars for the events, and how many rows keep them apart. A template would be too slow."""
     placed, row_ends = [], [-1]
     for event in reversed(newest_first):
         left, right, row = max(axis.x(event.start), 0), axis.x(event.end), 0
@@ -114,14 +115,15 @@ def _event_bars(axis: TimeAxis, newest_first: list[EventSpan]) -> Markup:
         placed.append((event, left, row, max(right - left, MIN_BAR_WIDTH)))
     depth, prefix = max(280 // len(row_ends), 2), url_for("browsing.events")
     kinds = {kind: str(escape(kind)) for kind in {event.kind for event in newest_first}}
-    return Markup(
+    bars = Markup(
         "".join(
             f'<a href="{prefix}/{event.id}" class="{_bar_class(event.review)}">'
-            f'<rect x="{left}" y="{60 + row * depth}" width="{width}" height="{depth * 6 // 7}"/>'
+            f'<rect x="{left}" y="{60 + row * depth}" width="{width}" height="{depth * 2 // 3}"/>'
             f"<title>{kinds[event.kind]} {event.id}: {_minute(event.start)} to {_minute(event.end)} UTC</title></a>"
             for event, left, row, width in placed
         )
     )
+    return bars, len(row_ends)
 
 
 def _bar_class(review: str | None) -> str:
@@ -145,22 +147,24 @@ def _summary_lanes(db: Connection, axis: TimeAxis, sites: list[Record]) -> list[
         if hours >= MOST_HOURS:
             break
         totals = overview.time_totals(db, site["stream"], site["site"], edges)
-        hours += sum(observed + unusable for observed, unusable, _ in totals) / HOUR_S
+        hours += sum(each[-1] for each in totals)
         link = escape(f"{url_for('.timeline')}?{urlencode({'stream': site['stream'], 'site': site['site']})}")
         bins = zip(names, map(axis.x, edges), map(axis.x, edges[1:]), totals, strict=False)
-        lanes.append(site | {"paths": {}, "bars": Markup("".join(_summary_bar(str(link), *each) for each in bins))})
+        lanes.append(
+            site | {"paths": {}, "rows": 1, "bars": Markup("".join(_summary_bar(str(link), *each) for each in bins))}
+        )
     return lanes
 
 
-def _summary_bar(link: str, name: str, left: int, right: int, seconds: list[float]) -> str:
-    observed, unusable, detected = seconds
+def _summary_bar(link: str, name: str, left: int, right: int, totals: list[float]) -> str:
+    observed, unusable, detected, _ = totals
     if not observed + unusable:
         return ""
     share, place = detected / observed if observed else 0, f'x="{left}" width="{right - left}"'
-    words = f"{share:.1%} of the usable time had a detection" if observed else "no usable time"
+    words = f"{share:.1%} of the usable data had a detection" if observed else "no usable data"
     return (
         f'<a href="{link}&amp;since={name}&amp;until={name}">'
         f'<rect class="{"unusable" if unusable > observed else "observed"}" {place} height="{HEIGHT}"/>'
         f'<rect class="event" {place} y="{HEIGHT * (1 - share):.0f}" height="{HEIGHT}"/>'
-        f"<title>{name}: {words}. {unusable / (observed + unusable):.0%} of the time was unusable.</title></a>"
+        f"<title>{name}: {words}. {unusable / (observed + unusable):.0%} of the data was unusable.</title></a>"
     )

@@ -57,10 +57,14 @@ def observed_hours(db: Connection, stream: str, site: str, low: float, high: flo
 
 
 def time_totals(db: Connection, stream: str, site: str, edges: Sequence[float]) -> list[list[float]]:
-    """Return the observed, unusable and detected seconds between each two edges, which are on the site's clock."""
+    """Return what was observed, unusable and detected between each two edges, and the number of hours with data.
+
+    The edges are on the site's clock. The first three are seconds, or for a satellite, passes.
+    """
     query = """SELECT json_group_array(json((
-                   SELECT json_array(total(observed_s), total(unusable_s), total(detected_s)) FROM hours
-                   WHERE stream = ? AND site = ? AND hour >= json_extract(value, '$[0]')
+                   SELECT json_array(total(coalesce(passes, observed_s)), total(coalesce(unusable_passes, unusable_s)),
+                                     total(coalesce(detected_passes, detected_s)), count(*))
+                   FROM hours WHERE stream = ? AND site = ? AND hour >= json_extract(value, '$[0]')
                    AND hour < json_extract(value, '$[1]')
                ))) FROM json_each(?)"""
     bins = json.dumps(list(pairwise(int(edge // HOUR_S) for edge in edges)))
