@@ -13,6 +13,7 @@ from playwright.sync_api import expect
 
 from echowatch.api import open_catalog
 from echowatch.api.reviewing import write_transaction
+from echowatch.catalog.queries import overview
 from echowatch.ingest.sources import http
 from echowatch.settings.home import Home
 from echowatch.simulate.loopback import Reply, loopback_server
@@ -142,6 +143,7 @@ def test_each_rate_links_to_the_events_that_it_counts(url, catalogue, by):
     links = dict.fromkeys(map(html.unescape, re.findall(r'href="(/events\?[^"]+)"', page)))
     listed = ["No event matches" not in requests.get(url + link).text for link in links]
     rates = [rate for rate in catalogue.rates(by, site="JI91J", since="2021-12-31") if rate.at_least is not None]
+    rates.sort(key=lambda rate: (rate.bin.get("month", 0), (rate.bin.get("hour", 0) + 12) % 24))
     assert listed == [rate.detected_h > 0 for rate in rates] and any(listed)
     assert all("since=2021-12-31" in link for link in links)
 
@@ -228,3 +230,14 @@ def test_bad_requests_are_explained_and_change_nothing(serve, catalogue):
     ):
         assert words in requests.post(f"{url}/reviews", json=body).json()["error"]
     assert list(catalogue.query("SELECT * FROM reviews")) == []
+
+
+def test_an_unusable_file_is_listed_once_however_many_records_it_has(new_bench, pmse_engine, eiscat):
+    """The samples are the two UHF files of 2021-03-10 and 2021-03-09 in geospacelab, whose gates are too coarse."""
+    files = sorted((eiscat / "geospacelab").glob("EISCAT_2021-03-*_beata_ant@uhfa.hdf5"), reverse=True)
+    bench = new_bench(pmse_engine)
+    bench.feed({path.name: path.read_bytes() for path in files})
+    with bench.catalog.read() as db:
+        listed = overview.latest_unusable(db, 100)
+    assert [row["name"] for row in listed] == [path.name for path in files] and "coarser" in listed[0]["reason"]
+    assert bench.rows("SELECT count(*) FROM coverage")[0][0] > 100

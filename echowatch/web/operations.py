@@ -50,7 +50,7 @@ def faults() -> ResponseReturnValue:
 
 @routes.get("/unusable")
 def unusable() -> ResponseReturnValue:
-    """List the observations that the detector could not use."""
+    """List the inputs that the detector could not use."""
     return _list_page("unusable.html", FilterForm(PLACE_AND_TIME), overview.latest_unusable)
 
 

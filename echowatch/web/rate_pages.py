@@ -3,7 +3,6 @@
 import calendar
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import groupby
 from urllib.parse import urlencode
 
 from flask import Blueprint, url_for
@@ -11,7 +10,7 @@ from flask.typing import ResponseReturnValue
 
 from echowatch.catalog.queries import overview
 from echowatch.catalog.queries.event_list import Record
-from echowatch.catalog.queries.rates import Rate, bin_filters, rates
+from echowatch.catalog.queries.rates import Rate, bin_filters, rates_with_totals
 from echowatch.catalog.queries.selection import EACH_TYPE, Binning, Selection
 from echowatch.web.context import context
 from echowatch.web.filters import RATE_FILTERS, FilterForm, types_of
@@ -31,17 +30,16 @@ def occurrence() -> ResponseReturnValue:
         if not (selection.site or form.errors) and (first := _first_site(sites, selection)):
             selection = replace(selection, site=(first["site"],))
             form.values["site"] = first["site"]
-        totals = [] if form.errors else list(rates(db, selection, Binning.TOTAL, MAX_SERIES + 1))
-        bins = rates(db, selection, Binning(form.option("by")), MAX_SERIES) if totals else ()
-        series = [list(each) for _, each in groupby(bins, _series_key)]
-        events_path, streams = url_for("browsing.events"), [context().streams.get(total.stream) for total in totals]
+        series: list[tuple[Rate, list[Rate]]] = []
+        if not form.errors:
+            series += rates_with_totals(db, selection, Binning(form.option("by")), MAX_SERIES + 1, MAX_BARS + 1)
+        events_path, streams = url_for("browsing.events"), [context().streams.get(total.stream) for total, _ in series]
         return form.page(
             db,
             "rates.html",
             sites=sites,
-            totals=totals[:MAX_SERIES],
-            is_cut=len(totals) > MAX_SERIES,
-            bins_of=lambda total: next((each for each in series if _series_key(each[0]) == _series_key(total)), []),
+            series=series[:MAX_SERIES],
+            is_cut=len(series) > MAX_SERIES,
             link=lambda rate: f"{events_path}?{urlencode(bin_filters(form.filters, rate))}",
             has_kinds=any(stream and stream.detector.kinds[1:] for stream in streams),
             types=list(dict.fromkeys(word for stream in streams if stream for word in types_of(stream))),
@@ -50,6 +48,12 @@ def occurrence() -> ResponseReturnValue:
             most_bars=MAX_BARS,
             month_names=list(calendar.month_abbr),
         )
+
+
+@routes.app_template_filter()
+def from_noon(hourly: Sequence[Rate]) -> list[Rate]:
+    """Sort rates by hour from noon to noon, which keeps a night in one piece."""
+    return sorted(hourly, key=lambda rate: (int(rate.bin["hour"]) + 12) % 24)
 
 
 def _first_site(sites: Sequence[Record], selection: Selection) -> Record | None:
@@ -61,10 +65,6 @@ def _first_site(sites: Sequence[Record], selection: Selection) -> Record | None:
         return bool(has_kind and (not types or (stream and types & set(types_of(stream)))))
 
     return next((site for site in sites if selection.allows(site["stream"], site["site"]) and fits(site)), None)
-
-
-def _series_key(rate: Rate) -> tuple[str | None, ...]:
-    return rate.stream, rate.site, rate.kind, rate.type
 
 
 def _highest(series: Sequence[Rate]) -> float:

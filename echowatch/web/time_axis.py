@@ -44,8 +44,9 @@ class TimeAxis(NamedTuple):
         for unit, count, form in STEPS:  # noqa: B007
             if len(steps := self._steps(unit, count)) <= MAX_TICKS + 1:
                 break
-        ticks, last = [], ""
-        for seconds in (each for each in _as_seconds(steps, unit) if self.start <= each < self.end):
+        # A label nearer to the end would be cut off.
+        ticks, last, latest = [], "", self.end - (self.end - self.start) / 20
+        for seconds in (each for each in _as_seconds(steps, unit) if self.start <= each < latest):
             below = time.strftime({"D": "%Y", "M": "%Y", "Y": ""}.get(unit, "%d %b %Y"), utc := time.gmtime(seconds))
             ticks.append(Tick(100 * self.x(seconds) / WIDTH, time.strftime(form, utc), below * (below != last)))
             last = below

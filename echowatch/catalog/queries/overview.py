@@ -2,7 +2,8 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from heapq import merge
+from itertools import islice, pairwise
 from math import inf
 from typing import NamedTuple
 
@@ -173,19 +174,27 @@ def latest_faults(db: Connection, limit: int, skip: int = 0, selection: Selectio
 
 
 def latest_unusable(db: Connection, limit: int, skip: int = 0, selection: Selection = EVERYTHING) -> list[Record]:
-    """Return the latest observations that the detector could not use, each with the reason and its input's name."""
-    query = f"""SELECT stream, site, start, end, outcome, reason, (
-                    SELECT name FROM observations JOIN inputs ON inputs.id = input_id
-                    WHERE (observations.stream, observations.site) = (latest.stream, latest.site)
-                    AND start <= latest.start + {SLACK_S} ORDER BY start DESC
-                ) AS name FROM (
-                    SELECT coverage.* FROM (SELECT stream, site FROM site_totals WHERE {_AT_PLACES}) AS place
-                    JOIN coverage ON id IN (
-                        SELECT id FROM coverage WHERE stream = place.stream AND site = place.site AND NOT usable
-                        AND start >= :since AND start < :until ORDER BY start DESC LIMIT :limit + :skip
-                    ) ORDER BY start DESC, id LIMIT :limit OFFSET :skip
-                ) AS latest"""
-    return list(map(dict, db.execute(query, _places(selection) | _period(selection) | {"limit": limit, "skip": skip})))
+    """Return the latest inputs that the detector could not use, in whole or in part, once for each reason."""
+    places = [{"stream": each["stream"], "site": each["site"]} for each in site_totals(db)]
+    by_site = [_unusable_inputs(db, place | _period(selection)) for place in places if selection.allows(**place)]
+    return list(islice(merge(*by_site, key=lambda row: -row["end"]), skip, skip + limit))
+
+
+def _unusable_inputs(db: Connection, values: Record) -> Iterator[Record]:
+    """Yield a site's unusable time from the newest back, by input and reason. One file can have many rows of it."""
+    unusable = """FROM coverage WHERE stream = :stream AND site = :site AND NOT usable
+                  AND start >= max(:since, :first) AND start < :until"""
+    latest_input = f"""SELECT name, (SELECT min(start) FROM observations WHERE input_id = inputs.id)
+                       FROM observations JOIN inputs ON inputs.id = input_id WHERE observations.stream = :stream
+                       AND observations.site = :site AND start <= :last + {SLACK_S}
+                       AND (start <= :last OR start = end) ORDER BY start DESC"""
+    by_reason = f"""SELECT stream, site, min(start) AS start, max(end) AS end, outcome, reason, :name AS name
+                    {unusable} GROUP BY reason ORDER BY end DESC"""
+    while (last := db.execute(f"SELECT max(start) {unusable}", values | {"first": -inf}).fetchone()[0]) is not None:
+        name, first = db.execute(latest_input, values | {"last": last}).fetchone() or (None, last)
+        first = min(first, last)
+        yield from map(dict, db.execute(by_reason, values | {"first": first, "name": name}).fetchall())
+        values = values | {"until": first}
 
 
 def _places(selection: Selection) -> dict[str, object]:

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 OUTLINE_COLOURS = {LAYER: "red", TAKE_OFF: "magenta", LANDING: "black"}
-NEIGHBOUR_COLOUR = "dodgerblue"
+NEIGHBOUR_COLOUR = "darkorange"
 LEGEND = (
     "Outlines: layer red, take-off magenta, landing black{}. "
     "White: no insects. Light grey: no data. Dark grey: rain or unusable."
@@ -50,7 +50,7 @@ def draw_heatmap(
     from matplotlib.colors import ListedColormap, PowerNorm
 
     usable, edges = usable_records(heatmap.start, heatmap.end, coverage), heatmap.instrument.edges
-    others = ", other events blue" * any(outline.is_neighbour for outline in outlines)
+    others = ", other events orange" * any(outline.is_neighbour for outline in outlines)
     subtitle = LEGEND.format(others) if usable.any() else f"Unusable: {coverage[0].reason}"
     title = span_title(site, heatmap.start[0], heatmap.end[-1])
     figure, panels = new_figure(title, subtitle, TIME_HEIGHT_SIZE, rows=1 + with_enhanced, gap=80)
