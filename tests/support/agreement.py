@@ -33,7 +33,8 @@ def held_seconds(db, event):
         assert (seconds_of(event["end"]), event["soundings"]) == (int(spans[-1][1]), len(spans))
         return seconds_in(spans)
     assert seconds_of(event["end"]) == int(max(part.end for part in parts))
-    query = "SELECT start, start + seconds FROM coverage WHERE (stream, site) = (?, ?) AND usable AND end >= ? AND start <= ?"
+    query = """SELECT start, start + seconds FROM coverage
+               WHERE (stream, site) = (?, ?) AND usable AND end >= ? AND start <= ?"""
     usable = db.execute(query, (*place, parts[0].start, seconds_of(event["end"]) + 1))
     return np.intersect1d(seconds_in(part[:2] for part in parts), seconds_in(usable))
 

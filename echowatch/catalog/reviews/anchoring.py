@@ -7,7 +7,7 @@ review_claims and review_links, from which answer.py reads it.
 import json
 import sqlite3
 from collections import Counter
-from collections.abc import Container
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from echowatch.catalog.extents import Extent, Span, extent_of
@@ -161,31 +161,42 @@ class _Anchoring:
     def _store(self, groups: list[ReviewedEvent], claims: list[Claim]) -> None:
         """List the groups, then the events that they took in, and then what was rejected."""
         rejections = [review for review in self.nearby.reviews if not review.label]
-        rejected_ids = {self._stand_in_of(review): review for review in rejections}
+        rejected_ids = set(filter(None, map(self._stand_in_of, rejections if self._rule else ())))
         ids = [self._list(group, self._id_for(group, rejected_ids)) for group in groups]
         for group, event_id in zip(groups, ids, strict=True):
-            was_split = self._rule and event_id not in {event["id"] for event in group.events}
-            for event in group.events:
-                if event["id"] not in self._used and not (was_split and event["id"] in rejected_ids):
-                    self._list(ReviewedEvent(extent_of(event), [event], [], None), event["id"], joined_to=event_id)
+            self._join([row for row in group.events if row["id"] not in rejected_ids], event_id)
             for review in group.reviews:
                 self._merge_stand_in(review, event_id)
-        self._store_rejected(rejections, claims, rejected_ids)
+        self._store_rejected(rejections, claims, groups)
+        for group, event_id in zip(groups, ids, strict=True):
+            self._join(group.events, event_id)
 
-    def _store_rejected(self, rejections: list[Review], claims: list[Claim], by_id: dict[int | None, Review]) -> None:
-        latest = {claim.event["id"]: claim for claim in claims if not claim.review.label}
-        latest |= {claim.event["id"]: claim for claim in claims if by_id.get(claim.event["id"]) is claim.review}
-        gone = [claim for event_id, claim in latest.items() if event_id not in self._used]
-        for event, review, *_ in gone:
-            is_as_seen = by_id.get(event["id"]) is review and sum(claim.review is review for claim in gone) == 1
-            extent = self._rejected_extent(review) if is_as_seen else extent_of(event)
-            self._list(ReviewedEvent(extent, [event], [review], review), event["id"])
-        for review in rejections:
-            # What only a person had listed keeps its page when it is rejected, so that this can be undone.
-            was_listed = review.replaces or any(claim.review is review for claim in claims)
-            is_unlisted = was_listed and not any(claim.review is review for claim in gone)
-            if is_unlisted and self._was_observed(review) and (stand_in := self._free_stand_in([review])):
-                self._list(ReviewedEvent(self._rejected_extent(review), [], [review], review), stand_in)
+    def _store_rejected(self, rejections: list[Review], claims: list[Claim], groups: list[ReviewedEvent]) -> None:
+        """List what each rejection has removed wholly. It keeps its page, so that the rejection can be undone."""
+        made_on = {review.id: self._stand_in_of(review) for review in rejections}
+        owners = {claim.event["id"]: claim.review for claim in claims if not claim.review.label}
+        owners |= {c.event["id"]: c.review for c in claims if made_on.get(c.review.id) == c.event["id"]}
+        for review in reversed(rejections):
+            claimed = [claim.event for claim in claims if claim.review is review]
+            gone = [row for row in claimed if owners[row["id"]] is review and row["id"] not in self._used]
+            ids, extent = [row["id"] for row in gone], self._rejected_extent(review)
+            if gone and (review.replaces or ids == [made_on[review.id]]):
+                event_id = max(ids, key=lambda each: each == made_on[review.id])
+                self._join(gone, self._list(ReviewedEvent(extent, gone, [review], review), event_id))
+                self._merge_stand_in(review, event_id)
+            elif gone:
+                for row in gone:
+                    self._list(ReviewedEvent(extent_of(row), [row], [review], review), row["id"])
+            elif self._was_observed(review) and (stand_in := self._free_stand_in([review])):
+                overlaps = [
+                    each for each in groups if each.extent.start < extent.end and each.extent.end > extent.start
+                ]
+                if not (overlaps if self._rule else claimed):
+                    self._list(ReviewedEvent(extent, [], [review], review), stand_in)
+
+    def _join(self, events: list[sqlite3.Row], event_id: int) -> None:
+        for event in (row for row in events if row["id"] not in self._used):
+            self._list(ReviewedEvent(extent_of(event), [event], [], None), event["id"], joined_to=event_id)
 
     def _rejected_extent(self, review: Review) -> Extent:
         extent = drawn_extent(self._db, review)
@@ -194,28 +205,30 @@ class _Anchoring:
         last = reviewed_soundings(self._db, self._stream, self._site, extent.end - SLACK_S, extent.end + SLACK_S)
         return extent._replace(end=last[-1].end) if last else extent
 
-    def _id_for(self, group: ReviewedEvent, rejected_ids: Container[int | None]) -> int | None:
+    def _id_for(self, group: ReviewedEvent, rejected_ids: set[int]) -> int | None:
         """Choose the oldest id of the detector's events, or else the id under which the group was listed before.
 
         When the first piece of a split episode is rejected, that keeps the detector's id, and the next piece its own.
         """
         start, end = group.extent[:2]
-        earlier = {row["id"] for row in self._stand_ins if self._rule and row["start"] < end and row["end"] > start}
-        earlier -= self._used
-        own = {row["id"] for row in group.events if not (earlier and row["id"] in rejected_ids)} - self._used
-        free = (each for each in earlier if each not in rejected_ids)
-        return min(own, default=None) or self._free_stand_in(group.reviews) or min(free, default=None)
+        pieces = self._stand_ins if self._rule else []
+        elsewhere = {row["id"] for row in pieces if row["start"] >= end or row["end"] <= start}
+        earlier = {row["id"] for row in pieces} - elsewhere - self._used - rejected_ids
+        own = {row["id"] for row in group.events} - self._used
+        if choices := own - rejected_ids or earlier or own:
+            return min(choices)
+        return self._free_stand_in(group.reviews, elsewhere)
 
     def _stand_in_of(self, review: Review) -> int | None:
         row = self._db.execute("SELECT event_id FROM stand_ins WHERE review_id = ?", (review.id,)).fetchone()
         return row and row[0]
 
-    def _free_stand_in(self, reviews: list[Review]) -> int | None:
+    def _free_stand_in(self, reviews: list[Review], taken: Iterable[int] = ()) -> int | None:
         """Return the oldest id under which one of the reviews was listed, and which nothing else has now."""
         query = (
             f"SELECT min(id) FROM events WHERE id {_CHOSEN} AND state IN ('merged', 'withdrawn') AND NOT {_DETECTED}"
         )
-        ids = {self._stand_in_of(review) for review in reviews} - self._used
+        ids = {self._stand_in_of(review) for review in reviews} - {*self._used, *taken}
         return self._db.execute(query, {"ids": json.dumps(list(ids))}).fetchone()[0]
 
     def _merge_stand_in(self, review: Review, survivor: int) -> None:
@@ -260,6 +273,6 @@ class _Anchoring:
             (event_id, self._stream, self._site, kind, *group.extent[:4]),
         ).fetchone()
         if event_id is None and group.reviews:
-            query = "INSERT OR REPLACE INTO stand_ins VALUES (?, ?)"
+            query = f"INSERT OR {'IGNORE' if self._rule else 'REPLACE'} INTO stand_ins VALUES (?, ?)"
             self._db.execute(query, (group.reviews[-1].id, event["id"]))
         return event

@@ -29,7 +29,6 @@ class _Run:
 
     first: Sounding
     last: Sounding
-    events: list[sqlite3.Row] = field(default_factory=list)
     reviews: list[Review] = field(default_factory=list)
 
 
@@ -48,7 +47,7 @@ class EpisodeFinder:
         runs = []
         for event in events:
             (last,) = self.db.execute("SELECT max(start) FROM detections WHERE event_id = ?", (event["id"],)).fetchone()
-            runs += [_Run(*ends, events=[event]) for ends in self._ends(event["start"], last, rejections)]
+            runs += [_Run(*ends) for ends in self._ends(event["start"], last, rejections)]
         for review in (review for review in reviews if review.label):
             later = [each for each in rejections if each.id > review.id]
             runs += [_Run(*ends, reviews=[review]) for ends in self._ends(*review.extent[:2], later)]
@@ -56,11 +55,10 @@ class EpisodeFinder:
         for run in sorted(runs, key=lambda run: (run.first.time, not run.reviews)):
             if joined and self._continues(joined[-1], run):
                 joined[-1].last = max(joined[-1].last, run.last, key=lambda sounding: sounding.time)
-                joined[-1].events += run.events
                 joined[-1].reviews += run.reviews
             else:
                 joined.append(run)
-        return [self._episode(run) for run in joined]
+        return [self._episode(run, events) for run in joined]
 
     def _soundings(self, low: float, high: float) -> list[Sounding]:
         return reviewed_soundings(self.db, self.stream, self.site, low, high)
@@ -92,9 +90,11 @@ class EpisodeFinder:
         # A sounding that a person has called normal is not weak.
         return self.rule.joins(apart_s, [None if each.review else each.score for each in normal])
 
-    def _episode(self, run: _Run) -> ReviewedEvent:
+    def _episode(self, run: _Run, events: list[sqlite3.Row]) -> ReviewedEvent:
         start, end = run.first.time, run.last.end
-        events = sorted({each["id"]: each for each in run.events}.values(), key=lambda each: each["start"])
+        query = "SELECT 1 FROM detections WHERE event_id = ? AND start BETWEEN ? AND ?"
+        near = [each for each in events if each["start"] < end and each["end"] >= start]
+        events = [each for each in near if self.db.execute(query, (each["id"], start, run.last.time)).fetchone()]
         reviews = sorted({each.id: each for each in run.reviews}.values(), key=lambda each: each.id)
         heights = enclosing_extent([Extent(start, end), *map(extent_of, events), *(each.extent for each in reviews)])
         episode = ReviewedEvent(Extent(start, end, *heights[2:4]), events, reviews, None)

@@ -86,7 +86,7 @@ def review_event(
         raise ReviewError("nothing would be left of the event: reject it instead")
     members = _members(db, event["id"])
     seen_extent = enclosing_extent([Extent(*part[:4]) for part in (*before, *parts)])
-    replaced = [review for review in earlier if _is_replaceable(db, review, members, seen_extent)]
+    replaced = [review for review in earlier if _is_replaceable(db, review, event["id"], seen_extent)]
     extent = enclosing_extent([seen_extent, *(review.extent for review in replaced)])
     scope = _scope(db, members, extent, replaced)
     extent = enclosing_extent([extent, *(Extent(*part[:4]) for part in scope)])._replace(bbox=extent_of(event).bbox)
@@ -207,12 +207,16 @@ def _members(db: Connection, event_id: int) -> list[int]:
     return [member for (member,) in db.execute(query, {"id": event_id})]
 
 
-def _is_replaceable(db: Connection, review: Review, members: list[int], seen: Extent) -> bool:
+def _is_replaceable(db: Connection, review: Review, event_id: int, seen: Extent) -> bool:
     """Return whether a review says nothing about any other event, such as another piece of one that was split."""
     if has_soundings(db, review.stream, review.site):
-        return seen.start - SLACK_S <= review.extent.start and review.extent.end <= seen.end + SLACK_S
+        if not review.label:
+            return seen.start - SLACK_S <= review.extent.start and review.extent.end <= seen.end + SLACK_S
+        start, end = review.extent.start - SLACK_S, review.extent.end + SLACK_S
+        pieces = answer(db, review.stream, review.site, start, end).pieces
+        return all(each.event_id == event_id for each in pieces if each.part.start >= start)
     claimed = db.execute("SELECT event_id FROM review_claims WHERE review_id = ?", (review.id,))
-    return {event_id for (event_id,) in claimed} <= set(members)
+    return {event_id for (event_id,) in claimed} <= set(_members(db, event_id))
 
 
 def _scope(db: Connection, members: list[int], extent: Extent, replaced: list[Review]) -> list[Part]:
