@@ -177,7 +177,7 @@ def test_everything_gives_one_answer_and_undoing_it_all_restores_the_start(tmp_p
             check_agreement(site.db, stream)
             running = site.answer()
             site.recount()
-            assert (again := site.answer()) == running
+            assert site.answer() == running
         for review in reversed(site.made):
             writing.undo_review(site.db, review)
         check_agreement(site.db, stream)

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from echowatch.api import formats
+from echowatch.catalog.extents import united
 from echowatch.catalog.queries import event_list, rates, stored
 from echowatch.catalog.queries.selection import Binning, select
 from echowatch.catalog.reviews.answer import event_parts
@@ -20,7 +21,7 @@ def seconds_of(text):
 
 def seconds_in(spans):
     """The whole seconds whose middles are in the spans."""
-    return np.unique(np.concatenate([[], *(np.arange(np.ceil(a - 0.5), b - 0.5) + 0.5 for a, b in spans)]))
+    return np.concatenate([[], *(np.arange(np.ceil(a - 0.5), b - 0.5) + 0.5 for a, b in united(map(tuple, spans)))])
 
 
 def held_seconds(db, event):
@@ -36,7 +37,7 @@ def held_seconds(db, event):
     query = """SELECT start, start + seconds FROM coverage
                WHERE (stream, site) = (?, ?) AND usable AND end >= ? AND start <= ?"""
     usable = db.execute(query, (*place, parts[0].start, seconds_of(event["end"]) + 1))
-    return np.intersect1d(seconds_in(part[:2] for part in parts), seconds_in(usable))
+    return np.intersect1d(seconds_in(part[:2] for part in parts), seconds_in(usable), assume_unique=True)
 
 
 def check_rates(db, held, by, tolerance_s, **filters):
@@ -46,10 +47,14 @@ def check_rates(db, held, by, tolerance_s, **filters):
         linked = [event["id"] for event in event_list.events(db, select(**rates.bin_filters(filters, rate)))]
         in_bin = []
         for event_id in linked:
-            local = (held[event_id] + rate.offset_s).astype("datetime64[s]")
-            hours, days = local.astype("datetime64[h]").astype(int) % 24, local.astype("datetime64[D]").astype(str)
-            in_bin.append(held[event_id][hours == rate.bin["hour"] if by == Binning.HOUR else days == rate.bin["day"]])
-        assert len(np.unique(np.concatenate([[], *in_bin]))) == pytest.approx(3600 * rate.detected_h, abs=tolerance_s)
+            hour = ((held[event_id] + rate.offset_s) // 3600).astype(int)
+            if by == Binning.HOUR:
+                in_bin.append(held[event_id][hour % 24 == rate.bin["hour"]])
+            else:
+                in_bin.append(held[event_id][hour // 24 == np.datetime64(rate.bin["day"]).astype(int)])
+        assert np.count_nonzero(np.diff(np.sort(np.concatenate([[0], *in_bin])))) == pytest.approx(
+            3600 * rate.detected_h, abs=tolerance_s
+        )
         assert tolerance_s > 2 or all(map(len, in_bin))
 
 

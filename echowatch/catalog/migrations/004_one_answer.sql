@@ -2,6 +2,9 @@
 
 ALTER TABLE sources ADD COLUMN failing_since REAL;
 CREATE INDEX coverage_unusable ON coverage (stream, site, start) WHERE NOT usable;
+CREATE INDEX events_by_type ON events (
+    coalesce(coalesce(json_extract(details, '$.spread_type'), json_extract(details, '$.change')), 'unknown')
+) WHERE state IN ('open', 'closed');
 
 -- The rule by which a stream's stored soundings were joined. Earlier versions let no normal sounding into an episode.
 CREATE TABLE joining_rules (stream TEXT PRIMARY KEY, rule TEXT NOT NULL) STRICT;
@@ -72,6 +75,9 @@ CREATE INDEX event_reviews_by_time ON event_reviews (start, site, kind, bottom_m
 CREATE INDEX event_reviews_by_site ON event_reviews (site, start, kind, bottom_m, top_m, end, score, stream, review);
 CREATE INDEX event_reviews_by_length ON event_reviews (end - start);
 CREATE INDEX event_reviews_unjudged ON event_reviews (score) WHERE review IS NULL;
+CREATE INDEX event_reviews_by_type ON event_reviews (
+    coalesce(coalesce(json_extract(details, '$.spread_type'), json_extract(details, '$.change')), 'unknown'), start
+);
 CREATE INDEX event_reviews_joined ON event_reviews (joined_to) WHERE joined_to IS NOT NULL;
 
 -- The detector's events that each review applies to. It removes their detections from `low` to `high`, if these are set.

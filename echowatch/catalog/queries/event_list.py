@@ -28,12 +28,13 @@ ORDERS = {
 }
 EVERYTHING = Selection()
 MONTH_S = 2_629_746  # a twelfth of the mean year
-RARE_SCORE_EVENTS = 3000  # a range of scores with fewer events than this is searched by score
+RARE_EVENTS = 3000  # a range of scores, or a type, with fewer events than this is searched by its own index
 # Observations this close to an event count as next to it.
 ADJACENT_S = 60
 
 _OFFSET = f"(SELECT longitude * {SECONDS_PER_DEGREE} FROM stations WHERE code = {{}})"
 _LONGEST = "max((SELECT max(end - start) FROM events), coalesce((SELECT max(end - start) FROM event_reviews), 0))"
+_TYPE = f"coalesce({TYPE_SQL.format('details')}, '{UNKNOWN_TYPE}')"  # as the indexes by type have it
 _COLUMNS = "id, stream, site, state, kind, start, end, score, bottom_m, top_m, review, details, end - start AS length"
 # The two halves of the view reviewed_events. Queried separately, each uses an index, and SQLite merges them.
 _UNREVIEWED = """(SELECT *, NULL AS review FROM events INDEXED BY {index} WHERE state IN ('open', 'closed'))
@@ -163,19 +164,22 @@ def matching_sql(
 
 
 def _best_index(db: Connection, selection: Selection, order: str) -> str:
-    """Choose the index to search. SQLite has no statistics here, so it cannot know that a range of scores is rare."""
+    """Choose the index to search. SQLite has no statistics here, so it cannot know that a score or a type is rare."""
+
+    def is_rare(index: str, where: str, values: Sequence[object]) -> bool:
+        query = f"SELECT 1 FROM events INDEXED BY {index} WHERE state IN ('open', 'closed') AND {where}"
+        return not db.execute(f"{query} LIMIT 1 OFFSET {RARE_EVENTS}", values).fetchone()
+
     scores = (selection.min_score or 0, 1 if selection.max_score is None else selection.max_score)
-    many_match = f"""SELECT 1 FROM events WHERE state IN ('open', 'closed') AND score BETWEEN ? AND ?
-                     LIMIT 1 OFFSET {RARE_SCORE_EVENTS}"""
-    is_narrow = selection.counted or selection.since or selection.months or selection.hours
-    if order.startswith("length") and not is_narrow:
-        return "events_by_length"
-    if (
-        order == LEAST_CERTAIN
-        or (order.startswith("score") and not is_narrow)
-        or (scores != (0, 1) and not db.execute(many_match, scores).fetchone())
-    ):
+    if order == LEAST_CERTAIN or (scores != (0, 1) and is_rare("events_by_score", "score BETWEEN ? AND ?", scores)):
         return "events_by_score"
+    types = () if selection.counted or EACH_TYPE in selection.type else selection.type
+    if types and is_rare("events_by_type", f"{_TYPE} IN ({', '.join('?' * len(types))})", types):
+        return "events_by_type"
+    # Going through all events in the wanted order is quick only if many of them match.
+    sorting = {"length": "events_by_length", "score": "events_by_score"}.get(order.split()[0])
+    if sorting and count(db, selection, 4 * RARE_EVENTS) == 4 * RARE_EVENTS:
+        return sorting
     return "events_by_site" if len(selection.site) == 1 else "events_listed"
 
 
@@ -217,7 +221,7 @@ def _conditions(selection: Selection) -> tuple[str, dict[str, object]]:
     if selection.hours:
         tests.append(_touches_hours(selection.hours, offset))
     if "type" in among:
-        tests.append(f"coalesce({TYPE_SQL.format('details')}, '{UNKNOWN_TYPE}'){among['type'].removeprefix('type')}")
+        tests.append(f"{_TYPE}{among['type'].removeprefix('type')}")
     return " AND ".join(tests) or "true", values
 
 

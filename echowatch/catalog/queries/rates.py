@@ -88,10 +88,12 @@ def bin_filters(filters: Mapping[str, str], rate: Rate) -> dict[str, str]:
             narrowed[f"{name}s"] = str(value)
             continue
         for edge, sign in (("since", 1), ("until", -1)):
-            chosen = read_time(filters.get(edge) or value, at_end=sign < 0)
-            local = chosen.time + (0 if chosen.is_date else rate.offset_s)
-            if sign * local <= sign * read_time(value, at_end=sign < 0).time:
-                narrowed[edge] = value
+            if filters.get(edge):
+                chosen = read_time(filters[edge], at_end=sign < 0)
+                local = chosen.time + (0 if chosen.is_date else rate.offset_s)
+                if sign * local > sign * read_time(value, at_end=sign < 0).time:
+                    continue
+            narrowed[edge] = value
     return {name: value for name, value in narrowed.items() if value} | {"counted": "yes"}
 
 
@@ -108,6 +110,12 @@ class _Series(NamedTuple):
     clock: str
     type: str | None
     offset_s: float
+
+    def parameters(self) -> dict[str, object]:
+        paths = {
+            f"{name}_path": "$." + json.dumps(str(getattr(self, name)).replace('"', "'")) for name in ("kind", "type")
+        }
+        return self._asdict() | paths
 
 
 class _Hours(NamedTuple):
@@ -129,19 +137,45 @@ class _Hours(NamedTuple):
         return np.reshape([np.bincount(index, row, bins) for row in self.counts], (len(self.counts), bins)).T.tolist()
 
 
+class _Counts(NamedTuple):
+    usable: _Hours
+    """The observed and the detected part of each hour."""
+    unusable: _Hours
+    """The unusable part for each of `reasons`."""
+    reasons: list[str]
+    passes: _Hours | None
+
+
 def rates(db: Connection, selection: Selection, by: Binning, most_series: int | None = None) -> Iterator[Rate]:
     """Yield the rate in each bin, for each selected site, kind and type. Only the filters of `Period` apply."""
     for series in islice(_series(db, selection), most_series):
-        usable, unusable, reasons = _hours(db, series, selection)
-        passes = _passes(db, series, selection)
-        counted = [usable, unusable, *([passes] if passes else [])]
-        labels, index = _bins(np.concatenate([each.hour for each in counted]), selection, by)
-        indices = np.split(index, np.cumsum([len(each.hour) for each in counted[:-1]]))
-        sums = [each.by_bin(own, len(labels)) for each, own in zip(counted, indices, strict=True)]
-        basis, own = (passes, indices[2]) if passes else (usable, indices[0])
-        estimates = zip(*_estimates(own, len(labels), basis.hour, *basis.counts[:2]), strict=True)
-        for label, estimate, times, lost_h, *counts in zip(labels, estimates, *sums, strict=True):
-            yield _rate(series, label, estimate, times, dict(zip(reasons, lost_h, strict=True)), *counts)
+        yield from _binned(series, _counts(db, series, selection), selection, by)
+
+
+def rates_with_totals(
+    db: Connection, selection: Selection, by: Binning, most_series: int | None = None, most_bins: int | None = None
+) -> Iterator[tuple[Rate, list[Rate]]]:
+    """Yield the total rate of each site, kind and type, with the rates of its last `most_bins` bins."""
+    for series in islice(_series(db, selection), most_series):
+        counts = _counts(db, series, selection)
+        yield _binned(series, counts, selection, Binning.TOTAL)[0], _binned(series, counts, selection, by, most_bins)
+
+
+def _binned(
+    series: _Series, counts: _Counts, selection: Selection, by: Binning, most_bins: int | None = None
+) -> list[Rate]:
+    usable, unusable, reasons, passes = counts
+    counted = [usable, unusable, *([passes] if passes else [])]
+    labels, index = _bins(np.concatenate([each.hour for each in counted]), selection, by)
+    indices = np.split(index, np.cumsum([len(each.hour) for each in counted[:-1]]))
+    sums = [each.by_bin(own, len(labels)) for each, own in zip(counted, indices, strict=True)]
+    basis, own = (passes, indices[2]) if passes else (usable, indices[0])
+    estimates = zip(*_estimates(own, len(labels), basis.hour, *basis.counts[:2]), strict=True)
+    bins = list(zip(labels, estimates, *sums, strict=True))[-(most_bins or 0) :]
+    return [
+        _rate(series, label, estimate, times, dict(zip(reasons, lost_h, strict=True)), *passes_in_bin)
+        for label, estimate, times, lost_h, *passes_in_bin in bins
+    ]
 
 
 def _rate(
@@ -193,11 +227,11 @@ def _series(db: Connection, selection: Selection) -> Iterator[_Series]:
 def _detected_sql(series: _Series) -> str:
     """Return SQL for an hour's detected seconds. A stream has either several kinds or several types."""
     parts = [
-        f"coalesce((SELECT value FROM json_each(by_{name}) WHERE key = :{name}), 0)"
+        f"iif(by_{name} IS NULL, 0, coalesce(json_extract(by_{name}, :{name}_path), 0))"
         for name in ("kind", "type")
         if getattr(series, name)
     ]
-    return f"min({', '.join(parts)}, detected_s)" if parts else "detected_s"
+    return f"min({', '.join(parts)})" if parts[1:] else parts[0] if parts else "detected_s"
 
 
 def _from_hours(selection: Selection) -> str:
@@ -205,8 +239,7 @@ def _from_hours(selection: Selection) -> str:
     return f"FROM hours WHERE stream = :stream AND site = :site AND {span}"
 
 
-def _hours(db: Connection, series: _Series, selection: Selection) -> tuple[_Hours, _Hours, list[str]]:
-    """Return the observed and detected part of each usable hour, the unusable part for each reason, and the reasons."""
+def _counts(db: Connection, series: _Series, selection: Selection) -> _Counts:
     # As one string of integers, each an hour and its two counts of centiseconds, a decade reaches NumPy much faster.
     text, lost_hours, lost_texts = db.execute(
         f"""SELECT group_concat(((hour << {BITS}) + CAST(observed_s * 100 + 0.5 AS INTEGER) << {BITS})
@@ -214,7 +247,7 @@ def _hours(db: Connection, series: _Series, selection: Selection) -> tuple[_Hour
                    FILTER (WHERE observed_s >= 0.01),
                    group_concat(hour) FILTER (WHERE by_reason NOT NULL), group_concat(by_reason, char(10))
             {_from_hours(selection)}""",
-        series._asdict(),
+        series.parameters(),
     ).fetchone()
     rest, found = np.divmod(np.fromstring(text or "", np.int64, sep=","), 2**BITS)
     hour, observed = np.divmod(rest, 2**BITS)
@@ -228,7 +261,7 @@ def _hours(db: Connection, series: _Series, selection: Selection) -> tuple[_Hour
         len(reasons), len(parsed)
     )
     unusable = _Hours(np.fromstring(lost_hours or "", np.int64, sep=","), seconds[:, which] / HOUR_S)
-    return usable.selected(selection), unusable.selected(selection), reasons
+    return _Counts(usable.selected(selection), unusable.selected(selection), reasons, _passes(db, series, selection))
 
 
 def _passes(db: Connection, series: _Series, selection: Selection) -> _Hours | None:
@@ -238,7 +271,7 @@ def _passes(db: Connection, series: _Series, selection: Selection) -> _Hours | N
         return None
     query = f"""SELECT hour, passes, detected_passes * ({_detected_sql(series)} > 0), unusable_passes
                 {_from_hours(selection)} AND passes NOT NULL"""
-    columns = np.array(list(map(tuple, db.execute(query, series._asdict()))), np.int64).reshape(-1, 4).T
+    columns = np.array(list(map(tuple, db.execute(query, series.parameters()))), np.int64).reshape(-1, 4).T
     return _Hours(columns[0], columns[1:]).selected(selection)
 
 

@@ -82,7 +82,9 @@ class EpisodeFinder:
     def _continues(self, earlier: _Run, later: _Run) -> bool:
         if (apart_s := later.first.time - earlier.last.time) <= 0:
             return True
-        if apart_s > self.rule.gap_s or not (earlier.reviews or later.reviews):
+        # Two of the detector's episodes stay apart unless a review lies between them.
+        may_join = earlier.reviews or later.reviews or earlier.last.event_id == later.first.event_id
+        if apart_s > self.rule.gap_s or not may_join:
             return False
         normal = [
             each for each in self._soundings(earlier.last.time, later.first.time) if each.usable and not each.kind

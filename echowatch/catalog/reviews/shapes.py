@@ -1,6 +1,7 @@
 """Comparing and cutting shapes in time and height. NumPy is imported late, to keep the commands quick."""
 
 from collections.abc import Callable, Sequence
+from math import ceil
 from typing import Any, NamedTuple
 
 from echowatch.catalog.extents import Extent, Span, without
@@ -8,6 +9,8 @@ from echowatch.catalog.reviews.records import Part
 
 # A longer shape is compared in this many samples of time, so that the cost does not grow with its length.
 SAMPLES, SAMPLE_S = 24, 3600
+# A shorter one is compared whole, in steps that keep the arrays small.
+STEP_S = 4 * 3600
 ALL_HEIGHTS_M = (0.0, 2e6)
 
 
@@ -24,16 +27,20 @@ class Shape(NamedTuple):
         start, end = self.extent[:2]
         if start > other.extent.end or end < other.extent.start:
             return 0.0
-        samples = min(int((end - start) // SAMPLE_S) + 1, SAMPLES)
+        stride_s = (end - start) / SAMPLES
+        samples = [(start + n * stride_s, start + n * stride_s + SAMPLE_S) for n in range(SAMPLES)]
         area = shared = 0.0
-        for low in np.linspace(start, end, samples, endpoint=False).tolist():
-            high = low + min((end - start) / samples, SAMPLE_S)
+        for low, high in samples if stride_s > SAMPLE_S else _steps(start, end):
             own, its = (_boxes(shape.parts_in(low, high), low, high) for shape in (self, other))
             areas = (own[:, 1] - own[:, 0]) * (own[:, 3] - own[:, 2])
             sides = np.minimum(own[:, None, 1::2], its[:, 1::2]) - np.maximum(own[:, None, ::2], its[:, ::2])
             area += areas.sum()
             shared += np.minimum(sides.clip(0).prod(axis=2).sum(axis=1), areas).sum()
         return shared / area if area else 0.0
+
+
+def _steps(start: float, end: float) -> list[Span]:
+    return [(start + n * STEP_S, min(start + (n + 1) * STEP_S, end)) for n in range(ceil((end - start) / STEP_S))]
 
 
 def _boxes(parts: Sequence[Part], low: float, high: float) -> Any:
