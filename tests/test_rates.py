@@ -7,8 +7,17 @@ from PIL import Image
 
 from echowatch.api import open_catalog
 from echowatch.catalog.connection import CatalogWriter
+from echowatch.catalog.events import results, tracking
 from echowatch.catalog.inputs import sites
+from echowatch.catalog.queries import event_list, rates
+from echowatch.catalog.queries.selection import Binning, select
+from echowatch.catalog.reviews import writing
+from echowatch.catalog.reviews.records import ReviewVerdict
+from echowatch.core.records import Coverage, Detection, Findings, Window
 from echowatch.core.stations import Station
+from echowatch.streams.registry import STREAMS
+from tests.spread_f.files import MIDNIGHT, night
+from tests.support.daemon import echowatch
 
 pytest_plugins = ["tests.support.observatory"]
 
@@ -23,10 +32,85 @@ def test_hours_of_local_time_with_unobserved_ones_blank(command):
         (0.3333, 0.75),
     ]
     assert bins[19]["low"] < 0.2 and bins[19]["high"] > 0.95 and bins[3]["low"] is None
-    assert command("rates --site JI91J --format csv").splitlines()[4] == "spread-f,JI91J,,local,3,,,,0.0,0.0,0"
+    assert (
+        command("rates --site JI91J --format csv").splitlines()[4]
+        == "spread-f,JI91J,,local,3,,,,0.0,0.0,0,0.0,{},,,False,,,,"
+    )
     lines = command("rates --site JI91J --by climatology").splitlines()
-    assert (lines[2], lines[-1].split()) == ("Jan", ["Dec", "0", "75", "33", "0"])
+    assert (lines[2], lines[13].split()) == ("Jan", ["Dec", "0", "75", "33", "0"])
     assert "(times in UTC)" in command("rates --site XY123")
+
+
+def test_a_rate_gives_its_unusable_time_with_the_reasons_and_the_bounds(bench):
+    bench.feed(night("SUUUN", "XY123"))
+    with open_catalog(bench.folder) as catalogue:
+        (total,), (first, second, *_) = catalogue.rates("total"), catalogue.rates("hour")
+    assert (total.rate, total.at_least, total.at_most, total.unusable_h) == (0.5, 0.2, 0.8, 0.75)
+    assert total.unusable_reasons == dict(bench.rows("SELECT DISTINCT reason, 0.75 FROM coverage WHERE NOT usable"))
+    assert [rate.mostly_unusable for rate in (total, first, second)] == [True, True, False]
+    table = echowatch("rates", "--by", "total", "--home", bench.folder).stdout
+    assert all(each in table for each in ("20.0% to  80.0%", "mostly unusable", *total.unusable_reasons))
+    assert next(iter(total.unusable_reasons)) in echowatch("status", "--home", bench.folder).stdout
+
+
+def test_a_day_that_is_wholly_unusable_has_bounds_but_no_rate(bench):
+    bench.feed(night("UU", "XY123"))
+    with open_catalog(bench.folder) as catalogue:
+        assert [(r.bin, r.rate, r.at_least, r.at_most) for r in catalogue.rates("day")] == [
+            ({"day": "2022-01-01"}, None, 0, 1)
+        ]
+        assert catalogue.rates("day", since="2030") == []
+
+
+def test_rates_by_type_add_up_and_follow_reviews(bench):
+    bench.feed(night("SSNSNN", "XY123"))
+    with bench.catalog.transaction() as db:
+        for event, name in ((1, "range"), (2, "frequency")):
+            writing.review_event(db, event, ReviewVerdict.RELABELLED, details={"spread_type": name})
+        writing.review_sounding(db, "spread-f", "XY123", MIDNIGHT.timestamp() + 4500, "spread-f", True)
+    with open_catalog(bench.folder) as catalogue:
+        hours = {rate.type: rate.detected_h for rate in catalogue.rates("total", type="each")}
+        assert hours == {"frequency": 0.25, "range": 0.5, "unknown": 0.25}
+        for counted in (False, True):
+            assert [[e.id for e in catalogue.events(type=name, counted=counted)] for name in hours] == [[2], [1], [3]]
+
+
+@pytest.mark.parametrize(
+    ("chosen", "expected"),
+    [
+        ({}, [1, 2]),
+        ({"since": "2021-12-31", "until": "2022-01-05"}, [1, 2]),
+        ({"since": "2022-01-01T00:50Z"}, [2]),
+        ({"until": "2022-01-01T00:50Z"}, [1]),
+        ({"hours": "20:00-21:00"}, [2]),
+    ],
+)
+def test_the_events_behind_a_bin_are_those_of_its_local_day_within_the_chosen_time(bench, chosen, expected):
+    bench.feed(night("NSNNNNSN"))
+    with bench.catalog.read() as db:
+        (day,) = rates.rates(db, select(**chosen), Binning.DAY)
+        assert (day.bin, day.detected_h) == ({"day": "2021-12-31"}, len(expected) / 4)
+        assert [event["id"] for event in event_list.events(db, select(**rates.bin_filters(chosen, day)))] == expected
+
+
+def test_land_cover_counts_passes_however_long_each_is(bench):
+    stream, first = STREAMS["land-cover"], MIDNIGHT.timestamp() - 10
+    window, orbit = Window("AREA", first, first + 12 * 86_400, ()), {"relative_orbit": 1}
+    coverage = [
+        Coverage(first + day * 86_400, first + day * 86_400 + length_s, "", day < 3, not day, 0, reason, None, orbit)
+        for day, (length_s, reason) in enumerate([(50, None), (25, None), (5, None), (25, "outside the area")])
+    ]
+    change = Detection(stream.detector.kinds[0], first, first + 2 * 86_400, 1, details={"bbox": [0, 0, 1, 1]})
+    with bench.catalog.transaction() as db:
+        engine_id = results.register_engine(db, stream.bundle(), 1, "0", "cpu", "any")
+        results.replace_window(db, stream.name, window, 0, Findings(coverage, [change]), engine_id)
+        tracking.retrack(db, stream.name, stream.tracker, [window], set())
+    with open_catalog(bench.folder) as catalogue:
+        (rate,) = catalogue.rates("total")
+        assert (rate.passes, rate.detected_passes, rate.unusable_passes) == (3, 1, 1)
+        assert (rate.rate, rate.at_least, rate.at_most) == (0.3333, 0.25, 0.5)
+        assert [each.bin for each in catalogue.rates("day") if each.rate] == [{"day": "2021-12-31"}]
+    assert "1 of 4 passes" in echowatch("rates", "--by", "total", "--home", bench.folder).stdout
 
 
 @pytest.mark.parametrize("by", ["total", "hour", "day", "month", "year", "season", "climatology"])

@@ -61,7 +61,7 @@ def queue_changes(db: Connection, stream: str, event_ids: Iterable[int]) -> None
         row = db.execute(query, (rule.webhook, event_id)).fetchone()
         for change in _changes(rule, row):
             event = event_list.event(db, event_id)
-            if row["merged_into"]:
+            if event["id"] != event_id:
                 event |= {"id": event_id, "state": row["state"], "merged_into": row["merged_into"]}
             db.execute(
                 "INSERT INTO alerts (webhook, event_id, change, event, made) VALUES (?, ?, ?, ?, ?)",

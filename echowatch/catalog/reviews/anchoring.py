@@ -233,7 +233,8 @@ class _Anchoring:
 
     def _merge_stand_in(self, review: Review, survivor: int) -> None:
         """Let the id under which a review was listed lead to the event that holds it now."""
-        query = """UPDATE events SET state = 'merged', merged_into = :survivor WHERE :id IN (id, merged_into)
+        query = """UPDATE events SET state = 'merged', merged_into = :survivor
+                   WHERE (id = :id OR merged_into = :id)
                    AND (SELECT state FROM events WHERE id = :id) = 'withdrawn'"""
         self._db.execute(query, {"survivor": survivor, "id": self._stand_in_of(review)})
 
