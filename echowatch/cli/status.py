@@ -19,7 +19,7 @@ from echowatch.errors import ConfigError
 from echowatch.jobs.outdated import outdated_report
 from echowatch.settings.home import Home
 
-FAULTS_SHOWN = 20
+FAULTS_SHOWN, UNUSABLE_SHOWN = 20, 5
 REVIEWS_CHECKED = 2000
 
 
@@ -57,14 +57,19 @@ def status_report(home: Home) -> Record:
                 }
                 for site in overview.site_totals(db)
             ],
-            "sources": [s | {"succeeded": s["succeeded"] and iso(s["succeeded"])} for s in overview.source_states(db)],
+            "sources": [_with_iso(s, "succeeded", "failing_since") for s in overview.source_states(db)],
             "forgotten": forgetting.count_forgotten(db),
             "reviews_without_data": anchoring.count_without_data(db, REVIEWS_CHECKED),
             "unread": overview.unread_files(db),
             "unusable": unusable_reasons(db),
-            "alerts": [each | {"since": iso(each["since"])} for each in overview.waiting_alerts(db)],
-            "faults": [r | {"finished": iso(r["finished"])} for r in overview.latest_faults(db, FAULTS_SHOWN)],
+            "unusable_inputs": [_with_iso(r, "start", "end") for r in overview.latest_unusable(db, UNUSABLE_SHOWN)],
+            "alerts": [_with_iso(each, "since") for each in overview.waiting_alerts(db)],
+            "faults": [_with_iso(r, "finished") for r in overview.latest_faults(db, FAULTS_SHOWN)],
         }
+
+
+def _with_iso(record: Record, *times: str) -> Record:
+    return record | {name: record[name] and iso(record[name]) for name in times}
 
 
 def _advice(outdated: Record) -> str:
@@ -97,12 +102,16 @@ def _print_report(report: Record) -> None:
             )
             for s in report["sites"]
         ],
-        ("stream", "site", "source", "last success", "error"): [
-            (s["stream"], s["site"] or None, s["source"], s["succeeded"], s["error"]) for s in report["sources"]
+        ("stream", "site", "source", "last success", "failing since", "error"): [
+            (s["stream"], s["site"] or None, s["source"], s["succeeded"], s["failing_since"], s["error"])
+            for s in report["sources"]
         ],
         ("stream", "site", f"unusable in its last {RECENT_DAYS} days", "because"): [
             (u["stream"], u["site"], f"{u['passes']} passes" if u["passes"] else f"{u['hours']:.1f} h", u["reason"])
             for u in report["unusable"]
+        ],
+        ("site", "latest unusable time", "input", "because"): [
+            (u["site"], u["start"], u["name"], u["reason"]) for u in report["unusable_inputs"]
         ],
         ("webhook", "alerts waiting", "since", "error"): [tuple(each.values()) for each in report["alerts"]],
         ("files not read", "such as", "because"): [(u["files"], u["example"], u["reason"]) for u in report["unread"]],

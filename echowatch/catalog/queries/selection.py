@@ -127,7 +127,8 @@ def select(**filters: Unpack[Filters]) -> Selection:
         except (ValueError, KeyError, OverflowError):
             raise SelectionError(f"{name.replace('_', '-')}: cannot read {given!r}. Write {example}", name) from None
     selection = Selection(**values)
-    if selection.since and selection.until and selection.since.time >= selection.until.time:
+    # Behind a rate, a date is local, so it can end up to a day later than in UTC.
+    if selection.since and selection.until and selection.since.time >= selection.until.time + DAY_S * selection.counted:
         raise SelectionError("the time for since must be earlier than the time for until", "until")
     return selection
 
