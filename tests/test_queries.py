@@ -56,7 +56,7 @@ def add_events(home, rows):
         ("--above 80km --below 100km", 2),
         ("--below 700m", 1),
         ("--min-duration 2h", 2),
-        ("--max-duration 0 --stream spread-f", 2),
+        ("--max-duration 15min --stream spread-f", 2),
         ("--min-score 0.5 --max-score 1", 7),
         ("--max-score 0.1", 0),
         ("--months dec --hours 20-21", 1),
@@ -189,7 +189,7 @@ def test_export_holds_each_mask_and_the_data_under_it(command, home, tmp_path):
 
 def test_reviews_from_the_command_line(command):
     first, second = (event["id"] for event in listed(command, "--site JI91J"))
-    scores = [line.split()[-3] for line in command("review").splitlines()[1:]]
+    scores = [line.split()[7] for line in command("review").splitlines()[1:]]
     assert len(scores) == 7 and scores == sorted(scores)
     command(f"review relabel {first} --as mixed --reviewer Ana --note", "F2 only")
     command(f"review reject {second}")
@@ -211,8 +211,8 @@ def test_reviews_from_the_command_line(command):
 
 def test_the_api_is_typed_and_only_reads(home):
     with open_catalog(home / "catalog.db") as catalogue:
-        (event,) = catalogue.events(site="Jicamarca", since=date(2022, 1, 1), min_duration=600)
-        assert (event.start, event.duration) == (datetime(2022, 1, 1, 0, 15, tzinfo=UTC), timedelta(minutes=30))
+        (event,) = catalogue.events(site="Jicamarca", since=date(2022, 1, 1), min_duration=1200)
+        assert (event.start, event.duration) == (datetime(2022, 1, 1, 0, 15, tzinfo=UTC), timedelta(minutes=45))
         assert catalogue.event(event.id) == event and len(catalogue.provenance(event.id)["inputs"]) == 3
     with pytest.raises(EchowatchError, match="readonly"), open_catalog(home) as catalogue:
         catalogue.query("DELETE FROM coverage")

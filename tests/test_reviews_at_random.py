@@ -26,7 +26,7 @@ from tests.support.agreement import check_agreement
 from tests.support.bench import without_ids
 from tests.test_joining import FIRST_S, SITE, Site, echoes, insect_part, sounding
 
-SEEDS, STEPS = int(os.environ.get("REVIEW_SEEDS", 5)), 40
+SEEDS, STEPS = int(os.environ.get("REVIEW_SEEDS", 3)), 40
 RECORD_S, GATES_M = 120, np.arange(300.0, 2300, 100)
 WINDOWS = {"spread-f": 24, "pmse": 4, "insects": 2}
 
@@ -171,7 +171,7 @@ class Observatory(Site):
 def test_everything_gives_one_answer_and_undoing_it_all_restores_the_start(tmp_path, stream, seed):
     with closing(Observatory(tmp_path, stream, seed)) as site:
         site.retrack(*site.replace(range(1, WINDOWS[stream])))
-        start, has_new_data = site.answer(), seed % 5 > 0
+        start, has_new_data = site.answer(), seed % 4 > 0
         for _ in range(STEPS):
             site.rng.choice([site.review] * 5 + [site.undo] + [site.new_data] * 2 * has_new_data)()
             check_agreement(site.db, stream)

@@ -148,6 +148,8 @@ def _review_time(
     except (ValueError, KeyError, OverflowError):
         raise ReviewError("--start and --end take times such as 2022-03-14T02:15") from None
     if end:
+        if not overrule:
+            writing.check_unopposed(db, stream.name, site, first, last, signed["reviewer"])
         made = writing.add_missed_event(
             db, stream.name, site, kind, [Part(first, last, place.above, place.below)], **signed
         )

@@ -60,6 +60,13 @@ def check_state(current: str, seen: str | None) -> None:
         raise StaleReview("this has changed since you saw it, through new data or another review: look at it again")
 
 
+def check_unopposed(db: Connection, stream: str, site: str, start: float, end: float, reviewer: str) -> None:
+    """Raise `StaleReview` if a missed episode in this span would overrule another person's rejection."""
+    reviews = [each.review for each in reviewed_soundings(db, stream, site, start - SLACK_S, end + SLACK_S)]
+    overruled = [each for each in reviews if each and not each.label and not each.is_of_one_sounding]
+    _check_reviewers(overruled, reviewer)
+
+
 def review_event(
     db: Connection,
     event_id: int,
@@ -80,7 +87,10 @@ def review_event(
     if not (event := _listed_event(db, event_id)):
         raise (ReviewError if seen is None else StaleReview)(f"there is no event {event_id} to review")
     earlier = _reviews_of(db, event["id"])
-    _check_seen(seen and event_state(db, event_id), seen, earlier, reviewer)
+    if seen is None:
+        _check_reviewers(earlier, reviewer)
+    else:
+        check_state(event_state(db, event_id), seen)
     before = event_parts(db, event["id"])
     if not (parts := before if parts is None else parts):
         raise ReviewError("nothing would be left of the event: reject it instead")
@@ -93,14 +103,7 @@ def review_event(
     (kind,) = db.execute("SELECT kind FROM events WHERE id = ?", (event["id"],)).fetchone()
     review = Review(event["stream"], event["site"], kind, extent, verdict, None, reviewer=reviewer, note=note)
     if verdict != ReviewVerdict.REJECTED:
-        kept = [labelled for each in earlier if (labelled := _last_labelled(db, each))]
-        details = {name: value for each in kept for name, value in each.details.items()} | (details or {})
-        is_detected = bool(members) and event["review"] != ReviewVerdict.MISSED
-        verdicts = [each.verdict for each in kept if not (is_detected and each.is_addition)]
-        label = label or (kept[-1].label if kept and event["review"] == ReviewVerdict.REJECTED else event["kind"])
-        review = replace(
-            review, verdict=max([verdict, *verdicts], key=_BY_STRENGTH.index), label=label, details=details
-        )
+        review = _with_earlier_labels(db, replace(review, label=label, details=details or {}), event, earlier)
     return _add_review(db, review, parts, replaced, [] if scope == parts else scope, event["id"])
 
 
@@ -128,7 +131,9 @@ def review_sounding(
     """
     sounding = nearest_sounding(db, stream, site, when)
     when = sounding.time
-    _check_seen(span_state(db, stream, site, when, when), seen, [sounding.review] if sounding.review else [], reviewer)
+    check_state(span_state(db, stream, site, when, when), seen)
+    if seen is None and sounding.review:
+        _check_reviewers([sounding.review], reviewer)
     same = [each for each in standing_reviews(db, stream, site, when, when) if each.is_of_one_sounding]
     review = Review(stream, site, kind, Extent(when, when), ReviewVerdict.REJECTED, None, {}, reviewer, note)
     if present:
@@ -181,10 +186,8 @@ def _token(state: object) -> str:
     return hashlib.sha256(repr(state).encode()).hexdigest()[:16]
 
 
-def _check_seen(current: str | None, seen: str | None, earlier: Sequence[Review], reviewer: str) -> None:
-    if seen is not None:
-        check_state(current or "-", seen)
-    elif other := next((each for each in earlier if each.reviewer != reviewer), None):
+def _check_reviewers(earlier: Sequence[Review], reviewer: str) -> None:
+    if other := next((each for each in earlier if each.reviewer != reviewer), None):
         raise StaleReview(f"{other.reviewer or 'someone else'} has reviewed this already, as {other.verdict}")
 
 
@@ -228,6 +231,20 @@ def _scope(db: Connection, members: list[int], extent: Extent, replaced: list[Re
     for review in replaced if not scope else ():
         scope += review_parts(db, review.id, table="review_scopes") or review_parts(db, review.id)
     return scope
+
+
+def _with_earlier_labels(db: Connection, review: Review, event: sqlite3.Row, earlier: list[Review]) -> Review:
+    """Complete a review with the label, the details and the stronger verdict that the event's reviews gave it."""
+    kept = [labelled for each in earlier if (labelled := _last_labelled(db, each))]
+    details = {name: value for each in (*kept, review) for name, value in each.details.items()}
+    is_rejected = event["review"] == ReviewVerdict.REJECTED
+    # A little that was added to the detector's event does not make that a missed one.
+    is_detected = event["review"] != ReviewVerdict.MISSED and _members(db, event["id"])
+    verdicts = [each.verdict for each in (*kept, review) if not (is_detected and each.verdict == ReviewVerdict.MISSED)]
+    label = review.label or (kept[-1].label if kept and is_rejected else event["kind"])
+    return replace(
+        review, verdict=max(verdicts, default=review.verdict, key=_BY_STRENGTH.index), label=label, details=details
+    )
 
 
 def _last_labelled(db: Connection, review: Review | None) -> Review | None:
