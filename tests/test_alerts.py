@@ -32,7 +32,7 @@ def outbox(bench):
 
 
 def test_an_event_is_told_once_when_it_is_long_enough_and_once_when_it_closes(bench):
-    listen(bench, ANY_AGE._replace(min_duration_s=1800))
+    listen(bench, ANY_AGE._replace(min_duration_s=2700))
     counts = []
     for name, content in night("SSSSNNSN").items():
         bench.feed({name: content})

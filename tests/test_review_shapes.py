@@ -155,6 +155,7 @@ def test_a_verdict_on_a_state_that_was_not_seen_is_refused(bench):
     echowatch(*reject, "--replace")
     with pytest.raises(ReviewError, match="by Ben has replaced it"):
         write(bench, writing.undo_review, first)
-    missed = ["review", "missed", "--stream", "spread-f", "--site", "JI91J", "--start", "2022-01-01T00:00", "--end", "2022-01-01T00:30"]
+    span = "--start", "2022-01-01T00:00", "--end", "2022-01-01T00:30"
+    missed = "review", "missed", "--stream", SITE[0], "--site", SITE[1], *span
     assert "Ben has reviewed" in echowatch(*missed, "--reviewer", "Ana", "--home", bench.folder, status=2).stderr
     assert listed(bench) == []

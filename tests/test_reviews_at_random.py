@@ -95,6 +95,7 @@ class Observatory(Site):
     def new_data(self):
         numbers = self.rng.sample(range(WINDOWS[self.stream]), self.rng.randint(1, WINDOWS[self.stream] // 2))
         self.retrack(*(self.empty(numbers[:1]) if self.rng.random() < 0.1 else self.replace(numbers)))
+        self.rows("DELETE FROM windows WHERE id NOT IN (SELECT window_id FROM coverage)")
 
     def drawing(self):
         return band(*some_span(self.rng, self.first, self.length), self.rng.choice([2, 3, 6, 9, 12]))

@@ -16,7 +16,7 @@ def test_one_line_per_input_in_order(tmp_path):
     spread, normal, unsure, empty = detect("spread-f", tmp_path, status=1)
     assert [r["verdict"] for r in (spread, normal, unsure)] == ["spread-f", "normal", "unsure"]
     (found,) = spread["detections"]
-    assert (found["kind"], found["start"], found["end"]) == ("spread-f", *["2022-01-01T00:00:00Z"] * 2)
+    assert (found["kind"], found["start"], found["end"]) == ("spread-f", "2022-01-01T00:00:00Z", "2022-01-01T00:15:00Z")
     assert found["score"] > 0.9 > 0.1 > normal["score"] and found["spread_type_basis"] == "simulation only"
     assert "too few echoes" in unsure["reason"] and not unsure["detections"]
     assert (empty["status"], empty["reason"], empty["detections"]) == ("rejected", "the file is empty", [])

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from echowatch.catalog.extents import Extent, Span, extent_of
 from echowatch.catalog.reviews.claims import Claim, claims_of, drawn_extent, grouped
 from echowatch.catalog.reviews.episodes import EpisodeFinder, stored_rule
-from echowatch.catalog.reviews.records import Review, ReviewedEvent, standing_reviews
+from echowatch.catalog.reviews.records import TYPE_SQL, Review, ReviewedEvent, standing_reviews
 from echowatch.catalog.reviews.soundings import has_soundings, reviewed_soundings
 from echowatch.core.joining_rule import JoiningRule
 from echowatch.core.times import SLACK_S
@@ -125,7 +125,9 @@ class _Anchoring:
 
     def _stored_answer(self, ids: dict[str, str]) -> dict[tuple[Any, ...], Span]:
         """Return each fact that the hours depend on, with the span in which it holds."""
-        query = f"""SELECT 'listed', event_id, kind, coalesce(joined_to, review IS 'rejected'), start, end
+        # A sounding counts under its own type, and anything else under its event's.
+        label = "kind" if self._rule else f"json_array(kind, {TYPE_SQL.format('details')})"
+        query = f"""SELECT 'listed', event_id, {label}, coalesce(joined_to, review IS 'rejected'), start, end
                     FROM event_reviews WHERE event_id {_CHOSEN}
                     UNION ALL SELECT 'claim', event_id, review_id, 0, coalesce(low, start), coalesce(high, end)
                     FROM review_claims CROSS JOIN reviews ON id = review_id WHERE event_id {_CHOSEN}
@@ -156,7 +158,7 @@ class _Anchoring:
         return claims, [each for each in episodes if each.reviews or claimed & {row["id"] for row in each.events}]
 
     def _was_observed(self, review: Review) -> bool:
-        return was_observed(self._db, self._stream, self._site, review.extent)
+        return was_observed(self._db, self._stream, self._site, drawn_extent(self._db, review))
 
     def _store(self, groups: list[ReviewedEvent], claims: list[Claim]) -> None:
         """List the groups, then the events that they took in, and then what was rejected."""
@@ -206,7 +208,7 @@ class _Anchoring:
         return extent._replace(end=last[-1].end) if last else extent
 
     def _id_for(self, group: ReviewedEvent, rejected_ids: set[int]) -> int | None:
-        """Choose the oldest id of the detector's events, or else the id under which the group was listed before.
+        """Choose the id of one of the detector's events, the reviewed or the oldest, or else the group's earlier id.
 
         When the first piece of a split episode is rejected, that keeps the detector's id, and the next piece its own.
         """
@@ -216,7 +218,8 @@ class _Anchoring:
         earlier = {row["id"] for row in pieces} - elsewhere - self._used - rejected_ids
         own = {row["id"] for row in group.events} - self._used
         if choices := own - rejected_ids or earlier or own:
-            return min(choices)
+            reviewed = (self._stand_in_of(review) for review in reversed(group.reviews))
+            return next((each for each in reviewed if each in choices), min(choices))
         return self._free_stand_in(group.reviews, elsewhere)
 
     def _stand_in_of(self, review: Review) -> int | None:

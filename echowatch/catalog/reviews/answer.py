@@ -67,7 +67,7 @@ def answer(db: sqlite3.Connection, stream: str, site: str, low: float, high: flo
     query = f"""SELECT start, start + seconds, iif(usable, NULL, reason), instr(details, '"relative_orbit"') > 0,
                 window_id FROM coverage WHERE {COVERAGE_IN_SPAN} ORDER BY start"""
     coverage = db.execute(query, values).fetchall()
-    pieces = _of_windows(db, stream, site, (low, high), {row[-1] for row in coverage}) if coverage else ()
+    pieces = _of_windows(db, stream, site, (low, high), {row[-1] for row in coverage})
     return Answer([Stretch(*row[:-1]) for row in coverage], list(dict.fromkeys(pieces)))
 
 
