@@ -211,7 +211,7 @@ def test_forgetting_takes_a_reviewed_event_out_and_a_corrected_file_comes_in(new
     empty = new_home("spread-f").start().contents()
     assert home.forget(site="JI91J").write(inbox("spread-f", night("SS"))).contents() == empty
     assert home.write(inbox("spread-f", night("N"))).rows("SELECT outcome FROM coverage") == [("normal",)]
-    assert [(each["soundings"], each["review"]) for each in home.retry().events()] == [(1, "confirmed")]
+    assert [(each["soundings"], each["review"]) for each in home.retry().events()] == [(2, "confirmed")]
 
 
 def test_a_read_does_not_wait_for_a_transaction(bench):

@@ -184,7 +184,7 @@ class Story:
 
 def copy_reviews(source, target):
     with target.catalog.transaction() as db:
-        for table in ("reviews", "review_parts"):
+        for table in ("reviews", "review_parts", "review_scopes", "replaced_reviews"):
             for row in source.rows(f"SELECT * FROM {table}"):
                 db.execute(f"INSERT INTO {table} VALUES ({', '.join('?' * len(row))})", row)
         db.execute("INSERT INTO stale_windows SELECT id FROM windows")

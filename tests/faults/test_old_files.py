@@ -63,6 +63,10 @@ def test_a_catalogue_keeps_everything_and_its_observations_can_be_reprocessed(tm
         streams = {event["stream"] for event in before}
         assert len(streams) == (3 if version == 1 else 4) and overview.input_counts(db)["spread-f"]["rejected"] == 1
         assert version == 1 or (overview.waiting_alerts(db) and before[0]["review"] == "confirmed")
+        episodes = [event["duration_s"] for event in before if event["stream"] == "spread-f"]
+        assert (
+            sum(episodes) == db.execute("SELECT total(detected_s) FROM hours WHERE stream = 'spread-f'").fetchone()[0]
+        )
         for name, stream in ((name, STREAMS[name]) for name in streams):
             rows = db.execute("SELECT site, start, end, payload FROM observations WHERE stream = ?", (name,))
             detected = detect_observations(
