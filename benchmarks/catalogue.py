@@ -42,7 +42,7 @@ PAGES = (
     *("/events?site=SIM03&months=3&hours=0-6", "/events?above=900km", "/events/250003"),
     *("/review", "/review?site=SIM07", "/review?of=soundings"),
     "/observations/spread-f/SIM02?start=2015-01-01&end=2015-01-01",
-    *("/rates?site=SIM03", "/rates?site=SIM03&by=day", "/metrics"),
+    *("/rates?site=SIM03", "/rates?site=SIM03&by=day", "/rates?site=SIM03&type=each", "/metrics"),
 )
 # What a user would write without the hourly totals or the filters.
 CLIMATOLOGY_SQL = """SELECT strftime('%m %H', start + longitude * 240, 'unixepoch') AS bin,

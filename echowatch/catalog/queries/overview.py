@@ -12,7 +12,7 @@ from echowatch.catalog.events.hours import HOUR_S
 from echowatch.catalog.queries.event_list import EVERYTHING, NEWEST, Record, matching_sql
 from echowatch.catalog.queries.selection import Selection
 from echowatch.catalog.reviews.soundings import reviewed_soundings
-from echowatch.core.times import SLACK_S, iso
+from echowatch.core.times import DAY_S, SLACK_S, iso
 
 INPUT_STATES = ("pending", "done", "rejected")
 _AT_PLACES = """(:stream = '[]' OR stream IN (SELECT value FROM json_each(:stream)))
@@ -174,25 +174,30 @@ def latest_faults(db: Connection, limit: int, skip: int = 0, selection: Selectio
 
 
 def latest_unusable(db: Connection, limit: int, skip: int = 0, selection: Selection = EVERYTHING) -> list[Record]:
-    """Return the latest inputs that the detector could not use, in whole or in part, once for each reason."""
+    """Return the latest inputs that the detector could not use, in whole or in part, once for each reason and day."""
     places = [{"stream": each["stream"], "site": each["site"]} for each in site_totals(db)]
     by_site = [_unusable_inputs(db, place | _period(selection)) for place in places if selection.allows(**place)]
     return list(islice(merge(*by_site, key=lambda row: -row["end"]), skip, skip + limit))
 
 
 def _unusable_inputs(db: Connection, values: Record) -> Iterator[Record]:
-    """Yield a site's unusable time from the newest back, by input and reason. One file can have many rows of it."""
+    """Yield a site's unusable time from the newest back, by input, day and reason."""
     unusable = """FROM coverage WHERE stream = :stream AND site = :site AND NOT usable
                   AND start >= max(:since, :first) AND start < :until"""
-    latest_input = f"""SELECT name, (SELECT min(start) FROM observations WHERE input_id = inputs.id)
-                       FROM observations JOIN inputs ON inputs.id = input_id WHERE observations.stream = :stream
-                       AND observations.site = :site AND start <= :last + {SLACK_S}
-                       AND (start <= :last OR start = end) ORDER BY start DESC"""
+    observed = "FROM observations WHERE stream = :stream AND site = :site"
+    # The input at a time, and its start. Going back only to midnight keeps a very long input quick.
+    latest_input = f"""SELECT name, (
+                           SELECT min(start) {observed} AND start BETWEEN :day AND :last AND +input_id = inputs.id
+                       ) FROM inputs WHERE id = (
+                           SELECT input_id {observed} AND start <= :last + {SLACK_S}
+                           AND (start <= :last OR start = end) ORDER BY start DESC
+                       )"""
     by_reason = f"""SELECT stream, site, min(start) AS start, max(end) AS end, outcome, reason, :name AS name
                     {unusable} GROUP BY reason ORDER BY end DESC"""
     while (last := db.execute(f"SELECT max(start) {unusable}", values | {"first": -inf}).fetchone()[0]) is not None:
-        name, first = db.execute(latest_input, values | {"last": last}).fetchone() or (None, last)
-        first = min(first, last)
+        found = db.execute(latest_input, values | {"last": last, "day": last // DAY_S * DAY_S}).fetchone()
+        name, first = found or (None, None)
+        first = min(last if first is None else first, last)
         yield from map(dict, db.execute(by_reason, values | {"first": first, "name": name}).fetchall())
         values = values | {"until": first}
 
