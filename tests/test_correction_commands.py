@@ -178,7 +178,10 @@ def test_the_migration_drops_the_stored_copies_of_a_rewritten_file(tmp_path):
     path.write_bytes(lzma.decompress((Path(__file__).parent / "fixtures/catalog-2.db.xz").read_bytes()))
     kept = "SELECT stream, start, payload FROM observations WHERE start > 1e9 ORDER BY 1, 2"
     with closing(sqlite3.connect(path)) as db, db:
-        before, events = db.execute(kept).fetchall(), db.execute("SELECT * FROM event_list").fetchall()
+        before, events = (
+            db.execute(kept).fetchall(),
+            db.execute("SELECT id, start, review, details FROM event_list ORDER BY id").fetchall(),
+        )
         (current,) = db.execute("SELECT id FROM inputs WHERE name = 'night.nc'").fetchone()
         # As schema 2 stored them: 300 earlier versions of that night, and another night written to the same name.
         for number in range(1, 302):
@@ -208,7 +211,10 @@ def test_the_migration_drops_the_stored_copies_of_a_rewritten_file(tmp_path):
             )
     size = path.stat().st_size
     CatalogWriter(path).close()
-    assert rows(tmp_path, kept) == before and rows(tmp_path, "SELECT * FROM event_list") == events
+    assert (
+        rows(tmp_path, kept) == before
+        and rows(tmp_path, "SELECT id, start, review, details FROM event_list ORDER BY id") == events
+    )
     assert rows(tmp_path, "SELECT id, former_file_id IS NOT NULL FROM inputs WHERE id < 0") == [(-301, 1)]
     assert path.stat().st_size < size / 4 and rows(tmp_path, "PRAGMA foreign_key_check") == []
 

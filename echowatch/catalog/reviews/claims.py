@@ -115,8 +115,8 @@ def _measure(db: sqlite3.Connection, group: ReviewedEvent, claims: list[Claim]) 
 
 
 def drawn_extent(db: sqlite3.Connection, review: Review) -> Extent:
-    """Return the extent of a review's own parts. A drawing can be smaller than the event that it corrects."""
-    if review.verdict not in (ReviewVerdict.CORRECTED, ReviewVerdict.REJECTED):
+    """Return the extent of a review's own parts. They can be smaller than what it corrects or replaces."""
+    if review.verdict not in (ReviewVerdict.CORRECTED, ReviewVerdict.REJECTED) and not review.replaces:
         return review.extent
     query = "SELECT min(start), max(end), min(bottom_m), max(top_m) FROM review_parts WHERE review_id = ?"
     drawn = Extent(*db.execute(query, (review.id,)).fetchone())

@@ -94,6 +94,8 @@ def review_event(
     before = event_parts(db, event["id"])
     if not (parts := before if parts is None else parts):
         raise ReviewError("nothing would be left of the event: reject it instead")
+    if not was_observed(db, event["stream"], event["site"], enclosing_extent([Extent(*part[:4]) for part in parts])):
+        raise ReviewError("nothing was observed at the time of that mask")
     members = _members(db, event["id"])
     seen_extent = enclosing_extent([Extent(*part[:4]) for part in (*before, *parts)])
     replaced = [review for review in earlier if _is_replaceable(db, review, event["id"], seen_extent)]
