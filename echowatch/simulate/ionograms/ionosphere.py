@@ -1,6 +1,6 @@
 """An electron-density profile, and the virtual heights at which it reflects radio waves."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -23,6 +23,8 @@ class Ionosphere:
     gyrofrequency: float
     ripple: float
     ripple_phase: float
+    measured: tuple[Floats, Floats] | None = None
+    """The frequencies and virtual heights of a real F trace, which then stands in for that of the layers."""
 
     def plasma_frequency(self, heights: Floats) -> Floats:
         """Return the plasma frequency at these true heights."""
@@ -48,6 +50,8 @@ class Ionosphere:
     @cached_property
     def _trace(self) -> tuple[Floats, Floats]:
         """Integrate the group index upwards. It is exact for a density that is linear within each slab."""
+        if self.measured:
+            return self.measured
         heights = np.linspace(90, self.hm_f2, 140)
         frequencies = self.fo_f2 * np.sin(np.linspace(0.03, 1.53, 150))
         headroom = 1 - (self.plasma_frequency(heights) / frequencies[:, None]) ** 2
@@ -61,7 +65,7 @@ class Ionosphere:
 def random_ionosphere(rng: Generator, day: bool, fo_f2: float) -> Ionosphere:
     """Draw an ionosphere with this F2 critical frequency."""
     ym_f2 = rng.uniform(55, 120) if day else rng.uniform(35, 125)
-    base = rng.uniform(165, 230) if day else 190 + rng.gamma(2, 35)
+    base = rng.uniform(165, 230) if day else 185 + rng.gamma(2, 35)
     fo_e = min(rng.uniform(1.5, 3.7), 0.6 * fo_f2) if day else rng.uniform(0.3, 0.9)
     has_f1 = day and rng.random() < 0.55
     return Ionosphere(
@@ -74,3 +78,10 @@ def random_ionosphere(rng: Generator, day: bool, fo_f2: float) -> Ionosphere:
         ripple=rng.uniform(0, 0.09) * (rng.random() < 0.4),
         ripple_phase=rng.uniform(0, 2 * np.pi),
     )
+
+
+def with_measured_trace(rng: Generator, ionosphere: Ionosphere, frequencies: Floats, heights: Floats) -> Ionosphere:
+    """Give an ionosphere the shape of a real F trace, stretched to its critical frequency and moved a little."""
+    heights = heights * rng.uniform(0.92, 1.2)
+    trace = (frequencies * ionosphere.fo_f2 / frequencies[-1], heights)
+    return replace(ionosphere, fo_e=0.3, fo_f1=0.0, hm_f2=heights.min() + ionosphere.ym_f2, measured=trace)

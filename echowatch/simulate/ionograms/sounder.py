@@ -6,6 +6,7 @@ import numpy as np
 from numpy.random import Generator
 
 from echowatch.ingest.ionograms import ips42
+from echowatch.ingest.ionograms.sweep import DYNAMIC_RANGE_DB
 from echowatch.ingest.reading import Floats
 
 
@@ -22,6 +23,8 @@ class Sounder:
     """Below this the antenna radiates too little."""
     fo_f2_range: tuple[float, float]
     """The critical frequencies for which an operator would choose this sweep."""
+    dynamic_range_db: float = DYNAMIC_RANGE_DB
+    """Echoes this far below the strongest at their frequency are not kept."""
 
 
 def random_digisonde(rng: Generator) -> Sounder:
@@ -42,10 +45,21 @@ def random_ips42(rng: Generator) -> Sounder:
     return Sounder(frequencies, heights, rng.uniform(5, 11), rng.uniform(11, 25), rng.uniform(1.5, 1.8), (2.1, 8))
 
 
+def random_auroral_sounder(rng: Generator) -> Sounder:
+    """Draw the settings of a Digisonde at high latitude, where critical frequencies are low for its sweep."""
+    frequencies = np.arange(rng.choice([0.5, 1, 1]), rng.choice([8, 12, 16, 16]), 0.05)
+    heights = np.arange(80, rng.choice([640, 640, 720, 900]), 5.0)
+    return Sounder(frequencies, heights, rng.uniform(12, 28), rng.uniform(18, 44), rng.uniform(0.8, 1.6), (1.6, 6.5))
+
+
 def random_research_sounder(rng: Generator) -> Sounder:
-    """Draw the settings of a VIPIR or the like: fine ranges, high sensitivity, often a logarithmic sweep."""
-    start, stop = rng.uniform(1, 2), rng.uniform(10, 22)
-    spacing = np.geomspace if rng.random() < 0.5 else np.linspace
-    frequencies = spacing(start, stop, int(rng.integers(150, 400)))
-    heights = np.arange(50, rng.uniform(650, 1000), 3.0)
-    return Sounder(frequencies, heights, rng.uniform(6, 16), rng.uniform(20, 48), start, (start + 1.2, 0.65 * stop))
+    """Draw the settings of a VIPIR, a CADI or the like: often very sensitive, and with a logarithmic sweep."""
+    start, stop = rng.choice([rng.uniform(0.3, 1), rng.uniform(1, 2), rng.uniform(1, 2)]), rng.uniform(7, 26)
+    spacing = np.geomspace if rng.random() < 0.6 else np.linspace
+    frequencies = spacing(start, stop, int(rng.integers(90, 420)))
+    top = rng.choice([rng.uniform(480, 1050), rng.uniform(480, 1050), rng.uniform(1200, 1550)])
+    heights = np.linspace(rng.choice([0, 0, 50, 90]), top, int(rng.integers(160, 400)))
+    lowest = max(start, rng.uniform(1, 2))
+    fo_f2_range = (lowest + 1, min(rng.choice([0.6, 0.9]) * stop, 15))
+    pulse_km = rng.uniform(4, 18)
+    return Sounder(frequencies, heights, pulse_km, rng.uniform(18, 58), lowest, fo_f2_range, rng.uniform(22, 50))

@@ -1,21 +1,35 @@
-"""One simulated sounding: traces, multiples, spread, sporadic E and interference, as signal to noise."""
+"""One simulated sounding: traces, multiples, spread, the E region and interference, as signal to noise."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
-import cv2
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from echowatch.ingest.ionograms.sweep import DYNAMIC_RANGE_DB, ECHO_THRESHOLD_DB
+from echowatch.core.echo_classes import EchoClass
+from echowatch.ingest.ionograms.sweep import ECHO_THRESHOLD_DB
 from echowatch.ingest.reading import Floats
-from echowatch.simulate.ionograms.ionosphere import Ionosphere, random_ionosphere
+from echowatch.simulate.ionograms.canvas import SILENCE_DB, Band, Canvas, smooth_noise
+from echowatch.simulate.ionograms.interference import interference, missing_bands
+from echowatch.simulate.ionograms.ionosphere import Ionosphere, random_ionosphere, with_measured_trace
 from echowatch.simulate.ionograms.sounder import Sounder
 
-Decibels = NDArray[np.float32]
-SILENCE_DB = -60.0
-F_REGION_KM = 160.0
+F, E, MULTIPLE = EchoClass.F_REGION, EchoClass.E_REGION, EchoClass.MULTIPLE
+HOPS = range(2, 9)
+
+
+@dataclass(frozen=True)
+class Conditions:
+    """What makes a sounding harder to read. The defaults are those of a good site at middle latitude."""
+
+    auroral_e: bool = False
+    absorption_db: float = 0.0
+    """The loss at 3 MHz. It is greater at lower frequencies."""
+    diffuse_multiples: bool = False
+    harsh_interference: bool = False
+    measured_trace: tuple[Floats, Floats] | None = None
+    """The frequencies and heights of a real F trace, whose shape is used."""
 
 
 @dataclass(frozen=True)
@@ -24,89 +38,102 @@ class Sweep:
 
     sounder: Sounder
     ionosphere: Ionosphere
-    snr_db: Decibels
+    snr_db: NDArray[np.float32]
     lit: NDArray[np.bool_]
     extraordinary: NDArray[np.bool_]
     scattered: NDArray[np.bool_]
     """Where the strongest echo comes from irregularities, and so from any direction."""
-    f_echoes: NDArray[np.bool_]
-    """The lit cells that are first-hop echoes from the F region."""
+    classes: NDArray[np.uint8]
+    """The EchoClass of each lit cell."""
 
-
-class _Band(NamedTuple):
-    """Echoes that fill the heights from `low` to `high` at each frequency, weakening upwards."""
-
-    low: Floats
-    high: Floats
-    strength_db: Floats
-    fade_db: float = 0.0
-
-    def hop(self, count: int, loss_db: float) -> "_Band":
-        return _Band(self.low * count, self.high * count, self.strength_db - loss_db * (count - 1), self.fade_db)
+    @property
+    def f_echoes(self) -> NDArray[np.bool_]:
+        """The lit cells that are first-hop echoes from the F region."""
+        return self.lit & (self.classes == int(F))
 
 
 def simulate_sweep(
-    rng: Generator, sounder: Sounder, spread: str | None, day: bool = False, f_layer: bool = True
+    rng: Generator,
+    sounder: Sounder,
+    spread: str | None,
+    day: bool = False,
+    f_layer: bool = True,
+    conditions: Conditions | None = None,
 ) -> Sweep:
     """Simulate one sounding. `spread` is None, "frequency", "range", "mixed" or "strong"."""
+    conditions = conditions or Conditions()
     ionosphere = random_ionosphere(rng, day, float(np.exp(rng.uniform(*np.log(sounder.fo_f2_range)))))
-    builder = _SweepBuilder(rng, sounder, ionosphere, day)
-    sporadic = builder.sporadic_e(blanketing=not f_layer) if rng.random() < (0.35 if f_layer else 0.6) else []
-    ordinary, extraordinary = (builder.trace(mode, 0 if f_layer else 99) for mode in (False, True))
-    cloud = builder.spread(spread) if spread else []
-    # Strong irregularities scatter away the power that would have made a sharp trace and its multiples.
-    dimming = rng.uniform(0, 14) if spread in ("range", "mixed", "strong") else 0.0
-    first = [builder.paint([band], dimming) for band in (ordinary, extraordinary)]
-    scatter = builder.paint(cloud)
-    multiples = [builder.paint(builder.multiples([band]), dimming) for band in (ordinary, extraordinary)]
-    clutter = np.maximum(
-        builder.paint(sporadic + (builder.side_traces(ordinary) if f_layer else [])),
-        builder.paint([band.hop(2, builder.hop_loss_db) for band in cloud], rng.uniform(0, 12)),
-    )
-    first_hop = np.maximum.reduce([*first, scatter])
-    signal = np.maximum.reduce([first_hop, *multiples, clutter])
-    is_scattered = (signal == scatter) | (signal == clutter)
-    snr_db = np.maximum(builder.speckle(signal, is_scattered), builder.interference())
-    snr_db[:, builder.missing_bands()] = 0
-    lit = snr_db >= np.maximum(ECHO_THRESHOLD_DB, snr_db.max(axis=0) - DYNAMIC_RANGE_DB)
-    in_f_region = (sounder.heights > F_REGION_KM)[:, None] & (first_hop > 0) & (first_hop >= signal - 3)
-    is_x = (signal == first[1]) | (signal == multiples[1])
-    return Sweep(sounder, ionosphere, snr_db, lit, is_x, is_scattered & (signal > 0), lit & in_f_region)
+    if conditions.measured_trace:
+        ionosphere = with_measured_trace(rng, ionosphere, *conditions.measured_trace)
+    echoes, canvas = _EchoMaker(rng, sounder, ionosphere, day, conditions), Canvas(rng, sounder)
+    bands = echoes.auroral_e() if conditions.auroral_e else []
+    if rng.random() < (0.35 if f_layer else 0.6):
+        bands += echoes.sporadic_e()
+    for band in bands + (echoes.f_region(spread) if f_layer else []):
+        canvas.paint(band)
+    noise_db = interference(rng, sounder, conditions.harsh_interference)
+    snr_db = np.maximum(canvas.signal_db, noise_db)
+    snr_db[:, missing_bands(rng, sounder)] = 0
+    lit = snr_db >= np.maximum(ECHO_THRESHOLD_DB, snr_db.max(axis=0) - sounder.dynamic_range_db)
+    is_echo = canvas.signal_db > noise_db - 3
+    classes = canvas.classes * is_echo
+    return Sweep(sounder, ionosphere, snr_db, lit, canvas.extraordinary & is_echo, canvas.scattered & is_echo, classes)
 
 
-class _SweepBuilder:
-    """Draws the random parts of one sounding."""
+class _EchoMaker:
+    """Draws the random bands of echoes in one sounding."""
 
-    def __init__(self, rng: Generator, sounder: Sounder, ionosphere: Ionosphere, day: bool) -> None:
-        self.rng, self.sounder, self.ionosphere = rng, sounder, ionosphere
+    def __init__(
+        self, rng: Generator, sounder: Sounder, ionosphere: Ionosphere, day: bool, conditions: Conditions
+    ) -> None:
+        self.rng, self.sounder, self.ionosphere, self.conditions = rng, sounder, ionosphere, conditions
         self.f = sounder.frequencies
-        self.shape = (sounder.heights.size, self.f.size)
-        lowest = sounder.lowest_mhz + (rng.uniform(0, 0.55) * max(ionosphere.fo_f2 - 2.5, 0) if day else 0)
-        absorption = 22 * (lowest / self.f) ** 8
-        self.level = sounder.signal_db - absorption + self._smooth_noise(3.0, 12) + self._smooth_noise(1.5, 1)
-        self.hop_loss_db = rng.uniform(4, 20)
+        lowest = sounder.lowest_mhz + (rng.uniform(-0.3, 0.55) * max(ionosphere.fo_f2 - 2.5, 0) if day else 0)
+        absorption = 22 * (max(lowest, sounder.lowest_mhz) / self.f) ** 8 + conditions.absorption_db * 3 / self.f
+        self.level = sounder.signal_db - absorption + self._noise(3.0, 12) + self._noise(1.5, 1)
+        self.hop_loss_db = rng.uniform(3, 20)
+        self.x_loss_db = rng.uniform(0, rng.choice([7, 7, 25])) + 20 * (2 / self.f) ** 3
         self.blanketed_below = 0.0
 
-    def trace(self, extraordinary: bool, loss_db: float) -> _Band:
-        """Return the first-hop trace of one mode. A steep trace covers many heights within one frequency step."""
+    def f_region(self, spread: str | None) -> list[Band]:
+        """Return the regular layers' traces in both modes, the spread, and their multiples."""
+        rng = self.rng
+        # Strong irregularities scatter away the power that would have made a sharp trace and its multiples.
+        dimming = rng.uniform(0, 14) if spread in ("range", "mixed", "strong") else 0.0
+        traces = [self._trace(mode).weakened(dimming) for mode in (False, True)]
+        cloud = self._spread(spread) if spread else []
+        bands = [part for trace in traces for part in self._by_region(trace)] + cloud + self._side_traces(traces[0])
+        if not spread and rng.random() < 0.25:
+            # Hardly any real cusp is perfectly sharp.
+            bands += [band._replace(scattered=False) for band in self._cusps(self.level - 5, rng.uniform(0.03, 0.15))]
+        bands += [band.hop(2, self.hop_loss_db + rng.uniform(0, 12)) for band in cloud]
+        return [self._unblanketed(band) for band in bands + self._multiples(traces)]
+
+    def _unblanketed(self, band: Band) -> Band:
+        return band._replace(strength_db=np.where(self.f < self.blanketed_below, SILENCE_DB, band.strength_db))
+
+    def _trace(self, extraordinary: bool) -> Band:
+        """The first hop of one mode. A steep trace covers many heights within one frequency step."""
         half_step = np.gradient(self.f) / 2
         one, other = (self.ionosphere.virtual_height(self.f + side, extraordinary) for side in (-half_step, half_step))
         low = np.minimum(one, other)
-        high = np.minimum(np.maximum(one, other), low + self.rng.uniform(30, 160))
+        high = np.minimum(np.maximum(one, other), low + self.rng.uniform(30, 220))
         # A wave that lingers near its critical frequency is absorbed and defocused.
         lingering = np.clip(low - self.ionosphere.hm_f2, 0, 900) / self.rng.uniform(12, 60)
-        loss = loss_db + lingering + extraordinary * (self.rng.uniform(0, 7) + 20 * (2 / self.f) ** 3)
-        return _Band(low, high, np.where(self.f < self.blanketed_below, SILENCE_DB, self.level - loss))
+        return Band(low, high, self.level - lingering - extraordinary * self.x_loss_db, F, extraordinary)
 
-    def spread(self, kind: str) -> list[_Band]:
+    def _by_region(self, trace: Band) -> list[Band]:
+        ionosphere = self.ionosphere
+        is_e = self.f * (self.f - trace.extraordinary * ionosphere.gyrofrequency) < ionosphere.fo_e**2
+        return [trace.weakened(99 * is_e), trace.weakened(99 * ~is_e)._replace(kind=E)]
+
+    def _spread(self, kind: str) -> list[Band]:
         rng, ionosphere = self.rng, self.ionosphere
-        strength = np.minimum(self.level, rng.uniform(8, 0.75 * self.sounder.signal_db + 3)) + self._smooth_noise(
-            2.0, 1
-        )
-        strength = np.where(self.f < self.blanketed_below, SILENCE_DB, strength)
+        strength = np.minimum(self.level, rng.uniform(9, 0.8 * self.sounder.signal_db + 3)) + self._noise(2.0, 1)
         bands = []
         if kind in ("frequency", "mixed"):
-            bands.append(self._frequency_spread(strength))
+            width = max(rng.uniform(0.4, rng.choice([0.9, 1.9])), ionosphere.fo_f2 * rng.uniform(0.08, 0.2))
+            bands += self._cusps(strength, min(width, 0.55 * ionosphere.fo_f2))
         if kind in ("range", "mixed"):
             base = self._cloud_base(self.f * rng.uniform(0.7, 0.95))
             depth = 2.2 * self.sounder.pulse_km + np.exp(rng.uniform(np.log(22), np.log(280)))
@@ -117,112 +144,107 @@ class _SweepBuilder:
             bands += self._cloud(base, rng.uniform(100, 520), strength, reach)
         return bands
 
-    def _frequency_spread(self, strength: Floats) -> _Band:
-        """Patches of different density each have their own cusp, and together fill a wedge."""
-        ionosphere = self.ionosphere
-        width = (self.rng.uniform(0.45, 1.3) + ionosphere.gyrofrequency / 2) / ionosphere.fo_f2
-        width = min(max(width, self.rng.uniform(0.12, 0.25)), 0.5)
-        low = ionosphere.virtual_height(self.f / (1 + 0.7 * width))
-        high = ionosphere.virtual_height(self.f / (1 - 0.4 * width)) + self.sounder.pulse_km
-        return _Band(low, np.minimum(high, low + self.rng.uniform(110, 330)), strength, self.rng.uniform(2, 9))
+    def _cusps(self, strength: Floats, width_mhz: float) -> list[Band]:
+        """Patches of different density each have their own cusp, and together fill a wedge in each mode."""
+        rng, ionosphere, bands = self.rng, self.ionosphere, []
+        width, above = width_mhz / ionosphere.fo_f2, rng.uniform(0.3, 0.9)
+        depth, fade_db = rng.uniform(110, 380), rng.uniform(2, 12)
+        # The densest patches are often the weakest, so that the wedge ends in a low nose.
+        nose_db = rng.uniform(0, 7) * np.clip((self.f - ionosphere.fo_f2) / width_mhz, 0, 1)
+        for mode in (False, True):
+            low = ionosphere.virtual_height(self.f / (1 + above * width), mode)
+            high = ionosphere.virtual_height(self.f / (1 - (1 - above) * width), mode)
+            level = strength - nose_db - mode * self.x_loss_db / 2
+            bands.append(Band(low, np.clip(high, low, low + depth), level, F, mode, True, fade_db))
+        return bands
 
     def _cloud_base(self, frequencies: Floats) -> Floats:
         """Scatter comes from the bottom of the F layer, and shows neither the E cusp nor the F2 one."""
         ionosphere = self.ionosphere
         return ionosphere.virtual_height(np.clip(frequencies, 1.6 * ionosphere.fo_e, 0.92 * ionosphere.fo_f2))
 
-    def _cloud(self, base: Floats, depth: float, strength: Floats, reach: float) -> list[_Band]:
+    def _cloud(self, base: Floats, depth: float, strength: Floats, reach: float) -> list[Band]:
         """A diffuse sheet with a sharp lower edge, sometimes with patches from plumes above or beyond it."""
         rng = self.rng
         strength = strength - 14 * (self.f / reach) ** 14
-        depths = depth * np.exp(
-            self._smooth_noise(0.22, 14) + rng.uniform(-0.7, 0.6) * (self.f / reach - 0.5).clip(None, 1)
-        )
-        bands = [_Band(base, base + depths, strength + 2, rng.uniform(6, 12) + max(strength.max() - 16, 0))]
+        depths = depth * np.exp(self._noise(0.22, 14) + rng.uniform(-0.7, 0.6) * (self.f / reach - 0.5).clip(None, 1))
+        sheet = Band(base, base + depths, strength + 2, F, False, True, rng.uniform(6, 12) + max(strength.max() - 16, 0))
+        bands = [sheet, sheet.weakened(self.x_loss_db + 2)._replace(extraordinary=True)]
         for _ in range(rng.poisson(0.5)):
             low = base + rng.uniform(0.3, 1.4) * depth
             patch = strength.max() - 3 - 12 * ((self.f / reach - rng.uniform(0.4, 1.2)) / rng.uniform(0.1, 0.4)) ** 4
-            bands.append(_Band(low, low + rng.uniform(30, 130), patch + self._smooth_noise(2.5, 1), 6))
+            bands.append(Band(low, low + rng.uniform(30, 130), patch + self._noise(2.5, 1), F, False, True, 6))
         return bands
 
-    def multiples(self, bands: list[_Band]) -> list[_Band]:
-        """Return the later hops. Rough ground can smear one while the first is clean, which is not spread-F."""
-        hops = [band.hop(count, self.hop_loss_db) for band in bands for count in (2, 3, 4)]
-        if self.rng.random() < 0.25:
-            second = hops[0]
-            weak = np.minimum(second.strength_db - 2, self.rng.uniform(9, 20)) + self._smooth_noise(2, 1)
-            hops.append(_Band(second.low, second.high + self.rng.uniform(25, 130), weak, 9))
+    def _multiples(self, traces: Sequence[Band]) -> list[Band]:
+        """The later hops. Rough ground can smear them while the first is clean, which is not spread-F."""
+        hops = [trace.hop(count, self.hop_loss_db) for count in HOPS for trace in traces]
+        if not self.conditions.diffuse_multiples:
+            return hops
+        rng = self.rng
+        depth, brightest = rng.uniform(25, 170), rng.uniform(10, 26)
+        for hop in hops[: rng.choice([1, 2, 6, 10])]:
+            weak = np.minimum(hop.strength_db - 2, brightest) + self._noise(2, 1)
+            hops.append(hop._replace(high=hop.high + depth, strength_db=weak, scattered=True, fade_db=brightest - 5))
         return hops
 
-    def side_traces(self, ordinary: _Band) -> list[_Band]:
-        """Sharp extra traces: from a tilted layer, by way of sporadic E, or from a distant sounder."""
-        rng, bands = self.rng, []
-        if rng.random() < 0.2:
+    def _side_traces(self, ordinary: Band) -> list[Band]:
+        """Sharp extra traces: from a tilted layer, by way of sporadic E, in the Z mode, or from a distant sounder."""
+        rng, ionosphere, bands = self.rng, self.ionosphere, []
+        for _ in range(rng.poisson(0.3)):
             offset = rng.choice([rng.uniform(25, 70), rng.uniform(100, 120), rng.uniform(150, 350)])
-            weaker = ordinary.strength_db - rng.uniform(4, 14) + self._smooth_noise(4, 20)
-            bands.append(_Band(ordinary.low + offset, ordinary.high + offset, weaker))
+            weaker = ordinary.strength_db - rng.uniform(4, 18) + self._noise(4, 20)
+            bands.append(Band(ordinary.low + offset, ordinary.high + offset, weaker, MULTIPLE))
         if rng.random() < 0.06:
-            oblique = self.ionosphere.virtual_height(self.f / rng.uniform(1.2, 1.7)) * 0.5 + rng.uniform(250, 400)
-            bands.append(_Band(oblique, oblique, self.level - 8 - 30 * (self.f < self.ionosphere.fo_f2 * 0.8)))
+            oblique = ionosphere.virtual_height(self.f / rng.uniform(1.2, 1.7)) * 0.5 + rng.uniform(250, 400)
+            bands.append(Band(oblique, oblique, self.level - 8 - 30 * (self.f < ionosphere.fo_f2 * 0.8), MULTIPLE))
+        if ionosphere.gyrofrequency > 1.25 and rng.random() < 0.2:
+            z_mode = ionosphere.virtual_height(np.sqrt(self.f * (self.f + ionosphere.gyrofrequency)))
+            weaker = self.level - rng.uniform(8, 20) - 30 * (self.f < 0.6 * ionosphere.fo_f2)
+            bands.append(Band(z_mode, z_mode + 15, weaker, MULTIPLE))
+        if self.conditions.harsh_interference and rng.random() < 0.4:
+            # The side lobes of a coded pulse repeat a strong echo at fixed distances from it.
+            offset, near = rng.uniform(-110, 110), np.abs(self.f / ionosphere.fo_f2 - rng.uniform(0.6, 1)) < 0.03
+            lobe = ordinary.strength_db - rng.uniform(8, 18) - 99 * ~near
+            bands.append(Band(ordinary.low + offset, ordinary.low + offset + 50, lobe, EchoClass.NOISE))
         return bands
 
-    def sporadic_e(self, blanketing: bool) -> list[_Band]:
+    def sporadic_e(self) -> list[Band]:
+        """Return a thin layer and its multiples. It hides the F region at the lower frequencies."""
         rng = self.rng
-        fo_es = self.sounder.lowest_mhz + rng.gamma(2, 1.1)
-        self.blanketed_below = 0.0 if blanketing else min(fo_es, self.ionosphere.fo_f2) * rng.uniform(0, 0.7)
-        height = np.full_like(self.f, rng.uniform(95, 130))
-        depth = rng.uniform(15, 70) if rng.random() < 0.35 else 0.0
-        layer = _Band(height, height + depth, self.level - rng.uniform(0, 8) - 15 * (self.f / fo_es) ** 8, depth / 4)
-        loss_db = rng.uniform(3, 16)
-        return [layer.hop(count, loss_db) for count in range(1, 5)]
+        fo_es = self.sounder.lowest_mhz + rng.gamma(2, 1.3)
+        self.blanketed_below = min(fo_es, self.ionosphere.fo_f2) * rng.uniform(0, 0.7)
+        height = rng.uniform(92, 135) + rng.choice([0, 0, 30]) * np.exp((self.sounder.lowest_mhz - self.f).clip(None, 0))
+        return self._e_layer(height, rng.uniform(15, 70) if rng.random() < 0.3 else 0.0, fo_es, rng.uniform(2, 16))
 
-    def paint(self, bands: list[_Band], loss_db: float = 0.0) -> Decibels:
-        heights = self.sounder.heights.astype(np.float32)[:, None]
-        field = np.full(self.shape, SILENCE_DB, np.float32)
-        for band in bands:
-            columns = np.flatnonzero((band.strength_db - loss_db > 0) & (band.low < heights[-1]))
-            low, high, strength = (values[columns].astype(np.float32) for values in band[:3])
-            outside = np.maximum(np.maximum(low - heights, heights - high), 0) / (self.sounder.pulse_km / 2)
-            risen = np.clip((heights - low) / np.maximum(high - low, 1), 0, 1)
-            level = strength - loss_db - band.fade_db * risen - 14 * outside**2
-            field[:, columns] = np.maximum(field[:, columns], level)
-        return field
-
-    def speckle(self, signal: Decibels, scattered: NDArray[np.bool_]) -> Decibels:
-        """Add fading, which is deep for scattered echoes and slight for mirror-like ones."""
-        rows = max(8, round(self.shape[0] / self.rng.uniform(1, 2.2)))
-        fading = self.rng.standard_normal((rows, self.shape[1]), np.float32)
-        fading = cv2.resize(fading, self.shape[::-1], interpolation=cv2.INTER_NEAREST)
-        return signal + fading * np.where(scattered, np.float32(5.0), np.float32(self.rng.uniform(1, 4)))
-
-    def interference(self) -> Decibels:
-        """Receiver noise, broadcast stations on single frequencies, and whole crowded bands."""
+    def auroral_e(self) -> list[Band]:
+        """Return the thick, diffuse layer that particles make. It may rise towards its top frequency."""
         rng = self.rng
-        crowding = rng.random() ** 3
-        level = np.full_like(self.f, rng.uniform(-4, 1) + 3.5 * crowding)
-        level += (rng.random(self.f.size) < 0.005 + 0.06 * crowding) * rng.uniform(2, 9, self.f.size)
-        for _ in range(rng.poisson(0.15 + crowding)):
-            centre, width = rng.choice(self.f), rng.uniform(0.1, 1.3)
-            level += (np.abs(self.f - centre) < width) * rng.uniform(2, 7) * rng.random(self.f.size)
-        noise = 2.4 * rng.standard_normal(self.shape, np.float32) + level.astype(np.float32)
-        for _ in range(rng.poisson(1.0)):
-            row = rng.integers(self.shape[0])
-            noise[row : row + rng.integers(4, self.shape[0] // 3), rng.integers(self.shape[1])] += 12
-        if rng.random() < 0.06:
-            # Some receivers hear their own switching at one fixed range.
-            row = rng.integers(self.shape[0])
-            noise[row : row + rng.integers(1, 4), self._smooth_noise(1, 8) > rng.uniform(-1.5, 0.5)] += 16
-        return noise
+        fo_es = self.sounder.lowest_mhz + 0.5 + rng.gamma(2.2, 1.2)
+        self.blanketed_below = min(fo_es, self.ionosphere.fo_f2) * rng.uniform(0, 0.7)
+        along = (self.f / fo_es).clip(0, 1.2)
+        height = rng.uniform(88, 140) + rng.exponential(18) * along ** rng.uniform(1, 6) + self._noise(2, 10)
+        depth = (12 + rng.gamma(2, 28)) * np.exp(self._noise(0.3, 10) + rng.uniform(-0.6, 1.4) * (along - 0.7))
+        bands = self._e_layer(height, depth, fo_es, rng.uniform(5, 25))
+        for _ in range(rng.poisson(0.7)):
+            # Arcs to the side of the station echo from further away.
+            low = height + rng.uniform(20, 120) + rng.choice([0, 0, 60]) * (along - 0.3).clip(0)
+            patch = self.level - rng.uniform(4, 18) - 12 * ((along - rng.uniform(0.3, 1.1)) / rng.uniform(0.1, 0.5)) ** 4
+            patch -= 15 * (self.f / fo_es / 1.3) ** 8
+            bands.append(Band(low, low + rng.uniform(5, 60), patch, E, rng.random() < 0.3, True, 8))
+        return bands
 
-    def missing_bands(self) -> NDArray[np.bool_]:
-        """Frequencies that the licence forbids, or that interference drowned."""
-        missing = self.rng.random(self.f.size) < self.rng.choice([0, 0, 0.05, 0.2])
-        for _ in range(self.rng.poisson(self.rng.choice([0.3, 4]))):
-            centre = self.rng.uniform(2, 12)
-            missing |= np.abs(self.f - centre) < centre * self.rng.uniform(0.008, 0.04)
-        return missing
+    def _e_layer(self, height: Floats, depth: float | Floats, fo_es: float, hop_loss_db: float) -> list[Band]:
+        rng, bands, is_diffuse = self.rng, [], bool(np.any(depth))
+        level = self.level - rng.uniform(0, 10)
+        fade_db = is_diffuse * rng.uniform(0.3, 1) * max(level.max() - 6, 0)
+        for mode in (False, True):
+            top = fo_es + mode * self.ionosphere.gyrofrequency / 2
+            strength = level - 15 * (self.f / top) ** 12 - mode * self.x_loss_db
+            layer = Band(height, height + depth, strength, E, mode, is_diffuse, fade_db)
+            hops = (layer.hop(count, hop_loss_db) for count in HOPS)
+            bands += [layer, *(hop._replace(high=hop.low + depth) for hop in hops)]
+        return bands
 
-    def _smooth_noise(self, size: float, steps: int) -> Floats:
-        """Random variation along frequency that changes over about `steps` steps."""
-        knots = self.rng.normal(0, size, self.f.size // steps + 2)
-        return np.interp(np.arange(self.f.size) / steps, np.arange(knots.size), knots)
+    def _noise(self, size: float, steps: int) -> Floats:
+        return smooth_noise(self.rng, self.f.size, size, steps)
