@@ -249,9 +249,9 @@ def _lines(rng: Generator, mask: EchoGrid) -> None:
 
 def _oblique(rng: Generator, mask: EchoGrid) -> None:
     """A sounding between two distant places. Its low and high rays meet in a nose, so each trace folds back."""
-    ionosphere, half_path = random_ionosphere(rng, False, 1.0), rng.uniform(350, 1500)
-    vertical = np.linspace(rng.uniform(0.25, 0.6), rng.uniform(0.96, 0.998), 1500)
-    heights = ionosphere.virtual_height(vertical * rng.choice([1, 1, 0.97])).clip(ionosphere.hm_f2 - ionosphere.ym_f2)
+    ionosphere, half_path = random_ionosphere(rng, False, 8.0), rng.uniform(350, 1500)
+    vertical = ionosphere.fo_f2 * np.linspace(rng.uniform(0.25, 0.6), rng.uniform(0.96, 0.998), 1500)
+    heights = ionosphere.virtual_height(vertical)
     paths = np.array([np.hypot(hops * heights, half_path) for hops in range(1, rng.integers(2, 5))])
     frequencies = vertical * paths / (np.arange(1, len(paths) + 1)[:, None] * heights)
     x = frequencies / frequencies.max() * rng.uniform(0.35, 0.95)

@@ -1,80 +1,153 @@
-"""Simulated training examples, each drawn as a file would be and read back by the real readers."""
+"""Simulated training examples: soundings as many kinds of file would give them, and other kinds of plot."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from dataclasses import replace
 
+import cv2
 import numpy as np
 from numpy.random import Generator
 
-from echowatch.detectors.spread_f.soundings import MIN_TRACE_CELLS, SPREAD_TYPES
+from echowatch.core.echo_classes import EchoClass
+from echowatch.detectors.spread_f.planes import enlarged, network_input
 from echowatch.errors import BadInput
 from echowatch.ingest.ionograms.picture import picture_echoes
-from echowatch.ingest.ionograms.sounding import FULL_CELL, GRID_SIZE, EchoGrid, square_grid
-from echowatch.ingest.ionograms.sweep import sweep_echoes
-from echowatch.simulate.ionograms.lookalikes import random_lookalike
+from echowatch.ingest.ionograms.sounding import (
+    EXTRAORDINARY,
+    FULL_CELL,
+    GRID_SIZE,
+    ORDINARY,
+    Axis,
+    Echoes,
+    EchoGrid,
+    echoes_of_mask,
+)
+from echowatch.ingest.ionograms.sweep import fit_steps
+from echowatch.simulate.ionograms.lookalikes import add_annotations, random_lookalike
 from echowatch.simulate.ionograms.pictures import degrade, draw_digisonde, draw_ips42, random_layout
-from echowatch.simulate.ionograms.sounder import random_digisonde, random_ips42, random_research_sounder
-from echowatch.simulate.ionograms.sweep import Sweep, simulate_sweep
+from echowatch.simulate.ionograms.sounder import (
+    random_auroral_sounder,
+    random_digisonde,
+    random_ips42,
+    random_research_sounder,
+)
+from echowatch.simulate.ionograms.sweep import Conditions, Sweep, simulate_sweep
+from echowatch.training.spread_f.examples import O_MODE_F, UNKNOWN, X_MODE_F, IonogramExample, Targets
+from echowatch.training.spread_f.sao_traces import Trace
 
-SOUNDERS = {"page": random_digisonde, "ips42": random_ips42, "raw": random_research_sounder, "rsf": random_digisonde}
-FORM_SHARES = (0.55, 0.2, 0.13, 0.12)
+# The sounder behind each form of file, and its share of the soundings.
+FORMS = {
+    "page": (random_digisonde, 0.12),
+    "ips42": (random_ips42, 0.13),
+    "digisonde": (random_digisonde, 0.2),
+    "auroral": (random_auroral_sounder, 0.2),
+    "research": (random_research_sounder, 0.35),
+}
+SPREADS = ("frequency", "frequency", "frequency", "range", "range", "mixed", "mixed", "strong")
+LOOKALIKE_SHARE, NO_F_SHARE, SPREAD_SHARE = 0.16, 0.17, 0.43
+# Between these numbers of full cells, an F trace is neither clearly there nor clearly absent.
+TRACE_CELLS = (1.5, 6.0)
 # Spread counts as visible when this much of the F echo, and this many cells, are scattered.
 MIN_SCATTERED_SHARE, MIN_SCATTERED_CELLS = 0.35, 8
 
 
-class IonogramExample(NamedTuple):
-    """An echo grid with its labels."""
-
-    grid: EchoGrid
-    label: str
-    spread_type: str | None = None
-    trace: EchoGrid | None = None
-    """The first-hop F echoes on the grid. They are known only in simulation."""
-
-
-def simulated_example(seed: tuple[int, int]) -> IonogramExample:
-    """Simulate one labelled ionogram, in a randomly chosen file format."""
+def simulated_example(seed: tuple[int, int], traces: Sequence[Trace] = ()) -> IonogramExample:
+    """Simulate one labelled example. Some soundings take their shape from the real `traces`."""
     rng = np.random.default_rng(seed)
-    choice = rng.random()
-    if choice < 0.05:
-        return IonogramExample(
-            square_grid(np.minimum(random_lookalike(rng), FULL_CELL)),
-            "unsure",
-            trace=np.zeros((GRID_SIZE, GRID_SIZE), np.uint8),
-        )
-    spread = str(rng.choice(SPREAD_TYPES)) if choice > 0.58 else None
-    form = str(rng.choice(list(SOUNDERS), p=FORM_SHARES))
+    if rng.random() < LOOKALIKE_SHARE:
+        return _lookalike(rng)
+    f_layer = rng.random() > NO_F_SHARE
+    spread = str(rng.choice(SPREADS)) if f_layer and rng.random() < SPREAD_SHARE else None
     while True:
-        day = spread is None and rng.random() < 0.4
-        sweep = simulate_sweep(rng, SOUNDERS[form](rng), spread, day, f_layer=choice > 0.13)
-        trace = _on_grid(sweep, sweep.f_echoes, form)
-        if label := _visible_label(trace, _on_grid(sweep, sweep.f_echoes & sweep.scattered, form), spread):
-            try:
-                return IonogramExample(
-                    _read_back(rng, sweep, form), label, spread if label == "spread-f" else None, trace
-                )
-            except BadInput:
-                continue
+        form = str(rng.choice(list(FORMS), p=[share for _, share in FORMS.values()]))
+        day = rng.random() < (0.1 if spread else 0.45)
+        conditions = _conditions(rng, form, f_layer, traces)
+        sweep = simulate_sweep(rng, FORMS[form][0](rng), spread, day, f_layer, conditions)
+        try:
+            echoes = _read_back(rng, sweep, form)
+        except BadInput:
+            continue
+        return IonogramExample.of(network_input(echoes), _cell_targets(sweep), _targets(sweep, spread))
 
 
-def _visible_label(trace: EchoGrid, scattered: EchoGrid, spread: str | None) -> str | None:
-    """Return the label of what is visible, or None if it is borderline. Absorption can hide simulated spread."""
-    trace_cells, scattered_cells = trace.sum() / FULL_CELL, scattered.sum() / FULL_CELL
-    if trace_cells < 2 * MIN_TRACE_CELLS:
-        return "unsure" if trace_cells < 0.6 * MIN_TRACE_CELLS else None
-    if spread is None:
-        return "normal"
-    return "spread-f" if scattered_cells > max(MIN_SCATTERED_SHARE * trace_cells, MIN_SCATTERED_CELLS) else None
+def sweep_as_echoes(sweep: Sweep, with_polarisation: bool = True) -> Echoes:
+    """Return a simulated sounding as a reader would that made no mistakes."""
+    axes = (fit_steps(values).axis() for values in (sweep.sounder.heights, sweep.sounder.frequencies))
+    echoes = echoes_of_mask(sweep.lit * np.uint8(255), *axes)
+    modes = np.where(sweep.extraordinary, np.uint8(EXTRAORDINARY), np.uint8(ORDINARY)) * sweep.lit
+    return replace(echoes, polarisation=modes) if with_polarisation else echoes
 
 
-def _on_grid(sweep: Sweep, cells: np.ndarray, form: str) -> EchoGrid:
-    if form in ("raw", "rsf"):
-        return square_grid(sweep_echoes(cells * np.float32(20), sweep.sounder.heights, sweep.sounder.frequencies).grid)
-    return square_grid(cells.astype(np.uint8) * FULL_CELL)
+def _conditions(rng: Generator, form: str, f_layer: bool, traces: Sequence[Trace]) -> Conditions:
+    return Conditions(
+        auroral_e=rng.random() < (0.35 if form == "auroral" else 0.07) + 0.35 * (not f_layer),
+        absorption_db=rng.uniform(0, 16) * (rng.random() < 0.25),
+        diffuse_multiples=rng.random() < (0.55 if form == "research" else 0.3),
+        harsh_interference=rng.random() < (0.8 if form == "auroral" else 0.35),
+        measured_trace=traces[rng.integers(len(traces))] if traces and rng.random() < 0.2 else None,
+    )
 
 
-def _read_back(rng: Generator, sweep: Sweep, form: str) -> EchoGrid:
+def _lookalike(rng: Generator) -> IonogramExample:
+    """Another kind of plot. A reader may well take its axes for heights and frequencies."""
+    height = Axis(rng.uniform(0, 100), rng.uniform(400, 1500)) if rng.random() < 0.4 else None
+    frequency = Axis(rng.uniform(0.3, 2), rng.uniform(8, 26), rng.random() < 0.2) if rng.random() < 0.4 else None
+    echoes = echoes_of_mask(random_lookalike(rng), height, frequency)
+    if rng.random() < 0.2:
+        green = cv2.resize(rng.integers(2, size=(6, 3), dtype=np.uint8), echoes.grid.shape)
+        echoes = replace(echoes, polarisation=green * np.uint8(EXTRAORDINARY))
+    unlabelled = np.zeros((GRID_SIZE, GRID_SIZE), np.uint8)
+    return IonogramExample.of(network_input(echoes), unlabelled, Targets(UNKNOWN, 0, 0))
+
+
+def _targets(sweep: Sweep, spread: str | None) -> Targets:
+    """The answers for what is visible, since absorption can hide a simulated trace or its spread."""
+    f_echoes, per_cell = sweep.f_echoes, sweep.lit.size / GRID_SIZE**2
+    trace, scattered = np.count_nonzero(f_echoes) / per_cell, np.count_nonzero(f_echoes & sweep.scattered) / per_cell
+    if trace < TRACE_CELLS[1]:
+        return Targets(UNKNOWN, 0 if trace < TRACE_CELLS[0] else UNKNOWN, 1)
+    is_visible = scattered > max(MIN_SCATTERED_SHARE * trace, MIN_SCATTERED_CELLS)
+    return Targets(0 if spread is None else 1 if is_visible else UNKNOWN, 1, 1)
+
+
+def _cell_targets(sweep: Sweep) -> EchoGrid:
+    """Each cell's target on the square. What was added to the sweep, or misread, is noise."""
+    codes = sweep.classes * sweep.lit + np.uint8(1)
+    codes += (codes == X_MODE_F) * ~sweep.extraordinary * np.uint8(O_MODE_F - X_MODE_F)
+    codes = enlarged(codes)
+    rows, columns = np.divmod(np.flatnonzero(codes > 1), codes.shape[1])
+    cells = np.full((GRID_SIZE, GRID_SIZE), EchoClass.NOISE + 1, np.uint8)
+    # An echo that straddles two cells of the square lights both.
+    for edge in (0.1, 0.9):
+        place = ((rows + edge) * GRID_SIZE / codes.shape[0], (columns + edge) * GRID_SIZE / codes.shape[1])
+        np.maximum.at(cells, (place[0].astype(int), place[1].astype(int)), codes[rows, columns])
+    return cells
+
+
+def _read_back(rng: Generator, sweep: Sweep, form: str) -> Echoes:
     if form == "page":
-        return square_grid(picture_echoes(degrade(rng, draw_digisonde(rng, sweep, random_layout(rng)))).grid)
+        return picture_echoes(degrade(rng, draw_digisonde(rng, sweep, random_layout(rng))))
     if form == "ips42":
-        return square_grid(picture_echoes(draw_ips42(rng, sweep)).grid)
-    return square_grid(sweep_echoes(sweep.snr_db, sweep.sounder.heights, sweep.sounder.frequencies).grid)
+        echoes = picture_echoes(draw_ips42(rng, sweep))
+    else:
+        echoes = _as_drawn(rng, sweep_as_echoes(sweep, rng.random() < (0.35 if form == "research" else 0.65)), sweep)
+    has_axes = rng.random() < (0.55 if form == "research" else 0.8)
+    height, frequency = (axis if has_axes ^ (rng.random() < 0.08) else None for axis in (echoes.height_km, echoes.frequency_mhz))
+    return replace(echoes, height_km=height, frequency_mhz=frequency)
+
+
+def _as_drawn(rng: Generator, echoes: Echoes, sweep: Sweep) -> Echoes:
+    """Add the faults of real files and figures: mixed modes, large markers, dropped echoes and annotations."""
+    grid, modes = echoes.grid, echoes.polarisation
+    if modes is not None:
+        lit = np.flatnonzero(sweep.lit)
+        chance = np.where(sweep.scattered.take(lit), rng.uniform(0, 0.6), rng.uniform(0, 0.1))
+        confused = lit[rng.random(lit.size) < np.where(sweep.classes.take(lit), chance, 0.7)]
+        modes.put(confused, rng.integers(ORDINARY, EXTRAORDINARY + 1, confused.size))
+    if rng.random() < 0.15:
+        grid = grid * (rng.random(grid.shape, np.float32) < rng.uniform(0.35, 0.9))
+    if rng.random() < 0.12:
+        marker = np.ones([max(round(side / rng.uniform(90, 200)), 1) for side in grid.shape], np.uint8)
+        grid, modes = cv2.dilate(grid, marker), None if modes is None else cv2.dilate(modes, marker)
+    for _ in range(rng.poisson(0.2)):
+        add_annotations(rng, grid)
+    return replace(echoes, grid=np.minimum(grid, FULL_CELL), polarisation=modes)
