@@ -59,6 +59,8 @@ class Coverage:
     reason: str | None = None
     score: float | None = None
     details: Details = field(default_factory=dict)
+    labels: bytes | None = None
+    """The class of each part of the observation, in its stream's encoding. It is for drawing, and is in no report."""
 
 
 @dataclass(frozen=True, slots=True)

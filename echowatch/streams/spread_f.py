@@ -6,13 +6,14 @@ from pydantic import Field
 
 from echowatch.detectors.spread_f.detector import SpreadFDetector
 from echowatch.detectors.spread_f.episodes import EpisodeTracker
+from echowatch.detectors.spread_f.planes import with_all_planes
 from echowatch.detectors.spread_f.viewer import SpreadFViewer
-from echowatch.engines.bundle import SHIPPED
+from echowatch.engines.bundle import SHIPPED, Bundle
 from echowatch.ingest.ionograms import reader, sounding
 from echowatch.ingest.sources.folder import FolderSource
 from echowatch.ingest.sources.giro import GiroSource
 from echowatch.ingest.sources.noaa import NoaaSource
-from echowatch.streams.stream import RecipeSpec, Stream, Training
+from echowatch.streams.stream import RecipeSpec, Stream, Training, output_shapes
 from echowatch.streams.stream_settings import BY_TYPE, SiteSettings, StreamSettings
 
 _PAPER = "echowatch.training.papers.spread_f"
@@ -30,6 +31,11 @@ class SpreadFSettings(StreamSettings):
     sites: dict[str, IonosondeSettings] = Field({})
 
 
+def _verdict_shapes(bundle: Bundle) -> dict[str, tuple[int, ...]]:
+    """The models of echowatch 0.2 have other maps, but these outputs are common to all."""
+    return {name: shape for name, shape in output_shapes(bundle).items() if name in ("spread", "has_trace")}
+
+
 SPREAD_F = Stream(
     name="spread-f",
     read=reader.read_ionogram,
@@ -43,6 +49,7 @@ SPREAD_F = Stream(
     tracker=EpisodeTracker(),
     viewer=SpreadFViewer(),
     default_model=SHIPPED / "spread-f",
+    required_shapes=_verdict_shapes,
     settings=SpreadFSettings,
     demo_feed="echowatch.simulate.ionograms.feed:IonogramFeed",
     training=Training(
@@ -59,5 +66,6 @@ SPREAD_F = Stream(
         dataset_options=("labels", "rename", "fetch", "url", "pause"),
         dataset_from_reviews="echowatch.training.datasets.reviewed:spread_f_samples",
         scorer="echowatch.training.evaluation.spread_f:SpreadFScorer",
+        complete_input=with_all_planes,
     ),
 )

@@ -10,7 +10,7 @@ from echowatch.core.records import Observation, Tracker
 from echowatch.detectors.detector import Detector
 from echowatch.detectors.plot import QUICKLOOK_SUFFIX
 from echowatch.detectors.viewer import Viewer
-from echowatch.engines.bundle import Bundle, load_bundle
+from echowatch.engines.bundle import Array, Bundle, load_bundle
 from echowatch.engines.engine import Engine
 from echowatch.errors import ConfigError
 from echowatch.ingest.compression import plain_name
@@ -64,6 +64,8 @@ class Training:
     """Yields the samples of a `ReviewedWindow`."""
     scorer: str
     """Its `Scorer` class."""
+    complete_input: Callable[[Array], Array] | None = None
+    """Gives the input of a sample from an older dataset the planes that were added since."""
 
 
 def one_input_per_file(paths: list[Path], _named: Collection[Path]) -> list[InputFiles]:

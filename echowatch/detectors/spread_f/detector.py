@@ -1,4 +1,4 @@
-"""Detecting spread-F in the soundings of one minute at one station."""
+"""Detecting spread-F in the soundings of one minute at one station, and scaling them."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,27 +8,28 @@ import numpy as np
 from echowatch.core.records import Coverage, Details, Detection, Findings, Window
 from echowatch.core.times import iso
 from echowatch.detectors.plot import save_quicklook
-from echowatch.detectors.spread_f.soundings import (
-    SoundingVerdict,
-    TimedSounding,
-    choose_soundings,
-    network_input,
-    verdict_from,
-)
+from echowatch.detectors.spread_f.labels import Indices, pack_labels
+from echowatch.detectors.spread_f.planes import network_input
+from echowatch.detectors.spread_f.scaling import VALUES, scale, spread_type
+from echowatch.detectors.spread_f.soundings import TimedSounding, choose_soundings
+from echowatch.detectors.spread_f.traces import Trace, find_traces
+from echowatch.detectors.spread_f.verdict import verdict_from
 from echowatch.detectors.spread_f.viewer import ClassifiedSounding, draw_sounding
 from echowatch.engines.bundle import Array, Outputs
-from echowatch.ingest.ionograms.sounding import GRID_SIZE, Axis, Echoes
+from echowatch.ingest.ionograms.sounding import Axis, Echoes
 
 KIND = "spread-f"
 # A sounding represents this much time, which is the commonest cadence, or the time until the next one.
 HOLD_S = 900
 EXTENT_QUANTILES = (0.02, 0.98)
 
+Prepared = list[tuple[TimedSounding, Array]]
+
 
 class SpreadFDetector:
-    """Classifies each sounding as spread-F, normal or unsure."""
+    """Classifies each sounding as spread-F, normal or unsure, and scales it."""
 
-    version = 1
+    version = 2
     # A minute, because a name may lack the seconds that the same sounding's raw file has.
     window_s = 60
     context_s = 0
@@ -36,28 +37,20 @@ class SpreadFDetector:
     outcomes: tuple[str, ...] = (KIND, "normal", "unsure")
     no_data_reason = "it holds scaled values but no echoes"
 
-    def prepare(self, window: Window) -> tuple[list[TimedSounding], list[Array]]:
-        chosen = choose_soundings(window)
-        return chosen, [network_input(each.sounding.echoes.grid) for each in chosen]
+    def prepare(self, window: Window) -> tuple[Prepared, list[Array]]:
+        prepared = [(each, network_input(each.sounding.echoes)) for each in choose_soundings(window)]
+        return prepared, [planes for _, planes in prepared]
 
-    def interpret(self, prepared: list[TimedSounding], outputs: Sequence[Outputs]) -> Findings:
-        coverage, detections = [], []
-        for (time, sounding, scaled), output in zip(prepared, outputs, strict=True):
-            verdict = verdict_from(sounding.echoes.grid, output)
-            details = {"form": sounding.form, **scaled}
-            usable, detected = verdict.name != "unsure", verdict.name == KIND
-            coverage.append(
-                Coverage(time, time, verdict.name, usable, detected, HOLD_S, verdict.reason, verdict.score, details)
-            )
-            if detected:
-                detections.append(_detection(time, verdict, sounding.echoes, scaled))
-        return Findings(coverage, detections)
+    def interpret(self, prepared: Prepared, outputs: Sequence[Outputs]) -> Findings:
+        results = [interpret_sounding(*each, output) for each, output in zip(prepared, outputs, strict=True)]
+        return Findings([covered for covered, _ in results], [found for _, found in results if found])
 
     def describe(self, coverage: Sequence[Coverage]) -> Details:
         if not coverage:
             return {"verdict": None}
         first = coverage[0]
-        return {"verdict": first.outcome, "reason": first.reason, "score": first.score, **first.details}
+        values = dict.fromkeys(VALUES) | {"scaled_from": {}}
+        return {"verdict": first.outcome, "reason": first.reason, "score": first.score, **values, **first.details}
 
     def write_outputs(self, results: Sequence[tuple[Window, Findings]], stem: Path) -> None:
         for window, findings in results[:1]:
@@ -68,21 +61,35 @@ class SpreadFDetector:
                 save_quicklook(draw_sounding(first, f"{window.site}  {when}"), stem)
 
 
-def _detection(time: float, verdict: SoundingVerdict, echoes: Echoes, scaled: Details) -> Detection:
-    assert verdict.score is not None
-    details = {"spread_type": verdict.spread_type, "spread_type_basis": "simulation only", **scaled}
+def interpret_sounding(timed: TimedSounding, planes: Array, outputs: Outputs) -> tuple[Coverage, Detection | None]:
+    """Judge and scale one sounding. Its details hold only the values that could be scaled."""
+    time, sounding, from_sao = timed
+    verdict = verdict_from(planes, outputs)
+    traces = find_traces(sounding.echoes, verdict.labels)
+    from_echoes = scale(sounding.echoes, traces, verdict)
+    values, sources = from_echoes | from_sao, dict.fromkeys(from_echoes, "echoes") | dict.fromkeys(from_sao, "sao")
+    details = {"form": sounding.form, **values} | ({"scaled_from": sources} if sources else {})
+    usable, detected, labels = verdict.name != "unsure", verdict.name == KIND, pack_labels(verdict.labels)
+    covered = Coverage(time, time, verdict.name, usable, detected, HOLD_S, verdict.reason, verdict.score, details, labels)
+    return covered, _detection(covered, sounding.echoes, traces.f_region, values) if detected else None
+
+
+def _detection(covered: Coverage, echoes: Echoes, spread: Trace, values: Details) -> Detection:
+    assert covered.score is not None
+    details = {"spread_type": spread_type(values), **values}
     bottom_m = top_m = None
-    if echoes.height_km:
-        bottom_m, top_m = (1000.0 * round(km) for km in _extent(verdict.trace.sum(axis=1), echoes.height_km))
-    if echoes.frequency_mhz:
+    rows, columns = echoes.grid.shape
+    if echoes.height_km and spread.rows.size:
+        bottom_m, top_m = (1000.0 * round(km) for km in _extent(spread.rows, rows, echoes.height_km))
+    if echoes.frequency_mhz and spread.rows.size:
         details["low_mhz"], details["high_mhz"] = (
-            round(mhz, 2) for mhz in _extent(verdict.trace.sum(axis=0), echoes.frequency_mhz)
+            round(mhz, 2) for mhz in _extent(spread.columns, columns, echoes.frequency_mhz)
         )
-    return Detection(KIND, time, time, verdict.score, bottom_m, top_m, details)
+    return Detection(KIND, covered.start, covered.end, covered.score, bottom_m, top_m, details)
 
 
-def _extent(echoes_per_cell: Array, axis: Axis) -> tuple[float, float]:
+def _extent(places: Indices, cells: int, axis: Axis) -> tuple[float, float]:
     """Return the range along one axis that holds all but the stray echoes."""
-    running = np.cumsum(echoes_per_cell)
-    first, last = np.searchsorted(running, np.multiply(EXTENT_QUANTILES, running[-1])).tolist()
-    return axis.at(first / GRID_SIZE), axis.at((last + 1) / GRID_SIZE)
+    running = np.bincount(places).cumsum()
+    first, last = running.searchsorted(np.multiply(EXTENT_QUANTILES, places.size)).tolist()
+    return axis.at(first / cells), axis.at((last + 1) / cells)

@@ -9,7 +9,7 @@ from typing import Any
 
 from echowatch.core.records import FIXED_POINT, Coverage, Details, Detection, TrackedEvent
 
-MEDIANS = ("foF2_mhz", "hF_km")
+MEDIANS = ("foF2_mhz", "hF_km", "fxI_mhz", "range_spread_km", "frequency_spread_mhz")
 
 
 class EpisodeTracker:
@@ -41,7 +41,6 @@ class EpisodeTracker:
         details = {
             "soundings": soundings,
             "score_sum": score_sum,
-            "spread_type_basis": first.details["spread_type_basis"],
             "histograms": {name: _histogram(parts, name) for name in ("spread_type", *MEDIANS)},
         }
         for name, extreme in (("low_mhz", min), ("high_mhz", max)):
@@ -58,9 +57,9 @@ def _histogram(parts: Sequence[Detection], name: str) -> tuple[list[Any], list[i
     counts: defaultdict[Any, int] = defaultdict(int)
     for part in parts:
         if "histograms" in part.details:
-            for value, count in zip(*part.details["histograms"][name], strict=True):
+            for value, count in zip(*part.details["histograms"].get(name, ((), ())), strict=True):
                 counts[value] += count
-        elif name in part.details:
+        elif part.details.get(name) is not None:
             counts[part.details[name]] += 1
     return list(counts), list(counts.values())
 
@@ -74,11 +73,8 @@ def _median(values: list[float], counts: list[int]) -> float:
 def _summary(episode: Detection) -> Detection:
     merged, histograms = episode.details, episode.details["histograms"]
     types, counts = histograms["spread_type"]
-    details: Details = {
-        "soundings": merged["soundings"],
-        "spread_type": types[counts.index(max(counts))],
-        "spread_type_basis": merged["spread_type_basis"],
-    }
+    commonest = types[counts.index(max(counts))] if types else None
+    details: Details = {"soundings": merged["soundings"], "spread_type": commonest}
     details |= {name: round(merged[name], 3) for name in ("low_mhz", "high_mhz") if name in merged}
     details |= {name: round(_median(*histograms[name]), 3) for name in MEDIANS if histograms[name][0]}
     return Detection(episode.kind, episode.start, episode.end, episode.score, episode.bottom_m, episode.top_m, details)

@@ -39,6 +39,11 @@ class SoundingVerdict:
     reason: str | None
     labels: LabelMap
 
+    @property
+    def has_trace(self) -> bool:
+        """Whether the sounding shows an F trace."""
+        return self.score is not None
+
 
 def verdict_from(planes: EchoGrid, outputs: Outputs) -> SoundingVerdict:
     """Classify a sounding from the network's input and outputs."""

@@ -10,7 +10,8 @@ from echowatch.core.times import SLACK_S, iso
 from echowatch.detectors import netcdf
 from echowatch.detectors.netcdf import Variable
 from echowatch.detectors.plot import add_colour_bar, new_figure, span_title
-from echowatch.detectors.spread_f.soundings import SPREAD_TYPES, choose_soundings
+from echowatch.detectors.spread_f.scaling import SPREAD_TYPES
+from echowatch.detectors.spread_f.soundings import choose_soundings
 from echowatch.detectors.viewer import StoredSpan
 from echowatch.engines.bundle import Array
 from echowatch.ingest.ionograms.sounding import FULL_CELL, GRID_SIZE, Axis, Echoes, square_grid
@@ -60,8 +61,8 @@ def draw_sounding(sounding: ClassifiedSounding, title: str) -> "Figure":
     notes = [sounding.coverage.reason] if sounding.coverage.reason else []
     if heights := sounding.spread_km():
         notes.append(f"Orange: spread from {heights[0]:.0f} to {heights[1]:.0f} km")
-    if sounding.spread and "spread_type" in sounding.spread.details:
-        notes.append(f"Type: {sounding.spread.details['spread_type']} (learned from simulation only)")
+    if sounding.spread and sounding.spread.details.get("spread_type"):
+        notes.append(f"Type: {sounding.spread.details['spread_type']}")
     figure, (axes,) = new_figure(f"{title}  {sounding.verdict()}", ". ".join(notes), SINGLE_SIZE)
     _draw_echoes(axes, sounding, with_colour_bar=True)
     return figure

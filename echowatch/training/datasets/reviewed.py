@@ -21,11 +21,11 @@ from echowatch.training.datasets.store import UNLABELLED, Sample, day_of, night_
 def spread_f_samples(reviewed: ReviewedWindow) -> Iterator[Sample]:
     """Yield a sample for each reviewed sounding in a window."""
     site = reviewed.window.site
-    for chosen, grid in zip(*SpreadFDetector().prepare(reviewed.window), strict=True):
+    for chosen, planes in SpreadFDetector().prepare(reviewed.window)[0]:
         labels = [label for review in reviewed.reviews if (label := _sounding_label(review, chosen.time, reviewed))]
         if labels:
             night = night_of(site, chosen.time, reviewed.longitude)
-            yield Sample(f"{site} {iso(chosen.time)}", night, {"input": grid}, labels[-1])
+            yield Sample(f"{site} {iso(chosen.time)}", night, {"input": planes}, labels[-1])
 
 
 def _sounding_label(review: Review, time: float, reviewed: ReviewedWindow) -> str | None:

@@ -14,7 +14,7 @@ from typing import TypeVar
 from pydantic import ValidationError
 
 from echowatch.core.times import iso
-from echowatch.detectors.spread_f.soundings import network_input
+from echowatch.detectors.spread_f.planes import network_input
 from echowatch.errors import BadInput, ConfigError, SourceError
 from echowatch.ingest.compression import plain_name
 from echowatch.ingest.ionograms.names import stamp_from_name
@@ -131,10 +131,10 @@ def _sample(request: DatasetRequest, path: Path, entry: LabelEntry) -> Sample:
         raise BadInput("it holds scaled values but no echoes")
     if others:
         raise BadInput(f"it holds {len(others) + 1} soundings, and one label cannot be for them all")
-    grid, site = network_input(sounding.echoes.grid), observation.site
-    undated = f"{site} undated {hashlib.sha256(grid.tobytes()).hexdigest()[:8]}"
+    planes, site = network_input(sounding.echoes), observation.site
+    undated = f"{site} undated {hashlib.sha256(planes[0].tobytes()).hexdigest()[:8]}"
     group = night_of(site, observation.start) if observation.dated else undated
-    return Sample(entry.name, group, {"input": grid}, entry.label, entry.split)
+    return Sample(entry.name, group, {"input": planes}, entry.label, entry.split)
 
 
 def picture_path(folder: Path, stamp: Stamp) -> Path:

@@ -4,10 +4,10 @@ import hashlib
 import json
 import zipfile
 import zlib
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ from echowatch.core.stations import find_station
 from echowatch.core.times import DAY_S, SECONDS_PER_DEGREE
 from echowatch.engines.bundle import Array
 from echowatch.errors import BadInput
+from echowatch.streams.registry import STREAMS
 
 TRAIN, VALIDATION, TEST = SPLITS = ("train", "validation", "test")
 # In a PMSE mask, a cell that nobody labelled.
@@ -105,8 +106,10 @@ def load_dataset(folder: Path) -> Dataset:
         index = json.loads(text := (folder / INDEX).read_bytes())
         if index["format_version"] > FORMAT_VERSION:
             raise BadInput(f"{folder}: the dataset was made by a newer echowatch")
+        training = STREAMS[index["stream"]].training if index["stream"] in STREAMS else None
+        on_disk = partial(_OnDisk, complete_input=training.complete_input if training else None)
         samples = [
-            Sample(row["name"], row["group"], _OnDisk(folder / ARRAYS / row["file"]), row["label"], row["split"])
+            Sample(row["name"], row["group"], on_disk(folder / ARRAYS / row["file"]), row["label"], row["split"])
             for row in index["samples"]
         ]
         if unknown := {sample.split for sample in samples} - set(SPLITS):
@@ -127,11 +130,12 @@ def _store(folder: Path, arrays: Mapping[str, Array]) -> str:
 
 
 class _OnDisk(Mapping[str, Array]):
-    def __init__(self, path: Path) -> None:
-        self._path = path
+    def __init__(self, path: Path, complete_input: Callable[[Array], Array] | None) -> None:
+        self._path, self._complete_input = path, complete_input
 
     def __getitem__(self, name: str) -> Array:
-        return _read(self._path)[name]
+        array = _read(self._path)[name]
+        return self._complete_input(array) if self._complete_input and name == "input" else array
 
     def __iter__(self) -> Iterator[str]:
         return iter(_read(self._path))

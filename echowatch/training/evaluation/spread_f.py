@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from echowatch.detectors.spread_f.soundings import verdict_from
-from echowatch.detectors.spread_f.viewer import ECHO_LABEL
+from echowatch.core.echo_classes import EchoClass
+from echowatch.detectors.spread_f.verdict import verdict_from
 from echowatch.engines.bundle import Array, Outputs
 from echowatch.ingest.ionograms.sounding import FULL_CELL
 from echowatch.training.datasets.store import Sample
@@ -15,6 +15,7 @@ from echowatch.training.evaluation.scorer import Focus, Proportion, SampleScore,
 
 CLASSES = ("normal", "spread-f", "unsure")
 NORMAL, SPREAD, UNSURE = range(3)
+ECHO_LABEL = "Share of the cell with echoes"
 
 
 class SpreadFScorer:
@@ -24,7 +25,7 @@ class SpreadFScorer:
     needed = ("recall", "specificity")
 
     def score(self, sample: Sample, outputs: Outputs) -> SampleScore:
-        verdict, score = verdict_from(sample.input[0], outputs), outputs["spread"].item()
+        verdict, score = verdict_from(sample.input, outputs), outputs["spread"].item()
         label, answer = CLASSES.index(str(sample.label)), CLASSES.index(verdict.name)
         # A confident mistake is worse than an "unsure".
         error = (label != answer) * (1 + (answer != UNSURE) + abs(score - (0.5 if label == UNSURE else label)))
@@ -52,17 +53,18 @@ class SpreadFScorer:
         }
 
     def panels(self, sample: Sample, outputs: Outputs) -> list[Panel]:
-        trace = self.backdrop(verdict_from(sample.input[0], outputs).trace[None])
+        is_f = verdict_from(sample.input, outputs).labels.classes == EchoClass.F_REGION
+        trace = self.backdrop(sample.input * is_f.repeat(2, axis=0).repeat(2, axis=1))
         return [self.backdrop(sample.input), replace(trace, caption="The first hop that the model found")]
 
     def backdrop(self, planes: Array) -> Panel:
-        # A sample keeps the echo grid, but not the sounder's scales.
+        # Not every sample has the sounder's scales.
         rows, columns = planes[0].shape
         x, y = Scale("Frequency (grid column)", 0, columns), Scale("Virtual height (grid row)", 0, rows)
         return Panel("Echoes", planes[0] / FULL_CELL, x, y, Scale(ECHO_LABEL, 0, 1), "Blues")
 
     def focus(self, planes: Array, outputs: Outputs) -> Focus:
-        verdict = verdict_from(planes[0], outputs).name
+        verdict = verdict_from(planes, outputs).name
         return Focus("spread", np.ones(1, bool), f"spread-F (score {outputs['spread'].item():.2f}, verdict {verdict})")
 
 

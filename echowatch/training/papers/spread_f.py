@@ -20,6 +20,7 @@ from echowatch.training.loop import BatchSampler, Schedule, TrainingBatch, choos
 from echowatch.training.papers.pretrained import backbone, compact_network, normalised, pretrained_card_fields
 from echowatch.training.progress import with_progress
 from echowatch.training.recipe import Recipe
+from echowatch.training.spread_f.recipe import check_network
 
 Framing = Literal["whole", "cropped"]
 SIDE, HIDDEN, DROPOUT = 300, 1024, 0.05
@@ -34,7 +35,7 @@ TARGETS = {"spread-f": 1.0, "normal": 0.0}
 
 def painted(grids: Tensor, framing: Framing) -> Tensor:
     """Draw echo grids as red on white, with height upwards. A whole page has a frame and margins, but no text."""
-    shade = torch.sqrt(grids.float() / FULL_CELL).flip(2)
+    shade = torch.sqrt(grids[:, :1].float() / FULL_CELL).flip(2)
     left, right, top, bottom = MARGINS if framing == "whole" else (0, 0, 0, 0)
     shade = functional.interpolate(shade, (SIDE - top - bottom, SIDE - left - right), mode="bilinear")
     plot = torch.cat([1 - shade * (1 - level) for level in ECHO_COLOUR], dim=1)
@@ -46,7 +47,7 @@ def painted(grids: Tensor, framing: Framing) -> Tensor:
 class TransferNet(nn.Module):
     """The paper's classifier, in which only the head learns.
 
-    The paper removed unusable soundings manually. Here the compact network finds the trace and the spread type.
+    The paper removed unusable soundings manually. Here the compact network labels the echoes and finds the trace.
     """
 
     def __init__(self, name: str, pretrained: bool, framing: Framing, compact: nn.Module) -> None:
@@ -84,6 +85,7 @@ class ResNet50Transfer(Recipe):
         return TransferNet(self.backbone, self.pretrained, self.framing, compact_network(STREAM))
 
     def network_of(self, base: Bundle) -> nn.Module:
+        check_network(base)
         return replace(self, pretrained=False).network()
 
     def batches(self, network: Any, samples: Sequence[Sample], work: Path) -> BatchSampler:
@@ -111,7 +113,7 @@ class ResNet50Transfer(Recipe):
     def card(self, network: Any) -> Mapping[str, Any]:
         return {
             "summary": f"The spread-F paper's head on a frozen {self.backbone}, on {self.framing} pictures of the echo "
-            "grid. The compact network gives the trace and the type of spread.",
+            "grid. The compact network labels the echoes.",
             **pretrained_card_fields(self.backbone if self.pretrained else None, STREAM),
         }
 

@@ -56,6 +56,13 @@ class IonogramExample(NamedTuple):
         not_f = (label in NO_F_LABELS) | ((heights_km > 0) & (heights_km < LOWEST_F_KM))
         return cls.of(planes, (not_f & (planes[0] > 0)) * np.uint8(NOT_F), _TARGETS[label], is_real=True)
 
+    @property
+    def label(self) -> str | None:
+        """The right verdict, or None if it is borderline."""
+        if not self.targets.has_trace:
+            return "unsure"
+        return None if self.targets.spread == UNKNOWN else "spread-f" if self.targets.spread else "normal"
+
     def arrays(self) -> tuple[EchoGrid, EchoGrid]:
         """Return the input planes and the cells' targets."""
         stack = np.frombuffer(zlib.decompress(self.packed), np.uint8).reshape(-1, GRID_SIZE, GRID_SIZE)

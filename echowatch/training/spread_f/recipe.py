@@ -97,6 +97,15 @@ def _cross_entropy(logits: Tensor, targets: Tensor) -> Tensor:
     return functional.binary_cross_entropy_with_logits(logits.float(), targets.float(), reduction="none")
 
 
+def check_network(base: Bundle) -> None:
+    """Raise an error if a bundle's weights belong to the earlier compact network."""
+    if "echo_maps" not in base.probe_outputs:
+        raise ConfigError(
+            f"{base.folder} has the network of echowatch 0.2, which still serves but cannot be trained or "
+            "explained: fine-tune the shipped model on the same dataset"
+        )
+
+
 @dataclass(frozen=True)
 class SpreadFCompact(CompactRecipe):
     """The recipe for the shipped spread-F network. Only simulation labels single echoes and other kinds of plot."""
@@ -110,11 +119,7 @@ class SpreadFCompact(CompactRecipe):
         return SpreadFNet()
 
     def network_of(self, base: Bundle) -> SpreadFNet:
-        if "echo_maps" not in base.probe_outputs:
-            raise ConfigError(
-                f"{base.folder} has the network of echowatch 0.2, which still serves but cannot be trained or "
-                "explained: fine-tune the shipped model on the same dataset"
-            )
+        check_network(base)
         network = self.network()
         network.temperature = base.card.get("temperature", 1.0)
         return network
