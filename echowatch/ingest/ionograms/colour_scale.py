@@ -6,6 +6,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from echowatch.ingest.ionograms.annotations import thin_lines
 from echowatch.ingest.ionograms.axis_labels import Side, read_margin, read_title
 from echowatch.ingest.ionograms.colours import hue, hue_distance
 from echowatch.ingest.ionograms.panels import Panel
@@ -16,6 +17,7 @@ from echowatch.ingest.ionograms.sweep import DYNAMIC_RANGE_DB, ECHO_THRESHOLD_DB
 LEVELS = 128
 # What a scale is taken to cover if its bar does not say.
 USUAL_SPAN_DB = 60.0
+MAX_NOISE_RANGE_DB = 8
 PLAUSIBLE_SPAN_DB = (12, 160)
 # Colour distances, in which hue counts for less than brightness because JPEG keeps it less well.
 MAX_MISFIT, MIN_FOREIGN = 13, 24
@@ -48,25 +50,31 @@ class Power(NamedTuple):
 
 def find_colour_scale(pixels: Pixels, grey: Pixels, panel: Panel) -> ColourScale | None:
     """Return the scale of a plot that is filled with power, or None if its echoes are drawn on plain paper."""
-    samples = _as_rgb(pixels[panel.frame.inside][2 :: 1 + panel.frame.height // 150, 2 :: 1 + panel.frame.width // 150])
-    samples = samples.reshape(-1, 3)
+    frame = panel.frame
+    samples = _as_rgb(pixels[frame.inside][2 :: 1 + frame.height // 150, 2 :: 1 + frame.width // 150]).reshape(-1, 3)
     ground = np.median(samples, axis=0)
     apart = np.abs(samples - ground).max(axis=1)
-    usual, marked = samples[:: 1 + len(samples) // 200], samples[apart > 30]
-    marked = marked[:: 1 + len(marked) // 300] if len(marked) else usual
+    # Grey belongs to grids, legends and gaps in the data, unless there is little else.
+    is_coloured = (apart > 30) & (np.ptp(samples, axis=1) > 20)
+    is_grey = np.count_nonzero(is_coloured) <= 0.05 * np.count_nonzero(apart > 30) and np.ptp(ground) < 20
+    marked = np.flatnonzero(apart > 30 if is_grey else is_coloured)
+    vivid = marked[np.ptp(samples[marked], axis=1) > 60]
+    strongest = vivid[np.argsort(apart[vivid], kind="stable")[-len(samples) // 60 :]]
+    groups = [group[:: 1 + len(group) // 150] for group in (samples, samples[marked], samples[strongest]) if len(group)]
+    # Where the axes show that this is an ionogram, a worse fit is put down to JPEG.
+    limit = MAX_MISFIT * (2 if panel.axes.height_km or panel.axes.frequency_mhz else 1)
 
-    def misfit(scale: ColourScale) -> float:
-        return max(float(np.quantile(_nearest(part, scale)[1], 0.6)) for part in (usual, marked))
+    def fits(scale: ColourScale, limit: float) -> bool:
+        return all(np.quantile(_nearest(group, scale)[1], 0.6) <= limit for group in groups[:2])
 
-    if (scale := _scale_of_bars(pixels, grey, panel.bars)) and misfit(scale) <= 1.5 * MAX_MISFIT:
+    if (scale := _scale_of_bars(pixels, grey, panel.bars)) and fits(scale, 2 * MAX_MISFIT):
         return scale
-    is_grey, noisy_share = np.median(np.ptp(marked, axis=1)) < 12, (apart > 3).mean()
-    if np.ptp(ground) < 24 and noisy_share < (0.4 if is_grey or ground.min() > 200 else 0.03):
+    if np.ptp(ground) < 24 and (apart > 3).mean() < (0.4 if is_grey or ground.min() > 200 else 0.03):
         return None
-    scale = min(_common_scales(), key=misfit)
-    if misfit(scale) > MAX_MISFIT:
+    scale = min(_common_scales(), key=lambda each: sum(_nearest(group, each)[1].clip(0, 40).mean() for group in groups))
+    if not fits(scale, limit if np.ptp(ground) >= 24 else MAX_MISFIT):
         return None
-    is_reversed = scale.polarisation is None and np.median(_nearest(usual, scale)[0]) > 0.6 * LEVELS
+    is_reversed = scale.polarisation is None and np.median(_nearest(groups[0], scale)[0]) > 0.6 * LEVELS
     return scale._replace(power_db=scale.power_db[::-1]) if is_reversed else scale
 
 
@@ -87,9 +95,7 @@ def read_power(plot: Pixels, scale: ColourScale) -> Power:
         around > 0.1, cv2.blur(power * known, (5, 5)) / np.maximum(around, 0.1), np.median(power[::3, ::3])
     )
     power = np.where(is_foreign, filled, power)
-    noise = np.quantile(power[::2], 0.4, axis=0)
-    polarisation = None if scale.polarisation is None else scale.polarisation[index]
-    return Power(power - np.minimum(noise, np.median(noise) + 40), is_foreign, polarisation)
+    return Power(_above_noise(power), is_foreign, None if scale.polarisation is None else scale.polarisation[index])
 
 
 def echo_cells(snr_db: Pixels) -> Pixels:
@@ -97,8 +103,17 @@ def echo_cells(snr_db: Pixels) -> Pixels:
     smooth = cv2.blur(snr_db, (3, 3))
     # The quietest heights show how far noise alone reaches.
     reach, smooth_reach = (np.quantile(np.quantile(each[::2], 0.97, axis=1), 0.15) for each in (snr_db, smooth))
-    floor = np.maximum(max(ECHO_THRESHOLD_DB, reach + 2), snr_db.max(axis=0) - DYNAMIC_RANGE_DB)
+    floor = np.maximum(max(ECHO_THRESHOLD_DB, min(1.7 * reach, reach + 5)), snr_db.max(axis=0) - DYNAMIC_RANGE_DB)
     return (snr_db >= floor) & (smooth >= max(1.3 * smooth_reach, ECHO_THRESHOLD_DB / 2))
+
+
+def _above_noise(power: Pixels) -> Pixels:
+    # Strong spread can fill most heights, so the usual power counts only if it is close to the lowest.
+    lowest, usual = np.quantile(power[::2], (0.1, 0.4), axis=0).astype(np.float32)
+    snr_db = power - np.minimum(usual, lowest + MAX_NOISE_RANGE_DB)
+    # A grid line whose colour is on the scale raises a whole row.
+    lowest, usual = np.quantile(snr_db[:, ::2], (0.15, 0.5), axis=1).astype(np.float32)
+    return snr_db - (usual * thin_lines(lowest > 2))[:, None]
 
 
 def _as_rgb(pixels: Pixels) -> Pixels:
@@ -114,7 +129,9 @@ def _nearest(colours: Pixels, scale: ColourScale) -> tuple[Pixels, Pixels]:
 
 def _scale_of_bars(pixels: Pixels, grey: Pixels, bars: tuple[Frame, ...]) -> ColourScale | None:
     scales = [scale for bar in bars if (scale := _scale_of_bar(pixels, grey, bar))]
-    by_hue = {int(hue(scale.colours[-LEVELS // 8].astype(np.uint8))): scale for scale in scales}
+    # Each of a pair of bars runs from black to one pure colour.
+    tops = [(scale.colours[-LEVELS // 8], scale) for scale in scales if scale.colours[0].max() < 40]
+    by_hue = {int(hue(top.astype(np.uint8))): scale for top, scale in tops if np.ptp(top) > 120}
     red, green = ([s for h, s in by_hue.items() if hue_distance(np.array(h), wanted) < 18] for wanted in (0, 55))
     return _two_modes(red[0], green[0]) if red and green else next(iter(scales), None)
 
@@ -132,9 +149,10 @@ def _scale_of_bar(pixels: Pixels, grey: Pixels, bar: Frame) -> ColourScale | Non
     patch = patch[::-1] if upright else patch.transpose(1, 0, 2)
     length, width = patch.shape[:2]
     steps = np.linspace(1, length - 2, LEVELS).round().astype(int)
-    colours = np.median(patch[steps, width // 4 : width - width // 4], axis=1)
+    middle = patch[steps, width // 4 : width - width // 4]
+    colours = np.median(middle, axis=1)
     jumps = np.abs(np.diff(colours, axis=0)).max(axis=1)
-    if np.ptp(colours, axis=0).max() < 80 or np.count_nonzero(jumps > 1) < 6:
+    if np.ptp(middle, axis=1).mean() > 25 or np.ptp(colours, axis=0).max() < 80 or np.count_nonzero(jumps > 1) < 6:
         return None
     side: Side = "right" if upright else "bottom"
     margin = read_margin(grey, bar, side, max(length // 4, 50))

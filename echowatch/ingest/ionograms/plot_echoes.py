@@ -13,15 +13,22 @@ from echowatch.ingest.ionograms.legends import Legend, digisonde_modes, named_mo
 from echowatch.ingest.ionograms.panels import Panel
 from echowatch.ingest.ionograms.plot_axes import Axes
 from echowatch.ingest.ionograms.plot_frame import Pixels
-from echowatch.ingest.ionograms.sounding import AMPLITUDE_STEP_DB, EXTRAORDINARY, ORDINARY, Echoes, echoes_of_mask
+from echowatch.ingest.ionograms.sounding import (
+    AMPLITUDE_STEP_DB,
+    EXTRAORDINARY,
+    FULL_CELL,
+    MAX_CELLS_PER_AXIS,
+    ORDINARY,
+    Echoes,
+)
 from echowatch.ingest.ionograms.sweep import HEIGHT_LIMITS_KM
 
 MIN_CONTRAST = 60
 # Against the lowest colour of an unknown colour map, the next few colours are still noise.
 MIN_COLOUR_MAP_CONTRAST = 110
 MIN_BACKGROUND_SHARE = {"framed": 0.3, "bare": 0.7}
-# Sounders have no more ranges or frequencies than this, and noise in finer cells would only take up space.
-MAX_POWER_CELLS = 512
+# Sounders have no more ranges or frequencies than this, so the finer cells of a large picture would only take up space.
+MAX_CELLS = 512
 # The transmitter's own pulse shows as a band within this share of the top or the bottom.
 EDGE_SHARE = 0.04
 
@@ -54,16 +61,17 @@ def drawn_echoes(plot: Pixels, panel: Panel) -> Echoes:
     grey_ink = ink * (cv2.dilate(strength, np.ones((3, 3), np.uint8)) <= MIN_CHROMA)
     if annotations.erase_ruled_lines(mask):
         annotations.erase_yellow_strokes(mask, plot)
-    keys = annotations.erase_legend_keys(mask, plot, annotations.find_words(grey_ink)) if mask.any() else []
+    words = annotations.find_words(grey_ink) if mask.any() else []
+    keys = [(name, _key_hue(plot[key.inside])) for name, key in annotations.erase_legend_keys(mask, words)]
     annotations.erase_coloured_text(mask, plot)
     annotations.erase_boxes(mask)
     grey_mask = _plain_mask(_monochrome_echoes(grey_ink), grey_ink)
-    # Curves and grids are thin. If the grey ink is in dots and there is more of it, the colours are only remarks.
-    if np.count_nonzero(mask) <= 2 * np.count_nonzero(_thick(grey_mask)):
+    if _are_grey_echoes(_thick(grey_mask), mask):
         return _echoes(grey_mask, panel.axes)
     cells, colours = _lit_colours(mask, plot)
     hues = hue(colours)
-    modes = named_modes(keys) if keys else red_and_green_modes(hues, cells % mask.shape[1])
+    if (modes := named_modes(keys)) is None and len(keys) < 2:
+        modes = red_and_green_modes(hues, cells % mask.shape[1])
     return _echoes(mask, panel.axes, None if modes is None else _modes_at(mask, cells, modes[hues]))
 
 
@@ -71,7 +79,7 @@ def power_echoes(plot: Pixels, axes: Axes, scale: ColourScale) -> Echoes:
     """Return the echoes of a plot whose colours stand for power."""
     snr_db, is_foreign, modes = read_power(plot, scale)
     snr_db[_is_overlay(snr_db, is_foreign) | _is_own_pulse(snr_db, axes)[:, None]] = 0
-    size = [min(side, MAX_POWER_CELLS) for side in snr_db.shape[::-1]]
+    size = [min(side, MAX_CELLS) for side in snr_db.shape[::-1]]
     snr_db = cv2.resize(snr_db, size, interpolation=cv2.INTER_AREA)
     mask = echo_cells(snr_db).view(np.uint8) * np.uint8(255)
     if modes is not None:
@@ -118,23 +126,40 @@ def _may_have_text(hues: Pixels, colours: Pixels, has_cursors: bool) -> bool:
     counts = np.bincount(hues, minlength=180)
     if counts[112:135].sum() > max(0.3 * hues.size, 200):
         return True
+    if has_cursors:
+        return False
     is_primary = ((colours < 12) | (colours > 243)).view(np.uint8)
-    return not has_cursors and np.count_nonzero(is_primary[:, 0] & is_primary[:, 1] & is_primary[:, 2]) > 30
+    return int(np.count_nonzero(is_primary[:, 0] & is_primary[:, 1] & is_primary[:, 2])) > 30
 
 
 def _plain_mask(lit: Pixels, ink: Pixels) -> Pixels:
     mask = lit.view(np.uint8) * np.uint8(255)
     annotations.erase_ruled_lines(mask)
     annotations.erase_boxes(mask)
-    annotations.erase_words(mask, annotations.find_words(ink))
+    words = annotations.find_words(ink)
+    annotations.erase_legend_keys(mask, [word for word in words if word.is_certain])
+    annotations.erase_words(mask, words)
     return mask
 
 
 def _monochrome_echoes(ink: Pixels) -> Pixels:
     """Find the echoes in a grey plot. In a grey copy of a coloured one, they are the mid-tones."""
     lit, darkest = ink > MIN_CONTRAST, ink > 235
-    mid_tones = lit & ~darkest
-    return mid_tones if np.count_nonzero(_thick(mid_tones.view(np.uint8))) > np.count_nonzero(darkest) / 8 else lit
+    # The blurred edges of black echoes are mid-tones too.
+    apart = lit.view(np.uint8) > cv2.dilate(darkest.view(np.uint8), np.ones((5, 5), np.uint8))
+    return lit & ~darkest if np.count_nonzero(_thick(apart.view(np.uint8))) > np.count_nonzero(darkest) / 8 else lit
+
+
+def _are_grey_echoes(grey_dots: Pixels, coloured: Pixels) -> bool:
+    """Echoes come in many pieces, and a curve in few. If the echoes are grey, the colours are only remarks."""
+    if np.count_nonzero(coloured) > 2 * np.count_nonzero(grey_dots):
+        return False
+    grey_pieces, coloured_pieces = (cv2.connectedComponents(each)[0] for each in (grey_dots, coloured))
+    return bool(coloured_pieces <= max(grey_pieces, 10))
+
+
+def _key_hue(key: Pixels) -> int:
+    return int(hue(key).flat[chroma(np.ascontiguousarray(key)).argmax()])
 
 
 def _thick(mask: Pixels) -> Pixels:
@@ -154,14 +179,17 @@ def _modes_at(mask: Pixels, cells: Pixels, modes: Pixels) -> Pixels:
 
 
 def _echoes(mask: Pixels, axes: Axes, modes: Pixels | None = None) -> Echoes:
-    echoes = echoes_of_mask(cv2.flip(mask, 0), axes.height_km, axes.frequency_mhz)
-    if modes is None:
-        return echoes
-    if echoes.grid.shape != modes.shape:
-        size = echoes.grid.shape[::-1]
-        each = (
-            cv2.resize((modes & mode) * 100, size, interpolation=cv2.INTER_AREA) for mode in (ORDINARY, EXTRAORDINARY)
-        )
-        ordinary, extraordinary = ((share > 0) & (echoes.grid[::-1] > 0) for share in each)
-        modes = ordinary * np.uint8(ORDINARY) + extraordinary * np.uint8(EXTRAORDINARY)
-    return replace(echoes, polarisation=cv2.flip(modes, 0))
+    if max(mask.shape) > MAX_CELLS_PER_AXIS:
+        mask = _reduced(mask)
+        if modes is not None:
+            ordinary, extraordinary = (
+                _reduced(cv2.compare(modes, mode, cv2.CMP_EQ)) & mode for mode in (ORDINARY, EXTRAORDINARY)
+            )
+            modes = (ordinary | extraordinary) & mask
+    polarisation = None if modes is None else cv2.flip(modes, 0)
+    return Echoes(cv2.flip(mask, 0) & FULL_CELL, axes.height_km, axes.frequency_mhz, polarisation)
+
+
+def _reduced(mask: Pixels) -> Pixels:
+    size = [min(side, MAX_CELLS) for side in mask.shape[::-1]]
+    return cv2.compare(cv2.resize(mask, size, interpolation=cv2.INTER_AREA), 85, cv2.CMP_GT)
