@@ -12,7 +12,7 @@ def interference(rng: Generator, sounder: Sounder, harsh: bool) -> NDArray[np.fl
     """Return the decibels of receiver noise, broadcast stations on single frequencies, and whole crowded bands."""
     f, rows = sounder.frequencies, sounder.heights.size
     crowding = rng.random() ** (1 if harsh else 4)
-    level = np.full_like(f, rng.uniform(-4, 1) + 3.5 * crowding)
+    level = np.full_like(f, rng.uniform(-4, 1) + 3.5 * crowding + 2.5 * (harsh and rng.random() < 0.1))
     level += (rng.random(f.size) < 0.005 + 0.06 * crowding) * rng.uniform(2, 9, f.size)
     for _ in range(rng.poisson(0.15 + crowding)):
         level += (np.abs(f - rng.choice(f)) < rng.uniform(0.1, 1.3)) * rng.uniform(2, 7) * rng.random(f.size)

@@ -28,6 +28,8 @@ LEGEND: dict[str, Colour] = {
     "NNW": (41, 0, 231),
 }
 ORDINARY_KEY, EXTRAORDINARY_KEY = 3, 6
+COLOUR_MAPS = (cv2.COLORMAP_JET, cv2.COLORMAP_VIRIDIS, cv2.COLORMAP_INFERNO, cv2.COLORMAP_PLASMA, cv2.COLORMAP_HOT)
+RESAMPLINGS = (cv2.INTER_NEAREST_EXACT, cv2.INTER_LINEAR)
 TABLE = ("foF2", "foF1", "foE", "fxI", "foEs", "fmin", "MUF(D)", "M(D)", "h'F", "h'E", "hmF2", "yF2", "B0")
 
 
@@ -77,6 +79,14 @@ def draw_ips42(rng: Generator, sweep: Sweep) -> Pixels:
     frame[:17, ips42.TICK_COLUMNS] = 255
     frame[0, 256:512] = 255
     return frame
+
+
+def draw_power(rng: Generator, sweep: Sweep) -> Pixels:
+    """Draw a sweep's power in a colour map, as research sounders do, with no frame or axes."""
+    lowest_db, highest_db = rng.uniform(-6, 2), rng.uniform(0.8, 1.5) * max(sweep.snr_db.max(), 30)
+    levels = (255 * (sweep.snr_db[::-1] - lowest_db) / (highest_db - lowest_db)).clip(0, 255).astype(np.uint8)
+    levels = cv2.resize(levels, rng.integers(300, 460, 2).tolist(), interpolation=int(rng.choice(RESAMPLINGS)))
+    return cv2.cvtColor(cv2.applyColorMap(levels, int(rng.choice(COLOUR_MAPS))), cv2.COLOR_BGR2RGB)
 
 
 def degrade(rng: Generator, page: Pixels) -> Pixels:

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.random import Generator
 
 from echowatch.ingest.ionograms import ips42
+from echowatch.ingest.ionograms.sounding import Axis
 from echowatch.ingest.ionograms.sweep import DYNAMIC_RANGE_DB
 from echowatch.ingest.reading import Floats
 
@@ -25,6 +26,15 @@ class Sounder:
     """The critical frequencies for which an operator would choose this sweep."""
     dynamic_range_db: float = DYNAMIC_RANGE_DB
     """Echoes this far below the strongest at their frequency are not kept."""
+
+    def axes(self) -> tuple[Axis, Axis]:
+        """Return the axes of height and frequency whose cells are centred on its steps."""
+        return _axis(self.heights), _axis(self.frequencies)
+
+
+def _axis(values: Floats) -> Axis:
+    first, last = values[1] - values[0], values[-1] - values[-2]
+    return Axis(float(values[0] - first / 2), float(values[-1] + last / 2), logarithmic=bool(last > 1.01 * first))
 
 
 def random_digisonde(rng: Generator) -> Sounder:
@@ -60,6 +70,10 @@ def random_research_sounder(rng: Generator) -> Sounder:
     top = rng.choice([rng.uniform(480, 1050), rng.uniform(480, 1050), rng.uniform(1200, 1550)])
     heights = np.linspace(rng.choice([0, 0, 50, 90]), top, int(rng.integers(160, 400)))
     lowest = max(start, rng.uniform(1, 2))
-    fo_f2_range = (lowest + 1, min(rng.choice([0.6, 0.9]) * stop, 15))
+    # Figures are sometimes cut off below the critical frequency.
+    if rng.random() < 0.06:
+        frequencies, fo_f2_range = spacing(start, 4.5, 200), (3.5, 7.0)
+    else:
+        fo_f2_range = (lowest + 0.8, min(rng.choice([0.35, 0.6, 0.9]) * stop + 1, 15))
     pulse_km = rng.uniform(4, 18)
     return Sounder(frequencies, heights, pulse_km, rng.uniform(18, 58), lowest, fo_f2_range, rng.uniform(22, 50))

@@ -26,6 +26,9 @@ class Conditions:
     auroral_e: bool = False
     absorption_db: float = 0.0
     """The loss at 3 MHz. It is greater at lower frequencies."""
+    spread_e: bool = False
+    """Whether the regular E layer is diffuse, up to its cusp."""
+    forked_cusp: bool = False
     diffuse_multiples: bool = False
     harsh_interference: bool = False
     measured_trace: tuple[Floats, Floats] | None = None
@@ -105,22 +108,45 @@ class _EchoMaker:
         bands = [part for trace in traces for part in self._by_region(trace)] + cloud + self._side_traces(traces[0])
         if not spread and rng.random() < 0.25:
             # Hardly any real cusp is perfectly sharp.
-            bands += [band._replace(scattered=False) for band in self._cusps(self.level - 5, rng.uniform(0.03, 0.15))]
+            width_mhz = rng.uniform(0.01, 0.035) * min(self.ionosphere.fo_f2, 5)
+            bands += [band._replace(scattered=False) for band in self._cusps(self.level - 5, width_mhz)]
+        if self.conditions.forked_cusp:
+            traces += (fork := self._fork())
+            bands += fork
+        if self.conditions.spread_e:
+            bands += self._spread_e()
         bands += [band.hop(2, self.hop_loss_db + rng.uniform(0, 12)) for band in cloud]
         return [self._unblanketed(band) for band in bands + self._multiples(traces)]
 
     def _unblanketed(self, band: Band) -> Band:
         return band._replace(strength_db=np.where(self.f < self.blanketed_below, SILENCE_DB, band.strength_db))
 
-    def _trace(self, extraordinary: bool) -> Band:
+    def _trace(self, extraordinary: bool, stretch: float = 1.0) -> Band:
         """The first hop of one mode. A steep trace covers many heights within one frequency step."""
         half_step = np.gradient(self.f) / 2
-        one, other = (self.ionosphere.virtual_height(self.f + side, extraordinary) for side in (-half_step, half_step))
+        edges = ((self.f + side) / stretch for side in (-half_step, half_step))
+        one, other = (self.ionosphere.virtual_height(edge, extraordinary) for edge in edges)
         low = np.minimum(one, other)
         high = np.minimum(np.maximum(one, other), low + self.rng.uniform(30, 220))
         # A wave that lingers near its critical frequency is absorbed and defocused.
         lingering = np.clip(low - self.ionosphere.hm_f2, 0, 900) / self.rng.uniform(12, 60)
         return Band(low, high, self.level - lingering - extraordinary * self.x_loss_db, F, extraordinary)
+
+    def _fork(self) -> list[Band]:
+        """A travelling disturbance shows two sharp cusps side by side, which is not spread-F."""
+        stretch, loss_db = self.rng.uniform(0.86, 0.96), self.rng.uniform(0, 10)
+        loss = loss_db + 99 * (self.f < 0.65 * self.ionosphere.fo_f2)
+        return [self._trace(mode, stretch).weakened(loss) for mode in (False, True)]
+
+    def _spread_e(self) -> list[Band]:
+        """Scatter above the regular E trace. Towards the cusp it reaches well into the heights of the F region."""
+        rng, fo_e = self.rng, self.ionosphere.fo_e * self.rng.uniform(0.9, 1.15)
+        along = self.f / fo_e
+        low = rng.uniform(95, 125) + rng.uniform(20, 90) * along.clip(0, 1.1) ** 6
+        depth = rng.uniform(50, 260) * np.exp(self._noise(0.2, 5) - ((along - 1) / rng.uniform(0.12, 0.45)) ** 2) + 10
+        strength = np.minimum(self.level.max() - rng.uniform(0, 12), self.level + 12) - 15 * (along / 1.1).clip(0, 2) ** 16
+        cloud = Band(low, low + depth, strength, E, False, True, rng.uniform(0.2, 0.8) * max(strength.max() - 6, 0))
+        return [cloud, *(cloud.hop(count, self.hop_loss_db + 4) for count in (2, 3))]
 
     def _by_region(self, trace: Band) -> list[Band]:
         ionosphere = self.ionosphere
@@ -132,7 +158,7 @@ class _EchoMaker:
         strength = np.minimum(self.level, rng.uniform(9, 0.8 * self.sounder.signal_db + 3)) + self._noise(2.0, 1)
         bands = []
         if kind in ("frequency", "mixed"):
-            width = max(rng.uniform(0.4, rng.choice([0.9, 1.9])), ionosphere.fo_f2 * rng.uniform(0.08, 0.2))
+            width = max(rng.uniform(0.27, rng.choice([0.5, 0.9, 1.9])), ionosphere.fo_f2 * rng.uniform(0.09, 0.16))
             bands += self._cusps(strength, min(width, 0.55 * ionosphere.fo_f2))
         if kind in ("range", "mixed"):
             base = self._cloud_base(self.f * rng.uniform(0.7, 0.95))
@@ -186,6 +212,12 @@ class _EchoMaker:
         for hop in hops[: rng.choice([1, 2, 6, 10])]:
             weak = np.minimum(hop.strength_db - 2, brightest) + self._noise(2, 1)
             hops.append(hop._replace(high=hop.high + depth, strength_db=weak, scattered=True, fade_db=brightest - 5))
+        if rng.random() < 0.3:
+            # Scatter from distant ground leaves the second hop at a tangent, and goes on past the critical frequency.
+            along = self.f / self.ionosphere.fo_f2
+            low = 2 * self.ionosphere.virtual_height(np.array([0.85 * self.ionosphere.fo_f2])) * along / 0.85
+            weak = brightest - 2 - 99 * (along < 0.85) - 10 * (along / rng.uniform(1.1, 1.6)) ** 8
+            hops.append(Band(low, low + depth + 40, weak + self._noise(2, 1), MULTIPLE, False, True, 6))
         return hops
 
     def _side_traces(self, ordinary: Band) -> list[Band]:

@@ -23,7 +23,7 @@ from echowatch.training.spread_f.examples import NOT_F, O_MODE_F, UNKNOWN, X_MOD
 from echowatch.training.spread_f.network import SpreadFNet
 from echowatch.training.spread_f.simulated import simulated_example
 
-BATCH, REAL_IN_BATCH = 48, 16
+BATCH, REAL_IN_BATCH = 48, 18
 # In the order of the network's verdicts.
 VERDICT_WEIGHTS = (1.0, 0.6, 0.8)
 CLASS_WEIGHT, MODE_WEIGHT = 1.0, 1.5

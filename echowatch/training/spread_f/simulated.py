@@ -21,9 +21,8 @@ from echowatch.ingest.ionograms.sounding import (
     EchoGrid,
     echoes_of_mask,
 )
-from echowatch.ingest.ionograms.sweep import fit_steps
 from echowatch.simulate.ionograms.lookalikes import add_annotations, random_lookalike
-from echowatch.simulate.ionograms.pictures import degrade, draw_digisonde, draw_ips42, random_layout
+from echowatch.simulate.ionograms.pictures import degrade, draw_digisonde, draw_ips42, draw_power, random_layout
 from echowatch.simulate.ionograms.sounder import (
     random_auroral_sounder,
     random_digisonde,
@@ -36,18 +35,19 @@ from echowatch.training.spread_f.sao_traces import Trace
 
 # The sounder behind each form of file, and its share of the soundings.
 FORMS = {
-    "page": (random_digisonde, 0.12),
+    "page": (random_digisonde, 0.09),
     "ips42": (random_ips42, 0.13),
-    "digisonde": (random_digisonde, 0.2),
-    "auroral": (random_auroral_sounder, 0.2),
-    "research": (random_research_sounder, 0.35),
+    "digisonde": (random_digisonde, 0.17),
+    "auroral": (random_auroral_sounder, 0.18),
+    "research": (random_research_sounder, 0.38),
+    "power": (random_research_sounder, 0.05),
 }
 SPREADS = ("frequency", "frequency", "frequency", "range", "range", "mixed", "mixed", "strong")
 LOOKALIKE_SHARE, NO_F_SHARE, SPREAD_SHARE = 0.16, 0.17, 0.43
 # Between these numbers of full cells, an F trace is neither clearly there nor clearly absent.
 TRACE_CELLS = (1.5, 6.0)
 # Spread counts as visible when this much of the F echo, and this many cells, are scattered.
-MIN_SCATTERED_SHARE, MIN_SCATTERED_CELLS = 0.35, 8
+MIN_SCATTERED_SHARE, MIN_SCATTERED_CELLS = 0.25, 8
 
 
 def simulated_example(seed: tuple[int, int], traces: Sequence[Trace] = ()) -> IonogramExample:
@@ -60,7 +60,7 @@ def simulated_example(seed: tuple[int, int], traces: Sequence[Trace] = ()) -> Io
     while True:
         form = str(rng.choice(list(FORMS), p=[share for _, share in FORMS.values()]))
         day = rng.random() < (0.1 if spread else 0.45)
-        conditions = _conditions(rng, form, f_layer, traces)
+        conditions = _conditions(rng, form, day, f_layer, traces)
         sweep = simulate_sweep(rng, FORMS[form][0](rng), spread, day, f_layer, conditions)
         try:
             echoes = _read_back(rng, sweep, form)
@@ -71,17 +71,19 @@ def simulated_example(seed: tuple[int, int], traces: Sequence[Trace] = ()) -> Io
 
 def sweep_as_echoes(sweep: Sweep, with_polarisation: bool = True) -> Echoes:
     """Return a simulated sounding as a reader would that made no mistakes."""
-    axes = (fit_steps(values).axis() for values in (sweep.sounder.heights, sweep.sounder.frequencies))
-    echoes = echoes_of_mask(sweep.lit * np.uint8(255), *axes)
+    echoes = echoes_of_mask(sweep.lit * np.uint8(255), *sweep.sounder.axes())
     modes = np.where(sweep.extraordinary, np.uint8(EXTRAORDINARY), np.uint8(ORDINARY)) * sweep.lit
     return replace(echoes, polarisation=modes) if with_polarisation else echoes
 
 
-def _conditions(rng: Generator, form: str, f_layer: bool, traces: Sequence[Trace]) -> Conditions:
+def _conditions(rng: Generator, form: str, day: bool, f_layer: bool, traces: Sequence[Trace]) -> Conditions:
+    is_sensitive = form in ("research", "power")
     return Conditions(
         auroral_e=rng.random() < (0.35 if form == "auroral" else 0.07) + 0.35 * (not f_layer),
         absorption_db=rng.uniform(0, 16) * (rng.random() < 0.25),
-        diffuse_multiples=rng.random() < (0.55 if form == "research" else 0.3),
+        spread_e=day and rng.random() < (0.4 if is_sensitive else 0.15),
+        forked_cusp=rng.random() < (0.2 if day else 0.08),
+        diffuse_multiples=rng.random() < (0.55 if is_sensitive else 0.3),
         harsh_interference=rng.random() < (0.8 if form == "auroral" else 0.35),
         measured_trace=traces[rng.integers(len(traces))] if traces and rng.random() < 0.2 else None,
     )
@@ -128,10 +130,15 @@ def _read_back(rng: Generator, sweep: Sweep, form: str) -> Echoes:
         return picture_echoes(degrade(rng, draw_digisonde(rng, sweep, random_layout(rng))))
     if form == "ips42":
         echoes = picture_echoes(draw_ips42(rng, sweep))
+    elif form == "power":
+        read = picture_echoes(picture := draw_power(rng, sweep))
+        if read.grid.shape != picture.shape[:2]:
+            raise BadInput("only a part of the plot was read, so its labels would not fit")
+        echoes = replace(sweep_as_echoes(sweep, with_polarisation=False), grid=read.grid)
     else:
         echoes = _as_drawn(rng, sweep_as_echoes(sweep, rng.random() < (0.35 if form == "research" else 0.65)), sweep)
-    has_axes = rng.random() < (0.55 if form == "research" else 0.8)
-    height, frequency = (axis if has_axes ^ (rng.random() < 0.08) else None for axis in (echoes.height_km, echoes.frequency_mhz))
+    has_axes = rng.random() < (0.55 if form in ("research", "power") else 0.8)
+    height, frequency = (axis if has_axes ^ (rng.random() < 0.1) else None for axis in (echoes.height_km, echoes.frequency_mhz))
     return replace(echoes, height_km=height, frequency_mhz=frequency)
 
 
@@ -145,6 +152,9 @@ def _as_drawn(rng: Generator, echoes: Echoes, sweep: Sweep) -> Echoes:
         modes.put(confused, rng.integers(ORDINARY, EXTRAORDINARY + 1, confused.size))
     if rng.random() < 0.15:
         grid = grid * (rng.random(grid.shape, np.float32) < rng.uniform(0.35, 0.9))
+    elif rng.random() < 0.2:
+        # Smoothing before the threshold makes clouds solid, and takes away lone dots.
+        grid = (cv2.blur(grid, (2, int(rng.integers(2, 5)))) > 0.4 * FULL_CELL) * np.uint8(FULL_CELL)
     if rng.random() < 0.12:
         marker = np.ones([max(round(side / rng.uniform(90, 200)), 1) for side in grid.shape], np.uint8)
         grid, modes = cv2.dilate(grid, marker), None if modes is None else cv2.dilate(modes, marker)
