@@ -3,6 +3,7 @@
 import numpy as np
 
 from echowatch.core.records import Details
+from echowatch.detectors.spread_f.cusp import critical_frequency
 from echowatch.detectors.spread_f.planes import cell_centres
 from echowatch.detectors.spread_f.traces import Trace, Traces, outline
 from echowatch.detectors.spread_f.verdict import NOISE, SoundingVerdict
@@ -13,12 +14,6 @@ VALUES = ("hF_km", "foF2_mhz", "fxI_mhz", "foEs_mhz", "range_spread_km", "freque
 SPREAD_TYPES = ("frequency", "range", "mixed", "strong")
 RANGE_SPREAD_KM, STRONG_SPREAD_KM, FREQUENCY_SPREAD_MHZ = 60.0, 150.0, 0.3
 
-# A parabolic layer's trace closes on its critical frequency by a factor of e over half the layer's half-thickness.
-CUSP_SCALE_KM = 40.0
-# The cusp is looked for within this share of the trace's highest frequency, and must rise this far.
-CUSP_SHARE, MIN_CUSP_RISE_KM = 0.88, 20.0
-CUSP_FIT_KM = 150.0
-MAX_EXTRAPOLATION = 0.06
 MAX_ES_KM, MIN_ES_SPAN_MHZ = 170.0, 0.3
 # Widths are measured across bands of this size, since a single row or column of a picture has few echoes.
 BAND_MHZ, BAND_KM = 0.15, 20.0
@@ -37,7 +32,7 @@ def scale(echoes: Echoes, traces: Traces, verdict: SoundingVerdict) -> dict[str,
         is_hidden = verdict.name == "spread-f" and (frequency_mhz is None or frequency_mhz >= FREQUENCY_SPREAD_MHZ)
         values |= {
             "hF_km": scaler.lowest_height(ordinary),
-            "foF2_mhz": None if is_hidden or not traces.ordinary_f.rows.size else scaler.critical_frequency(ordinary),
+            "foF2_mhz": None if is_hidden or not traces.ordinary_f.rows.size else critical_frequency(ordinary, traces.f_region, scaler.km, scaler.mhz),
             "fxI_mhz": scaler.top_frequency(traces.f_region),
             "range_spread_km": range_km,
             "frequency_spread_mhz": frequency_mhz,
@@ -80,26 +75,6 @@ class _Scaler:
         is_supported = counts > 2
         is_supported[1:] |= columns[1:] - columns[:-1] == 1
         return columns[is_supported][-1] if is_supported.any() else columns[-1]
-
-    def critical_frequency(self, trace: Trace) -> float | None:
-        """The frequency on which the trace closes as it rises. None if it does not rise, or leaves the sweep."""
-        if (top := self.top_frequency(trace)) is None:
-            return None
-        f, h = self.mhz[trace.columns], self.km[trace.rows]
-        near = (f > CUSP_SHARE * top) & (f <= top)
-        f, h = f[near], h[near]
-        # An F1 cusp may stand just before the trough from which the F2 cusp rises.
-        rising = f >= f[h.argmin()]
-        f, h = f[rising], h[rising]
-        if h.max() - h.min() < MIN_CUSP_RISE_KM:
-            return None
-        upper = h > _median(h[f == top]) - CUSP_FIT_KM
-        f, h = f[upper], h[upper]
-        closeness = np.exp((h.min() - h) / CUSP_SCALE_KM)
-        mean = closeness.mean()
-        closeness -= mean
-        slope = closeness @ f / max(closeness @ closeness, 1e-9)
-        return min(max(f.mean() - slope * mean, top - 0.05), top * (1 + MAX_EXTRAPOLATION))
 
     def widths(self, trace: Trace) -> tuple[float, float | None]:
         """The typical depth of the trace's flatter part, and the typical width of what rises above that."""

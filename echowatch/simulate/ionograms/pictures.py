@@ -122,7 +122,8 @@ def _draw_echoes(rng: Generator, plot: Pixels, sweep: Sweep, dot_gap: float) -> 
 
 
 def _position(values: Pixels, axis: Pixels, length: int) -> Pixels:
-    return np.rint((values - axis[0]) / (2 * axis[-1] - axis[-2] - axis[0]) * length).astype(np.int32)
+    """The pixel of each value, if each of the axis's even steps is in the middle of its cell."""
+    return np.rint(((values - axis[0]) / (axis[1] - axis[0]) + 0.5) / axis.size * length).astype(np.int32)
 
 
 def _draw_axes(page: Pixels, sweep: Sweep, layout: Layout, ink: Colour) -> None:

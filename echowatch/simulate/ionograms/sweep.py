@@ -28,6 +28,8 @@ class Conditions:
     """The loss at 3 MHz. It is greater at lower frequencies."""
     spread_e: bool = False
     """Whether the regular E layer is diffuse, up to its cusp."""
+    thick_cusp: bool = False
+    """Whether a normal trace's cusp is widened, but by too little to count as spread."""
     forked_cusp: bool = False
     diffuse_multiples: bool = False
     harsh_interference: bool = False
@@ -106,8 +108,7 @@ class _EchoMaker:
         traces = [self._trace(mode).weakened(dimming) for mode in (False, True)]
         cloud = self._spread(spread) if spread else []
         bands = [part for trace in traces for part in self._by_region(trace)] + cloud + self._side_traces(traces[0])
-        if not spread and rng.random() < 0.25:
-            # Hardly any real cusp is perfectly sharp.
+        if self.conditions.thick_cusp and not spread:
             width_mhz = rng.uniform(0.01, 0.035) * min(self.ionosphere.fo_f2, 5)
             bands += [band._replace(scattered=False) for band in self._cusps(self.level - 5, width_mhz)]
         if self.conditions.forked_cusp:

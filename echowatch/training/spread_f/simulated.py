@@ -82,6 +82,7 @@ def _conditions(rng: Generator, form: str, day: bool, f_layer: bool, traces: Seq
         auroral_e=rng.random() < (0.35 if form == "auroral" else 0.07) + 0.35 * (not f_layer),
         absorption_db=rng.uniform(0, 16) * (rng.random() < 0.25),
         spread_e=day and rng.random() < (0.4 if is_sensitive else 0.15),
+        thick_cusp=rng.random() < 0.25,
         forked_cusp=rng.random() < (0.2 if day else 0.08),
         diffuse_multiples=rng.random() < (0.55 if is_sensitive else 0.3),
         harsh_interference=rng.random() < (0.8 if form == "auroral" else 0.35),

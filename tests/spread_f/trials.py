@@ -1,0 +1,85 @@
+"""Trials of the spread-F verdicts and scaled values, which the tests and `benchmarks.ionograms` share."""
+
+import csv
+import io
+
+import numpy as np
+from PIL import Image
+
+from echowatch.detectors.spread_f.detector import SpreadFDetector
+from echowatch.detectors.windows import detect_observations
+from echowatch.errors import BadInput
+from echowatch.ingest.ionograms.reader import read_ionogram
+from echowatch.ingest.ionograms.sounding import Sounding, encode
+from echowatch.core.records import Observation
+from echowatch.ingest.ionograms.picture import read_picture
+from echowatch.simulate.ionograms.pictures import draw_digisonde, random_layout, to_png
+from echowatch.simulate.ionograms.sounder import random_digisonde
+from echowatch.simulate.ionograms.sweep import simulate_sweep
+from echowatch.training.spread_f.simulated import sweep_as_echoes
+
+# ARTIST's foF2 and h'F as the pictures of austin_didbase print them, in order of time.
+AUSTIN_FO_F2 = (7.106, 3.5, 3.1, 3.3, 3.4, 3.8, 3.3, 3.3, 3.5, 4.65, 8.4, 7.65, 9.55, 9.95, 9.55, 9.65)
+AUSTIN_H_F = (195, 215, 247.5, 240, 250, 251, 247, 237.5, 257.5, 220, 231, 225, 216, 210, 205, 220)
+SIMULATED_FORMS = ("raw", "raw without polarisation", "picture")
+
+
+def findings_for(engine, echoes):
+    ((_, findings),) = detect_observations(
+        SpreadFDetector(), engine, [Observation("SIM", 0, 0, encode(Sounding("raw", echoes, 0)))]
+    )
+    return findings
+
+
+def coverage_for(engine, echoes):
+    return findings_for(engine, echoes).coverage[0]
+
+
+def coverage_in(engine, path):
+    ((_, findings),) = detect_observations(SpreadFDetector(), engine, read_ionogram(path))
+    return findings.coverage[0]
+
+
+def picture_verdict(engine, content):
+    try:
+        return coverage_for(engine, read_picture(content)).outcome
+    except BadInput:
+        return "rejected"
+
+
+def assorted_verdicts(engine, folder):
+    """Each file's label and verdict."""
+    results = {}
+    with (folder / "labels.csv").open() as file:
+        for row in csv.DictReader(file):
+            try:
+                results[row["path"]] = row["label"], coverage_in(engine, folder / row["path"]).outcome
+            except BadInput:
+                results[row["path"]] = row["label"], "rejected"
+    return results
+
+
+def austin_errors(engine, ionograms):
+    """The errors in foF2 and h'F, with ARTIST's table painted out."""
+    errors = []
+    for path, *artist in zip(sorted((ionograms / "austin_didbase").iterdir()), AUSTIN_FO_F2, AUSTIN_H_F, strict=True):
+        page = np.array(Image.open(io.BytesIO(path.read_bytes())).convert("RGB"))
+        page[40:, :135] = page[548:] = 255
+        details = coverage_for(engine, read_picture(to_png(page))).details
+        errors.append(np.subtract([details.get(name, np.inf) for name in ("foF2_mhz", "hF_km")], artist))
+    return np.array(errors).round(3)
+
+
+def unspread_sounding(form, seed):
+    """A Digisonde's sounding by day or night, and its true foF2."""
+    rng = np.random.default_rng(seed)
+    sweep = simulate_sweep(rng, random_digisonde(rng), None, day=rng.random() < 0.5)
+    if form == "picture":
+        return read_picture(to_png(draw_digisonde(rng, sweep, random_layout(rng)))), sweep.ionosphere.fo_f2
+    return sweep_as_echoes(sweep, with_polarisation=form == "raw"), sweep.ionosphere.fo_f2
+
+
+def simulated_fo_f2_errors(engine, form, seed, count):
+    """A sounding that is given no value has an infinite error."""
+    soundings = (unspread_sounding(form, (seed, index)) for index in range(count))
+    return np.array([coverage_for(engine, e).details.get("foF2_mhz", np.inf) - truth for e, truth in soundings])
