@@ -8,8 +8,8 @@ import numpy as np
 from echowatch.core.records import Coverage, Details, Detection, Findings, Window
 from echowatch.core.times import iso
 from echowatch.detectors.plot import save_quicklook
-from echowatch.detectors.spread_f.labels import Indices, pack_labels
-from echowatch.detectors.spread_f.planes import network_input
+from echowatch.detectors.spread_f.labels import pack_labels
+from echowatch.detectors.spread_f.planes import Indices, network_input
 from echowatch.detectors.spread_f.scaling import VALUES, scale, spread_type
 from echowatch.detectors.spread_f.soundings import TimedSounding, choose_soundings
 from echowatch.detectors.spread_f.traces import Trace, find_traces

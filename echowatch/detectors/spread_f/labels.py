@@ -1,6 +1,7 @@
 """The class that the network gives each echo, and the small form in which the catalogue keeps it."""
 
 import zlib
+from functools import lru_cache
 from typing import NamedTuple
 
 import cv2
@@ -8,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from echowatch.core.echo_classes import EchoClass
+from echowatch.detectors.spread_f.planes import Indices
 from echowatch.engines.bundle import Outputs
 from echowatch.ingest.ionograms.sounding import GRID_SIZE, EchoGrid
 
 MAP_SIZE = GRID_SIZE // 2
-Indices = NDArray[np.intp]
 
 
 class LabelMap(NamedTuple):
@@ -37,12 +38,14 @@ def label_map(outputs: Outputs) -> LabelMap:
     return LabelMap(classes, extraordinary > 0.5)
 
 
-def labelled_cells(grid: EchoGrid) -> tuple[Indices, Indices, Indices]:
-    """Return the row and column of each echo, and the flat index of the map's cell that holds it."""
-    (height, width), cells = grid.shape, np.flatnonzero(grid > 0)
-    rows = cells // width
-    columns = cells - rows * width
-    return rows, columns, (2 * rows + 1) * (MAP_SIZE // 2) // height * MAP_SIZE + (2 * columns + 1) * (MAP_SIZE // 2) // width
+def map_cells(rows: Indices, columns: Indices, shape: tuple[int, ...]) -> Indices:
+    """Return the flat index of the map's cell that holds each of these cells of a grid."""
+    return (MAP_SIZE * _places(shape[0])).take(rows) + _places(shape[1]).take(columns)
+
+
+@lru_cache(256)
+def _places(size: int) -> Indices:
+    return (2 * np.arange(size) + 1) * MAP_SIZE // (2 * size)
 
 
 def pack_labels(labels: LabelMap) -> bytes:

@@ -12,102 +12,105 @@ from echowatch.ingest.reading import Floats
 
 VALUES = ("hF_km", "foF2_mhz", "fxI_mhz", "foEs_mhz", "range_spread_km", "frequency_spread_mhz")
 SPREAD_TYPES = ("frequency", "range", "mixed", "strong")
-RANGE_SPREAD_KM, STRONG_SPREAD_KM, FREQUENCY_SPREAD_MHZ = 60.0, 150.0, 0.3
+# The widths include the pulse, which alone can make a trace 30 km deep.
+RANGE_SPREAD_KM, STRONG_SPREAD_KM, FREQUENCY_SPREAD_MHZ = 60.0, 180.0, 0.3
 
-MAX_ES_KM, MIN_ES_SPAN_MHZ = 170.0, 0.3
 # Widths are measured across bands of this size, since a single row or column of a picture has few echoes.
-BAND_MHZ, BAND_KM = 0.15, 20.0
+BAND_MHZ, BAND_KM = 0.1, 20.0
+# A trace's last part is its cusp, which is deep even without spread.
+CUSP_MHZ, CUSP_SHARE = 0.7, 0.25
+MIN_CUSP_BANDS = 2
+# h'F is the lowest height that the trace keeps over this many columns of a fine grid, or half as many of a coarse one.
+EDGE_COLUMNS, FINE_STEP_MHZ = 5, 0.06
+MAX_ES_KM, MIN_ES_MHZ, MIN_ES_COLUMNS = 170.0, 0.3, 4
+# The regular E trace rises by this much, and ends this near to where the F trace begins.
+E_CUSP_KM, E_CUSP_MHZ = 10.0, 0.2
 
 
 def scale(echoes: Echoes, traces: Traces, verdict: SoundingVerdict) -> dict[str, float]:
     """Return those of the VALUES that the echoes show. There are none unless both axes are known."""
     if not (echoes.height_km and echoes.frequency_mhz) or verdict.reason == NOISE:
         return {}
-    rows, columns = echoes.grid.shape
-    scaler = _Scaler(cell_centres(echoes.height_km, rows), cell_centres(echoes.frequency_mhz, columns))
-    values = {"foEs_mhz": scaler.sporadic_e(traces.ordinary_e, traces.ordinary_f)}
+    km, mhz = map(cell_centres, (echoes.height_km, echoes.frequency_mhz), echoes.grid.shape)
+    values = {"foEs_mhz": _sporadic_e(traces, km, mhz)}
     if verdict.has_trace and traces.f_region.rows.size:
-        ordinary = traces.ordinary_f if traces.ordinary_f.rows.size else traces.f_region
-        range_km, frequency_mhz = scaler.widths(ordinary)
-        is_hidden = verdict.name == "spread-f" and (frequency_mhz is None or frequency_mhz >= FREQUENCY_SPREAD_MHZ)
-        values |= {
-            "hF_km": scaler.lowest_height(ordinary),
-            "foF2_mhz": None if is_hidden or not traces.ordinary_f.rows.size else critical_frequency(ordinary, traces.f_region, scaler.km, scaler.mhz),
-            "fxI_mhz": scaler.top_frequency(traces.f_region),
-            "range_spread_km": range_km,
-            "frequency_spread_mhz": frequency_mhz,
-        }
+        has_ordinary = traces.ordinary_f.rows.size > 0
+        trace = traces.ordinary_f if has_ordinary else traces.f_region
+        values |= _widths(trace, km, mhz)
+        values |= {"hF_km": _lowest_height(trace, km, mhz), "fxI_mhz": _top_frequency(traces.f_region, mhz)}
+        has_sharp_cusp = spread_type(values) == "range" and values["frequency_spread_mhz"] is not None
+        if has_ordinary and (verdict.name != "spread-f" or has_sharp_cusp):
+            values["foF2_mhz"] = critical_frequency(trace, traces.f_region, km, mhz)
     known = ((name, value) for name in VALUES if (value := values.get(name)) is not None)
     return {name: round(float(value), 0 if name.endswith("km") else 2) for name, value in known}
 
 
 def spread_type(values: Details) -> str | None:
-    """Return the type of a spread-F sounding from its widths, or None if they are not known."""
-    if (range_km := values.get("range_spread_km")) is None:
+    """Return the type of a spread-F sounding from its widths, or None if neither is known."""
+    range_km, frequency_mhz = values.get("range_spread_km"), values.get("frequency_spread_mhz")
+    if range_km is None and frequency_mhz is None:
         return None
-    if range_km < RANGE_SPREAD_KM:
+    if range_km is None or range_km < RANGE_SPREAD_KM:
         return "frequency"
     if range_km >= STRONG_SPREAD_KM:
         return "strong"
-    return "mixed" if values.get("frequency_spread_mhz", 0) >= FREQUENCY_SPREAD_MHZ else "range"
+    return "mixed" if (frequency_mhz or 0) >= FREQUENCY_SPREAD_MHZ else "range"
 
 
-class _Scaler:
-    """Measures traces on a grid whose rows and columns have these heights and frequencies."""
-
-    def __init__(self, heights_km: Floats, frequencies_mhz: Floats) -> None:
-        self.km, self.mhz = heights_km, frequencies_mhz
-
-    def lowest_height(self, trace: Trace) -> float:
-        """The lowest height of the trace's lower edge, once single low echoes are smoothed away."""
-        edge = trace.by_column.first
-        if edge.size >= 5:
-            edge = np.sort([edge[at : edge.size - 4 + at] for at in range(5)], axis=0)[2]
-        return self.km[edge.min()]
-
-    def top_frequency(self, trace: Trace) -> float | None:
-        """The highest frequency, or None if the trace may go on beyond the sweep."""
-        column = self._last_column(trace)
-        return None if column == self.mhz.size - 1 else self.mhz[column]
-
-    def _last_column(self, trace: Trace) -> int:
-        columns, _, _, counts = trace.by_column
-        is_supported = counts > 2
-        is_supported[1:] |= columns[1:] - columns[:-1] == 1
-        return columns[is_supported][-1] if is_supported.any() else columns[-1]
-
-    def widths(self, trace: Trace) -> tuple[float, float | None]:
-        """The typical depth of the trace's flatter part, and the typical width of what rises above that."""
-        f, h = self.mhz[trace.columns], self.km[trace.rows]
-        flat = outline((f / BAND_MHZ).astype(np.intp), trace.rows)
-        count = max(2 * flat.lines.size // 3, 1)
-        bottoms, tops = self.km[flat.first[:count]], self.km[flat.last[:count]]
-        depth = _median(tops - bottoms) + self.km[1] - self.km[0]
-        above = (h > _median(bottoms) + depth + 2 * BAND_KM) & (f >= flat.lines[count - 1] * BAND_MHZ * 0.8)
-        if not above.any():
-            return depth, None
-        cusp = outline((h[above] / BAND_KM).astype(np.intp), trace.columns[above])
-        return depth, _median(self.mhz[cusp.last] - self.mhz[cusp.first], cusp.counts)
-
-    def sporadic_e(self, trace: Trace, f_trace: Trace) -> float | None:
-        """The top frequency of the E trace, unless it is only the regular layer, which ends in a cusp below the F trace."""
-        trace = trace.where(self.km[trace.rows] < MAX_ES_KM)
-        if trace.rows.size == 0:
-            return None
-        columns, lowest, _, _ = trace.by_column
-        last = self._last_column(trace)
-        if columns.size < 4 or self.mhz[last] - self.mhz[columns[0]] < MIN_ES_SPAN_MHZ:
-            return None
-        if f_trace.rows.size and self.mhz[last] < self.mhz[f_trace.by_column.lines[0]] + 0.2:
-            if self.km[lowest[columns == last][0]] > _median(self.km[lowest]) + 10:
-                return None
-        return self.mhz[last]
+def _lowest_height(trace: Trace, km: Floats, mhz: Floats) -> float:
+    """The lowest point of the trace's lower edge, once single low echoes are smoothed away."""
+    edge = trace.by_column.first
+    count = EDGE_COLUMNS if mhz[1] - mhz[0] < FINE_STEP_MHZ else EDGE_COLUMNS // 2 + 1
+    if edge.size >= count:
+        edge = np.sort([edge[at : edge.size + 1 - count + at] for at in range(count)], axis=0)[count // 2]
+    return km[edge.min()]
 
 
-def _median(values: Floats, weights: Floats | None = None) -> float:
-    """The middle value, by weight if there are weights. On a few values, this is far quicker than NumPy's median."""
-    if weights is None:
-        return np.sort(values)[values.size // 2]
-    order = values.argsort()
-    running = weights[order].cumsum()
-    return values[order[running.searchsorted(running[-1] / 2)]]
+def _top_frequency(trace: Trace, mhz: Floats) -> float | None:
+    """The highest frequency, or None if the trace may go on beyond the sweep."""
+    last = _last_column(trace)
+    return None if last == mhz.size - 1 else mhz[last]
+
+
+def _last_column(trace: Trace) -> int:
+    """The last column that has several echoes or a neighbour. A lone echo may be noise."""
+    columns, _, _, counts = trace.by_column
+    is_supported = counts > 2
+    is_supported[1:] |= columns[1:] - columns[:-1] == 1
+    return columns[is_supported][-1] if is_supported.any() else columns[-1]
+
+
+def _widths(trace: Trace, km: Floats, mhz: Floats) -> dict[str, float | None]:
+    """The typical depth of the trace before its cusp, and the typical width of what rises above that."""
+    f, heights = mhz[trace.columns], km[trace.rows]
+    bands = outline((f / BAND_MHZ).astype(np.intp), trace.rows)
+    top = BAND_MHZ * (bands.lines[-1] + 1)
+    cusp_start = top - max(CUSP_MHZ, CUSP_SHARE * top)
+    flat = bands.lines.searchsorted(cusp_start / BAND_MHZ)
+    depth, floor = None, heights.min()
+    if flat >= 2:
+        depth = np.sort(km[bands.last[:flat]] - km[bands.first[:flat]])[flat * 2 // 5] + km[1] - km[0]
+        floor = km[bands.first[flat - 1]] + depth
+    in_cusp = (heights > floor + BAND_KM) & (f > cusp_start - CUSP_MHZ)
+    cusp = outline((heights[in_cusp] / BAND_KM).astype(np.intp), trace.columns[in_cusp])
+    width = None
+    if cusp.lines.size >= MIN_CUSP_BANDS:
+        widths = mhz[cusp.last] - mhz[cusp.first]
+        # The fuller bands count for more, since a cusp thins out towards its top.
+        width = np.sort(widths.repeat(cusp.counts))[cusp.counts.sum() // 2]
+    elif depth is None:
+        width = f.max() - f.min()
+    return {"range_spread_km": depth, "frequency_spread_mhz": width}
+
+
+def _sporadic_e(traces: Traces, km: Floats, mhz: Floats) -> float | None:
+    """The top frequency of the E trace, unless that is the regular layer's cusp."""
+    trace = traces.ordinary_e.where(km[traces.ordinary_e.rows] < MAX_ES_KM)
+    if trace.rows.size < MIN_ES_COLUMNS:
+        return None
+    (columns, lowest, _, _), last = trace.by_column, _last_column(trace)
+    if columns.size < MIN_ES_COLUMNS or mhz[last] - mhz[columns[0]] < MIN_ES_MHZ:
+        return None
+    rises = km[lowest[columns.searchsorted(last)]] > km[np.sort(lowest)[lowest.size // 2]] + E_CUSP_KM
+    meets_f = traces.ordinary_f.rows.size > 0 and mhz[last] < mhz[traces.ordinary_f.by_column.lines[0]] + E_CUSP_MHZ
+    return None if rises and meets_f else _top_frequency(trace, mhz)

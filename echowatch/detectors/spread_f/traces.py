@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from echowatch.core.echo_classes import EchoClass
-from echowatch.detectors.spread_f.labels import Indices, LabelMap, labelled_cells
+from echowatch.detectors.spread_f.labels import LabelMap, map_cells
+from echowatch.detectors.spread_f.planes import Indices, lit_cells
 from echowatch.ingest.ionograms.sounding import EXTRAORDINARY, Echoes
 
 
@@ -50,7 +51,8 @@ class Traces(NamedTuple):
 
 def find_traces(echoes: Echoes, labels: LabelMap) -> Traces:
     """Sort the echoes into traces. One mode leaks into the other's channel, so the network's mode counts too."""
-    rows, columns, cells = labelled_cells(echoes.grid)
+    rows, columns = lit_cells(echoes.grid)
+    cells = map_cells(rows, columns, echoes.grid.shape)
     everything, classes = Trace(rows, columns), labels.classes.take(cells)
     is_f, is_e = classes == int(EchoClass.F_REGION), classes == int(EchoClass.E_REGION)
     is_ordinary = True if echoes.polarisation is None else echoes.polarisation[rows, columns] != EXTRAORDINARY

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.random import Generator
 
 from echowatch.core.echo_classes import EchoClass
-from echowatch.detectors.spread_f.planes import enlarged, network_input
+from echowatch.detectors.spread_f.planes import enlarged, lit_cells, network_input
 from echowatch.errors import BadInput
 from echowatch.ingest.ionograms.picture import picture_echoes
 from echowatch.ingest.ionograms.sounding import (
@@ -117,7 +117,7 @@ def _cell_targets(sweep: Sweep) -> EchoGrid:
     codes = sweep.classes * sweep.lit + np.uint8(1)
     codes += (codes == X_MODE_F) * ~sweep.extraordinary * np.uint8(O_MODE_F - X_MODE_F)
     codes = enlarged(codes)
-    rows, columns = np.divmod(np.flatnonzero(codes > 1), codes.shape[1])
+    rows, columns = lit_cells(codes - 1)
     cells = np.full((GRID_SIZE, GRID_SIZE), EchoClass.NOISE + 1, np.uint8)
     # An echo that straddles two cells of the square lights both.
     for edge in (0.1, 0.9):
