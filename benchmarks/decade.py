@@ -15,7 +15,7 @@ EVERY = 21
 IS_SPREAD = f"(n % {EVERY} <= n / {EVERY} % 5)"
 IS_UNSURE = f"(n % {EVERY} = 10 AND n % 4 = 0)"
 TIME = f"{FIRST} + n * {CADENCE_S}"
-DETAILS = '{"spread_type":"range","spread_type_basis":"simulation only","low_mhz":1.9,"high_mhz":11.4}'
+DETAILS = '{"spread_type":"range","low_mhz":1.9,"high_mhz":11.4}'
 
 # Longitudes are whole hours, so that SQL can total the hours as the daemon would have.
 ONE_SITE = f"""

@@ -20,7 +20,6 @@ from benchmarks.harness import CORES, SAMPLES, daemon, report, time_backlog
 from benchmarks.workloads import write
 from echowatch.catalog.connection import CatalogWriter
 from echowatch.catalog.reviews.writing import review_sounding
-from echowatch.detectors.spread_f.soundings import network_input
 from echowatch.engines.bundle import load_bundle
 from echowatch.ingest.ionograms.names import stamp_from_name
 from echowatch.settings.home import user_cache
@@ -30,7 +29,8 @@ from echowatch.training.loop import fit
 from echowatch.training.recipe import simulate_many
 from echowatch.training.run import scaled
 from echowatch.training.spread_f import remake
-from echowatch.training.spread_f.remake import OWN_LABELS, TEST_SEED
+from echowatch.training.spread_f.real import OWN_LABELS
+from echowatch.training.spread_f.remake import TEST_SEED
 from echowatch.training.spread_f.simulated import simulated_example
 from echowatch.training.weights import recipe_of, restored_network
 from tests.support.daemon import COMMAND
@@ -46,11 +46,11 @@ def echowatch(*arguments: object) -> str:
 
 
 def base_model() -> Path:
-    folder = user_cache() / "benchmarks" / f"spread-f-simulated-{BASE_EFFORT:g}"
+    folder = user_cache() / "benchmarks" / f"spread-f-labelling-{BASE_EFFORT:g}"
     if not (folder / "card.json").exists():
         recipe = remake.ShippedSpreadF(scaled(remake.SIMULATED, BASE_EFFORT))
         network = remake.pretrain(recipe, folder.with_name("checkpoints"), BASE_EFFORT)
-        probes = np.stack([network_input(example.grid) for example in simulate_many(simulated_example, 2, TEST_SEED)])
+        probes = remake.probes_of(simulate_many(simulated_example, 2, TEST_SEED))
         card = {"stream": "spread-f", "name": "simulated", "recipe": "spread-f-compact", "max_batch": 64}
         export_bundle(network, probes, card, folder)
     return folder
@@ -115,7 +115,7 @@ def main(work: Path) -> None:
     scored = {
         "Chillan, other nights": [sample for sample in chillan if int(sample.group[-2:]) % 2],
         "Sao Luis and Austin": [sample for sample in samples if not sample.group.startswith("J3P")],
-        "simulated": [Sample(str(i), str(i), {"input": network_input(e.grid)}, e.label) for i, e in simulated],
+        "simulated": [Sample(str(i), str(i), {"input": e.arrays()[0]}, e.label) for i, e in simulated if e.label],
     }
     tuned = run_loop(base, [s for s in chillan if int(s.group[-2:]) % 2 == 0 and s.label != "unsure"], work)
     for name, own in scored.items():

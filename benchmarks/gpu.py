@@ -46,7 +46,7 @@ COLUMN_NAMES = "network, batch, TensorRT ms, two callers ms, eager ms, compiled 
 def simulated_input(stream: str, index: int) -> np.ndarray:
     seed = (UNSEEN_SEED, index)
     if stream == "spread-f":
-        return ionograms.simulated_example(seed).grid[None]
+        return ionograms.simulated_example(seed).arrays()[0]
     if stream == "insects":
         return insects.simulated_example(seed).planes.astype(np.float32)
     if stream == "land-cover":
@@ -85,8 +85,7 @@ def milliseconds(run: Callable[[], object]) -> float:
 
 
 def decisions(outputs: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    exclusive = ("probability", "spread_type")
-    return {name: each.argmax(axis=1) if name in exclusive else each > 0.5 for name, each in outputs.items()}
+    return {name: each.argmax(axis=1) if name == "probability" else each > 0.5 for name, each in outputs.items()}
 
 
 def agreement(engine: Engine, count: int) -> str:

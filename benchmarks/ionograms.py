@@ -23,9 +23,13 @@ def verdicts(engine: Engine) -> None:
     assorted = trials.assorted_verdicts(engine, SAMPLES / "more_ionograms" / "assorted")
     for (label, verdict), count in sorted(Counter(assorted.values()).items()):
         report(f"assorted: {label}, called {verdict}", str(count))
-    found = [(kind, trials.picture_verdict(engine, other_plot(kind, n))) for kind in KINDS for n in range(PLOTS_OF_A_KIND)]
+    found = [
+        (kind, trials.picture_verdict(engine, other_plot(kind, n))) for kind in KINDS for n in range(PLOTS_OF_A_KIND)
+    ]
     report(f"{len(KINDS)} kinds of plot left out of training", str(dict(Counter(verdict for _, verdict in found))))
-    report("  given a verdict", str(dict(Counter(kind for kind, verdict in found if verdict in ("normal", "spread-f")))))
+    report(
+        "  given a verdict", str(dict(Counter(kind for kind, verdict in found if verdict in ("normal", "spread-f"))))
+    )
 
 
 def scaling(engine: Engine) -> None:
@@ -39,7 +43,10 @@ def scaling(engine: Engine) -> None:
         report(f"Millstone Hill: {name}", f"{details.get(name)}, and ARTIST's {value}")
     for form in trials.SIMULATED_FORMS:
         errors = np.abs(trials.simulated_fo_f2_errors(engine, form, TEST_SEED, SIMULATED))
-        report(f"simulated, {form}: foF2 within 0.1 MHz", f"{np.mean(errors <= 0.1):.1%}; none for {np.mean(np.isinf(errors)):.1%}")
+        report(
+            f"simulated, {form}: foF2 within 0.1 MHz",
+            f"{np.mean(errors <= 0.1):.1%}; none for {np.mean(np.isinf(errors)):.1%}",
+        )
 
 
 if __name__ == "__main__":

@@ -30,7 +30,7 @@ MISPLACED_BLOCKS = """SELECT length_s, start FROM detection_blocks AS block WHER
 def sounding(rng, start, length, unbroken):
     time, outcome = start + rng.randrange(60), "S" if unbroken else rng.choice("SSSSSSSSSSUUN")
     coverage = Coverage(time, time, outcome, outcome != "U", outcome == "S", 900, "unsure" if outcome == "U" else None)
-    details = {"spread_type": rng.choice(["range", "frequency", "mixed"]), "spread_type_basis": "simulation only"}
+    details = {"spread_type": rng.choice(["range", "frequency", "mixed"])}
     if rng.random() < 0.7:
         details |= {"foF2_mhz": rng.randrange(120, 400) / 40, "hF_km": rng.randrange(80, 160) * 2.5}
         details |= {"low_mhz": round(rng.uniform(1, 4), 2), "high_mhz": round(rng.uniform(5, 15), 2)}

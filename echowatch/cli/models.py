@@ -128,9 +128,8 @@ def _choice(home: Home, stream_name: str) -> "ModelChoice":
 
 def _check_fit(bundle: "Bundle", stream: "Stream") -> None:
     """A model with another input or other outputs would reject every file. It may leave out the last planes."""
-    planes = bundle.probe_input.shape[1]
     given, wanted = (
-        {("input", each.probe_input[:, :planes].shape[1:], each.probe_input.dtype)}
+        {("input", bundle.own_planes(each.probe_input).shape[1:], each.probe_input.dtype)}
         | {(name, shape, each.probe_outputs[name].dtype) for name, shape in stream.required_shapes(each).items()}
         for each in (bundle, stream.bundle())
     )

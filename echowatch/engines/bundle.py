@@ -44,6 +44,11 @@ class Bundle:
         """The precision on a GPU. A network that chooses among near ties can ask for float32 in its card."""
         return "float32" if self.card.get("precision") == "float32" else "float16"
 
+    def own_planes(self, inputs: Array) -> Array:
+        """Return as many planes of a batch as the probes have, so that a model still serves when its stream adds one."""
+        planes = self.probe_input.shape[1]
+        return np.ascontiguousarray(inputs[:, :planes]) if inputs.ndim == 4 and inputs.shape[1] > planes else inputs
+
 
 def load_bundle(folder: Path) -> Bundle:
     """Read a bundle, and check that its model is the one that its card describes."""

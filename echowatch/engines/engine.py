@@ -54,13 +54,8 @@ class Engine:
         return EngineInfo(Backend(self.backend), self.runtime, self.reason, self.repair)
 
     def run(self, inputs: Array) -> dict[str, Array]:
-        """Return the network's outputs for any number of inputs.
-
-        A model takes only as many planes as its probes have, so it still serves when its stream adds another.
-        """
-        probe, step = self.bundle.probe_input, self.batch_size
-        if inputs.ndim == probe.ndim == 4 and inputs.shape[1] > probe.shape[1]:
-            inputs = np.ascontiguousarray(inputs[:, : probe.shape[1]])
+        """Return the network's outputs for any number of inputs."""
+        inputs, probe, step = self.bundle.own_planes(inputs), self.bundle.probe_input, self.batch_size
         if inputs.shape[1:] != probe.shape[1:] or inputs.dtype != probe.dtype:
             raise EngineError(
                 f"{self.bundle.folder}: the model takes {probe.dtype} {probe.shape[1:]}, "

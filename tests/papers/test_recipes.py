@@ -14,7 +14,7 @@ from echowatch.detectors.insects.instances import LAYER, TAKE_OFF
 from echowatch.detectors.land_cover.levels import TILE, to_levels
 from echowatch.detectors.land_cover.tiling import classify_whole
 from echowatch.detectors.spread_f.detector import SpreadFDetector
-from echowatch.detectors.spread_f.soundings import network_input
+from echowatch.detectors.spread_f.planes import network_input
 from echowatch.detectors.windows import detect_observations
 from echowatch.engines.cpu import load_cpu_engine
 from echowatch.engines.plans import build_plan, model_for_gpu
@@ -82,7 +82,7 @@ def test_spread_f(served, monkeypatch, tmp_path, name, backbone, framing):
         (tmp_path / file_name).write_bytes(content)
         soundings += read_ionogram(tmp_path / file_name)
     samples = [
-        Sample(label, "night", {"input": network_input(decode(sounding.payload).echoes.grid)}, label, TRAIN)
+        Sample(label, "night", {"input": network_input(decode(sounding.payload).echoes)}, label, TRAIN)
         for sounding, label in zip(soundings, labels.values(), strict=True)
     ]
     without_download(monkeypatch, painted(torch.tensor(np.stack([each.input for each in samples[:2]])), framing))

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from echowatch.detectors.spread_f.scaling import VALUES
 from tests.spread_f import files
 from tests.spread_f.files import picture
 from tests.support.daemon import detect, echowatch
@@ -17,9 +18,17 @@ def test_one_line_per_input_in_order(tmp_path):
     assert [r["verdict"] for r in (spread, normal, unsure)] == ["spread-f", "normal", "unsure"]
     (found,) = spread["detections"]
     assert (found["kind"], found["start"], found["end"]) == ("spread-f", *["2022-01-01T00:00:00Z"] * 2)
-    assert found["score"] > 0.9 > 0.1 > normal["score"] and found["spread_type_basis"] == "simulation only"
+    assert found["score"] > 0.9 > 0.1 > normal["score"] and found["spread_type"] in ("strong", "range")
     assert "too few echoes" in unsure["reason"] and not unsure["detections"]
     assert (empty["status"], empty["reason"], empty["detections"]) == ("rejected", "the file is empty", [])
+
+
+def test_a_normal_sounding_is_scaled_and_one_without_axes_is_not(tmp_path):
+    bare = files.saved(Image.fromarray(~files.sweep().lit[::-1]).resize((500, 500)))
+    scaled, unscaled = detect("spread-f", write(tmp_path, {"a.RSF": files.digisonde(files.sweep()), "b.png": bare}))
+    assert scaled["foF2_mhz"] == pytest.approx(files.sweep().ionosphere.fo_f2, abs=0.1)
+    assert scaled["scaled_from"]["foF2_mhz"] == "echoes" and "labels" not in scaled
+    assert unscaled["verdict"] == "normal" and [unscaled[name] for name in VALUES] == [None] * 6
 
 
 def test_reported_heights_are_those_of_the_spread(tmp_path):
@@ -37,6 +46,7 @@ def test_scaled_values_beside_a_sounding_are_attached(tmp_path, name):
     write(tmp_path, {f"image/{files.name_at(0)}": files.picture("S"), name: files.sao()})
     sounding, scaled = detect("spread-f", tmp_path / "image" / files.name_at(0), tmp_path / name)
     assert (sounding["foF2_mhz"], sounding["detections"][0]["hF_km"]) == (7.25, 262.5)
+    assert (sounding["scaled_from"]["hF_km"], sounding["scaled_from"]["range_spread_km"]) == ("sao", "echoes")
     assert (scaled["status"], scaled["reason"]) == ("unusable", "it holds scaled values but no echoes")
 
 

@@ -133,7 +133,7 @@ def test_a_sounding_rejoins_nearby_episodes_only(new_bench, spread_f_engine, mon
 def test_an_episode_has_the_mean_score_the_commonest_type_and_the_median_however_it_is_merged(soundings, data):
     tracker, cut = STREAMS["spread-f"].tracker, data.draw(st.integers(1, len(soundings) - 1))
     found = [
-        Detection("spread-f", at, at, score, details={"spread_type": kind, "spread_type_basis": "", "foF2_mhz": mhz})
+        Detection("spread-f", at, at, score, details={"spread_type": kind, "foF2_mhz": mhz})
         for at, (score, kind, mhz) in enumerate(soundings)
     ]
     (event,) = tracker.join([tracker.merge([tracker.merge(found[:cut]), *found[cut:]])], [], 0)

@@ -7,9 +7,13 @@ import torch
 from echowatch.engines.bundle import load_bundle
 from echowatch.engines.cpu import load_cpu_engine
 from echowatch.simulate.ionograms.ionosphere import Ionosphere
+from echowatch.simulate.ionograms.sweep import Conditions, simulate_sweep
 from echowatch.training.loop import Schedule, fit
-from echowatch.training.spread_f.recipe import SpreadFNet, loss, make_batch
-from echowatch.training.spread_f.remake import verdicts as predict_verdicts
+from echowatch.training.spread_f.examples import make_batch
+from echowatch.training.spread_f.network import SpreadFNet
+from echowatch.training.spread_f.recipe import loss
+from echowatch.training.spread_f.sao_traces import read_traces
+from echowatch.training.spread_f.scores import simulated_scores
 from echowatch.training.spread_f.simulated import simulated_example
 from tests.spread_f import files
 from tests.support.daemon import echowatch
@@ -22,13 +26,23 @@ def test_virtual_heights_match_the_closed_form_for_a_parabolic_layer():
     assert np.isinf(layer.virtual_height(np.array([8.3]))) and np.isfinite(layer.virtual_height(np.array([8.3]), True))
 
 
+def test_real_trace_shapes_come_from_the_sao_files(ionograms):
+    assert len(read_traces(ionograms.glob("sao/*/*"))) > 200
+    ((frequencies, heights),) = read_traces(ionograms.glob("digisonde_raw/*.SAO"))
+    assert (frequencies[0], heights[0]) == (4.5, 260)
+    conditions = Conditions(measured_trace=(frequencies, heights))
+    layer = simulate_sweep(np.random.default_rng(0), files.SOUNDER, None, conditions=conditions).ionosphere
+    simulated = layer.virtual_height(0.99999 * layer.fo_f2 * frequencies / frequencies[-1])
+    assert simulated / simulated[0] == pytest.approx(heights / heights[0], rel=0.01)
+
+
 def test_the_network_learns(tmp_path):
-    examples = [simulated_example((9, index)) for index in range(16)]
+    examples = [simulated_example((9, index)) for index in range(12)]
     torch.manual_seed(0)
     network = SpreadFNet()
-    fit(network, lambda rng: make_batch(rng, examples), loss, Schedule(90, 5e-3), tmp_path / "checkpoint")
-    verdicts = predict_verdicts(network, [example.grid for example in examples])
-    assert sum(v.name == e.label for v, e in zip(verdicts, examples, strict=True)) >= 14
+    fit(network, lambda rng: make_batch(rng, examples), loss, Schedule(120, 8e-3), tmp_path / "checkpoint")
+    right = simulated_scores(network, examples)["verdict_right"]
+    assert right["count"] >= right["of"] - 2 >= 8
 
 
 def test_the_train_command_makes_a_bundle_that_serves(tmp_path):

@@ -2,6 +2,7 @@
 
 from datetime import timedelta
 from functools import cache
+from itertools import islice
 
 import numpy as np
 from typer.testing import CliRunner
@@ -31,8 +32,8 @@ def labelled_folder(folder, marks, cadence=DAY_MINUTES):
 @cache
 def soundings(count=24):
     """Simulated, two a night."""
-    examples = (simulated_example((11, index)) for index in range(count))
+    examples = islice((e for index in range(2 * count) if (e := simulated_example((11, index))).label), count)
     return [
-        Sample(f"sounding {index}", f"SIM night {index // 2}", {"input": np.array(e.grid[None])}, e.label)
+        Sample(f"sounding {index}", f"SIM night {index // 2}", {"input": np.array(e.arrays()[0])}, e.label)
         for index, e in enumerate(examples)
     ]

@@ -11,7 +11,7 @@ from scipy.stats import binomtest, mannwhitneyu
 
 from echowatch.detectors.insects.heatmap import COLUMNS, ROWS
 from echowatch.detectors.insects.instances import KINDS
-from echowatch.detectors.spread_f.soundings import verdict_from
+from echowatch.detectors.spread_f.verdict import verdict_from
 from echowatch.engines.bundle import write_bundle
 from echowatch.training.datasets.store import Sample, write_dataset
 from echowatch.training.evaluation.insects import InstanceMask, match, mean_precisions
@@ -91,7 +91,7 @@ def test_an_insect_samples_own_targets_score_perfectly(tmp_path):
 def test_evaluate_counts_mistakes_draws_them_and_leaves_out_what_was_learned(tmp_path, spread_f_engine):
     def is_clear_and_right(sample):
         outputs = {name: rows[0] for name, rows in spread_f_engine.run(sample.input[None]).items()}
-        return verdict_from(sample.input[0], outputs).name == sample.label != "unsure"
+        return verdict_from(sample.input, outputs).name == sample.label != "unsure"
 
     clear = list(filter(is_clear_and_right, soundings()))
     mislabelled = replace(clear[-1], name="../odd one", label={"normal": "spread-f"}.get(clear[-1].label, "normal"))

@@ -21,7 +21,7 @@ def contrary(tmp_path, spread_f_engine):
     """The shipped model with its verdict turned round."""
     shipped = spread_f_engine.bundle
     model = onnx.load_model_from_string(shipped.onnx)
-    for tensor in (each for each in model.graph.initializer if each.name.startswith("verdict.")):
+    for tensor in (each for each in model.graph.initializer if each.name.startswith("verdict.2.")):
         weights = onnx.numpy_helper.to_array(tensor).copy()
         weights[0] *= -1
         tensor.CopyFrom(onnx.numpy_helper.from_array(weights, tensor.name))
@@ -64,7 +64,7 @@ def test_samples_of_one_class_are_not_enough_to_switch_models(tmp_path, home, co
 def test_a_model_with_other_outputs_is_refused_even_by_force(home, contrary):
     outputs = {"spread": contrary.probe_outputs["spread"]}
     write_bundle(contrary.folder, contrary.onnx, contrary.card, contrary.probe_input, outputs)
-    with pytest.raises(ConfigError, match="has_trace and spread_type and trace_map"):
+    with pytest.raises(ConfigError, match="in its has_trace"):
         run("models", "use", "spread-f", contrary.folder, "--force", "--home", home.root)
 
 

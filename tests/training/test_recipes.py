@@ -66,9 +66,9 @@ def test_fine_tuning_unlearns_what_reviewers_reject(tmp_path, stream, make):
 def test_in_fine_tuning_simulated_soundings_hold_the_model_to_its_own_answers(tmp_path, spread_f_engine):
     recipe = replace(recipe_of(spread_f_engine.bundle), simulated=4)
     network, flipped = restored_network(recipe, spread_f_engine.bundle), replace(soundings()[0], label="unsure")
-    grids, _, has_trace, *_ = recipe.tuning_batches(network, [flipped], tmp_path)(np.random.default_rng(0))
-    assert not has_trace[:24].any()
-    assert has_trace[24:] == pytest.approx(spread_f_engine.run(grids[24:])["has_trace"], abs=1e-4)
+    planes, targets, _, is_real = recipe.tuning_batches(network, [flipped], tmp_path)(np.random.default_rng(0))
+    assert is_real.any() and not targets[is_real, 1].any()
+    assert targets[~is_real, 1:2] == pytest.approx(spread_f_engine.run(planes[~is_real])["has_trace"], abs=1e-4)
 
 
 def test_train_fine_tunes_scores_and_resumes(tmp_path, spread_f_engine, caplog):

@@ -13,7 +13,7 @@ MIN_RISE_KM, MAX_POINTS, MAX_EXTRAPOLATION = 15.0, 80, 0.08
 HEIGHT_ERROR_KM, FREQUENCY_ERROR_MHZ = 4.0, 0.03
 # A trace closes on its critical frequency by a factor of e over about half of the layer's half-thickness.
 SCALES_KM = np.array([[25.0], [35], [48], [65], [85]])
-ROUNDS=3
+ROUNDS = 3
 
 
 def critical_frequency(ordinary: Trace, both_modes: Trace, km: Floats, mhz: Floats) -> float | None:
@@ -72,4 +72,6 @@ def _fitted(f: Floats, heights: Floats) -> float:
         weights = trusted / misfit
     cost = np.log(misfit).mean(axis=1) + PRIOR * np.log(SCALES_KM[:, 0] / 48) ** 2
     return float((mean_f - slope * mean_decay)[cost.argmin(), 0])
-PRIOR=0.05
+
+
+PRIOR = 0.05

@@ -49,7 +49,7 @@ class SpreadFDetector:
         if not coverage:
             return {"verdict": None}
         first = coverage[0]
-        values = dict.fromkeys(VALUES) | {"scaled_from": {}}
+        values: Details = dict.fromkeys(VALUES) | {"scaled_from": {}}
         return {"verdict": first.outcome, "reason": first.reason, "score": first.score, **values, **first.details}
 
     def write_outputs(self, results: Sequence[tuple[Window, Findings]], stem: Path) -> None:
@@ -70,7 +70,9 @@ def interpret_sounding(timed: TimedSounding, planes: Array, outputs: Outputs) ->
     values, sources = from_echoes | from_sao, dict.fromkeys(from_echoes, "echoes") | dict.fromkeys(from_sao, "sao")
     details = {"form": sounding.form, **values} | ({"scaled_from": sources} if sources else {})
     usable, detected, labels = verdict.name != "unsure", verdict.name == KIND, pack_labels(verdict.labels)
-    covered = Coverage(time, time, verdict.name, usable, detected, HOLD_S, verdict.reason, verdict.score, details, labels)
+    covered = Coverage(
+        time, time, verdict.name, usable, detected, HOLD_S, verdict.reason, verdict.score, details, labels
+    )
     return covered, _detection(covered, sounding.echoes, traces.f_region, values) if detected else None
 
 

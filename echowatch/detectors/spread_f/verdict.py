@@ -17,7 +17,7 @@ BORDERLINE = "borderline: the trace is between sharp and spread"
 NOT_AN_IONOGRAM = "not a vertical ionogram"
 
 # In full cells of the square. One is 11.5 pixels of an IPS-42 frame.
-MIN_TRACE_CELLS, MIN_E_CELLS = 2.0, 8.0
+MIN_TRACE_CELLS, MIN_E_CELLS = 2.7, 8.0
 MAX_NOISE_FILL = 0.3
 # With noise like this around it, a missing trace may be hidden and not absent.
 MAX_FILL_WITHOUT_TRACE = 0.02
@@ -48,15 +48,17 @@ class SoundingVerdict:
 def verdict_from(planes: EchoGrid, outputs: Outputs) -> SoundingVerdict:
     """Classify a sounding from the network's input and outputs."""
     labels, lit = label_map(outputs), np.flatnonzero(planes[ECHO_PLANE] > 0)
-    if lit.size and "is_ionogram" in outputs and outputs["is_ionogram"].item() < 0.5:
-        return SoundingVerdict("unsure", None, NOT_AN_IONOGRAM, labels._replace(classes=np.zeros_like(labels.classes)))
     cells = np.bincount(labels.classes.take(_MAP_CELL[lit]), planes[ECHO_PLANE].take(lit), len(EchoClass)) / FULL_CELL
     noise_fill = cells[EchoClass.NOISE] / GRID_SIZE**2
     if noise_fill > MAX_NOISE_FILL:
         return SoundingVerdict("unsure", None, NOISE, labels)
+    if lit.size and "is_ionogram" in outputs and outputs["is_ionogram"].item() < 0.5:
+        return SoundingVerdict("unsure", None, NOT_AN_IONOGRAM, labels._replace(classes=np.zeros_like(labels.classes)))
     if cells[EchoClass.F_REGION] < MIN_TRACE_CELLS or outputs["has_trace"].item() < 0.5:
         otherwise = NOISE if noise_fill > MAX_FILL_WITHOUT_TRACE else NO_ECHOES
-        return SoundingVerdict("unsure", None, HIDDEN_BY_E if cells[EchoClass.E_REGION] >= MIN_E_CELLS else otherwise, labels)
+        return SoundingVerdict(
+            "unsure", None, HIDDEN_BY_E if cells[EchoClass.E_REGION] >= MIN_E_CELLS else otherwise, labels
+        )
     score = round(outputs["spread"].item(), 4)
     if noise_fill > CLUTTERED_FILL and UNDECIDED_IN_CLUTTER[0] < score < UNDECIDED_IN_CLUTTER[1]:
         return SoundingVerdict("unsure", score, f"{NOISE} to tell whether the trace is spread", labels)

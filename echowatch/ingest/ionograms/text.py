@@ -16,7 +16,7 @@ from echowatch.ingest.text_table import is_number, numeric_rows, split_fields
 from echowatch.ingest.timestamps import WrittenTime, declared_zone, left_out, usable_times, zone_label
 
 # Positions in group 4, counted from 0.
-SAO_CHARACTERISTICS = {"foF2_mhz": 0, "hF_km": 10}
+SAO_CHARACTERISTICS = {"foF2_mhz": 0, "foEs_mhz": 5, "fxI_mhz": 9, "hF_km": 10}
 SAO_MISSING = (9999.0, 999.9)
 _SAO_INDEX_LINE = re.compile(r"(?:  \d| \d\d|\d{3}){40}")
 _SAO_STATION = re.compile(r"\d{3}/([A-Z0-9_]{5})\b")

@@ -70,7 +70,7 @@ class Canvas:
         self.scattered.put(cells, band.scattered)
 
 
-def smooth_noise(rng: Generator, count: int, size: float, steps: int) -> Floats:
+def smooth_noise(rng: Generator, count: int | np.integer, size: float, steps: int | np.integer) -> Floats:
     """Return `count` random values that change over about `steps` steps."""
     knots = rng.normal(0, size, count // steps + 2)
     return np.interp(np.arange(count) / steps, np.arange(knots.size), knots)

@@ -37,7 +37,7 @@ def add_annotations(rng: Generator, mask: EchoGrid) -> None:
     if choice == 0:
         step = max(int(height * rng.uniform(0.03, 0.06)), 2)
         x = int(width * rng.uniform(0.7, 0.9))
-        for row in range(y, max(y - step * rng.integers(2, 11), 0), -step):
+        for row in range(y, max(y - step * int(rng.integers(2, 11)), 0), -step):
             mask[row - int(step * 0.6) : row, x : x + width // 25] = 255
     elif choice == 1:
         _write(rng, mask, x, height - y, height / 1100, rng.integers(6, 30))
@@ -54,7 +54,18 @@ def add_annotations(rng: Generator, mask: EchoGrid) -> None:
 def _panel(rng: Generator) -> EchoGrid:
     mask = np.zeros((SIZE, SIZE), np.uint8)
     painters = (
-        *(_waves, _time_series, _time_series, _functions, _functions, _profiles, _scatter, _bars, _error_bars, _spectrum),
+        *(
+            _waves,
+            _time_series,
+            _time_series,
+            _functions,
+            _functions,
+            _profiles,
+            _scatter,
+            _bars,
+            _error_bars,
+            _spectrum,
+        ),
         *(_shapes, _text, _clouds, _contours, _cells, _stripes, _day_plot, _layers, _loops, _lines, _oblique, _oblique),
     )
     for _ in range(rng.choice([1, 1, 1, 2])):
@@ -71,7 +82,9 @@ def _curve(rng: Generator, mask: EchoGrid, x: Floats, y: Floats) -> None:
     if style < 0.7:
         cv2.polylines(mask, [points], False, INK, thickness)
     elif style < 0.85:
-        cv2.polylines(mask, np.array_split(points, min(len(points), rng.integers(30, 90)))[::2], False, INK, thickness)
+        cv2.polylines(
+            mask, np.array_split(points, min(len(points), int(rng.integers(30, 90))))[::2], False, INK, thickness
+        )
     if style > 0.85 or style < 0.1:
         for point in points[:: max(len(points) // rng.integers(8, 60), 1)].tolist():
             cv2.circle(mask, point, thickness + 2, INK, cv2.FILLED)
@@ -96,7 +109,10 @@ def _waves(rng: Generator, mask: EchoGrid) -> None:
 
 
 def _time_series(rng: Generator, mask: EchoGrid) -> None:
-    shared, jitter = smooth_noise(rng, SIZE, 1, rng.integers(20, 200)) ** rng.choice([1, 1, 2, 3]), rng.exponential(0.12)
+    shared, jitter = (
+        smooth_noise(rng, SIZE, 1, rng.integers(20, 200)) ** rng.choice([1, 1, 2, 3]),
+        rng.exponential(0.12),
+    )
     own = [smooth_noise(rng, SIZE, 0.3, 60) + smooth_noise(rng, SIZE, jitter, rng.integers(1, 6)) for _ in range(5)]
     _family(rng, mask, [shared + rng.normal(0, 0.6) + each for each in own[: rng.integers(1, 6)]])
 
@@ -129,7 +145,9 @@ def _profiles(rng: Generator, mask: EchoGrid) -> None:
 
 def _scatter(rng: Generator, mask: EchoGrid) -> None:
     count, radius = int(np.exp(rng.uniform(3.2, 7))), int(rng.integers(1, 7))
-    x, y = (rng.normal(size=(count, 2)) @ rng.normal(size=(2, 2)) + rng.normal(0, 3, (3, 2))[rng.integers(3, size=count)]).T
+    x, y = (
+        rng.normal(size=(count, 2)) @ rng.normal(size=(2, 2)) + rng.normal(0, 3, (3, 2))[rng.integers(3, size=count)]
+    ).T
     if rng.random() < 0.5:
         x = rng.random(count)
         y = smooth_noise(rng, SIZE, 1, 200)[(x * SIZE).astype(int)] + rng.normal(0, rng.uniform(0.05, 0.6), count)

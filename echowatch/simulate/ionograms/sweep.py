@@ -145,14 +145,16 @@ class _EchoMaker:
         along = self.f / fo_e
         low = rng.uniform(95, 125) + rng.uniform(20, 90) * along.clip(0, 1.1) ** 6
         depth = rng.uniform(50, 260) * np.exp(self._noise(0.2, 5) - ((along - 1) / rng.uniform(0.12, 0.45)) ** 2) + 10
-        strength = np.minimum(self.level.max() - rng.uniform(0, 12), self.level + 12) - 15 * (along / 1.1).clip(0, 2) ** 16
+        strength = (
+            np.minimum(self.level.max() - rng.uniform(0, 12), self.level + 12) - 15 * (along / 1.1).clip(0, 2) ** 16
+        )
         cloud = Band(low, low + depth, strength, E, False, True, rng.uniform(0.2, 0.8) * max(strength.max() - 6, 0))
         return [cloud, *(cloud.hop(count, self.hop_loss_db + 4) for count in (2, 3))]
 
     def _by_region(self, trace: Band) -> list[Band]:
         ionosphere = self.ionosphere
         is_e = self.f * (self.f - trace.extraordinary * ionosphere.gyrofrequency) < ionosphere.fo_e**2
-        return [trace.weakened(99 * is_e), trace.weakened(99 * ~is_e)._replace(kind=E)]
+        return [trace.weakened(99.0 * is_e), trace.weakened(99.0 * ~is_e)._replace(kind=E)]
 
     def _spread(self, kind: str) -> list[Band]:
         rng, ionosphere = self.rng, self.ionosphere
@@ -195,7 +197,9 @@ class _EchoMaker:
         rng = self.rng
         strength = strength - 14 * (self.f / reach) ** 14
         depths = depth * np.exp(self._noise(0.22, 14) + rng.uniform(-0.7, 0.6) * (self.f / reach - 0.5).clip(None, 1))
-        sheet = Band(base, base + depths, strength + 2, F, False, True, rng.uniform(6, 12) + max(strength.max() - 16, 0))
+        sheet = Band(
+            base, base + depths, strength + 2, F, False, True, rng.uniform(6, 12) + max(strength.max() - 16, 0)
+        )
         bands = [sheet, sheet.weakened(self.x_loss_db + 2)._replace(extraordinary=True)]
         for _ in range(rng.poisson(0.5)):
             low = base + rng.uniform(0.3, 1.4) * depth
@@ -247,7 +251,9 @@ class _EchoMaker:
         rng = self.rng
         fo_es = self.sounder.lowest_mhz + rng.gamma(2, 1.3)
         self.blanketed_below = min(fo_es, self.ionosphere.fo_f2) * rng.uniform(0, 0.7)
-        height = rng.uniform(92, 135) + rng.choice([0, 0, 30]) * np.exp((self.sounder.lowest_mhz - self.f).clip(None, 0))
+        height = rng.uniform(92, 135) + rng.choice([0, 0, 30]) * np.exp(
+            (self.sounder.lowest_mhz - self.f).clip(None, 0)
+        )
         return self._e_layer(height, rng.uniform(15, 70) if rng.random() < 0.3 else 0.0, fo_es, rng.uniform(2, 16))
 
     def auroral_e(self) -> list[Band]:
@@ -262,7 +268,9 @@ class _EchoMaker:
         for _ in range(rng.poisson(0.7)):
             # Arcs to the side of the station echo from further away.
             low = height + rng.uniform(20, 120) + rng.choice([0, 0, 60]) * (along - 0.3).clip(0)
-            patch = self.level - rng.uniform(4, 18) - 12 * ((along - rng.uniform(0.3, 1.1)) / rng.uniform(0.1, 0.5)) ** 4
+            patch = (
+                self.level - rng.uniform(4, 18) - 12 * ((along - rng.uniform(0.3, 1.1)) / rng.uniform(0.1, 0.5)) ** 4
+            )
             patch -= 15 * (self.f / fo_es / 1.3) ** 8
             bands.append(Band(low, low + rng.uniform(5, 60), patch, E, rng.random() < 0.3, True, 8))
         return bands

@@ -111,7 +111,8 @@ def _held_out(bundles: Sequence[Bundle], dataset: Dataset, split: str, include_s
 
 def _check_compatible(bundle: Bundle, dataset: Dataset, sample: Sample) -> None:
     """Raise an error if a sample's shape, or the way it was made, is not what the model's card requires."""
-    if (sample.input.shape, sample.input.dtype) != (bundle.probe_input.shape[1:], bundle.probe_input.dtype):
+    taken = bundle.own_planes(sample.input[None])
+    if (taken.shape[1:], taken.dtype) != (bundle.probe_input.shape[1:], bundle.probe_input.dtype):
         raise BadInput(f"the samples of {dataset.folder} do not have the shape or type that {bundle.folder} takes")
     for name in bundle.card.keys() & sample.arrays.keys():
         if bundle.card[name] != sample.arrays[name].tolist():

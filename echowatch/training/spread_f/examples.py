@@ -83,7 +83,9 @@ def _varied(rng: Generator, example: IonogramExample) -> tuple[EchoGrid, EchoGri
     shift = rng.uniform(-4, 4, 2)
     if example.is_real and not planes[0, :, :4].any():
         shift[0] -= rng.uniform(0, 22) * stretch[0]
-    columns, rows = ((np.arange(GRID_SIZE) - shift[:, None]) / stretch[:, None]).round().astype(int).clip(0, GRID_SIZE - 1)
+    columns, rows = (
+        ((np.arange(GRID_SIZE) - shift[:, None]) / stretch[:, None]).round().astype(int).clip(0, GRID_SIZE - 1)
+    )
     warp = np.column_stack([np.diag(stretch), shift])
     varied = np.empty_like(planes)
     method = cv2.INTER_LINEAR if example.is_real and rng.random() < 0.4 else cv2.INTER_NEAREST

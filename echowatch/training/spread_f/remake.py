@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 
 CARD_TEXT = Path(__file__).with_name("card_text.json")
 SAO_FOLDER = "sao"
-SIMULATED, SIMULATED_TEST, PROBES = 100_000, 3_000, 6
+SIMULATED, SIMULATED_TEST, PROBES = 50_000, 3_000, 6
 TRAINING_SEED, TEST_SEED, BATCH_SEED = 1, 2, 0
 # The second stage of training, which adds the real ionograms.
 SECOND_STAGE = {"steps": 800, "learning_rate": 7e-4}
@@ -55,7 +55,9 @@ def train(data: Path, out: Path, work: Path, effort: float = 1.0) -> Bundle:
     log.info("read %d real soundings and %d real traces", len(soundings), len(traces))
     recipe = ShippedSpreadF(scaled(SIMULATED, effort), traces)
     pretrained = pretrain(recipe, work, effort)
-    learned = [(s, Sample(s.name, s.group, {"input": network_input(s.echoes)}, s.label)) for s in soundings if s.is_learned]
+    learned = [
+        (s, Sample(s.name, s.group, {"input": network_input(s.echoes)}, s.label)) for s in soundings if s.is_learned
+    ]
 
     def tune(name: str, left_out: int | None) -> SpreadFNet:
         samples = [sample for sounding, sample in learned if sounding.day % FOLDS != left_out]

@@ -86,7 +86,7 @@ def _conditions(rng: Generator, form: str, day: bool, f_layer: bool, traces: Seq
         forked_cusp=rng.random() < (0.2 if day else 0.08),
         diffuse_multiples=rng.random() < (0.55 if is_sensitive else 0.3),
         harsh_interference=rng.random() < (0.8 if form == "auroral" else 0.35),
-        measured_trace=traces[rng.integers(len(traces))] if traces and rng.random() < 0.2 else None,
+        measured_trace=traces[int(rng.integers(len(traces)))] if traces and rng.random() < 0.2 else None,
     )
 
 
@@ -139,7 +139,9 @@ def _read_back(rng: Generator, sweep: Sweep, form: str) -> Echoes:
     else:
         echoes = _as_drawn(rng, sweep_as_echoes(sweep, rng.random() < (0.35 if form == "research" else 0.65)), sweep)
     has_axes = rng.random() < (0.55 if form in ("research", "power") else 0.8)
-    height, frequency = (axis if has_axes ^ (rng.random() < 0.1) else None for axis in (echoes.height_km, echoes.frequency_mhz))
+    height, frequency = (
+        axis if has_axes ^ (rng.random() < 0.1) else None for axis in (echoes.height_km, echoes.frequency_mhz)
+    )
     return replace(echoes, height_km=height, frequency_mhz=frequency)
 
 
