@@ -13,7 +13,7 @@ from PIL import Image
 from echowatch.core.records import Coverage
 from echowatch.detectors import netcdf
 from echowatch.detectors.plot import FRAME_KEY, TIME_HEIGHT_SIZE, TimeHeightPlot, new_figure, to_png
-from echowatch.detectors.spread_f.viewer import ClassifiedSounding, draw_sounding, draw_soundings
+from echowatch.detectors.spread_f.drawing import ClassifiedSounding, draw_sounding, draw_soundings
 from echowatch.ingest.ionograms.sounding import FULL_CELL, GRID_SIZE, Axis, Echoes
 
 START = 1_625_184_000.0

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from echowatch.engines.bundle import Bundle
 
 SUMMARY_COLUMNS = "kind, start, end, score, bottom_m, top_m, details"
-COVERAGE_COLUMNS = "start, end, outcome, usable, detected, hold_s, reason, score, details"
+COVERAGE_COLUMNS = "start, end, outcome, usable, detected, hold_s, reason, score, details, labels"
 # The bound on the start lets the index serve: no observation is longer than a window.
 _IN_WINDOW = """stream = :stream AND site = :site AND start >= :low - :length AND start < :high AND end >= :low"""
 
@@ -114,7 +114,7 @@ def _replace_coverage(db: Connection, place: tuple[int, str, str], coverage: Seq
     old = db.execute("DELETE FROM coverage WHERE window_id = ? RETURNING start, outcome", place[:1])
     seen = set(map(tuple, old))
     db.executemany(
-        f"INSERT INTO coverage (window_id, stream, site, {COVERAGE_COLUMNS}) VALUES (?, ?, ?{', ?' * 9})",
+        f"INSERT INTO coverage (window_id, stream, site, {COVERAGE_COLUMNS}) VALUES (?, ?, ?{', ?' * 10})",
         ((*place, *_coverage_row(each)) for each in coverage),
     )
     return [each for each in coverage if (each.start, each.outcome) not in seen]
@@ -169,13 +169,15 @@ def summary_row(found: Detection) -> tuple[Any, ...]:
 
 def _coverage_row(each: Coverage) -> tuple[Any, ...]:
     values = (each.start, each.end, each.outcome, each.usable, each.detected, each.hold_s, each.reason, each.score)
-    return *values, _json(each.details)
+    return *values, _json(each.details), each.labels
 
 
 def coverage_from(row: sqlite3.Row) -> Coverage:
     """Build a coverage value from a row of `COVERAGE_COLUMNS`."""
-    start, end, outcome, usable, detected, hold_s, reason, score, details = row
-    return Coverage(start, end, outcome, bool(usable), bool(detected), hold_s, reason, score, json.loads(details))
+    start, end, outcome, usable, detected, hold_s, reason, score, details, labels = row
+    return Coverage(
+        start, end, outcome, bool(usable), bool(detected), hold_s, reason, score, json.loads(details), labels
+    )
 
 
 def _json(details: Details) -> str:

@@ -8,13 +8,13 @@ import numpy as np
 from echowatch.core.records import Coverage, Details, Detection, Findings, Window
 from echowatch.core.times import iso
 from echowatch.detectors.plot import save_quicklook
+from echowatch.detectors.spread_f.drawing import ClassifiedSounding, draw_sounding, files_of
 from echowatch.detectors.spread_f.labels import pack_labels
 from echowatch.detectors.spread_f.planes import Indices, network_input
 from echowatch.detectors.spread_f.scaling import VALUES, scale, spread_type
 from echowatch.detectors.spread_f.soundings import TimedSounding, choose_soundings
 from echowatch.detectors.spread_f.traces import Trace, find_traces
 from echowatch.detectors.spread_f.verdict import verdict_from
-from echowatch.detectors.spread_f.viewer import ClassifiedSounding, draw_sounding
 from echowatch.engines.bundle import Array, Outputs
 from echowatch.ingest.ionograms.sounding import Axis, Echoes
 
@@ -56,7 +56,7 @@ class SpreadFDetector:
         for window, findings in results[:1]:
             for chosen in choose_soundings(window)[:1]:
                 spread = next(iter(findings.detections), None)
-                first = ClassifiedSounding(chosen.sounding.echoes, findings.coverage[0], spread)
+                first = ClassifiedSounding(chosen.sounding.echoes, findings.coverage[0], spread, files_of(window))
                 when = iso(chosen.time) if window.observations[0].dated else "undated"
                 save_quicklook(draw_sounding(first, f"{window.site}  {when}"), stem)
 

@@ -42,12 +42,12 @@ def is_picture(data: bytes) -> bool:
 
 def read_picture(data: bytes) -> Echoes:
     """Decode an ionogram picture and extract its echoes."""
-    return picture_echoes(_decode(data))
+    return picture_echoes(decode_picture(data))
 
 
 def read_picture_header(data: bytes, configured: Iterable[str] = ()) -> SoundingHeader:
     """Decode a picture and read the station and time above its plot. `configured` are the user's own stations."""
-    return read_page_header(_reduced(_decode(data)), configured)
+    return read_page_header(_reduced(decode_picture(data)), configured)
 
 
 def picture_echoes(pixels: Pixels) -> Echoes:
@@ -86,7 +86,7 @@ def _without_white_margin(grey: Pixels) -> Pixels:
     return grey[top : top + height, left : left + width] if height else grey
 
 
-def _decode(data: bytes) -> Pixels:
+def decode_picture(data: bytes) -> Pixels:
     """Decode a picture to 8-bit grey or RGB, on a white background if it is transparent."""
     try:
         with Image.open(io.BytesIO(data), formats=FORMATS) as image:
