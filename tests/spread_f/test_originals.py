@@ -47,7 +47,7 @@ def test_a_file_that_has_changed_is_neither_drawn_nor_kept(tmp_path):
 
 def test_detect_draws_a_compressed_original_and_an_export_has_the_scaled_values(tmp_path):
     folder = write(tmp_path / "in", {f"{name_at(0)}.gz": gzip.compress(picture("S"))})
-    report = json.loads(echowatch("detect", "spread-f", folder, "--json", "--out", tmp_path / "out").stdout)[0]
+    report = json.loads(echowatch("detect", "spread-f", folder, "--json", "--out", tmp_path / "out").stdout)
     with Image.open(*tmp_path.glob("out/*.png")) as quicklook:
         assert quicklook.width > 1.8 * quicklook.height
     echowatch("backfill", "spread-f", folder, "--home", tmp_path)

@@ -140,12 +140,12 @@ def _draw_echoes(axes: "Axes", sounding: ClassifiedSounding, with_legend: bool) 
         elif scale.logarithmic:
             set_scale("log")
             axis.set(major_locator=LogLocator(subs=LOG_TICKS), major_formatter="{x:g}", minor_formatter="")
+    axes.set(xlim=(echoes.frequency_mhz or Axis(0, 1))[:2], ylim=(echoes.height_km or Axis(0, 1))[:2])
     # The cells are even on the axes' own scales, so they can be drawn as one image that fills the axes.
     axes.imshow(_coloured(sounding), extent=(0, 1, 0, 1), transform=axes.transAxes, origin="lower", aspect="auto")
     if (heights := sounding.spread_km()) and echoes.height_km:
         axes.axhspan(*heights, color=SPREAD_COLOUR, linewidth=0, zorder=-1)
     _mark_scaled_values(axes, sounding)
-    axes.set(xlim=(echoes.frequency_mhz or Axis(0, 1))[:2], ylim=(echoes.height_km or Axis(0, 1))[:2])
     if with_legend and sounding.coverage.labels:
         add_legend(axes, dict(CLASS_COLOURS.values()))
 
