@@ -3,7 +3,7 @@
 import gzip
 import json
 
-import h5py
+import netCDF4
 import pytest
 from PIL import Image
 
@@ -52,5 +52,5 @@ def test_detect_draws_a_compressed_original_and_an_export_has_the_scaled_values(
         assert quicklook.width > 1.8 * quicklook.height
     echowatch("backfill", "spread-f", folder, "--home", tmp_path)
     echowatch("export", 1, "--out", tmp_path / "nc", "--home", tmp_path)
-    with h5py.File(*tmp_path.glob("nc/*.nc")) as file:
+    with netCDF4.Dataset(*tmp_path.glob("nc/*.nc")) as file:
         assert file["hF_km"][0] == pytest.approx(report["hF_km"]) and file["echo_class"][:].max() == 3

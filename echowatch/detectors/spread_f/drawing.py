@@ -36,7 +36,12 @@ LOG_TICKS = (1, 1.5, 2, 3, 4, 5, 7)
 # Each frequency's label has its own height, as a share of the axes, so that close ones stay apart.
 FREQUENCY_MARKS = {"foF2_mhz": ("foF2", 0.98), "fxI_mhz": ("fxI", 0.93), "foEs_mhz": ("foEs", 0.06)}
 MARK_LINE: dict[str, Any] = {"color": MARK_COLOUR, "linewidth": 0.8, "dashes": (4, 4)}
-MARK_TEXT: dict[str, Any] = {"color": MARK_COLOUR, "size": 8.5, "clip_on": True}
+MARK_TEXT: dict[str, Any] = {
+    "color": MARK_COLOUR,
+    "size": 8.5,
+    "clip_on": True,
+    "bbox": {"color": "white", "alpha": 0.8, "pad": 0},
+}
 
 
 class ClassifiedSounding(NamedTuple):
