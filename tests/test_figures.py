@@ -18,7 +18,7 @@ from echowatch.catalog.queries.selection import select
 from echowatch.core.records import Coverage
 from echowatch.detectors import netcdf
 from echowatch.detectors.plot import FRAME_KEY, TIME_HEIGHT_SIZE, TimeHeightPlot, new_figure, to_png
-from echowatch.detectors.spread_f.viewer import ClassifiedSounding, draw_sounding, draw_soundings
+from echowatch.detectors.spread_f.drawing import ClassifiedSounding, draw_sounding, draw_soundings
 from echowatch.ingest.ionograms.sounding import FULL_CELL, GRID_SIZE, Axis, Echoes
 from echowatch.streams.registry import STREAMS
 from tests.land_cover import scenes

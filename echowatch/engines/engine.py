@@ -55,7 +55,7 @@ class Engine:
 
     def run(self, inputs: Array) -> dict[str, Array]:
         """Return the network's outputs for any number of inputs."""
-        probe, step = self.bundle.probe_input, self.batch_size
+        inputs, probe, step = self.bundle.own_planes(inputs), self.bundle.probe_input, self.batch_size
         if inputs.shape[1:] != probe.shape[1:] or inputs.dtype != probe.dtype:
             raise EngineError(
                 f"{self.bundle.folder}: the model takes {probe.dtype} {probe.shape[1:]}, "

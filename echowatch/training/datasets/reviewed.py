@@ -22,10 +22,10 @@ def spread_f_samples(reviewed: ReviewedWindow) -> Iterator[Sample]:
     """Yield a sample for each reviewed sounding in a window."""
     site = reviewed.window.site
     labels = {each.time: each.kind or "normal" for each in reviewed.soundings if each.review}
-    for chosen, grid in zip(*SpreadFDetector().prepare(reviewed.window), strict=True) if labels else ():
+    for chosen, planes in SpreadFDetector().prepare(reviewed.window)[0] if labels else ():
         if chosen.time in labels:
             night = night_of(site, chosen.time, reviewed.longitude)
-            yield Sample(f"{site} {iso(chosen.time)}", night, {"input": grid}, labels[chosen.time])
+            yield Sample(f"{site} {iso(chosen.time)}", night, {"input": planes}, labels[chosen.time])
 
 
 def pmse_samples(reviewed: ReviewedWindow) -> Iterator[Sample]:
