@@ -45,7 +45,7 @@ class Bundle:
         return "float32" if self.card.get("precision") == "float32" else "float16"
 
     def own_planes(self, inputs: Array) -> Array:
-        """Return as many planes of a batch as the probes have, so that a model still serves when its stream adds one."""
+        """Return as many planes of a batch as the probes have, so a model still serves when its stream adds one."""
         planes = self.probe_input.shape[1]
         return np.ascontiguousarray(inputs[:, :planes]) if inputs.ndim == 4 and inputs.shape[1] > planes else inputs
 

@@ -77,3 +77,11 @@ def random_research_sounder(rng: Generator) -> Sounder:
         fo_f2_range = (lowest + 0.8, min(rng.choice([0.35, 0.6, 0.9]) * stop + 1, 15))
     pulse_km = rng.uniform(4, 18)
     return Sounder(frequencies, heights, pulse_km, rng.uniform(18, 58), lowest, fo_f2_range, rng.uniform(22, 50))
+
+
+def random_sensitive_sounder(rng: Generator) -> Sounder:
+    """Draw the settings of a VIPIR that hears many hops, and every weak echo beside its traces."""
+    frequencies = np.geomspace(rng.uniform(0.5, 1.6), rng.uniform(12, 26), int(rng.integers(260, 400)))
+    heights = np.linspace(0, rng.uniform(900, 1550), int(rng.integers(260, 400)))
+    pulse_km, signal_db, dynamic_range_db = rng.uniform(8, 26), rng.uniform(32, 60), rng.uniform(25, 50)
+    return Sounder(frequencies, heights, pulse_km, signal_db, rng.uniform(1.1, 1.8), (2.4, 8), dynamic_range_db)

@@ -31,6 +31,8 @@ class Conditions:
     thick_cusp: bool = False
     """Whether a normal trace's cusp is widened, but by too little to count as spread."""
     forked_cusp: bool = False
+    narrow_spread: bool = False
+    """Whether frequency spread is only just wide enough to count."""
     diffuse_multiples: bool = False
     harsh_interference: bool = False
     measured_trace: tuple[Floats, Floats] | None = None
@@ -137,7 +139,9 @@ class _EchoMaker:
         """A travelling disturbance shows two sharp cusps side by side, which is not spread-F."""
         stretch, loss_db = self.rng.uniform(0.86, 0.96), self.rng.uniform(0, 10)
         loss = loss_db + 99 * (self.f < 0.65 * self.ionosphere.fo_f2)
-        return [self._trace(mode, stretch).weakened(loss) for mode in (False, True)]
+        # Each branch of a thick fork is made of two traces that touch.
+        steps = (0.0, -self.rng.uniform(0.01, 0.03)) if self.conditions.thick_cusp else (0.0,)
+        return [self._trace(mode, stretch + step).weakened(loss) for step in steps for mode in (False, True)]
 
     def _spread_e(self) -> list[Band]:
         """Scatter above the regular E trace. Towards the cusp it reaches well into the heights of the F region."""
@@ -161,7 +165,8 @@ class _EchoMaker:
         strength = np.minimum(self.level, rng.uniform(9, 0.8 * self.sounder.signal_db + 3)) + self._noise(2.0, 1)
         bands = []
         if kind in ("frequency", "mixed"):
-            width = max(rng.uniform(0.27, rng.choice([0.5, 0.9, 1.9])), ionosphere.fo_f2 * rng.uniform(0.09, 0.16))
+            widest = 0.42 if self.conditions.narrow_spread else rng.choice([0.5, 0.9, 1.9])
+            width = max(rng.uniform(0.27, widest), ionosphere.fo_f2 * rng.uniform(0.09, 0.16))
             bands += self._cusps(strength, min(width, 0.55 * ionosphere.fo_f2))
         if kind in ("range", "mixed"):
             base = self._cloud_base(self.f * rng.uniform(0.7, 0.95))

@@ -28,6 +28,7 @@ from echowatch.simulate.ionograms.sounder import (
     random_digisonde,
     random_ips42,
     random_research_sounder,
+    random_sensitive_sounder,
 )
 from echowatch.simulate.ionograms.sweep import Conditions, Sweep, simulate_sweep
 from echowatch.training.spread_f.examples import O_MODE_F, UNKNOWN, X_MODE_F, IonogramExample, Targets
@@ -35,13 +36,15 @@ from echowatch.training.spread_f.sao_traces import Trace
 
 # The sounder behind each form of file, and its share of the soundings.
 FORMS = {
-    "page": (random_digisonde, 0.09),
-    "ips42": (random_ips42, 0.13),
-    "digisonde": (random_digisonde, 0.17),
-    "auroral": (random_auroral_sounder, 0.18),
-    "research": (random_research_sounder, 0.38),
-    "power": (random_research_sounder, 0.05),
+    "page": (random_digisonde, 0.07),
+    "ips42": (random_ips42, 0.11),
+    "digisonde": (random_digisonde, 0.14),
+    "auroral": (random_auroral_sounder, 0.15),
+    "research": (random_research_sounder, 0.31),
+    "power": (random_research_sounder, 0.04),
+    "sensitive": (random_sensitive_sounder, 0.18),
 }
+RESEARCH_FORMS = ("research", "power", "sensitive")
 SPREADS = ("frequency", "frequency", "frequency", "range", "range", "mixed", "mixed", "strong")
 LOOKALIKE_SHARE, NO_F_SHARE, SPREAD_SHARE = 0.16, 0.17, 0.43
 # Between these numbers of full cells, an F trace is neither clearly there nor clearly absent.
@@ -59,7 +62,7 @@ def simulated_example(seed: tuple[int, int], traces: Sequence[Trace] = ()) -> Io
     spread = str(rng.choice(SPREADS)) if f_layer and rng.random() < SPREAD_SHARE else None
     while True:
         form = str(rng.choice(list(FORMS), p=[share for _, share in FORMS.values()]))
-        day = rng.random() < (0.1 if spread else 0.45)
+        day = rng.random() < (0.1 if spread else 0.65 if form == "sensitive" else 0.45)
         conditions = _conditions(rng, form, day, f_layer, traces)
         sweep = simulate_sweep(rng, FORMS[form][0](rng), spread, day, f_layer, conditions)
         try:
@@ -77,14 +80,16 @@ def sweep_as_echoes(sweep: Sweep, with_polarisation: bool = True) -> Echoes:
 
 
 def _conditions(rng: Generator, form: str, day: bool, f_layer: bool, traces: Sequence[Trace]) -> Conditions:
-    is_sensitive = form in ("research", "power")
+    # A sensitive sounder shows the cases that lie nearest to spread-F, on either side.
+    is_research, often = form in RESEARCH_FORMS, 2.5 if form == "sensitive" else 1
     return Conditions(
         auroral_e=rng.random() < (0.35 if form == "auroral" else 0.07) + 0.35 * (not f_layer),
         absorption_db=rng.uniform(0, 16) * (rng.random() < 0.25),
-        spread_e=day and rng.random() < (0.4 if is_sensitive else 0.15),
-        thick_cusp=rng.random() < 0.25,
-        forked_cusp=rng.random() < (0.2 if day else 0.08),
-        diffuse_multiples=rng.random() < (0.55 if is_sensitive else 0.3),
+        spread_e=day and rng.random() < (0.35 if is_research else 0.15) * often,
+        thick_cusp=rng.random() < 0.25 * often,
+        narrow_spread=form == "sensitive",
+        forked_cusp=rng.random() < (0.22 if day else 0.08) * often,
+        diffuse_multiples=rng.random() < (0.55 if is_research else 0.3),
         harsh_interference=rng.random() < (0.8 if form == "auroral" else 0.35),
         measured_trace=traces[int(rng.integers(len(traces)))] if traces and rng.random() < 0.2 else None,
     )
@@ -138,7 +143,7 @@ def _read_back(rng: Generator, sweep: Sweep, form: str) -> Echoes:
         echoes = replace(sweep_as_echoes(sweep, with_polarisation=False), grid=read.grid)
     else:
         echoes = _as_drawn(rng, sweep_as_echoes(sweep, rng.random() < (0.35 if form == "research" else 0.65)), sweep)
-    has_axes = rng.random() < (0.55 if form in ("research", "power") else 0.8)
+    has_axes = rng.random() < (0.55 if form in RESEARCH_FORMS else 0.8)
     height, frequency = (
         axis if has_axes ^ (rng.random() < 0.1) else None for axis in (echoes.height_km, echoes.frequency_mhz)
     )
@@ -155,7 +160,7 @@ def _as_drawn(rng: Generator, echoes: Echoes, sweep: Sweep) -> Echoes:
         modes.put(confused, rng.integers(ORDINARY, EXTRAORDINARY + 1, confused.size))
     if rng.random() < 0.15:
         grid = grid * (rng.random(grid.shape, np.float32) < rng.uniform(0.35, 0.9))
-    elif rng.random() < 0.2:
+    elif rng.random() < 0.3:
         # Smoothing before the threshold makes clouds solid, and takes away lone dots.
         grid = (cv2.blur(grid, (2, int(rng.integers(2, 5)))) > 0.4 * FULL_CELL) * np.uint8(FULL_CELL)
     if rng.random() < 0.12:
