@@ -84,4 +84,4 @@ def random_sensitive_sounder(rng: Generator) -> Sounder:
     frequencies = np.geomspace(rng.uniform(0.5, 1.6), rng.uniform(12, 26), int(rng.integers(260, 400)))
     heights = np.linspace(0, rng.uniform(900, 1550), int(rng.integers(260, 400)))
     pulse_km, signal_db, dynamic_range_db = rng.uniform(8, 26), rng.uniform(32, 60), rng.uniform(25, 50)
-    return Sounder(frequencies, heights, pulse_km, signal_db, rng.uniform(1.1, 1.8), (2.4, 8), dynamic_range_db)
+    return Sounder(frequencies, heights, pulse_km, signal_db, rng.uniform(1.1, 1.8), (2.2, 8), dynamic_range_db)

@@ -114,7 +114,7 @@ class _EchoMaker:
             width_mhz = rng.uniform(0.01, 0.035) * min(self.ionosphere.fo_f2, 5)
             bands += [band._replace(scattered=False) for band in self._cusps(self.level - 5, width_mhz)]
         if self.conditions.forked_cusp:
-            traces += (fork := self._fork())
+            traces += (fork := self._fork())[:4]
             bands += fork
         if self.conditions.spread_e:
             bands += self._spread_e()
@@ -136,12 +136,15 @@ class _EchoMaker:
         return Band(low, high, self.level - lingering - extraordinary * self.x_loss_db, F, extraordinary)
 
     def _fork(self) -> list[Band]:
-        """A travelling disturbance shows two sharp cusps side by side, which is not spread-F."""
-        stretch, loss_db = self.rng.uniform(0.86, 0.96), self.rng.uniform(0, 10)
-        loss = loss_db + 99 * (self.f < 0.65 * self.ionosphere.fo_f2)
-        # Each branch of a thick fork is made of two traces that touch.
-        steps = (0.0, -self.rng.uniform(0.01, 0.03)) if self.conditions.thick_cusp else (0.0,)
-        return [self._trace(mode, stretch + step).weakened(loss) for step in steps for mode in (False, True)]
+        """A travelling disturbance shows several sharp cusps side by side, which is not spread-F."""
+        rng, bands = self.rng, []
+        stretches = [rng.uniform(0.86, 0.96)]
+        if self.conditions.thick_cusp:
+            stretches += rng.uniform(stretches[0] - 0.02, 1, rng.integers(2, 7)).tolist()
+        for stretch in stretches:
+            loss_db = rng.uniform(0, 14) + 99.0 * (self.f < 0.65 * self.ionosphere.fo_f2)
+            bands += [self._trace(mode, stretch).weakened(loss_db) for mode in (False, True)]
+        return bands
 
     def _spread_e(self) -> list[Band]:
         """Scatter above the regular E trace. Towards the cusp it reaches well into the heights of the F region."""
@@ -165,8 +168,8 @@ class _EchoMaker:
         strength = np.minimum(self.level, rng.uniform(9, 0.8 * self.sounder.signal_db + 3)) + self._noise(2.0, 1)
         bands = []
         if kind in ("frequency", "mixed"):
-            widest = 0.42 if self.conditions.narrow_spread else rng.choice([0.5, 0.9, 1.9])
-            width = max(rng.uniform(0.27, widest), ionosphere.fo_f2 * rng.uniform(0.09, 0.16))
+            limits = (0.2, 0.4) if self.conditions.narrow_spread else (0.27, rng.choice([0.5, 0.9, 1.9]))
+            width = max(rng.uniform(*limits), ionosphere.fo_f2 * rng.uniform(0.08, 0.16))
             bands += self._cusps(strength, min(width, 0.55 * ionosphere.fo_f2))
         if kind in ("range", "mixed"):
             base = self._cloud_base(self.f * rng.uniform(0.7, 0.95))
@@ -188,7 +191,7 @@ class _EchoMaker:
         for mode in (False, True):
             low = ionosphere.virtual_height(self.f / (1 + above * width), mode)
             high = ionosphere.virtual_height(self.f / (1 - (1 - above) * width), mode)
-            level = strength - nose_db - mode * self.x_loss_db / 2
+            level = strength - nose_db - mode * self.x_loss_db * rng.choice([0.5, 0.5, 2])
             bands.append(Band(low, np.clip(high, low, low + depth), level, F, mode, True, fade_db))
         return bands
 

@@ -40,11 +40,13 @@ FORMS = {
     "ips42": (random_ips42, 0.11),
     "digisonde": (random_digisonde, 0.14),
     "auroral": (random_auroral_sounder, 0.15),
-    "research": (random_research_sounder, 0.31),
+    "research": (random_research_sounder, 0.24),
     "power": (random_research_sounder, 0.04),
-    "sensitive": (random_sensitive_sounder, 0.18),
+    "sensitive": (random_sensitive_sounder, 0.25),
 }
 RESEARCH_FORMS = ("research", "power", "sensitive")
+# The share of normal and of spread soundings that are by day: for most forms, and for the sensitive sounder.
+DAY_SHARES = ((0.45, 0.1), (0.7, 0.0))
 SPREADS = ("frequency", "frequency", "frequency", "range", "range", "mixed", "mixed", "strong")
 LOOKALIKE_SHARE, NO_F_SHARE, SPREAD_SHARE = 0.16, 0.17, 0.43
 # Between these numbers of full cells, an F trace is neither clearly there nor clearly absent.
@@ -62,7 +64,7 @@ def simulated_example(seed: tuple[int, int], traces: Sequence[Trace] = ()) -> Io
     spread = str(rng.choice(SPREADS)) if f_layer and rng.random() < SPREAD_SHARE else None
     while True:
         form = str(rng.choice(list(FORMS), p=[share for _, share in FORMS.values()]))
-        day = rng.random() < (0.1 if spread else 0.65 if form == "sensitive" else 0.45)
+        day = rng.random() < DAY_SHARES[form == "sensitive"][spread is not None]
         conditions = _conditions(rng, form, day, f_layer, traces)
         sweep = simulate_sweep(rng, FORMS[form][0](rng), spread, day, f_layer, conditions)
         try:
@@ -81,7 +83,7 @@ def sweep_as_echoes(sweep: Sweep, with_polarisation: bool = True) -> Echoes:
 
 def _conditions(rng: Generator, form: str, day: bool, f_layer: bool, traces: Sequence[Trace]) -> Conditions:
     # A sensitive sounder shows the cases that lie nearest to spread-F, on either side.
-    is_research, often = form in RESEARCH_FORMS, 2.5 if form == "sensitive" else 1
+    is_research, often = form in RESEARCH_FORMS, 3 if form == "sensitive" and day else 1
     return Conditions(
         auroral_e=rng.random() < (0.35 if form == "auroral" else 0.07) + 0.35 * (not f_layer),
         absorption_db=rng.uniform(0, 16) * (rng.random() < 0.25),
@@ -153,7 +155,7 @@ def _read_back(rng: Generator, sweep: Sweep, form: str) -> Echoes:
 def _as_drawn(rng: Generator, echoes: Echoes, sweep: Sweep) -> Echoes:
     """Add the faults of real files and figures: mixed modes, large markers, dropped echoes and annotations."""
     grid, modes = echoes.grid, echoes.polarisation
-    if modes is not None:
+    if modes is not None and rng.random() < 0.6:
         lit = np.flatnonzero(sweep.lit)
         chance = np.where(sweep.scattered.take(lit), rng.uniform(0, 0.6), rng.uniform(0, 0.1))
         confused = lit[rng.random(lit.size) < np.where(sweep.classes.take(lit), chance, 0.7)]
