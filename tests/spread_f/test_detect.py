@@ -19,6 +19,7 @@ def test_one_line_per_input_in_order(tmp_path):
     (found,) = spread["detections"]
     assert (found["kind"], found["start"], found["end"]) == ("spread-f", "2022-01-01T00:00:00Z", "2022-01-01T00:15:00Z")
     assert found["score"] > 0.9 > 0.1 > normal["score"] and found["spread_type"] in ("strong", "range")
+    assert found["spread_type_basis"] == "measured widths"
     assert "too few echoes" in unsure["reason"] and not unsure["detections"]
     assert (empty["status"], empty["reason"], empty["detections"]) == ("rejected", "the file is empty", [])
 

@@ -11,6 +11,7 @@ from typing import Any
 from echowatch.core.joining_rule import JoiningRule
 from echowatch.core.records import FIXED_POINT, Coverage, Details, Detection, TrackedEvent
 
+TYPE_BASIS = "measured widths"
 MEDIANS = ("foF2_mhz", "hF_km", "fxI_mhz", "range_spread_km", "frequency_spread_mhz")
 
 
@@ -58,6 +59,8 @@ class EpisodeTracker:
         details = {
             "soundings": soundings,
             "score_sum": score_sum,
+            # Only soundings that an earlier echowatch analysed have a basis of their own, and it is then shown.
+            "spread_type_basis": max(part.details.get("spread_type_basis", TYPE_BASIS) for part in parts),
             "histograms": {name: _histogram(parts, name) for name in ("spread_type", *MEDIANS)},
         }
         for name, extreme in (("low_mhz", min), ("high_mhz", max)):
@@ -92,6 +95,7 @@ def _summary(episode: Detection) -> Detection:
     types, counts = histograms["spread_type"]
     commonest = types[counts.index(max(counts))] if types else None
     details: Details = {"soundings": merged["soundings"], "spread_type": commonest}
+    details["spread_type_basis"] = merged["spread_type_basis"]
     details |= {name: round(merged[name], 3) for name in ("low_mhz", "high_mhz") if name in merged}
     details |= {name: round(_median(*histograms[name]), 3) for name in MEDIANS if histograms[name][0]}
     return Detection(episode.kind, episode.start, episode.end, episode.score, episode.bottom_m, episode.top_m, details)

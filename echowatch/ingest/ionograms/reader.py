@@ -21,7 +21,8 @@ from echowatch.ingest.ionograms.text import is_sao, read_power_table, read_sao
 from echowatch.ingest.reading import NO_SITE, InputFiles, Site, choose_site, is_web_page, joined_notes
 from echowatch.ingest.text_table import decode_text, ends_in_cut_row
 
-MAX_FILE_BYTES = 64 * 2**20
+# A day of dense soundings in one echo list has about 100 MB.
+MAX_FILE_BYTES = 160 * 2**20
 # What Digisondes file beside their ionograms: density profiles, drift data and the like.
 _BY_PRODUCTS = re.compile(r"(_EDP\.PNG|\.EDP|\.DFT|\.DVL|\.SKY|\.TLT|SAO\.XML)$", re.IGNORECASE)
 # Shigaraki writes its tables in Japan Standard Time without saying so.
