@@ -126,9 +126,9 @@ class Observatory(Site):
         assert now == seen
         if event["review"] != "rejected" or self.stream != "spread-f":  # otherwise it may join its neighbours
             assert {each: event_parts(self.db, each) for each in others} == others
-            assert set(event_parts(self.db, event["id"])) == set(options.get("parts", seen))
-            shown = event_list.event(self.db, event["id"])["review"]
-            assert shown and (shown == "rejected") == (verdict == ReviewVerdict.REJECTED)
+            shown = event_list.event(self.db, event["id"])
+            assert set(event_parts(self.db, shown["id"])) == set(options.get("parts", seen))
+            assert shown["review"] and (shown["review"] == "rejected") == (verdict == ReviewVerdict.REJECTED)
         return review
 
     def add(self, reviewer):

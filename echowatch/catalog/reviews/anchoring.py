@@ -136,9 +136,9 @@ class _Anchoring:
         return {row[:4]: row[4:] for row in self._db.execute(query, ids)}
 
     def _layers(self) -> tuple[list[Claim], list[ReviewedEvent]]:
-        claims = [claim for each in self.nearby.reviews for claim in claims_of(self._db, each, self.nearby.events)]
-        labelled = [each for each in self.nearby.reviews if each.label and self._was_observed(each)]
-        return claims, grouped(self._db, claims, labelled)
+        reviews = [each for each in self.nearby.reviews if not each.label or self._was_observed(each)]
+        claims = [claim for each in reviews for claim in claims_of(self._db, each, self.nearby.events)]
+        return claims, grouped(self._db, claims, [each for each in reviews if each.label])
 
     def _episodes(self, rule: JoiningRule) -> tuple[list[Claim], list[ReviewedEvent]]:
         def within(reach_s: float, event: sqlite3.Row, review: Review) -> bool:
@@ -163,7 +163,8 @@ class _Anchoring:
     def _store(self, groups: list[ReviewedEvent], claims: list[Claim]) -> None:
         """List the groups, then the events that they took in, and then what was rejected."""
         rejections = [review for review in self.nearby.reviews if not review.label]
-        rejected_ids = set(filter(None, map(self._stand_in_of, rejections if self._rule else ())))
+        latest = {self._stand_in_of(review): review for review in self.nearby.reviews if self._rule}
+        rejected_ids = {event_id for event_id, review in latest.items() if event_id and not review.label}
         ids = [self._list(group, self._id_for(group, rejected_ids)) for group in groups]
         for group, event_id in zip(groups, ids, strict=True):
             self._join([row for row in group.events if row["id"] not in rejected_ids], event_id)
