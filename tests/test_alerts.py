@@ -11,11 +11,12 @@ import pytest
 
 from echowatch.catalog.events import alerts, tracking
 from echowatch.catalog.events.alerts import Rule
+from echowatch.catalog.reviews import writing
 from echowatch.jobs import retention
 from echowatch.jobs.corrections import rename_site
 from echowatch.settings.config import Config
 from echowatch.settings.home import Home
-from tests.spread_f.files import digisonde, name_at, night, picture, sweep
+from tests.spread_f.files import MIDNIGHT, digisonde, name_at, night, picture, sweep
 from tests.support.daemon import echowatch, wait_for
 from tests.support.files import write
 
@@ -54,6 +55,29 @@ def test_a_renamed_site_still_alerts_under_its_old_code(bench):
     rename_site(bench.catalog, "JI91J", "JIC")
     bench.feed(night("S"))
     assert outbox(bench) == [(1, "opened")]
+
+
+def label(bench, minutes, present):
+    with bench.catalog.transaction() as db:
+        writing.review_sounding(db, "spread-f", "JI91J", MIDNIGHT.timestamp() + 60 * minutes, "spread-f", present)
+        alerts.queue_endings(db, "spread-f")
+
+
+def test_alerts_follow_the_episodes_as_reviews_split_them(bench):
+    listen(bench)
+    bench.feed(night("SSS"))
+    label(bench, 30, present=False)
+    bench.feed(night("...SS"))
+    bench.feed(night(".....N"))
+    first, second = (event["id"] for event in bench.events())
+    assert outbox(bench) == [(first, "opened"), (first, "closed"), (second, "opened"), (second, "closed")]
+
+
+def test_an_episode_that_a_label_joins_to_another_is_announced_as_merged(bench):
+    listen(bench)
+    bench.feed(night("SNS"))
+    label(bench, 15, present=True)
+    assert outbox(bench)[-1] == (2, "merged")
 
 
 def test_whoever_heard_of_an_event_hears_how_it_ended(bench):

@@ -314,6 +314,18 @@ def test_a_merge_is_taken_back_with_its_reviews_and_without_the_files(new_home):
     assert merged.rows("SELECT site FROM reviews") == [("AA111",), ("BB222",)]
 
 
+def test_a_review_made_since_a_rename_goes_back_with_its_data(new_home):
+    home = new_home("spread-f").start().write(inbox("spread-f", night("SS")))
+    for verdict, new_name in ((ReviewVerdict.REJECTED, "NEW"), (ReviewVerdict.CONFIRMED, None)):
+        with home.catalog.transaction() as db:
+            writing.review_event(db, 1, verdict)
+        if new_name:
+            home.rename_site("JI91J", new_name)
+    assert [(each["site"], each["review"]) for each in home.undo_rename("JI91J", "NEW").events()] == [
+        ("JI91J", "confirmed")
+    ]
+
+
 def test_the_settings_of_a_renamed_site_apply_under_either_code(new_home):
     home = new_home("spread-f").start().write({"inbox/spread-f/IONO_20220101_0000.png": picture("S")})
     home.rename_site("UNKNOWN", "MINE").start('[streams.spread-f.sites.MINE]\ntime_zone = "Asia/Tokyo"')

@@ -5,6 +5,9 @@ import time
 import pytest
 
 from echowatch.catalog.queries.selection import SelectionError, select
+from tests.spread_f.files import night
+from tests.support.daemon import echowatch
+from tests.support.files import write
 
 
 @pytest.mark.parametrize(
@@ -42,3 +45,9 @@ def test_an_unclear_filter_is_refused_by_name(name, text):
     with pytest.raises(SelectionError, match="cannot read") as refusal:
         select(**{name: text})
     assert refusal.value.name == name
+
+
+def test_the_command_reads_a_bare_duration_as_seconds_and_says_so(tmp_path):
+    echowatch("backfill", "spread-f", write(tmp_path / "in", night("SS")), "--home", tmp_path)
+    short, long = (echowatch("events", "--min-duration", seconds, "--home", tmp_path) for seconds in (1700, 1900))
+    assert "JI91J" in short.stdout and "JI91J" not in long.stdout and "read as seconds" in short.stderr

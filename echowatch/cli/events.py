@@ -71,8 +71,8 @@ def events(
         below=below,
         min_score=min_score,
         max_score=max_score,
-        min_duration=min_duration,
-        max_duration=max_duration,
+        min_duration=_with_unit(min_duration),
+        max_duration=_with_unit(max_duration),
         review=review,
         state=state,
         counted=counted,
@@ -91,6 +91,14 @@ def events(
             else:
                 formats.write_events(db, selection, found, form, file)
         options.warn_of_unknown_names(db, selection)
+
+
+def _with_unit(length: str | None) -> str | None:
+    """Read a bare number as seconds, as scripts expect, but say so, since a person may mean minutes."""
+    if length and length.replace(".", "", 1).isdecimal() and float(length):
+        print(f"echowatch: the duration {length} is read as seconds: write {length}s or {length}min", file=sys.stderr)
+        return f"{length}s"
+    return length
 
 
 def print_events(records: Iterable[Record]) -> None:

@@ -13,6 +13,20 @@ from echowatch.catalog.queries.event_list import Record
 
 OPENED = "opened"
 LONGEST_WAIT_S = 300
+# Reviews can join one of the detector's events to another, or list its growing end under an id of its own.
+_LISTED_IDS = """
+    SELECT :id UNION SELECT joined_to FROM event_reviews WHERE event_id = :id AND joined_to IS NOT NULL
+    UNION SELECT event_id FROM events CROSS JOIN event_reviews AS listed ON listed.site = events.site
+    AND listed.start BETWEEN events.start AND events.end WHERE id = :id AND last_event_id = :id"""
+_AS_LISTED = """
+    SELECT CASE WHEN joined_to THEN 'merged' WHEN event_id IS NULL THEN state
+                ELSE coalesce((SELECT state FROM events AS last WHERE last.id = last_event_id), 'closed') END AS state,
+           coalesce(joined_to, merged_into) AS merged_into, own.site, coalesce(listed.kind, own.kind) AS kind,
+           coalesce(listed.start, own.start) AS start, coalesce(listed.end, own.end) AS end,
+           coalesce(listed.score, own.score) AS score, coalesce(listed.details, own.details) AS details, review,
+           (SELECT change FROM alerts WHERE alerts.event_id = own.id AND webhook = ?
+            ORDER BY alerts.id DESC) AS last_alert
+    FROM events AS own LEFT JOIN event_reviews AS listed ON event_id = own.id WHERE own.id = ?"""
 
 
 class Rule(NamedTuple):
@@ -54,11 +68,9 @@ def queue_changes(db: Connection, stream: str, event_ids: Iterable[int]) -> None
         rules = [
             rule._replace(sites=[*rule.sites, *(renamed.get(code, code) for code in rule.sites)]) for rule in rules
         ]
-    query = """SELECT events.*, review, (SELECT change FROM alerts WHERE event_id = events.id AND webhook = ?
-                                         ORDER BY alerts.id DESC) AS last_alert
-               FROM events LEFT JOIN event_reviews ON event_id = id WHERE id = ?"""
-    for rule, event_id in ((rule, event_id) for event_id in sorted(event_ids) for rule in rules):
-        row = db.execute(query, (rule.webhook, event_id)).fetchone()
+    listed = {id_ for event_id in event_ids for (id_,) in db.execute(_LISTED_IDS, {"id": event_id})} if rules else ()
+    for rule, event_id in ((rule, event_id) for event_id in sorted(listed) for rule in rules):
+        row = db.execute(_AS_LISTED, (rule.webhook, event_id)).fetchone()
         for change in _changes(rule, row):
             event = event_list.event(db, event_id)
             if event["id"] != event_id:
@@ -72,7 +84,8 @@ def queue_changes(db: Connection, stream: str, event_ids: Iterable[int]) -> None
 def queue_endings(db: Connection, stream: str) -> None:
     """Queue alerts for announced events that a backfill or a review has ended, since those queue none themselves."""
     query = """SELECT event_id FROM alerts AS own CROSS JOIN events ON events.id = event_id
-               WHERE change = 'opened' AND stream = ? AND state != 'open' AND NOT EXISTS (
+               WHERE change = 'opened' AND stream = ?
+               AND (state != 'open' OR events.id IN (SELECT event_id FROM event_reviews)) AND NOT EXISTS (
                    SELECT 1 FROM alerts WHERE event_id = own.event_id AND webhook = own.webhook AND id > own.id
                )"""
     queue_changes(db, stream, {event_id for (event_id,) in db.execute(query, (stream,))})

@@ -22,6 +22,9 @@ _RENAMED_TABLES = (
 )
 # The `position_time` of a position that a renamed site has from its old code. One from a file takes its place.
 _INHERITED = 1e18
+# No observation is longer than an hour.
+_UNDER_REVIEW = """observations.stream = reviews.stream AND observations.end >= reviews.start - 1
+                   AND observations.start BETWEEN reviews.start - 3600 AND reviews.end + 1"""
 # A retired site counts again if it sends data from after its retirement.
 _RETIRED = """SELECT code FROM retired_sites
               WHERE NOT EXISTS (SELECT 1 FROM site_totals WHERE site = code AND newest > since)"""
@@ -145,6 +148,7 @@ def remove_alias(db: Connection, alias: str) -> None:
 def move_back(db: Connection, stream: str, old: str, new: str) -> list[Observation]:
     """Move a stream's observations and reviews back to the site that they were renamed from.
 
+    A review that was made since goes too, if all the data under it does.
     Return the observations at both sites, without their payloads, since their windows must be inferred again.
     """
     values = {"stream": stream, "old": old, "new": new}
@@ -155,9 +159,19 @@ def move_back(db: Connection, stream: str, old: str, new: str) -> list[Observati
     move = f"SET site = :old WHERE site = :new AND input_id IN ({inputs})"
     db.execute(f"UPDATE forgotten {move}", values)
     spans = db.execute(f"UPDATE observations {move} RETURNING start, end", values).fetchall()
+    db.execute(
+        f"""INSERT OR IGNORE INTO renamed_reviews SELECT id, :old FROM reviews WHERE stream = :stream AND site = :new
+            AND NOT EXISTS (SELECT 1 FROM observations WHERE site = :new AND {_UNDER_REVIEW})
+            AND EXISTS (SELECT 1 FROM observations WHERE site = :old AND {_UNDER_REVIEW})""",
+        values,
+    )
     db.execute(f"UPDATE reviews SET site = :old WHERE site = :new AND id IN ({reviews})", values)
     for table in ("event_reviews", "stand_ins", "review_claims", "review_links"):
         db.execute(f"DELETE FROM {table} WHERE review_id IN ({reviews})", values)
+    db.execute(
+        """DELETE FROM replaced_reviews
+           WHERE (SELECT site FROM reviews WHERE id = replaced_id) != (SELECT site FROM reviews WHERE id = review_id)"""
+    )
     db.execute(f"DELETE FROM renamed_reviews WHERE former_site = :old AND review_id IN ({reviews})", values)
     db.execute(f"DELETE FROM renamed_inputs WHERE former_site = :old AND input_id IN ({inputs})", values)
     return [Observation(site, start, end, b"") for start, end in spans for site in (old, new)]
