@@ -42,11 +42,9 @@ def scaling(engine: Engine) -> None:
     for name, value in artist.values.items():
         report(f"Millstone Hill: {name}", f"{details.get(name)}, and ARTIST's {value}")
     for form in trials.SIMULATED_FORMS:
-        errors = np.abs(trials.simulated_fo_f2_errors(engine, form, TEST_SEED, SIMULATED))
-        report(
-            f"simulated, {form}: foF2 within 0.1 MHz",
-            f"{np.mean(errors <= 0.1):.1%}; none for {np.mean(np.isinf(errors)):.1%}",
-        )
+        errors, was_heard = trials.simulated_fo_f2_errors(engine, form, TEST_SEED, SIMULATED)
+        report(f"simulated, {form}: foF2 within 0.1 MHz", f"{np.mean(errors <= 0.1):.1%}")
+        report(f"  of the {was_heard.sum()} with echoes that near to it", f"{np.mean(errors[was_heard] <= 0.1):.1%}")
 
 
 if __name__ == "__main__":

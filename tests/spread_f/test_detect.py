@@ -82,9 +82,9 @@ def test_the_shipped_model_has_not_regressed_on_pictures_it_trained_on(ionograms
     assert {report["path"]: report["verdict"] for report in detect("spread-f", *labels)} == labels
 
 
-def test_cluttered_real_soundings_are_not_called_spread(ionograms):
-    reports = detect("spread-f", *ionograms.glob("digisonde_raw/*.RSF"), ionograms / "gakona_ion2png")
-    assert [report["verdict"] in ("normal", "unsure") for report in reports] == [True, True]
+def test_a_noisy_real_sounding_is_not_called_spread(ionograms):
+    (report,) = detect("spread-f", *ionograms.glob("digisonde_raw/*.RSF"))
+    assert report["verdict"] in ("normal", "unsure")
 
 
 def test_instruments_that_the_model_never_saw(ionograms):

@@ -64,7 +64,9 @@ def test_a_raw_file_replaces_its_picture_and_can_withdraw_the_event(bench):
     bench.feed({"JI91J_20220101_0000.png": picture("S")})
     bench.feed({"JI91J.RSF": files.digisonde(files.sweep(), time=files.MIDNIGHT + timedelta(seconds=4))})
     assert bench.rows("SELECT state FROM events") == [("withdrawn",)]
-    assert bench.rows("SELECT outcome, details, seconds FROM coverage") == [("normal", '{"form":"raw"}', 900)]
+    assert bench.rows("SELECT outcome, json_extract(details, '$.form'), seconds FROM coverage") == [
+        ("normal", "raw", 900)
+    ]
 
 
 def test_late_scaled_values_attach_without_a_new_event_or_count(bench):

@@ -70,16 +70,17 @@ def austin_errors(engine, ionograms):
     return np.array(errors).round(3)
 
 
-def unspread_sounding(form, seed):
-    """A Digisonde's sounding by day or night, and its true foF2."""
-    rng = np.random.default_rng(seed)
-    sweep = simulate_sweep(rng, random_digisonde(rng), None, day=rng.random() < 0.5)
-    if form == "picture":
-        return read_picture(to_png(draw_digisonde(rng, sweep, random_layout(rng)))), sweep.ionosphere.fo_f2
-    return sweep_as_echoes(sweep, with_polarisation=form == "raw"), sweep.ionosphere.fo_f2
-
-
 def simulated_fo_f2_errors(engine, form, seed, count):
-    """A sounding that is given no value has an infinite error."""
-    soundings = (unspread_sounding(form, (seed, index)) for index in range(count))
-    return np.array([coverage_for(engine, e).details.get("foF2_mhz", np.inf) - truth for e, truth in soundings])
+    """The errors on unspread Digisonde soundings, infinite where there is no value, and whether each cusp was heard."""
+    errors, was_heard = [], []
+    for index in range(count):
+        rng = np.random.default_rng((seed, index))
+        sweep = simulate_sweep(rng, random_digisonde(rng), None, day=rng.random() < 0.5)
+        if form == "picture":
+            echoes = read_picture(to_png(draw_digisonde(rng, sweep, random_layout(rng))))
+        else:
+            echoes = sweep_as_echoes(sweep, with_polarisation=form == "raw")
+        errors.append(coverage_for(engine, echoes).details.get("foF2_mhz", np.inf) - sweep.ionosphere.fo_f2)
+        heard = sweep.sounder.frequencies[(sweep.f_echoes & ~sweep.extraordinary).any(axis=0)]
+        was_heard.append(heard.max(initial=0) > sweep.ionosphere.fo_f2 - 0.1)
+    return np.abs(errors), np.array(was_heard)

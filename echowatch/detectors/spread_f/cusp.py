@@ -6,31 +6,34 @@ from echowatch.detectors.spread_f.traces import Trace
 from echowatch.ingest.reading import Floats
 
 # The trace ends where a band of END_MHZ last has this share of the echoes in the fullest band within NEAR_MHZ.
-END_SHARE, END_MHZ, NEAR_MHZ = 0.25, 0.12, 0.8
+END_SHARE, END_MHZ, NEAR_MHZ = 0.3, 0.12, 0.8
 # The fit uses the trace above this share of its highest frequency, and after any F1 cusp of this height.
-FITTED_SHARE, F1_CUSP_KM = 0.85, 12.0
+FITTED_SHARE, F1_CUSP_KM, MAX_F1_SHARE = 0.85, 12.0, 0.9
+# The two modes' cusps are never nearer than this.
+MIN_MODE_GAP_MHZ = 0.1
 MIN_RISE_KM, MAX_POINTS, ROUNDS = 15.0, 80, 4
-HEIGHT_ERROR_KM, FREQUENCY_ERROR_MHZ = 5.0, 0.025
+HEIGHT_ERROR_KM, FREQUENCY_ERROR_MHZ = 4.0, 0.025
 # A trace closes on its critical frequency by a factor of e over about half of the layer's half-thickness.
 SCALES_KM = np.array([[25.0], [35], [48], [65], [85]])
-TYPICAL_SCALE_KM, UNUSUAL_SCALE_COST = 48.0, 0.2
+TYPICAL_SCALE_KM, UNUSUAL_SCALE_COST = 48.0, 0.5
 # How far the result may lie below the trace's end, and above it.
-MAX_SHORTFALL_MHZ, MAX_EXTRAPOLATION = 0.15, 0.08
+MAX_SHORTFALL_MHZ, MAX_EXTRAPOLATION = 0.5, 0.05
 
 
-def critical_frequency(trace: Trace, km: Floats, mhz: Floats) -> float | None:
+def critical_frequency(trace: Trace, extraordinary: Trace, km: Floats, mhz: Floats) -> float | None:
     """Return foF2 from the ordinary trace, or None if that does not rise or leaves the sweep.
 
     A trace fades before its cusp, so a curve is fitted to its end and followed upwards.
     """
     columns, lowest, highest, counts = trace.by_column
-    end = _end(mhz[columns], counts)
+    below_x = _count_below_x(trace, extraordinary, mhz)
+    end = _end(mhz[columns[:below_x]], counts[:below_x])
     if columns[end] == mhz.size - 1:
         return None
     top = mhz[columns[end]]
     part = slice(mhz[columns].searchsorted(FITTED_SHARE * top), end + 1)
     columns, low, high = columns[part], km[lowest[part]], km[highest[part]]
-    is_f1 = (low > np.minimum.accumulate(high[::-1])[::-1] + F1_CUSP_KM) & (mhz[columns] < 0.9 * top)
+    is_f1 = (low > np.minimum.accumulate(high[::-1])[::-1] + F1_CUSP_KM) & (mhz[columns] < MAX_F1_SHARE * top)
     start = is_f1.nonzero()[0][-1] + 1 if is_f1.any() else 0
     start += low[start:].argmin()
     if high[start:].max() - low[start] < MIN_RISE_KM:
@@ -44,6 +47,19 @@ def critical_frequency(trace: Trace, km: Floats, mhz: Floats) -> float | None:
     heights = km[trace.rows[kept]].clip((low + inset)[place], (high - inset)[place])
     fitted = _fitted(mhz[columns[place]], heights)
     return min(max(fitted, top - MAX_SHORTFALL_MHZ), top * (1 + MAX_EXTRAPOLATION))
+
+
+def _count_below_x(trace: Trace, extraordinary: Trace, mhz: Floats) -> int:
+    """How many of the trace's columns to keep. What lies at the other mode's cusp or beyond it is mislabelled."""
+    columns, _, _, counts = trace.by_column
+    if not extraordinary.columns.size:
+        return columns.size
+    x_counts = np.bincount(extraordinary.columns)
+    x_columns = x_counts.nonzero()[0]
+    limit = mhz.searchsorted(mhz[x_columns[_end(mhz[x_columns], x_counts[x_columns])]] - MIN_MODE_GAP_MHZ)
+    kept = int(columns.searchsorted(limit))
+    # A weak extraordinary trace fades before the ordinary one ends, and then says nothing about it.
+    return kept if kept and counts[kept:].sum() < x_counts[limit:].sum() else columns.size
 
 
 def _end(f: Floats, counts: Floats) -> int:

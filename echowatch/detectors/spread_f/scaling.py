@@ -40,7 +40,7 @@ def scale(echoes: Echoes, traces: Traces, verdict: SoundingVerdict) -> dict[str,
         values |= {"hF_km": _lowest_height(trace, km, mhz), "fxI_mhz": _top_frequency(traces.f_region, mhz)}
         has_sharp_cusp = spread_type(values) == "range" and values["frequency_spread_mhz"] is not None
         if has_ordinary and (verdict.name != "spread-f" or has_sharp_cusp):
-            values["foF2_mhz"] = critical_frequency(trace, km, mhz)
+            values["foF2_mhz"] = critical_frequency(trace, traces.extraordinary_f, km, mhz)
     known = ((name, value) for name in VALUES if (value := values.get(name)) is not None)
     return {name: round(float(value), 0 if name.endswith("km") else 2) for name, value in known}
 

@@ -45,6 +45,7 @@ class Traces(NamedTuple):
     f_region: Trace
     """In both modes."""
     ordinary_f: Trace
+    extraordinary_f: Trace
     ordinary_e: Trace
     """In both modes, if the sounding has no polarisation."""
 
@@ -57,7 +58,7 @@ def find_traces(echoes: Echoes, labels: LabelMap) -> Traces:
     is_f, is_e = classes == int(EchoClass.F_REGION), classes == int(EchoClass.E_REGION)
     is_ordinary = True if echoes.polarisation is None else echoes.polarisation[rows, columns] != EXTRAORDINARY
     is_ordinary_f = is_f & is_ordinary & ~labels.extraordinary.take(cells)
-    return Traces(everything.where(is_f), everything.where(is_ordinary_f), everything.where(is_e & is_ordinary))
+    return Traces(*map(everything.where, (is_f, is_ordinary_f, is_f & ~is_ordinary_f, is_e & is_ordinary)))
 
 
 def outline(lines: Indices, places: Indices) -> Outline:

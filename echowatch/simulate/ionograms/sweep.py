@@ -94,7 +94,7 @@ class _EchoMaker:
         self, rng: Generator, sounder: Sounder, ionosphere: Ionosphere, day: bool, conditions: Conditions
     ) -> None:
         self.rng, self.sounder, self.ionosphere, self.conditions = rng, sounder, ionosphere, conditions
-        self.f = sounder.frequencies
+        self.f, self.day = sounder.frequencies, day
         lowest = sounder.lowest_mhz + (rng.uniform(-0.3, 0.55) * max(ionosphere.fo_f2 - 2.5, 0) if day else 0)
         absorption = 22 * (max(lowest, sounder.lowest_mhz) / self.f) ** 8 + conditions.absorption_db * 3 / self.f
         self.level = sounder.signal_db - absorption + self._noise(3.0, 12) + self._noise(1.5, 1)
@@ -139,7 +139,7 @@ class _EchoMaker:
         """A travelling disturbance shows several sharp cusps side by side, which is not spread-F."""
         rng, bands = self.rng, []
         stretches = [rng.uniform(0.86, 0.96)]
-        if self.conditions.thick_cusp:
+        if self.conditions.thick_cusp and self.day:
             stretches += rng.uniform(stretches[0] - 0.02, 1, rng.integers(2, 7)).tolist()
         for stretch in stretches:
             loss_db = rng.uniform(0, 14) + 99.0 * (self.f < 0.65 * self.ionosphere.fo_f2)
@@ -225,6 +225,13 @@ class _EchoMaker:
         for hop in hops[: rng.choice([1, 2, 6, 10])]:
             weak = np.minimum(hop.strength_db - 2, brightest) + self._noise(2, 1)
             hops.append(hop._replace(high=hop.high + depth, strength_db=weak, scattered=True, fade_db=brightest - 5))
+        if rng.random() < 0.45:
+            # The ground scatters best near the cusp, so the second hop's cusp can be wide and outlast the first.
+            near_cusp = np.minimum(self.level, brightest) - 99.0 * (
+                self.f < rng.uniform(0.5, 0.9) * self.ionosphere.fo_f2
+            )
+            wedges = self._cusps(near_cusp, self.ionosphere.fo_f2 * rng.uniform(0.05, 0.25))
+            hops += [wedge.hop(2, 0) for wedge in wedges]
         if rng.random() < 0.3:
             # Scatter from distant ground leaves the second hop at a tangent, and goes on past the critical frequency.
             along = self.f / self.ionosphere.fo_f2

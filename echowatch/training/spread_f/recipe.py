@@ -112,7 +112,7 @@ class SpreadFCompact(CompactRecipe):
 
     simulated: int = 3000
 
-    scratch = (12_000, 4e-3)
+    scratch = (15_000, 4e-3)
     tuning = (300, 3e-4)
 
     def network(self) -> SpreadFNet:

@@ -30,10 +30,10 @@ log = logging.getLogger(__name__)
 
 CARD_TEXT = Path(__file__).with_name("card_text.json")
 SAO_FOLDER = "sao"
-SIMULATED, SIMULATED_TEST, PROBES = 60_000, 3_000, 6
+SIMULATED, SIMULATED_TEST, PROBES = 80_000, 3_000, 6
 TRAINING_SEED, TEST_SEED, BATCH_SEED = 1, 2, 0
 # The second stage of training, which adds the real ionograms.
-SECOND_STAGE = {"steps": 800, "learning_rate": 7e-4}
+SECOND_STAGE = {"steps": 700, "learning_rate": 5e-4}
 FOLDS = 5
 
 

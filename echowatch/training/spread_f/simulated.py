@@ -40,9 +40,9 @@ FORMS = {
     "ips42": (random_ips42, 0.11),
     "digisonde": (random_digisonde, 0.14),
     "auroral": (random_auroral_sounder, 0.15),
-    "research": (random_research_sounder, 0.24),
+    "research": (random_research_sounder, 0.19),
     "power": (random_research_sounder, 0.04),
-    "sensitive": (random_sensitive_sounder, 0.25),
+    "sensitive": (random_sensitive_sounder, 0.3),
 }
 RESEARCH_FORMS = ("research", "power", "sensitive")
 # The share of normal and of spread soundings that are by day: for most forms, and for the sensitive sounder.
@@ -144,7 +144,7 @@ def _read_back(rng: Generator, sweep: Sweep, form: str) -> Echoes:
             raise BadInput("only a part of the plot was read, so its labels would not fit")
         echoes = replace(sweep_as_echoes(sweep, with_polarisation=False), grid=read.grid)
     else:
-        echoes = _as_drawn(rng, sweep_as_echoes(sweep, rng.random() < (0.35 if form == "research" else 0.65)), sweep)
+        echoes = _as_drawn(rng, sweep_as_echoes(sweep, rng.random() < (0.35 if form == "research" else 0.6)), sweep)
     has_axes = rng.random() < (0.55 if form in RESEARCH_FORMS else 0.8)
     height, frequency = (
         axis if has_axes ^ (rng.random() < 0.1) else None for axis in (echoes.height_km, echoes.frequency_mhz)
