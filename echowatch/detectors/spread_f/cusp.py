@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from echowatch.detectors.spread_f.planes import Indices
 from echowatch.detectors.spread_f.traces import Trace
 from echowatch.ingest.reading import Floats
 
@@ -62,7 +63,7 @@ def _count_below_x(trace: Trace, extraordinary: Trace, mhz: Floats) -> int:
     return kept if kept and counts[kept:].sum() < x_counts[limit:].sum() else columns.size
 
 
-def _end(f: Floats, counts: Floats) -> int:
+def _end(f: Floats, counts: Indices) -> int:
     """The place of the trace's last column. Stray echoes and the other mode's leakage lie beyond it."""
     running = counts.cumsum()
     in_band = running - (running - counts)[f.searchsorted(f - END_MHZ)]

@@ -19,6 +19,8 @@ NOT_AN_IONOGRAM = "not a vertical ionogram"
 # In full cells of the square. One is 11.5 pixels of an IPS-42 frame.
 MIN_TRACE_CELLS, MIN_E_CELLS = 2.7, 8.0
 MAX_NOISE_FILL = 0.3
+# A real trace leaves the network in little doubt, whereas a curve in an unfamiliar kind of plot does not.
+SURE_IONOGRAM = 0.95
 # With noise like this around it, a missing trace may be hidden and not absent.
 MAX_FILL_WITHOUT_TRACE = 0.02
 UNDECIDED_SCORES = (0.4, 0.6)
@@ -52,9 +54,10 @@ def verdict_from(planes: EchoGrid, outputs: Outputs) -> SoundingVerdict:
     noise_fill = cells[EchoClass.NOISE] / GRID_SIZE**2
     if noise_fill > MAX_NOISE_FILL:
         return SoundingVerdict("unsure", None, NOISE, labels)
-    if lit.size and "is_ionogram" in outputs and outputs["is_ionogram"].item() < 0.5:
+    has_trace = cells[EchoClass.F_REGION] >= MIN_TRACE_CELLS and outputs["has_trace"].item() >= 0.5
+    if lit.size and "is_ionogram" in outputs and outputs["is_ionogram"].item() < (SURE_IONOGRAM if has_trace else 0.5):
         return SoundingVerdict("unsure", None, NOT_AN_IONOGRAM, labels._replace(classes=np.zeros_like(labels.classes)))
-    if cells[EchoClass.F_REGION] < MIN_TRACE_CELLS or outputs["has_trace"].item() < 0.5:
+    if not has_trace:
         otherwise = NOISE if noise_fill > MAX_FILL_WITHOUT_TRACE else NO_ECHOES
         return SoundingVerdict(
             "unsure", None, HIDDEN_BY_E if cells[EchoClass.E_REGION] >= MIN_E_CELLS else otherwise, labels
