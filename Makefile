@@ -36,6 +36,7 @@ reliability: .venv/installed
 benchmark: .venv/installed
 	$(BIN)/python -m compileall -q echowatch
 	$(BIN)/python -m benchmarks.streams
+	$(BIN)/python -m benchmarks.ionograms
 	$(BIN)/python -m benchmarks.latency
 	$(BIN)/python -m benchmarks.eiscat_reading
 	$(BIN)/python -m benchmarks.target_list
