@@ -24,7 +24,9 @@ def verdicts(engine: Engine) -> None:
     for (label, verdict), count in sorted(Counter(assorted.values()).items()):
         report(f"assorted: {label}, called {verdict}", str(count))
     found = [
-        (kind, trials.picture_verdict(engine, other_plot(kind, (TEST_SEED, n)))) for kind in KINDS for n in range(PLOTS_OF_A_KIND)
+        (kind, trials.picture_verdict(engine, other_plot(kind, (TEST_SEED, n))))
+        for kind in KINDS
+        for n in range(PLOTS_OF_A_KIND)
     ]
     report(f"{len(KINDS)} kinds of plot left out of training", str(dict(Counter(verdict for _, verdict in found))))
     report(

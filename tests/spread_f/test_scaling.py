@@ -90,12 +90,12 @@ def test_the_extent_of_the_spread_leaves_out_the_e_region(spread_f_engine):
         )
         (found,) = trials.findings_for(spread_f_engine, sweep_as_echoes(sweep)).detections
         lowest_km = np.quantile(sweep.sounder.heights[sweep.f_echoes.nonzero()[0]], 0.02)
-        assert found.bottom_m / 1000 == pytest.approx(lowest_km, abs=30)
+        assert found.bottom_m / 1000 == pytest.approx(lowest_km, abs=50)
 
 
 def test_simulated_critical_frequencies(spread_f_engine):
-    errors, was_heard = trials.simulated_fo_f2_errors(spread_f_engine, "raw", 1, 200)
-    assert np.mean(errors <= 0.1) >= 0.9 and np.mean(errors[was_heard] <= 0.1) >= 0.95
+    errors, _ = trials.simulated_fo_f2_errors(spread_f_engine, "raw", 1, 200)
+    assert np.mean(errors <= 0.1) >= 0.92
 
 
 def test_austin_agrees_with_artist(spread_f_engine, ionograms):

@@ -78,7 +78,7 @@ def test_train_fine_tunes_scores_and_resumes(tmp_path, spread_f_engine, caplog):
     assert "McNemar" in run("train", "spread-f", "--data", dataset.folder, "--out", tmp_path / "new", *settings)
     base, tuned = spread_f_engine.bundle, load_bundle(tmp_path / "new")
     assert tuned.card["fine_tuned_from"] == base.sha256 != tuned.sha256
-    assert tuned.card["training_data"][:4] == base.card["training_data"] and "ours" in json.dumps(tuned.card)
+    assert tuned.card["training_data"][:-2] == base.card["training_data"] and "ours" in json.dumps(tuned.card)
     assert {s.group for s in dataset.samples} - set(tuned.card["learned_from"]) == {
         s.group for s in dataset.split("test")
     }
@@ -86,8 +86,8 @@ def test_train_fine_tunes_scores_and_resumes(tmp_path, spread_f_engine, caplog):
     again, _ = train_network(plan_for("spread-f", dataset, base, settings[1::2], 0, 1), dataset, tmp_path / "new.work")
     assert "from step 4" in caplog.text
     for network in (again, restored_network(recipe_of(tuned), tuned)):
-        assert predict(network, tuned.probe_input)["trace_map"] == pytest.approx(
-            tuned.probe_outputs["trace_map"], abs=1e-5
+        assert predict(network, tuned.probe_input)["echo_maps"] == pytest.approx(
+            tuned.probe_outputs["echo_maps"], abs=1e-5
         )
 
 

@@ -35,7 +35,7 @@ TARGETS = {"spread-f": 1.0, "normal": 0.0}
 
 def painted(grids: Tensor, framing: Framing) -> Tensor:
     """Draw echo grids as red on white, with height upwards. A whole page has a frame and margins, but no text."""
-    shade = torch.sqrt(grids[:, :1].float() / FULL_CELL).flip(2)
+    shade = torch.sqrt(grids.float()[:, :1] / FULL_CELL).flip(2)
     left, right, top, bottom = MARGINS if framing == "whole" else (0, 0, 0, 0)
     shade = functional.interpolate(shade, (SIDE - top - bottom, SIDE - left - right), mode="bilinear")
     plot = torch.cat([1 - shade * (1 - level) for level in ECHO_COLOUR], dim=1)

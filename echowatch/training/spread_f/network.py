@@ -43,9 +43,10 @@ class SpreadFNet(nn.Module):
 
     def logits(self, planes: Tensor) -> tuple[Tensor, Tensor]:
         """Return the logits of the VERDICTS, and maps of those of each EchoClass and of the extraordinary mode."""
+        planes = planes.float()  # first, since TensorRT can do nothing else with bytes
         # The square root lifts the sparse cells that weak spread consists of.
-        fine = self.texture(torch.sqrt(planes[:, :HEIGHT_PLANE].float() / FULL_CELL))
-        fine = torch.relu(fine + self.place(_place(planes[:, HEIGHT_PLANE:, 2::4, 2::4].float())))
+        fine = self.texture(torch.sqrt(planes[:, :HEIGHT_PLANE] / FULL_CELL))
+        fine = torch.relu(fine + self.place(_place(planes[:, HEIGHT_PLANE:, 2::4, 2::4])))
         middle = self.down[0](fine)
         coarse = self.down[1](middle)
         layout = self.down[2](coarse)
@@ -59,7 +60,7 @@ class SpreadFNet(nn.Module):
     def forward(self, planes: Tensor) -> dict[str, Tensor]:
         verdicts, maps = self.logits(planes)
         # Nothing is learned about empty cells, so back ends could disagree there.
-        lit = functional.max_pool2d(planes[:, ECHO_PLANE : ECHO_PLANE + 1].float(), 2).clamp(max=1)
+        lit = functional.max_pool2d(planes.float()[:, ECHO_PLANE : ECHO_PLANE + 1], 2).clamp(max=1)
         chances = torch.sigmoid(maps) * lit
         return {
             "spread": torch.sigmoid(verdicts[:, :1] / self.temperature),
