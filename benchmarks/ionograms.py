@@ -24,7 +24,9 @@ def verdicts(engine: Engine) -> None:
     for (label, verdict), count in sorted(Counter(assorted.values()).items()):
         report(f"assorted: {label}, called {verdict}", str(count))
     found = [
-        (kind, trials.picture_verdict(engine, other_plot(kind, n))) for kind in KINDS for n in range(PLOTS_OF_A_KIND)
+        (kind, trials.picture_verdict(engine, other_plot(kind, (TEST_SEED, n))))
+        for kind in KINDS
+        for n in range(PLOTS_OF_A_KIND)
     ]
     report(f"{len(KINDS)} kinds of plot left out of training", str(dict(Counter(verdict for _, verdict in found))))
     report(
@@ -42,11 +44,9 @@ def scaling(engine: Engine) -> None:
     for name, value in artist.values.items():
         report(f"Millstone Hill: {name}", f"{details.get(name)}, and ARTIST's {value}")
     for form in trials.SIMULATED_FORMS:
-        errors = np.abs(trials.simulated_fo_f2_errors(engine, form, TEST_SEED, SIMULATED))
-        report(
-            f"simulated, {form}: foF2 within 0.1 MHz",
-            f"{np.mean(errors <= 0.1):.1%}; none for {np.mean(np.isinf(errors)):.1%}",
-        )
+        errors, was_heard = trials.simulated_fo_f2_errors(engine, form, TEST_SEED, SIMULATED)
+        report(f"simulated, {form}: foF2 within 0.1 MHz", f"{np.mean(errors <= 0.1):.1%}")
+        report(f"  of the {was_heard.sum()} with echoes that near to it", f"{np.mean(errors[was_heard] <= 0.1):.1%}")
 
 
 if __name__ == "__main__":
