@@ -148,11 +148,10 @@ def _review_time(
     except (ValueError, KeyError, OverflowError):
         raise ReviewError("--start and --end take times such as 2022-03-14T02:15") from None
     if end:
+        part = Part(first, last, place.above, place.below)
         if not overrule:
-            writing.check_unopposed(db, stream.name, site, first, last, signed["reviewer"])
-        made = writing.add_missed_event(
-            db, stream.name, site, kind, [Part(first, last, place.above, place.below)], **signed
-        )
+            writing.check_unopposed(db, stream.name, site, part, signed["reviewer"])
+        made = writing.add_missed_event(db, stream.name, site, kind, [part], **signed)
         return f"review {made}: a missed {kind} event is added"
     when = writing.nearest_sounding(db, stream.name, site, first).time
     seen = writing.span_state(db, stream.name, site, when, when) if overrule else None

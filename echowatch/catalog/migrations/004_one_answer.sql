@@ -2,6 +2,7 @@
 
 ALTER TABLE sources ADD COLUMN failing_since REAL;
 CREATE INDEX coverage_unusable ON coverage (stream, site, start) WHERE NOT usable;
+CREATE INDEX forgotten_by_time ON forgotten (site, end, start);
 CREATE INDEX events_by_type ON events (
     coalesce(coalesce(json_extract(details, '$.spread_type'), json_extract(details, '$.change')), 'unknown')
 ) WHERE state IN ('open', 'closed');
@@ -41,6 +42,11 @@ CREATE TABLE replaced_reviews (
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX replaced_reviews_by_review ON replaced_reviews (review_id);
 INSERT INTO replaced_reviews SELECT replaces, id FROM reviews WHERE replaces IS NOT NULL;
+-- Earlier versions left a drawing standing when the next drawing of the same event erased one of its ends.
+WITH drawings AS (SELECT * FROM reviews JOIN stand_ins ON review_id = id WHERE verdict IN ('corrected', 'missed'))
+INSERT OR IGNORE INTO replaced_reviews SELECT earlier.id, later.id
+FROM drawings AS earlier JOIN drawings AS later USING (event_id)
+WHERE later.verdict = 'corrected' AND earlier.id < later.id AND earlier.start < later.end AND earlier.end > later.start;
 DROP INDEX reviews_replacing;
 DROP VIEW standing_reviews;
 CREATE VIEW standing_reviews AS
@@ -48,6 +54,13 @@ SELECT * FROM reviews WHERE undone IS NULL AND NOT EXISTS (
     SELECT 1 FROM replaced_reviews CROSS JOIN reviews AS later ON later.id = review_id
     WHERE replaced_id = reviews.id AND later.undone IS NULL
 );
+
+-- In earlier versions a missed episode overruled the labels of its soundings. Now it must name a sounding to do so.
+INSERT INTO review_parts (review_id, start, end) SELECT DISTINCT missed.id, label.start, label.start
+FROM reviews AS missed JOIN review_parts AS part ON part.review_id = missed.id AND part.start < part.end
+JOIN standing_reviews AS label ON (label.stream, label.site) = (missed.stream, missed.site)
+AND label.start BETWEEN part.start - 29 AND part.end + 29
+WHERE missed.stream = 'spread-f' AND label.id < missed.id AND label.start = label.end AND label.label IS NULL;
 
 -- The rest follows from the other tables, and is filled when this script has run.
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from echowatch.catalog.connection import Connection
 from echowatch.catalog.queries.selection import ACCEPTED, ANY, EACH_TYPE, UNREVIEWED, Selection
+from echowatch.catalog.reviews.answer import listed_id
 from echowatch.catalog.reviews.records import TYPE_SQL, UNKNOWN_TYPE
 from echowatch.core.times import DAY_S, SECONDS_PER_DEGREE, SLACK_S
 from echowatch.errors import EchowatchError
@@ -110,11 +111,9 @@ def count(db: Connection, selection: Selection = EVERYTHING, most: int | None = 
 
 def event(db: Connection, event_id: int) -> Record:
     """Return one event. A merged id gives the event that it joined, and a withdrawn event is given as it last was."""
-    query = """SELECT coalesce(joined_to, merged_into, id) FROM events
-               LEFT JOIN event_reviews ON event_id = coalesce(merged_into, id) WHERE id = ?"""
-    found = db.execute(query, (event_id if 0 < event_id < 2**63 else 0,)).fetchone()
+    found = listed_id(db, event_id)
     for table in ("reviewed_events", "(SELECT *, NULL AS review FROM events)") if found else ():
-        if row := db.execute(_with_iso_times(f"SELECT {_COLUMNS} FROM {table} WHERE id = ?"), tuple(found)).fetchone():
+        if row := db.execute(_with_iso_times(f"SELECT {_COLUMNS} FROM {table} WHERE id = ?"), (found,)).fetchone():
             return EventBatch([row]).records()[0]
     raise NoSuchEvent(f"there is no event {event_id}")
 

@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 from echowatch.catalog.extents import Extent, Span, extent_of
 from echowatch.catalog.reviews.claims import Claim, claims_of, drawn_extent, grouped
 from echowatch.catalog.reviews.episodes import EpisodeFinder, stored_rule
-from echowatch.catalog.reviews.records import TYPE_SQL, Review, ReviewedEvent, standing_reviews
-from echowatch.catalog.reviews.soundings import has_soundings, reviewed_soundings
+from echowatch.catalog.reviews.records import TYPE_SQL, Review, ReviewedEvent, details_of, standing_reviews
+from echowatch.catalog.reviews.soundings import has_soundings
 from echowatch.core.joining_rule import JoiningRule
 from echowatch.core.times import SLACK_S
 
@@ -137,7 +137,7 @@ class _Anchoring:
 
     def _layers(self) -> tuple[list[Claim], list[ReviewedEvent]]:
         reviews = [each for each in self.nearby.reviews if not each.label or self._was_observed(each)]
-        claims = [claim for each in reviews for claim in claims_of(self._db, each, self.nearby.events)]
+        claims = claims_of(self._db, reviews, self.nearby.events)
         return claims, grouped(self._db, claims, [each for each in reviews if each.label])
 
     def _episodes(self, rule: JoiningRule) -> tuple[list[Claim], list[ReviewedEvent]]:
@@ -170,43 +170,51 @@ class _Anchoring:
             self._join([row for row in group.events if row["id"] not in rejected_ids], event_id)
             for review in group.reviews:
                 self._merge_stand_in(review, event_id)
-        self._store_rejected(rejections, claims, groups)
+        self._store_rejected(rejections, claims)
         for group, event_id in zip(groups, ids, strict=True):
             self._join(group.events, event_id)
 
-    def _store_rejected(self, rejections: list[Review], claims: list[Claim], groups: list[ReviewedEvent]) -> None:
+    def _store_rejected(self, rejections: list[Review], claims: list[Claim]) -> None:
         """List what each rejection has removed wholly. It keeps its page, so that the rejection can be undone."""
         made_on = {review.id: self._stand_in_of(review) for review in rejections}
         owners = {claim.event["id"]: claim.review for claim in claims if not claim.review.label}
         owners |= {c.event["id"]: c.review for c in claims if made_on.get(c.review.id) == c.event["id"]}
+        pieces = []
         for review in reversed(rejections):
             claimed = [claim.event for claim in claims if claim.review is review]
             gone = [row for row in claimed if owners[row["id"]] is review and row["id"] not in self._used]
-            ids, extent = [row["id"] for row in gone], self._rejected_extent(review)
+            ids = [row["id"] for row in gone]
             if gone and (review.replaces or ids == [made_on[review.id]]):
                 event_id = max(ids, key=lambda each: each == made_on[review.id])
-                self._join(gone, self._list(ReviewedEvent(extent, gone, [review], review), event_id))
+                self._join(gone, self._list(self._rejected(review, gone), event_id))
                 self._merge_stand_in(review, event_id)
             elif gone:
                 for row in gone:
                     self._list(ReviewedEvent(extent_of(row), [row], [review], review), row["id"])
-            elif self._was_observed(review) and (stand_in := self._free_stand_in([review])):
-                overlaps = [
-                    each for each in groups if each.extent.start < extent.end and each.extent.end > extent.start
-                ]
-                if not (overlaps if self._rule else claimed):
-                    self._list(ReviewedEvent(extent, [], [review], review), stand_in)
+            elif self._was_observed(review) and made_on[review.id]:
+                if self._rule:
+                    pieces.append(self._rejected(review, claimed))
+                elif not claimed and (stand_in := self._free_stand_in([review])):
+                    self._list(self._rejected(review, []), stand_in)
+        for piece in pieces:
+            self._store_rejected_piece(piece)
+
+    def _store_rejected_piece(self, piece: ReviewedEvent) -> None:
+        """List a rejected piece of an episode, unless something else is listed at its time."""
+        start, end = piece.extent[:2]
+        listed = self._near("SELECT start, end, joined_to", "event_reviews", start, end)
+        if not any(row["start"] < end and row["end"] > start and not row["joined_to"] for row in listed):
+            earlier = {row["id"] for row in self._stand_ins if row["start"] < end and row["end"] > start} - self._used
+            self._list(piece, self._free_stand_in(piece.reviews) or min(earlier, default=None))
 
     def _join(self, events: list[sqlite3.Row], event_id: int) -> None:
         for event in (row for row in events if row["id"] not in self._used):
             self._list(ReviewedEvent(extent_of(event), [event], [], None), event["id"], joined_to=event_id)
 
-    def _rejected_extent(self, review: Review) -> Extent:
-        extent = drawn_extent(self._db, review)
-        if not self._rule:
-            return extent
-        last = reviewed_soundings(self._db, self._stream, self._site, extent.end - SLACK_S, extent.end + SLACK_S)
-        return extent._replace(end=last[-1].end) if last else extent
+    def _rejected(self, review: Review, events: list[sqlite3.Row]) -> ReviewedEvent:
+        if self._rule:
+            return EpisodeFinder(self._db, self._stream, self._site, self._rule).rejected(review, events)
+        return ReviewedEvent(drawn_extent(self._db, review), events, [review], review)
 
     def _id_for(self, group: ReviewedEvent, rejected_ids: set[int]) -> int | None:
         """Choose the id of one of the detector's events, the reviewed or the oldest, or else the group's earlier id.
@@ -218,10 +226,16 @@ class _Anchoring:
         elsewhere = {row["id"] for row in pieces if row["start"] >= end or row["end"] <= start}
         earlier = {row["id"] for row in pieces} - elsewhere - self._used - rejected_ids
         own = {row["id"] for row in group.events} - self._used
-        if choices := own - rejected_ids or earlier or own:
+        if choices := own - rejected_ids or earlier or self._merged_ids(own, start, end) - rejected_ids or own:
             reviewed = (self._stand_in_of(review) for review in reversed(group.reviews))
             return next((each for each in reviewed if each in choices), min(choices))
         return self._free_stand_in(group.reviews, elsewhere)
+
+    def _merged_ids(self, survivors: set[int], start: float, end: float) -> set[int]:
+        """Return the free ids of the episodes that started in a span, before they were merged into others."""
+        rows = self._near("SELECT id, start, state, merged_into", "events", start, end) if survivors else []
+        merged = (row for row in rows if row["state"] == "merged" and row["merged_into"] in survivors)
+        return {row["id"] for row in merged if start <= row["start"] < end} - self._used
 
     def _stand_in_of(self, review: Review) -> int | None:
         row = self._db.execute("SELECT event_id FROM stand_ins WHERE review_id = ?", (review.id,)).fetchone()
@@ -250,8 +264,7 @@ class _Anchoring:
         source = group.events[0] if group.events else source
         labelled = [review for review in group.reviews if review.label]
         verdicts = [review for review in labelled if not review.is_addition] or labelled
-        details = {name: value for review in labelled for name, value in review.details.items()}
-        details = group.details | details if group.shown else details | group.details
+        details = group.details if self._rule else details_of(labelled)
         last = max(group.events, key=lambda row: row["end"], default=None)
         extent, shown = group.extent, group.shown
         heights = extent[2:4] if extent.top_m is not None else (source["bottom_m"], source["top_m"])
@@ -260,7 +273,7 @@ class _Anchoring:
             (
                 *(event_id, shown and shown.id, JOINED if joined_to else shown and shown.verdict),
                 *(self._stream, self._site, verdicts[-1].label if verdicts else source["kind"], *extent[:2]),
-                *(source["score"], *heights, source["details"], json.dumps(details), joined_to),
+                *(group.score or source["score"], *heights, source["details"], json.dumps(details), joined_to),
                 last["id"] if last and last["end"] <= extent.end + SLACK_S else None,
             ),
         )

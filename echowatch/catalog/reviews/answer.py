@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from echowatch.catalog.extents import COVERAGE_IN_SPAN, Span
+from echowatch.catalog.reviews.claims import remaining_parts
 from echowatch.catalog.reviews.records import (
     PART_COLUMNS,
     TYPE_SQL,
@@ -71,6 +72,24 @@ def answer(db: sqlite3.Connection, stream: str, site: str, low: float, high: flo
     return Answer([Stretch(*row[:-1]) for row in coverage], list(dict.fromkeys(pieces)))
 
 
+def listed_id(db: sqlite3.Connection, event_id: int) -> int | None:
+    """Return the id under which an event is listed now, or None if there never was such an event.
+
+    Reviews can split the episode that another was merged into. The merged id then leads to the piece at its own time.
+    """
+    query = """SELECT coalesce(joined_to, merged_into, id) AS listed, own.*, event_id AS reviewed FROM events AS own
+               LEFT JOIN event_reviews ON event_id = coalesce(merged_into, id) WHERE id = ?"""
+    if not (event := db.execute(query, (event_id if 0 < event_id < 2**63 else 0,)).fetchone()):
+        return None
+    if event["state"] == "merged" and event["reviewed"] and has_soundings(db, event["stream"], event["site"]):
+        query = """SELECT event_id FROM event_reviews WHERE stream = :stream AND site = :site AND end > :start
+                   AND start >= :start - (SELECT max(end - start) FROM event_reviews) AND start < :end
+                   AND joined_to IS NULL ORDER BY start"""
+        if piece := db.execute(query, dict(event)).fetchone():
+            return piece["event_id"]
+    return event["listed"]
+
+
 def event_parts(db: sqlite3.Connection, event_id: int) -> list[Part]:
     """Return where a listed event is, in order of time. For a rejected one, return what was rejected."""
     listed = db.execute("SELECT * FROM event_reviews WHERE event_id = ?", (event_id,)).fetchone()
@@ -87,7 +106,10 @@ def event_parts(db: sqlite3.Connection, event_id: int) -> list[Part]:
         if parts := [left for part in parts for left in clipped(part, start - 1, end + 1)]:
             return parts
         review = find_review(db, review.replaces)
-    return detected_parts(db, event_id)
+    # A rejection by an earlier echowatch has no parts, and its soundings may have joined another episode since.
+    soundings = reviewed_soundings(db, listed["stream"], listed["site"], start, max(start, end - 1))
+    parts = [Part(each.time, each.time, each.bottom_m, each.top_m) for each in soundings if each.event_id]
+    return parts or detected_parts(db, event_id)
 
 
 def _of_soundings(db: sqlite3.Connection, stream: str, site: str, low: float, high: float) -> Answer:
@@ -120,7 +142,7 @@ def _of_windows(db: sqlite3.Connection, stream: str, site: str, span: Span, wind
     times = [*span, *(time for row in detections for time in row[:2])]
     low, high = min(times) - SLACK_S, max(times) + SLACK_S
     reviews = {each.id: each for each in standing_reviews(db, stream, site, low, high) if each.label}
-    drawn = {review_id: review_parts(db, review_id, low, high) for review_id in reviews}
+    drawn = {review.id: remaining_parts(db, review, low, high) for review in reviews.values()}
     cuts = _cuts(db, {row["event_id"] for row in detections}, reviews, drawn)
     for row in detections:
         listed = _listed(db, row["event_id"]) if row["event_id"] in cuts else None

@@ -3,15 +3,18 @@
 import sqlite3
 from collections.abc import Iterator
 from functools import partial
+from math import inf
 from typing import NamedTuple
 
-from echowatch.catalog.extents import Extent, Span, enclosing_extent, extent_of, united
+from echowatch.catalog.extents import COVERAGE_IN_SPAN, Extent, Span, enclosing_extent, extent_of, united, without
 from echowatch.catalog.reviews.records import (
     Part,
     Review,
     ReviewedEvent,
     ReviewVerdict,
     detected_parts,
+    find_review,
+    last_labelled,
     review_parts,
 )
 from echowatch.catalog.reviews.shapes import Shape, cut
@@ -34,7 +37,29 @@ class Claim(NamedTuple):
     """False if the review only added something that lies inside the event."""
 
 
-def claims_of(db: sqlite3.Connection, review: Review, events: list[sqlite3.Row]) -> Iterator[Claim]:
+def claims_of(db: sqlite3.Connection, reviews: list[Review], events: list[sqlite3.Row]) -> list[Claim]:
+    """Return the reviews' claims on the events, with the oldest review's first.
+
+    What began as a missed event does not claim an event that reviews have given another kind.
+    """
+    first = {review.id: _first_version(db, review) for review in reviews}
+    kinds = {row["id"]: row["kind"] for row in events}
+    claims: list[Claim] = []
+    for review in sorted(reviews, key=lambda each: first[each.id].id if first[each.id].is_addition else 0):
+        free = [row for row in events if not first[review.id].is_addition or kinds[row["id"]] == review.kind]
+        claims += (own := list(_claims_by_shape(db, review, free)))
+        if labelled := last_labelled(db, review):
+            kinds |= {claim.event["id"]: labelled.label for claim in own}
+    return sorted(claims, key=lambda claim: claim.review.id)
+
+
+def _first_version(db: sqlite3.Connection, review: Review) -> Review:
+    while earlier := find_review(db, review.replaces):
+        review = earlier
+    return review
+
+
+def _claims_by_shape(db: sqlite3.Connection, review: Review, events: list[sqlite3.Row]) -> Iterator[Claim]:
     """Yield a claim on each event that lies mostly in the shape which the reviewer judged, or holds most of it.
 
     What a reviewer drew beyond that shape claims nothing, so it cannot change a neighbour.
@@ -47,7 +72,7 @@ def claims_of(db: sqlite3.Connection, review: Review, events: list[sqlite3.Row])
         if best and extent_of(best).similarity(review.extent) >= MIN_PLACE_SIMILARITY:
             yield Claim(best, review, (min(start, best["start"]), max(end, best["end"])))
         return
-    judged = _judged_shape(db, review)
+    judged = _shape(db, review, "review_scopes", "review_parts")
     for event in near:
         shape = Shape(extent_of(event), partial(detected_parts, db, event["id"]))
         is_inside = shape.share_inside(judged) >= MOST
@@ -58,8 +83,18 @@ def claims_of(db: sqlite3.Connection, review: Review, events: list[sqlite3.Row])
             yield Claim(event, review, (low, high) if removes else None, is_inside or not review.is_addition)
 
 
-def _judged_shape(db: sqlite3.Connection, review: Review) -> Shape:
-    for table in ("review_scopes", "review_parts"):
+def overrules(db: sqlite3.Connection, part: Part, review: Review) -> bool:
+    """Return whether a part lies mostly in what a review has rejected, or holds most of it."""
+    if review.label or review.extent.bbox:
+        return False
+    new = Shape(Extent(*part[:4]), lambda *_: [part])
+    rejected = _shape(db, review, "review_parts", "review_scopes")
+    return new.share_inside(rejected) >= MOST or rejected.share_inside(new) >= MOST
+
+
+def _shape(db: sqlite3.Connection, review: Review, *tables: str) -> Shape:
+    """Return the shape that a review has in the first of these tables that holds one."""
+    for table in tables:
         if db.execute(f"SELECT 1 FROM {table} WHERE review_id = ?", (review.id,)).fetchone():
             return Shape(review.extent, partial(review_parts, db, review.id, table=table))
     return Shape(review.extent, lambda *_: [Part(*review.extent[:4])])  # a rejection by an earlier echowatch
@@ -114,8 +149,34 @@ def _measure(db: sqlite3.Connection, group: ReviewedEvent, claims: list[Claim]) 
     return True
 
 
+def remaining_parts(db: sqlite3.Connection, review: Review, low: float = -inf, high: float = inf) -> list[Part]:
+    """Return the parts of a review that touch a span, without the times whose data has been forgotten."""
+    gaps = _forgotten_gaps(db, review)
+    return [left for part in review_parts(db, review.id, low, high) for left in cut(part, gaps)]
+
+
+def _forgotten_gaps(db: sqlite3.Connection, review: Review) -> list[Span]:
+    """Return the gaps in coverage that forgetting has made under a labelled review."""
+    if not review.label or review.extent.bbox:
+        return []
+    values = {"stream": review.stream, "site": review.site, "low": review.extent.start, "high": review.extent.end}
+    query = """SELECT start, end FROM forgotten WHERE site = :site AND end > :low AND start < :high
+               AND (SELECT stream FROM inputs WHERE id = input_id) = :stream"""
+    if not (forgotten := db.execute(query, values).fetchall()):
+        return []
+    covered = db.execute(f"SELECT start, end FROM coverage WHERE {COVERAGE_IN_SPAN}", values)
+    gaps = without((review.extent.start - SLACK_S, review.extent.end + SLACK_S), united(map(tuple, covered)))
+    return [
+        (low, high)
+        for low, high in gaps
+        if high - low > SLACK_S + 1 and any(start < high and end > low for start, end in forgotten)
+    ]
+
+
 def drawn_extent(db: sqlite3.Connection, review: Review) -> Extent:
     """Return the extent of a review's own parts. They can be smaller than what it corrects or replaces."""
+    if _forgotten_gaps(db, review) and (parts := remaining_parts(db, review)):
+        return enclosing_extent([Extent(*part[:4]) for part in parts])
     if review.verdict not in (ReviewVerdict.CORRECTED, ReviewVerdict.REJECTED) and not review.replaces:
         return review.extent
     query = "SELECT min(start), max(end), min(bottom_m), max(top_m) FROM review_parts WHERE review_id = ?"

@@ -4,9 +4,11 @@ import json
 import sqlite3
 from collections import Counter
 from dataclasses import dataclass, field
+from statistics import fmean
 
 from echowatch.catalog.extents import Extent, enclosing_extent, extent_of, without
-from echowatch.catalog.reviews.records import Review, ReviewedEvent, type_in
+from echowatch.catalog.reviews.claims import MOST, drawn_extent
+from echowatch.catalog.reviews.records import Review, ReviewedEvent, details_of, review_parts
 from echowatch.catalog.reviews.soundings import Sounding, reviewed_soundings
 from echowatch.core.joining_rule import JoiningRule
 from echowatch.core.records import TYPE_DETAILS
@@ -60,6 +62,18 @@ class EpisodeFinder:
                 joined.append(run)
         return [self._episode(run, events) for run in joined]
 
+    def rejected(self, review: Review, events: list[sqlite3.Row]) -> ReviewedEvent:
+        """Return what a rejection has removed, as an episode."""
+        extent = drawn_extent(self.db, review)
+        if last := self._soundings(extent.end - SLACK_S, extent.end + SLACK_S):
+            extent = extent._replace(end=last[-1].end)
+        episode = ReviewedEvent(extent, events, [review], review)
+        if extent.end - extent.start <= LONGEST_RECOUNTED_S:
+            named = {part.start for part in review_parts(self.db, review.id)}
+            soundings = self._soundings(extent.start - SLACK_S, extent.end - 1)
+            _recount(episode, [each for each in soundings if each.event_id or each.time in named])
+        return episode
+
     def _soundings(self, low: float, high: float) -> list[Sounding]:
         return reviewed_soundings(self.db, self.stream, self.site, low, high)
 
@@ -101,24 +115,31 @@ class EpisodeFinder:
         heights = enclosing_extent([Extent(start, end), *map(extent_of, events), *(each.extent for each in reviews)])
         episode = ReviewedEvent(Extent(start, end, *heights[2:4]), events, reviews, None)
         if run.last.time - start > LONGEST_RECOUNTED_S:
-            is_reviewed = sum(min(each.extent.end, end) - max(each.extent.start, start) for each in reviews) >= (
-                (end - start) / 2
-            )
+            shares = [(min(each.extent.end, end) - max(each.extent.start, start)) / (end - start) for each in reviews]
+            is_reviewed = sum(shares) >= MOST
+            episode.details = details_of(each for each, share in zip(reviews, shares, strict=True) if share >= MOST)
         else:
             own = [each for each in self._soundings(start, run.last.time) if each.kind]
             # Labelling a few soundings is no verdict on their episode.
             judged = [each for each in own if each.review and not each.review.is_of_one_sounding]
             is_reviewed = 2 * len(judged) >= len(own) or all(each.review for each in own)
-            episode.details = _recounted(own, events)
+            _recount(episode, own)
         if is_reviewed and reviews:
             episode.shown = max(reviews, key=lambda each: (not each.is_of_one_sounding, each.id))
         return episode
 
 
-def _recounted(soundings: list[Sounding], events: list[sqlite3.Row]) -> dict[str, object]:
-    """Return the number of an episode's soundings and their commonest type, under the names that the detector uses."""
-    details = json.loads(events[0]["details"]) if events else {}
-    recounted: dict[str, object] = {"soundings": len(soundings)}
-    if type_in(details) and (types := Counter(each.type for each in soundings if each.type)):
-        recounted |= {name: types.most_common(1)[0][0] for name in TYPE_DETAILS if name in details}
-    return recounted
+def _recount(episode: ReviewedEvent, soundings: list[Sounding]) -> None:
+    """Give an episode the count, the commonest type, the heights and the score of its own soundings."""
+    detected = json.loads(episode.events[0]["details"]) if episode.events else {}
+    episode.details = {"soundings": len(soundings)}
+    if types := Counter(each.type for each in soundings if each.type):
+        names = (detected | details_of(episode.reviews)).keys() & TYPE_DETAILS
+        episode.details |= dict.fromkeys(names, types.most_common(1)[0][0])
+    found = [Extent(each.time, each.end, each.bottom_m, each.top_m) for each in soundings if each.event_id]
+    found += [each.review.extent for each in soundings if each.review and not each.event_id]
+    if found and (heights := enclosing_extent(found)).top_m is not None:
+        episode.extent = episode.extent._replace(bottom_m=heights.bottom_m, top_m=heights.top_m)
+    scores = [each.score for each in soundings if each.event_id and each.score is not None]
+    if scores and (len(episode.events), len(scores)) != (1, detected.get("soundings")):
+        episode.score = round(fmean(scores), 4)

@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import StrEnum
 from math import inf
@@ -82,6 +83,8 @@ class ReviewedEvent:
     """The review whose verdict it has. None if too little of it was reviewed."""
     details: Details = field(default_factory=dict)
     """Those that replace the detector's."""
+    score: float | None = None
+    """Set if it differs from that of the first of `events`."""
 
 
 def standing_reviews(db: sqlite3.Connection, stream: str, site: str, low: float, high: float) -> list[Review]:
@@ -100,6 +103,13 @@ def find_review(db: sqlite3.Connection, review_id: int | None) -> Review | None:
     return row and review_from(row)
 
 
+def last_labelled(db: sqlite3.Connection, review: Review | None) -> Review | None:
+    """Return the review, or if it is a rejection, the labelled review that was rejected."""
+    while review and not review.label:
+        review = find_review(db, review.replaces)
+    return review
+
+
 def review_parts(
     db: sqlite3.Connection, review_id: int, low: float = -inf, high: float = inf, table: str = "review_parts"
 ) -> list[Part]:
@@ -116,6 +126,11 @@ def detected_parts(db: sqlite3.Connection, event_id: int, low: float = -inf, hig
                 coalesce((SELECT max(start) FROM detections WHERE event_id = :id AND start <= :low), :low) AND :high
                 ORDER BY start"""
     return [Part(*part) for part in db.execute(query, {"id": event_id, "low": low, "high": high})]
+
+
+def details_of(reviews: Iterable[Review]) -> Details:
+    """Return the details that some reviews give. A later one overrules an earlier."""
+    return {name: value for review in reviews for name, value in review.details.items()}
 
 
 def type_in(details: Details) -> str | None:

@@ -11,13 +11,16 @@ from echowatch.catalog.connection import Connection
 from echowatch.catalog.events.hours import refresh_hours
 from echowatch.catalog.extents import Extent, enclosing_extent, extent_of, united
 from echowatch.catalog.reviews.anchoring import anchor_reviews, was_observed
-from echowatch.catalog.reviews.answer import answer, event_parts
+from echowatch.catalog.reviews.answer import answer, event_parts, listed_id
+from echowatch.catalog.reviews.claims import overrules
 from echowatch.catalog.reviews.records import (
     Part,
     Review,
     ReviewVerdict,
+    details_of,
     detected_parts,
     find_review,
+    last_labelled,
     review_from,
     review_parts,
     standing_reviews,
@@ -60,11 +63,14 @@ def check_state(current: str, seen: str | None) -> None:
         raise StaleReview("this has changed since you saw it, through new data or another review: look at it again")
 
 
-def check_unopposed(db: Connection, stream: str, site: str, start: float, end: float, reviewer: str) -> None:
-    """Raise `StaleReview` if a missed episode in this span would overrule another person's rejection."""
-    reviews = [each.review for each in reviewed_soundings(db, stream, site, start - SLACK_S, end + SLACK_S)]
-    overruled = [each for each in reviews if each and not each.label and not each.is_of_one_sounding]
-    _check_reviewers(overruled, reviewer)
+def check_unopposed(db: Connection, stream: str, site: str, part: Part, reviewer: str) -> None:
+    """Raise `StaleReview` if a missed event in this place would overrule another person's rejection."""
+    if has_soundings(db, stream, site):
+        soundings = reviewed_soundings(db, stream, site, part.start - SLACK_S, part.end + SLACK_S)
+        reviews = [each.review for each in soundings if each.review and not each.review.is_of_one_sounding]
+    else:
+        reviews = [each for each in standing_reviews(db, stream, site, *part[:2]) if overrules(db, part, each)]
+    _check_reviewers([each for each in reviews if not each.label], reviewer)
 
 
 def review_event(
@@ -98,6 +104,8 @@ def review_event(
         raise ReviewError("nothing was observed at the time of that mask")
     members = _members(db, event["id"])
     seen_extent = enclosing_extent([Extent(*part[:4]) for part in (*before, *parts)])
+    if not details and has_soundings(db, event["stream"], event["site"]):
+        earlier = _without_partial_types(db, earlier, seen_extent)
     replaced = [review for review in earlier if _is_replaceable(db, review, event["id"], seen_extent)]
     extent = enclosing_extent([seen_extent, *(review.extent for review in replaced)])
     scope = _scope(db, members, extent, replaced)
@@ -194,10 +202,7 @@ def _check_reviewers(earlier: Sequence[Review], reviewer: str) -> None:
 
 
 def _listed_event(db: Connection, event_id: int) -> sqlite3.Row | None:
-    query = """SELECT coalesce(joined_to, merged_into, id) FROM events
-               LEFT JOIN event_reviews ON event_id = coalesce(merged_into, id) WHERE id = ?"""
-    found = db.execute(query, (event_id,)).fetchone()
-    return found and db.execute("SELECT * FROM reviewed_events WHERE id = ?", tuple(found)).fetchone()
+    return db.execute("SELECT * FROM reviewed_events WHERE id = ?", (listed_id(db, event_id),)).fetchone()
 
 
 def _reviews_of(db: Connection, event_id: int) -> list[Review]:
@@ -210,6 +215,16 @@ def _members(db: Connection, event_id: int) -> list[int]:
     query = """SELECT id FROM (SELECT :id AS id UNION SELECT event_id FROM event_reviews WHERE joined_to = :id) AS own
                WHERE EXISTS (SELECT 1 FROM detections WHERE event_id = own.id)"""
     return [member for (member,) in db.execute(query, {"id": event_id})]
+
+
+def _without_partial_types(db: Connection, earlier: list[Review], seen: Extent) -> list[Review]:
+    """Leave out the reviews that give types, unless the latest covers the episode. Each keeps its own soundings."""
+    typed = {each.id: found for each in earlier if (found := last_labelled(db, each)) and found.details}
+    if not typed:
+        return earlier
+    start, end = typed[max(typed)].extent[:2]
+    is_whole = start - SLACK_S <= seen.start and seen.end <= end + SLACK_S
+    return [each for each in earlier if is_whole or not each.label or each.id not in typed]
 
 
 def _is_replaceable(db: Connection, review: Review, event_id: int, seen: Extent) -> bool:
@@ -237,8 +252,8 @@ def _scope(db: Connection, members: list[int], extent: Extent, replaced: list[Re
 
 def _with_earlier_labels(db: Connection, review: Review, event: sqlite3.Row, earlier: list[Review]) -> Review:
     """Complete a review with the label, the details and the stronger verdict that the event's reviews gave it."""
-    kept = [labelled for each in earlier if (labelled := _last_labelled(db, each))]
-    details = {name: value for each in (*kept, review) for name, value in each.details.items()}
+    kept = [labelled for each in earlier if (labelled := last_labelled(db, each))]
+    details = details_of([*kept, review])
     is_rejected = event["review"] == ReviewVerdict.REJECTED
     # A little that was added to the detector's event does not make that a missed one.
     is_detected = event["review"] != ReviewVerdict.MISSED and _members(db, event["id"])
@@ -247,13 +262,6 @@ def _with_earlier_labels(db: Connection, review: Review, event: sqlite3.Row, ear
     return replace(
         review, verdict=max(verdicts, default=review.verdict, key=_BY_STRENGTH.index), label=label, details=details
     )
-
-
-def _last_labelled(db: Connection, review: Review | None) -> Review | None:
-    """Return the review, or if it is a rejection, the labelled review that was rejected."""
-    while review and not review.label:
-        review = find_review(db, review.replaces)
-    return review
 
 
 def _add_review(
