@@ -52,6 +52,17 @@ def test_confirming_an_episode_keeps_the_type_of_each_sounding(bench, verdicts):
     assert (bench.events()[0]["type"], seconds_by_type(bench)) == (other, {other: 2700})
 
 
+def test_episodes_that_a_relabelled_sounding_has_joined_are_rejected_as_one(bench):
+    bench.feed(night("SNSN"))
+    join_by(bench, APART)
+    write(bench, writing.review_sounding, *SITE, T0 + 900, "spread-f", True)
+    write(bench, writing.review_sounding, *SITE, T0, "spread-f", False)
+    write(bench, writing.review_event, listed(bench)[0][0], RELABELLED, details={"spread_type": "mixed"})
+    write(bench, writing.undo_review, 2)
+    write(bench, writing.review_event, 1, REJECTED)
+    assert [each[1:] for each in listed(bench, review="any")] == [("00:00", "00:45", "rejected")]
+
+
 @pytest.mark.parametrize("rejected", [1, 2])
 def test_ids_lead_to_their_own_soundings_when_a_new_rule_joins_episodes_around_a_rejected_one(bench, rejected):
     bench.feed(night("SNSSNSNSN"))
@@ -67,6 +78,14 @@ def test_ids_lead_to_their_own_soundings_when_a_new_rule_joins_episodes_around_a
             assert (new["review"] == "rejected") == (old["id"] == rejected)
         (gone,) = event_list.events(db, select(review="rejected"))
     assert (gone["id"], gone["soundings"]) == (rejected, before[rejected - 1]["soundings"])
+
+
+def test_a_merged_id_leads_to_its_own_soundings_when_the_episode_is_split_again(bench):
+    bench.feed(night("SNSN"))
+    for rule in (APART, TOGETHER, APART):
+        join_by(bench, rule)
+    write(bench, writing.review_event, 2, REJECTED)
+    assert [each[1:] for each in listed(bench)] == [("00:00", "00:15", None)]
 
 
 def test_a_rejection_stays_listed_when_its_episode_grows(bench):

@@ -184,7 +184,7 @@ class _Anchoring:
             claimed = [claim.event for claim in claims if claim.review is review]
             gone = [row for row in claimed if owners[row["id"]] is review and row["id"] not in self._used]
             ids = [row["id"] for row in gone]
-            if gone and (review.replaces or ids == [made_on[review.id]]):
+            if gone and (review.replaces or ids == [made_on[review.id]] or self._overrules_a_label(review)):
                 event_id = max(ids, key=lambda each: each == made_on[review.id])
                 self._join(gone, self._list(self._rejected(review, gone), event_id))
                 self._merge_stand_in(review, event_id)
@@ -198,6 +198,12 @@ class _Anchoring:
                     self._list(self._rejected(review, []), stand_in)
         for piece in pieces:
             self._store_rejected_piece(piece)
+
+    def _overrules_a_label(self, rejection: Review) -> bool:
+        """Return whether an earlier label still stands under a rejection. It may have joined the rejected episodes."""
+        start, end = rejection.extent[:2]
+        earlier = (each for each in self.nearby.reviews if each.label and each.id < rejection.id)
+        return bool(self._rule) and any(each.extent.start <= end and each.extent.end >= start for each in earlier)
 
     def _store_rejected_piece(self, piece: ReviewedEvent) -> None:
         """List a rejected piece of an episode, unless something else is listed at its time."""

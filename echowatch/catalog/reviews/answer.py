@@ -75,18 +75,19 @@ def answer(db: sqlite3.Connection, stream: str, site: str, low: float, high: flo
 def listed_id(db: sqlite3.Connection, event_id: int) -> int | None:
     """Return the id under which an event is listed now, or None if there never was such an event.
 
-    Reviews can split the episode that another was merged into. The merged id then leads to the piece at its own time.
+    The episode that another was merged into can be split later. The merged id then leads to the piece at its own time.
     """
-    query = """SELECT coalesce(joined_to, merged_into, id) AS listed, own.*, event_id AS reviewed FROM events AS own
+    query = """SELECT coalesce(joined_to, merged_into, id) AS listed, own.* FROM events AS own
                LEFT JOIN event_reviews ON event_id = coalesce(merged_into, id) WHERE id = ?"""
     if not (event := db.execute(query, (event_id if 0 < event_id < 2**63 else 0,)).fetchone()):
         return None
-    if event["state"] == "merged" and event["reviewed"] and has_soundings(db, event["stream"], event["site"]):
-        query = """SELECT event_id FROM event_reviews WHERE stream = :stream AND site = :site AND end > :start
-                   AND start >= :start - (SELECT max(end - start) FROM event_reviews) AND start < :end
-                   AND joined_to IS NULL ORDER BY start"""
-        if piece := db.execute(query, dict(event)).fetchone():
-            return piece["event_id"]
+    if event["state"] == "merged" and has_soundings(db, event["stream"], event["site"]):
+        lengths = "SELECT max(end - start) AS length FROM events UNION SELECT max(end - start) FROM event_reviews"
+        (longest,) = db.execute(f"SELECT max(length) FROM ({lengths})").fetchone()
+        query = """SELECT id, start FROM reviewed_events WHERE stream = :stream AND site = :site
+                   AND start >= :start - :longest AND start < :end AND end > :start ORDER BY start"""
+        if piece := db.execute(query, dict(event, longest=longest)).fetchone():
+            return piece["id"]
     return event["listed"]
 
 
