@@ -13,7 +13,14 @@ from typing import Any, NamedTuple
 from echowatch.catalog.extents import Extent, Span, extent_of
 from echowatch.catalog.reviews.claims import Claim, claims_of, drawn_extent, grouped
 from echowatch.catalog.reviews.episodes import EpisodeFinder, stored_rule
-from echowatch.catalog.reviews.records import TYPE_SQL, Review, ReviewedEvent, details_of, standing_reviews
+from echowatch.catalog.reviews.records import (
+    TYPE_SQL,
+    Review,
+    ReviewedEvent,
+    ReviewVerdict,
+    details_of,
+    standing_reviews,
+)
 from echowatch.catalog.reviews.soundings import has_soundings
 from echowatch.core.joining_rule import JoiningRule
 from echowatch.core.times import SLACK_S
@@ -165,7 +172,10 @@ class _Anchoring:
         rejections = [review for review in self.nearby.reviews if not review.label]
         latest = {self._stand_in_of(review): review for review in self.nearby.reviews if self._rule}
         rejected_ids = {event_id for event_id, review in latest.items() if event_id and not review.label}
-        ids = [self._list(group, self._id_for(group, rejected_ids)) for group in groups]
+        ids = []
+        for group in groups:
+            reviewed_elsewhere = {key for key, review in latest.items() if key and review not in group.reviews}
+            ids.append(self._list(group, self._id_for(group, rejected_ids, reviewed_elsewhere)))
         for group, event_id in zip(groups, ids, strict=True):
             self._join([row for row in group.events if row["id"] not in rejected_ids], event_id)
             for review in group.reviews:
@@ -206,12 +216,13 @@ class _Anchoring:
         return bool(self._rule) and any(each.extent.start <= end and each.extent.end >= start for each in earlier)
 
     def _store_rejected_piece(self, piece: ReviewedEvent) -> None:
-        """List a rejected piece of an episode, unless something else is listed at its time."""
-        start, end = piece.extent[:2]
-        listed = self._near("SELECT start, end, joined_to", "event_reviews", start, end)
-        if not any(row["start"] < end and row["end"] > start and not row["joined_to"] for row in listed):
+        """List a rejected piece of an episode, unless an episode is there. A new id is given only to a free time."""
+        (start, end), own_id = piece.extent[:2], self._free_stand_in(piece.reviews)
+        listed = self._near("SELECT start, end, review", "event_reviews", start, end)
+        there = {row["review"] for row in listed if row["start"] < end and row["end"] > start} - {JOINED}
+        if not there or (own_id and there == {ReviewVerdict.REJECTED}):
             earlier = {row["id"] for row in self._stand_ins if row["start"] < end and row["end"] > start} - self._used
-            self._list(piece, self._free_stand_in(piece.reviews) or min(earlier, default=None))
+            self._list(piece, own_id or min(earlier, default=None))
 
     def _join(self, events: list[sqlite3.Row], event_id: int) -> None:
         for event in (row for row in events if row["id"] not in self._used):
@@ -222,17 +233,18 @@ class _Anchoring:
             return EpisodeFinder(self._db, self._stream, self._site, self._rule).rejected(review, events)
         return ReviewedEvent(drawn_extent(self._db, review), events, [review], review)
 
-    def _id_for(self, group: ReviewedEvent, rejected_ids: set[int]) -> int | None:
+    def _id_for(self, group: ReviewedEvent, rejected_ids: set[int], reviewed_elsewhere: set[int]) -> int | None:
         """Choose the id of one of the detector's events, the reviewed or the oldest, or else the group's earlier id.
 
-        When the first piece of a split episode is rejected, that keeps the detector's id, and the next piece its own.
+        The piece of a split episode that was reviewed under the detector's id keeps it, and the other pieces their own.
         """
         start, end = group.extent[:2]
         pieces = self._stand_ins if self._rule else []
         elsewhere = {row["id"] for row in pieces if row["start"] >= end or row["end"] <= start}
         earlier = {row["id"] for row in pieces} - elsewhere - self._used - rejected_ids
         own = {row["id"] for row in group.events} - self._used
-        if choices := own - rejected_ids or earlier or self._merged_ids(own, start, end) - rejected_ids or own:
+        free = own - rejected_ids - (reviewed_elsewhere if earlier else set())
+        if choices := free or earlier or self._merged_ids(own, start, end) - rejected_ids or own:
             reviewed = (self._stand_in_of(review) for review in reversed(group.reviews))
             return next((each for each in reviewed if each in choices), min(choices))
         return self._free_stand_in(group.reviews, elsewhere)
