@@ -111,6 +111,8 @@ class _Anchoring:
     def run(self) -> list[Span]:
         db, ids = self._db, {"ids": self.nearby.ids}
         before = self._stored_answer(ids)
+        query = f"SELECT event_id, start, end, review FROM event_reviews WHERE event_id {_CHOSEN}"
+        self._was_listed = {row[0]: row for row in db.execute(query, ids)} if self._rule else {}
         query = f"SELECT * FROM events WHERE id {_CHOSEN} AND state IN ('open', 'closed') AND NOT {_DETECTED}"
         self._stand_ins = db.execute(query, ids).fetchall()
         db.executemany("UPDATE events SET state = 'withdrawn' WHERE id = ?", (row[:1] for row in self._stand_ins))
@@ -172,10 +174,7 @@ class _Anchoring:
         rejections = [review for review in self.nearby.reviews if not review.label]
         latest = {self._stand_in_of(review): review for review in self.nearby.reviews if self._rule}
         rejected_ids = {event_id for event_id, review in latest.items() if event_id and not review.label}
-        ids = []
-        for group in groups:
-            reviewed_elsewhere = {key for key, review in latest.items() if key and review not in group.reviews}
-            ids.append(self._list(group, self._id_for(group, rejected_ids, reviewed_elsewhere)))
+        ids = [self._list(group, self._unchanged_id(group) or self._id_for(group, rejected_ids)) for group in groups]
         for group, event_id in zip(groups, ids, strict=True):
             self._join([row for row in group.events if row["id"] not in rejected_ids], event_id)
             for review in group.reviews:
@@ -233,18 +232,28 @@ class _Anchoring:
             return EpisodeFinder(self._db, self._stream, self._site, self._rule).rejected(review, events)
         return ReviewedEvent(drawn_extent(self._db, review), events, [review], review)
 
-    def _id_for(self, group: ReviewedEvent, rejected_ids: set[int], reviewed_elsewhere: set[int]) -> int | None:
+    def _unchanged_id(self, group: ReviewedEvent) -> int | None:
+        """Return the id of an episode that has not changed, so that reviewing another piece does not move it."""
+        own = {row["id"] for row in group.events}
+        if not own <= self._was_listed.keys():
+            return None
+        for event_id in sorted({*own, *(row["id"] for row in self._stand_ins)} - self._used):
+            row = self._was_listed.get(event_id)
+            if row and row[1:3] == group.extent[:2] and row["review"] not in (JOINED, ReviewVerdict.REJECTED):
+                return event_id
+        return None
+
+    def _id_for(self, group: ReviewedEvent, rejected_ids: set[int]) -> int | None:
         """Choose the id of one of the detector's events, the reviewed or the oldest, or else the group's earlier id.
 
-        The piece of a split episode that was reviewed under the detector's id keeps it, and the other pieces their own.
+        When the first piece of a split episode is rejected, that keeps the detector's id, and the next piece its own.
         """
         start, end = group.extent[:2]
         pieces = self._stand_ins if self._rule else []
         elsewhere = {row["id"] for row in pieces if row["start"] >= end or row["end"] <= start}
         earlier = {row["id"] for row in pieces} - elsewhere - self._used - rejected_ids
         own = {row["id"] for row in group.events} - self._used
-        free = own - rejected_ids - (reviewed_elsewhere if earlier else set())
-        if choices := free or earlier or self._merged_ids(own, start, end) - rejected_ids or own:
+        if choices := own - rejected_ids or earlier or self._merged_ids(own, start, end) - rejected_ids or own:
             reviewed = (self._stand_in_of(review) for review in reversed(group.reviews))
             return next((each for each in reviewed if each in choices), min(choices))
         return self._free_stand_in(group.reviews, elsewhere)
