@@ -13,8 +13,15 @@ from typing import Any, NamedTuple
 from echowatch.catalog.extents import Extent, Span, extent_of
 from echowatch.catalog.reviews.claims import Claim, claims_of, drawn_extent, grouped
 from echowatch.catalog.reviews.episodes import EpisodeFinder, stored_rule
-from echowatch.catalog.reviews.records import TYPE_SQL, Review, ReviewedEvent, standing_reviews
-from echowatch.catalog.reviews.soundings import has_soundings, reviewed_soundings
+from echowatch.catalog.reviews.records import (
+    TYPE_SQL,
+    Review,
+    ReviewedEvent,
+    ReviewVerdict,
+    details_of,
+    standing_reviews,
+)
+from echowatch.catalog.reviews.soundings import has_soundings
 from echowatch.core.joining_rule import JoiningRule
 from echowatch.core.times import SLACK_S
 
@@ -104,6 +111,8 @@ class _Anchoring:
     def run(self) -> list[Span]:
         db, ids = self._db, {"ids": self.nearby.ids}
         before = self._stored_answer(ids)
+        query = f"SELECT event_id, start, end, review FROM event_reviews WHERE event_id {_CHOSEN}"
+        self._was_listed = {row[0]: row for row in db.execute(query, ids)} if self._rule else {}
         query = f"SELECT * FROM events WHERE id {_CHOSEN} AND state IN ('open', 'closed') AND NOT {_DETECTED}"
         self._stand_ins = db.execute(query, ids).fetchall()
         db.executemany("UPDATE events SET state = 'withdrawn' WHERE id = ?", (row[:1] for row in self._stand_ins))
@@ -137,7 +146,7 @@ class _Anchoring:
 
     def _layers(self) -> tuple[list[Claim], list[ReviewedEvent]]:
         reviews = [each for each in self.nearby.reviews if not each.label or self._was_observed(each)]
-        claims = [claim for each in reviews for claim in claims_of(self._db, each, self.nearby.events)]
+        claims = claims_of(self._db, reviews, self.nearby.events)
         return claims, grouped(self._db, claims, [each for each in reviews if each.label])
 
     def _episodes(self, rule: JoiningRule) -> tuple[list[Claim], list[ReviewedEvent]]:
@@ -165,48 +174,74 @@ class _Anchoring:
         rejections = [review for review in self.nearby.reviews if not review.label]
         latest = {self._stand_in_of(review): review for review in self.nearby.reviews if self._rule}
         rejected_ids = {event_id for event_id, review in latest.items() if event_id and not review.label}
-        ids = [self._list(group, self._id_for(group, rejected_ids)) for group in groups]
+        ids = [self._list(group, self._unchanged_id(group) or self._id_for(group, rejected_ids)) for group in groups]
         for group, event_id in zip(groups, ids, strict=True):
             self._join([row for row in group.events if row["id"] not in rejected_ids], event_id)
             for review in group.reviews:
                 self._merge_stand_in(review, event_id)
-        self._store_rejected(rejections, claims, groups)
+        self._store_rejected(rejections, claims)
         for group, event_id in zip(groups, ids, strict=True):
             self._join(group.events, event_id)
 
-    def _store_rejected(self, rejections: list[Review], claims: list[Claim], groups: list[ReviewedEvent]) -> None:
+    def _store_rejected(self, rejections: list[Review], claims: list[Claim]) -> None:
         """List what each rejection has removed wholly. It keeps its page, so that the rejection can be undone."""
         made_on = {review.id: self._stand_in_of(review) for review in rejections}
         owners = {claim.event["id"]: claim.review for claim in claims if not claim.review.label}
         owners |= {c.event["id"]: c.review for c in claims if made_on.get(c.review.id) == c.event["id"]}
+        pieces = []
         for review in reversed(rejections):
             claimed = [claim.event for claim in claims if claim.review is review]
             gone = [row for row in claimed if owners[row["id"]] is review and row["id"] not in self._used]
-            ids, extent = [row["id"] for row in gone], self._rejected_extent(review)
-            if gone and (review.replaces or ids == [made_on[review.id]]):
+            ids = [row["id"] for row in gone]
+            if gone and (review.replaces or ids == [made_on[review.id]] or self._overrules_a_label(review)):
                 event_id = max(ids, key=lambda each: each == made_on[review.id])
-                self._join(gone, self._list(ReviewedEvent(extent, gone, [review], review), event_id))
+                self._join(gone, self._list(self._rejected(review, gone), event_id))
                 self._merge_stand_in(review, event_id)
             elif gone:
                 for row in gone:
                     self._list(ReviewedEvent(extent_of(row), [row], [review], review), row["id"])
-            elif self._was_observed(review) and (stand_in := self._free_stand_in([review])):
-                overlaps = [
-                    each for each in groups if each.extent.start < extent.end and each.extent.end > extent.start
-                ]
-                if not (overlaps if self._rule else claimed):
-                    self._list(ReviewedEvent(extent, [], [review], review), stand_in)
+            elif self._was_observed(review) and made_on[review.id]:
+                if self._rule:
+                    pieces.append(self._rejected(review, claimed))
+                elif not claimed and (stand_in := self._free_stand_in([review])):
+                    self._list(self._rejected(review, []), stand_in)
+        for piece in pieces:
+            self._store_rejected_piece(piece)
+
+    def _overrules_a_label(self, rejection: Review) -> bool:
+        """Return whether an earlier label still stands under a rejection. It may have joined the rejected episodes."""
+        start, end = rejection.extent[:2]
+        earlier = (each for each in self.nearby.reviews if each.label and each.id < rejection.id)
+        return bool(self._rule) and any(each.extent.start <= end and each.extent.end >= start for each in earlier)
+
+    def _store_rejected_piece(self, piece: ReviewedEvent) -> None:
+        """List a rejected piece of an episode, unless an episode is there. A new id is given only to a free time."""
+        (start, end), own_id = piece.extent[:2], self._free_stand_in(piece.reviews)
+        listed = self._near("SELECT start, end, review", "event_reviews", start, end)
+        there = {row["review"] for row in listed if row["start"] < end and row["end"] > start} - {JOINED}
+        if not there or (own_id and there == {ReviewVerdict.REJECTED}):
+            earlier = {row["id"] for row in self._stand_ins if row["start"] < end and row["end"] > start} - self._used
+            self._list(piece, own_id or min(earlier, default=None))
 
     def _join(self, events: list[sqlite3.Row], event_id: int) -> None:
         for event in (row for row in events if row["id"] not in self._used):
             self._list(ReviewedEvent(extent_of(event), [event], [], None), event["id"], joined_to=event_id)
 
-    def _rejected_extent(self, review: Review) -> Extent:
-        extent = drawn_extent(self._db, review)
-        if not self._rule:
-            return extent
-        last = reviewed_soundings(self._db, self._stream, self._site, extent.end - SLACK_S, extent.end + SLACK_S)
-        return extent._replace(end=last[-1].end) if last else extent
+    def _rejected(self, review: Review, events: list[sqlite3.Row]) -> ReviewedEvent:
+        if self._rule:
+            return EpisodeFinder(self._db, self._stream, self._site, self._rule).rejected(review, events)
+        return ReviewedEvent(drawn_extent(self._db, review), events, [review], review)
+
+    def _unchanged_id(self, group: ReviewedEvent) -> int | None:
+        """Return the id of an episode that has not changed, so that reviewing another piece does not move it."""
+        own = {row["id"] for row in group.events}
+        if not own <= self._was_listed.keys():
+            return None
+        for event_id in sorted({*own, *(row["id"] for row in self._stand_ins)} - self._used):
+            row = self._was_listed.get(event_id)
+            if row and row[1:3] == group.extent[:2] and row["review"] not in (JOINED, ReviewVerdict.REJECTED):
+                return event_id
+        return None
 
     def _id_for(self, group: ReviewedEvent, rejected_ids: set[int]) -> int | None:
         """Choose the id of one of the detector's events, the reviewed or the oldest, or else the group's earlier id.
@@ -218,10 +253,16 @@ class _Anchoring:
         elsewhere = {row["id"] for row in pieces if row["start"] >= end or row["end"] <= start}
         earlier = {row["id"] for row in pieces} - elsewhere - self._used - rejected_ids
         own = {row["id"] for row in group.events} - self._used
-        if choices := own - rejected_ids or earlier or own:
+        if choices := own - rejected_ids or earlier or self._merged_ids(own, start, end) - rejected_ids or own:
             reviewed = (self._stand_in_of(review) for review in reversed(group.reviews))
             return next((each for each in reviewed if each in choices), min(choices))
         return self._free_stand_in(group.reviews, elsewhere)
+
+    def _merged_ids(self, survivors: set[int], start: float, end: float) -> set[int]:
+        """Return the free ids of the episodes that started in a span, before they were merged into others."""
+        rows = self._near("SELECT id, start, state, merged_into", "events", start, end) if survivors else []
+        merged = (row for row in rows if row["state"] == "merged" and row["merged_into"] in survivors)
+        return {row["id"] for row in merged if start <= row["start"] < end} - self._used
 
     def _stand_in_of(self, review: Review) -> int | None:
         row = self._db.execute("SELECT event_id FROM stand_ins WHERE review_id = ?", (review.id,)).fetchone()
@@ -250,8 +291,7 @@ class _Anchoring:
         source = group.events[0] if group.events else source
         labelled = [review for review in group.reviews if review.label]
         verdicts = [review for review in labelled if not review.is_addition] or labelled
-        details = {name: value for review in labelled for name, value in review.details.items()}
-        details = group.details | details if group.shown else details | group.details
+        details = group.details if self._rule else details_of(labelled)
         last = max(group.events, key=lambda row: row["end"], default=None)
         extent, shown = group.extent, group.shown
         heights = extent[2:4] if extent.top_m is not None else (source["bottom_m"], source["top_m"])
@@ -260,7 +300,7 @@ class _Anchoring:
             (
                 *(event_id, shown and shown.id, JOINED if joined_to else shown and shown.verdict),
                 *(self._stream, self._site, verdicts[-1].label if verdicts else source["kind"], *extent[:2]),
-                *(source["score"], *heights, source["details"], json.dumps(details), joined_to),
+                *(group.score or source["score"], *heights, source["details"], json.dumps(details), joined_to),
                 last["id"] if last and last["end"] <= extent.end + SLACK_S else None,
             ),
         )
