@@ -233,9 +233,10 @@ class _Anchoring:
         return ReviewedEvent(drawn_extent(self._db, review), events, [review], review)
 
     def _unchanged_id(self, group: ReviewedEvent) -> int | None:
-        """Return the id of an episode that has not changed, so that reviewing another piece does not move it."""
+        """Return the id of an unchanged piece of a split episode, so that reviewing another piece does not move it."""
         own = {row["id"] for row in group.events}
-        if not own <= self._was_listed.keys():
+        is_piece = any(row["start"] < group.extent.start or row["end"] > group.extent.end for row in group.events)
+        if not (is_piece and own <= self._was_listed.keys()):
             return None
         for event_id in sorted({*own, *(row["id"] for row in self._stand_ins)} - self._used):
             row = self._was_listed.get(event_id)
