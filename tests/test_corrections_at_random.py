@@ -193,7 +193,11 @@ def copy_reviews(source, target):
 
 def comparable(home):
     """An event that only a review keeps up has the measures that the reviewer saw, which no clean run can know."""
-    detected, (_, *rest) = {id_ for (id_,) in home.rows("SELECT event_id FROM detections")}, home.contents()
+    # A piece of a split episode has detections, though they carry the id of another piece.
+    query = """SELECT event_id FROM detections UNION SELECT listed.event_id FROM event_reviews AS listed
+               JOIN detections AS found USING (stream, site)
+               WHERE stream = 'spread-f' AND found.start >= listed.start AND found.start < listed.end"""
+    detected, (_, *rest) = {id_ for (id_,) in home.rows(query)}, home.contents()
     place = "site", "kind", "start", "end", "review"
     return [
         each | {"id": 0} if each["id"] in detected else [each[key] for key in place] for each in home.events()
