@@ -21,7 +21,14 @@ import torch
 from PIL import Image, ImageDraw, ImageFont
 from torch import nn
 
-from echowatch.ingest.ionograms.printed_text import ALPHABET, MARGIN, STEP, TEXT_HEIGHT, WEIGHTS, standard_strip
+from echowatch.ingest.ionograms.pictures.printed_text import (
+    ALPHABET,
+    MARGIN,
+    STEP,
+    TEXT_HEIGHT,
+    WEIGHTS,
+    standard_strip,
+)
 
 WIDTH, BATCH, STRIPS = 256, 16, 70_000
 TIMES, MINUS = "\N{MULTIPLICATION SIGN}", "\N{MINUS SIGN}"

@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 from echowatch.errors import BadInput
-from echowatch.ingest.ionograms.picture import read_picture
+from echowatch.ingest.ionograms.pictures.picture import read_picture
 from echowatch.ingest.ionograms.sounding import EXTRAORDINARY, ORDINARY, Sounding, encode
 from tests.spread_f import files
 from tests.spread_f.figures import (

@@ -11,7 +11,7 @@ from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from echowatch.errors import BadInput
 from echowatch.ingest.ionograms.names import stamp_from_name
-from echowatch.ingest.ionograms.picture import picture_echoes, read_picture
+from echowatch.ingest.ionograms.pictures.picture import picture_echoes, read_picture
 from echowatch.ingest.ionograms.reader import read_ionogram
 from echowatch.ingest.ionograms.sounding import EXTRAORDINARY, FULL_CELL, ORDINARY, Sounding, encode, square_grid
 from echowatch.simulate.ionograms.feed import sounding_picture

@@ -10,7 +10,7 @@ from echowatch.core.records import Observation
 from echowatch.detectors.spread_f.detector import SpreadFDetector
 from echowatch.detectors.windows import detect_observations
 from echowatch.errors import BadInput
-from echowatch.ingest.ionograms.picture import read_picture
+from echowatch.ingest.ionograms.pictures.picture import read_picture
 from echowatch.ingest.ionograms.reader import read_ionogram
 from echowatch.ingest.ionograms.sounding import Sounding, encode
 from echowatch.simulate.ionograms.pictures import draw_digisonde, random_layout, to_png

@@ -15,7 +15,7 @@ from echowatch.detectors.spread_f.labels import unpack_labels
 from echowatch.engines.bundle import Array
 from echowatch.errors import BadInput
 from echowatch.ingest.compression import unpacked
-from echowatch.ingest.ionograms.picture import decode_picture, is_picture
+from echowatch.ingest.ionograms.pictures.picture import decode_picture, is_picture
 from echowatch.ingest.ionograms.reader import MAX_FILE_BYTES
 from echowatch.ingest.ionograms.sounding import FULL_CELL, Axis, Echoes
 

@@ -15,7 +15,7 @@ from echowatch.ingest.ionograms.binary import is_digisonde, is_vipir, read_digis
 from echowatch.ingest.ionograms.cadi import is_cadi, read_cadi
 from echowatch.ingest.ionograms.echo_list import is_echo_list, read_echo_list
 from echowatch.ingest.ionograms.names import day_from_name, stamp_from_name, station_from_name, time_from_name
-from echowatch.ingest.ionograms.picture import is_picture, read_picture, read_picture_header
+from echowatch.ingest.ionograms.pictures.picture import is_picture, read_picture, read_picture_header
 from echowatch.ingest.ionograms.sounding import ScaledValues, Sounding, SoundingHeader, encode
 from echowatch.ingest.ionograms.text import is_sao, read_power_table, read_sao
 from echowatch.ingest.reading import NO_SITE, InputFiles, Site, choose_site, is_web_page, joined_notes

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.random import Generator
 from PIL import Image
 
-from echowatch.ingest.ionograms import ips42
-from echowatch.ingest.ionograms.plot_frame import Pixels
+from echowatch.ingest.ionograms.pictures import ips42
+from echowatch.ingest.ionograms.pictures.plot_frame import Pixels
 from echowatch.simulate.ionograms.sweep import Sweep
 
 Colour = tuple[int, int, int]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.random import Generator
 
-from echowatch.ingest.ionograms import ips42
+from echowatch.ingest.ionograms.pictures import ips42
 from echowatch.ingest.ionograms.sounding import Axis
 from echowatch.ingest.ionograms.sweep import DYNAMIC_RANGE_DB
 from echowatch.ingest.reading import Floats

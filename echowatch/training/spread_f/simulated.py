@@ -10,7 +10,7 @@ from numpy.random import Generator
 from echowatch.core.echo_classes import EchoClass
 from echowatch.detectors.spread_f.planes import enlarged, lit_cells, network_input
 from echowatch.errors import BadInput
-from echowatch.ingest.ionograms.picture import picture_echoes
+from echowatch.ingest.ionograms.pictures.picture import picture_echoes
 from echowatch.ingest.ionograms.sounding import (
     EXTRAORDINARY,
     FULL_CELL,

@@ -10,9 +10,9 @@ import cv2
 import numpy as np
 
 from echowatch.core.stations import known_stations, station_in_name
-from echowatch.ingest.ionograms.colours import MIN_CHROMA, background, brightness, chroma, contrast
-from echowatch.ingest.ionograms.plot_frame import Pixels, find_frame
-from echowatch.ingest.ionograms.printed_text import ink_runs, read_line
+from echowatch.ingest.ionograms.pictures.colours import MIN_CHROMA, background, brightness, chroma, contrast
+from echowatch.ingest.ionograms.pictures.plot_frame import Pixels, find_frame
+from echowatch.ingest.ionograms.pictures.printed_text import ink_runs, read_line
 from echowatch.ingest.ionograms.sounding import SoundingHeader
 from echowatch.ingest.timestamps import WrittenTime
 

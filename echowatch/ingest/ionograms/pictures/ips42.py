@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from echowatch.ingest.ionograms.plot_frame import Pixels
+from echowatch.ingest.ionograms.pictures.plot_frame import Pixels
 from echowatch.ingest.ionograms.sounding import FULL_CELL, Axis, Echoes
 
 WIDTH, HEIGHT = 576, 512

@@ -6,13 +6,13 @@ import cv2
 import numpy as np
 
 from echowatch.errors import BadInput
-from echowatch.ingest.ionograms import annotations
-from echowatch.ingest.ionograms.colour_scale import EDGE_SHARE, ColourScale, echo_cells, read_power
-from echowatch.ingest.ionograms.colours import MIN_CHROMA, background, brightness, chroma, contrast, hue
-from echowatch.ingest.ionograms.legends import Legend, colour_codes, named_modes, red_and_green_modes
-from echowatch.ingest.ionograms.panels import Panel
-from echowatch.ingest.ionograms.plot_axes import Axes
-from echowatch.ingest.ionograms.plot_frame import Pixels
+from echowatch.ingest.ionograms.pictures import annotations
+from echowatch.ingest.ionograms.pictures.colour_scale import EDGE_SHARE, ColourScale, echo_cells, read_power
+from echowatch.ingest.ionograms.pictures.colours import MIN_CHROMA, background, brightness, chroma, contrast, hue
+from echowatch.ingest.ionograms.pictures.legends import Legend, colour_codes, named_modes, red_and_green_modes
+from echowatch.ingest.ionograms.pictures.panels import Panel
+from echowatch.ingest.ionograms.pictures.plot_axes import Axes
+from echowatch.ingest.ionograms.pictures.plot_frame import Pixels
 from echowatch.ingest.ionograms.sounding import (
     AMPLITUDE_STEP_DB,
     EXTRAORDINARY,

@@ -9,15 +9,15 @@ import numpy as np
 from PIL import Image, UnidentifiedImageError
 
 from echowatch.errors import BadInput
-from echowatch.ingest.ionograms.colour_scale import find_colour_scale
-from echowatch.ingest.ionograms.colours import brightness
-from echowatch.ingest.ionograms.ips42 import read_ips42
-from echowatch.ingest.ionograms.legends import digisonde_legend
-from echowatch.ingest.ionograms.page_header import read_page_header
-from echowatch.ingest.ionograms.panels import Panel, find_ionogram
-from echowatch.ingest.ionograms.plot_axes import read_axes
-from echowatch.ingest.ionograms.plot_echoes import digisonde_echoes, drawn_echoes, power_echoes
-from echowatch.ingest.ionograms.plot_frame import Pixels, find_frame
+from echowatch.ingest.ionograms.pictures.colour_scale import find_colour_scale
+from echowatch.ingest.ionograms.pictures.colours import brightness
+from echowatch.ingest.ionograms.pictures.ips42 import read_ips42
+from echowatch.ingest.ionograms.pictures.legends import digisonde_legend
+from echowatch.ingest.ionograms.pictures.page_header import read_page_header
+from echowatch.ingest.ionograms.pictures.panels import Panel, find_ionogram
+from echowatch.ingest.ionograms.pictures.plot_axes import read_axes
+from echowatch.ingest.ionograms.pictures.plot_echoes import digisonde_echoes, drawn_echoes, power_echoes
+from echowatch.ingest.ionograms.pictures.plot_frame import Pixels, find_frame
 from echowatch.ingest.ionograms.sounding import Echoes, SoundingHeader
 
 MAX_PIXELS = 25_000_000

@@ -6,11 +6,11 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from echowatch.ingest.ionograms.annotations import thin_lines
-from echowatch.ingest.ionograms.axis_labels import Side, read_margin, read_title
-from echowatch.ingest.ionograms.colours import hue, hue_distance
-from echowatch.ingest.ionograms.panels import Panel
-from echowatch.ingest.ionograms.plot_frame import Frame, Pixels
+from echowatch.ingest.ionograms.pictures.annotations import thin_lines
+from echowatch.ingest.ionograms.pictures.axis_labels import Side, read_margin, read_title
+from echowatch.ingest.ionograms.pictures.colours import hue, hue_distance
+from echowatch.ingest.ionograms.pictures.panels import Panel
+from echowatch.ingest.ionograms.pictures.plot_frame import Frame, Pixels
 from echowatch.ingest.ionograms.sounding import EXTRAORDINARY, ORDINARY
 from echowatch.ingest.ionograms.sweep import DYNAMIC_RANGE_DB, ECHO_THRESHOLD_DB
 

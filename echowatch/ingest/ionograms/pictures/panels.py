@@ -8,11 +8,11 @@ import cv2
 import numpy as np
 
 from echowatch.errors import BadInput
-from echowatch.ingest.ionograms.axis_labels import read_title
-from echowatch.ingest.ionograms.colours import contrast
-from echowatch.ingest.ionograms.plot_axes import Axes, read_axes
-from echowatch.ingest.ionograms.plot_frame import PAGE_SHARE, Frame, Pixels, find_frame
-from echowatch.ingest.ionograms.printed_text import ink_runs
+from echowatch.ingest.ionograms.pictures.axis_labels import read_title
+from echowatch.ingest.ionograms.pictures.colours import contrast
+from echowatch.ingest.ionograms.pictures.plot_axes import Axes, read_axes
+from echowatch.ingest.ionograms.pictures.plot_frame import PAGE_SHARE, Frame, Pixels, find_frame
+from echowatch.ingest.ionograms.pictures.printed_text import ink_runs
 
 MIN_INK = 14
 MIN_PANEL_SIDE = 60

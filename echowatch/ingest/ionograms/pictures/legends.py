@@ -7,8 +7,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from echowatch.ingest.ionograms.colours import MIN_CHROMA, chroma, hue, hue_distance
-from echowatch.ingest.ionograms.plot_frame import Frame, Pixels
+from echowatch.ingest.ionograms.pictures.colours import MIN_CHROMA, chroma, hue, hue_distance
+from echowatch.ingest.ionograms.pictures.plot_frame import Frame, Pixels
 from echowatch.ingest.ionograms.sounding import EXTRAORDINARY, ORDINARY
 
 # Hues as `colours.hue` gives them. Both of the Digisonde's legends start with these, in this order.

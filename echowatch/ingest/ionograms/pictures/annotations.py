@@ -8,9 +8,9 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from echowatch.ingest.ionograms.colours import MIN_CHROMA, chroma, contrast, hue, hue_distance, planes
-from echowatch.ingest.ionograms.plot_frame import Frame, Pixels
-from echowatch.ingest.ionograms.printed_text import Reading, ink_runs, read_line
+from echowatch.ingest.ionograms.pictures.colours import MIN_CHROMA, chroma, contrast, hue, hue_distance, planes
+from echowatch.ingest.ionograms.pictures.plot_frame import Frame, Pixels
+from echowatch.ingest.ionograms.pictures.printed_text import Reading, ink_runs, read_line
 
 RULED_SHARE = 0.8
 MIN_TEXT_HEIGHT, MAX_TEXT_SHARE = 6, 0.08

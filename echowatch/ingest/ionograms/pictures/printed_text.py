@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
 
-from echowatch.ingest.ionograms.plot_frame import Pixels
+from echowatch.ingest.ionograms.pictures.plot_frame import Pixels
 
 WEIGHTS = Path(__file__).with_name("printed_text.npz")
 # The first entry stands for no character. Case is not told apart, and "^" comes before a raised number.

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from echowatch.ingest.ionograms.axis_labels import MAX_LABELS, Margin, Side, read_margin, read_title
-from echowatch.ingest.ionograms.plot_frame import Frame, Pixels
+from echowatch.ingest.ionograms.pictures.axis_labels import MAX_LABELS, Margin, Side, read_margin, read_title
+from echowatch.ingest.ionograms.pictures.plot_frame import Frame, Pixels
 from echowatch.ingest.ionograms.sounding import Axis
 
 MIN_AGREEING_SHARE = 0.6

@@ -8,8 +8,8 @@ from typing import Literal, NamedTuple
 import cv2
 import numpy as np
 
-from echowatch.ingest.ionograms.plot_frame import Frame, Pixels
-from echowatch.ingest.ionograms.printed_text import ink_runs, read_line
+from echowatch.ingest.ionograms.pictures.plot_frame import Frame, Pixels
+from echowatch.ingest.ionograms.pictures.printed_text import ink_runs, read_line
 
 Side = Literal["left", "right", "bottom", "top"]
 

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from echowatch.ingest.ionograms.plot_frame import Pixels
+from echowatch.ingest.ionograms.pictures.plot_frame import Pixels
 
 MIN_CHROMA = 56
 BACKGROUND_TOLERANCE = 20

@@ -1,0 +1,1 @@
+"""Reading ionograms from pictures. `picture.py` is the way in."""
