@@ -8,6 +8,8 @@ from echowatch.errors import EngineError
 
 # Small batches keep a network's activations in the cache, and bound what the allocator keeps.
 CPU_BATCH = 4
+# Only a small network's card allows batches of this size.
+SMALL_NETWORK_BATCH = 64
 
 
 def load_cpu_engine(bundle: Bundle) -> Engine:
@@ -15,8 +17,9 @@ def load_cpu_engine(bundle: Bundle) -> Engine:
     options = onnxruntime.SessionOptions()
     # Callers run batches side by side. One thread each also makes results independent of the core count.
     options.intra_op_num_threads = 1
-    # Its arena would keep the largest batches' memory for as long as the daemon lives.
-    options.enable_cpu_mem_arena = False
+    # Its arena would keep a large network's memory for as long as the daemon lives. A small network runs so often
+    # that, without the arena, its aligned buffers leave hundreds of megabytes of holes in the heap.
+    options.enable_cpu_mem_arena = bundle.max_batch >= SMALL_NETWORK_BATCH
     options.log_severity_level = 3
     try:
         session = onnxruntime.InferenceSession(bundle.onnx, options, providers=["CPUExecutionProvider"])
