@@ -34,6 +34,7 @@ def read(tmp_path):
         *((word, "NORTH", "NORTH") for word in ("IONO", "IMG", "RAW", "XY123", "north")),
         *((word, None, "UNKNOWN") for word in ("IONO", "IMG", "RAW", "RAW01", "CAM2", "DPS4D", "IPS42", "PLOT_V2")),
         *((code, None, code.upper()) for code in ("XY123", "kr835", "TUJ2O")),
+        ("SIM00", None, "SIM00"),
         ("south_pole_IONO", None, "SOUTH-POLE"),
         ("south_pole_IONO", "NORTH", "SOUTH-POLE"),
         ("Jicamarca", "NORTH", "JI91J"),

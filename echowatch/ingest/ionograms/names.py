@@ -32,8 +32,8 @@ _HANDLED = re.compile(
 _URSI_CODE = re.compile(r"(?<![^\W_])([A-Z]{2}[\dAJK]\d(?:[\dJ-R]|(?=__)))[\W_]*$", re.IGNORECASE)
 # The WMO's form of name, which China's network uses: Z_SWGO_I_59441_20161214184502.
 _WMO_CODE = re.compile(r"^Z_[A-Z]+_I_([A-Z\d]{5})_$")
-# A name that is otherwise just as the archives write it may have a code of the station's own making.
-_OWN_CODE = re.compile(r"(?!IMG|RAW|IONO|CAM|DPS|IPS)((?=[A-Z]+\d)[A-Z]{2}[A-Z\d]{3})_")
+# A name may start with a code of the station's own making, but not with a numbered word for a file or an instrument.
+_OWN_CODE = re.compile(r"(?!IMG|RAW|IONO|CAM|DPS|IPS|DSC|PIC|PLOT|SCAN|FILE|DATA)((?=[A-Z]+\d)[A-Z]{2}[A-Z\d]{3})_")
 MAX_SWEEP_S = 900
 
 
@@ -55,10 +55,8 @@ def stamp_from_name(name: str) -> Stamp:
 
 def station_from_name(name: str, configured: Iterable[str] = ()) -> str | None:
     """Return a known station before the time, or else a URSI code just before it, or else a known station after it."""
-    time = next((match for match, _ in _matches(name)), None)
-    before = name[: time.start()] if time else ""
-    own_code = _OWN_CODE.fullmatch(before) if time and time.re is _ORDINAL else None
-    code = _URSI_CODE.search(before) or _WMO_CODE.search(before) or own_code
+    before = next((name[: match.start()] for match, _ in _matches(name)), "")
+    code = _URSI_CODE.search(before) or _WMO_CODE.search(before) or _OWN_CODE.fullmatch(before)
     return station_in_name(before, configured) or (code[1] if code else station_in_name(name, configured))
 
 
