@@ -54,11 +54,11 @@ def extent_of(row: Any) -> Extent:
     return Extent(row["start"], row["end"], row["bottom_m"], row["top_m"], bbox)
 
 
-def united(spans: Iterable[Span]) -> list[Span]:
-    """Join the spans that touch or overlap, and return them in order."""
+def united(spans: Iterable[Span], gap_s: float = 0) -> list[Span]:
+    """Join the spans that are at most `gap_s` apart, and return them in order."""
     result: list[Span] = []
     for start, end in sorted(spans):
-        if result and start <= result[-1][1]:
+        if result and start - result[-1][1] <= gap_s:
             result[-1] = result[-1][0], max(result[-1][1], end)
         else:
             result.append((start, end))

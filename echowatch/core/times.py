@@ -3,6 +3,8 @@
 from datetime import UTC, datetime
 
 DAY_S = 86_400
+# Files name their months in English, whatever this machine's locale.
+MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 SECONDS_PER_DEGREE = 240
 # One sounding's picture and raw file can differ in their seconds, yet soundings may come a minute apart.
 SLACK_S = 29.0

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 from echowatch.catalog.connection import Connection
-from echowatch.catalog.extents import Span
+from echowatch.catalog.extents import Span, united
 from echowatch.catalog.inputs import ledger, versions
 from echowatch.catalog.inputs.versions import Forgotten, KnownFile, StoredObservation, Version
 from echowatch.core.records import Observation
@@ -162,7 +162,8 @@ def _replacements(db: Connection, earlier: list[Version], read: ReadResult) -> l
     if not (earlier and read.observations):
         # An empty or unreadable new version leaves the old one alone.
         return [_Replacement(each, [ALL_TIME], True) for each in same if read.is_refused]
-    runs, latest = _runs(read.observations), [each for each in earlier if each.is_latest]
+    runs = united(((each.start, each.end) for each in read.observations), SHORT_GAP_S)
+    latest = [each for each in earlier if each.is_latest]
     found = []
     # The parts of a list are one version here.
     for group in filter(None, (latest, *([each] for each in earlier if not each.is_latest))):
@@ -191,17 +192,6 @@ def _shift_s(version: Version, held: list[Span], read: ReadResult) -> float:
         if has_moved and start - SHIFT_SLACK_S <= first + shift_s and last + shift_s <= end + SHIFT_SLACK_S
         else 0
     )
-
-
-def _runs(observations: list[Observation]) -> list[Span]:
-    """Return the stretches of time in which the observations have only short gaps."""
-    runs: list[Span] = []
-    for start, end in sorted((each.start, each.end) for each in observations):
-        if runs and start - runs[-1][1] <= SHORT_GAP_S:
-            runs[-1] = runs[-1][0], max(runs[-1][1], end)
-        else:
-            runs.append((start, end))
-    return runs
 
 
 def _with_gaps_covered(runs: list[Span], held: list[Span]) -> list[Span]:

@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from math import inf
 from typing import cast
 
@@ -10,7 +10,7 @@ from echowatch.catalog.connection import Connection
 from echowatch.catalog.events.alerts import queue_changes
 from echowatch.catalog.events.hours import HOUR_S, refresh_hours
 from echowatch.catalog.events.joining import Joiner
-from echowatch.catalog.extents import COVERAGE_IN_SPAN
+from echowatch.catalog.extents import COVERAGE_IN_SPAN, Span, united
 from echowatch.catalog.reviews.anchoring import anchor_all_reviews, anchor_reviews, has_reviews
 from echowatch.catalog.reviews.episodes import stored_rule
 from echowatch.core.joining_rule import JoiningRule, RuledTracker
@@ -28,13 +28,13 @@ def retrack(db: Connection, stream: str, tracker: Tracker, windows: Sequence[Win
     site, changed = windows[0].site, [(window.start, window.end) for window in windows]
     # A window's records can stick out of it, though by less than its length.
     window_s = windows[0].end - windows[0].start
-    reached = list(_merged(changed, window_s))
+    reached = _merged(changed, window_s)
     for low, high in reached:
         _measure_coverage(db, {"stream": stream, "site": site, "low": low, "high": high})
     tracker = tracker_in_use(db, stream, tracker)
     joiner = Joiner(db, stream, site, tracker, window_s)
     spans = _merged(changed + joiner.ends_to_check(max(changed)[1]), tracker.gap_s + window_s)
-    regions = list(_merged(map(joiner.with_competitors, spans), 0, joiner.least_distance_s))
+    regions = united(map(joiner.with_competitors, spans), joiner.least_distance_s)
     rejoined = joiner.rejoin(regions, reached, affected)
     db.executemany(
         """UPDATE events SET state = 'withdrawn' WHERE id = :id AND state IN ('open', 'closed')
@@ -43,7 +43,7 @@ def retrack(db: Connection, stream: str, tracker: Tracker, windows: Sequence[Win
     )
     changed += rejoined.moved
     if has_reviews(db, stream, site):
-        for span in _merged(regions + rejoined.detached, 0):
+        for span in united(regions + rejoined.detached):
             changed += anchor_reviews(db, stream, site, *span)
     for span in _merged(changed, window_s, HOUR_S):
         refresh_hours(db, stream, site, *span)
@@ -64,7 +64,7 @@ def set_rule(db: Connection, stream: str, rule: JoiningRule, tracker: Tracker, w
     for (site,) in db.execute("SELECT site FROM site_totals WHERE stream = ?", (stream,)).fetchall():
         joiner = Joiner(db, stream, site, tracker_in_use(db, stream, tracker), window_s)
         changed = joiner.rejoin([(-inf, inf)], [], set()).moved + anchor_all_reviews(db, stream, site)
-        for span in _merged(changed, window_s, HOUR_S) if changed else ():
+        for span in _merged(changed, window_s, HOUR_S):
             refresh_hours(db, stream, site, *span)
 
 
@@ -78,15 +78,9 @@ def close_silent(db: Connection, stream: str, silent_s: float) -> None:
     queue_changes(db, stream, [event_id for (event_id,) in closed])
 
 
-def _merged(spans: Iterable[tuple[float, ...]], margin: float, bridged_s: float = 0) -> Iterator[tuple[float, float]]:
+def _merged(spans: Iterable[Span], margin: float, bridged_s: float = 0) -> list[Span]:
     """Widen each span by `margin`, and join those that are then no more than `bridged_s` apart."""
-    (low, high), *rest = sorted(spans)
-    for start, end in rest:
-        if start - high > 2 * margin + bridged_s:
-            yield low - margin, high + margin
-            low = start
-        high = max(high, end)
-    yield low - margin, high + margin
+    return [(low - margin, high + margin) for low, high in united(spans, 2 * margin + bridged_s)]
 
 
 def _measure_coverage(db: Connection, span: dict[str, object]) -> None:

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from echowatch.core.records import Observation
+from echowatch.core.times import MONTHS
 from echowatch.errors import BadInput
 from echowatch.ingest.reading import Floats, Position
 from echowatch.ingest.timestamps import usable_times
@@ -34,8 +35,7 @@ ProfileRecords = NDArray[np.void]
 INSTRUMENT_CODES = {"TRO-VHF": 74, "TRO-UHF": 72, "ESR": 95, "KIR-UHF": 71, "SOD-UHF": 73, "KIR-VHF": 75, "SOD-VHF": 76}
 _SITE_LETTERS = {"V": "TRO-VHF", "T": "TRO-UHF", "L": "ESR", "K": "KIR-UHF", "S": "SOD-UHF"}
 _ANTENNAS = {"vhf": "TRO-VHF", "uhf": "TRO-UHF", "32m": "ESR", "42m": "ESR", "kir": "KIR-UHF", "sod": "SOD-UHF"}
-_MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
-_MONTH, _CLOCK = f"(?P<month>{'|'.join(_MONTHS)})", r"(?P<clock>\d\d:\d\d:\d\d)"
+_MONTH, _CLOCK = f"(?P<month>{'|'.join(MONTHS).title()})", r"(?P<clock>\d\d:\d\d:\d\d)"
 _ANALYSIS_DATES = (
     re.compile(rf"(?P<day>\d\d)-{_MONTH}-(?P<year>\d{{4}}) {_CLOCK}"),
     re.compile(rf"CANDATE +\w+ {_MONTH} +(?P<day>\d+) {_CLOCK} (?P<year>\d{{4}})"),
@@ -228,7 +228,9 @@ def analysis_time(text: str) -> float:
     """Find the time of analysis in GUISDAP's signature or Madrigal's notes. Return 0 if there is none."""
     for pattern in _ANALYSIS_DATES:
         if match := pattern.search(text):
-            stamp = f"{match['year']}-{_MONTHS.index(match['month']) + 1:02}-{int(match['day']):02}T{match['clock']}"
+            stamp = (
+                f"{match['year']}-{MONTHS.index(match['month'].lower()) + 1:02}-{int(match['day']):02}T{match['clock']}"
+            )
             with suppress(ValueError):
                 return datetime.fromisoformat(stamp).replace(tzinfo=UTC).timestamp()
     return 0.0

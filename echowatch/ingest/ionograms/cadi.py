@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from echowatch.core.times import MONTHS
 from echowatch.errors import BadInput
 from echowatch.ingest.ionograms.sounding import Echoes, Sounding, SoundingHeader
 from echowatch.ingest.ionograms.sweep import ECHO_THRESHOLD_DB, MAX_SOUNDINGS, MIN_STEPS, sweep_echoes
@@ -25,7 +26,6 @@ MAX_FREQUENCIES = 4096
 # Bytes from here up are flags. A higher range than HIGH_RANGES is marked by the top bit of its count of lines.
 FIRST_FLAG, END_FLAG, HIGH_RANGES = 224, 255, 200
 _START = re.compile(rb"[ -~]{3} ([A-Za-z]{3}) ([ \d]\d) ([ \d]\d):(\d\d):(\d\d) (\d{4})")
-_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 
 
 class _Settings(NamedTuple):
@@ -82,7 +82,7 @@ def _start_time(data: bytes) -> datetime:
     month, *numbers = _START.findall(data[: HEADER.size])[0]
     day, hour, minute, second, year = map(int, numbers)
     try:
-        return datetime(year, _MONTHS.index(month.decode().lower()) + 1, day, hour, minute, second, tzinfo=UTC)
+        return datetime(year, MONTHS.index(month.decode().lower()) + 1, day, hour, minute, second, tzinfo=UTC)
     except ValueError as error:
         raise BadInput(f"the CADI header has an impossible time: {data[4:24].decode()}") from error
 

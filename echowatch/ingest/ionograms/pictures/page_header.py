@@ -10,6 +10,7 @@ import cv2
 import numpy as np
 
 from echowatch.core.stations import known_stations, station_in_name
+from echowatch.core.times import MONTHS
 from echowatch.ingest.ionograms.pictures.colours import MIN_CHROMA, background, brightness, chroma, contrast
 from echowatch.ingest.ionograms.pictures.plot_frame import Pixels, find_frame
 from echowatch.ingest.ionograms.pictures.printed_text import ink_runs, read_line
@@ -24,7 +25,6 @@ MIN_NAME_LIKENESS = 0.87
 WORD_GAPS = (0.7, 0.55, 0.4)
 # A word counts only if it reads the same when drawn this much narrower and wider.
 STRETCHES = (1, 0.87, 1.15)
-MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _STAMP = re.compile(r"(.*?) ?\b((?:19|20)\d\d) (\S{2,4})(\d\d) (\d{3}) (\d\d)(\d\d)(\d\d)?( |$)")
 
 
