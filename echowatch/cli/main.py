@@ -7,6 +7,7 @@ import typer
 
 from echowatch.cli import (
     backfill,
+    composite,
     corrections,
     dataset,
     demo,
@@ -15,8 +16,11 @@ from echowatch.cli import (
     events,
     explain,
     export,
+    forecast,
+    layers,
     maintenance,
     models,
+    nights,
     rates,
     review,
     service,
@@ -46,6 +50,8 @@ for command in (
     *(dataset.dataset, train.train, evaluate.evaluate, explain.explain),
 ):
     app.command()(command)
+for group in (nights, forecast, layers, composite):
+    app.add_typer(group.app)
 app.add_typer(corrections.sites_app, name="sites")
 app.add_typer(models.app, name="models")
 

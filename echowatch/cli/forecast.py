@@ -1,0 +1,5 @@
+"""The forecast command."""
+
+import typer
+
+app = typer.Typer()

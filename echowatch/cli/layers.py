@@ -1,0 +1,5 @@
+"""The commands that measure layers."""
+
+import typer
+
+app = typer.Typer()
