@@ -10,29 +10,50 @@ from typing import TYPE_CHECKING, Any, BinaryIO, TextIO
 from echowatch.catalog.connection import Connection
 from echowatch.catalog.inputs.sites import stations
 from echowatch.catalog.queries import event_list
-from echowatch.catalog.queries.event_list import EVENT_FIELDS, EventBatch, Record
+from echowatch.catalog.queries.event_list import EVENT_COLUMNS, EVENT_FIELDS, EventBatch, Record
 from echowatch.catalog.queries.selection import Selection
+from echowatch.core.columns import Column, ColumnType
+from echowatch.core.stations import Station
 from echowatch.core.times import DAY_S
 
 if TYPE_CHECKING:
     from echowatch.catalog.queries.rates import Rate
 
 PARQUET_GROUP_BATCHES = 40
+_JSON_TYPES: dict[ColumnType, set[str]] = {
+    "integer": {"integer"},
+    "number": {"integer", "real"},
+    "flag": {"true", "false"},
+}
 _NEEDS_QUOTES = re.compile(r'[",;\t\r\n]')
 _NEEDS_CARE = re.compile(r"[^\w :.\0-]|\0[ -]", re.ASCII)
 
 
 def write_events(db: Connection, selection: Selection, found: Iterable[EventBatch], form: str, out: TextIO) -> None:
-    """Write events as csv, json or geojson. The CSV columns depend on the selection that the events came from."""
+    """Write events as csv, json, geojson or parquet. The columns depend on the selection that they came from."""
     if form == "csv":
         names = list(event_list.detail_types(db, selection))
         write_csv([*EVENT_FIELDS, *names], (batch.columns(names) for batch in found), out)
     elif form == "json":
         write_json(event_list.records_of(found), out)
+    elif form == "geojson":
+        write_geojson(event_list.records_of(found), stations(db), out)
     else:
-        out.write('{"type": "FeatureCollection", "features": ')
-        write_json(_features(db, event_list.records_of(found)), out)
-        out.write("}\n")
+        write_parquet(*typed_events(found, event_list.detail_types(db, selection)), out.buffer)
+
+
+def typed_events(
+    found: Iterable[EventBatch], detail_types: Mapping[str, set[str]]
+) -> tuple[list[Column], Iterator[list[Sequence[Any]]]]:
+    """Return a typed column for each field and detail of some events, and their values in groups of columns."""
+    columns = [*EVENT_COLUMNS, *(Column(name, _column_type(seen)) for name, seen in detail_types.items())]
+    nested = {name for name, seen in detail_types.items() if _column_type(seen) == "text" and seen != {"text"}}
+
+    def values(batch: EventBatch) -> list[Sequence[Any]]:
+        pairs = zip(columns, batch.columns(detail_types), strict=True)
+        return [list(map(_as_text, own)) if column.name in nested else own for column, own in pairs]
+
+    return columns, map(values, found)
 
 
 def write_csv(fields: Sequence[str], groups: Iterable[Iterable[Sequence[object]]], out: TextIO) -> None:
@@ -50,28 +71,28 @@ def write_json(records: Iterable[Record], out: TextIO) -> None:
     out.write("\n]\n")
 
 
-def write_parquet(found: Iterable[EventBatch], detail_types: Mapping[str, set[str]], out: BinaryIO) -> None:
-    """Write events as Parquet, with a typed column for each of their details."""
+def write_geojson(records: Iterable[Record], sites: Mapping[str, Station], out: TextIO) -> None:
+    """Write records as features. Each lies in its own `polygon` if it has one, and otherwise at its `site`."""
+    out.write('{"type": "FeatureCollection", "features": ')
+    write_json(_features(records, sites), out)
+    out.write("}\n")
+
+
+def write_parquet(columns: Sequence[Column], groups: Iterable[Sequence[Sequence[Any]]], out: BinaryIO) -> None:
+    """Write groups of rows as Parquet. Each group is given as its columns."""
     import pyarrow as pa  # slow to import
     from pyarrow import parquet
 
-    utc, local = pa.timestamp("ms", "UTC"), pa.timestamp("ms")
-    times = {"start": utc, "end": utc, "local_start": local, "local_end": local}
-    types = dict.fromkeys(EVENT_FIELDS, pa.string()) | dict.fromkeys(("score", "bottom_m", "top_m"), pa.float64())
-    types |= dict.fromkeys(("id", "duration_s"), pa.int64()) | dict.fromkeys(("start_seen", "end_seen"), pa.bool_())
-    typed = (({"integer"}, pa.int64()), ({"integer", "real"}, pa.float64()), ({"true", "false"}, pa.bool_()))
-    for name, seen in detail_types.items():
-        types[name] = next((type_ for allowed, type_ in typed if seen - {"null"} <= allowed), pa.string())
-    nested = {name for name, seen in detail_types.items() if types[name] == pa.string() and seen != {"text"}}
-
-    def table(batch: EventBatch) -> Any:
-        columns = dict(zip(types, batch.columns(detail_types), strict=True))
-        return pa.table(columns | {name: list(map(_as_text, columns[name])) for name in nested}, pa.schema(types))
-
-    tables = map(table, found)
-    with parquet.ParquetWriter(out, pa.schema(types | times)) as writer:
-        while group := list(islice(tables, PARQUET_GROUP_BATCHES)):
-            writer.write_table(pa.concat_tables(group).cast(writer.schema))
+    plain = {"integer": pa.int64(), "number": pa.float64(), "flag": pa.bool_()}
+    times = {"time": pa.timestamp("ms", "UTC"), "local time": pa.timestamp("ms"), "date": pa.date32()}
+    given, stored = (
+        pa.schema({each.name: types.get(each.type, pa.string()) for each in columns})
+        for types in (plain, plain | times)
+    )
+    tables = (pa.table(dict(zip(given.names, group, strict=True)), given) for group in groups)
+    with parquet.ParquetWriter(out, stored) as writer:
+        while some := list(islice(tables, PARQUET_GROUP_BATCHES)):
+            writer.write_table(pa.concat_tables(some).cast(stored))
 
 
 def length_in_words(seconds: float) -> str:
@@ -96,15 +117,20 @@ def unusable_in_words(series: Sequence["Rate"]) -> str:
     )
 
 
-def _features(db: Connection, records: Iterable[Record]) -> Iterator[Record]:
+def _features(records: Iterable[Record], sites: Mapping[str, Station]) -> Iterator[Record]:
     points = {
         station.code: {"type": "Point", "coordinates": [station.longitude, station.latitude]}
-        for station in stations(db).values()
+        for station in sites.values()
         if station.latitude is not None and station.longitude is not None
     }
     for record in records:
-        geometry = record.pop("polygon", None) or points.get(record["site"])
-        yield {"type": "Feature", "id": record["id"], "geometry": geometry, "properties": record}
+        geometry = record.pop("polygon", None) or points.get(record.get("site", ""))
+        identity = {"id": record["id"]} if "id" in record else {}
+        yield {"type": "Feature", **identity, "geometry": geometry, "properties": record}
+
+
+def _column_type(json_types: set[str]) -> ColumnType:
+    return next((type_ for type_, allowed in _JSON_TYPES.items() if json_types - {"null"} <= allowed), "text")
 
 
 def _as_text(value: object) -> str | None:

@@ -9,19 +9,25 @@ from textwrap import fill
 from typing import Any
 
 import numpy as np
-from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
+from echowatch.api.figures import (
+    BLUE,
+    GREY,
+    MOSTLY_UNUSABLE,
+    ORANGE,
+    PAGE_WIDTH_IN,
+    hours_from_noon,
+    legend_above,
+    new_figure,
+    save_figure,
+)
 from echowatch.api.formats import unusable_in_words
 from echowatch.catalog.queries.rates import Rate
-from echowatch.core.atomic import atomic_write
 from echowatch.errors import EchowatchError
 
-FORMATS = ("png", "pdf", "svg")
 MAX_PANELS = 24
-BLUE, GREY, ORANGE = "#1f5fa8", "#dddddd", "#c96a00"
 _SHARES = attrgetter("rate", "low", "high", "at_least", "at_most", "mostly_unusable")
-MOSTLY_UNUSABLE: dict[str, Any] = {"fill": False, "hatch": "////", "edgecolor": "#999999", "linewidth": 0}
 
 
 def plot_rates(rates: Sequence[Rate], path: Path) -> None:
@@ -30,20 +36,17 @@ def plot_rates(rates: Sequence[Rate], path: Path) -> None:
     Bins with no usable time are grey, and those that are mostly unusable are hatched.
     """
     panels = [list(series) for _, series in groupby(rates, lambda rate: rate.title)]
-    if (form := path.suffix[1:].lower()) not in FORMATS:
-        raise EchowatchError(f"{path}: a plot's name must end in .png, .pdf or .svg")
     if not 0 < len(panels) <= MAX_PANELS:
         raise EchowatchError(f"a plot can show 1 to {MAX_PANELS} sites, but the filters select {len(panels)}")
     is_climatology = len(rates[0].bin) == 2
     columns = 1 if len(panels) <= 3 or is_climatology else 2
     rows = -(-len(panels) // columns)
-    figure = Figure((13 if is_climatology else 7.5 * columns, 4.4 * rows), layout="constrained")
+    figure = new_figure(4.4 * rows, 13 if is_climatology else PAGE_WIDTH_IN * columns)
     for part, series in zip(figure.subfigures(rows, columns, squeeze=False).flat, panels, strict=False):
         part.suptitle(series[0].title, parse_math=False)
         (_climatology if is_climatology else _bars)(part, series)
         part.supxlabel(fill(unusable_in_words(series), 110), fontsize="small", parse_math=False)
-    with atomic_write(path) as file:
-        figure.savefig(file, format=form, dpi=150)
+    save_figure(figure, path)
 
 
 def _climatology(part: Any, series: list[Rate]) -> None:
@@ -60,7 +63,7 @@ def _climatology(part: Any, series: list[Rate]) -> None:
         axes.set_facecolor(GREY)
         axes.set_title(title, fontsize="medium")
         axes.set_yticks(np.arange(12) + 0.5, calendar.month_abbr[1:])
-        _hour_axis(axes, series)
+        hours_from_noon(axes, series[0].clock == "local")
     part.colorbar(mesh, ax=part.axes, label=_quantity(series))
 
 
@@ -80,9 +83,9 @@ def _bars(part: Any, series: list[Rate]) -> None:
         axes.stairs(bound, edges, baseline=None, color=ORANGE, linewidth=1, linestyle="--", label=label)
     axes.stairs(rate, edges, baseline=None, color=BLUE, linewidth=1.5, clip_on=False, label="rate")
     axes.set(xlim=(0, len(rate)), ylim=(0, top), ylabel=_quantity(series))
-    axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=4, frameon=False, fontsize="small", reverse=True)
+    legend_above(axes, reverse=True)
     if name == "hour":
-        _hour_axis(axes, series)
+        hours_from_noon(axes, series[0].clock == "local")
     else:
         names = [calendar.month_abbr[label] if isinstance(label, int) else label for label in labels]
         step = -(-len(names) * len(names[0]) // 66)
@@ -91,8 +94,3 @@ def _bars(part: Any, series: list[Rate]) -> None:
 
 def _quantity(series: list[Rate]) -> str:
     return "Occurrence (%)" if series[0].passes is None else "Passes with a change (%)"
-
-
-def _hour_axis(axes: Any, series: list[Rate]) -> None:
-    axes.set_xticks(range(0, 25, 3), [f"{(hour + 12) % 24:02}" for hour in range(0, 25, 3)])
-    axes.set_xlabel("Local time (h)" if series[0].clock == "local" else "UTC (h)")

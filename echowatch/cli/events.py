@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Iterable
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
@@ -12,20 +11,11 @@ from echowatch.api import formats
 from echowatch.catalog.connection import open_read_only
 from echowatch.catalog.queries import event_list
 from echowatch.catalog.queries.event_list import NEWEST, OLDEST, Record
-from echowatch.catalog.queries.selection import SelectionError, select
+from echowatch.catalog.queries.selection import select
 from echowatch.cli import options
 from echowatch.cli.console import print_table, text_output
+from echowatch.cli.tables import FormatOption, TableFormat, table_format
 from echowatch.settings.home import Home
-
-
-class EventFormat(StrEnum):
-    """The formats in which events can be written."""
-
-    TABLE = "table"
-    CSV = "csv"
-    JSON = "json"
-    GEOJSON = "geojson"
-    PARQUET = "parquet"
 
 
 def events(
@@ -51,10 +41,7 @@ def events(
     ] = False,
     newest_first: Annotated[bool, typer.Option("--newest-first", help="List the newest events first.")] = False,
     limit: Annotated[int | None, typer.Option(min=0, max=2**62, metavar="N", help="List at most N events.")] = None,
-    form: Annotated[
-        EventFormat | None,
-        typer.Option("--format", help="The default follows the ending of --out. The table omits some fields."),
-    ] = None,
+    form: FormatOption = None,
     out: options.OutOption = None,
 ) -> None:
     """List the catalogue's events, oldest first, whether or not the daemon is running."""
@@ -77,16 +64,12 @@ def events(
         state=state,
         counted=counted,
     )
-    form = form or options.format_from_name(out, EventFormat)
-    if form == EventFormat.PARQUET and out is None and sys.stdout.isatty():
-        raise SelectionError("Parquet cannot be shown in a terminal: add --out FILE")
+    form = table_format(form, out)
     with open_read_only(Home(home_folder).catalog) as db:
         order = NEWEST if newest_first else OLDEST
         found = event_list.batches(db, selection, order, -1 if limit is None else limit)
         with text_output(out) as file:
-            if form == EventFormat.PARQUET:
-                formats.write_parquet(found, event_list.detail_types(db, selection), file.buffer)
-            elif form == EventFormat.TABLE:
+            if form == TableFormat.TABLE:
                 print_events(event_list.records_of(found))
             else:
                 formats.write_events(db, selection, found, form, file)

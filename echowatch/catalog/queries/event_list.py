@@ -10,17 +10,35 @@ from echowatch.catalog.connection import Connection
 from echowatch.catalog.queries.selection import ACCEPTED, ANY, EACH_TYPE, UNREVIEWED, Selection
 from echowatch.catalog.reviews.answer import listed_id
 from echowatch.catalog.reviews.records import TYPE_SQL, UNKNOWN_TYPE
+from echowatch.core.columns import Column
 from echowatch.core.times import DAY_S, SECONDS_PER_DEGREE, SLACK_S
 from echowatch.errors import EchowatchError
 
 Record = dict[str, Any]
 """A query's result as named fields, as commands and pages show it."""
 
-EVENT_FIELDS = (
-    *("id", "stream", "site", "state", "kind", "start", "end", "score"),
-    *("bottom_m", "top_m", "local_start", "local_end", "review"),
-    *("duration_s", "type", "start_seen", "end_seen"),
+PLACE_COLUMNS = Column("stream", "text", "The kind of instrument."), Column("site", "text", "The site's code.")
+EVENT_COLUMNS = (
+    Column("id", "integer", "The event's number in the catalogue."),
+    *PLACE_COLUMNS,
+    Column("state", "text", "open if new data could still extend the event, and otherwise closed."),
+    Column("kind", "text", "What was found."),
+    Column("start", "time", "The start."),
+    Column("end", "time", "The end."),
+    Column("score", "number", "The detector's mean confidence, from 0 to 1.", "1"),
+    Column(
+        "bottom_m", "number", "The lowest height. It is virtual for an ionosonde, and above ground for insects.", "m"
+    ),
+    Column("top_m", "number", "The greatest height.", "m"),
+    Column("local_start", "local time", "The start in mean solar time."),
+    Column("local_end", "local time", "The end in mean solar time."),
+    Column("review", "text", "The verdict of a person, if one has reviewed the event."),
+    Column("duration_s", "integer", "The time from the start to the end.", "s"),
+    Column("type", "text", "The type of spread, or what changed on the ground."),
+    Column("start_seen", "flag", "Whether there is usable data just before the start."),
+    Column("end_seen", "flag", "Whether there is usable data just after the end."),
 )
+EVENT_FIELDS = tuple(column.name for column in EVENT_COLUMNS)
 BATCH_ROWS = 500
 OLDEST, NEWEST, LEAST_CERTAIN = "start, site, kind, bottom_m", "start DESC", "score"
 ORDERS = {

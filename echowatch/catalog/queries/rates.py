@@ -103,7 +103,9 @@ def types(db: Connection, stream: str, site: str) -> list[str]:
     return sorted(name for (name,) in db.execute(query, (stream, site)))
 
 
-class _Series(NamedTuple):
+class Series(NamedTuple):
+    """A site, with the kind and type of event that its rates count."""
+
     stream: str
     site: str
     kind: str | None
@@ -148,30 +150,30 @@ class _Counts(NamedTuple):
 
 def rates(db: Connection, selection: Selection, by: Binning, most_series: int | None = None) -> Iterator[Rate]:
     """Yield the rate in each bin, for each selected site, kind and type. Only the filters of `Period` apply."""
-    for series in islice(_series(db, selection), most_series):
-        yield from _binned(series, _counts(db, series, selection), selection, by)
+    for series in islice(selected_series(db, selection), most_series):
+        yield from _binned(series, hourly_counts(db, series, selection), selection, by)
 
 
 def rates_with_totals(
     db: Connection, selection: Selection, by: Binning, most_series: int | None = None, most_bins: int | None = None
 ) -> Iterator[tuple[Rate, list[Rate]]]:
     """Yield the total rate of each site, kind and type, with the rates of its last `most_bins` bins."""
-    for series in islice(_series(db, selection), most_series):
-        counts = _counts(db, series, selection)
+    for series in islice(selected_series(db, selection), most_series):
+        counts = hourly_counts(db, series, selection)
         yield _binned(series, counts, selection, Binning.TOTAL)[0], _binned(series, counts, selection, by, most_bins)
 
 
 def _binned(
-    series: _Series, counts: _Counts, selection: Selection, by: Binning, most_bins: int | None = None
+    series: Series, counts: _Counts, selection: Selection, by: Binning, most_bins: int | None = None
 ) -> list[Rate]:
     usable, unusable, reasons, passes = counts
     counted = [usable, unusable, *([passes] if passes else [])]
-    labels, index = _bins(np.concatenate([each.hour for each in counted]), selection, by)
+    labels, index = time_bins(np.concatenate([each.hour for each in counted]), selection, by)
     indices = np.split(index, np.cumsum([len(each.hour) for each in counted[:-1]]))
     sums = [each.by_bin(own, len(labels)) for each, own in zip(counted, indices, strict=True)]
     basis, own = (passes, indices[2]) if passes else (usable, indices[0])
-    estimates = zip(*_estimates(own, len(labels), basis.hour, *basis.counts[:2]), strict=True)
-    bins = list(zip(labels, estimates, *sums, strict=True))[-(most_bins or 0) :]
+    estimated = zip(*estimates(own, len(labels), basis.hour, *basis.counts[:2]), strict=True)
+    bins = list(zip(labels, estimated, *sums, strict=True))[-(most_bins or 0) :]
     return [
         _rate(series, label, estimate, times, dict(zip(reasons, lost_h, strict=True)), *passes_in_bin)
         for label, estimate, times, lost_h, *passes_in_bin in bins
@@ -179,7 +181,7 @@ def _binned(
 
 
 def _rate(
-    series: _Series,
+    series: Series,
     label: dict[str, int | str],
     estimate: tuple[Any, ...],
     times_h: list[float],
@@ -191,20 +193,22 @@ def _rate(
     values = (
         *(shares if days else [None] * 3),
         *(round(times_h[0], 3), round(times_h[1], 3), days, round(unusable_h, 3), reasons),
-        *_bounds(*(passes or (*times_h, unusable_h))),
+        *bounds(*(passes or (*times_h, unusable_h))),
         *(map(round, passes) if passes else [None] * 3),
     )
     measures: dict[str, Any] = dict(zip((*MEASURES, *UNUSABLE_MEASURES, *PASS_MEASURES), values, strict=True))
     return Rate(**series._asdict(), bin=label, **measures)
 
 
-def _bounds(observed: float, detected: float, unusable: float) -> tuple[float | None, float | None, bool]:
+def bounds(observed: float, detected: float, unusable: float) -> tuple[float | None, float | None, bool]:
+    """Return the least and the greatest rate that the unusable part allows, and whether it is the larger part."""
     if not (whole := observed + unusable):
         return None, None, False
     return round(detected / whole, 4), round((detected + unusable) / whole, 4), unusable > observed + 1e-6
 
 
-def _series(db: Connection, selection: Selection) -> Iterator[_Series]:
+def selected_series(db: Connection, selection: Selection) -> Iterator[Series]:
+    """Yield each site, kind and type that the selection asks for."""
     kinds = set()
     if selection.kind and not selection.stream:
         kinds = set(
@@ -221,10 +225,10 @@ def _series(db: Connection, selection: Selection) -> Iterator[_Series]:
             for kind, type_ in product(
                 own_kinds if selection.kind else [None], own_types if selection.type else [None]
             ):
-                yield _Series(stream, site, kind, clock, type_, offset_s)
+                yield Series(stream, site, kind, clock, type_, offset_s)
 
 
-def _detected_sql(series: _Series) -> str:
+def _detected_sql(series: Series) -> str:
     """Return SQL for an hour's detected seconds. A stream has either several kinds or several types."""
     parts = [
         f"iif(by_{name} IS NULL, 0, coalesce(json_extract(by_{name}, :{name}_path), 0))"
@@ -239,7 +243,8 @@ def _from_hours(selection: Selection) -> str:
     return f"FROM hours WHERE stream = :stream AND site = :site AND {span}"
 
 
-def _counts(db: Connection, series: _Series, selection: Selection) -> _Counts:
+def hourly_counts(db: Connection, series: Series, selection: Selection) -> _Counts:
+    """Return what was observed, detected and unusable in each of a series' selected hours."""
     # As one string of integers, each an hour and its two counts of centiseconds, a decade reaches NumPy much faster.
     text, lost_hours, lost_texts = db.execute(
         f"""SELECT group_concat(((hour << {BITS}) + CAST(observed_s * 100 + 0.5 AS INTEGER) << {BITS})
@@ -264,7 +269,7 @@ def _counts(db: Connection, series: _Series, selection: Selection) -> _Counts:
     return _Counts(usable.selected(selection), unusable.selected(selection), reasons, _passes(db, series, selection))
 
 
-def _passes(db: Connection, series: _Series, selection: Selection) -> _Hours | None:
+def _passes(db: Connection, series: Series, selection: Selection) -> _Hours | None:
     """Return the usable, detected and unusable passes in each hour, or None if no satellite observes the site."""
     first = db.execute("SELECT passes FROM hours WHERE stream = ? AND site = ?", series[:2]).fetchone()
     if not first or first[0] is None:
@@ -279,7 +284,7 @@ def _calendar(hour: Numbers, unit: str) -> Numbers:
     return hour.astype("datetime64[h]").astype(f"datetime64[{unit}]").astype(np.int64)
 
 
-def _bins(hour: Numbers, selection: Selection, by: Binning) -> tuple[list[dict[str, int | str]], Numbers]:
+def time_bins(hour: Numbers, selection: Selection, by: Binning) -> tuple[list[dict[str, int | str]], Numbers]:
     """Return the labels of all bins, observed or not, and the index of each hour's bin."""
     hours, months = selection.hours or range(24), selection.months or range(1, 13)
     if by == Binning.TOTAL:
@@ -302,7 +307,7 @@ def _bins(hour: Numbers, selection: Selection, by: Binning) -> tuple[list[dict[s
     )
 
 
-def _estimates(index: Numbers, bins: int, hour: Numbers, observed: Numbers, detected: Numbers) -> list[list[Any]]:
+def estimates(index: Numbers, bins: int, hour: Numbers, observed: Numbers, detected: Numbers) -> list[list[Any]]:
     """Return each bin's rate, the two ends of its interval and its number of days, as four columns.
 
     The intervals are Wilson's, for an effective number of trials that the scatter between days sets. Soundings of one
