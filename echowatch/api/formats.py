@@ -109,9 +109,9 @@ def unusable_in_words(series: Sequence["Rate"]) -> str:
         return "Nothing was unusable."
     lost_h = sum(reasons.values())
     whole = f"{lost_h:.1f} of {lost_h + sum(rate.observed_h for rate in series):.1f} h"
-    if series[0].passes is not None:
-        lost = sum(rate.unusable_passes or 0 for rate in series)
-        whole = f"{lost} of {lost + sum(rate.passes or 0 for rate in series)} passes"
+    if tallies := [rate.tally for rate in series if rate.tally]:
+        lost = sum(each.unusable for each in tallies)
+        whole = f"{lost} of {lost + sum(each.usable for each in tallies)} {tallies[0].several}"
     return (
         f"Unusable: {whole}. " + "; ".join(f"{hours / lost_h:.0%} {why}" for why, hours in reasons.most_common()) + "."
     )

@@ -9,7 +9,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from echowatch.catalog.connection import CatalogWriter, Connection
-from echowatch.catalog.events import results, tracking
+from echowatch.catalog.events import nights, results, tracking
 from echowatch.catalog.inputs import ledger, sites, versions
 from echowatch.core.atomic import atomic_write
 from echowatch.core.host import echowatch_version
@@ -165,6 +165,8 @@ class Committer:
             if replaced and results.update_newest(db, name, site, detector.window_s):
                 tracking.retrack(db, name, self._stream.tracker, replaced, affected)
                 results.drop_site_if_empty(db, name, site)
+        # A window without coverage may hold scaled values, which count for its night.
+        nights.refresh_nights_of(db, name, (each.window for each in windows if not each.findings.coverage))
 
 
 def _contents(window: Window) -> list[tuple[float, float, bytes]]:

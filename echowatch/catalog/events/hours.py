@@ -7,10 +7,11 @@ import json
 import sqlite3
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterator
 from typing import Any
 
-from echowatch.catalog.extents import Span, united
+from echowatch.catalog.events.counting import DETECTED, OBSERVED, UNUSABLE, counted_spans
+from echowatch.catalog.events.edges import ADJACENT_S
+from echowatch.catalog.events.nights import note_moved_sites, rebuild_nights, refresh_nights
 from echowatch.catalog.reviews.answer import Answer, answer
 from echowatch.core.times import DAY_S, SECONDS_PER_DEGREE, SLACK_S
 
@@ -19,14 +20,11 @@ _OFFSET = f"coalesce((SELECT longitude FROM stations WHERE code = site), 0) * {S
 HOUR_S = 3600
 REBUILD_STEP_S = 10 * DAY_S
 
-Key = tuple[str, Any]
-"""A group of totals, such as "kind", and a name in that group."""
 Totals = defaultdict[str, defaultdict[Any, float]]
-OBSERVED, UNUSABLE, DETECTED = "observed", "unusable", "detected"
 
 
 def refresh_hours(db: sqlite3.Connection, stream: str, site: str, low: float, high: float) -> None:
-    """Recount every hour that is reached by coverage which starts from `low` to `high`."""
+    """Recount every hour and night that is reached by coverage which starts from `low` to `high`."""
     place = {"stream": stream, "site": site}
     db.execute(f"INSERT OR IGNORE INTO clocks SELECT stream, site, {_OFFSET} FROM site_totals WHERE {_SITE}", place)
     query = f"""SELECT offset_s, (
@@ -54,10 +52,12 @@ def refresh_hours(db: sqlite3.Connection, stream: str, site: str, low: float, hi
             for event, seconds in totals["event"].items()
         ),
     )
+    refresh_nights(db, stream, site, first * HOUR_S - offset - ADJACENT_S, (last + 1) * HOUR_S - offset + ADJACENT_S)
 
 
 def set_clocks(db: sqlite3.Connection) -> None:
-    """Set each site's local time from its longitude, and recount its hours if that is new or has changed."""
+    """Set each site's local time from its longitude, and recount its hours and nights if that has changed."""
+    note_moved_sites(db)
     query = f"""SELECT stream, site FROM site_totals LEFT JOIN clocks USING (stream, site)
                 WHERE offset_s IS NOT {_OFFSET}"""
     for stream, site in db.execute(query).fetchall():
@@ -67,6 +67,7 @@ def set_clocks(db: sqlite3.Connection) -> None:
         following, done = f"SELECT min(start) FROM coverage WHERE {_SITE} AND start > :done", -1e18
         while (start := db.execute(following, place | {"done": done}).fetchone()[0]) is not None:
             refresh_hours(db, stream, site, start, done := start + REBUILD_STEP_S)
+    rebuild_nights(db)
 
 
 def _hour_row(totals: Totals) -> tuple[object, ...]:
@@ -84,7 +85,7 @@ def _hour_totals(found: Answer, offset_s: float) -> dict[int, Totals]:
     hours: defaultdict[int, Totals] = defaultdict(lambda: defaultdict(lambda: defaultdict(float)))
     passes = [each.start for each in found.stretches if each.is_pass]
     counted_passes = set()
-    for (group, name), start, end in _counted_spans(found):
+    for (group, name), start, end in counted_spans(found):
         if passes:
             first = passes[max(bisect_left(passes, start + 1e-3) - 1, 0)]
             totals = hours[int((first + offset_s) // HOUR_S)]
@@ -98,33 +99,3 @@ def _hour_totals(found: Answer, offset_s: float) -> dict[int, Totals]:
             if (seconds := min(end, (hour + 1) * HOUR_S) - max(start, hour * HOUR_S)) > 0:
                 hours[hour][group][name] += seconds
     return hours
-
-
-def _counted_spans(found: Answer) -> Iterator[tuple[Key, float, float]]:
-    """Yield each total with a span that counts towards it. Events that overlap count their common time once."""
-    usable = [each[:2] for each in found.stretches if each.reason is None]
-    if not any(each.is_pass for each in found.stretches):
-        usable = united(usable)
-    yield from ((("time", OBSERVED), *span) for span in usable)
-    for each in found.stretches:
-        if each.reason is not None:
-            yield from ((key, *each[:2]) for key in (("time", UNUSABLE), ("reason", each.reason)))
-    held: defaultdict[Key, list[Span]] = defaultdict(list)
-    for piece in found.pieces:
-        held["time", DETECTED].append(piece.counted)
-        held["kind", piece.kind].append(piece.counted)
-        if piece.type:
-            held["type", piece.type].append(piece.counted)
-        if piece.event_id:
-            held["event", (piece.event_id, piece.type or "")].append(piece.counted)
-    for key, spans in held.items():
-        yield from ((key, *part) for span in united(spans) for part in _within(usable, *span))
-
-
-def _within(spans: list[Span], low: float, high: float) -> Iterator[Span]:
-    """Yield the parts of sorted spans that lie from `low` to `high`."""
-    index = bisect_left(spans, low, key=lambda span: span[1])
-    while index < len(spans) and spans[index][0] < high:
-        if spans[index][1] > low:
-            yield max(spans[index][0], low), min(spans[index][1], high)
-        index += 1

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from echowatch.catalog.connection import Connection
 from echowatch.catalog.events.hours import set_clocks
+from echowatch.catalog.events.nights import NIGHT_SITES, move_nights
 from echowatch.catalog.queries.event_list import Record
 from echowatch.core.records import Observation
 from echowatch.core.stations import Station
@@ -123,7 +124,7 @@ def site_list(db: Connection) -> list[Record]:
     """Return each stream's sites that have data, reviews or a source, with their totals."""
     query = f"""
         WITH known AS (
-            SELECT stream, site FROM site_totals UNION SELECT stream, site FROM reviews
+            SELECT stream, site FROM site_totals UNION SELECT stream, site FROM reviews UNION {NIGHT_SITES}
             UNION SELECT stream, coalesce(code, site) FROM sources LEFT JOIN site_aliases ON alias = site
             WHERE site != '' AND coalesce(succeeded, error) IS NOT NULL
         )
@@ -235,6 +236,7 @@ def _rename_in_stream(db: Connection, values: Mapping[str, object]) -> None:
     )
     for table in ("site_totals", "event_totals", "hours", "event_hours", "clocks"):
         db.execute(f"DELETE FROM {table} WHERE stream = :stream AND site = :old", values)
+    move_nights(db, str(values["stream"]), str(values["old"]), str(values["new"]))
     db.execute("DELETE FROM detection_blocks WHERE stream = :stream AND site IN (:old, :new)", values)
 
 

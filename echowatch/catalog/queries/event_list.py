@@ -7,11 +7,14 @@ from itertools import chain
 from typing import Any
 
 from echowatch.catalog.connection import Connection
+from echowatch.catalog.events.edges import END_SEEN, START_SEEN
+from echowatch.catalog.queries.night_filters import has_indices, night_at, night_edges, noon_edges
 from echowatch.catalog.queries.selection import ACCEPTED, ANY, EACH_TYPE, UNREVIEWED, Selection
 from echowatch.catalog.reviews.answer import listed_id
 from echowatch.catalog.reviews.records import TYPE_SQL, UNKNOWN_TYPE
 from echowatch.core.columns import Column
-from echowatch.core.times import DAY_S, SECONDS_PER_DEGREE, SLACK_S
+from echowatch.core.nights import NOON_S
+from echowatch.core.times import DAY_S, SECONDS_PER_DEGREE
 from echowatch.errors import EchowatchError
 
 Record = dict[str, Any]
@@ -48,8 +51,6 @@ ORDERS = {
 EVERYTHING = Selection()
 MONTH_S = 2_629_746  # a twelfth of the mean year
 RARE_EVENTS = 3000  # a range of scores, or a type, with fewer events than this is searched by its own index
-# Observations this close to an event count as next to it.
-ADJACENT_S = 60
 
 _OFFSET = f"(SELECT longitude * {SECONDS_PER_DEGREE} FROM stations WHERE code = {{}})"
 _LONGEST = "max((SELECT max(end - start) FROM events), coalesce((SELECT max(end - start) FROM event_reviews), 0))"
@@ -78,18 +79,6 @@ _REVIEW_CONDITIONS = {
     ANY: "review IS NOT 'joined'",
     UNREVIEWED: "review IS NULL",
 }
-# Whether the last observation before a time was usable, or labelled by a person, and meets a condition.
-_SEEN = f"""coalesce((
-    SELECT (usable OR hold_s AND EXISTS (
-        SELECT 1 FROM standing_reviews WHERE stream = beside.stream AND site = beside.site AND end = start
-        AND start BETWEEN beside.start - {SLACK_S} AND beside.start + {SLACK_S}
-    )) AND ({{}}) FROM coverage AS beside
-    WHERE stream = own.stream AND site = own.site AND start < {{}} ORDER BY start DESC
-), 0)"""
-# A change on the ground is seen to start between two passes, however far apart, and is never seen to end.
-_IS_CHANGE = """instr(own.details, '"bbox"')"""
-_START_SEEN = _SEEN.format(f"start + seconds >= own.start - {ADJACENT_S} OR {_IS_CHANGE}", "own.start - 1")
-_END_SEEN = _SEEN.format(f"start + seconds > own.end + 1 AND NOT {_IS_CHANGE}", f"own.end + {ADJACENT_S}")
 
 
 class NoSuchEvent(EchowatchError, LookupError):
@@ -201,23 +190,27 @@ def _best_index(db: Connection, selection: Selection, order: str) -> str:
 
 
 def selected_hours(selection: Selection) -> str:
-    """Return SQL to test that `hour`, on a clock with `offset_s`, is from since to until as rates read them.
+    """Return SQL to test that `hour`, on a clock with `offset_s`, has the dates and indices that rates select.
 
     A date is local, so that days and months are whole, and a time is rounded to the nearest hour.
     """
-    edges = (">=", selection.since), ("<", selection.until)
-    tests = [
-        f"hour {test} ({moment.time} + {0 if moment.is_date else 'offset_s'}) / 3600.0 - 0.5"
-        for test, moment in edges
-        if moment
-    ]
-    return " AND ".join(tests) or "true"
+    if selection.whole_nights:
+        edges = {name: f"{night} * 24 + 12" for name, night in night_edges(selection, "offset_s").items()}
+    else:
+        edges = {
+            name: f"({moment.time} + {0 if moment.is_date else 'offset_s'}) / 3600.0 - 0.5"
+            for name in ("since", "until")
+            if (moment := getattr(selection, name))
+        }
+    tests = [f"hour {'>=' if name == 'since' else '<'} {hour}" for name, hour in edges.items()]
+    return " AND ".join([*tests, *has_indices(selection, night_at("hour * 3600", "0"))]) or "true"
 
 
 def _conditions(selection: Selection) -> tuple[str, dict[str, object]]:
     values: dict[str, object] = {name: getattr(selection, name) for name in (*_CONDITIONS, "review")}
-    # Local dates and rounded hours reach less than a day further than the same filters do in UTC.
-    margins = {"since": -DAY_S * selection.counted, "until": DAY_S * selection.counted}
+    # Local dates and rounded hours reach at most a day further than the same filters do in UTC, and so do nights.
+    margin_s = DAY_S * (selection.counted or selection.whole_nights)
+    margins = {"since": -margin_s, "until": margin_s}
     values |= {name: moment.time + margins[name] for name in margins if (moment := getattr(selection, name))}
     among = {}
     for name in ("site", "kind", "stream", "type"):
@@ -232,8 +225,14 @@ def _conditions(selection: Selection) -> tuple[str, dict[str, object]]:
         return " AND ".join(tests), values
     # One site's offset is looked up once, rather than for each event.
     offset = f"coalesce({_OFFSET.format(':site0' if len(selection.site) == 1 else 'site')}, 0)"
+    if selection.whole_nights:
+        tests += [
+            f"{'end >' if name == 'since' else 'start <'} {noon}"
+            for name, noon in noon_edges(selection, offset).items()
+        ]
+    tests += has_indices(selection, night_at("start", offset))
     if selection.months:
-        in_months = _in_months(selection.months, offset)
+        in_months = _in_months(selection.months, f"{offset} - {NOON_S * selection.whole_nights}")
         tests.append(f"({in_months.format('start')} OR {in_months.format('max(start, end - 1)')})")
     if selection.hours:
         tests.append(_touches_hours(selection.hours, offset))
@@ -248,7 +247,7 @@ def _holds_detected_time(selection: Selection, among: dict[str, str]) -> str:
     if selection.hours:
         tests.append(f"(hour % 24 + 24) % 24 IN ({', '.join(map(str, selection.hours))})")
     if selection.months:
-        tests.append(_in_months(selection.months, "0").format("hour * 3600"))
+        tests.append(_in_months(selection.months, str(-NOON_S * selection.whole_nights)).format("hour * 3600"))
     return (
         f"+id IN (SELECT event_id FROM clocks CROSS JOIN event_hours USING (stream, site) WHERE {' AND '.join(tests)})"
     )
@@ -282,5 +281,5 @@ def _with_iso_times(query: str) -> str:
     return f"""SELECT id, stream, site, state, kind, {text("start")} || 'Z', {text("end")} || 'Z', score,
                       bottom_m, top_m, {text(f"start + {offset}")}, {text(f"end + {offset}")}, review,
                       CAST(end AS INTEGER) - CAST(start AS INTEGER), {TYPE_SQL.format("details")},
-                      {_START_SEEN}, state != 'open' AND {_END_SEEN}, details
+                      {START_SEEN}, state != 'open' AND {END_SEEN}, details
                FROM ({query}) AS own LEFT JOIN stations ON code = site"""

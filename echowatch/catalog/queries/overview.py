@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from echowatch.catalog.connection import Connection
 from echowatch.catalog.events.hours import HOUR_S
+from echowatch.catalog.events.nights import NIGHT_SITES
 from echowatch.catalog.queries.event_list import EVERYTHING, NEWEST, Record, matching_sql
 from echowatch.catalog.queries.selection import Selection
 from echowatch.catalog.reviews.soundings import reviewed_soundings
@@ -131,7 +132,8 @@ def event_totals(db: Connection) -> list[Record]:
 
 def known_names(db: Connection) -> dict[str, list[str]]:
     """Return the streams, sites and kinds for which the catalogue has data."""
-    tables = {"stream": "site_totals", "site": "site_totals", "kind": "event_totals"}
+    sites = f"(SELECT stream, site FROM site_totals UNION {NIGHT_SITES})"
+    tables = {"stream": sites, "site": sites, "kind": "event_totals"}
     return {
         name: [row[0] for row in db.execute(f"SELECT DISTINCT {name} FROM {table} ORDER BY 1")]
         for name, table in tables.items()

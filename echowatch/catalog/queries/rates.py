@@ -1,8 +1,8 @@
-"""Occurrence rates: detected time as a fraction of usable observed time."""
+"""Occurrence rates: the share of the usable time, nights or passes that had a detection."""
 
 import json
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice, product
 from typing import Any, NamedTuple
 
@@ -12,7 +12,10 @@ from numpy.typing import NDArray
 from echowatch.catalog.connection import Connection
 from echowatch.catalog.events.hours import HOUR_S
 from echowatch.catalog.queries.event_list import selected_hours
-from echowatch.catalog.queries.selection import EACH_TYPE, Binning, Selection, read_time
+from echowatch.catalog.queries.night_rates import counted_nights, index_groups
+from echowatch.catalog.queries.nights import usable_nights
+from echowatch.catalog.queries.selection import EACH_TYPE, NIGHTS, Binning, Selection, read_time
+from echowatch.core.nights import NOON_S
 
 Z_95 = 1.959964
 # A few days can agree by chance, so the scatter between days is estimated as if there were this many more
@@ -22,10 +25,21 @@ BITS = 20
 MEASURES = ("rate", "low", "high", "observed_h", "detected_h", "days")
 UNUSABLE_MEASURES = ("unusable_h", "unusable_reasons", "at_least", "at_most", "mostly_unusable")
 PASS_MEASURES = ("passes", "detected_passes", "unusable_passes")
-_LATER_FIELDS = (*UNUSABLE_MEASURES, *PASS_MEASURES, "type")
-CALENDAR_UNITS = {Binning.DAY: "D", Binning.MONTH: "M", Binning.YEAR: "Y"}
+NIGHT_MEASURES = ("nights", "detected_nights", "unusable_nights")
+_LATER_FIELDS = (*UNUSABLE_MEASURES, *PASS_MEASURES, "type", *NIGHT_MEASURES, "split")
+CALENDAR_UNITS = {Binning.DAY: "D", Binning.NIGHT: "D", Binning.MONTH: "M", Binning.YEAR: "Y"}
 
 Numbers = NDArray[Any]
+
+
+class Tally(NamedTuple):
+    """The things that a rate counts in place of hours."""
+
+    one: str
+    several: str
+    usable: int
+    detected: int
+    unusable: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,12 +75,33 @@ class Rate:
     """None for events of any type."""
     offset_s: float
     """The site's clock less UTC."""
+    nights: int | None = None
+    """The usable nights, if the rate is a share of nights."""
+    detected_nights: int | None = None
+    unusable_nights: int | None = None
+    split: str | None = None
+    """The range of an index, such as "kp<=3", if the rates are split by one."""
+    night_filters: tuple[tuple[str, str], ...] = ()
+    """The filters that its way of counting and its range of an index add to those that were given."""
+
+    @property
+    def tally(self) -> Tally | None:
+        """The passes or nights of which the rate is a share. None if it is a share of time."""
+        if self.passes is not None:
+            return Tally("pass", "passes", self.passes, self.detected_passes or 0, self.unusable_passes or 0)
+        if self.nights is not None:
+            return Tally("night", "nights", self.nights, self.detected_nights or 0, self.unusable_nights or 0)
+        return None
 
     @property
     def title(self) -> str:
         """The heading for the rates of this site, kind and type."""
         name = (self.kind or self.stream) + (f" ({self.type})" if self.type else "")
-        return f"{name} at {self.site}" + ("" if self.clock == "local" else " (times in UTC)")
+        return (
+            f"{name} at {self.site}"
+            + (f", {self.split}" if self.split else "")
+            + ("" if self.clock == "local" else " (times in UTC)")
+        )
 
     def as_record(self) -> dict[str, Any]:
         """Return the fields as CSV and JSON show them."""
@@ -83,6 +118,8 @@ def rate_fields(by: Binning) -> list[str]:
 def bin_filters(filters: Mapping[str, str], rate: Rate) -> dict[str, str]:
     """Return the filters that list exactly the events behind a rate, from those that gave the rate."""
     narrowed = {**filters, "stream": rate.stream, "site": rate.site, "kind": rate.kind, "type": rate.type}
+    narrowed |= {"count": None, "split": None, **dict(rate.night_filters)}
+    offset_s = rate.offset_s - NOON_S * (("whole_nights", "yes") in rate.night_filters)
     for name, value in rate.bin.items():
         if isinstance(value, int):
             narrowed[f"{name}s"] = str(value)
@@ -90,7 +127,7 @@ def bin_filters(filters: Mapping[str, str], rate: Rate) -> dict[str, str]:
         for edge, sign in (("since", 1), ("until", -1)):
             if filters.get(edge):
                 chosen = read_time(filters[edge], at_end=sign < 0)
-                local = chosen.time + (0 if chosen.is_date else rate.offset_s)
+                local = chosen.time + (0 if chosen.is_date else offset_s)
                 if sign * local > sign * read_time(value, at_end=sign < 0).time:
                     continue
             narrowed[edge] = value
@@ -131,7 +168,7 @@ class _Hours(NamedTuple):
         if selection.hours:
             chosen &= np.isin(self.hour % 24, selection.hours)
         if selection.months:
-            chosen &= np.isin(_calendar(self.hour, "M") % 12 + 1, selection.months)
+            chosen &= np.isin(_calendar(self.hour - 12 * selection.whole_nights, "M") % 12 + 1, selection.months)
         return self if chosen.all() else _Hours(self.hour[chosen], self.counts[:, chosen])
 
     def by_bin(self, index: Numbers, bins: int) -> list[list[float]]:
@@ -146,58 +183,86 @@ class _Counts(NamedTuple):
     """The unusable part for each of `reasons`."""
     reasons: list[str]
     passes: _Hours | None
+    usable_nights: list[int] | None = None
+    """Set only if nights are counted."""
+
+
+class _Group(NamedTuple):
+    """A series in one range of an index, with the selection that gives it."""
+
+    series: Series
+    selection: Selection
+    split: str | None
+    night_filters: tuple[tuple[str, str], ...]
 
 
 def rates(db: Connection, selection: Selection, by: Binning, most_series: int | None = None) -> Iterator[Rate]:
-    """Yield the rate in each bin, for each selected site, kind and type. Only the filters of `Period` apply."""
-    for series in islice(selected_series(db, selection), most_series):
-        yield from _binned(series, hourly_counts(db, series, selection), selection, by)
+    """Yield the rate in each bin, for each selected site, kind, type and range. Only `RateOptions` apply."""
+    for group in islice(_groups(db, selection, by), most_series):
+        yield from _binned(group, hourly_counts(db, group.series, group.selection), by)
 
 
 def rates_with_totals(
     db: Connection, selection: Selection, by: Binning, most_series: int | None = None, most_bins: int | None = None
 ) -> Iterator[tuple[Rate, list[Rate]]]:
-    """Yield the total rate of each site, kind and type, with the rates of its last `most_bins` bins."""
-    for series in islice(selected_series(db, selection), most_series):
-        counts = hourly_counts(db, series, selection)
-        yield _binned(series, counts, selection, Binning.TOTAL)[0], _binned(series, counts, selection, by, most_bins)
+    """Yield the total rate of each site, kind, type and range, with the rates of its last `most_bins` bins."""
+    for group in islice(_groups(db, selection, by), most_series):
+        counts = hourly_counts(db, group.series, group.selection)
+        yield _binned(group, counts, Binning.TOTAL)[0], _binned(group, counts, by, most_bins)
 
 
-def _binned(
-    series: Series, counts: _Counts, selection: Selection, by: Binning, most_bins: int | None = None
-) -> list[Rate]:
-    usable, unusable, reasons, passes = counts
-    counted = [usable, unusable, *([passes] if passes else [])]
-    labels, index = time_bins(np.concatenate([each.hour for each in counted]), selection, by)
+def _groups(db: Connection, selection: Selection, by: Binning) -> Iterator[_Group]:
+    whole_nights = selection.whole_nights or by == Binning.NIGHT
+    for series in selected_series(db, selection):
+        own = replace(selection, stream=(series.stream,), site=(series.site,), whole_nights=whole_nights)
+        for name, limits in index_groups(own):
+            filters = {key: f"{limit:g}" for key, limit in limits.items()} | (
+                {"whole_nights": "yes"} if whole_nights else {}
+            )
+            yield _Group(series, replace(own, **limits), name, tuple(filters.items()))
+
+
+def _binned(group: _Group, counts: _Counts, by: Binning, most_bins: int | None = None) -> list[Rate]:
+    usable, unusable, reasons, tallied, nights = counts
+    measures: tuple[str, ...] = PASS_MEASURES
+    if nights is not None:
+        tallied, measures = _Hours(*counted_nights(usable, unusable.hour, nights, group.selection, by)), NIGHT_MEASURES
+    counted = [usable, unusable, *([tallied] if tallied else [])]
+    labels, index = time_bins(np.concatenate([each.hour for each in counted]), group.selection, by)
     indices = np.split(index, np.cumsum([len(each.hour) for each in counted[:-1]]))
     sums = [each.by_bin(own, len(labels)) for each, own in zip(counted, indices, strict=True)]
-    basis, own = (passes, indices[2]) if passes else (usable, indices[0])
+    basis, own = (tallied, indices[2]) if tallied else (usable, indices[0])
     estimated = zip(*estimates(own, len(labels), basis.hour, *basis.counts[:2]), strict=True)
     bins = list(zip(labels, estimated, *sums, strict=True))[-(most_bins or 0) :]
+    shared = (
+        group.series._asdict()
+        | dict.fromkeys(PASS_MEASURES)
+        | {"split": group.split, "night_filters": group.night_filters}
+    )
     return [
-        _rate(series, label, estimate, times, dict(zip(reasons, lost_h, strict=True)), *passes_in_bin)
-        for label, estimate, times, lost_h, *passes_in_bin in bins
+        Rate(
+            bin=label, **shared | _measures(estimate, times, dict(zip(reasons, lost_h, strict=True)), measures, *tally)
+        )
+        for label, estimate, times, lost_h, *tally in bins
     ]
 
 
-def _rate(
-    series: Series,
-    label: dict[str, int | str],
+def _measures(
     estimate: tuple[Any, ...],
     times_h: list[float],
     lost_h: dict[str, float],
-    passes: list[float] | None = None,
-) -> Rate:
+    tally_names: tuple[str, ...],
+    tally: list[float] | None = None,
+) -> dict[str, Any]:
     (*shares, days), unusable_h = estimate, float(sum(lost_h.values()))
     reasons = {name: round(lost_h[name], 3) for name in sorted(lost_h, key=lambda name: -lost_h[name]) if lost_h[name]}
     values = (
         *(shares if days else [None] * 3),
         *(round(times_h[0], 3), round(times_h[1], 3), days, round(unusable_h, 3), reasons),
-        *bounds(*(passes or (*times_h, unusable_h))),
-        *(map(round, passes) if passes else [None] * 3),
+        *bounds(*(tally or (*times_h, unusable_h))),
+        *(map(round, tally) if tally else [None] * 3),
     )
-    measures: dict[str, Any] = dict(zip((*MEASURES, *UNUSABLE_MEASURES, *PASS_MEASURES), values, strict=True))
-    return Rate(**series._asdict(), bin=label, **measures)
+    return dict(zip((*MEASURES, *UNUSABLE_MEASURES, *tally_names), values, strict=True))
 
 
 def bounds(observed: float, detected: float, unusable: float) -> tuple[float | None, float | None, bool]:
@@ -266,7 +331,9 @@ def hourly_counts(db: Connection, series: Series, selection: Selection) -> _Coun
         len(reasons), len(parsed)
     )
     unusable = _Hours(np.fromstring(lost_hours or "", np.int64, sep=","), seconds[:, which] / HOUR_S)
-    return _Counts(usable.selected(selection), unusable.selected(selection), reasons, _passes(db, series, selection))
+    passes = _passes(db, series, selection)
+    nights = usable_nights(db, series.stream, series.site) if selection.count == NIGHTS and not passes else None
+    return _Counts(usable.selected(selection), unusable.selected(selection), reasons, passes, nights)
 
 
 def _passes(db: Connection, series: Series, selection: Selection) -> _Hours | None:
@@ -291,15 +358,16 @@ def time_bins(hour: Numbers, selection: Selection, by: Binning) -> tuple[list[di
         return [{}], np.zeros(len(hour), np.intp)
     if by == Binning.HOUR:
         return [{"hour": each} for each in hours], np.searchsorted(hours, hour % 24)
+    dated = hour - 12 * (selection.whole_nights or by == Binning.NIGHT)
     if by in CALENDAR_UNITS:
-        steps = _calendar(hour, CALENDAR_UNITS[by])
+        steps = _calendar(dated, CALENDAR_UNITS[by])
         every = (np.arange(steps.min(), steps.max() + 1) if len(steps) else steps).astype(
             f"datetime64[{CALENDAR_UNITS[by]}]"
         )
         if by != Binning.YEAR:
             every = every[np.isin(every.astype("datetime64[M]").astype(np.int64) % 12 + 1, months)]
         return [{by.value: name} for name in every.astype(str).tolist()], np.searchsorted(every.astype(np.int64), steps)
-    month = np.searchsorted(months, _calendar(hour, "M") % 12 + 1)
+    month = np.searchsorted(months, _calendar(dated, "M") % 12 + 1)
     if by == Binning.SEASON:
         return [{"month": each} for each in months], month
     return [{"month": m, "hour": h} for m in months for h in hours], month * len(hours) + np.searchsorted(

@@ -28,6 +28,10 @@ UNITS_M = {"m": 1, "km": 1000}
 UNREVIEWED, ACCEPTED, ANY = "unreviewed", "accepted", "any"
 EACH_TYPE = "each"
 REVIEW_STATES = (UNREVIEWED, ACCEPTED, *ReviewVerdict, ANY)
+# Each index that nights can be chosen by, with the limits at which rates are split unless others are given.
+DEFAULT_SPLITS = {"kp": (3.0,), "ap": (15.0,), "f107": (100.0, 150.0)}
+INDEX_NAMES = tuple(DEFAULT_SPLITS)
+HOURS, NIGHTS = "hours", "nights"
 MONTHS = tuple(name.lower() for name in calendar.month_name)
 
 
@@ -45,23 +49,56 @@ class Binning(StrEnum):
     TOTAL = "total"
     HOUR = "hour"
     DAY = "day"
+    NIGHT = "night"
     MONTH = "month"
     YEAR = "year"
     SEASON = "season"
     CLIMATOLOGY = "climatology"
 
 
-class Period(TypedDict, total=False):
-    """The filters that apply to both rates and events. Text is read as on the command line."""
+class _Shared(TypedDict, total=False):
+    """The filters that everything has. Text is read as on the command line."""
 
     stream: str | Iterable[str] | None
-    kind: str | Iterable[str] | None
     type: str | Iterable[str] | None
     site: str | Iterable[str] | None
     since: str | date | None
     until: str | date | None
     months: str | int | Iterable[int] | None
+    min_kp: str | float | None
+    max_kp: str | float | None
+    min_ap: str | float | None
+    max_ap: str | float | None
+    min_f107: str | float | None
+    max_f107: str | float | None
+
+
+class _Timed(_Shared, total=False):
     hours: str | int | Iterable[int] | None
+    whole_nights: str | bool | None
+
+
+class NightFilters(_Shared, total=False):
+    """The filters for nights."""
+
+    verdict: str | Iterable[str] | None
+
+
+class SoundingFilters(_Timed, NightFilters, total=False):
+    """The filters for soundings."""
+
+
+class Period(_Timed, total=False):
+    """The filters that apply to both rates and events."""
+
+    kind: str | Iterable[str] | None
+
+
+class RateOptions(Period, total=False):
+    """The filters for rates, and how they are counted and split."""
+
+    count: str | None
+    split: str | None
 
 
 class Filters(Period, total=False):
@@ -76,6 +113,17 @@ class Filters(Period, total=False):
     review: str | None
     state: str | None
     counted: str | bool | None
+
+
+class _AnyFilters(Filters, RateOptions, SoundingFilters, total=False):
+    pass
+
+
+class Split(NamedTuple):
+    """An index, and the limits between the groups into which it splits the nights. A limit is in the lower group."""
+
+    name: str
+    limits: tuple[float, ...]
 
 
 class Moment(NamedTuple):
@@ -108,13 +156,24 @@ class Selection:
     type: tuple[str, ...] = ()
     counted: bool = False
     """Select the events that hold the detected time of the rate with these filters."""
+    min_kp: float | None = None
+    max_kp: float | None = None
+    min_ap: float | None = None
+    max_ap: float | None = None
+    min_f107: float | None = None
+    max_f107: float | None = None
+    whole_nights: bool = False
+    """Dates and months name nights, from noon to noon, and a time stands for the night that holds it."""
+    verdict: tuple[str, ...] = ()
+    count: str = HOURS
+    split: Split | None = None
 
     def allows(self, stream: str, site: str) -> bool:
         """Return whether the filters allow this stream and site."""
         return stream in (self.stream or (stream,)) and site in (self.site or (site,))
 
 
-def select(**filters: Unpack[Filters]) -> Selection:
+def select(**filters: Unpack[_AnyFilters]) -> Selection:
     """Parse filters, and raise `SelectionError` for the first that cannot be understood."""
     values = {}
     for name, given in filters.items():
@@ -126,7 +185,7 @@ def select(**filters: Unpack[Filters]) -> Selection:
                 values[name] = read(given)
         except (ValueError, KeyError, OverflowError):
             raise SelectionError(f"{name.replace('_', '-')}: cannot read {given!r}. Write {example}", name) from None
-    selection = Selection(**values)
+    selection = Selection(**values | ({"whole_nights": True} if values.get("count") == NIGHTS else {}))
     # Behind a rate, a date is local, so it can end up to a day later than in UTC.
     if selection.since and selection.until and selection.since.time >= selection.until.time + DAY_S * selection.counted:
         raise SelectionError("the time for since must be earlier than the time for until", "until")
@@ -213,13 +272,41 @@ def _score(given: str | float) -> float:
     return float(given)
 
 
+def _index(given: str | float) -> float:
+    if not 0 <= float(given) < 1e5:
+        raise ValueError(given)
+    return float(given)
+
+
+def _kp(given: str | float) -> float:
+    """Parse Kp as a number, or as in 3+ or 4-. Thirds are rounded to a tenth, as they are stored."""
+    text = str(given).strip()
+    thirds = {"+": 1, "-": -1, "o": 0}.get(text[-1:])
+    value = float(text) if thirds is None else int(text[:-1]) + thirds / 3
+    if not 0 <= value <= 9:
+        raise ValueError(given)
+    return round(value, 1) if abs(value - round(3 * value) / 3) < 0.01 else value
+
+
+def _split(given: str) -> Split:
+    name, _, limits = given.lower().replace("f10.7", "f107").partition("=")
+    default, read = DEFAULT_SPLITS[name := name.strip()], _kp if name == "kp" else _index
+    return Split(name, tuple(sorted({round(read(word), 1) for word in _words(limits)})) or default)
+
+
+def _yes_or_no(given: str | bool) -> bool:
+    return {"yes": True, "true": True, "no": False, "false": False}[str(given).lower()]
+
+
 def _one_of(*choices: str) -> tuple[Callable[[Any], str], str]:
     return lambda given: choices[choices.index(given)], f"one of {', '.join(choices)}"
 
 
 _TIME = "a date such as 2022-03-14 or 2022-03, a time such as 2022-03-14T02:00Z, or an age such as 24h or 7d"
 _PARSERS: dict[str, tuple[Callable[[Any], Any], str]] = {
-    **dict.fromkeys(("stream", "kind", "type"), (lambda given: tuple(word.lower() for word in _words(given)), "names")),
+    **dict.fromkeys(
+        ("stream", "kind", "type", "verdict"), (lambda given: tuple(word.lower() for word in _words(given)), "names")
+    ),
     "site": (lambda given: tuple(map(site_code, _words(given))), "codes or names"),
     "since": (read_time, _TIME),
     "until": (lambda given: read_time(given, at_end=True), _TIME),
@@ -230,8 +317,9 @@ _PARSERS: dict[str, tuple[Callable[[Any], Any], str]] = {
     **dict.fromkeys(("min_duration", "max_duration"), (_duration, "a length with its unit, such as 30min or 2h")),
     "review": _one_of(*REVIEW_STATES),
     "state": _one_of("open", "closed"),
-    "counted": (
-        lambda given: {"yes": True, "true": True, "no": False, "false": False}[str(given).lower()],
-        "yes or no",
-    ),
+    **dict.fromkeys(("counted", "whole_nights"), (_yes_or_no, "yes or no")),
+    **dict.fromkeys(("min_kp", "max_kp"), (_kp, "a Kp from 0 to 9, such as 3, 3+ or 4-")),
+    **dict.fromkeys(("min_ap", "max_ap", "min_f107", "max_f107"), (_index, "a number")),
+    "count": _one_of(HOURS, NIGHTS),
+    "split": (_split, "kp, ap or f107, alone or with limits, as in f107=100,150"),
 }
