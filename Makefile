@@ -16,6 +16,8 @@ test: .venv/installed .venv/tools
 
 # Fails, rather than skips, where there is no usable GPU. GPU_EXTRA=gpu takes TensorRT in place of TensorRT-RTX.
 GPU_EXTRA ?= gpu-rtx
+# PyCUDA is built with the nvcc that it finds on PATH.
+test-gpu benchmark-gpu: export PATH := $(PATH):/usr/local/cuda/bin
 test-gpu: .venv/installed
 	$(BIN)/pip install --quiet --editable ".[$(GPU_EXTRA)]"
 	$(BIN)/python scripts/gpu_check.py

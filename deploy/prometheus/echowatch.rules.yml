@@ -78,7 +78,7 @@ groups:
           summary: "the catalogue's disk has {{ $value | humanize }}B left"
 
       - alert: EchowatchAlertsUndelivered
-        expr: echowatch_alerts_waiting > 0
+        expr: echowatch_alerts_waiting > 0 or increase(echowatch_alerts_refused_total[6h]) > 0
         for: 30m
         labels: {severity: warning}
         annotations:

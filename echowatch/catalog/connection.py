@@ -9,8 +9,9 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
+from echowatch.catalog.ids import IdRecord
 from echowatch.catalog.schema import SCRIPTS, migrate, schema_version
-from echowatch.core.atomic import atomic_write
+from echowatch.core.atomic import PRIVATE, atomic_write
 from echowatch.errors import CatalogBlocked, CatalogError
 
 log = logging.getLogger(__name__)
@@ -31,7 +32,7 @@ class CatalogWriter:
         self.path = path
         self.write_fault: str | None = None
         """Why the last transaction failed. It is cleared when a later one writes something."""
-        self._lock = threading.Lock()
+        self._lock, self._ids = threading.Lock(), IdRecord(path)
         self._readers: list[Connection] = []
         with _catalog_errors(path):
             self._connection = sqlite3.connect(path, BUSY_TIMEOUT_S, isolation_level=None, check_same_thread=False)
@@ -43,6 +44,7 @@ class CatalogWriter:
 
     def _prepare(self) -> None:
         version = schema_version(self._connection, self.path)
+        is_backup = version > 0 and self._connection.execute("PRAGMA journal_mode").fetchone()[0] != "wal"
         # FULL, because people delete an input once it shows as done.
         self._connection.executescript(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON;"
@@ -52,6 +54,7 @@ class CatalogWriter:
         self._connection.execute("SELECT count(*) FROM sqlite_schema").fetchall()
         self._connection.row_factory = sqlite3.Row
         migrate(self._connection, version, backup=Path(f"{self.path}.v{version}.bak"))
+        self._ids.skip_used_ids(self._connection, is_backup)
         self._connection.execute("CREATE TEMP TABLE alert_rules (stream TEXT, rule TEXT)")
 
     @contextmanager
@@ -87,6 +90,7 @@ class CatalogWriter:
                     yield connection
                 if connection.total_changes > changes:
                     self.write_fault = None
+                    self._ids.save(connection)
         except CatalogError as error:
             if isinstance(error.__cause__, sqlite3.Error):
                 self.write_fault = str(error)
@@ -135,7 +139,7 @@ def back_up(catalog: Path, copy: Path) -> None:
         raise CatalogError(f"{copy} exists already, and was left as it is")
     with (
         _open_file(catalog, briefly=True) as db,
-        atomic_write(copy) as file,
+        atomic_write(copy, PRIVATE) as file,
         closing(sqlite3.connect(file.name)) as target,
     ):
         try:

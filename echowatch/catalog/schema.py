@@ -9,6 +9,7 @@ from pathlib import Path
 
 from echowatch.catalog.events.hours import set_clocks
 from echowatch.catalog.reviews.anchoring import anchor_all_reviews
+from echowatch.core.atomic import PRIVATE
 from echowatch.errors import CatalogError
 
 SCRIPTS = sorted(Path(__file__).with_name("migrations").glob("*.sql"))
@@ -38,6 +39,7 @@ def migrate(connection: sqlite3.Connection, version: int, backup: Path | None = 
             _fill_derived_tables(connection)
 
     if version and backup:
+        backup.touch(PRIVATE)
         with closing(sqlite3.connect(backup)) as target:
             connection.backup(target)
     migrations = Migrations("echowatch")

@@ -78,7 +78,11 @@ def backfill(
         context = worker_context(home, config, stream)
         remember_wanted(home, catalog)
         pool = backfill_pool(stream, config.hang_seconds, workers)
-        executor = LocalExecutor(fork_server, context, pool) if fork_server else _cluster(scheduler or "", context)
+        executor = (
+            LocalExecutor(fork_server, context, pool)
+            if fork_server
+            else _cluster(scheduler or "", context, pool.timeout_s)
+        )
         stack.callback(executor.close)
         totals = Backfill(request, catalog, executor, stack.enter_context(closing(ProgressBar()))).run()
     counts = {state: totals.counts[state] for state in ("done", "skipped", "rejected", "missed", "windows")}
@@ -93,12 +97,12 @@ def backfill(
     raise typer.Exit(bool(counts["rejected"] or counts["missed"]))
 
 
-def _cluster(address: str, context: "WorkerContext") -> "Executor":
+def _cluster(address: str, context: "WorkerContext", timeout_s: float) -> "Executor":
     try:
         from echowatch.pipeline.dask_executor import DaskExecutor
     except ModuleNotFoundError as error:
         raise ConfigError(missing_extra("--scheduler", error, "cluster")) from error
-    return DaskExecutor(address, context)
+    return DaskExecutor(address, context, timeout_s)
 
 
 LOG_EVERY_S, REDRAW_EVERY_S = 30, 0.2

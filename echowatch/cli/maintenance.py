@@ -14,12 +14,16 @@ from echowatch.cli.options import BackendOption, HomeOption
 from echowatch.settings.home import Home
 
 
-def doctor(home_folder: HomeOption = Path(), backend: BackendOption = None) -> None:
-    """Check that this machine can run the daemon. No server is contacted. The exit status is 1 if a check fails."""
+def doctor(
+    home_folder: HomeOption = Path(),
+    backend: BackendOption = None,
+    online: Annotated[bool, typer.Option("--online", help="Also fetch and read one file from each archive.")] = False,
+) -> None:
+    """Check that this machine can run the daemon. The exit status is 1 if a check fails."""
     from echowatch.jobs.doctor import run_checks
     from echowatch.streams.stream_settings import FAIL
 
-    checks = list(run_checks(Home(home_folder), backend))
+    checks = list(run_checks(Home(home_folder), backend, online))
     print_table(("result", "check", "detail"), checks)
     raise typer.Exit(any(check.result == FAIL for check in checks))
 
@@ -43,11 +47,12 @@ def retry(
 
 
 def backup(
-    target: Annotated[Path, typer.Argument(metavar="TARGET", help="A new file, or a folder to put a dated one in.")],
+    target: Annotated[str, typer.Argument(metavar="TARGET", help="A new file, or a folder to put a dated one in.")],
     home_folder: HomeOption = Path(),
 ) -> None:
-    """Copy the catalogue as it is at one instant, without stopping the daemon."""
-    if target.is_dir():
-        target /= time.strftime("catalog-%Y%m%dT%H%M%SZ.db", time.gmtime())
-    back_up(Home(home_folder).catalog, target)
-    print(target)
+    """Copy the catalogue as it is at one instant, without stopping the daemon. Only you can read the copy."""
+    copy = Path(target)
+    if target.endswith("/") or copy.is_dir():
+        copy /= time.strftime("catalog-%Y%m%dT%H%M%SZ.db", time.gmtime())
+    back_up(Home(home_folder).catalog, copy)
+    print(copy)

@@ -1,16 +1,22 @@
 """`echowatch init`, `run` and `serve`."""
 
 import logging
+import os
+import signal
 import threading
 from contextlib import closing, suppress
 from functools import partial
 from importlib.resources import files
 from pathlib import Path
+from typing import Annotated
+
+import typer
 
 from echowatch.api.reviewing import write_transaction
 from echowatch.catalog.connection import open_read_only
 from echowatch.cli.console import start_logging
 from echowatch.cli.options import BackendOption, HomeOption, ListenOption
+from echowatch.core.atomic import PRIVATE
 from echowatch.errors import ConfigError
 from echowatch.settings.home import Home
 
@@ -23,7 +29,7 @@ def init(home_folder: HomeOption = Path()) -> None:
     for name in STREAMS:
         home.make_inbox(name)
     try:
-        with home.config.open("xb") as file:
+        with open(home.config, "xb", opener=partial(os.open, mode=PRIVATE)) as file:
             file.write(files("echowatch.settings").joinpath("starter.toml").read_bytes())
     except FileExistsError:
         raise ConfigError(f"{home.config} exists already, and was left as it is") from None
@@ -34,17 +40,23 @@ def run(
     home_folder: HomeOption = Path(),
     listen: ListenOption = None,
     backend: BackendOption = None,
+    check: Annotated[
+        bool, typer.Option("--check", help="Only check the settings and the models that they name.")
+    ] = False,
 ) -> None:
     """Run the daemon. With no settings it watches inbox/STREAM/ in the home folder and contacts no server."""
-    from echowatch.daemon.service import run_until_signalled
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)  # until it can reload. The worker processes go on ignoring it.
+    from echowatch.daemon.signals import SignalledDaemon, check_models
     from echowatch.pipeline.infer import start_fork_server
     from echowatch.settings.config import load_config
 
     start_logging(logging.INFO)
     home = Home(home_folder)
-    config = load_config(home).overridden(listen, backend)
+    if check:
+        return check_models(home, load_config(home))
+    daemon = SignalledDaemon(home, lambda: load_config(home).overridden(listen, backend))
     with closing(start_fork_server()) as fork_server:
-        run_until_signalled(home, config, fork_server)
+        return daemon.run(fork_server)
 
 
 # Not the daemon's port, which must be free when it starts.
@@ -53,8 +65,8 @@ DEFAULT_ADDRESS = "127.0.0.1:9479"
 
 def serve(home_folder: HomeOption = Path(), listen: ListenOption = None) -> None:
     """Serve the pages for browsing and review without the daemon, by default at 127.0.0.1:9479."""
+    from echowatch.daemon import server
     from echowatch.daemon.scheduler import Scheduler
-    from echowatch.daemon.server import pages, serving
     from echowatch.jobs.retention import PRUNE_EVERY_S, prune_quicklooks
     from echowatch.settings.config import load_config
 
@@ -66,8 +78,9 @@ def serve(home_folder: HomeOption = Path(), listen: ListenOption = None) -> None
     scheduler = Scheduler(lambda: None)
     scheduler.every(PRUNE_EVERY_S, "prune quick-looks", partial(prune_quicklooks, home, config))
     with (
-        serving(config.listen, pages(home, config, partial(write_transaction, home))) as url,
+        server.listen(config.listen) as listener,
+        server.serving(listener, server.pages(home, config, partial(write_transaction, home))),
         suppress(KeyboardInterrupt),
     ):
-        print(f"Serving {home.root} at {url}/", flush=True)
+        print(f"Serving {home.root} at {server.url_of(listener)}/", flush=True)
         threading.Event().wait()

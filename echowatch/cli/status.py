@@ -6,6 +6,7 @@ from pathlib import Path
 
 from echowatch.api.formats import length_in_words
 from echowatch.catalog.connection import open_read_only
+from echowatch.catalog.events.alerts import refused_alerts
 from echowatch.catalog.inputs import forgetting, sites
 from echowatch.catalog.queries import overview
 from echowatch.catalog.queries.event_list import Record
@@ -14,7 +15,7 @@ from echowatch.catalog.queries.unusable import RECENT_DAYS, unusable_reasons
 from echowatch.catalog.reviews import anchoring
 from echowatch.cli.console import print_table
 from echowatch.cli.options import HomeOption, JsonOption
-from echowatch.core.times import iso
+from echowatch.core.times import DAY_S, iso
 from echowatch.errors import ConfigError
 from echowatch.jobs.outdated import outdated_report
 from echowatch.settings.home import Home
@@ -29,6 +30,8 @@ def status(home_folder: HomeOption = Path(), as_json: JsonOption = False) -> Non
     with open_read_only(home.catalog) as db:
         try:
             report["outdated"] = outdated_report(home, db)
+        except PermissionError:
+            report["outdated"] = []  # only the settings' owner can tell
         except ConfigError as error:
             report |= {"outdated": [], "troubles": report["troubles"] | {"settings": str(error)}}
     if as_json:
@@ -64,6 +67,7 @@ def status_report(home: Home) -> Record:
             "unusable": unusable_reasons(db),
             "unusable_inputs": [_with_iso(r, "start", "end") for r in overview.latest_unusable(db, UNUSABLE_SHOWN)],
             "alerts": [_with_iso(each, "since") for each in overview.waiting_alerts(db)],
+            "refused_alerts": [_with_iso(each, "latest") for each in refused_alerts(db, time.time() - 7 * DAY_S)],
             "faults": [_with_iso(r, "finished") for r in overview.latest_faults(db, FAULTS_SHOWN)],
         }
 
@@ -114,6 +118,9 @@ def _print_report(report: Record) -> None:
             (u["site"], u["start"], u["name"], u["reason"]) for u in report["unusable_inputs"]
         ],
         ("webhook", "alerts waiting", "since", "error"): [tuple(each.values()) for each in report["alerts"]],
+        ("webhook", "alerts refused this week", "latest", "error"): [
+            tuple(each.values()) for each in report["refused_alerts"]
+        ],
         ("files not read", "such as", "because"): [(u["files"], u["example"], u["reason"]) for u in report["unread"]],
         ("stream", "outdated because", "inputs", "windows", "what to do"): [
             (each["stream"], each["cause"], each["inputs"], each["windows"], _advice(each))

@@ -1,10 +1,7 @@
-"""The daemon's health: what is wrong with it now, and the heartbeat that it sends to systemd."""
+"""The daemon's health: what is wrong with it now."""
 
 import logging
-import os
-import re
 import shutil
-import socket
 import threading
 import time
 from collections.abc import Callable, Mapping
@@ -119,18 +116,3 @@ class HealthMonitor:
             if (size := self._home.catalog.with_suffix(".db-wal").stat().st_size) > LARGE_WAL_BYTES:
                 return f"its log has grown to {size / 1e6:.0f} MB: some reader is keeping a transaction open"
         return None
-
-
-def notify_systemd(message: str) -> None:
-    """Send a message to systemd with the sd_notify protocol, if systemd started this process."""
-    if address := os.environ.get("NOTIFY_SOCKET"):
-        try:
-            with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as channel:
-                channel.sendto(message.encode(), socket.MSG_DONTWAIT, re.sub("^@", "\0", address))
-        except OSError as error:
-            log.warning("systemd could not be notified: %s", error)
-
-
-def heartbeat_interval_s() -> float:
-    """Return how often to tell systemd's watchdog that the daemon is alive."""
-    return min(int(os.environ.get("WATCHDOG_USEC") or 20e6) / 4e6, 5.0)

@@ -65,6 +65,7 @@ class Metrics:
         self.readers_lost = counter(
             "readers_lost", "Processes that died or hung while reading or in the detector", ("stream",)
         )
+        self.alerts_refused = counter("alerts_refused", "Alerts that a webhook refused for good", ("webhook",))
         self.missed_runs = counter("missed_runs", "Scheduled runs skipped because the last was still going", ())
         self._healthy = gauge("healthy", "Whether the stream's work is advancing", ("stream",))
         self._trouble = gauge("trouble", "Whether something that all streams share is at fault", ("subject",))
@@ -124,6 +125,7 @@ class Metrics:
 
     def add_webhook(self, name: str) -> None:
         """Start a webhook's series."""
+        self.alerts_refused.labels(name)
         self._totals.expected.append({"webhook": name, "waiting": 0})
 
     def count(self, stream: Stream, summary: CommitSummary) -> None:

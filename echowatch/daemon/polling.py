@@ -2,6 +2,8 @@
 
 import logging
 import os
+import sys
+import time
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import closing, suppress
@@ -18,7 +20,7 @@ from echowatch.daemon.scheduler import Scheduler
 from echowatch.daemon.supervisor import DaemonContext, StreamSupervisor
 from echowatch.errors import CatalogError, EchowatchError
 from echowatch.ingest.sources.folder import FolderSource, file_state, input_state
-from echowatch.ingest.sources.http import Client, RateLimiter
+from echowatch.ingest.sources.http import Behind, RateLimiter
 from echowatch.ingest.sources.polled import PolledSource
 from echowatch.ingest.sources.watcher import FolderWatcher
 from echowatch.settings.config import Config
@@ -30,6 +32,13 @@ log = logging.getLogger(__name__)
 
 REPORT_UNREAD_EVERY_S = 10
 MOST_PASSED_OVER = 1000
+# A poll catches up for this share of its interval, so that the next one is not missed.
+CATCH_UP_SHARE = 0.9
+# A slow source gives the quicker ones of its site this long to bring the same soundings.
+HEAD_START_S, CHECK_EVERY_S = 30, 0.5
+
+Limiters = defaultdict[object, RateLimiter]
+"""The rate limiter of each host and port."""
 
 
 def configured_sources(home: Home, config: Config) -> dict[SourceKey, Source]:
@@ -80,9 +89,15 @@ class SourceQueue:
         if state := file_state(path):
             self.enqueue([(path, state.signature)])
 
-    def has(self, path: Path) -> bool:
+    def has(self, path: Path, sounding: float | None = None) -> bool:
+        stream, site, _ = self.key
         with self._catalog.read() as db:
-            return ledger.has_file(db, self.key.stream, path)
+            return ledger.has_file(db, stream, path) or sources.has_sounding(db, stream, site, sounding)
+
+    def is_idle(self) -> bool:
+        """Return whether all the files of the source's site have been processed."""
+        with self._catalog.read() as db:
+            return not sources.has_pending_files(db, self.key.stream, self.key.site)
 
     def is_finished(self, path: Path) -> bool:
         with self._catalog.read() as db:
@@ -100,20 +115,21 @@ class SourceQueue:
 class SourcePoller:
     """Scans each configured folder and polls each archive at intervals, and records how that went."""
 
-    def __init__(self, daemon: DaemonContext) -> None:
+    def __init__(self, daemon: DaemonContext, limiters: Limiters) -> None:
         self._home, self._config, self._catalog = daemon.home, daemon.config, daemon.catalog
         self._metrics, self._stop = daemon.metrics, daemon.stop
         self._watchers: dict[SourceKey, FolderWatcher] = {}
         self._inboxes: list[SourceQueue] = []
         self._unread: dict[str, tuple[int, str]] | None = None
-        self._limiters: defaultdict[object, RateLimiter] = defaultdict(RateLimiter)
+        self._limiters, self._sources = limiters, configured_sources(self._home, self._config)
+        self._unfinished: set[SourceKey] = set()
         self._last_errors: dict[SourceKey, str | None] = {}
 
     def start(self, supervisors: list[StreamSupervisor], scheduler: Scheduler) -> None:
         """Schedule every source."""
         by_name = {each.stream.name: each for each in supervisors}
         folders = {name: SiteFolders(self._home, self._config, name) for name in by_name}
-        for key, source in configured_sources(self._home, self._config).items():
+        for key, source in self._sources.items():
             supervisor = by_name[key.stream]
             self._metrics.add_source(supervisor.stream, key)
             if isinstance(source, FolderSource):
@@ -124,7 +140,7 @@ class SourcePoller:
                 seconds, job = self._config.rescan_seconds, self._watchers[key].scan
             else:
                 queue = SourceQueue(key, supervisor, self._catalog, self._home.downloads.joinpath(*key))
-                limiter = self._limiters[source.url.host, source.url.port]
+                limiter = self._limiters[source.host]
                 seconds, job = source.interval_seconds, partial(self._poll, source, queue, limiter)
             scheduler.every(seconds, " ".join(key), partial(self._run_and_record, key, job))
         scheduler.every(
@@ -159,22 +175,47 @@ class SourcePoller:
                 self._unread = unread
 
     def _poll(self, source: PolledSource, queue: SourceQueue, limiter: RateLimiter) -> None:
-        queue.retry_rejected()
-        with closing(Client(limiter, source.pause_seconds, self._stop)) as client:
-            source.poll(self._config.sites(queue.key.stream)[queue.key.site], client, queue, datetime.now(UTC).date())
+        key, ends = queue.key, time.monotonic() + CATCH_UP_SHARE * source.interval_seconds
+        self._unfinished.add(key)
+        try:
+            queue.retry_rejected()
+            may_catch_up = self._wait_for_quicker_sources(source, queue)
+            catch_up_s = max(ends - time.monotonic(), CHECK_EVERY_S) if may_catch_up else 0
+            with closing(source.client(limiter, self._stop, catch_up_s)) as client:
+                source.poll(self._config.sites(key.stream)[key.site], client, queue, datetime.now(UTC).date())
+        finally:
+            if not isinstance(sys.exception(), Behind):
+                self._unfinished.discard(key)
+
+    def _wait_for_quicker_sources(self, source: PolledSource, queue: SourceQueue) -> bool:
+        """Return whether the site's quicker archives have given all that they have, and it has been processed."""
+        quicker = {
+            key
+            for key, other in self._sources.items()
+            if key[:2] == queue.key[:2]
+            and isinstance(other, PolledSource)
+            and other.pause_seconds < source.pause_seconds
+        }
+        deadline = time.monotonic() + HEAD_START_S
+        while quicker and not self._stop.wait(CHECK_EVERY_S) and time.monotonic() < deadline:
+            if not quicker & self._unfinished and queue.is_idle():
+                return True
+        return not quicker
 
     def _run_and_record(self, key: SourceKey, job: Callable[[], None]) -> None:
-        error = None
+        error, is_fault = None, False
         try:
             job()
         except Exception as failure:
             error = str(failure) if isinstance(failure, EchowatchError | OSError) else repr(failure)
+            is_fault = not isinstance(failure, Behind)
         if self._stop.is_set():
             return
-        if error:
+        if is_fault:
             self._metrics.source_errors.labels(*key).inc()
         if error != self._last_errors.get(key):
-            log.log(logging.WARNING if error else logging.INFO, "%s: %s", " ".join(key), error or "working again")
+            level = logging.WARNING if is_fault else logging.INFO
+            log.log(level, "%s: %s", " ".join(filter(None, key)), error or "working again, and up to date")
         self._last_errors[key] = error
         with suppress(CatalogError), self._catalog.transaction() as db:  # the writer remembers the fault for /healthz
             sources.record_poll(db, key, error)

@@ -47,19 +47,30 @@ def add_monitoring(app: Flask, registry: CollectorRegistry, troubles: Callable[[
         return {"status": "unhealthy" if found else "ok", "troubles": found}, 503 if found else 200
 
 
-@contextmanager
-def serving(address: Address, app: Flask) -> Iterator[str]:
-    """Serve in the background for as long as the block lasts, and give the URL."""
-    is_v6 = ":" in address.host
+def listen(address: Address) -> socket.socket:
+    """Return a socket that listens at the address."""
     try:
-        listener = socket.create_server(address, family=socket.AF_INET6 if is_v6 else socket.AF_INET)
+        return socket.create_server(address, family=socket.AF_INET6 if ":" in address.host else socket.AF_INET)
     except OSError as error:
         raise ConfigError(f"cannot listen on {address.host}:{address.port}: {error.strerror}") from error
+
+
+def url_of(listener: socket.socket) -> str:
+    """Return the URL at which a socket is reached."""
+    host, port = listener.getsockname()[:2]
+    if host in ("0.0.0.0", "::"):
+        host = socket.gethostname()
+    return f"http://{f'[{host}]' if ':' in host else host}:{port}"
+
+
+@contextmanager
+def serving(listener: socket.socket, app: Flask) -> Iterator[None]:
+    """Serve in the background for as long as the block lasts. The socket stays open, so later callers only wait."""
     channels: dict[int, Any] = {}
     server: Any = create_server(
         app,
         channels,
-        sockets=[listener],
+        sockets=[listener.dup()],
         threads=THREADS,
         max_request_body_size=MAX_BODY_BYTES,
         clear_untrusted_proxy_headers=False,
@@ -68,7 +79,7 @@ def serving(address: Address, app: Flask) -> Iterator[str]:
     thread = threading.Thread(target=server.run, name="http", daemon=True)
     thread.start()
     try:
-        yield f"http://{f'[{address.host}]' if is_v6 else address.host}:{listener.getsockname()[1]}"
+        yield
     finally:
         server.task_dispatcher.shutdown(timeout=2)
         server.trigger.pull_trigger(lambda: wasyncore.close_all(channels))

@@ -1,12 +1,13 @@
 """Starting the daemon's parts, and stopping them in order."""
 
 import logging
-import signal
+import socket
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 from flask import Flask
@@ -15,14 +16,16 @@ from echowatch.catalog.connection import CatalogWriter
 from echowatch.catalog.events import alerts, tracking
 from echowatch.catalog.inputs import ledger, sites, sources
 from echowatch.core.times import DAY_S
-from echowatch.daemon.alerts import deliver, rules_of
-from echowatch.daemon.health import CATALOGUE, SUBJECTS, HealthMonitor, heartbeat_interval_s, notify_systemd
+from echowatch.daemon.activity_log import CHECK_EVERY_S, ActivityLog
+from echowatch.daemon.alerts import AlertSender, rules_of
+from echowatch.daemon.health import CATALOGUE, SUBJECTS, HealthMonitor
 from echowatch.daemon.metrics import Metrics
-from echowatch.daemon.polling import SourcePoller, configured_sources
+from echowatch.daemon.polling import Limiters, SourcePoller, configured_sources
 from echowatch.daemon.scheduler import Scheduler
-from echowatch.daemon.server import add_monitoring, pages, serving
+from echowatch.daemon.server import add_monitoring, listen, pages, serving, url_of
 from echowatch.daemon.supervisor import RETRY_AFTER_FAULT_S, DaemonContext, StreamSupervisor
 from echowatch.errors import CatalogBlocked, CatalogError, EngineError
+from echowatch.ingest.sources.http import RateLimiter
 from echowatch.jobs.corrections import apply_joining_rules
 from echowatch.jobs.outdated import remember_wanted
 from echowatch.jobs.retention import (
@@ -55,60 +58,72 @@ class Daemon:
     url: str
 
 
-def run_until_signalled(home: Home, config: Config, fork_server: ForkServer) -> None:
-    """Run the daemon, and keep systemd informed, until SIGTERM or Ctrl-C."""
-    stop = threading.Event()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        # Setting the event takes a lock that the interrupted thread may hold.
-        signal.signal(number, lambda *_: threading.Thread(target=stop.set).start())
-    with running(home, config, fork_server, stop) as daemon:
-        notify_systemd("READY=1")
-        while not stop.wait(heartbeat_interval_s()):
-            troubles = "; ".join(f"{subject}: {trouble}" for subject, trouble in daemon.troubles().items())
-            # A restart repairs no disk, folder or bundle, and would interrupt the streams that work.
-            heartbeat = "" if any(each.needs_restart() for each in daemon.supervisors) else "WATCHDOG=1\n"
-            notify_systemd(f"{heartbeat}STATUS={' '.join(troubles.split()) or 'working'}")
-        notify_systemd("STOPPING=1")
-    log.info("stopped")
+@dataclass
+class Holdings:
+    """What the daemon keeps while its other parts are started again with new settings."""
+
+    home: Home
+    fork_server: ForkServer
+    listener: socket.socket
+    limiters: Limiters = field(default_factory=lambda: defaultdict(RateLimiter))
+
+
+@contextmanager
+def holding(home: Home, config: Config, fork_server: ForkServer) -> Iterator[Holdings]:
+    """Lock the home, and take the address to serve at."""
+    with home.claim():
+        holdings = Holdings(home, fork_server, listen(config.listen))
+        try:
+            yield holdings
+        finally:
+            holdings.listener.close()
 
 
 @contextmanager
 def running(home: Home, config: Config, fork_server: ForkServer, stop: threading.Event) -> Iterator[Daemon]:
     """Run the daemon in the background for as long as the block lasts."""
+    with holding(home, config, fork_server) as holdings, running_with(holdings, config, stop) as daemon:
+        yield daemon
+
+
+@contextmanager
+def running_with(holdings: Holdings, config: Config, stop: threading.Event) -> Iterator[Daemon]:
+    """Run all the parts that depend on the settings, for as long as the block lasts."""
+    home, url = holdings.home, url_of(holdings.listener)
     with ExitStack() as stack:
-        stack.enter_context(home.claim())
         for name in config.enabled_streams():
             with suppress(OSError):  # its scans will report this
                 home.make_inbox(name)
         home.warn_if_new()
-        catalog = stack.enter_context(closing(_wait_for_catalog(home, config, stop)))
-        metrics = Metrics(home.catalog)
-        context = DaemonContext(home, config, catalog, metrics, fork_server, stop)
+        catalog = stack.enter_context(closing(_wait_for_catalog(holdings, config, stop)))
+        metrics, activity = Metrics(home.catalog), ActivityLog(catalog)
+        context = DaemonContext(home, config, catalog, metrics, holdings.fork_server, stop)
         supervisors = [StreamSupervisor(STREAMS[name], context) for name in config.enabled_streams()]
         if supervisors and not any(each.bundle for each in supervisors):
             raise EngineError(supervisors[0].heartbeat.fault)
         for supervisor in supervisors:
             stack.enter_context(supervisor.running())
-        poller, scheduler = SourcePoller(context), Scheduler(metrics.missed_runs.inc)
+        poller, scheduler = SourcePoller(context, holdings.limiters), Scheduler(metrics.missed_runs.inc)
         for undo in (poller.stop, scheduler.stop, stop.set):
             stack.callback(undo)
         poller.start(supervisors, scheduler)
         _schedule_upkeep(scheduler, home, config, catalog)
+        scheduler.every(CHECK_EVERY_S, "log activity", activity.check)
         for name, webhook in config.alerts.items():
-            metrics.add_webhook(name)
-            _in_background(f"webhook {name}", partial(deliver, name, webhook, catalog, stop))
+            _in_background(f"webhook {name}", AlertSender(name, webhook, context, str(config.public_url or url)).run)
         heartbeats = {each.stream.name: each.heartbeat for each in supervisors}
         health = HealthMonitor(home, catalog, heartbeats, poller.folder_error, config.notice_seconds)
         _in_background("health", partial(health.watch, stop, scheduler.run_all_now))
         metrics.add_health(config.enabled_streams(), SUBJECTS, health.troubles)
         add_monitoring(app := pages(home, config, catalog.transaction), metrics.registry, health.troubles)
-        url = stack.enter_context(serving(config.listen, app))
+        stack.enter_context(serving(holdings.listener, app))
         log.info("ready: home %s, pages at %s/, metrics at %s/metrics", home.root, url, url)
         yield Daemon(supervisors, health.troubles, url)
 
 
-def _wait_for_catalog(home: Home, config: Config, stop: threading.Event) -> CatalogWriter:
+def _wait_for_catalog(holdings: Holdings, config: Config, stop: threading.Event) -> CatalogWriter:
     """Open the catalogue. While it is locked or its disk is full, `status`, /healthz and the metrics say so."""
+    home = holdings.home
     try:
         return open_catalog_for_daemon(home, config)
     except CatalogBlocked as error:
@@ -116,8 +131,8 @@ def _wait_for_catalog(home: Home, config: Config, stop: threading.Event) -> Cata
     metrics, troubles = Metrics(home.catalog), {CATALOGUE: str(blocked)}
     metrics.add_health((), [CATALOGUE], troubles.keys)
     add_monitoring(app := Flask(__name__), metrics.registry, troubles.copy)
-    with serving(config.listen, app) as url:
-        log.error("waiting: %s; metrics at %s/metrics", blocked, url)
+    with serving(holdings.listener, app):
+        log.error("waiting: %s; metrics at %s/metrics", blocked, url_of(holdings.listener))
         while True:
             with suppress(OSError):
                 home.report(troubles)

@@ -95,6 +95,8 @@ class LedgerQueue:
     def committed(self, summary: CommitSummary) -> None:
         self.heartbeat.report(None)
         self._metrics.count(self.stream, summary)
+        for read in summary.inputs:
+            log.debug("read %s: %d observations", read.file.path, len(read.observations))
 
     def worker_lost(self, message: str) -> None:
         log.error("%s: %s", self.stream.name, message)

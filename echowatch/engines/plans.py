@@ -20,7 +20,7 @@ from echowatch.errors import EngineError
 log = logging.getLogger(__name__)
 
 LIBRARIES = ("tensorrt", "tensorrt_rtx")
-INSTALL_HINT = 'install echowatch with its "gpu" extra, or "gpu-rtx" for an RTX card'
+INSTALL_HINT = 'install echowatch with the "gpu" extra that `echowatch doctor` names'
 _DIGEST_BYTES = 32
 
 

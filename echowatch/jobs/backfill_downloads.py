@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import Any
 
 from echowatch.catalog.connection import CatalogWriter
-from echowatch.catalog.inputs import ledger
+from echowatch.catalog.inputs import ledger, sources
 from echowatch.errors import SourceError
 from echowatch.ingest.reading import Site
-from echowatch.ingest.sources.http import Client, RateLimiter, Unavailable
+from echowatch.ingest.sources.http import RateLimiter, Unavailable
 from echowatch.ingest.sources.polled import PolledSource
 
 log = logging.getLogger(__name__)
@@ -36,7 +36,7 @@ class ArchiveDownloads:
         wanted_again: Collection[Path],
         prune: Callable[[], None],
     ) -> None:
-        self.folder = folder
+        self.folder, self._site = folder, folder.parent.name
         self.error: BaseException | None = None
         self._stream, self._catalog, self._wanted_again, self._prune = stream, catalog, set(wanted_again), prune
         self._queue: queue.Queue[Path] = queue.Queue(AHEAD)
@@ -61,8 +61,11 @@ class ArchiveDownloads:
     def save_position(self, value: Any) -> None:
         self._position = value
 
-    def has(self, path: Path) -> bool:
-        return path in self._sent or self.is_finished(path)
+    def has(self, path: Path, sounding: float | None = None) -> bool:
+        if path in self._sent or self.is_finished(path):
+            return True
+        with self._catalog.read() as db:
+            return path not in self._wanted_again and sources.has_sounding(db, self._stream, self._site, sounding)
 
     def is_finished(self, path: Path) -> bool:
         with self._catalog.read() as db:
@@ -84,7 +87,7 @@ class ArchiveDownloads:
         while True:
             before, self.error = self._deliveries, None
             try:
-                with closing(Client(limiter, source.pause_seconds, threading.Event())) as client:
+                with closing(source.client(limiter, threading.Event())) as client:
                     return source.poll(site, client, self, last)
             except Exception as error:
                 self.error = error

@@ -13,7 +13,9 @@ from echowatch.engines.backends import Backends
 from echowatch.engines.choice import Backend
 from echowatch.errors import EchowatchError
 from echowatch.ingest.sources.folder import FolderSource
-from echowatch.settings.config import Config, load_config
+from echowatch.jobs.gpu_checks import check_gpu
+from echowatch.jobs.online_checks import check_sources
+from echowatch.settings.config import Config, exposure, load_config
 from echowatch.settings.home import Home
 from echowatch.settings.model_choice import bundle_in_use
 from echowatch.streams.stream_settings import FAIL, NOTE, OK, Check
@@ -22,7 +24,7 @@ LOW_DISK_GB, FULL_DISK_GB = 2.0, 0.1
 NETWORK_FILE_SYSTEMS = ("nfs", "cifs", "smb", "fuse.sshfs", "lustre", "ceph", "afs", "gpfs")
 
 
-def run_checks(home: Home, backend: Backend | None) -> Iterator[Check]:
+def run_checks(home: Home, backend: Backend | None, online: bool = False) -> Iterator[Check]:
     """Check the settings, home, catalogue, address, folders and models, and each stream's own needs."""
     try:
         config = load_config(home)
@@ -30,13 +32,19 @@ def run_checks(home: Home, backend: Backend | None) -> Iterator[Check]:
     except EchowatchError as error:
         config = Config()
         yield Check(FAIL, "settings", str(error))
+    if warning := exposure(home, config):
+        yield Check(NOTE, "settings", warning)
     yield from _check_home(home)
     yield _check_catalog(home)
     yield _check_address(home, config)
     yield from _check_folders(home, config)
     for name in config.enabled_streams():
         yield from config.stream(name).checks(name)
-    yield from _check_models(home, config.overridden(backend=backend))
+    if (config := config.overridden(backend=backend)).backend != Backend.CPU:
+        yield from check_gpu()
+    yield from _check_models(home, config)
+    if online:
+        yield from check_sources(home, config)
 
 
 def _check_home(home: Home) -> Iterator[Check]:

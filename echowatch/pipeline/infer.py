@@ -19,6 +19,7 @@ from echowatch.engines.backends import Backends
 from echowatch.engines.bundle import Bundle
 from echowatch.engines.choice import Backend
 from echowatch.engines.engine import Engine, EngineInfo
+from echowatch.errors import ConfigError
 from echowatch.ingest.reading import NO_SITE, Site
 from echowatch.pipeline.read import ReadResult, read_queued_file
 from echowatch.streams.stream import Stream
@@ -85,9 +86,9 @@ class InferenceResult(NamedTuple):
     seconds: float
 
 
-def start_fork_server() -> ForkServer:
+def start_fork_server(is_fork: bool = True) -> ForkServer:
     """Start the process from which workers are forked, with the streams' code already imported."""
-    return ForkServer(preload="echowatch.streams.registry")
+    return ForkServer("echowatch.streams.registry", is_fork)
 
 
 def load_engine(context: WorkerContext, _: object) -> EngineInfo:
@@ -101,6 +102,13 @@ def read_files(context: WorkerContext, files: Sequence[QueuedFile]) -> list[Read
     return [
         read_queued_file(stream, file, *site_and_reader(file.site, context.is_download(file.path))) for file in files
     ]
+
+
+def read_shared_files(context: WorkerContext, files: Sequence[QueuedFile]) -> list[ReadResult]:
+    """Read files on another machine, which would reject them all if it could not see their folder."""
+    if not files[0].path.parent.is_dir():
+        raise ConfigError(f"a worker cannot see {files[0].path.parent}: mount the archive at that path on every node")
+    return read_files(context, files)
 
 
 def infer(context: WorkerContext, windows: Sequence[Window]) -> InferenceResult:

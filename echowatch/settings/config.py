@@ -1,10 +1,11 @@
 """Reading and checking echowatch.toml."""
 
 import re
+import stat
 import tomllib
 from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
-from typing import Annotated, Any, NamedTuple, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import (
     BaseModel,
@@ -47,6 +48,10 @@ def parse_address(text: object) -> Address:
     return Address(host.strip("[]"), int(port))
 
 
+def _lower(text: object) -> str:
+    return str(text).lower()
+
+
 class Webhook(Settings):
     """The table [alerts.NAME]: where alerts are sent, and about which events."""
 
@@ -58,6 +63,7 @@ class Webhook(Settings):
     min_score: float = Field(0, ge=0, le=1)
     min_minutes: float = Field(0, ge=0)
     max_age_hours: float | None = Field(None, gt=0)
+    forecast_above: float | None = Field(None, ge=0, le=1)
 
     @field_validator("streams")
     @classmethod
@@ -77,6 +83,9 @@ class Config(Settings):
     """The whole of echowatch.toml."""
 
     listen: Annotated[Address, BeforeValidator(parse_address)] = Address("127.0.0.1", 9478)
+    public_url: HttpUrl | None = None
+    """The address of the pages in the links of alerts."""
+    log_level: Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(_lower)] = "info"
     backend: Backend = Backend.AUTO
     rescan_seconds: float = Field(60, ge=0.1)
     hang_seconds: float = Field(60, ge=0.1)
@@ -127,6 +136,13 @@ class Config(Settings):
         """How long a problem that is already over is still shown, so that Prometheus sees it."""
         return max(self.rescan_seconds, 2)
 
+    @property
+    def has_secrets(self) -> bool:
+        """Whether anything in the settings is a token, a webhook's address or a person's details."""
+        sources = [source for stream in self.streams.values() for _, source in stream.all_sources()]
+        personal = any(isinstance(value, SecretStr) for source in sources for _, value in source)
+        return bool(self.review_token or self.alerts or personal)
+
     def stream(self, name: str) -> StreamSettings:
         """Return a stream's settings, or its defaults if it has no table."""
         return self.streams.get(name) or find_stream(name).settings()
@@ -175,6 +191,13 @@ def load_config(home: Home) -> Config:
         raise ConfigError(f"{home.config}: " + "; ".join(map(_explain, error.errors()))) from None
     except (OSError, ValueError, ConfigError) as error:
         raise ConfigError(f"{home.config}: {error}") from error
+
+
+def exposure(home: Home, config: Config) -> str | None:
+    """Return a warning if the settings hold secrets and every user may read them."""
+    if config.has_secrets and home.config.stat().st_mode & stat.S_IROTH:
+        return f"{home.config} holds secrets, and every user may read it: run `chmod 600` on it"
+    return None
 
 
 def _explain(fault: Mapping[str, Any]) -> str:

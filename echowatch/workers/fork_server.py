@@ -30,12 +30,15 @@ class ForkServer:
     """Starts worker processes in milliseconds.
 
     Make it before the process has threads or a catalogue, since it begins as a fork of the process. If it is
-    killed, it is started again as a new interpreter that imports the module `preload`.
+    killed, or `is_fork` is false, it is started as a new interpreter that imports the module `preload`.
     """
 
-    def __init__(self, preload: str) -> None:
-        importlib.import_module(preload)
+    def __init__(self, preload: str, is_fork: bool = True) -> None:
         self._preload, self._lock = preload, threading.Lock()
+        if not is_fork:
+            self._spawn()
+            return
+        importlib.import_module(preload)
         self._requests, theirs = socket.socketpair()
         gc.freeze()  # a collection would write to every page, and so end their sharing
         if not (pid := os.fork()):
@@ -55,7 +58,8 @@ class ForkServer:
             try:
                 socket.send_fds(self._requests, [b"!"], [theirs.fileno()])
             except ConnectionError:
-                self._restart()
+                self.close()
+                self._spawn()
                 socket.send_fds(self._requests, [b"!"], [theirs.fileno()])
         return ours
 
@@ -65,8 +69,7 @@ class ForkServer:
         os.kill(self._pid, signal.SIGKILL)
         os.waitpid(self._pid, 0)
 
-    def _restart(self) -> None:
-        self.close()
+    def _spawn(self) -> None:
         self._requests, theirs = socket.socketpair()
         program = f"import sys; sys.path[:] = {sys.path!r}; from {__name__} import main; main({self._preload!r})"
         with theirs:

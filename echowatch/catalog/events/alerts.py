@@ -43,11 +43,12 @@ class Rule(NamedTuple):
 
 
 class Alert(NamedTuple):
-    """A change of an event that is waiting to be sent to a webhook."""
+    """A change of an event, or a notice, that is waiting to be sent to a webhook."""
 
     id: int
+    event_id: int | None
     change: str
-    event: Record
+    subject: Record
     made: float
     attempts: int
 
@@ -75,10 +76,19 @@ def queue_changes(db: Connection, stream: str, event_ids: Iterable[int]) -> None
             event = event_list.event(db, event_id)
             if event["id"] != event_id:
                 event |= {"id": event_id, "state": row["state"], "merged_into": row["merged_into"]}
-            db.execute(
-                "INSERT INTO alerts (webhook, event_id, change, event, made) VALUES (?, ?, ?, ?, ?)",
-                (rule.webhook, event_id, change, json.dumps(event), time.time()),
-            )
+            _queue(db, rule.webhook, event_id, change, event)
+
+
+def queue_notice(db: Connection, webhook: str, topic: str, notice: Record) -> None:
+    """Queue an alert that is not about an event. The notice has its own `text`, and the path of its `page`."""
+    _queue(db, webhook, None, topic, notice)
+
+
+def _queue(db: Connection, webhook: str, event_id: int | None, change: str, subject: Record) -> None:
+    db.execute(
+        "INSERT INTO alerts (webhook, event_id, change, event, made) VALUES (?, ?, ?, ?, ?)",
+        (webhook, event_id, change, json.dumps(subject), time.time()),
+    )
 
 
 def queue_endings(db: Connection, stream: str) -> None:
@@ -116,23 +126,31 @@ def _is_wanted(rule: Rule, event: sqlite3.Row) -> bool:
 def next_alert(db: Connection, webhook: str) -> Alert | None:
     """Return the webhook's oldest alert that is due, if there is one.
 
-    A refused alert delays only the later alerts of its own event. One that is due too far ahead is sent now, since
+    An alert that failed delays only the later alerts of its own event. One that is due too far ahead is sent now, since
     the clock must have been set back.
     """
     row = db.execute(
-        """SELECT id, change, event, made, attempts FROM alerts AS own
+        """SELECT id, event_id, change, event, made, attempts FROM alerts AS own
            WHERE webhook = :webhook AND delivered IS NULL AND (due <= :now OR due > :now + :longest) AND NOT EXISTS (
                SELECT 1 FROM alerts INDEXED BY alerts_by_event
                WHERE event_id = own.event_id AND webhook = own.webhook AND id < own.id AND delivered IS NULL
            ) ORDER BY id""",
         {"webhook": webhook, "now": time.time(), "longest": LONGEST_WAIT_S},
     ).fetchone()
-    return row and Alert(row["id"], row["change"], json.loads(row["event"]), row["made"], row["attempts"])
+    return row and Alert(*row)._replace(subject=json.loads(row["event"]))
 
 
-def record_attempt(db: Connection, alert: Alert, error: str | None, retry_in_s: float) -> None:
-    """Record that an alert was delivered, or else why it failed and when to try again."""
+def record_attempt(db: Connection, alert: Alert, error: str | None, retry_in_s: float | None) -> None:
+    """Record that an alert was delivered, or else why it failed and when to try again, if ever."""
+    now, is_over = time.time(), not error or retry_in_s is None
     db.execute(
         "UPDATE alerts SET attempts = attempts + 1, error = ?, due = ?, delivered = ? WHERE id = ?",
-        (error, time.time() + retry_in_s, None if error else time.time(), alert.id),
+        (error, now + (retry_in_s or 0), now if is_over else None, alert.id),
     )
+
+
+def refused_alerts(db: Connection, since: float) -> list[Record]:
+    """Return how many alerts each webhook has refused for good, with the time and error of the latest."""
+    query = """SELECT webhook, count(*) AS refused, max(delivered) AS latest, error FROM alerts
+               INDEXED BY alerts_refused WHERE error IS NOT NULL AND delivered > ? GROUP BY webhook"""
+    return [dict(row) for row in db.execute(query, (since,))]

@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from echowatch.catalog.connection import Connection
+from echowatch.catalog.inputs.sites import aliases
+from echowatch.core.times import SLACK_S
 
 _ONE = "stream = ? AND site = ? AND name = ?"
 
@@ -35,7 +37,8 @@ def position(db: Connection, key: SourceKey) -> Any:
 
 def save_position(db: Connection, key: SourceKey, value: Any) -> None:
     """Save how far a source has got, as any value that JSON can hold."""
-    db.execute(f"UPDATE sources SET position = ? WHERE {_ONE}", (json.dumps(value), *key))
+    text = json.dumps(value)
+    db.execute(f"UPDATE sources SET position = ? WHERE {_ONE} AND position IS NOT ?", (text, *key, text))
 
 
 def files_to_retry(db: Connection, key: SourceKey) -> list[Path]:
@@ -43,6 +46,20 @@ def files_to_retry(db: Connection, key: SourceKey) -> list[Path]:
     query = """SELECT path FROM inputs INDEXED BY inputs_with_faults CROSS JOIN files ON input_id = inputs.id
                WHERE reason IS NOT NULL AND signature = '' AND files.stream = ? AND files.site = ?"""
     return [Path(os.fsdecode(path)) for (path,) in db.execute(query, (key.stream, key.site))]
+
+
+def has_sounding(db: Connection, stream: str, site: str, moment: float | None) -> bool:
+    """Return whether a sounding of this time has been analysed for a site, which may have been renamed."""
+    query = "SELECT 1 FROM coverage WHERE stream = ? AND site = ? AND start BETWEEN ? AND ?"
+    return moment is not None and bool(
+        db.execute(query, (stream, aliases(db).get(site, site), moment - SLACK_S, moment + SLACK_S)).fetchone()
+    )
+
+
+def has_pending_files(db: Connection, stream: str, site: str) -> bool:
+    """Return whether any of a site's files is waiting to be processed."""
+    query = "SELECT 1 FROM files INDEXED BY files_pending WHERE pending AND stream = ? AND site = ?"
+    return db.execute(query, (stream, site)).fetchone() is not None
 
 
 def record_poll(db: Connection, key: SourceKey, error: str | None) -> None:

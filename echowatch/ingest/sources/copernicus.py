@@ -1,6 +1,7 @@
 """Polling the Copernicus Data Space for each dual-polarised IW GRD scene over an area."""
 
 import time
+from contextlib import nullcontext
 from datetime import UTC, date, datetime, timedelta
 from typing import Any, Literal
 from urllib.parse import urlsplit
@@ -15,7 +16,7 @@ from echowatch.ingest.sar.settings import Box
 from echowatch.ingest.sources.copernicus_login import shared_login
 from echowatch.ingest.sources.copernicus_products import DamagedDownload, Downloader, ProductRecord, look_up, search
 from echowatch.ingest.sources.folder import GB
-from echowatch.ingest.sources.http import Client, NotFound, Unavailable, stays_on_server
+from echowatch.ingest.sources.http import Behind, Client, NotFound, Unavailable, stays_on_server
 from echowatch.ingest.sources.polled import DownloadQueue, PolledSource
 
 DOMAIN = ".dataspace.copernicus.eu"
@@ -80,15 +81,20 @@ class CopernicusPoll:
         self._errors: list[SourceError] = []
 
     def run(self) -> None:
-        """List and download the new scenes, then raise SourceError if any of them failed."""
+        """List the new scenes, and download them from the newest back. Raise SourceError if any is left."""
         self._downloads.save_position(self._state)
         # Nothing scans this folder, and a scene that lacked its DEM, say, needs another try.
         for path in sorted(self._downloads.folder.glob("*/*.zip")):
             self._downloads.deliver(path)
         self._list()
         waiting = self._state["waiting"]
-        for product_id in sorted(waiting, key=lambda each: waiting[each]["path"]):
-            self._attempt(product_id)
+        newest_first = sorted(waiting, key=lambda each: waiting[each]["path"], reverse=True)
+        try:
+            for place, product_id in enumerate(newest_first):
+                self._attempt(product_id, is_newest=not place)
+        except Behind:
+            if not self._errors:
+                raise
         if self._errors:
             raise SourceError.first_of(self._errors)
 
@@ -104,19 +110,22 @@ class CopernicusPoll:
             self._state["cursor"] = cursor.isoformat()
             self._downloads.save_position(self._state)
 
-    def _attempt(self, product_id: str) -> None:
+    def _attempt(self, product_id: str, is_newest: bool) -> None:
         entry = self._state["waiting"][product_id]
         path = self._downloads.folder / entry["path"]
         try:
             if not self._downloads.has(path):
                 if time.time() < entry["after"] <= time.time() + DAY_S:
-                    return
-                if product := self._unless_withdrawn(product_id):
+                    raise SourceError(entry.get("error", f"{path.name} waits for its next try"))
+                with nullcontext() if is_newest else self._client.catching_up():
+                    product = self._unless_withdrawn(product_id)
+                if product:
                     self._download(product, entry)
             del self._state["waiting"][product_id]
         except Unavailable:
             raise
         except SourceError as error:
+            entry["error"] = str(error)
             self._errors.append(error)
         self._downloads.save_position(self._state)
 

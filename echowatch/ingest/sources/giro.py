@@ -2,16 +2,14 @@
 
 import json
 from collections.abc import Iterator
-from datetime import date, datetime, timedelta
-from typing import Literal
+from datetime import UTC, date, datetime, timedelta
+from typing import ClassVar, Literal
 
 from pydantic import Field, HttpUrl
 
 from echowatch.errors import SourceError
+from echowatch.ingest.sources.archive import ArchiveSource, Day, RemoteFile
 from echowatch.ingest.sources.http import Client, Request
-from echowatch.ingest.sources.polled import ArchiveSource, Day, RemoteFile
-
-DAYS_PER_LISTING = 14
 
 
 class GiroSource(ArchiveSource):
@@ -19,18 +17,18 @@ class GiroSource(ArchiveSource):
 
     type: Literal["giro"]
     url: HttpUrl = HttpUrl("https://lgdc.uml.edu/")
-    # It answers 429 to requests much closer than this.
-    pause_seconds: float = Field(2.0, ge=0)
+    # Others have found that it allows about 70 requests, and then 3 a minute. None was refused at this pace.
+    pause_seconds: float = Field(25, ge=0)
+    burst: int = Field(30, ge=1)
+
+    days_per_listing: ClassVar[int] = 14
 
     def days(self, client: Client, site: str, first: date, last: date) -> Iterator[Day]:
-        for offset in range(0, (last - first).days + 1, DAYS_PER_LISTING):
-            start = first + timedelta(offset)
-            end = min(start + timedelta(DAYS_PER_LISTING), last + timedelta(1))
-            files: dict[date, list[RemoteFile]] = {}
-            for time, mid in self._soundings(client, site, start, end):
-                if start <= time.date() < end:
-                    files.setdefault(time.date(), []).append(self._picture(site, time, mid))
-            yield from (Day(day, files[day].copy) for day in sorted(files))
+        files: dict[date, list[RemoteFile]] = {}
+        for time, mid in sorted(self._soundings(client, site, first, last + timedelta(1)), reverse=True):
+            if first <= time.date() <= last:
+                files.setdefault(time.date(), []).append(self._picture(site, time, mid))
+        return (Day(day, own.copy) for day, own in files.items())
 
     def is_whole(self, head: bytes, tail: bytes) -> bool:
         return head.startswith(b"\x89PNG") and super().is_whole(head, tail)
@@ -41,9 +39,8 @@ class GiroSource(ArchiveSource):
         )
         text = client.text(request)
         try:
-            return [
-                (datetime.fromisoformat(entry["T"]), str(entry["mid"])) for entry in json.loads(text)["IonogramList"]
-            ]
+            entries = json.loads(text)["IonogramList"]
+            return [(datetime.fromisoformat(each["T"]).replace(tzinfo=UTC), str(each["mid"])) for each in entries]
         except (ValueError, KeyError, TypeError, RecursionError):
             raise SourceError(f"{request}: the reply is not a list of ionograms") from None
 
@@ -51,4 +48,4 @@ class GiroSource(ArchiveSource):
         # With a Z on the time, the server sends an empty body.
         stamp = time.replace(tzinfo=None).isoformat(timespec="milliseconds")
         request = Request(f"{self.base}ionoweb/ionoimage", {"ursiCode": site, "mid": mid, "time": stamp})
-        return RemoteFile(f"{site}_{time:%Y%j%H%M%S}_IO.PNG", request)
+        return RemoteFile(f"{site}_{time:%Y%j%H%M%S}_IO.PNG", request, sounding=time.timestamp())

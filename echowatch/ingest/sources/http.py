@@ -1,12 +1,15 @@
 """An HTTP client with limits on rate, size and time. Messages never quote a URL's credentials or query."""
 
+import hashlib
 import io
 import os
 import socket
 import ssl
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from math import inf
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 from urllib.parse import urljoin, urlsplit
@@ -25,6 +28,10 @@ TIMEOUTS_S = (10, 60)
 MAX_LISTING_BYTES = 32 * 2**20
 MAX_REDIRECTS = 3
 DEFAULT_REST_S, MAX_REST_S = 60, 3600
+# Catching up may use only this much of a server's burst, so that the rest is always there for new data.
+BACKLOG_SHARE = 0.2
+# Even a poll that is already late catches up for this long, or a slow server's backlog would never shrink.
+LEAST_CATCH_UP_S = 30
 CHUNK_BYTES = 2**18
 END_BYTES = 1024
 # How servers answer a range that they do not honour: with another, or with an error.
@@ -54,11 +61,15 @@ class Throttled(Unavailable):
     """The server has just answered that there are too many requests."""
 
 
+class Behind(Unavailable):
+    """A poll has stopped catching up, so that the next one can look for new data in time."""
+
+
 class Request(NamedTuple):
     """An HTTP request. As text it leaves out the credentials and the query."""
 
     url: str
-    query: Mapping[str, str | int] | None = None
+    query: Mapping[str, str | int | list[str]] | None = None
     form: Mapping[str, str] | None = None
     """With a form it is a POST, which follows no redirect."""
     token: str | None = None
@@ -72,23 +83,25 @@ class Request(NamedTuple):
 
 
 class RateLimiter:
-    """Spaces the requests to one host, across all the sites that it serves."""
+    """A token bucket for the requests to one host, across all the sites that it serves."""
 
     def __init__(self, waits_out_rests: bool = False) -> None:
         self._lock, self._waits_out_rests = threading.Lock(), waits_out_rests
-        self._next_turn = self._rest_until = 0.0
+        self._full_at = self._rest_until = -inf
 
-    def wait_turn(self, pause_s: float, stop: threading.Event) -> None:
-        """Wait until the next request may be sent.
+    def wait_turn(self, pause_s: float, stop: threading.Event, burst: float = 1, deadline: float = inf) -> None:
+        """Wait until a request may be sent: `burst` of them may go at once, and then one in each `pause_s`.
 
-        Raise Unavailable if stopped, or during a pause that is not waited out.
+        Raise Behind if that is after the deadline, and Unavailable if stopped or in a rest that is not waited out.
         """
         with self._lock:
             now = time.monotonic()
             if now < self._rest_until and not self._waits_out_rests:
                 raise Unavailable(f"the server asked for a rest (HTTP 429) of {self._rest_until - now:.0f} s more")
-            turn = max(now, self._next_turn, self._rest_until)
-            self._next_turn = turn + pause_s
+            turn = max(now, self._full_at - (burst - 1) * pause_s, self._rest_until)
+            if turn > deadline:
+                raise Behind("it is still catching up on older data")
+            self._full_at = max(turn, self._full_at) + pause_s
         if stop.wait(turn - now):
             raise Unavailable("the daemon is stopping")
 
@@ -97,21 +110,34 @@ class RateLimiter:
         """Return the seconds left of the pause that the server asked for."""
         return max(self._rest_until - time.monotonic(), 0)
 
-    def back_off(self, retry_after: str) -> None:
-        """Pause all requests for as long as a Retry-After header asks."""
-        try:
-            seconds = RETRY.parse_retry_after(retry_after)
-        except urllib3.exceptions.InvalidHeader:
-            seconds = DEFAULT_REST_S
-        self._rest_until = time.monotonic() + min(seconds, MAX_REST_S)
+    def back_off(self, retry_after: str, refill_s: float) -> None:
+        """Pause all requests for as long as a Retry-After header asks, and empty the bucket."""
+        with self._lock:
+            now = time.monotonic()
+            self._rest_until, self._full_at = now + seconds_asked_for(retry_after), now + refill_s
 
 
 class Client:
-    """Fetches listings and files, with retries and limits."""
+    """Fetches listings and files, with retries and limits. It catches up for `catch_up_s` from when it is made."""
 
-    def __init__(self, limiter: RateLimiter, pause_s: float, stop: threading.Event) -> None:
-        self._limiter, self._pause_s, self._stop = limiter, pause_s, stop
+    def __init__(
+        self, limiter: RateLimiter, pause_s: float, stop: threading.Event, burst: int = 1, catch_up_s: float = inf
+    ) -> None:
+        self._limiter, self._pause_s, self._stop, self._burst = limiter, pause_s, stop, burst
+        self._deadline = time.monotonic() + catch_up_s
+        self._is_catching_up, self._is_owed_time = False, catch_up_s > 0
         self._session = GuardedSession(RETRY)
+
+    @contextmanager
+    def catching_up(self) -> Iterator[None]:
+        """Let the block's requests give way to those for new data. They raise Behind when the time is up."""
+        if self._is_owed_time:
+            self._deadline, self._is_owed_time = max(self._deadline, time.monotonic() + LEAST_CATCH_UP_S), False
+        before, self._is_catching_up = self._is_catching_up, True
+        try:
+            yield
+        finally:
+            self._is_catching_up = before
 
     def close(self) -> None:
         """Close the open connections."""
@@ -123,7 +149,9 @@ class Client:
         self._fetch(request, body, MAX_LISTING_BYTES)
         return body.getvalue().decode("utf-8", errors="replace")
 
-    def download(self, request: Request, path: Path, max_bytes: int, is_whole: Callable[[bytes, bytes], bool]) -> None:
+    def download(
+        self, request: Request, path: Path, max_bytes: int, is_whole: Callable[[bytes, bytes], bool], sha256: str = ""
+    ) -> None:
         """Download a file. It appears only if it is not a web page and `is_whole` accepts its two ends, unpacked."""
         with atomic_write(path) as file:
             self._fetch(request, file, max_bytes)
@@ -137,6 +165,9 @@ class Client:
                 raise SourceError(f"{request}: the server sent a web page in place of {path.name}")
             if not head or not is_whole(head, tail):
                 raise SourceError(f"{request}: {path.name} arrived empty, incomplete or in another format")
+            file.seek(0)
+            if sha256 and hashlib.file_digest(file, "sha256").hexdigest() != sha256.lower():  # type: ignore[call-overload]
+                raise SourceError(f"{request}: {path.name} was damaged, or replaced after it was listed")
 
     def resume(self, request: Request, partial: Path, max_bytes: int) -> None:
         """Complete a file that earlier tries have begun. It starts again if the server will not send the rest."""
@@ -177,12 +208,18 @@ class Client:
                 raise self._refusal(request, response)
         raise SourceError(f"{request}: too many redirects")
 
+    def _wait_turn(self) -> None:
+        if self._is_catching_up:
+            self._limiter.wait_turn(self._pause_s, self._stop, max(1, BACKLOG_SHARE * self._burst), self._deadline)
+        else:
+            self._limiter.wait_turn(self._pause_s, self._stop, self._burst)
+
     def _send(self, request: Request) -> requests.Response:
         def authorise(prepared: requests.PreparedRequest) -> requests.PreparedRequest:
             prepared.headers["Authorization"] = f"Bearer {request.token}"
             return prepared
 
-        self._limiter.wait_turn(self._pause_s, self._stop)
+        self._wait_turn()
         try:
             return self._session.request(
                 "POST" if request.form else "GET",
@@ -203,11 +240,19 @@ class Client:
     def _refusal(self, request: Request, response: requests.Response) -> SourceError:
         message = f"{request}: HTTP {response.status_code}"
         if response.status_code == 429:
-            self._limiter.back_off(response.headers.get("Retry-After", ""))
+            self._limiter.back_off(response.headers.get("Retry-After", ""), self._burst * self._pause_s)
             return Throttled(f"{message}, too many requests")
         if response.status_code in (401, 403) or (request.form and response.status_code == 400):
             return Refused(message)
         return NotFound(message) if response.status_code == 404 else SourceError(message)
+
+
+def seconds_asked_for(retry_after: str) -> float:
+    """Return the pause that a Retry-After header asks for, or the usual one if there is none."""
+    try:
+        return min(RETRY.parse_retry_after(retry_after), MAX_REST_S)
+    except urllib3.exceptions.InvalidHeader:
+        return DEFAULT_REST_S
 
 
 def stays_on_server(url: str, target: str) -> bool:

@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Iterator
-from datetime import date
+from datetime import date, datetime
 from functools import partial
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 from typing import ClassVar, Literal
 
 from pydantic import Field, HttpUrl, SecretStr
@@ -15,8 +15,10 @@ from echowatch.ingest.eiscat.profiles import INSTRUMENT_CODES
 from echowatch.ingest.eiscat.reader import MAX_FILE_BYTES
 from echowatch.ingest.netcdf import HDF5_SIGNATURE
 from echowatch.ingest.reading import Site
+from echowatch.ingest.sources.archive import ArchiveSource, Day, NothingToFetch, RemoteFile
 from echowatch.ingest.sources.http import Client, Request
-from echowatch.ingest.sources.polled import ArchiveSource, Day, RemoteFile
+from echowatch.ingest.sources.polled import series_prefix as series_prefix
+from echowatch.ingest.sources.polled import versioned_name
 
 FITTED_KINDS = range(6400, 6414)
 DEFAULT_OR_REAL_TIME = ("1", "4")
@@ -37,6 +39,7 @@ class MadrigalSource(ArchiveSource):
     user_email: SecretStr = Field(min_length=3)
     user_affiliation: SecretStr = Field(min_length=1)
     instrument: int | None = None
+    kinds: list[int] = Field(list(FITTED_KINDS), min_length=1)
     interval_seconds: float = Field(1800, ge=0.1)
     # Files appear, and are re-analysed, weeks after the run.
     late_days: int = Field(45, ge=0, le=3660)
@@ -61,47 +64,45 @@ class MadrigalSource(ArchiveSource):
         for match in _lines(client, Request(f"{self.base}getExperimentsService.py", query), _EXPERIMENT):
             began = date(int(match["year"]), int(match["month"]), int(match["day"]))
             experiments.setdefault(began, []).append(match["id"])
-        return (Day(day, partial(self._files, client, experiments[day])) for day in sorted(experiments))
+        days = sorted(experiments, reverse=True)
+        return (Day(day, partial(self._files, client, day, experiments[day])) for day in days)
 
     def is_whole(self, head: bytes, tail: bytes) -> bool:
         return head.startswith(HDF5_SIGNATURE)
 
-    def _files(self, client: Client, experiment_ids: list[str]) -> list[RemoteFile]:
-        files = []
-        for experiment_id in experiment_ids:
+    def _files(self, client: Client, day: date, experiment_ids: list[str]) -> list[RemoteFile]:
+        files, others = [], set()
+        for experiment_id in reversed(experiment_ids):
             listed = _lines(client, Request(f"{self.base}getExperimentFilesService.py", {"id": experiment_id}), _FILE)
-            paths = [
-                PurePosixPath(match["path"])
-                for match in listed
-                if int(match["kind"]) in FITTED_KINDS
-                and match["category"] in DEFAULT_OR_REAL_TIME
-                and match["private"] == "0"
-            ]
+            paths = [PurePosixPath(match["path"]) for match in listed if not self._why_unwanted(match)]
+            others |= set(filter(None, map(self._why_unwanted, listed)))
             for folder in sorted({path.parent for path in paths}):
                 request = Request(f"{self.base}listFileTimesService.py", {"expDir": str(folder)})
                 times = {
                     PurePosixPath(match["path"]).name: match["time"] for match in _lines(client, request, _FILE_TIME)
                 }
                 files += [self._remote(path, times, request) for path in paths if path.parent == folder]
+        if others and not files:
+            raise NothingToFetch(f"nothing is fetched for {day}, whose files are only {', '.join(sorted(others))}")
         return files
+
+    def _why_unwanted(self, file: re.Match[str]) -> str | None:
+        if int(file["kind"]) not in self.kinds:
+            return f"of kind {file['kind']} (not in `kinds`)"
+        if file["category"] not in DEFAULT_OR_REAL_TIME:
+            return "earlier or alternative analyses"
+        return None if file["private"] == "0" else "private"
 
     def _remote(self, path: PurePosixPath, times: dict[str, str], listing: Request) -> RemoteFile:
         """Describe a download. A new analysis keeps the name, so the time of change is added to the name on disk."""
         if path.name not in times:
             raise SourceError(f"{listing}: it gives no time for {path.name}")
-        stem = re.sub(r"[^\w@.-]", "_", PurePosixPath(plain_name(path.name)).stem, flags=re.ASCII)[:180]
-        version = re.sub(r"\D", "", times[path.name])
         user = {
             name: getattr(self, name).get_secret_value() for name in ("user_fullname", "user_email", "user_affiliation")
         }
         request = Request(f"{self.base}getMadfile.cgi", {"fileName": str(path), "fileType": HDF5, **user})
-        return RemoteFile(f"{stem.lstrip('.')}.{version}.hdf5", request)
-
-
-def series_prefix(path: Path) -> str | None:
-    """Return the part of a download's path before its time of change, or None if it is no Madrigal download."""
-    match = re.fullmatch(r"(.*/downloads/[^/]+/[^/]+/madrigal/[^/]+/[^/]+\.)\d+\.hdf5", str(path))
-    return match and match[1]
+        changed = datetime.fromisoformat(times[path.name])
+        return RemoteFile(versioned_name(plain_name(path.name), changed, ".hdf5"), request)
 
 
 def _lines(client: Client, request: Request, pattern: re.Pattern[str]) -> list[re.Match[str]]:

@@ -14,8 +14,8 @@ from pydantic import Field, HttpUrl
 from echowatch.errors import SourceError
 from echowatch.ingest.compression import plain_name
 from echowatch.ingest.ionograms.names import day_of_year
+from echowatch.ingest.sources.archive import ArchiveSource, Day, NothingToFetch, RemoteFile
 from echowatch.ingest.sources.http import Client, NotFound, Request
-from echowatch.ingest.sources.polled import ArchiveSource, Day, RemoteFile
 
 # What is wanted from each of a day's folders. Density profiles end in _EDP.PNG.
 WANTED = {"ionogram": r"[\w.()-]+\.(RSF|SBF|NGI)", "image": r"[\w.()-]+(?<!_EDP)\.PNG", "scaled": r"[\w.()-]+\.SAO"}
@@ -36,7 +36,7 @@ class NoaaSource(ArchiveSource):
 
     def days(self, client: Client, site: str, first: date, last: date) -> Iterator[Day]:
         found = False
-        for year in range(first.year, last.year + 1):
+        for year in range(last.year, first.year - 1, -1):
             indexes = self._year_indexes(client, site, year)
             found = found or bool(indexes)
             folders: dict[date, list[str]] = {}
@@ -44,9 +44,10 @@ class NoaaSource(ArchiveSource):
                 for entry in entries:
                     if (day := _day_named(year, entry)) and first <= day <= last:
                         folders.setdefault(day, []).append(url + entry)
-            yield from (Day(day, partial(self._files, client, folders[day])) for day in sorted(folders))
+            yield from (Day(day, partial(self._files, client, folders[day])) for day in sorted(folders, reverse=True))
         if not found:
-            raise SourceError(f"{Request(self.base)} has no folder for {site} from {first.year} on")
+            years = " to ".join(map(str, sorted({first.year, last.year})))
+            raise NothingToFetch(f"{Request(self.base)} has no folder for {site} in {years}")
 
     def _year_indexes(self, client: Client, site: str, year: int) -> dict[str, list[str]]:
         """List a year's day folders by URL. The archive has used two path orders, and a new year may have no folder."""
@@ -58,9 +59,10 @@ class NoaaSource(ArchiveSource):
         return indexes
 
     def _files(self, client: Client, day_urls: list[str]) -> list[RemoteFile]:
-        files = []
+        files, offered = [], set()
         for day_url in day_urls:
             present = _index(client, day_url, r"(image|ionogram|scaled|drift)/")
+            offered |= {name.rstrip("/") for name in present} - set(self.folders)
             for folder in (folder for folder in self.folders if f"{folder}/" in present):
                 url = f"{day_url}{folder}/"
                 names = _index(client, url, r"\w+_\d{7}.*")
@@ -69,7 +71,9 @@ class NoaaSource(ArchiveSource):
                 pattern = re.compile(WANTED[folder], re.IGNORECASE | re.ASCII)
                 wanted = sorted(name for plain, name in once.items() if pattern.fullmatch(plain))
                 files += [RemoteFile(name, Request(url + name)) for name in wanted if len(name) < 200]
-        return files
+        if offered and not files:
+            raise NothingToFetch(f"{Request(day_urls[0])} has only {' and '.join(sorted(offered))}: see `folders`")
+        return sorted(files, key=lambda file: re.findall(r"_(\d{7,})", file.name), reverse=True)
 
 
 def _index(client: Client, url: str, expected: str) -> list[str]:

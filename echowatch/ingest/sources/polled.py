@@ -1,17 +1,17 @@
-"""What every polled source has in common, and the polling of archives that are arranged by day."""
+"""What every polled source has in common, and the form of an archive that is arranged by day."""
 
+import re
+import threading
 from abc import abstractmethod
-from collections.abc import Callable, Iterator
-from datetime import date, timedelta
-from functools import partial
+from datetime import date, datetime
+from math import inf
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple, Protocol
+from typing import Any, Protocol
 
 from pydantic import Field, HttpUrl
 
-from echowatch.errors import SourceError
 from echowatch.ingest.reading import Site
-from echowatch.ingest.sources.http import Client, Request, Unavailable
+from echowatch.ingest.sources.http import Client, RateLimiter
 from echowatch.ingest.sources.settings import Settings
 
 
@@ -27,8 +27,8 @@ class DownloadQueue(Protocol):
     def save_position(self, value: Any) -> None:
         """Store a position, which JSON must be able to hold."""
 
-    def has(self, path: Path) -> bool:
-        """Return whether this file has been delivered before."""
+    def has(self, path: Path, sounding: float | None = None) -> bool:
+        """Return whether this file has been delivered before, or the site has a sounding of that time already."""
 
     def is_finished(self, path: Path) -> bool:
         """Return whether this file has been processed, so that it may be deleted."""
@@ -44,6 +44,7 @@ class PolledSource(Settings):
     url: HttpUrl
     interval_seconds: float = Field(300, ge=0.1)
     pause_seconds: float = Field(0.5, ge=0)
+    burst: int = Field(1, ge=1)
     late_days: int = Field(2, ge=0, le=366)
     since: date | None = None
 
@@ -57,106 +58,30 @@ class PolledSource(Settings):
         """Return the server's URL, ending in a slash."""
         return str(self.url).rstrip("/") + "/"
 
+    @property
+    def host(self) -> tuple[str | None, int | None]:
+        """Return the server's host and port. Its sources share one allowance."""
+        return self.url.host, self.url.port
+
+    def client(self, limiter: RateLimiter, stop: threading.Event, catch_up_s: float = inf) -> Client:
+        """Return a client that keeps to this source's pace."""
+        return Client(limiter, self.pause_seconds, stop, self.burst, catch_up_s)
+
     def check_site(self, site: Site) -> None:
         """Raise ValueError if the server cannot be asked about this site."""
 
     @abstractmethod
     def poll(self, site: Site, client: Client, downloads: DownloadQueue, today: date) -> None:
-        """Download and deliver the new files, then raise SourceError if any of them failed."""
+        """Download and deliver the new files, newest first. Raise SourceError if any failed, or is left to do."""
 
 
-class RemoteFile(NamedTuple):
-    """A file that an archive offers, and the request that downloads it."""
-
-    name: str
-    """Its name on disk. The source makes sure that it is a plain one."""
-    request: Request
+def versioned_name(name: str, changed: datetime, suffix: str) -> str:
+    """Return a safe name for one version of a file that the archive replaces under the same name."""
+    stem = re.sub(r"[^\w@.-]", "_", Path(name).stem, flags=re.ASCII)[:180].lstrip(".")
+    return f"{stem}.{changed:%Y%m%d%H%M%S}{suffix}"
 
 
-class Day(NamedTuple):
-    """One day of an archive, and a function that lists its files."""
-
-    date: date
-    list_files: Callable[[], list[RemoteFile]]
-
-
-class ArchiveSource(PolledSource):
-    """A polled source whose files are arranged by day."""
-
-    max_file_bytes: ClassVar[int] = 64 * 2**20
-
-    def poll(self, site: Site, client: Client, downloads: DownloadQueue, today: date) -> None:
-        Poll(self, site.code or "", client, downloads, today).run()
-
-    @abstractmethod
-    def days(self, client: Client, site: str, first: date, last: date) -> Iterator[Day]:
-        """Yield the days in the range that may have files, oldest first. A listing that fails must raise."""
-
-    def is_whole(self, head: bytes, tail: bytes) -> bool:
-        """Return whether a download looks complete. A server may list a picture while still receiving it."""
-        return not head.startswith(b"\x89PNG") or b"IEND" in tail
-
-
-class Poll:
-    """One pass over an archive.
-
-    The position trails the newest day that had files, not the clock, so neither downtime here nor a delay of
-    weeks there loses anything. A day with a failure is remembered until a later pass gets all of it.
-    """
-
-    def __init__(self, source: ArchiveSource, site: str, client: Client, downloads: DownloadQueue, today: date) -> None:
-        self._source, self._site, self._client, self._downloads, self._today = (source, site, client, downloads, today)
-        self._late = timedelta(source.late_days)
-        self._since = source.since and source.since.isoformat()
-        stored = downloads.position()
-        if not stored or (self._since and stored["since"] != self._since):
-            stored = {"from": self._since or (today - self._late).isoformat(), "retry": [], "guessed": True}
-        self._from, self._is_guess = date.fromisoformat(stored["from"]), stored.get("guessed", False)
-        if self._is_guess and not self._since:
-            self._from = min(self._from, today - self._late)  # the clock that it was guessed by may have been ahead
-        self._retry = {date.fromisoformat(day) for day in stored["retry"]}
-        self._errors: list[SourceError] = []
-
-    def run(self) -> None:
-        """Download every new file, then raise SourceError if any of them failed."""
-        self._save()
-        if self._from > self._today:
-            raise SourceError(f"it is polled from {self._from} on, but this machine's clock says {self._today}")
-        overdue = sorted(day for day in self._retry if day < self._from)
-        for first, last in [(self._from, self._today), *((day, day) for day in overdue)]:
-            for day in self._source.days(self._client, self._site, first, last):
-                self._take(day)
-        if self._errors:
-            raise SourceError.first_of(self._errors)
-
-    def _take(self, day: Day) -> None:
-        errors_before = len(self._errors)
-        files: list[RemoteFile] = []
-        self._attempt(lambda: files.extend(day.list_files()))
-        for file in files:
-            if not self._downloads.has(path := self._downloads.folder / day.date.isoformat() / file.name):
-                self._attempt(partial(self._download, file, path))
-        if len(self._errors) > errors_before:
-            self._retry.add(day.date)
-        else:
-            self._retry.discard(day.date)
-        if files:
-            self._from, self._is_guess = max(self._from, day.date - self._late), False
-        self._save()
-
-    def _download(self, file: RemoteFile, path: Path) -> None:
-        self._client.download(file.request, path, self._source.max_file_bytes, self._source.is_whole)
-        self._downloads.deliver(path)
-
-    def _attempt(self, action: Callable[[], None]) -> None:
-        try:
-            action()
-        except Unavailable:
-            raise
-        except SourceError as error:
-            self._errors.append(error)
-
-    def _save(self) -> None:
-        retry = sorted(day.isoformat() for day in self._retry)
-        position = {"from": self._from.isoformat(), "retry": retry, "since": self._since, "guessed": self._is_guess}
-        self._downloads.save_position(position)
+def series_prefix(path: Path) -> str | None:
+    """Return the part of a download's path that all its versions share, or None if it has no versions."""
+    match = re.fullmatch(r"(.*/downloads/[^/]+/[^/]+/[^/]+/\d{4}-\d\d-\d\d/[^/]+\.)\d{14}\.\w+", str(path))
+    return match and match[1]

@@ -20,9 +20,9 @@ from echowatch.ingest.compression import plain_name
 from echowatch.ingest.ionograms.names import stamp_from_name
 from echowatch.ingest.ionograms.reader import is_by_product
 from echowatch.ingest.ionograms.sounding import Sounding, Stamp, decode
+from echowatch.ingest.sources.archive import Day, RemoteFile
 from echowatch.ingest.sources.http import Client, RateLimiter, Throttled, Unavailable
 from echowatch.ingest.sources.noaa import NoaaSource
-from echowatch.ingest.sources.polled import Day, RemoteFile
 from echowatch.training.datasets.build import DatasetRequest, SampleSource
 from echowatch.training.datasets.label_list import SPELLINGS, LabelEntry, class_named, read_label_list, split_in
 from echowatch.training.datasets.store import Sample, night_of
@@ -147,7 +147,7 @@ def fetch_pictures(source: NoaaSource, stamps: Iterable[Stamp], folder: Path) ->
     wanted = sorted({stamp for stamp in stamps if not picture_path(folder, stamp).exists()})
     days = [(key, list(same)) for key, same in groupby(wanted, lambda stamp: (str(stamp.station), _day(stamp)))]
     limiter = RateLimiter(waits_out_rests=True)
-    with closing(Client(limiter, source.pause_seconds, threading.Event())) as client:
+    with closing(source.client(limiter, threading.Event())) as client:
         fetcher = _Fetcher(source, client, limiter, folder)
         try:
             for (station, day), same in with_progress(days, "days fetched"):
