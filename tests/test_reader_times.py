@@ -173,13 +173,13 @@ def test_a_table_in_an_unknown_zone_is_refused(read, form, heading, mark):
         read("insects", table(form, [f"2021-08-15 19:30{mark}"], heading))
 
 
-def counts_netcdf(units, times=(0, 60), name="time"):
+def counts_netcdf(units, times=(0, 60), name="time", kind="f8", **attributes):
     file = netCDF4.Dataset("counts", "w", format="NETCDF3_CLASSIC", memory=1)
     for axis, values in ((name, times), ("height", (200, 208))):
         file.createDimension(axis, len(values))
-        file.createVariable(axis, "f8", (axis,))[:] = values
+        file.createVariable(axis, kind, (axis,))[:] = values
     file.createVariable("counts", "i2", (name, "height"))[:] = 1
-    file[name].units = units
+    file[name].setncatts({"units": units, **attributes})
     return bytes(file.close())
 
 
@@ -196,6 +196,37 @@ def counts_netcdf(units, times=(0, 60), name="time"):
 def test_the_time_in_a_netcdf_matrix(read, epoch, zone, elapsed):
     found = read("insects", counts_netcdf(f"seconds since {epoch}", (elapsed, elapsed + 60)), zone)
     assert iso(found[0].start) == "2021-08-15T10:30:00Z"
+
+
+@pytest.mark.parametrize(
+    ("units", "calendar", "first", "minute"),
+    [
+        *((f"{unit} since 2021-08-15 10:00:00 0:00", "standard", 1800, 60) for unit in ("s", "sec", "Seconds")),
+        *((f"min since {t}", "gregorian", 30, 1) for t in ("2021-8-15 10", "20210815T100000Z", "2021/08/15 10:00")),
+        *((f"min since 2021-08-15 {t}", "standard", 30, 1) for t in ("4:0:0.0 -6", "15:30 +5:30", "15:30:00+0530")),
+        ("hours  since  2021-08-15T00:00:00.000Z", "proleptic_gregorian", 10.5, 1 / 60),
+        ("nanoseconds since 2021-08-15 10:30:00", "proleptic_gregorian", 0, 6e10),
+        ("hours since 1-1-1 00:00:0.0", "standard", 738_018 * 24 + 10.5, 1 / 60),
+        ("hours since 0001-01-01", "proleptic_gregorian", 738_016 * 24 + 10.5, 1 / 60),
+        ("minutes since 2021-08-02 10:30", "julian", 0, 1),
+        ("minutes since 2020-01-01", "noleap", (365 + 226) * 1440 + 630, 1),
+        ("minutes since 2021-01-01", "360_day", 224 * 1440 + 630, 1),
+    ],
+)
+def test_the_forms_and_calendars_of_cf_time(read, units, calendar, first, minute):
+    found = read("insects", counts_netcdf(units, (first, first + minute), calendar=calendar))
+    assert starts(found) == pytest.approx([1_629_023_400, 1_629_023_460], abs=1e-3)
+
+
+@pytest.mark.parametrize("units", ["seconds", "months since 2021-08-01", "s since 15/08/21", "s since 2021-13-01"])
+def test_cf_time_without_one_meaning_is_refused(read, units):
+    with pytest.raises(BadInput, match="gives no date"):
+        read("insects", counts_netcdf(units))
+
+
+def test_unix_time_in_32_bit_floats_is_refused(read):
+    with pytest.raises(BadInput, match="32-bit"):
+        read("insects", counts_netcdf("seconds since 1970-01-01", 1_629_023_400 + 66 * np.arange(20), kind="f4"))
 
 
 def test_a_netcdf_matrix_in_an_unknown_zone_is_refused(read):

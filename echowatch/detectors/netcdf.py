@@ -8,7 +8,7 @@ import numpy as np
 
 from echowatch.core.atomic import atomic_write
 from echowatch.engines.bundle import Array
-from echowatch.ingest.netcdf import NETCDF_LOCK
+from echowatch.ingest.netcdf import NETCDF_LOCK, OWN_SOURCE
 
 GRID = ("time", "altitude")
 
@@ -59,7 +59,7 @@ def write_netcdf(
     """Write the variables to `<stem>.nc`. Each note that is not empty becomes a global attribute."""
     from netCDF4 import Dataset  # slow to import
 
-    attributes: dict[str, object] = {"Conventions": "CF-1.8", "title": title, "source": "echowatch"}
+    attributes: dict[str, object] = {"Conventions": "CF-1.8", "title": title, "source": OWN_SOURCE}
     for name, note in (notes or {}).items():
         if note is not None and note != "":
             attributes[name] = note if isinstance(note, str) else float(note)

@@ -1,17 +1,23 @@
-"""Opening netCDF files, classic or HDF5-based, and reading their variables within limits."""
+"""Opening netCDF files, classic or HDF5-based, and reading their values, times, lengths and position."""
 
 import errno
 import math
 import os
+import re
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from zoneinfo import ZoneInfo
 
 import numpy as np
 
 from echowatch.errors import BadInput
+from echowatch.ingest import cf_time
+from echowatch.ingest.lengths import Datum, datum_in, metres_per
+from echowatch.ingest.reading import OWN_OUTPUT, Floats, plausible_position
+from echowatch.ingest.timestamps import zone_label
 
 if TYPE_CHECKING:
     from netCDF4 import Dataset, Variable
@@ -23,6 +29,9 @@ MAX_CLASSIC_BYTES = 512 * 2**20
 # The library reads a classic header in pieces, and so up to one piece past its end.
 PADDING_BYTES, MAX_HEADER_BYTES = 2**14, 2**24
 _ENDS_EARLY = "it ends before its data does"
+OWN_SOURCE = "echowatch"
+"""The `source` attribute of every netCDF file that echowatch writes."""
+_GROUND_NAMES = ("altitude", "alt", "site_altitude", "station_altitude", "radar_altitude", "radar_height")
 
 NETCDF_LOCK = threading.RLock()
 """Hold this while any netCDF file is open. The library is not thread-safe, even for different files."""
@@ -34,13 +43,18 @@ os.environ.setdefault("HDF5_USE_FILE_LOCKING", "FALSE")
 
 @contextmanager
 def open_netcdf(path: Path) -> Iterator["Dataset"]:
-    """Open a netCDF file for reading. Raise BadInput if it is damaged, also when that shows only in the block."""
+    """Open an instrument's netCDF file.
+
+    Raise BadInput if it is one of echowatch's own exports, or is damaged, also when that shows only in the block.
+    """
     with path.open("rb") as file:
         is_classic = file.read(4) in CLASSIC_SIGNATURES
         if is_classic and path.stat().st_size > MAX_CLASSIC_BYTES:
             raise BadInput(f"it is over {MAX_CLASSIC_BYTES:,} bytes, the limit for classic netCDF")
         # The library cannot open a path that has a backslash or is not UTF-8, so it is given the descriptor.
         with open_classic(path.read_bytes()) if is_classic else _open(f"/dev/fd/{file.fileno()}") as dataset:
+            if text(getattr(dataset, "source", "")) == OWN_SOURCE:
+                raise BadInput(OWN_OUTPUT)
             yield dataset
 
 
@@ -102,13 +116,107 @@ def physical_values(variable: "Variable[Any]") -> np.ndarray:
 
     The library's own masking is not used, because it also drops values outside a declared valid range.
     """
+    from netCDF4 import default_fillvals
+
     stored = stored_values(variable)
-    values = stored.astype(float)
     fills = [variable.getncattr(name) for name in ("_FillValue", "missing_value") if name in variable.ncattrs()]
-    values[np.isin(stored, fills) | (values > 9e36) | (stored == -2147483647)] = np.nan
+    if stored.dtype.kind in "iu" and stored.itemsize > 1:
+        fills.append(default_fillvals[stored.dtype.str[1:]])
+    is_unsigned = stored.dtype.kind == "i" and text(getattr(variable, "_Unsigned", "")).lower() == "true"
+    values = (stored.view(stored.dtype.str.replace("i", "u")) if is_unsigned else stored).astype(float)
+    is_fill = np.isin(stored, np.hstack([[], *fills]).astype(float).astype(np.result_type(stored, np.float32)))
+    values = np.where(is_fill | (np.abs(values) > 9e36), np.nan, values)
     return values * getattr(variable, "scale_factor", 1) + getattr(variable, "add_offset", 0)
 
 
 def text(value: Any) -> str:
     """Convert an attribute or a fixed-width string to text without padding."""
     return (value.decode(errors="replace") if isinstance(value, bytes) else str(value)).strip("\0 ")
+
+
+def attribute(owner: "Dataset | Variable[Any]", *names: str) -> str:
+    """Return the first of these attributes that is given, as text, or an empty string."""
+    return next(filter(None, (text(owner.getncattr(name)) for name in names if name in owner.ncattrs())), "")
+
+
+def find_variable(dataset: "Dataset", names: Iterable[str], *dimensions: int) -> "Variable[Any] | None":
+    """Return the variable with the first of these names or standard names, in any case, and this many dimensions."""
+    suitable = [each for each in dataset.variables.values() if each.ndim in dimensions]
+    by_name = {attribute(each, "standard_name"): each for each in reversed(suitable)}
+    by_name |= {each.name.lower(): each for each in suitable}
+    return next((by_name[name.lower()] for name in names if name.lower() in by_name), None)
+
+
+def read_times(dataset: "Dataset", time: "Variable[Any]", zone: ZoneInfo | None = None) -> Floats:
+    """Read a CF time variable in the form that `usable_times` takes. `zone` is for a file that states none."""
+    units = attribute(time, "units", "Units", "unit")
+    if "midnight" in units.lower() and {"year", "month", "day"} <= set(dataset.ncattrs()):
+        # Older Cloudnet files give the date apart.
+        day = "-".join(str(int(np.ravel(dataset.getncattr(key))[0])) for key in ("year", "month", "day"))
+        units = re.sub("midnight", f"{day} 00:00", units, flags=re.IGNORECASE)
+    label = attribute(time, "time_zone", "timezone") or attribute(dataset, "time_zone", "timezone")
+    label = label or zone_label(f"{time.name} {attribute(time, 'long_name')}")
+    values = physical_values(time).ravel()
+    if time.dtype == np.float32:
+        cf_time.check_precision(values)
+    return cf_time.decode(values, units, attribute(time, "calendar") or "standard", label, zone)
+
+
+def read_metres(length: "Variable[Any]", default_unit: str = "m") -> Floats:
+    """Read a variable of lengths in metres. Raise BadInput if its unit is not a length."""
+    unit = attribute(length, "units", "Units", "unit") or default_unit
+    if (factor := metres_per(unit)) is None:
+        raise BadInput(f"its {length.name!r} is in {unit[:40]!r}, which is not a known unit of length")
+    return physical_values(length) * factor
+
+
+def datum_of(height: "Variable[Any]") -> Datum | None:
+    """Return what a variable's heights are measured from, or None if the file does not say."""
+    # Cloudnet has files whose standard name is wrong and whose long name is right.
+    described = (attribute(height, name) for name in ("long_name", "units", "description", "comment", "standard_name"))
+    by_standard: dict[str, Datum] = {"altitude": "sea", "height": "ground"}
+    stated = next(filter(None, map(datum_in, (*described, height.name))), None)
+    return stated or by_standard.get(attribute(height, "standard_name"))
+
+
+def location_of(dataset: "Dataset") -> tuple[str | None, float | None, float | None]:
+    """Return the site that a file names, its latitude and its longitude, each None if it is not given."""
+    named = attribute(dataset, "location", "site") or None
+    latitude, longitude = (
+        _first_number(dataset, (name, name[:3], *(f"{owner}_{name}" for owner in ("site", "station", "radar"))))
+        for name in ("latitude", "longitude")
+    )
+    if longitude is None or plausible_position(latitude, longitude) is None:
+        return named, None, None
+    return named, latitude, (longitude + 180) % 360 - 180
+
+
+def site_altitude_m(dataset: "Dataset") -> float | None:
+    """Return the site's altitude above sea level, if the file gives it."""
+    for name in _GROUND_NAMES:
+        variable = dataset.variables.get(name)
+        if variable is None:
+            values = _attribute_numbers(dataset, name)
+        else:
+            # Under these names a file may also have its grid of heights.
+            values = physical_values(variable) * (metres_per(attribute(variable, "units") or "m") or np.nan)
+        known = values[(values > -500) & (values < 9000)]
+        if len(known) and np.ptp(known) < 10:
+            return round(float(known[0]), 4)
+    return None
+
+
+def _first_number(dataset: "Dataset", names: Iterable[str]) -> float | None:
+    """Read one number from a variable or an attribute. Some files repeat the position for every profile."""
+    for name in names:
+        values = physical_values(dataset[name]) if name in dataset.variables else _attribute_numbers(dataset, name)
+        if (known := np.isfinite(values)).any():
+            return round(float(values[known][0]), 4)
+    return None
+
+
+def _attribute_numbers(dataset: "Dataset", name: str) -> Floats:
+    try:
+        return np.array(getattr(dataset, name, np.nan), float, ndmin=1)
+    except ValueError:
+        return np.array([np.nan])

@@ -16,6 +16,8 @@ Floats = NDArray[np.floating]
 Position = tuple[float, float]
 """Degrees north and east."""
 
+OWN_OUTPUT = "it was written by echowatch, and results are not observations: give the instrument's own file"
+
 _MARKUP = re.compile(rb"(\xef\xbb\xbf)?\s*<(!doctype|html|head|body|title|p\b|h1|\?xml|!--)", re.IGNORECASE)
 
 

@@ -6,9 +6,10 @@ from pathlib import Path
 from echowatch.core.records import Observation
 from echowatch.core.stations import UNKNOWN_SITE, station_in_name
 from echowatch.errors import BadInput
-from echowatch.ingest.insects.matrix import location_of, read_dataset
+from echowatch.ingest.insects.cloudnet import is_cloudnet, read_cloudnet
+from echowatch.ingest.insects.matrix import read_dataset
 from echowatch.ingest.insects.scans import Scans, to_observations
-from echowatch.ingest.netcdf import CLASSIC_SIGNATURES, HDF5_SIGNATURE, open_netcdf
+from echowatch.ingest.netcdf import CLASSIC_SIGNATURES, HDF5_SIGNATURE, location_of, open_netcdf
 from echowatch.ingest.reading import (
     NO_SITE,
     Increment,
@@ -22,11 +23,12 @@ from echowatch.ingest.reading import (
 
 MAX_FILE_BYTES = 8 * 2**30
 MAX_MATRIX_CSV_BYTES = 64 * 2**20
+VPTS_SUFFIX = ".vpts.csv"
 
 
 def is_by_product(name: str) -> bool:
-    """Return whether the name is that of a plot or a log, which is not read."""
-    return name.lower().endswith((".png", ".jpg", ".pdf", ".log"))
+    """Return whether the name is that of a plot, a log or echowatch's own VPTS file, which are not read."""
+    return name.lower().endswith((".png", ".jpg", ".pdf", ".log", VPTS_SUFFIX))
 
 
 def follow_targets(path: Path, site: Site, bookmark: str | None) -> Increment | None:
@@ -54,7 +56,8 @@ def read_matrix(path: Path, site: Site = NO_SITE) -> list[Observation]:
             site, note = _filed_under(path, site, named)
             if site.latitude is None or site.longitude is None:
                 site = site._replace(latitude=latitude, longitude=longitude)
-            scans, position = read_dataset(dataset, site), plausible_position(latitude, longitude)
+            read = read_cloudnet if is_cloudnet(dataset) else read_dataset
+            scans, position = read(dataset, site), plausible_position(latitude, longitude)
     else:
         site, note = _filed_under(path, site)
         scans, position = _read_csv_matrix(path, site), None
