@@ -1,6 +1,7 @@
 """Writing results as CF netCDF."""
 
 from collections.abc import Mapping
+from importlib.metadata import version
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,6 +12,10 @@ from echowatch.engines.bundle import Array
 from echowatch.ingest.netcdf import NETCDF_LOCK, OWN_SOURCE
 
 GRID = ("time", "altitude")
+"""The dimensions of values by altitude above sea level."""
+HEIGHT_GRID = ("time", "height")
+"""The dimensions of values by height above ground."""
+_VERTICAL_AXES = {"altitude": "altitude above sea level", "height": "height above ground"}
 
 
 class Variable(NamedTuple):
@@ -38,6 +43,7 @@ def quantity(values: Array, name: str, units: str, dimensions: tuple[str, ...] =
 def time_axis(start: Array, end: Array, usable: Array) -> dict[str, Variable]:
     """Make the variables that give each record's time and whether it was usable."""
     time = {"standard_name": "time", "units": "seconds since 1970-01-01 00:00:00", "bounds": "time_bounds"}
+    time |= {"calendar": "standard", "axis": "T"}
     return {
         "time": Variable(("time",), (start + end) / 2, time),
         "time_bounds": Variable(("time", "edge"), np.stack([start, end], axis=1), {}),
@@ -45,12 +51,10 @@ def time_axis(start: Array, end: Array, usable: Array) -> dict[str, Variable]:
     }
 
 
-def axes(start: Array, end: Array, usable: Array, altitude_m: Array, standard_name: str) -> dict[str, Variable]:
-    """Make the time and height variables. `standard_name` is "altitude" above sea level, or "height" above ground."""
-    vertical = {"standard_name": standard_name, "units": "m", "positive": "up"}
-    return time_axis(start, end, usable) | {
-        "altitude": Variable(("altitude",), np.round(altitude_m.astype(float), 1), vertical)
-    }
+def axes(start: Array, end: Array, usable: Array, levels_m: Array, name: str) -> dict[str, Variable]:
+    """Make the time and vertical variables. `name` is "altitude" above sea level, or "height" above ground."""
+    vertical = {"standard_name": name, "long_name": _VERTICAL_AXES[name], "units": "m", "positive": "up", "axis": "Z"}
+    return time_axis(start, end, usable) | {name: Variable((name,), np.round(levels_m.astype(float), 1), vertical)}
 
 
 def write_netcdf(
@@ -60,6 +64,7 @@ def write_netcdf(
     from netCDF4 import Dataset  # slow to import
 
     attributes: dict[str, object] = {"Conventions": "CF-1.8", "title": title, "source": OWN_SOURCE}
+    attributes["history"] = f"echowatch {version('echowatch')}"
     for name, note in (notes or {}).items():
         if note is not None and note != "":
             attributes[name] = note if isinstance(note, str) else float(note)

@@ -41,7 +41,7 @@ def apply_lassos(viewer: Viewer, span: StoredSpan, lassos: Sequence[Lasso]) -> l
     if not viewer.has_masks:
         raise ReviewError("A mask can be drawn only on a picture of height against time.")
     variables = viewer.variables(span)
-    (start, end), heights = variables["time_bounds"].values.T, variables["altitude"].values
+    (start, end), heights = variables["time_bounds"].values.T, variables[variables["mask"].dimensions[1]].values
     mask = variables["mask"].values > 0
     for adds, corners in lassos:
         mask[_inside(np.array(corners), (start + end) / 2, heights)] = adds
