@@ -52,7 +52,8 @@ def legend_above(axes: Any, handles: Any = None, **options: Any) -> None:
     axes.legend(handles=handles, loc="lower center", bbox_to_anchor=(0.5, 1), **settings)
 
 
-def hours_from_noon(axes: Any, is_local: bool = True, step: int = 3) -> None:
-    """Label a horizontal axis that runs from 0 at noon to 24 at the next noon."""
-    axes.set_xticks(range(0, 25, step), [f"{(hour + 12) % 24:02}" for hour in range(0, 25, step)])
-    axes.set_xlabel("Local time (h)" if is_local else "UTC (h)")
+def hours_from_noon(axes: Any, is_local: bool = True, step: int = 3, vertical: bool = False) -> None:
+    """Label an axis that runs from 0 at noon to 24 at the next noon."""
+    axis = axes.yaxis if vertical else axes.xaxis
+    axis.set_ticks(range(0, 25, step), [f"{(hour + 12) % 24:02}" for hour in range(0, 25, step)])
+    axis.set_label_text("Local time (h)" if is_local else "UTC (h)")

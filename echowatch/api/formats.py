@@ -105,16 +105,17 @@ def length_in_words(seconds: float) -> str:
 def unusable_in_words(series: Sequence["Rate"]) -> str:
     """Say how much of the time behind some rates was unusable, and why."""
     reasons = sum((Counter(rate.unusable_reasons) for rate in series), Counter[str]())
-    if not reasons:
+    if not any(rate.has_unusable for rate in series):
         return "Nothing was unusable."
     lost_h = sum(reasons.values())
     whole = f"{lost_h:.1f} of {lost_h + sum(rate.observed_h for rate in series):.1f} h"
     if tallies := [rate.tally for rate in series if rate.tally]:
         lost = sum(each.unusable for each in tallies)
         whole = f"{lost} of {lost + sum(each.usable for each in tallies)} {tallies[0].several}"
-    return (
-        f"Unusable: {whole}. " + "; ".join(f"{hours / lost_h:.0%} {why}" for why, hours in reasons.most_common()) + "."
-    )
+        # A night that is counted in several hours' bins is in the sum as many times.
+        whole += ", summed over the hours" * (series[0].nights is not None and "hour" in series[0].bin)
+    causes = "; ".join(f"{hours / lost_h:.0%} {why}" for why, hours in reasons.most_common())
+    return f"Unusable: {whole}. {causes or 'Too little was observed'}."
 
 
 def _features(records: Iterable[Record], sites: Mapping[str, Station]) -> Iterator[Record]:

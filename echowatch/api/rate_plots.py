@@ -31,7 +31,7 @@ _SHARES = attrgetter("rate", "low", "high", "at_least", "at_most", "mostly_unusa
 
 
 def plot_rates(rates: Sequence[Rate], path: Path) -> None:
-    """Save a figure with a panel for each site, kind and type.
+    """Save a figure with a panel for each site, kind, type and range of an index.
 
     Bins with no usable time are grey, and those that are mostly unusable are hatched.
     """
@@ -49,20 +49,31 @@ def plot_rates(rates: Sequence[Rate], path: Path) -> None:
     save_figure(figure, path)
 
 
+def month_by_hour(axes: Any, series: Sequence[Rate], measure: str, top: float) -> Any:
+    """Draw one measure of a climatology in colours from 0 to `top` percent, and return the mesh."""
+    grid = np.full((12, 24), np.nan)
+    for rate in series:
+        month, hour = int(rate.bin["month"]) - 1, (int(rate.bin["hour"]) + 12) % 24
+        grid[month, hour] = 100 * np.array(getattr(rate, measure), float)
+        if rate.mostly_unusable:
+            axes.add_patch(Rectangle((hour, month), 1, 1, zorder=2, **MOSTLY_UNUSABLE))
+    axes.set_facecolor(GREY)
+    axes.set_yticks(np.arange(12) + 0.5, calendar.month_abbr[1:])
+    return axes.pcolormesh(np.arange(25), np.arange(13), grid, vmin=0, vmax=top)
+
+
 def _climatology(part: Any, series: list[Rate]) -> None:
     """Draw the rate by month and hour, and beside it the bounds that the unusable time allows."""
-    grids = np.full((3, 12, 24), np.nan)
-    cells = [(int(rate.bin["month"]) - 1, (int(rate.bin["hour"]) + 12) % 24) for rate in series]
-    for rate, cell in zip(series, cells, strict=True):
-        grids[:, *cell] = 100 * np.array([rate.rate, rate.at_least, rate.at_most], float)
-    titles = "Of the usable time (hatched: mostly unusable)", "Of all the time, at least", "Of all the time, at most"
-    for axes, grid, title in zip(part.subplots(1, 3, sharey=True), grids, titles, strict=True):
-        mesh = axes.pcolormesh(np.arange(25), np.arange(13), grid, vmin=0, vmax=np.nanmax(grids, initial=1))
-        for month, hour in (cell for rate, cell in zip(series, cells, strict=True) if rate.mostly_unusable):
-            axes.add_patch(Rectangle((hour, month), 1, 1, **MOSTLY_UNUSABLE))
-        axes.set_facecolor(GREY)
+    whole = tally.several if (tally := series[0].tally) else "time"
+    titles = {
+        "rate": f"Of the usable {whole} (hatched: mostly unusable)",
+        "at_least": f"Of all the {whole}, at least",
+        "at_most": f"Of all the {whole}, at most",
+    }
+    top = max(1, *(100 * (getattr(rate, measure) or 0) for rate in series for measure in titles))
+    for axes, (measure, title) in zip(part.subplots(1, 3, sharey=True), titles.items(), strict=True):
+        mesh = month_by_hour(axes, series, measure, top)
         axes.set_title(title, fontsize="medium")
-        axes.set_yticks(np.arange(12) + 0.5, calendar.month_abbr[1:])
         hours_from_noon(axes, series[0].clock == "local")
     part.colorbar(mesh, ax=part.axes, label=_quantity(series))
 
@@ -93,4 +104,6 @@ def _bars(part: Any, series: list[Rate]) -> None:
 
 
 def _quantity(series: list[Rate]) -> str:
-    return "Occurrence (%)" if series[0].passes is None else "Passes with a change (%)"
+    if series[0].passes is not None:
+        return "Passes with a change (%)"
+    return "Occurrence (%)" if series[0].nights is None else "Nights with an event (%)"

@@ -15,9 +15,10 @@ if TYPE_CHECKING:
 
 
 @contextmanager
-def write_transaction(home: Home) -> Iterator[Connection]:
-    """Open a write transaction on the home's catalogue, which must exist. An older one is migrated first."""
-    refuse_older_daemon(home)
+def write_transaction(home: Home, may_create: bool = False) -> Iterator[Connection]:
+    """Open a write transaction on the home's catalogue, which by default must exist. An older one is migrated first."""
+    if home.catalog.exists() or not may_create:
+        refuse_older_daemon(home)
     with closing(CatalogWriter(home.catalog)) as catalog, catalog.transaction() as db:
         yield db
 

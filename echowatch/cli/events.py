@@ -28,6 +28,13 @@ def events(
     until: options.UntilOption = None,
     months: options.MonthsOption = None,
     hours: options.HoursOption = None,
+    whole_nights: options.WholeNightsOption = False,
+    min_kp: options.MinKpOption = None,
+    max_kp: options.MaxKpOption = None,
+    min_ap: options.MinApOption = None,
+    max_ap: options.MaxApOption = None,
+    min_f107: options.MinFluxOption = None,
+    max_f107: options.MaxFluxOption = None,
     above: Annotated[str | None, typer.Option(metavar="HEIGHT", help="Reaching above this, as in 85km.")] = None,
     below: Annotated[str | None, typer.Option(metavar="HEIGHT", help="Reaching below this, as in 600m.")] = None,
     min_score: Annotated[float | None, typer.Option(help="The lowest score to list, from 0 to 1.")] = None,
@@ -39,8 +46,8 @@ def events(
     counted: Annotated[
         bool, typer.Option("--counted", help="List the events behind the rate that the same filters give.")
     ] = False,
-    newest_first: Annotated[bool, typer.Option("--newest-first", help="List the newest events first.")] = False,
-    limit: Annotated[int | None, typer.Option(min=0, max=2**62, metavar="N", help="List at most N events.")] = None,
+    newest_first: options.NewestFirstOption = False,
+    limit: options.LimitOption = None,
     form: FormatOption = None,
     out: options.OutOption = None,
 ) -> None:
@@ -53,7 +60,7 @@ def events(
         since=since,
         until=until,
         months=months,
-        hours=hours,
+        hours=hours,whole_nights=whole_nights, min_kp=min_kp, max_kp=max_kp, min_ap=min_ap, max_ap=max_ap, min_f107=min_f107, max_f107=max_f107,
         above=above,
         below=below,
         min_score=min_score,

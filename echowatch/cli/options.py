@@ -3,13 +3,13 @@
 import sys
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import typer
 
 from echowatch.catalog.connection import Connection
 from echowatch.catalog.inputs.sites import aliases, stations
-from echowatch.catalog.queries import overview
+from echowatch.catalog.queries import nights, overview
 from echowatch.catalog.queries.selection import REVIEW_STATES, Selection, SelectionError
 from echowatch.cli.console import printable
 from echowatch.engines.choice import Backend
@@ -49,6 +49,34 @@ MonthsOption = Annotated[
 HoursOption = Annotated[
     str | None, typer.Option(metavar="LIST", help="Only these hours of local time, such as 0-6 or 22-2.")
 ]
+OneStreamOption = Annotated[
+    str | None, typer.Option("--stream", metavar="NAME", help="The stream, if the site has several.")
+]
+OneSiteOption = Annotated[
+    str | None, typer.Option("--site", metavar="CODE", help="The site, by code or name, if there are several.")
+]
+WholeNightsOption = Annotated[
+    bool, typer.Option("--whole-nights", help="Let dates and months name nights, from noon to noon.")
+]
+CountOption = Annotated[str, typer.Option(metavar="hours|nights", help="What the rate is a share of.")]
+SplitOption = Annotated[
+    str | None,
+    typer.Option(metavar="INDEX", help="Give a rate for each range of kp, ap or f107. Limits may follow: f107=90,120."),
+]
+NewestFirstOption = Annotated[bool, typer.Option("--newest-first", help="List the newest first.")]
+LimitOption = Annotated[int | None, typer.Option(min=0, max=2**62, metavar="N", help="List at most N rows.")]
+
+
+def _index_option(words: str) -> Any:
+    return typer.Option(metavar="VALUE", help=f"Only nights whose {words}.", rich_help_panel="Space weather")
+
+
+MinKpOption = Annotated[str | None, _index_option("greatest Kp is at least this, as in 4 or 4-")]
+MaxKpOption = Annotated[str | None, _index_option("greatest Kp is at most this, as in 3 or 3+")]
+MinApOption = Annotated[str | None, _index_option("mean ap is at least this")]
+MaxApOption = Annotated[str | None, _index_option("mean ap is at most this")]
+MinFluxOption = Annotated[str | None, _index_option("F10.7 is at least this")]
+MaxFluxOption = Annotated[str | None, _index_option("F10.7 is at most this")]
 ReviewOption = Annotated[
     str | None,
     typer.Option(metavar="STATE", help=f"One of {', '.join(REVIEW_STATES)}. The default is all but rejected."),
@@ -76,9 +104,12 @@ def warn_of_missing_positions(db: Connection, selection: Selection) -> None:
 
 
 def warn_of_unknown_names(db: Connection, selection: Selection) -> None:
-    """Warn of filters that name nothing in the catalogue. A misspelt name would otherwise seem to have no events."""
+    """Warn of filters that the catalogue has nothing for. A misspelt name would otherwise seem to have no events."""
     if selection.hours:
         warn_of_missing_positions(db, selection)
+    if count := nights.count_without_indices(db, selection):
+        message = f"nights left out because their indices are missing: {count:,}. See `echowatch indices`"
+        print(f"echowatch: {message}", file=sys.stderr)
     for field, known in overview.known_names(db).items():
         for name in sorted(set(getattr(selection, field)) - set(known)):
             message = f"the catalogue has no data for the {field} {name}. It has: {', '.join(known) or 'none'}"

@@ -10,15 +10,20 @@ import typer
 
 from echowatch.api import formats
 from echowatch.catalog.connection import open_read_only
-from echowatch.catalog.queries.selection import Binning, select
+from echowatch.catalog.queries.selection import HOURS, Binning, select
 from echowatch.cli import options
 from echowatch.cli.console import print_table, printable, text_output
+from echowatch.cli.tables import PlotOption
 from echowatch.settings.home import Home
 
 if TYPE_CHECKING:
     from echowatch.catalog.queries.rates import Rate
 
-_HOUR_HEADINGS = ("observed h", "detected h", "days", "unusable h")
+_HEADINGS = {
+    "hours": ("observed h", "detected h", "days", "unusable h"),
+    "nights": ("    nights", "  detected", "days", "  unusable"),
+    "passes": ("    passes", "   changed", "days", "  unusable"),
+}
 
 
 class RateFormat(StrEnum):
@@ -33,8 +38,10 @@ def rates(
     home_folder: options.HomeOption = Path(),
     by: Annotated[
         Binning,
-        typer.Option(help="The bins. season is the 12 months of all years together, and climatology is those by hour."),
+        typer.Option(help="The bins. night is noon to noon, season is the months of all years, and climatology is those by hour."),
     ] = Binning.HOUR,
+    count: options.CountOption = HOURS,
+    split: options.SplitOption = None,
     stream: options.StreamsOption = None,
     kind: options.KindsOption = None,
     type_: options.TypesOption = None,
@@ -43,19 +50,24 @@ def rates(
     until: options.UntilOption = None,
     months: options.MonthsOption = None,
     hours: options.HoursOption = None,
+    whole_nights: options.WholeNightsOption = False,
+    min_kp: options.MinKpOption = None,
+    max_kp: options.MaxKpOption = None,
+    min_ap: options.MinApOption = None,
+    max_ap: options.MaxApOption = None,
+    min_f107: options.MinFluxOption = None,
+    max_f107: options.MaxFluxOption = None,
     form: Annotated[
         RateFormat | None, typer.Option("--format", help="The default follows the ending of --out.")
     ] = None,
     out: options.OutOption = None,
-    plot: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Also draw the rates in this PNG, PDF or SVG file.")
-    ] = None,
+    plot: PlotOption = None,
 ) -> None:
-    """Show how often events occurred, as a share of usable observed time, in local time and with 95% intervals."""
+    """Show how often events occurred, as a share of the usable time or nights, in local time and with 95% intervals."""
     from echowatch.catalog.queries import rates as occurrence
 
     selection = select(
-        stream=stream, kind=kind, type=type_, site=site, since=since, until=until, months=months, hours=hours
+        stream=stream, kind=kind, type=type_, site=site, since=since, until=until, months=months, hours=hours, count=count, split=split, whole_nights=whole_nights, min_kp=min_kp, max_kp=max_kp, min_ap=min_ap, max_ap=max_ap, min_f107=min_f107, max_f107=max_f107,
     )
     form = form or options.format_from_name(out, RateFormat)
     with open_read_only(Home(home_folder).catalog) as db:
@@ -79,21 +91,18 @@ def rates(
 
 
 def _print_bins(series: list["Rate"]) -> None:
-    is_satellite = series[0].passes is not None
-
     def between(low: float | None, high: float | None) -> str:
         return "" if low is None else f"{low:6.1%} to {high:6.1%}"
 
     def row(rate: "Rate") -> tuple[object, ...]:
         hours = [f"{each:10.1f}" for each in (rate.observed_h, rate.detected_h, rate.unusable_h)]
-        passes = [f"{each!s:>10}" for each in (rate.passes, rate.detected_passes, rate.unusable_passes)]
-        observed, detected, unusable = passes if is_satellite else hours
+        observed, detected, unusable = (f"{each:10}" for each in rate.tally[2:]) if rate.tally else hours
         share = "" if rate.rate is None else f"{rate.rate:6.1%}"
         doubt = between(rate.at_least, rate.at_most), "mostly unusable" * rate.mostly_unusable
         counts = observed, detected, f"{rate.days:4}", unusable
         return *rate.bin.values(), share, between(rate.low, rate.high), *counts, *doubt
 
-    counts = ("    passes", "   changed", "days", "  unusable") if is_satellite else _HOUR_HEADINGS
+    counts = _HEADINGS[tally.several if (tally := series[0].tally) else HOURS]
     print_table((*series[0].bin, "  rate", "    95% interval", *counts, "          bounds", ""), map(row, series))
 
 
@@ -108,7 +117,7 @@ def _print_climatology(series: list["Rate"]) -> None:
         return ("*" * rate.mostly_unusable + ("" if share is None else f"{100 * share:.0f}")).rjust(4)
 
     bounds = {"at_least": "At least, with the unusable time:", "at_most": "At most:"}
-    for name, title in ({"rate": ""} | (bounds if any(rate.unusable_h for rate in series) else {})).items():
+    for name, title in ({"rate": ""} | (bounds if any(rate.has_unusable for rate in series) else {})).items():
         print(f"{title}\n" * bool(title) + "%   " + "".join(f"{hour:3}h" for hour in hours))
         for month in months:
             print((calendar.month_abbr[month] + "".join(cell(cells[month, hour], name) for hour in hours)).rstrip())

@@ -2,11 +2,14 @@
 
 import io
 import tempfile
+from collections.abc import Callable
+from typing import TextIO
 
 from flask import Blueprint, Response, send_file
 from flask.typing import ResponseReturnValue
 
 from echowatch.api import formats
+from echowatch.catalog.connection import Connection
 from echowatch.catalog.queries import event_list
 from echowatch.catalog.queries.event_list import ORDERS
 from echowatch.web.context import context
@@ -36,10 +39,15 @@ def events() -> ResponseReturnValue:
 
 @routes.get("/events.<any(csv, json, geojson):form>")
 def download(form: str) -> Response:
-    """Send the matching events. A temporary file keeps a slow download from holding memory or the catalogue."""
+    """Send the matching events."""
     selection = requested_selection()
+    return send_list("events", form, lambda db, out: formats.write_events(db, selection, event_list.batches(db, selection), form, out))
+
+
+def send_list(name: str, form: str, write: Callable[[Connection, TextIO], None]) -> Response:
+    """Send what `write` writes. A temporary file keeps a slow download from holding memory or the catalogue."""
     text = io.TextIOWrapper(tempfile.TemporaryFile(), "utf-8", newline="")  # noqa: SIM115
     with context().read() as db:
-        formats.write_events(db, selection, event_list.batches(db, selection), form, text)
+        write(db, text)
     text.seek(0)
-    return send_file(text.detach(), DOWNLOADS[form], as_attachment=True, download_name=f"events.{form}")
+    return send_file(text.detach(), DOWNLOADS[form], as_attachment=True, download_name=f"{name}.{form}")

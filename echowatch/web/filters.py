@@ -7,11 +7,11 @@ from flask import request
 
 from echowatch.catalog.connection import Connection
 from echowatch.catalog.queries import overview
-from echowatch.catalog.queries.selection import REVIEW_STATES, Filters, Period, Selection, SelectionError, select
+from echowatch.catalog.queries.selection import REVIEW_STATES, Filters, RateOptions, Selection, SelectionError, select
 from echowatch.streams.stream import Stream
 from echowatch.web.context import context, render
 
-EVENT_FILTERS, RATE_FILTERS = tuple(Filters.__annotations__), tuple(Period.__annotations__)
+EVENT_FILTERS, RATE_FILTERS = tuple(Filters.__annotations__), tuple(RateOptions.__annotations__)
 PLACE = ("stream", "site")
 PLACE_AND_TIME = (*PLACE, "since", "until")
 MAX_SKIP = 2**31
@@ -84,7 +84,7 @@ def _choices(db: Connection) -> dict[str, Sequence[str]]:
         **overview.known_names(db),
         "kind": [kind for stream in streams for kind in stream.detector.kinds],
         "type": [word for stream in streams for word in types_of(stream)],
-        "counted": ("yes",),
+        **dict.fromkeys(("counted", "whole_nights"), ("yes",)),
         "review": REVIEW_STATES,
         "state": ("open", "closed"),
     }

@@ -8,10 +8,10 @@ from urllib.parse import urlencode
 from flask import Blueprint, url_for
 from flask.typing import ResponseReturnValue
 
-from echowatch.catalog.queries import overview
+from echowatch.catalog.queries import nights, overview
 from echowatch.catalog.queries.event_list import Record
 from echowatch.catalog.queries.rates import Rate, bin_filters, rates_with_totals
-from echowatch.catalog.queries.selection import EACH_TYPE, Binning, Selection
+from echowatch.catalog.queries.selection import EACH_TYPE, INDEX_NAMES, Binning, Selection
 from echowatch.web.context import context
 from echowatch.web.filters import RATE_FILTERS, FilterForm, types_of
 
@@ -43,6 +43,8 @@ def occurrence() -> ResponseReturnValue:
             link=lambda rate: f"{events_path}?{urlencode(bin_filters(form.filters, rate))}",
             has_kinds=any(stream and stream.detector.kinds[1:] for stream in streams),
             types=list(dict.fromkeys(word for stream in streams if stream for word in types_of(stream))),
+            index_names=INDEX_NAMES,
+            left_out=nights.count_without_indices(db, selection),
             highest=_highest,
             shades=SHADES,
             most_bars=MAX_BARS,

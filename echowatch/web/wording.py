@@ -62,15 +62,17 @@ def counted(count: int, one: str, several: str = "") -> str:
 def in_words(rate: Rate) -> str:
     """Say all that is known of a rate."""
     usable, unusable = f"{hours(rate.observed_h)} h", f"{hours(rate.unusable_h)} h"
-    if rate.passes is not None:
-        usable, unusable = (counted(each or 0, "pass", "passes") for each in (rate.passes, rate.unusable_passes))
+    if tally := rate.tally:
+        usable, unusable = (counted(each, tally.one, tally.several) for each in (tally.usable, tally.unusable))
     words = "Nothing usable."
     if rate.rate is not None:
         interval = f"{percent(rate.low)} to {percent(rate.high)}"
-        words = f"{percent(rate.rate)} ({interval}) of {usable} on {counted(rate.days, 'day')}."
-    if rate.unusable_reasons:
+        days = f" on {counted(rate.days, 'day')}" if rate.nights is None else ""
+        words = f"{percent(rate.rate)} ({interval}) of {usable}{days}."
+    if rate.has_unusable:
         bounds = f"{percent(rate.at_least)} to {percent(rate.at_most)}"
-        words += f" Unusable: {unusable}, mainly because {next(iter(rate.unusable_reasons))}. Bounds: {bounds}."
+        reason = next(iter(rate.unusable_reasons), "too little was observed")
+        words += f" Unusable: {unusable}, mainly because {reason}. Bounds: {bounds}."
     return words
 
 

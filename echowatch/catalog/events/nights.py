@@ -9,7 +9,7 @@ from echowatch.catalog.reviews.answer import Answer, answer
 from echowatch.catalog.reviews.records import standing_reviews
 from echowatch.catalog.reviews.soundings import reviewed_soundings
 from echowatch.core.nights import dark_span, night_of, night_span
-from echowatch.core.records import Observation, Window
+from echowatch.core.records import Window
 from echowatch.core.times import SECONDS_PER_DEGREE
 
 NIGHT_SITES = """SELECT stream, site FROM night_places AS place
@@ -27,10 +27,10 @@ def refresh_nights(db: sqlite3.Connection, stream: str, site: str, low: float, h
             _store_night(db, place, number)
 
 
-def refresh_nights_of(db: sqlite3.Connection, stream: str, changed: Iterable[Window | Observation]) -> None:
-    """Sum up the nights of some windows or observations again."""
+def refresh_nights_of(db: sqlite3.Connection, stream: str, windows: Iterable[Window]) -> None:
+    """Sum up the nights of some windows again."""
     times: dict[str, list[float]] = {}
-    for each in changed:
+    for each in windows:
         times.setdefault(each.site, []).extend((each.start, each.end))
     for site, own in times.items():
         if place := _place(db, stream, site):

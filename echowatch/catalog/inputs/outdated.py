@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from echowatch.catalog.connection import Connection
 from echowatch.catalog.inputs.ledger import FILE_COLUMNS, FILES_WITH_READERS, QueuedFile, ReaderSpec, file_from
+from echowatch.catalog.events.nights import refresh_nights_of
 from echowatch.core.records import Window
 from echowatch.core.stations import site_code
 
@@ -175,6 +176,9 @@ def mark_stale(db: Connection, stream: str, windows: list[Window]) -> None:
     db.executemany(query, ((stream, window.site, window.start, window.end) for window in windows))
     query = "INSERT OR IGNORE INTO stale_windows SELECT id FROM windows WHERE stream = ? AND site = ? AND start = ?"
     db.executemany(query, ((stream, window.site, window.start) for window in windows))
+    if not db.execute("SELECT 1 FROM engines").fetchone():
+        # A catalogue with only scaled values can store no window, and has nothing to infer.
+        refresh_nights_of(db, stream, windows)
 
 
 def remember_wanted(db: Connection, settings_sha256: str, wanted: Mapping[str, Wanted]) -> None:

@@ -94,6 +94,11 @@ class Rate:
         return None
 
     @property
+    def has_unusable(self) -> bool:
+        """Whether any of what the rate counts was unusable."""
+        return bool(self.unusable_reasons if self.nights is None else self.unusable_nights)
+
+    @property
     def title(self) -> str:
         """The heading for the rates of this site, kind and type."""
         name = (self.kind or self.stream) + (f" ({self.type})" if self.type else "")
