@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import threading
 import time
 from contextlib import contextmanager
@@ -16,6 +17,7 @@ from echowatch.jobs import retention
 from echowatch.jobs.corrections import rename_site
 from echowatch.settings.config import Config
 from echowatch.settings.home import Home
+from echowatch.simulate.loopback import Reply, loopback_server
 from tests.spread_f.files import MIDNIGHT, digisonde, name_at, night, picture, sweep
 from tests.support.daemon import echowatch, wait_for
 from tests.support.files import write
@@ -162,6 +164,33 @@ def test_alerts_outlast_a_dead_webhook_and_a_crash_and_leak_no_secret(start_daem
         wait_for(lambda: not daemon.status()["alerts"])
     assert accepted == [(change, "SAA0K", "Bearer hunter3") for change in ("opened", "closed")]
     assert "hunter" not in said and not any(b"hunter" in p.read_bytes() for p in daemon.home.root.glob("catalog.db*"))
+
+
+def test_discord_accepts_the_alerts_and_one_that_is_refused_for_good_blocks_no_other(start_daemon):
+    said, statuses = [], [400, 429]
+
+    def discord(_, query):
+        body = json.loads(query.body)
+        if statuses or not 0 < len(body.get("content", "")) <= 2000:
+            return Reply(status=statuses.pop(0) if statuses else 400, headers={"Retry-After": "1"})
+        said.append(body)
+        return Reply(status=204)
+
+    with loopback_server(discord) as url:
+        hook = f'alerts.chat = {{ url = "{url}", max_age_hours = 1e6 }}'
+        daemon = start_daemon(settings=f'public_url = "https://radar.example.org/echowatch/"\n{hook}')
+        write(daemon.home.inbox("spread-f"), night("SS"))
+        daemon.wait_for_inputs(2)
+        write(daemon.home.inbox("spread-f"), night("..NN"))
+        wait_for(lambda: said and not daemon.status()["alerts"])
+    (body,), (refused,) = said, daemon.status()["refused_alerts"]
+    assert re.fullmatch(
+        r"The spread-f event 1 at Jicamarca \(JI91J\) lasted 30 min, from .* UTC\. Type .*, soundings 2, confidence \d+%\."
+        r" https://radar.example.org/echowatch/events/1",
+        body["content"],
+    )
+    assert (body["text"], body["allowed_mentions"]) == (body["content"], {"parse": []})
+    assert (refused["refused"], refused["error"], daemon.metric("alerts_refused_total")) == (1, "HTTP 400", 1)
 
 
 def test_retention_deletes_only_processed_downloads_and_quick_looks_oldest_first(bench):

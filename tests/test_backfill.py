@@ -2,6 +2,7 @@
 
 import json
 import random
+import signal
 import subprocess
 import sys
 from contextlib import ExitStack, contextmanager
@@ -9,6 +10,7 @@ from datetime import timedelta
 
 import onnx
 import pytest
+from distributed import Client
 
 from echowatch.catalog.connection import open_read_only
 from echowatch.engines.bundle import write_bundle
@@ -198,19 +200,27 @@ def dask(*arguments):
         process.wait()
 
 
-def test_a_cluster_that_loses_a_worker_gives_the_catalogue_of_a_local_run(archive, tmp_path):
+def test_a_cluster_with_a_dead_worker_a_frozen_one_and_a_file_that_hangs_finishes(archive, tmp_path, monkeypatch):
     (folder, expected), meeting = archive, tmp_path / "scheduler.json"
+    scenes.write(hanging := tmp_path / "bad", {"JI91J_2020001000000_hang.PNG": picture("S")})
+    (tmp_path / "echowatch.toml").write_text("hang_seconds = 0.2")
     with ExitStack() as stack:
         stack.enter_context(dask("scheduler", "--port", 0, "--scheduler-file", meeting))
         options = "--scheduler-file", meeting, "--nthreads", 1, "--no-nanny", "--local-directory", tmp_path
-        workers = [stack.enter_context(dask("worker", *options)) for _ in range(2)]
+        with monkeypatch.context() as patch:
+            patch.setenv("PYTHONPATH", poisoned(tmp_path))
+            workers = [stack.enter_context(dask("worker", *options)) for _ in range(3)]
         wait_for(lambda: meeting.exists() and meeting.read_text().endswith("}"))
         address = json.loads(meeting.read_text())["address"]
+        with Client(address, set_as_default=False) as client:
+            client.wait_for_workers(3)
         process = subprocess.Popen(
-            [*COMMAND, "backfill", "spread-f", folder, "--home", tmp_path, "--scheduler", address]
+            [*COMMAND, "backfill", "spread-f", folder, hanging, "--home", tmp_path, "--scheduler", address]
         )
         stack.callback(process.kill)
         assert wait_for(lambda: has_begun(tmp_path)) < len(night(MARKS))
         workers[0].kill()
-        assert process.wait(120) == 0
-    assert held(tmp_path) == expected
+        workers[1].send_signal(signal.SIGSTOP)
+        assert process.wait(150) == 1
+    ((reason,),) = rows(tmp_path, "SELECT reason FROM inputs WHERE state = 'rejected'")
+    assert "hung for 3 s" in reason and held(tmp_path) == expected

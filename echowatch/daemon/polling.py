@@ -14,13 +14,16 @@ from pathlib import Path
 from typing import Any
 
 from echowatch.catalog.connection import CatalogWriter
+from echowatch.catalog.indices import store_indices
 from echowatch.catalog.inputs import ledger, sources
 from echowatch.catalog.inputs.sources import SourceKey
+from echowatch.core.times import DAY_S
 from echowatch.daemon.scheduler import Scheduler
 from echowatch.daemon.supervisor import DaemonContext, StreamSupervisor
 from echowatch.errors import CatalogError, EchowatchError
 from echowatch.ingest.sources.folder import FolderSource, file_state, input_state
-from echowatch.ingest.sources.http import Behind, RateLimiter
+from echowatch.ingest.sources.http import Behind, RateLimiter, Request
+from echowatch.ingest.sources.indices import IndexSource
 from echowatch.ingest.sources.polled import PolledSource
 from echowatch.ingest.sources.watcher import FolderWatcher
 from echowatch.settings.config import Config
@@ -32,6 +35,7 @@ log = logging.getLogger(__name__)
 
 REPORT_UNREAD_EVERY_S = 10
 MOST_PASSED_OVER = 1000
+CHECK_INDICES_EVERY_S = 60
 # A poll catches up for this share of its interval, so that the next one is not missed.
 CATCH_UP_SHARE = 0.9
 # A slow source gives the quicker ones of its site this long to bring the same soundings.
@@ -48,6 +52,11 @@ def configured_sources(home: Home, config: Config) -> dict[SourceKey, Source]:
         for stream in config.enabled_streams()
         for site, source in config.sources(stream, home)
     }
+
+
+def index_sources(config: Config) -> dict[SourceKey, IndexSource]:
+    """Return the source of the space-weather indices, if one is configured."""
+    return {SourceKey("indices", "", config.indices.type): config.indices} if config.indices else {}
 
 
 class SourceQueue:
@@ -143,6 +152,9 @@ class SourcePoller:
                 limiter = self._limiters[source.host]
                 seconds, job = source.interval_seconds, partial(self._poll, source, queue, limiter)
             scheduler.every(seconds, " ".join(key), partial(self._run_and_record, key, job))
+        for key, indices in index_sources(self._config).items():
+            self._metrics.source_errors.labels(*key)
+            scheduler.every(CHECK_INDICES_EVERY_S, "indices", partial(self._poll_indices_if_due, key, indices))
         scheduler.every(
             min(self._config.rescan_seconds, REPORT_UNREAD_EVERY_S), "report unread files", self._report_unread
         )
@@ -201,6 +213,24 @@ class SourcePoller:
             if not quicker & self._unfinished and queue.is_idle():
                 return True
         return not quicker
+
+    def _poll_indices_if_due(self, key: SourceKey, source: IndexSource) -> None:
+        """The time of the last request is stored, so that restarts cannot break the publisher's limit."""
+
+        def poll() -> None:
+            is_whole = source.wants_whole(abs(now - last.get("whole", 0)) / DAY_S)
+            indices = source.fetch(is_whole, self._stop)
+            with self._catalog.transaction() as db:
+                store_indices(db, indices)
+                sources.save_position(db, key, asked | {"whole": now} if is_whole else asked)
+
+        with suppress(CatalogError):
+            with self._catalog.transaction() as db:
+                last, now, url = sources.position(db, key) or {}, time.time(), str(Request(str(source.url)))
+                if last.get("url") == url and 0 <= now - last["asked"] < 3600 * source.interval_hours:
+                    return
+                sources.save_position(db, key, asked := last | {"asked": now, "url": url})
+            self._run_and_record(key, poll)
 
     def _run_and_record(self, key: SourceKey, job: Callable[[], None]) -> None:
         error, is_fault = None, False

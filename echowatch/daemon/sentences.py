@@ -19,7 +19,7 @@ _STRENGTH = {
     "peak_density_km3": "peak density {:,.0f} per km³",
     "peak_count": "up to {:.0f} targets in a cell",
     "occupancy": "insects in {:.0%} of its cells",
-    "area_ha": "area {:,.1f} ha",
+    "hectares": "area {:,.1f} ha",
 }
 
 

@@ -20,7 +20,7 @@ from echowatch.daemon.activity_log import CHECK_EVERY_S, ActivityLog
 from echowatch.daemon.alerts import AlertSender, rules_of
 from echowatch.daemon.health import CATALOGUE, SUBJECTS, HealthMonitor
 from echowatch.daemon.metrics import Metrics
-from echowatch.daemon.polling import Limiters, SourcePoller, configured_sources
+from echowatch.daemon.polling import Limiters, SourcePoller, configured_sources, index_sources
 from echowatch.daemon.scheduler import Scheduler
 from echowatch.daemon.server import add_monitoring, listen, pages, serving, url_of
 from echowatch.daemon.supervisor import RETRY_AFTER_FAULT_S, DaemonContext, StreamSupervisor
@@ -149,7 +149,7 @@ def open_catalog_for_daemon(home: Home, config: Config) -> CatalogWriter:
         with catalog.transaction() as db:
             sites.register_stations(db, config.stations())
             apply_joining_rules(db, config)
-            sources.register_sources(db, configured_sources(home, config))
+            sources.register_sources(db, [*configured_sources(home, config), *index_sources(config)])
             ledger.follow_home(db, home.root)
             ledger.retry_rejected(db)
             alerts.set_rules(db, (rule for name, webhook in config.alerts.items() for rule in rules_of(name, webhook)))

@@ -16,6 +16,7 @@ from echowatch.engines.cpu import load_cpu_engine
 from echowatch.errors import EchowatchError, SourceError
 from echowatch.ingest.reading import Site
 from echowatch.ingest.sources.http import RateLimiter
+from echowatch.ingest.sources.indices import IndexSource
 from echowatch.ingest.sources.polled import PolledSource
 from echowatch.pipeline.read import read_file
 from echowatch.settings.config import Config
@@ -63,8 +64,9 @@ def check_sources(home: Home, config: Config) -> list[Check]:
         for site, source in config.sources(stream, home)
         if isinstance(source, PolledSource)
     ]
+    checks = [_check_indices(config.indices)] if config.indices else []
     if not polled:
-        return [Check(NOTE, "archives", "none is configured")]
+        return checks or [Check(NOTE, "archives", "none is configured")]
     limiters: defaultdict[object, RateLimiter] = defaultdict(RateLimiter)
     with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(len(polled)) as threads:
         fetches = [
@@ -73,7 +75,6 @@ def check_sources(home: Home, config: Config) -> list[Check]:
             )
             for name, site, source in polled
         ]
-        checks = []
         for (name, site, source), fetch in zip(polled, fetches, strict=True):
             try:
                 got = fetch.result()
@@ -82,6 +83,15 @@ def check_sources(home: Home, config: Config) -> list[Check]:
                 result, detail = FAIL, str(error)
             checks.append(Check(result, f"{name} {site.code} {source.name}", detail))
     return checks
+
+
+def _check_indices(source: IndexSource) -> Check:
+    try:
+        series = source.fetch(False, threading.Event()).series()
+    except SourceError as error:
+        return Check(FAIL, f"indices {source.type}", str(error))
+    reaches = ", ".join(f"{name} up to {iso(max(values))[:10]}" for name, values in series.items() if values)
+    return Check(OK, f"indices {source.type}", f"fetched {reaches}")
 
 
 def _fetch(source: PolledSource, site: Site, folder: Path, limiter: RateLimiter) -> Path | str:

@@ -26,6 +26,7 @@ from echowatch.engines.choice import Backend
 from echowatch.errors import ConfigError
 from echowatch.ingest.reading import Site
 from echowatch.ingest.sources.folder import FolderSource
+from echowatch.ingest.sources.indices import IndexSource
 from echowatch.ingest.sources.polled import PolledSource
 from echowatch.ingest.sources.settings import Settings
 from echowatch.settings.home import Home
@@ -93,6 +94,7 @@ class Config(Settings):
     downloads_gb: float = Field(100, ge=0)
     quicklooks_gb: float = Field(1, ge=0)
     review_token: SecretStr | None = None
+    indices: IndexSource | None = None
     alerts: dict[str, Webhook] = Field({})
     streams: dict[str, StreamSettings] = Field({})
 

@@ -31,7 +31,7 @@ ESCAPES = '<a href="../../../../../../../JI91J_2021152000000_IO.PNG"><a href="JI
 
 class Archives:
     def __init__(self):
-        self.noaa, self.giro, self.madrigal = NoaaArchive(), GiroArchive(), MadrigalServer()
+        self.noaa, self.giro, self.madrigal = NoaaArchive(), GiroArchive(burst=1e9), MadrigalServer()
         self.copernicus, self.published = CopernicusServer([]), 0
 
     def publish(self, midnight, marks="S", has_scene=True):

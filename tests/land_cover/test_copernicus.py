@@ -75,7 +75,7 @@ def test_pages_twins_late_scenes_and_any_platform(space, monkeypatch):
     for twin in (name, name[:-4] + "0FF0_COG", name[:-4] + "1234", name.replace("GRDH", "SLC_"), name + "/../x"):
         space.add(1, name=twin)
     space.add(2, name=scenes.acquisition(2, platform="S1E").name)
-    assert space.poll() == ["2025-05-15", "2025-05-27"] and space.poll() == []
+    assert space.poll() == ["2025-05-27", "2025-05-15"] and space.poll() == []
     space.add(0, PublicationDate=(datetime.now(UTC) - timedelta(hours=1)).isoformat(), Checksum=[], ContentLength=0)
     assert space.poll() == ["2025-05-03"]
     assert (len(space.asked("download")), len(space.asked("token"))) == (3, 1)
@@ -150,11 +150,22 @@ def test_a_damaged_download_is_never_delivered(space, listed, cause):
     assert not list(space.folder.glob("*/*")) and space.poll() == ["2025-05-03"]
 
 
+def test_a_scene_that_keeps_arriving_damaged_stays_an_error_between_its_tries(space):
+    space.add(0)
+    space.faults["download"] = [Reply(CONTENT[:20_000] + b"\xff\xff" + CONTENT[20_002:])] * 9
+    for _ in range(4):
+        with pytest.raises(SourceError, match="came damaged"):
+            space.poll()
+    assert len(space.asked("download")) == 2
+
+
 def test_offline_and_withdrawn_scenes_hold_up_no_other(space, monkeypatch):
     offline, withdrawn, _ = space.add(0, Online=False), space.add(1, Online=False), space.add(2)
     with pytest.raises(SourceError, match="is offline"):
         space.poll()
-    assert len(space.delivered) == 1 and space.poll() == []
+    with pytest.raises(SourceError, match="is offline"):
+        space.poll()
+    assert len(space.delivered) == 1
     offline["Online"] = True
     space.records.remove(withdrawn)
     state = space.position()
@@ -198,7 +209,7 @@ def test_downloads_keep_to_the_budget_and_areas_share_them(space):
     with pytest.raises(SourceError, match="not mapped yet"):
         space.poll()
     space.finished = space.delivered[:1]
-    assert space.poll() == ["2025-05-27"] and [path.exists() for path in space.delivered] == [False, True, True]
-    space.records.pop(0)
+    assert space.poll() == ["2025-05-03"] and [path.exists() for path in space.delivered] == [False, True, True]
+    space.records.pop()
     space.folder, space._position = space.folder.parents[1] / "B/copernicus", "null"
     assert len(space.poll()) == 2 and len(space.asked("download")) == 3

@@ -39,6 +39,14 @@ def test_silence_is_normal_and_only_this_radars_fitted_files_are_fetched(server,
     assert (poller.poll(date(2022, 1, 1)), poller.poll(date(2022, 1, 1))) == ([NAME], [])
 
 
+def test_a_listing_with_only_other_kinds_is_no_success(server, poller, caplog):
+    server.publish(74, DAY, FILE, FIRST, 6300)
+    with pytest.raises(SourceError, match="2021-07-01, whose files are only of kind 6300"):
+        poller.poll(TODAY)
+    server.publish(74, date(2021, 7, 5), FILE, SECOND)
+    assert len(poller.poll(TODAY)) == 1 and "only of kind 6300" in caplog.text
+
+
 def test_a_compressed_download_is_taken(server, poller):
     server.publish(74, DAY, gzip.compress(FILE), FIRST)
     assert poller.poll(TODAY) == [NAME]

@@ -3,11 +3,13 @@ import gzip
 import re
 from contextlib import ExitStack
 from datetime import UTC, date, datetime, timedelta
+from functools import partial
 
 import pytest
 
 from echowatch.errors import SourceError
 from echowatch.ingest.sources.giro import GiroSource
+from echowatch.ingest.sources.http import Behind
 from echowatch.ingest.sources.noaa import NoaaSource
 from echowatch.simulate.ionograms.archives import GiroArchive, NoaaArchive
 from echowatch.simulate.loopback import Reply, loopback_server
@@ -67,7 +69,7 @@ def test_noaa_day_000_is_the_end_of_the_year(poller):
     assert poller(archive).poll(TODAY) == ["JI91J_2021000235500_IO.PNG"]
 
 
-@pytest.mark.parametrize("archive_type", [NoaaArchive, GiroArchive])
+@pytest.mark.parametrize("archive_type", [NoaaArchive, partial(GiroArchive, burst=1e9)], ids=["noaa", "giro"])
 class TestEitherArchive:
     def test_late_files_are_fetched_and_nothing_twice(self, poller, archive_type):
         archive = archive_type()
@@ -98,6 +100,27 @@ class TestEitherArchive:
             archive.publish("JI91J", days(count), PNG)
         assert len(feed.poll(days(40).date())) == 40
         assert (feed.poll(days(40).date()), len(feed.requests) < 10) == ([], True)
+
+    def test_the_newest_come_first_and_a_backlog_is_resumed_behind_them(self, poller, archive_type):
+        archive = archive_type()
+        for hours in range(0, 40 * 24, 12):
+            archive.publish("JI91J", NEW_YEAR - timedelta(hours=hours), PNG)
+        feed = poller(archive, since=date(2021, 11, 1))
+        for new in (1, 2):
+            archive.publish("JI91J", NEW_YEAR + timedelta(hours=new), PNG)
+            with pytest.raises(Behind):
+                feed.poll(TODAY, catch_up_s=0)
+        assert [path.name[6:15] for path in feed.delivered] == ["202200101", "202200100", "202136512", "202200102"]
+        rest = feed.poll(TODAY)
+        assert (len(rest), rest, feed.position()["backlog"]) == (78, sorted(rest, reverse=True), [])
+
+    def test_a_position_from_an_earlier_version_is_carried_on(self, poller, archive_type):
+        archive = archive_type()
+        for count in (-60, -50, -30, 0):
+            archive.publish("JI91J", days(count), PNG)
+        feed = poller(archive)
+        feed.save_position({"from": str(days(-31).date()), "retry": [str(days(-60).date())], "since": None})
+        assert [name[6:13] for name in feed.poll(TODAY)] == ["2022001", "2021336", "2021306"]
 
     def test_an_archive_that_runs_weeks_behind_loses_nothing(self, poller, archive_type):
         archive = archive_type()
@@ -133,6 +156,26 @@ class TestEitherArchive:
             feed.poll(TODAY)
             assert sorted(path.name for path in feed.delivered) == expected
             assert [path.read_bytes() for path in feed.folder.rglob("*.*")] == [PNG] * 3
+
+
+def test_files_that_keep_failing_wait_behind_the_rest_of_the_backlog(poller):
+    archive = GiroArchive()
+    for hours in range(8):
+        archive.publish("JI91J", NEW_YEAR - timedelta(hours=hours), b"" if hours == 4 else PNG)
+    giro = poller(archive)
+    for new in (0, 1):
+        archive.publish("JI91J", NEW_YEAR - timedelta(hours=9 + new), PNG)
+        giro.faults = {1: Reply(PNG)} if new else {}
+        with pytest.raises(SourceError, match="2021365200304_IO.PNG arrived empty"):
+            giro.poll(TODAY)
+    assert (len(giro.delivered), len(giro.requests)) == (9, 3)
+
+
+def test_a_station_with_only_unwanted_folders_is_told(poller):
+    archive = NoaaArchive()
+    archive.publish("JI91J", days(0), PNG, "scaled", ".SAO")
+    with pytest.raises(SourceError, match="has only scaled"):
+        poller(archive, folders=["image"]).poll(TODAY)
 
 
 def test_a_passing_server_error_is_retried_within_the_poll(poller):

@@ -4,10 +4,11 @@ import json
 import tempfile
 import threading
 from contextlib import closing
+from math import inf
 from pathlib import Path
 
+from echowatch.ingest.sources.archive import Poll
 from echowatch.ingest.sources.http import Client, RateLimiter
-from echowatch.ingest.sources.polled import Poll
 from echowatch.simulate.loopback import loopback_server
 
 
@@ -21,7 +22,7 @@ class DownloadQueue:
     def save_position(self, value):
         self._position = json.dumps(value)
 
-    def has(self, path):
+    def has(self, path, sounding=None):
         return path in self.delivered
 
     def is_finished(self, path):
@@ -38,10 +39,10 @@ class Poller(DownloadQueue):
         self._archive, self._site, self._pacer = archive, site, RateLimiter()
         self.source = make_source(stack.enter_context(loopback_server(self._respond)))
 
-    def poll(self, today):
+    def poll(self, today, catch_up_s=inf):
         """The names that this pass delivered."""
         before, self.requests = len(self.delivered), []
-        with closing(Client(self._pacer, 0, threading.Event())) as client:
+        with closing(Client(self._pacer, 0, threading.Event(), catch_up_s=catch_up_s)) as client:
             Poll(self.source, self._site, client, self, today).run()
         return [path.name for path in self.delivered[before:]]
 

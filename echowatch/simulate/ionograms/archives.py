@@ -1,7 +1,9 @@
 """Stand-ins for NOAA's and GIRO's servers, with their known quirks."""
 
 import json
+import threading
 from datetime import UTC, datetime
+from time import monotonic
 
 from echowatch.simulate.loopback import NOT_FOUND, Reply
 
@@ -37,9 +39,12 @@ class NoaaArchive:
 
 
 class GiroArchive:
-    """A simulated GIRO DIDBase server."""
+    """A simulated GIRO DIDBase server. It allows `burst` requests at once, and gains one more in each `refill_s`."""
 
-    def __init__(self) -> None:
+    def __init__(self, burst: float = 70, refill_s: float = 20) -> None:
+        self._burst, self._refill_s, self._lock = burst, refill_s, threading.Lock()
+        self._tokens, self._counted = burst, monotonic()
+        self.refusals = 0
         self._soundings: list[tuple[str, datetime, bytes]] = []
 
     def publish(self, station: str, time: datetime, content: bytes) -> None:
@@ -48,6 +53,8 @@ class GiroArchive:
 
     def respond(self, path: str, query: dict[str, str]) -> Reply:
         """Answer with a list of soundings or a picture."""
+        if not self._take_token():
+            return Reply(b"Too Many Requests", 429)
         if path == "/ionoweb/ionolist":
             start, end = (datetime.strptime(query[key], "%Y.%m.%d").replace(tzinfo=UTC) for key in ("from", "to"))
             entries = [
@@ -60,3 +67,12 @@ class GiroArchive:
             _, time, content = self._soundings[int(query["mid"])]
             return Reply(content if query["time"] == f"{time:%Y-%m-%dT%H:%M:%S}.000" else b"")
         return NOT_FOUND
+
+    def _take_token(self) -> bool:
+        with self._lock:
+            before, self._counted = self._counted, monotonic()
+            self._tokens = min(self._burst, self._tokens + (self._counted - before) / self._refill_s)
+            is_allowed = self._tokens >= 1
+            self._tokens -= is_allowed
+            self.refusals += not is_allowed
+            return is_allowed

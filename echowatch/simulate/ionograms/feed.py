@@ -29,7 +29,7 @@ class IonogramFeed:
     """The demo's two ionosondes."""
 
     def __init__(self, folder: Path) -> None:
-        self._noaa, self._giro = NoaaArchive(), GiroArchive()
+        self._noaa, self._giro = NoaaArchive(), GiroArchive(refill_s=1e-6)  # the demo's clock runs fast
 
     def settings(self, url: str) -> str:
         return "".join(
