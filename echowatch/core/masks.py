@@ -33,3 +33,9 @@ def decode_mask(data: bytes) -> StoredMask:
     axes = np.frombuffer(body, "<f8", 2 * records + gates)
     bits = np.unpackbits(np.frombuffer(body, np.uint8, offset=axes.nbytes), count=records * gates)
     return StoredMask(axes[:records], axes[records:-gates], axes[-gates:], bits.reshape(records, gates).view(bool))
+
+
+def gate_edges(altitude_m: NDArray[np.floating]) -> NDArray[np.floating]:
+    """Return the edges of the gates that have these middles."""
+    half = np.gradient(altitude_m) / 2 if len(altitude_m) > 1 else np.ones(1)
+    return np.append(altitude_m - half, altitude_m[-1] + half[-1])

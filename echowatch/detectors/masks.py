@@ -1,18 +1,33 @@
 """Masks in time and height, as the detectors use them."""
 
 from collections.abc import Sequence
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from echowatch.core.masks import Mask, StoredMask, decode_mask
-from echowatch.core.records import Detection
 
-__all__ = ["Mask", "StoredMask", "decode_mask", "regrid_masks"]
+__all__ = ["Mask", "Masked", "StoredMask", "decode_mask", "regrid_masks"]
+
+
+class Masked(Protocol):
+    """A detection, or a part of an event as a review has left it."""
+
+    @property
+    def start(self) -> float: ...
+    @property
+    def end(self) -> float: ...
+    @property
+    def bottom_m(self) -> float | None: ...
+    @property
+    def top_m(self) -> float | None: ...
+    @property
+    def mask(self) -> bytes | None: ...
 
 
 def regrid_masks(
-    parts: Sequence[Detection], start: NDArray[np.floating], end: NDArray[np.floating], altitude_m: NDArray[np.floating]
+    parts: Sequence[Masked], start: NDArray[np.floating], end: NDArray[np.floating], altitude_m: NDArray[np.floating]
 ) -> Mask:
     """Combine the parts' masks on other records and altitudes, by nearest cell. A part with no mask fills its box."""
     middle, mask = (start + end) / 2, np.zeros((len(start), len(altitude_m)), bool)

@@ -47,7 +47,7 @@ def _boxes(parts: Sequence[Part], low: float, high: float) -> Any:
     """Return the parts from `low` to `high` as rows of start, end, bottom and top."""
     import numpy as np
 
-    from echowatch.core.masks import decode_mask
+    from echowatch.core.masks import decode_mask, gate_edges
 
     boxes = [np.empty((0, 4))]
     for part in parts:
@@ -57,18 +57,11 @@ def _boxes(parts: Sequence[Part], low: float, high: float) -> Any:
             continue
         stored = decode_mask(part.mask)
         record, gate = np.nonzero(np.diff(stored.mask, axis=1, prepend=False, append=False))
-        heights = _gate_edges(stored.altitude_m)[gate].reshape(-1, 2)
+        heights = gate_edges(stored.altitude_m)[gate].reshape(-1, 2)
         boxes.append(np.column_stack([stored.start[record[::2]], stored.end[record[::2]], heights]))
     found = np.concatenate(boxes)
     found[:, :2] = found[:, :2].clip(low, high)
     return found[found[:, 0] < found[:, 1]]
-
-
-def _gate_edges(altitude_m: Any) -> Any:
-    import numpy as np
-
-    half = np.gradient(altitude_m) / 2 if len(altitude_m) > 1 else np.ones(1)
-    return np.append(altitude_m - half, altitude_m[-1] + half[-1])
 
 
 def cut(part: Part, cuts: Sequence[Span]) -> list[Part]:
@@ -85,13 +78,13 @@ def clipped(part: Part, low: float, high: float) -> list[Part]:
         return []
     if part.mask is None:
         return [part._replace(start=max(part.start, low), end=min(part.end, high))]
-    from echowatch.core.masks import StoredMask, decode_mask
+    from echowatch.core.masks import StoredMask, decode_mask, gate_edges
 
     start, end, altitude_m, mask = decode_mask(part.mask)
     kept = ((start + end) / 2 >= low) & ((start + end) / 2 <= high) & mask.any(axis=1)
     if not kept.any():
         return []
-    edges, gates = _gate_edges(altitude_m), mask[kept].nonzero()[1]
+    edges, gates = gate_edges(altitude_m), mask[kept].nonzero()[1]
     heights = float(round(edges[gates.min()])), float(round(edges[gates.max() + 1]))
     encoded = StoredMask(start[kept], end[kept], altitude_m, mask[kept]).encode()
     return [Part(float(start[kept][0]), float(end[kept].max()), *heights, encoded)]

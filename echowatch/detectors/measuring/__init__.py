@@ -1,0 +1,1 @@
+"""Measurements that the streams of height against time share."""
