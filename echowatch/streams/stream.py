@@ -1,6 +1,6 @@
 """What a stream declares about itself. The rest of echowatch knows a stream only through this."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple, Self
 
 from echowatch.core.records import Observation, Tracker
 from echowatch.detectors.detector import Detector
+from echowatch.detectors.measuring.profiles import ACTIVITY_SUFFIX, LAYERS_SUFFIX, Measurer
 from echowatch.detectors.plot import QUICKLOOK_SUFFIX
 from echowatch.detectors.viewer import Viewer
 from echowatch.engines.bundle import Array, Bundle, load_bundle
@@ -87,6 +88,10 @@ def _itself(path: Path) -> Path:
     return path
 
 
+def _no_files(_path: Path) -> Sequence[Path]:
+    return ()
+
+
 @dataclass(frozen=True)
 class Stream:
     """All the parts of one stream. It is sent to worker processes, so it must not hold a lambda."""
@@ -106,6 +111,8 @@ class Stream:
     """Its table in echowatch.toml, which also says which sources it can use."""
     resources: Resources = Resources()
     training: Training | None = None
+    measurer: Measurer | None = None
+    """How its layers are measured, if it is of height against time."""
     demo_feed: str | None = None
     """Its `DemoFeed`, as "module:name"."""
     follow: Callable[[Path, Site, str | None], Increment | None] | None = None
@@ -122,6 +129,8 @@ class Stream:
     """`detect` gives a report for each time in an input, and not one for the whole input."""
     input_of: Callable[[Path], Path] = _itself
     """Returns the input that a file belongs to, which may be a folder."""
+    companions_of: Callable[[Path], Sequence[Path]] = _no_files
+    """Returns the other files that the reader reads with a file. A change in one of them changes the input."""
     series_prefix: Callable[[Path], str | None] | None = None
     """For a download whose name ends in its version, returns the start of the path, which all its versions share."""
     required_shapes: Callable[[Bundle], dict[str, tuple[int, ...]]] = output_shapes
@@ -138,7 +147,7 @@ class Stream:
     def wants(self, path: Path) -> bool:
         """Return whether a file that was found in a folder is an input."""
         name = plain_name(path.name)
-        return not (self.is_by_product(name) or name.endswith(QUICKLOOK_SUFFIX))
+        return not (self.is_by_product(name) or name.endswith((QUICKLOOK_SUFFIX, LAYERS_SUFFIX, ACTIVITY_SUFFIX)))
 
     def bundle(self, folder: Path | None = None) -> Bundle:
         """Load the model in `folder`, or the default one, and check that it is for this stream."""
