@@ -17,6 +17,7 @@ from torch import Tensor, nn
 
 from echowatch.core.atomic import atomic_write
 from echowatch.errors import ConfigError
+from echowatch.training.muon import Muon
 from echowatch.training.progress import with_progress
 
 log = logging.getLogger(__name__)
@@ -24,6 +25,7 @@ log = logging.getLogger(__name__)
 CHECKPOINT_EVERY, CHECKPOINT_EVERY_S = 250, 60
 OPTIMISERS: dict[str, Callable[..., torch.optim.Optimizer]] = {
     "adamw": torch.optim.AdamW,
+    "muon": Muon,
     "adam": torch.optim.Adam,
     "sgd": partial(torch.optim.SGD, momentum=0.9),
 }
@@ -50,7 +52,7 @@ class Schedule:
     learning_rate: float
     weight_decay: float = 0.02
     seed: int = 0
-    optimiser: Literal["adamw", "adam", "sgd"] = "adamw"
+    optimiser: Literal["adamw", "muon", "adam", "sgd"] = "adamw"
     """SGD has a momentum of 0.9."""
     shape: Callable[[float], float] = warm_cosine
     """Maps the share of the steps that are done to the share of the learning rate."""
@@ -62,6 +64,8 @@ class Schedule:
     """The steps between validations. The best weights are kept, or with 0 the last ones."""
     patience: int | None = None
     """Training stops after this many checks without a better score."""
+    cpu_bfloat16: bool = False
+    """Whether to use bfloat16 on a processor that has it, which can halve the time."""
 
     def rate_at(self, step: int) -> float:
         """Return the learning rate at a step."""
@@ -78,10 +82,11 @@ class FitResult:
     checks_without_gain: int = 0
 
 
-def choose_device() -> tuple[torch.device, torch.dtype]:
+def choose_device(cpu_bfloat16: bool = False) -> tuple[torch.device, torch.dtype]:
     """Return the device to train on, and the precision for convolutions and matrix products there."""
     if not torch.cuda.is_available():
-        return torch.device("cpu"), torch.float32
+        has_bfloat = cpu_bfloat16 and torch.cpu._is_avx512_bf16_supported()
+        return torch.device("cpu"), torch.bfloat16 if has_bfloat else torch.float32
     has_bfloat = torch.cuda.is_bf16_supported(including_emulation=False)
     return torch.device("cuda"), torch.bfloat16 if has_bfloat else torch.float16
 
@@ -141,7 +146,7 @@ class _Trainer:
 
     def __init__(self, network: nn.Module, schedule: Schedule, checkpoint: Path) -> None:
         self._network, self._schedule, self._checkpoint = network, schedule, checkpoint
-        self._device, self._precision = choose_device()
+        self._device, self._precision = choose_device(schedule.cpu_bfloat16)
         network.to(self._device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
         self._learned = [parameter for parameter in network.parameters() if parameter.requires_grad]
         self._optimiser = OPTIMISERS[schedule.optimiser](self._learned, weight_decay=schedule.weight_decay)

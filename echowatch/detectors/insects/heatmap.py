@@ -19,6 +19,8 @@ COLUMNS = WINDOW_COLUMNS + 2 * CONTEXT_COLUMNS
 ROW_EDGES_M = LOWEST_EDGE_M + ROW_M * np.arange(ROWS + 1)
 FAR_FROM_THE_SUN_H = 6.0
 MIN_ROWS_PER_SWEEP = 10
+# The reflectivity that the network takes as a count of one, -30 dBZ.
+UNIT_REFLECTIVITY = 1e-3
 
 
 @dataclass(frozen=True)
@@ -108,11 +110,13 @@ def network_input(heatmap: Heatmap, origin: float, columns: int = COLUMNS) -> Ar
     """Return planes of mean value, whether measured, whether presence, and hours from sunrise and from sunset."""
     instrument, edges = heatmap.instrument, heatmap.instrument.edges
     measured = np.isfinite(heatmap.values) & ~heatmap.rain[:, None]
+    # One large insect can outshine a hundred others. The root keeps it from ruling the mean of a cell.
+    values = np.sqrt(heatmap.values / UNIT_REFLECTIVITY) if instrument.reflectivity else heatmap.values
     in_rows = _overlaps(edges[:-1], edges[1:], ROW_EDGES_M)
     in_columns = _overlaps(heatmap.start - origin, heatmap.end - origin, COLUMN_S * np.arange(columns + 1.0))
     total, weight = (
         in_rows @ cells.T @ in_columns.T
-        for cells in (np.where(measured, heatmap.values, 0), measured.astype(np.float32))
+        for cells in (np.where(measured, values, 0), measured.astype(np.float32))
     )
     planes = np.zeros((5, ROWS, columns), np.float32)
     planes[1] = weight > 0.2

@@ -39,6 +39,13 @@ class Instrument:
     wavelength_cm: float | None = None
     fault: str | None = None
     """Why its data is unusable, if it is."""
+    reflectivity: bool = False
+    """Whether a cell is the insects' reflectivity factor in mm⁶ m⁻³, and so 0 where there are none."""
+
+    @property
+    def is_cloud_radar(self) -> bool:
+        """Whether it gives presence or reflectivity. Such a radar counts nothing, and says itself when it rains."""
+        return self.presence or self.reflectivity
 
     @cached_property
     def heights(self) -> Floats:

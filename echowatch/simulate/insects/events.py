@@ -26,7 +26,8 @@ def random_bursts(migration: Migration, background: Floats) -> list[SimulatedEve
     landings = [lift - rng.uniform(110, 170) for lift in lifts]
     bursts = [migration.landing(t, background) for t in landings if -90 < t < last + 200 and rng.random() < 0.6]
     aloft = background + sum(burst.expected for burst in bursts)
-    bursts += [migration.take_off(t, aloft) for t in lifts if -90 < t < last and rng.random() < 0.65]
+    take_off = migration.ascent if migration.slow else migration.take_off
+    bursts += [take_off(t, aloft) for t in lifts if -90 < t < last and rng.random() < 0.65]
     total = background + sum(burst.expected for burst in bursts)
     return [burst for burst in bursts if _stands_out(migration, burst, total - burst.expected)]
 
@@ -36,7 +37,7 @@ def _stands_out(migration: Migration, burst: SimulatedEvent, rest: Floats) -> bo
     if not (inside := migration.heights < np.nan_to_num(burst.truth.top_m)).any():
         return True
     own, rest = burst.expected[inside], rest[inside]
-    if migration.presence:
+    if migration.instrument.presence:
         return bool((np.exp(-rest) * -np.expm1(-own)).mean() > MIN_BURST_OCCUPANCY)
     return bool(own.sum() > rest.sum())
 
@@ -46,7 +47,8 @@ def random_layers(migration: Migration, background: Floats, bursts: list[Simulat
     rng, minutes = migration.rng, migration.minutes
     fed = [minutes[np.isfinite(b.truth.top_m)][-1:] for b in bursts if b.truth.kind == "insect-take-off"]
     layers: list[SimulatedEvent] = []
-    for _ in range(rng.poisson(rng.choice([0.25, 0.5, 0.9]) * (1 + migration.presence) * minutes[-1] / 60 + 0.5)):
+    per_hour = rng.choice([0.25, 0.5, 0.9]) * (1 + migration.instrument.presence)
+    for _ in range(rng.poisson(per_hour * minutes[-1] / 60 + 0.5)):
         beside = layers[-1].truth if layers and rng.random() < 0.4 else None
         starts = [rng.uniform(-150, minutes[-1])] * 2 + [float(end[0]) - rng.uniform(0, 25) for end in fed if len(end)]
         if beside is not None and np.isfinite(beside.top_m).any():
@@ -110,16 +112,21 @@ def _where_visible(migration: Migration, truth: Truth, expected: Floats, sensiti
     flank = np.minimum(np.maximum(*flanks), peak)
     gain = np.where(np.abs(offset) < 0.5, sensitivity, 0).max(axis=0)
     cells = 20 / migration.minutes[1] * np.minimum(depth, 150) / (z[1, 0] - z[0, 0])
-    if migration.presence:
-        # Neighbouring cells of a cloud radar are far from independent.
-        steps = [
-            2 * np.arcsin(np.sqrt(0.98 * -np.expm1(-level * gain))) * np.sqrt(cells / 5) for level in (peak, flank)
-        ]
-    else:
-        steps = [2 * np.sqrt(level * gain * cells / 3) for level in (peak, flank)]
+    steps = [_in_deviations(level * gain, cells, migration.instrument) for level in (peak, flank)]
     clear = (steps[0] - steps[1] > MIN_SIGNIFICANCE) & (peak > MIN_CONTRAST * flank)
     mostly = cv2.blur(clear.astype(np.float32), (1, round(25 / migration.minutes[1]))).ravel() > 0.45
     return Truth(truth.kind, *(np.where(mostly, edge, np.nan) for edge in truth[1:]))
+
+
+def _in_deviations(expected: Floats, cells: Floats, instrument: Instrument) -> Floats:
+    """Put an expected count on a scale where the noise of the mean of so many cells is 1."""
+    # Neighbouring cells of a cloud radar are far from independent.
+    if instrument.presence:
+        return 2 * np.arcsin(np.sqrt(0.98 * -np.expm1(-expected))) * np.sqrt(cells / 5)
+    if instrument.reflectivity:
+        # Insects differ in size, so even a crowded cell stays noisy.
+        return 4 * np.arcsinh(np.sqrt(expected) / 2) * np.sqrt(cells / 9)
+    return 2 * np.sqrt(expected * cells / 3)
 
 
 def unbroken_parts(truth: Truth, seen: NDArray[np.bool_], minutes: Floats, instrument: Instrument) -> list[Truth]:

@@ -12,6 +12,7 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 from scipy.special import expit
 
+from echowatch.ingest.insects.scans import Instrument
 from echowatch.ingest.reading import Floats
 from echowatch.simulate.noise import smooth_noise
 
@@ -44,9 +45,11 @@ class Migration:
     """The heights of the rows, as a column vector."""
     from_sunrise: Floats
     from_sunset: Floats
-    presence: bool
+    instrument: Instrument
     wide: bool
     """Whether ranges are a fifth wider at each end than those that the network trains on."""
+    slow: bool
+    """Whether take-off is a slow ascent, as of small insects."""
 
     def log_uniform(self, low: float, high: float) -> float:
         """Draw a number between the limits, uniformly in its logarithm."""
@@ -60,14 +63,15 @@ class Migration:
     def background(self) -> Floats:
         """Draw the background: a night population that thins with height, and a convective one by day."""
         rng, z = self.rng, self.heights
-        level = self.log_uniform(0.15, 5) if self.presence else self.log_uniform(0.03, 10)
+        most = 5 if self.instrument.presence else 20
+        level = self.log_uniform(0.15, most) if self.instrument.is_cloud_radar else self.log_uniform(0.03, 10)
         top = self.log_uniform(500, 2600) * np.exp(self.drift(0.12, 150))
         thinning = np.exp(-z / self.log_uniform(300, 5000)) * (
             expit((top - z) / self.log_uniform(50, 300)) + self.log_uniform(1e-3, 0.05)
         )
         night = level * np.exp(self.drift(rng.uniform(0, 0.35), 160)) * thinning
         texture = self._texture(50, 220, 0.12) + self._texture(4, 500, 0.2)
-        if self.presence:
+        if self.instrument.is_cloud_radar:
             # Where a cloud radar sees few insects, they come in loose swarms.
             texture = (
                 texture
@@ -108,6 +112,17 @@ class Migration:
         during = (age > 0) & (age < duration) & (front > self.heights[0])
         return self._from_the_ground("insect-take-off", burst, front, during, background)
 
+    def ascent(self, start: float, background: Floats) -> SimulatedEvent:
+        """Draw a slow take-off: the lowest air fills, and its top then climbs for an hour or two. Most stay aloft."""
+        rng, age = self.rng, self.minutes - start - self.rng.uniform(0, 25)
+        first, duration, speed = rng.uniform(250, 700), self.log_uniform(55, 110), 60 * self.log_uniform(0.09, 0.2)
+        progress = (age / duration).clip(0, 1)
+        later = rng.uniform(0, 2) * (age - duration).clip(0, 240)
+        front = first + speed * duration * (1 - (1 - progress) ** rng.uniform(1, 1.6)) + later
+        leaving = np.exp(-(age - duration).clip(0) / self.log_uniform(150, 1500))
+        strength = rng.uniform(1, 3) * expit((age - 6) / self.log_uniform(2, 7)) * leaving
+        return self._from_the_ground("insect-take-off", strength, front, (age > 0) & (age < duration), background)
+
     def landing(self, start: float, background: Floats) -> SimulatedEvent:
         """Draw a landing: a population disappears, either from the top down or by fading at all heights."""
         duration, ceiling = self.log_uniform(28, 85), self.log_uniform(450, 1300)
@@ -134,14 +149,13 @@ class Migration:
     def layers(self, start: float, background: Floats, beside: Truth | None) -> list[SimulatedEvent]:
         """Draw one layer, or a stack of two or three. A layer `beside` another touches it or approaches it."""
         rng, z = self.rng, self.heights
-        life, depth = self.log_uniform(35, 650), self.log_uniform(55 if self.presence else 32, 320)
+        thinnest, peaks = (55, (0.15, 4)) if self.instrument.is_cloud_radar else (32, (0.2, 12))
+        life, depth = self.log_uniform(35, 650), self.log_uniform(thinnest, 320)
         centre = np.maximum(self._path(start, life, depth, beside), z[0] + depth + 30)
         depths = depth * np.exp(self.drift(rng.uniform(0, 0.22), 50))
         rows = np.searchsorted(z[:, 0], centre).clip(0, len(z) - 1)
         usual = float(np.average(background[rows, np.arange(len(rows))], weights=self._envelope(start, life) + 1e-9))
-        peak = max(
-            usual * self.log_uniform(0.6, 14), self.log_uniform(0.15, 4) if self.presence else self.log_uniform(0.2, 12)
-        )
+        peak = max(usual * self.log_uniform(0.6, 14), self.log_uniform(*peaks))
         stack = [self._layer(centre, depths, peak, self._envelope(start, life))]
         while len(stack) < 3 and rng.random() < 0.25:
             centre = centre + depths * rng.uniform(1.2, 1.9) + 12

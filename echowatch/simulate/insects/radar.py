@@ -43,6 +43,8 @@ class ScanPlan(NamedTuple):
     """No events, though all else may happen."""
     faults: bool = True
     wide: bool = False
+    slow: bool = False
+    """Whether take-off is a slow ascent."""
 
 
 def cloud_radar(rng: Generator) -> Instrument:
@@ -59,7 +61,7 @@ def record(rng: Generator, plan: ScanPlan) -> Recording:
         minutes_from(event, start, instrument.latitude or 0, instrument.longitude or 0) for event in SUN_EVENTS
     )
     migration = Migration(
-        rng, (start - start[0]) / 60, instrument.heights[:, None], dawn, dusk, instrument.presence, plan.wide
+        rng, (start - start[0]) / 60, instrument.heights[:, None], dawn, dusk, instrument, plan.wide, plan.slow
     )
     background = migration.background()
     sensitivity = _sensitivity(rng, instrument) if plan.faults else np.ones((len(instrument.heights), 1))
@@ -68,7 +70,9 @@ def record(rng: Generator, plan: ScanPlan) -> Recording:
     layers = [] if plan.empty else random_layers(migration, background, bursts)
     layers, expected = visible_layers(migration, layers, background, sensitivity)
     truths = [feature.truth for feature in bursts + layers]
-    values = _presence(rng, expected, sensitivity) if instrument.presence else _counts(rng, expected * sensitivity)
+    values = _presence(rng, expected, sensitivity) if instrument.is_cloud_radar else _counts(rng, expected * sensitivity)
+    if instrument.reflectivity:
+        values *= _reflectivity(migration, expected)
     rain = np.zeros(len(start), bool)
     if plan.faults:
         _add_faults(migration, values, rain)
@@ -81,7 +85,7 @@ def _sensitivity(rng: Generator, instrument: Instrument) -> Floats:
     """A step at a fixed height, where a radar changes its pulse, and a loss near the ground."""
     z = instrument.heights[:, None]
     step_m = rng.uniform(250, 450) if rng.random() < 0.7 else rng.uniform(450, 1400)
-    has_step = rng.random() < (0.6 if instrument.presence else 0.15)
+    has_step = rng.random() < (0.6 if instrument.is_cloud_radar else 0.15)
     below = np.exp(rng.uniform(-1.8, 0.4)) if has_step else 1.0
     near_ground = 1 - rng.uniform(0, 0.6) * (rng.random() < 0.3) * np.exp(-(z - z[0]) / 80)
     return np.where(z < step_m, below, 1) * near_ground
@@ -102,8 +106,20 @@ def _presence(rng: Generator, expected: Floats, sensitivity: Floats) -> Floats:
     return (ndtr(field / field.std()) < most * -np.expm1(-expected * sensitivity)).astype(np.float32)
 
 
+def _reflectivity(migration: Migration, expected: Floats) -> Floats:
+    """The summed echoes of a cell's insects, in mm⁶ m⁻³. Their sizes are log-normal, and so is nearly their sum."""
+    rng, insects = migration.rng, np.maximum(migration.rng.poisson(expected), 1)
+    # The beam widens with height, so one insect fills less of it.
+    one_dbz = rng.uniform(-42, -20) - rng.uniform(5, 20) * np.log10(np.maximum(migration.heights, 100) / 1000)
+    one_dbz = one_dbz + migration.drift(rng.uniform(0, 2), 120) + rng.normal(0, rng.uniform(0, 1), len(migration.minutes))
+    variance = np.log1p(np.expm1((rng.uniform(3, 7) * np.log(10) / 10) ** 2) / insects)
+    noise = cv2.GaussianBlur(rng.standard_normal(expected.shape), (3, 3), rng.uniform(0.3, 0.7))
+    return insects * 10 ** (one_dbz / 10) * np.exp(np.sqrt(variance) * noise / noise.std() - variance / 2)
+
+
 def _add_faults(migration: Migration, values: Floats, rain: NDArray[np.bool_]) -> None:
     rng, minutes, z = migration.rng, migration.minutes, migration.heights
+    is_cloud_radar = migration.instrument.is_cloud_radar
 
     def spell(shortest: float, longest: float) -> NDArray[np.bool_]:
         start = rng.uniform(-20, minutes[-1])
@@ -111,14 +127,14 @@ def _add_faults(migration: Migration, values: Floats, rain: NDArray[np.bool_]) -
 
     for _ in range(rng.poisson(minutes[-1] / 1400)):
         rain |= (shower := spell(10, 150))
-        values[:, shower] = np.nan if migration.presence else _rain_counts(migration, values)[:, shower]
-    if migration.presence:
+        values[:, shower] = np.nan if is_cloud_radar else _rain_counts(migration, values)[:, shower]
+    if is_cloud_radar:
         # Cloud, and insects that the classifier took for drizzle.
         patches = cv2.resize(
             rng.standard_normal((10, len(minutes) // 25 + 2)), values.shape[::-1], interpolation=cv2.INTER_CUBIC
         )
         values[(patches > rng.uniform(1.2, 5)) | (rng.random(values.shape) < rng.choice([0, 0.02]))] = np.nan
-    for _ in range(0 if migration.presence else rng.poisson(0.6)):
+    for _ in range(0 if is_cloud_radar else rng.poisson(0.6)):
         clutter = (np.abs(z - rng.choice(z[:, 0])) < rng.choice([1, 1, 9])) & (spell(60, 900) | (rng.random() < 0.7))
         values += clutter * rng.poisson(np.nanmean(values) * migration.log_uniform(2, 40) + 1, values.shape)
     for _ in range(rng.poisson(0.6)):

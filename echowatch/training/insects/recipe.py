@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -24,64 +23,18 @@ from echowatch.detectors.insects.heatmap import (
     network_input,
 )
 from echowatch.detectors.insects.instances import KINDS, LAYER, MAPS, STEP_S
-from echowatch.engines.bundle import Array
+from echowatch.engines.bundle import Array, Bundle
 from echowatch.simulate.insects.radar import CLOUD_RADAR_SCAN_S, HPAR, Recording, ScanPlan, cloud_radar, record
 from echowatch.training.datasets.store import Sample
-from echowatch.training.layers import UpPath, conv_layer, down_and_up
-from echowatch.training.loop import BatchSampler, TrainingBatch
+from echowatch.training.insects.network import InsectNet, MapNet, network_like
+from echowatch.training.loop import BatchSampler, Schedule, TrainingBatch
 from echowatch.training.recipe import CompactRecipe, simulate_many
 
-WIDTHS = (16, 24, 40, 56, 64)
-FEATURES = 8
-BATCH, CROP_ROWS, CROP_COLUMNS = 8, 112, 128
+BATCH, CROP_ROWS, CROP_COLUMNS = 8, 112, 160
 # 1 April 2021, and the seven months after it.
 SEASON_S = (1_617_235_200, 1_635_724_800)
 UNKNOWN = -1
 MAP_WEIGHTS = (1.5, 1.5, 1.5, 3.0, 0.3)
-
-
-def features(planes: Tensor) -> Tensor:
-    """Scale the input planes and add local contrast, since counts span decades and presence saturates."""
-    value, measured, presence, from_sunrise, from_sunset = planes.split(1, dim=1)
-    unsaturated = -torch.log(1.03 - torch.clamp(value, max=1)) + 0.03
-    root = torch.sqrt(torch.clamp(presence * unsaturated + (1 - presence) * value, 0, 10_000)) * measured
-    total, share = (functional.avg_pool2d(plane, 8) for plane in (root, measured))
-    total, share = (functional.avg_pool2d(plane, 3, 1, 1) for plane in (total, share))
-    around = functional.interpolate(total / (share + 0.01), scale_factor=8.0, mode="bilinear")
-    contrast = torch.clamp((root - around) / (0.3 + 0.3 * around), -4, 4)
-    near = [torch.exp(-hours * hours / 4) for hours in (from_sunrise, from_sunset)]
-    twilight = [near[0], near[1], near[0] * from_sunrise + near[1] * from_sunset]
-    return (
-        torch.cat([torch.log(root + 0.3), contrast, torch.clamp(root, max=1), measured, presence, *twilight], 1)
-        * measured
-    )
-
-
-class InsectNet(nn.Module):
-    """A U-Net that maps each kind of event, the centre lines of layers, and rain.
-
-    Its maps have every row, since layers are thin, but half the columns, since layers are long.
-    """
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.down = nn.ModuleList(
-            nn.Sequential(
-                conv_layer(inputs, outputs, (1, 2) if inputs == FEATURES else 2), conv_layer(outputs, outputs)
-            )
-            for inputs, outputs in pairwise((FEATURES, *WIDTHS))
-        )
-        self.up = UpPath(WIDTHS)
-        self.head = nn.Conv2d(WIDTHS[0], len(MAPS), 1)
-        nn.init.constant_(self.head.get_parameter("bias"), -3)
-
-    def logits(self, planes: Tensor) -> Tensor:
-        """Return the maps before their sigmoid."""
-        x = features(planes).contiguous(memory_format=torch.channels_last)
-        return self.head(down_and_up(self.down, self.up, x))
-
-    def forward(self, planes: Tensor) -> dict[str, Tensor]:
-        return {"maps": torch.sigmoid(self.logits(planes))}
 
 
 def band_maps(bands: Iterable[tuple[str, Array, Array]]) -> Array:
@@ -139,12 +92,19 @@ def random_plan(rng: Generator, hours: float) -> ScanPlan:
     return plan._replace(start=start, instrument=replace(plan.instrument, latitude=latitude, longitude=longitude))
 
 
+def with_reflectivity(plan: ScanPlan) -> ScanPlan:
+    """Make a plan's cloud radar record reflectivity instead of presence."""
+    return plan._replace(instrument=replace(plan.instrument, presence=False, reflectivity=True))
+
+
 def simulated_example(seed: tuple[int, int]) -> HeatmapExample:
     """Simulate one input with its target maps."""
     rng = np.random.default_rng(seed)
-    recording = record(rng, random_plan(rng, COLUMNS * COLUMN_S / 3600)._replace(empty=rng.random() < 0.15))
+    plan = random_plan(rng, COLUMNS * COLUMN_S / 3600)
+    plan = plan._replace(empty=rng.random() < 0.15, slow=rng.random() < (0.3 if plan.instrument.presence else 0.1))
+    recording = record(rng, with_reflectivity(plan) if plan.instrument.presence and rng.random() < 0.25 else plan)
     # Only a cloud radar says when it rains.
-    told_of_rain = recording.rain & recording.instrument.presence
+    told_of_rain = recording.rain & recording.instrument.is_cloud_radar
     heatmap = Heatmap(
         recording.instrument, recording.start, recording.start + recording.scan_s, told_of_rain, recording.values
     )
@@ -170,7 +130,7 @@ def _crop(rng: Generator, example: HeatmapExample) -> tuple[np.ndarray, np.ndarr
     step = rng.integers((COLUMNS - CROP_COLUMNS) // 2 + 1)
     if len(bursts := np.flatnonzero(example.maps[1 : len(KINDS)].any(axis=(0, 1)))) and rng.random() < 0.35:
         # Take-off and landing are brief, and would otherwise be seen too seldom.
-        step = np.clip(rng.choice(bursts) - rng.integers(16, 48), 0, (COLUMNS - CROP_COLUMNS) // 2)
+        step = np.clip(rng.choice(bursts) - rng.integers(16, CROP_COLUMNS // 2 - 16), 0, (COLUMNS - CROP_COLUMNS) // 2)
     rows = slice(row, row + CROP_ROWS)
     planes = example.planes[:, rows, 2 * step : 2 * step + CROP_COLUMNS].astype(np.float32)
     if rng.random() < 0.35:
@@ -180,9 +140,9 @@ def _crop(rng: Generator, example: HeatmapExample) -> tuple[np.ndarray, np.ndarr
     return planes, maps if example.known is None else np.where(example.known[:, None, steps], maps, UNKNOWN)
 
 
-def loss(network: InsectNet, planes: Tensor, targets: Tensor) -> Tensor:
+def loss(network: MapNet, planes: Tensor, targets: Tensor) -> Tensor:
     """Return the cross-entropy of all maps, plus Dice loss for the three kinds of event, which cover few cells."""
-    logits, measured = network.logits(planes), functional.max_pool2d(planes[:, 1:2], (1, 2))
+    logits, measured = network.logits(planes).float(), torch.maximum(planes[:, 1:2, :, ::2], planes[:, 1:2, :, 1::2])
     known = measured * (targets != UNKNOWN)
     weights = known * torch.tensor(MAP_WEIGHTS, device=planes.device)[:, None, None]
     entropy = functional.binary_cross_entropy_with_logits(logits, targets, weights, reduction="sum") / (
@@ -199,11 +159,18 @@ class InsectCompact(CompactRecipe):
 
     simulated: int = 300
 
-    scratch = (15_000, 5e-3)
+    scratch = (33_000, 5e-3)
     tuning = (400, 3e-4)
 
     def network(self) -> InsectNet:
         return InsectNet()
+
+    def network_of(self, base: Bundle) -> MapNet:
+        return network_like(base)
+
+    def schedule(self, samples: int, fine_tuning: bool) -> Schedule:
+        schedule = super().schedule(samples, fine_tuning)
+        return schedule if fine_tuning else replace(schedule, optimiser="muon", weight_decay=0.05, cpu_bfloat16=True)
 
     def simulate(self) -> list[HeatmapExample]:
         return simulate_many(simulated_example, self.simulated, self.simulation_seed)
@@ -219,7 +186,7 @@ class InsectCompact(CompactRecipe):
 
         return draw
 
-    def loss(self, network: InsectNet, *batch: Tensor, **_: float) -> Tensor:
+    def loss(self, network: MapNet, *batch: Tensor, **_: float) -> Tensor:
         return loss(network, *batch)
 
 
