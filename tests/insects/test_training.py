@@ -23,10 +23,7 @@ def test_perfect_maps_give_back_their_instances():
     maps = np.zeros((len(MAPS), 192, 112), np.float32)
     maps[0, 20:32, 10:90] = maps[1, 6:50, 2:9] = maps[3, (22, 29), 10:90] = 1
     maps[:, :, 40:44] = 0
-    found = [
-        (each.kind, each.bands[0].step, each.bands[-1].step, round(each.bands[0].bottom_m))
-        for each in find_instances(maps)
-    ]
+    found = [(each.kind, each.steps[0], each.steps[-1], round(each.bottoms_m[0])) for each in find_instances(maps)]
     assert [each[:3] for each in found] == [(LAYER, 10, 89), (LAYER, 10, 89), ("insect-take-off", 2, 8)]
     assert (found[0][3], found[2][3]) == (4 + 16 * 20, 4 + 16 * 6) and 4 + 16 * 24 < found[1][3] < 4 + 16 * 28
 

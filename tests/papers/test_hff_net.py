@@ -64,7 +64,7 @@ def test_layers_that_touch_reach_the_detector_as_two_and_a_doubtful_one_not_at_a
     scores = torch.tensor([[0.9, 0.8, 0.3]])
     maps = drawn(Instances(boxes, torch.zeros(1, 3, dtype=int), scores, torch.ones(1, 3, 28, 28)), 192, 112)
     found = find_instances(np.stack([maps.get(name, torch.zeros(1, 192, 112))[0] for name in MAPS]))
-    assert [(each.kind, len(each.bands), each.bands[20][1:3]) for each in found] == [
+    assert [(each.kind, len(each.steps), (each.bottoms_m[20], each.tops_m[20])) for each in found] == [
         (LAYER, 56, pytest.approx((4 + 16 * first, 4 + 16 * last), abs=10)) for first, last in rows[:2]
     ]
 

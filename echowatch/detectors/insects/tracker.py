@@ -1,84 +1,20 @@
-"""Measuring an instance in one window, and joining the parts from different windows into an event."""
+"""Joining the parts of an instance from different windows into an event, and summing up their measures."""
 
+import math
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any
-
-import numpy as np
-from numpy.typing import NDArray
 
 from echowatch.core.records import FIXED_POINT, Coverage, Details, Detection, TrackedEvent
-from echowatch.core.sun import SUN_EVENTS, minutes_from
-from echowatch.detectors.insects.heatmap import Heatmap
-from echowatch.detectors.insects.instances import LAYER, MAX_GAP_S, STEP_S, Instance, link_cost
-from echowatch.detectors.masks import StoredMask
+from echowatch.detectors.insects.instances import LAYER, MAX_GAP_S, link_cost
+from echowatch.ingest.insects.scans import WEATHER
 
 MEANS = ("height_m", "depth_m", "hours_variance", "covariance")
 PEAKS = ("peak_count", "peak_density_km3")
 SHARES = {"share_of_column": "column", "occupancy": "cells"}
-
-
-def measure(instance: Instance, heatmap: Heatmap, origin: float, usable: NDArray[np.bool_]) -> Detection | None:
-    """Measure the part of an instance that lies in the window's own scans, if any. `origin` is the time of step 0."""
-    steps, bottoms, tops, _ = np.array(instance.bands).T
-    step, heights = (heatmap.middle - origin) / STEP_S, heatmap.instrument.heights
-    bottom, top = (np.interp(step, steps + 0.5, edge) for edge in (bottoms, tops))
-    mask = (heights >= bottom[:, None]) & (heights <= top[:, None])
-    scans = np.flatnonzero(usable & (step >= steps[0]) & (step < steps[-1] + 1) & mask.any(axis=1))
-    if not len(scans):
-        return None
-    mask, edges = mask[scans], heatmap.instrument.edges
-    low, high = edges[mask.argmax(axis=1)], edges[len(heights) - mask[:, ::-1].argmax(axis=1)]
-    hours = (heatmap.middle[scans] - heatmap.start[scans[0]]) / 3600
-    centres = (low + high) / 2
-    details = {
-        "scans": len(scans),
-        "first_band_m": [low[0], high[0]],
-        "last_band_m": [low[-1], high[-1]],
-        "depth_m": (high - low).mean(),
-        "height_m": centres.mean(),
-        "hours": hours.mean(),
-        "hours_variance": hours.var(),
-        "covariance": ((hours - hours.mean()) * centres).mean(),
-        **_strength(heatmap, heatmap.values[scans], mask),
-        **_sun(heatmap, heatmap.start[scans[0]]),
-    }
-    start, end = heatmap.start[scans], heatmap.end[scans]
-    stored = StoredMask(start, end, heights, mask).encode()
-    return Detection(
-        instance.kind,
-        float(start[0]),
-        float(end[-1]),
-        round(instance.score, 4),
-        float(round(low.min())),
-        float(round(high.max())),
-        details,
-        stored,
-    )
-
-
-def _strength(heatmap: Heatmap, values: NDArray[Any], mask: NDArray[np.bool_]) -> Details:
-    """Measure how many insects the mask holds. Presence saturates, so it gives no density or share."""
-    instrument, inside = heatmap.instrument, np.where(mask, np.nan_to_num(values), 0)
-    strength = {"inside": float(inside.sum(dtype=float))}
-    if instrument.presence:
-        return strength | {"cells": int(np.count_nonzero(mask & np.isfinite(values)))}
-    strength |= {"column": float(np.nansum(values, dtype=float)), "peak_count": round(float(inside.max()))}
-    if instrument.area_km2:
-        volumes_km3 = instrument.area_km2 * np.diff(instrument.edges) / 1000
-        strength["peak_density_km3"] = round(float((inside / volumes_km3).max()))
-    return strength
-
-
-def _sun(heatmap: Heatmap, time: float) -> Details:
-    """Return the minutes from sunrise or sunset, whichever is nearer."""
-    latitude, longitude = heatmap.instrument.latitude, heatmap.instrument.longitude
-    if latitude is None or longitude is None:
-        return {}
-    minutes, event = min(
-        ((minutes_from(e, time, latitude, longitude)[0], e) for e in SUN_EVENTS), key=lambda pair: abs(pair[0])
-    )
-    return {f"minutes_from_{event}": round(minutes)} if np.isfinite(minutes) else {}
+# The sums that only some parts have, each with the number of its terms.
+OPTIONAL_MEANS = {"reflectivity": "reflectivity_cells"} | {name: f"{name}_scans" for name in WEATHER}
+_OPTIONAL_SUMS = (*OPTIONAL_MEANS, *OPTIONAL_MEANS.values())
 
 
 def _totals(part: Detection) -> Details:
@@ -90,6 +26,7 @@ def _totals(part: Detection) -> Details:
     time = int(part.start / 3600 * FIXED_POINT) + int(details["hours"] * FIXED_POINT)
     sums = {name: int(details[name] * scans * FIXED_POINT) for name in MEANS}
     sums |= {name: int(details.get(name, 0) * FIXED_POINT) for name in ("inside", *SHARES.values())}
+    sums |= {name: int(details[name] * FIXED_POINT) for name in _OPTIONAL_SUMS if name in details}
     sums |= {f"without_{whole}": int(not details.get(whole)) for whole in SHARES.values()}
     sums |= {"scans": scans, "score": int(part.score * scans * FIXED_POINT), "band": scans * height}
     sums |= {"time": scans * time, "time_squared": scans * time**2, "time_by_band": scans * time * height}
@@ -111,7 +48,21 @@ def _summary(merged: Detection) -> Detection:
     for name, whole in SHARES.items():
         if not sums[f"without_{whole}"]:
             details[name] = round(sums["inside"] / sums[whole], 3)
-    return replace(merged, details=details)
+    return replace(merged, details=details | _optional_means(sums))
+
+
+def _optional_means(sums: Details) -> Details:
+    """Return the mean reflectivity, and the temperature and wind at the event's height, where they are known."""
+    reflectivity, temperature, east, north = (
+        sums[name] / sums[terms] if sums.get(terms) else None for name, terms in OPTIONAL_MEANS.items()
+    )
+    means = {"mean_dbz": round(10 * math.log10(reflectivity), 1)} if reflectivity else {}
+    if temperature is not None:
+        means["temperature_c"] = round(temperature, 1)
+    if east is not None and north is not None:
+        means["wind_speed_m_s"] = round(math.hypot(east, north), 1)
+        means["wind_from_deg"] = round(math.degrees(math.atan2(-east, -north))) % 360
+    return means
 
 
 class InstanceTracker:
@@ -137,9 +88,11 @@ class InstanceTracker:
 
     def merge(self, parts: Sequence[Detection]) -> Detection:
         totals = [_totals(part) for part in parts]
-        sums = {name: sum(each["sums"][name] for each in totals) for name in totals[0]["sums"]}
+        sums: Counter[str] = Counter()
+        for each in totals:
+            sums.update(each["sums"])
         peaks = {name: max(each["peaks"][name] for each in totals) for name in PEAKS}
-        details = {"first": totals[0]["first"], "sums": sums, "peaks": peaks}
+        details = {"first": totals[0]["first"], "sums": dict(sums), "peaks": peaks}
         bottom, top = min(part.bottom_m or 0 for part in parts), max(part.top_m or 0 for part in parts)
         score = round(sums["score"] / FIXED_POINT / sums["scans"], 4)
         return Detection(parts[0].kind, parts[0].start, parts[-1].end, score, bottom, top, details)

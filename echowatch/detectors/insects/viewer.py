@@ -1,9 +1,10 @@
 """Exporting a heatmap and its events, for `detect` and from the catalogue."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from math import inf
+from operator import attrgetter
 from pathlib import Path
-from statistics import mode
 from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
@@ -12,22 +13,23 @@ from echowatch.core.atomic import atomic_write
 from echowatch.core.records import Coverage, Findings, Window
 from echowatch.core.times import iso
 from echowatch.detectors import netcdf
-from echowatch.detectors.insects.heatmap import Heatmap, window_heatmap
+from echowatch.detectors.insects.heatmap import Heatmap, concatenated, window_heatmaps
 from echowatch.detectors.insects.instances import KINDS
 from echowatch.detectors.insects.quicklook import Outline, draw_heatmap
 from echowatch.detectors.insects.tracker import InstanceTracker
-from echowatch.detectors.masks import Mask, decode_mask, regrid_masks
+from echowatch.detectors.masks import Mask, regrid_masks
 from echowatch.detectors.netcdf import Variable
 from echowatch.detectors.plot import save_quicklook
 from echowatch.detectors.stretches import records_between, usable_records
 from echowatch.detectors.viewer import StoredSpan
 from echowatch.detectors.windows import all_findings
+from echowatch.ingest.insects.reader import VPTS_SUFFIX
+from echowatch.ingest.insects.scans import Instrument, decibels
 
 VPTS_COLUMNS = (
     "radar,datetime,height,u,v,w,ff,dd,sd_vvp,gap,eta,dens,dbz,dbz_all,n,n_dbz,n_all,n_dbz_all,rcs,sd_vvp_threshold,"
     "vcp,radar_latitude,radar_longitude,radar_height,radar_wavelength,source_file"
 )
-VPTS_SUFFIX = ".vpts.csv"
 
 
 def write_output_files(results: Sequence[tuple[Window, Findings]], stem: Path) -> None:
@@ -52,37 +54,51 @@ def netcdf_variables(
         instance[cells] = np.where(outline.mask, number, instance[cells])
     return {
         **netcdf.axes(heatmap.start, heatmap.end, usable, heatmap.instrument.heights, "height"),
-        "mask": netcdf.flags(netcdf.GRID, kind, "kind of insect event", "none layer take_off landing"),
+        "mask": netcdf.flags(netcdf.HEIGHT_GRID, kind, "kind of insect event", "none layer take_off landing"),
         "instance": netcdf.Variable(
-            netcdf.GRID, instance, {"long_name": "position of the event in the report, from 1"}
+            netcdf.HEIGHT_GRID, instance, {"long_name": "position of the event in the report, from 1"}
         ),
-        "presence" if heatmap.instrument.presence else "count": netcdf.quantity(
-            heatmap.values, "insects in the cell", "1"
-        ),
+        **_measured_variables(heatmap),
     }
 
 
+def _measured_variables(heatmap: Heatmap) -> dict[str, netcdf.Variable]:
+    """Return what the radar measured, and the weather if the file gave it."""
+    cells = {"presence" if heatmap.instrument.presence else "count": (heatmap.values, "insects in the cell", "1")}
+    if heatmap.weather is not None:
+        temperature, east, north = heatmap.weather.transpose(1, 0, 2)
+        cells = {
+            "presence": (np.sign(heatmap.values), "insects in the cell", "1"),
+            "reflectivity": (decibels(heatmap.values), "radar reflectivity factor of insects", "dBZ"),
+            "temperature": (temperature + 273.15, "air temperature from a weather model", "K"),
+            "eastward_wind": (east, "eastward wind from a weather model", "m s-1"),
+            "northward_wind": (north, "northward wind from a weather model", "m s-1"),
+        }
+    return {name: netcdf.quantity(*each, netcdf.HEIGHT_GRID) for name, each in cells.items()}
+
+
 def joined_heatmap(windows: Sequence[Window], first: float = -inf, last: float = inf) -> Heatmap:
-    """Join the windows' scans between two times. If the radar's rows changed, only the commonest rows are kept."""
-    own = [whole.between(window.start, window.end) for window in windows if (whole := window_heatmap(window))]
-    rows = mode(part.instrument.heights_m for part in own)
-    own = [part for part in own if part.instrument.heights_m == rows]
-    arrays = [np.concatenate([getattr(part, name) for part in own]) for name in ("start", "end", "rain", "values")]
-    chosen = records_between(arrays[0], arrays[1], first, last)
-    return Heatmap(own[0].instrument, *(array[chosen] for array in arrays))
+    """Join the windows' scans between two times, on the commonest instrument's rows and of its kind of measurement."""
+    own = [whole.between(window.start, window.end) for window in windows for whole in window_heatmaps(window)]
+    scans: Counter[Instrument] = Counter()
+    for part in own:
+        scans[part.instrument] += len(part.between(first, last).start)
+    ((main, _),) = scans.most_common(1)
+    kind = attrgetter("presence", "reflectivity")
+    joined = concatenated(main, (part for part in own if kind(part.instrument) == kind(main)))
+    joined = joined[np.argsort(joined.start, kind="stable")]
+    return joined[records_between(joined.start, joined.end, first, last)]
 
 
 def assemble(results: Sequence[tuple[Window, Findings]]) -> tuple[Heatmap, list[Outline]]:
     """Return one input's heatmap, and its events in the order of its report."""
     heatmap = joined_heatmap([window for window, _ in results])
-    parts = all_findings(results).detections
-    outlines = []
+    parts, outlines = all_findings(results).detections, []
     for event in InstanceTracker().join(parts, [], inf):
-        stored = [decode_mask(parts[index].mask or b"") for index in event.members]
-        scans = np.searchsorted(heatmap.start, np.concatenate([each.start for each in stored]))
-        outlines.append(
-            Outline(event.summary.kind, event.summary.score, scans, np.concatenate([each.mask for each in stored]))
-        )
+        members = [parts[index] for index in event.members]
+        mask = regrid_masks(members, heatmap.start, heatmap.end, heatmap.instrument.heights)
+        scans = np.flatnonzero(mask.any(axis=1))
+        outlines.append(Outline(event.summary.kind, event.summary.score, scans, mask[scans]))
     return heatmap, outlines
 
 
@@ -93,15 +109,13 @@ def write_vpts(heatmap: Heatmap, usable: Mask, site: str, stem: Path) -> None:
     """
     instrument = heatmap.instrument
     radar = (instrument.latitude, instrument.longitude, instrument.altitude_m, instrument.wavelength_cm)
-    if instrument.area_km2 is None or instrument.altitude_m is None or None in radar:
+    if instrument.volumes_km3 is None or instrument.altitude_m is None or None in radar:
         return
     fixed = {"radar": site} | dict(zip(VPTS_COLUMNS.split(",")[-5:-1], map("{:g}".format, radar), strict=True))
     fixed |= {"radar_height": f"{instrument.altitude_m:.0f}", "datetime": "{}", "height": "{:.0f}", "dens": "{}"}
     row = ",".join(fixed.get(name, "") for name in VPTS_COLUMNS.split(",")) + "\r\n"
     bottoms = (instrument.edges[:-1] + instrument.altitude_m).tolist()
-    densities = np.where(usable[:, None], heatmap.values, np.nan) / (
-        instrument.area_km2 * np.diff(instrument.edges) / 1000
-    )
+    densities = np.where(usable[:, None], heatmap.values, np.nan) / instrument.volumes_km3
     with atomic_write(stem.with_name(stem.name + VPTS_SUFFIX)) as file:
         file.write(f"{VPTS_COLUMNS}\r\n".encode())
         for time, profile in zip(map(iso, heatmap.start), densities, strict=True):

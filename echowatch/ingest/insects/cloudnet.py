@@ -1,49 +1,124 @@
-"""Cloudnet's products: where a cloud radar saw insects."""
+"""Cloudnet's products: where a cloud radar saw insects, and from a categorize file how strongly and in what weather."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from echowatch.errors import BadInput
+from echowatch.ingest.insects.cloudnet_weather import read_weather
 from echowatch.ingest.insects.matrix import scan_lengths
-from echowatch.ingest.insects.scans import Instrument, Scans, usable_rows, whole_scans
-from echowatch.ingest.netcdf import physical_values, read_metres, read_times, site_altitude_m
-from echowatch.ingest.reading import Site
+from echowatch.ingest.insects.scans import Instrument, Scans, count_within, usable_rows, whole_scans
+from echowatch.ingest.netcdf import attribute, datum_of, physical_values, read_metres, read_times, site_altitude_m
+from echowatch.ingest.reading import Floats, Site, joined_notes
 from echowatch.ingest.timestamps import usable_times
 
 if TYPE_CHECKING:
     from netCDF4 import Dataset
 
-CLASSES = "target_classification"
-INSECT_CLASSES, CLEAR_CLASSES, RAIN_CLASSES = (9, 10), (0, 8), (2, 3)
+Cells = NDArray[np.bool_]
+
+CLASSES, BITS = "target_classification", "category_bits"
+DROPLET_BIT, FALLING_BIT, COLD_BIT, MELTING_BIT, INSECT_BIT = (1 << bit for bit in (0, 1, 2, 3, 5))
+CLUTTER_BIT = 1 << 2  # of quality_bits
 CLOUDNET_SCAN_S = 30.0
 # Rain reaches the lowest gates or fills the column. Other "drizzle" is mostly insects, and counts only as missing.
 LOWEST_GATES, RAIN_COLUMN_M, RAIN_SHARE = 5, 1500, 0.6
+# Cloudnet takes the ragged edge of a cloud for insects, and also what falls from ice, in air too cold for flight.
+LIQUID_REACH_M, ICE_REACH_M, CLOUD_REACH_S, MIN_CLOUD_SCANS = 100, 500, 300, 3
+DBZ_LIMITS = (-100, 80)
+
+
+class Targets(NamedTuple):
+    """What Cloudnet found in each cell, by scan and row."""
+
+    insects: Cells
+    clear: Cells
+    """Nothing that the radar sees."""
+    drizzle: Cells
+    """Or rain."""
+    liquid: Cells
+    ice: Cells
+    """Melting or not."""
 
 
 def is_cloudnet(dataset: "Dataset") -> bool:
-    """Return whether a netCDF file is a Cloudnet product."""
-    return CLASSES in dataset.variables
+    """Return whether a netCDF file is a Cloudnet classification or categorize file."""
+    return CLASSES in dataset.variables or BITS in dataset.variables
 
 
 def read_cloudnet(dataset: "Dataset", site: Site) -> Scans:
-    """Read a Cloudnet classification."""
-    if (ground_m := site_altitude_m(dataset)) is None:
+    """Read the presence of insects from a classification, or their reflectivity from a categorize file."""
+    if absent := {"time", "height"} - dataset.variables.keys():
+        raise BadInput(f"the Cloudnet file has no variable {min(absent)!r}")
+    if (ground_m := 0 if datum_of(dataset["height"]) == "ground" else site_altitude_m(dataset)) is None:
         raise BadInput("the Cloudnet file does not give the site's altitude")
     heights_m = read_metres(dataset["height"]) - ground_m
     times, note = usable_times(read_times(dataset, dataset["time"]))
-    middle, rows = times[np.isfinite(times)].round(), usable_rows(heights_m)
-    classes = physical_values(dataset[CLASSES])[:, rows][np.isfinite(times)]
-    is_insect, is_wet = np.isin(classes, INSECT_CLASSES), np.isin(classes, RAIN_CLASSES)
-    instrument = Instrument(tuple(heights_m[rows].round(2).tolist()), True, None, site.latitude, site.longitude)
-    duration = scan_lengths(middle, CLOUDNET_SCAN_S)
-    scans = whole_scans(
-        instrument,
-        middle - duration / 2,
-        duration,
-        np.where(is_insect | np.isin(classes, CLEAR_CLASSES), is_insect, np.nan),
+    # NaN is sorted last.
+    scans, rows = np.argsort(times, kind="stable")[: np.isfinite(times).sum()], usable_rows(heights_m)
+    middle, heights_m, cells = times[scans].round(), heights_m[rows].round(2), np.ix_(scans, rows)
+    targets = _categorized(dataset, cells) if BITS in dataset.variables else _classified(_grid(dataset, CLASSES)[cells])
+    values = np.where(
+        (targets.insects | targets.clear) & ~_near_cloud(targets, middle, heights_m), targets.insects, np.nan
     )
-    parts = (is_wet[:, :LOWEST_GATES], is_wet[:, : max(np.searchsorted(instrument.heights, RAIN_COLUMN_M), 1)])
-    scans.records["rain"] = np.any([part.mean(axis=1) >= RAIN_SHARE for part in parts], axis=0)
-    return replace(scans, note=note or None)
+    weather = None
+    if has_reflectivity := BITS in dataset.variables and "Z" in dataset.variables:
+        values = np.where(values > 0, _reflectivity(dataset, cells), values)
+        weather, weather_note = read_weather(dataset, middle, heights_m)
+        note = joined_notes(note, weather_note) or ""
+    position = {"latitude": site.latitude, "longitude": site.longitude}
+    instrument = Instrument(tuple(heights_m.tolist()), not has_reflectivity, reflectivity=has_reflectivity, **position)
+    duration = scan_lengths(middle, CLOUDNET_SCAN_S)
+    read = whole_scans(instrument, middle - duration / 2, duration, values, weather)
+    read.records["rain"] = _is_rain(targets.drizzle, heights_m)
+    return replace(read, note=note or None)
+
+
+def _grid(dataset: "Dataset", name: str) -> Floats:
+    """Read a variable by time and height."""
+    axes, variable = dataset["time"].dimensions + dataset["height"].dimensions, dataset[name]
+    if variable.dimensions not in (axes, axes[::-1]):
+        raise BadInput(f"its {name!r} is not by time and height")
+    return physical_values(variable) if variable.dimensions == axes else physical_values(variable).T
+
+
+def _classified(classes: Floats) -> Targets:
+    return Targets(*(np.isin(classes, each) for each in ((9, 10), (0, 8), (2, 3), (1, 3, 5, 7), (4, 5, 6, 7))))
+
+
+def _categorized(dataset: "Dataset", cells: Any) -> Targets:
+    """Sort the cells as a classification does. Ground clutter is missing data."""
+    stored = _grid(dataset, BITS)[cells]
+    is_known = stored >= 0
+    if "quality_bits" in dataset.variables:
+        is_known &= np.nan_to_num(_grid(dataset, "quality_bits")[cells]).astype(int) & CLUTTER_BIT == 0
+    bits = np.where(stored >= 0, stored, 0).astype(int)
+    liquid, falling, cold, melting, insects = (
+        bits & bit > 0 for bit in (DROPLET_BIT, FALLING_BIT, COLD_BIT, MELTING_BIT, INSECT_BIT)
+    )
+    clear, ice = is_known & ~(liquid | falling | melting | insects), (falling & cold | melting) & ~insects
+    return Targets(is_known & insects, clear, falling & ~ice & ~insects, liquid & ~insects, ice)
+
+
+def _reflectivity(dataset: "Dataset", cells: Any) -> Floats:
+    """Read the radar's reflectivity in mm⁶ m⁻³."""
+    if (unit := attribute(dataset["Z"], "units") or "dBZ").lower() != "dbz":
+        raise BadInput(f"its 'Z' is in {unit[:40]!r}, not in dBZ")
+    dbz = _grid(dataset, "Z")[cells]
+    return 10 ** (np.where((dbz > DBZ_LIMITS[0]) & (dbz < DBZ_LIMITS[1]), dbz, np.nan) / 10)
+
+
+def _near_cloud(targets: Targets, times: Floats, heights_m: Floats) -> Cells:
+    """Return the cells beside liquid cloud or under ice, where an insect cannot be told from cloud."""
+    near = np.zeros(targets.clear.shape, bool)
+    for cloud, below_m, above_m in ((targets.liquid, *[LIQUID_REACH_M] * 2), (targets.ice, 0, ICE_REACH_M)):
+        in_scan = count_within(cloud.T, heights_m, below_m, above_m).T > 0
+        near |= count_within(in_scan, times, CLOUD_REACH_S, CLOUD_REACH_S) >= MIN_CLOUD_SCANS
+    return near
+
+
+def _is_rain(drizzle: Cells, heights_m: Floats) -> Cells:
+    parts = (drizzle[:, :LOWEST_GATES], drizzle[:, : max(np.searchsorted(heights_m, RAIN_COLUMN_M), 1)])
+    return np.any([part.mean(axis=1) >= RAIN_SHARE for part in parts], axis=0)

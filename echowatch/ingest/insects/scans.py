@@ -19,6 +19,12 @@ HIGHEST_M = 3076
 MAX_ROWS = 2000
 BLOCK_S = 3600
 MAX_STAMPS = 4
+# Reflectivity is stored in steps above the lowest, and as 0 where there are no insects.
+LOWEST_DBZ, STEPS_PER_DB = -100, 10
+WEATHER = ("temperature_c", "eastward_wind_m_s", "northward_wind_m_s")
+WEATHER_STEPS, UNKNOWN_WEATHER = 10, np.iinfo(np.int16).min
+# These are stored only when they are set, so a file that is read again gives the payloads that it gave before.
+_LATER_FIELDS = ("reflectivity", "beam_deg", "swept_m")
 
 ScanRecords = NDArray[np.void]
 
@@ -41,6 +47,10 @@ class Instrument:
     """Why its data is unusable, if it is."""
     reflectivity: bool = False
     """Whether a cell is the insects' reflectivity factor in mm⁶ m⁻³, and so 0 where there are none."""
+    beam_deg: float | None = None
+    """The full width of the vertical beam in which targets are counted, for a radar that does not scan."""
+    swept_m: float = 0.0
+    """How far insects fly through that beam during one scan."""
 
     @property
     def is_cloud_radar(self) -> bool:
@@ -58,6 +68,14 @@ class Instrument:
         middles = (self.heights[1:] + self.heights[:-1]) / 2
         return np.concatenate([2 * self.heights[:1] - middles[:1], middles, 2 * self.heights[-1:] - middles[-1:]])
 
+    @cached_property
+    def volumes_km3(self) -> Floats | None:
+        """Return the volume of air whose insects each row counts in one scan, or None if that is not known."""
+        if self.beam_deg:
+            width_m = 2 * self.heights * np.tan(np.radians(self.beam_deg / 2))
+            return (np.pi / 4 * width_m**2 + width_m * self.swept_m) * np.diff(self.edges) / 1e9
+        return self.area_km2 * np.diff(self.edges) / 1000 if self.area_km2 else None
+
 
 @dataclass(frozen=True)
 class Scans:
@@ -69,9 +87,27 @@ class Scans:
     note: str | None = None
     """What was left out in reading them."""
 
+    @property
+    def values(self) -> Floats:
+        """Return the counts, presence or reflectivity, by scan and row. NaN is missing."""
+        stored = self.records["values"]
+        values = stored.astype(np.float32)
+        if self.instrument.reflectivity:
+            values = 10 ** ((np.where(stored == MISSING, 0, values) / STEPS_PER_DB + LOWEST_DBZ) / 10) * (stored > 0)
+        values[stored == MISSING] = np.nan
+        return values
+
+    @property
+    def weather(self) -> Floats | None:
+        """Return the weather by scan, WEATHER and row, if the instrument has it. NaN is unknown."""
+        if not self.instrument.reflectivity:
+            return None
+        stored = self.records["weather"]
+        return np.where(stored == UNKNOWN_WEATHER, np.float32("nan"), stored / np.float32(WEATHER_STEPS))
+
 
 @lru_cache(64)
-def record_type(rows: int) -> np.dtype[np.void]:
+def record_type(rows: int, with_weather: bool = False) -> np.dtype[np.void]:
     """Return the stored layout of one scan.
 
     `first` and `last` bound the part of the scan that a record holds. Of two records that overlap, the one with the
@@ -79,19 +115,36 @@ def record_type(rows: int) -> np.dtype[np.void]:
     many distinct times a list's rows had, counted no further than one past MAX_STAMPS.
     """
     times = [(name, "<f8") for name in ("start", "end", "first", "last", "fuller")]
-    return np.dtype([*times, ("stamps", "u1"), ("rain", "?"), ("values", "<u2", (rows,))])
+    weather = [("weather", "<i2", (len(WEATHER), rows))] * with_weather
+    return np.dtype([*times, ("stamps", "u1"), ("rain", "?"), ("values", "<u2", (rows,)), *weather])
 
 
-def whole_scans(instrument: Instrument, start: Floats, duration_s: Floats | float, values: NDArray[Any]) -> Scans:
+def decibels(reflectivity: Floats) -> Floats:
+    """Convert reflectivity from mm⁶ m⁻³ to dBZ. Where there is none, the result is NaN."""
+    return 10 * np.log10(np.where(reflectivity > 0, reflectivity, np.nan))
+
+
+def whole_scans(
+    instrument: Instrument,
+    start: Floats,
+    duration_s: Floats | float,
+    values: NDArray[Any],
+    weather: Floats | None = None,
+) -> Scans:
     """Make complete scans from `values`, which has the axes (scan, row) and NaN where data is missing."""
     if not (len(start) and ((start > 0) & (start < 4e9)).all()):
         raise BadInput("it has no scans, or one without a valid time")
     if (values < 0).any():
         raise BadInput("it holds negative counts: mark missing cells as empty or NaN, or declare a fill value")
-    records = np.zeros(len(start), record_type(len(instrument.heights_m)))
+    records = np.zeros(len(start), record_type(len(instrument.heights_m), instrument.reflectivity))
     records["start"], records["end"], records["fuller"] = start, start + duration_s, np.isfinite(values).sum(axis=1)
     records["first"], records["last"] = start + 0.25 * duration_s, start + 0.75 * duration_s
-    records["values"] = np.nan_to_num(np.minimum(np.rint(values), MISSING - 1), nan=MISSING)
+    if instrument.reflectivity:
+        values = np.where(values == 0, 0, np.maximum((decibels(values) - LOWEST_DBZ) * STEPS_PER_DB, 1))
+        steps = np.nan if weather is None else np.rint(weather * WEATHER_STEPS)
+        records["weather"] = np.nan_to_num(steps, nan=UNKNOWN_WEATHER)
+    # Unlike minimum, fmin passes over NaN.
+    records["values"] = np.fmin(np.minimum(np.rint(values), MISSING - 1), MISSING)
     return Scans(instrument, records)
 
 
@@ -103,9 +156,16 @@ def usable_rows(heights_m: Floats) -> NDArray[np.intp]:
     return rows[np.argsort(heights_m[rows])]
 
 
+def count_within(cells: NDArray[np.bool_], places: Floats, before: float, after: float) -> NDArray[np.int32]:
+    """Count the true cells from `before` each place to `after` it. The places rise along the first axis."""
+    totals = np.pad(cells.cumsum(axis=0, dtype=np.int32), ((1, 0), (0, 0)))
+    return totals[places.searchsorted(places + after, "right")] - totals[places.searchsorted(places - before)]
+
+
 def to_observations(site: str, scans: Scans, position: Position | None = None) -> list[Observation]:
     """Encode scans as observations of up to an hour each."""
     fields = {name: getattr(scans.instrument, name) for name in Instrument.__dataclass_fields__}
+    fields = {name: value for name, value in fields.items() if value or name not in _LATER_FIELDS}
     header = json.dumps(fields, separators=(",", ":")).encode() + b"\n"
     records = scans.records[np.argsort(scans.records["start"], kind="stable")]
     blocks = np.split(records, np.flatnonzero(np.diff(records["start"] // BLOCK_S)) + 1) if len(records) else []
@@ -133,8 +193,8 @@ def decode(observations: Sequence[Observation]) -> list[Scans]:
         bodies.setdefault(header, []).append(body)
     instruments = {header: _instrument(header) for header in sorted(bodies)}
     return [
-        Scans(instrument, np.frombuffer(b"".join(bodies[header]), record_type(len(instrument.heights_m))))
-        for header, instrument in instruments.items()
+        Scans(each, np.frombuffer(b"".join(bodies[header]), record_type(len(each.heights_m), each.reflectivity)))
+        for header, each in instruments.items()
     ]
 
 

@@ -70,7 +70,9 @@ def record(rng: Generator, plan: ScanPlan) -> Recording:
     layers = [] if plan.empty else random_layers(migration, background, bursts)
     layers, expected = visible_layers(migration, layers, background, sensitivity)
     truths = [feature.truth for feature in bursts + layers]
-    values = _presence(rng, expected, sensitivity) if instrument.is_cloud_radar else _counts(rng, expected * sensitivity)
+    values = (
+        _presence(rng, expected, sensitivity) if instrument.is_cloud_radar else _counts(rng, expected * sensitivity)
+    )
     if instrument.reflectivity:
         values *= _reflectivity(migration, expected)
     rain = np.zeros(len(start), bool)
@@ -111,7 +113,9 @@ def _reflectivity(migration: Migration, expected: Floats) -> Floats:
     rng, insects = migration.rng, np.maximum(migration.rng.poisson(expected), 1)
     # The beam widens with height, so one insect fills less of it.
     one_dbz = rng.uniform(-42, -20) - rng.uniform(5, 20) * np.log10(np.maximum(migration.heights, 100) / 1000)
-    one_dbz = one_dbz + migration.drift(rng.uniform(0, 2), 120) + rng.normal(0, rng.uniform(0, 1), len(migration.minutes))
+    one_dbz = (
+        one_dbz + migration.drift(rng.uniform(0, 2), 120) + rng.normal(0, rng.uniform(0, 1), len(migration.minutes))
+    )
     variance = np.log1p(np.expm1((rng.uniform(3, 7) * np.log(10) / 10) ** 2) / insects)
     noise = cv2.GaussianBlur(rng.standard_normal(expected.shape), (3, 3), rng.uniform(0.3, 0.7))
     return insects * 10 ** (one_dbz / 10) * np.exp(np.sqrt(variance) * noise / noise.std() - variance / 2)

@@ -9,7 +9,7 @@ from echowatch.catalog.queries.stored import ReviewedWindow
 from echowatch.catalog.reviews.records import Part
 from echowatch.core.times import iso
 from echowatch.detectors.insects import heatmap
-from echowatch.detectors.insects.detector import InsectDetector
+from echowatch.detectors.insects.detector import InsectDetector, PreparedScans
 from echowatch.detectors.insects.instances import KINDS
 from echowatch.detectors.masks import Mask, decode_mask
 from echowatch.detectors.pmse.detector import PmseDetector
@@ -49,16 +49,20 @@ def pmse_samples(reviewed: ReviewedWindow) -> Iterator[Sample]:
 
 def insect_samples(reviewed: ReviewedWindow) -> Iterator[Sample]:
     """Yield a window as a sample with a mask for each instance, if any of it was reviewed."""
-    window, (prepared, inputs) = reviewed.window, InsectDetector().prepare(reviewed.window)
-    if not (prepared and inputs):
-        return
+    for prepared in InsectDetector().prepare(reviewed.window)[0]:
+        if prepared.planes is not None:
+            yield from _insect_sample(reviewed, prepared, prepared.planes)
+
+
+def _insect_sample(reviewed: ReviewedWindow, prepared: PreparedScans, planes: Array) -> Iterator[Sample]:
+    window = reviewed.window
     times = prepared.origin + heatmap.COLUMN_S * (np.arange(heatmap.COLUMNS) + 0.5)
     labelled, instances = _label_masks(reviewed, times, heatmap.ROW_EDGES_M[1:] - heatmap.ROW_M / 2)
-    measured = inputs[0][1] > 0
+    measured = planes[1] > 0
     if (labelled := labelled & (times >= window.start) & (times < window.end) & measured.any(axis=0)).any():
         seen = [(KINDS.index(kind), part) for kind, mask in instances if (part := mask & measured & labelled).any()]
         arrays = {
-            "input": inputs[0],
+            "input": planes,
             "masks": np.array([mask for _, mask in seen], bool).reshape(len(seen), *measured.shape),
             "kinds": np.array([kind for kind, _ in seen], np.int64),
             "labelled": labelled,

@@ -140,7 +140,7 @@ def _found(sample: Sample, outputs: Outputs) -> list[InstanceMask]:
     """Return the detected instances on the input's grid, only where it is labelled."""
     found, heights = [], ROW_EDGES_M[1:] - ROW_M / 2
     for instance in find_instances(outputs["maps"] * measured_steps(sample.input)):
-        steps, bottoms, tops, _ = np.array(instance.bands).T
+        _, steps, bottoms, tops, _ = instance
         bottom, top = (np.interp(np.arange(COLUMNS) // 2, steps, edge, np.nan, np.nan) for edge in (bottoms, tops))
         mask = (heights[:, None] >= bottom) & (heights[:, None] <= top) & (sample.input[1] > 0)
         if (mask := mask & sample.arrays["labelled"]).any():
