@@ -8,11 +8,12 @@ from concurrent.futures import Future
 from contextlib import closing
 from dataclasses import replace
 from importlib.util import find_spec
-from itertools import islice
+from itertools import groupby, islice
 from math import inf
 from pathlib import Path
 from typing import NamedTuple
 
+from echowatch.api.layers import write_measurements
 from echowatch.core.host import CPU_COUNT
 from echowatch.core.progress import advance
 from echowatch.core.records import Details, Findings, Window
@@ -22,7 +23,7 @@ from echowatch.detectors.windows import all_findings, cut_windows, detect_window
 from echowatch.engines.choice import Backend
 from echowatch.errors import BadInput
 from echowatch.ingest.compression import plain_name
-from echowatch.ingest.reading import InputFiles, Site
+from echowatch.ingest.reading import InputFiles, Site, joined_notes
 from echowatch.ingest.sources.folder import walk_files
 from echowatch.pipeline.executor import GPU_PROCESSES
 from echowatch.pipeline.infer import WorkerContext, start_fork_server
@@ -100,12 +101,14 @@ def _detect_batch(context: WorkerContext, items: Sequence[_Item]) -> list[Detail
     for item, read in zip(items, inputs, strict=True):
         pairs = zip(read.windows, islice(findings, len(read.windows)), strict=True)
         results = [(window, found) for window, found in pairs if found.coverage]
-        parts = _split_by_time(results) if stream.reports_each_time and results else [results]
-        for part in parts:
+        split = _split_by_time if stream.reports_each_time else _split_by_site
+        for part in (parts := split(results) or [results]):
             reports.append(_report(stream, item.input.path, read, part))
             if (stem := item.output_stem) and part:
                 advance()
-                stream.detector.write_outputs(part, stem if len(parts) == 1 else _stem_with_time(stem, part))
+                own_stem = stem if len(parts) == 1 else _part_stem(stream, stem, part)
+                stream.detector.write_outputs(part, own_stem)
+                write_measurements(stream, part, own_stem)
     return reports
 
 
@@ -121,9 +124,15 @@ def _split_by_time(results: _Results) -> list[_Results]:
     return [[part] for part in sorted(parts, key=lambda part: part[1].coverage[0].start)]
 
 
-def _stem_with_time(stem: Path, results: _Results) -> Path:
+def _split_by_site(results: _Results) -> list[_Results]:
+    """Keep apart the radars or beams of one file. Its windows are in order of site."""
+    return [list(own) for _, own in groupby(results, lambda result: result[0].site)]
+
+
+def _part_stem(stream: Stream, stem: Path, results: _Results) -> Path:
     window, findings = results[0]
-    return stem.with_name(f"{stem.name}_{window.site}_{re.sub('[-:]', '', iso(findings.coverage[0].start))}")
+    time = f"_{re.sub('[-:]', '', iso(findings.coverage[0].start))}" if stream.reports_each_time else ""
+    return stem.with_name(f"{stem.name}_{window.site}{time}")
 
 
 def _read_input(stream: Stream, site: Site, files: InputFiles) -> _ReadInput:
@@ -135,7 +144,9 @@ def _read_input(stream: Stream, site: Site, files: InputFiles) -> _ReadInput:
             observations += [replace(each, original=path) for each in found]
         except (BadInput, OSError) as error:
             rejection = rejection or ("" if path == files.path else f"{path.name}: ") + rejection_for(error)
-    if stream.reports_each_time and observations and (left_out := observations[-1].note):
+    if not stream.reports_each_time:
+        note = joined_notes(note, *dict.fromkeys(each.note for each in observations))
+    elif observations and (left_out := observations[-1].note):
         log.warning("%s: %s", files.path, left_out)
     windows = cut_windows(stream.detector, observations)
     if not (windows and files.companions):

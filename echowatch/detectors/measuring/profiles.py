@@ -32,6 +32,8 @@ class Profiles:
     """The quantities that are given at a layer's mean height."""
     totals: Mapping[str, Floats] = field(default_factory=dict)
     """The quantities that are summed over the column."""
+    failed: Mask | bool = False
+    """The cells whose values may stand for a failed analysis. Like missing cells, they do not divide a layer."""
     saturated: Mask | bool = False
     """The cells that were measured, but in which no layer could have been seen."""
 
