@@ -1,23 +1,28 @@
 """The insects stream: layers, take-off and landing in the counts of an insect radar or a cloud radar."""
 
-from typing import Any
+from typing import Annotated, Any
 
 from pydantic import Field
 
 from echowatch.detectors.insects.detector import InsectDetector
+from echowatch.detectors.insects.measuring import INSECT_MEASURER
 from echowatch.detectors.insects.tracker import InstanceTracker
 from echowatch.detectors.insects.viewer import InsectViewer
 from echowatch.engines.bundle import SHIPPED
 from echowatch.ingest.insects import reader, scans
 from echowatch.ingest.insects.settings import InsectInput
 from echowatch.ingest.reading import Site
+from echowatch.ingest.sources.cloudnet import CloudnetSource
+from echowatch.ingest.sources.folder import FolderSource
+from echowatch.ingest.sources.polled import series_prefix
 from echowatch.streams.stream import RecipeSpec, Stream, Training
-from echowatch.streams.stream_settings import SiteSettings, StreamSettings
+from echowatch.streams.stream_settings import BY_TYPE, SiteSettings, StreamSettings
 
 
 class InsectRadarSettings(SiteSettings):
     """An insect radar, with an `input` table that says how its files are written."""
 
+    sources: list[Annotated[FolderSource | CloudnetSource, BY_TYPE]] = Field([])
     input: InsectInput | None = None
 
     def reader_settings(self) -> InsectInput | None:
@@ -46,9 +51,11 @@ INSECTS = Stream(
     select=scans.select,
     max_file_bytes=reader.MAX_FILE_BYTES,
     is_by_product=reader.is_by_product,
+    series_prefix=series_prefix,
     detector=InsectDetector(),
     tracker=InstanceTracker(),
     viewer=InsectViewer(),
+    measurer=INSECT_MEASURER,
     default_model=SHIPPED / "insects",
     settings=InsectSettings,
     demo_feed="echowatch.simulate.insects.feed:InsectFeed",
