@@ -185,8 +185,8 @@ def test_discord_accepts_the_alerts_and_one_that_is_refused_for_good_blocks_no_o
         wait_for(lambda: said and not daemon.status()["alerts"])
     (body,), (refused,) = said, daemon.status()["refused_alerts"]
     assert re.fullmatch(
-        r"The spread-f event 1 at Jicamarca \(JI91J\) lasted 30 min, from .* UTC\. Type .*, soundings 2, confidence \d+%\."
-        r" https://radar.example.org/echowatch/events/1",
+        r"The spread-f event 1 at Jicamarca \(JI91J\) lasted 30 min, from .* UTC\. Type .*, soundings 2,"
+        r" confidence \d+%\. https://radar.example.org/echowatch/events/1",
         body["content"],
     )
     assert (body["text"], body["allowed_mentions"]) == (body["content"], {"parse": []})

@@ -74,12 +74,17 @@ class SourceQueue:
         With `folders`, each goes to the site of the nearest one.
         """
         stream, by_site = self._supervisor.stream, defaultdict(list)
-        signatures = {path: signature for path, signature in files if stream.wants(path)}
+        signatures = {
+            path: signature
+            for path, signature in files
+            if stream.wants(path) or path in stream.companions_of(stream.input_of(path))
+        }
         if len(self.passed_over) < MOST_PASSED_OVER and len(signatures) < len(files):
             self.passed_over |= {path for path, _ in files if path not in signatures and stream.input_of(path) == path}
         for path in dict.fromkeys(map(stream.input_of, signatures)):
-            # An input that is not among the files is a folder.
-            if signature := signatures.get(path) or ((state := input_state(path)) and state.signature):
+            # A folder, or a file with companions, has one signature for all its files.
+            own = None if (companions := stream.companions_of(path)) else signatures.get(path)
+            if signature := own or ((state := input_state(path, companions)) and state.signature):
                 site, proper = folders.locate(path) if folders else (None, path)
                 by_site[self.key.site if site is None else site].append((proper, signature))
         if by_site:

@@ -78,9 +78,11 @@ class LedgerQueue:
     def should_commit(self, read: ReadResult) -> bool:
         """Keep what was read only if the file did not change meanwhile, or is of a kind that grows."""
         self.heartbeat.beat()
-        file, state = read.file, input_state(read.file.path)
-        if state is None:
-            log.warning("%s went away before it was processed", file.path)
+        file, state = read.file, input_state(read.file.path, self.stream.companions_of(read.file.path))
+        # It may have become part of another input, such as a pair whose other file has arrived.
+        if state is None or self.stream.input_of(file.path) != file.path:
+            if state is None:
+                log.warning("%s went away before it was processed", file.path)
             with self._catalog.transaction() as db:
                 ledger.file_went_away(db, file)
             return False

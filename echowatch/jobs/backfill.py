@@ -85,9 +85,10 @@ class BackfillRequest:
         return bool(self.source or (self.since and not self.reprocess))
 
     def archives(self) -> list[PolledSource]:
-        """Return the site's archives, or only the one that was named."""
+        """Return the site's archives, the quickest first, or only the one that was named."""
         own = [source for code, source in self.config.sources(self.stream.name, self.home) if code == self.site]
-        return [each for each in own if isinstance(each, PolledSource) and self.source in (None, each.type)]
+        polled = [each for each in own if isinstance(each, PolledSource) and self.source in (None, each.type)]
+        return sorted(polled, key=lambda each: each.pause_seconds)
 
     def scope(self) -> Scope:
         """Return the part of the catalogue that is to be reprocessed."""
@@ -159,7 +160,7 @@ class Backfill:
         return list(islice(self._files_to_read(), limit))
 
     def should_commit(self, read: ReadResult) -> bool:
-        state = input_state(read.file.path)
+        state = input_state(read.file.path, self._stream.companions_of(read.file.path))
         if read.bookmark is None and (state is None or state.signature != read.file.signature):
             self._miss(f"{read.file.path} changed or went away while it was read")
             return False
@@ -206,7 +207,7 @@ class Backfill:
         def downloaded() -> Iterator[SiteInput | None]:
             nonlocal days_done
             for path in downloads.paths(source, config.sites(self._stream.name)[site], first, last):
-                days_done = max(days_done, (date.fromisoformat(path.parent.name) - first).days if path else 0)
+                days_done = max(days_done, (last - date.fromisoformat(path.parent.name)).days if path else 0)
                 yield (site, path) if path else None
 
         self._begin(f"days of {source.name}", (last - first).days + 1, lambda: days_done)
@@ -297,7 +298,7 @@ class Backfill:
 
     def _unless_done(self, site: str | None, path: Path) -> QueuedFile | None:
         """A file that was rejected, or that was read with other settings, is not done."""
-        if not (state := input_state(path)):
+        if not (state := input_state(path, self._stream.companions_of(path))):
             self._miss(f"{path} is not a file that can be read")
             return None
         with self._catalog.read() as db:

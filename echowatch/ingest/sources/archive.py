@@ -116,6 +116,7 @@ class Poll:
                 self._walk(*max(self._backlog))
             for day in sorted(self._retry - self._listed, reverse=True):
                 self._walk(day, day)
+            self._retry &= self._listed  # the others have left the archive
             # These go last, so that files that always fail cannot use up a slow server's allowance.
             for file, path in sorted(self._second_tries, key=lambda each: self._failed.index(each[0].name)):
                 self._download(file, path)

@@ -4,7 +4,7 @@ import hashlib
 import os
 import stat
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -55,11 +55,12 @@ def file_identity(path: Path) -> int | None:
     return int.from_bytes(digest.digest())
 
 
-def input_state(path: Path) -> FileState | None:
-    """Return the state of a file, or of a folder that is one input."""
-    if (own := file_state(path)) or not path.is_dir():
+def input_state(path: Path, companions: Sequence[Path] = ()) -> FileState | None:
+    """Return the state of a file with the companions that are read with it, or of a folder that is one input."""
+    if not companions and ((own := file_state(path)) or not path.is_dir()):
         return own
-    states = [state for file in walk_files(path, lambda _: None) if (state := file_state(file))]
+    files = [path, *companions] if companions else walk_files(path, lambda _: None)
+    states = [state for file in files if (state := file_state(file))]
     signature = hashlib.sha256(" ".join(state.signature for state in states).encode()).hexdigest()
     return FileState(signature, min(state.age_s for state in states)) if states else None
 
