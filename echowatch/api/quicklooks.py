@@ -30,7 +30,7 @@ MAX_OUTLINES = 300
 VERSION = version("echowatch")
 
 # matplotlib is not thread-safe, and two threads that drew one picture would share its temporary file.
-_drawing_lock = threading.Lock()
+drawing_lock = threading.Lock()
 
 
 class NothingToShow(EchowatchError):
@@ -109,7 +109,7 @@ class SpanRenderer:
         with suppress(OSError):
             os.utime(path)  # the least recently seen are pruned first
             return path.read_bytes(), path
-        with _drawing_lock:
+        with drawing_lock:
             png = to_png(self.stream.viewer.draw(span))
             with suppress(OSError):
                 with atomic_write(path) as file:
@@ -129,7 +129,6 @@ class SpanRenderer:
             "station_longitude": station and station.longitude,
             "input_sha256": " ".join(each["sha256"] for each in origin["inputs"]),
             "model_sha256": " ".join(each["sha256"] for each in origin["models"]),
-            "history": f"echowatch {VERSION}",
         }
         write_netcdf(stem, f"{event['kind']} at {event['site']}", variables, attributes)
 

@@ -50,7 +50,7 @@ def request_for(
         sources,
         out,
         site,
-        lambda path: read_file(stream, path, site).observations,
+        lambda path: read_file(stream, path, site._replace(takes_exports=True)).observations,
         partial(find_inputs, stream),
         options,
     )

@@ -42,7 +42,7 @@ os.environ.setdefault("HDF5_USE_FILE_LOCKING", "FALSE")
 
 
 @contextmanager
-def open_netcdf(path: Path) -> Iterator["Dataset"]:
+def open_netcdf(path: Path, may_be_own: bool = False) -> Iterator["Dataset"]:
     """Open an instrument's netCDF file.
 
     Raise BadInput if it is one of echowatch's own exports, or is damaged, also when that shows only in the block.
@@ -53,9 +53,14 @@ def open_netcdf(path: Path) -> Iterator["Dataset"]:
             raise BadInput(f"it is over {MAX_CLASSIC_BYTES:,} bytes, the limit for classic netCDF")
         # The library cannot open a path that has a backslash or is not UTF-8, so it is given the descriptor.
         with open_classic(path.read_bytes()) if is_classic else _open(f"/dev/fd/{file.fileno()}") as dataset:
-            if text(getattr(dataset, "source", "")) == OWN_SOURCE:
+            if is_own_export(dataset) and not may_be_own:
                 raise BadInput(OWN_OUTPUT)
             yield dataset
+
+
+def is_own_export(dataset: "Dataset") -> bool:
+    """Return whether echowatch wrote the file."""
+    return attribute(dataset, "source") == OWN_SOURCE
 
 
 def open_bytes(data: bytes) -> AbstractContextManager["Dataset"]:
@@ -111,7 +116,7 @@ def stored_values(variable: "Variable[Any]") -> np.ndarray:
     return np.asarray(variable[...])
 
 
-def physical_values(variable: "Variable[Any]") -> np.ndarray:
+def physical_values(variable: "Variable[Any]", kind: type[np.floating] = np.float64) -> np.ndarray:
     """Read a variable as floats, with its scale and offset applied and NaN for fill values.
 
     The library's own masking is not used, because it also drops values outside a declared valid range.
@@ -123,10 +128,14 @@ def physical_values(variable: "Variable[Any]") -> np.ndarray:
     if stored.dtype.kind in "iu" and stored.itemsize > 1:
         fills.append(default_fillvals[stored.dtype.str[1:]])
     is_unsigned = stored.dtype.kind == "i" and text(getattr(variable, "_Unsigned", "")).lower() == "true"
-    values = (stored.view(stored.dtype.str.replace("i", "u")) if is_unsigned else stored).astype(float)
-    is_fill = np.isin(stored, np.hstack([[], *fills]).astype(float).astype(np.result_type(stored, np.float32)))
-    values = np.where(is_fill | (np.abs(values) > 9e36), np.nan, values)
-    return values * getattr(variable, "scale_factor", 1) + getattr(variable, "add_offset", 0)
+    values = (stored.view(stored.dtype.str.replace("i", "u")) if is_unsigned else stored).astype(kind)
+    for fill in np.hstack([[], *fills]).astype(float).astype(np.result_type(stored, np.float32)):
+        values[stored == fill] = np.nan
+    if stored.dtype.kind == "f":
+        values[np.abs(stored) > 9e36] = np.nan
+    if {"scale_factor", "add_offset"} & set(variable.ncattrs()):
+        return values * getattr(variable, "scale_factor", 1) + getattr(variable, "add_offset", 0)
+    return values
 
 
 def text(value: Any) -> str:
@@ -147,8 +156,13 @@ def find_variable(dataset: "Dataset", names: Iterable[str], *dimensions: int) ->
     return next((by_name[name.lower()] for name in names if name.lower() in by_name), None)
 
 
-def read_times(dataset: "Dataset", time: "Variable[Any]", zone: ZoneInfo | None = None) -> Floats:
-    """Read a CF time variable in the form that `usable_times` takes. `zone` is for a file that states none."""
+def read_times(
+    dataset: "Dataset", time: "Variable[Any]", zone: ZoneInfo | None = None, values: Floats | None = None
+) -> Floats:
+    """Read a CF time variable in the form that `usable_times` takes.
+
+    `zone` is for a file that states none. `values` are read in place of the variable's own, such as its bounds.
+    """
     units = attribute(time, "units", "Units", "unit")
     if "midnight" in units.lower() and {"year", "month", "day"} <= set(dataset.ncattrs()):
         # Older Cloudnet files give the date apart.
@@ -156,7 +170,7 @@ def read_times(dataset: "Dataset", time: "Variable[Any]", zone: ZoneInfo | None 
         units = re.sub("midnight", f"{day} 00:00", units, flags=re.IGNORECASE)
     label = attribute(time, "time_zone", "timezone") or attribute(dataset, "time_zone", "timezone")
     label = label or zone_label(f"{time.name} {attribute(time, 'long_name')}")
-    values = physical_values(time).ravel()
+    values = physical_values(time).ravel() if values is None else values
     if time.dtype == np.float32:
         cf_time.check_precision(values)
     return cf_time.decode(values, units, attribute(time, "calendar") or "standard", label, zone)

@@ -31,6 +31,8 @@ class Site(NamedTuple):
     """The stream's own settings for reading this site's files."""
     time_zones: Mapping[str, ZoneInfo | None] = {}
     """Every site that the stream has in the settings, with its `time_zone`. Downloads are in UTC, and get none."""
+    takes_exports: bool = False
+    """Whether echowatch's own exports are read too. They are no observations, but a dataset may be made from them."""
 
 
 NO_SITE = Site()

@@ -7,99 +7,157 @@ import numpy as np
 import pyarrow as pa
 
 from echowatch.errors import BadInput
-from echowatch.ingest.insects.matrix import count_matrix
-from echowatch.ingest.insects.scans import HIGHEST_M, Scans
-from echowatch.ingest.insects.table import UNITS, CsvLayout, Faults, check_bad_rows, first_fault, is_time_heading
+from echowatch.ingest.insects.count_checks import ASK_FOR_COUNTS, is_other_quantity
+from echowatch.ingest.insects.grids import lists_every_cell, profiles_from_cells
+from echowatch.ingest.insects.headings import is_row_names, is_time_heading
+from echowatch.ingest.insects.matrix import MAX_CONFLICTING_SHARE, CountMatrix
+from echowatch.ingest.insects.radars import SHARED_TIMES, rows_by_radar
+from echowatch.ingest.insects.scans import HIGHEST_M
+from echowatch.ingest.insects.table import CsvLayout, Faults, check_bad_rows, first_fault
+from echowatch.ingest.lengths import datum_in, metres_per
 from echowatch.ingest.netcdf import MAX_CELLS
-from echowatch.ingest.reading import Floats, Site, joined_notes
+from echowatch.ingest.reading import OWN_OUTPUT, Floats, joined_notes
 from echowatch.ingest.timestamps import left_out, usable_times
 
 EMPTY = {"", "na", "nan", "n/a", "null", "-"}
-_HEIGHT_LABEL = re.compile(r"[^\d]*?(?P<number>\d[\d., ]*?(e[-+]?\d+)?)[ _]?(?P<unit>km|m|ft)?", re.IGNORECASE)
+CELLS_TO_TELL = 20
+_HEIGHT_LABEL = re.compile(r"[^\d]*?(?P<number>\d[\d., ]*?(e[-+]?\d+)?)[ _]?(?P<unit>[a-z(\[][^\d]*)?", re.IGNORECASE)
 
 Rows = dict[int, list[str]]
 """By line number."""
 
 
 def is_matrix(table: CsvLayout) -> bool:
-    """Return whether the CSV file holds ready counts, and not a list of targets."""
-    has_positions = {"time", "z"} <= table.columns.keys() or "range" in table.columns
-    return (
-        not has_positions or _is_vpts(table) or ("count" in table.columns and not table.columns.keys() & {"x", "range"})
-    )
+    """Return whether the CSV file holds a grid of values, and not a list of targets."""
+    if table.columns.keys() & {"x", "range"} and "time" in table.columns and table.columns.keys() & {"z", "elevation"}:
+        return False
+    if not {"time", "z"} <= table.columns.keys() or "count" in table.columns or _is_vpts(table):
+        return True
+    return any(re.match("(?i)dens|conc|log", name) for name in _others(table).values()) or _lists_cells(table)
 
 
-def read_matrix(table: CsvLayout, data: bytes, site: Site) -> Scans:
-    """Read the lines below the header of a count matrix. Bad rows are left out, unless each row is a height."""
+def read_matrices(table: CsvLayout, data: bytes) -> dict[str, CountMatrix]:
+    """Read the lines below the header, for each radar. Bad rows are left out, unless each row is a height."""
     rows, faults = table.data_rows(data, table.header_lines + 1)
     if not rows:
         raise BadInput(first_fault(faults) or "the table has no rows")
-    if "time" not in table.columns:
-        return _from_heights(table, rows, faults, site)
-    if "z" in table.columns:
-        return _from_cells(table, rows, faults, site)
-    labels = _labels(table, rows)
-    counts = np.stack([_column(table, rows, faults, index, may_be_empty=True) for index in labels], axis=1)
-    heights = _heights(table, list(labels.values()))
-    times, note = _times(table, rows, faults)
-    return replace(count_matrix(site, times, heights, counts), note=note)
+    read = _from_heights if "time" not in table.columns else _from_cells if "z" in table.columns else _from_scans
+    lines, by_radar = list(rows), rows_by_radar(table.radars_of(list(rows.values())))
+    return {
+        radar: read(table, {lines[i]: rows[lines[i]] for i in own}, dict(faults)) for radar, own in by_radar.items()
+    }
+
+
+def _others(table: CsvLayout) -> dict[int, str]:
+    """Return the headings that name no known quantity, by their index."""
+    others = {index: name for index, name in enumerate(table.names) if name and index not in table.columns.values()}
+    return {i: name for i, name in others.items() if not is_time_heading(name) and (i or not is_row_names(name))}
 
 
 def _labels(table: CsvLayout, rows: Rows) -> dict[int, str]:
     """Return the headings of the columns of counts, by their index."""
-    for index in (index for index, name in enumerate(table.names) if not name):
+    for index in (index for index, name in enumerate(table.names) if index and not name):
         if any(any(row[index : index + 1]) for row in rows.values()):
             raise BadInput(f"line {table.header_lines}: column {index + 1} has values but no heading")
-    others = {index: name for index, name in enumerate(table.names) if name and index not in table.columns.values()}
-    return {index: name for index, name in others.items() if not is_time_heading(name)}
+    return _others(table)
 
 
 def _is_vpts(table: CsvLayout) -> bool:
-    return {"radar", "datetime", "height"} <= {name.lower() for name in table.names}
+    return {"radar", "datetime", "height"} <= {name.lower() for name in table.names} and "count" not in table.columns
 
 
-def _from_heights(table: CsvLayout, rows: Rows, faults: Faults, site: Site) -> Scans:
+def _lists_cells(table: CsvLayout) -> bool:
+    """Return whether the first rows step evenly through the heights at one time, or through the times at one height."""
+    rows = [row for row in table.sample if len(row) >= len(table.names)][:CELLS_TO_TELL]
+    if len(rows) < CELLS_TO_TELL or not _others(table):
+        return False
+    steps = np.diff(table.numbers([row[table.columns["z"]] for row in rows]))
+    is_same_time = np.diff(table.times_of(rows)[0]) == 0
+    if not steps.any() and not is_same_time.any():
+        return any(np.isfinite(table.numbers([row[index] for row in rows])).all() for index in _others(table))
+    return bool(is_same_time.mean() > 0.7 and steps[0] and np.allclose(steps[is_same_time], steps[0], rtol=0.1))
+
+
+def _from_scans(table: CsvLayout, rows: Rows, faults: Faults) -> CountMatrix:
+    """Read a table with one row per scan."""
+    labels = _labels(table, rows)
+    counts = np.stack([_column(table, rows, faults, index, may_be_empty=True) for index in labels], axis=1)
+    heights = _heights(table, list(labels.values()))
+    times, note = _times(table, rows, faults)
+    return CountMatrix(times, heights, counts, table.heights, note)
+
+
+def _from_heights(table: CsvLayout, rows: Rows, faults: Faults) -> CountMatrix:
     """Read a table with one row per height. A bad row rejects it, since every scan would lack that height."""
     labels = _labels(table, rows)
     counts = np.stack([_column(table, rows, faults, index, may_be_empty=True) for index in labels])
     heights = _column(table, rows, faults, table.columns["z"]) * table.scale("z")
     if faults:
         raise BadInput(first_fault(faults))
+    if len(np.unique(heights)) < len(heights):
+        raise BadInput(f"it has several rows for one height: {SHARED_TIMES}")
     possible = table.times({"time": pa.array(labels.values())})
     if (is_bad := np.isnan(possible[0])).any():
         fault = f"line {table.header_lines}: {list(labels.values())[is_bad.argmax()][:40]!r} is not a date and time"
         check_bad_rows(fault, int(is_bad.sum()), int((~is_bad).sum()))
     times, note = usable_times(possible, lambda index: f"column {list(labels)[index] + 1}")
-    return replace(count_matrix(site, times, heights, counts), note=note or None)
+    return CountMatrix(times, heights, counts, table.heights, note)
 
 
-def _from_cells(table: CsvLayout, rows: Rows, faults: Faults, site: Site) -> Scans:
-    """Read a table with one row per cell. A cell that has no row counts as zero, if its scan has any rows."""
+def _from_cells(table: CsvLayout, rows: Rows, faults: Faults) -> CountMatrix:
+    """Read a table with one row per cell."""
     height = _column(table, rows, faults, table.columns["z"]) * table.scale("z")
     bad_counts: Faults = {}
-    count = (
-        height * 0 if _is_vpts(table) else _column(table, rows, bad_counts, table.columns["count"], may_be_empty=True)
-    )
+    if is_vpts := _is_vpts(table):
+        _refuse_own_vpts(table, rows)
+    count = height * 0 if is_vpts else _column(table, rows, bad_counts, _count_column(table), may_be_empty=True)
     time, note = _times(table, rows, faults)
     check_bad_rows(first_fault(bad_counts), len(bad_counts), len(rows) - len(bad_counts))
-    kept = np.isfinite(time)
-    (times, scan), (heights, row) = (np.unique(values[kept], return_inverse=True) for values in (time, height))
-    if len(times) * len(heights) > MAX_CELLS:
+    cells = _distinct_cells(time, height, count)
+    times, scan = np.unique(time[cells], return_inverse=True)
+    if len(times) * np.bincount(scan).max() > MAX_CELLS:
         raise BadInput(f"its times and heights span more than the limit of {MAX_CELLS:,} cells")
-    counts = np.zeros((len(times), len(heights)))
-    counts[scan, row] = count[kept]
-    if _stops_within_last_scan(scan, len(heights)):
-        times[scan[-1]], note = np.nan, joined_notes(note, "its last scan is incomplete, and is left out")
-    scans = count_matrix(site, times, heights, counts)
-    fault = "VPTS holds densities, not counts of targets" if _is_vpts(table) else None
+    if lists_every_cell(scan, height[cells], count[cells]) and _stops_within(np.bincount(scan), scan[cells.argmax()]):
+        times[scan[cells.argmax()]], note = np.nan, joined_notes(note, "its last scan is incomplete, and is left out")
     note = joined_notes(note, left_out(first_fault(bad_counts), len(bad_counts)))
-    return Scans(replace(scans.instrument, fault=fault), scans.records, note)
+    fault = "VPTS holds densities, not counts of targets" if is_vpts else None
+    return CountMatrix(times, *profiles_from_cells(scan, height[cells], count[cells]), table.heights, note, fault)
 
 
-def _stops_within_last_scan(scan: np.ndarray, heights: int) -> bool:
-    """Return whether the last scan lacks rows, in a table whose other scans mostly list every height."""
-    sizes = np.bincount(scan)
-    return len(sizes) > 1 and bool(sizes[scan[-1]] < heights <= np.median(np.delete(sizes, scan[-1])))
+def _count_column(table: CsvLayout) -> int:
+    if "count" in table.columns:
+        return table.columns["count"]
+    others = _others(table)
+    if name := next(filter(is_other_quantity, others.values()), None):
+        raise BadInput(f"its column {name[:40]!r} does not hold counts: {ASK_FOR_COUNTS}")
+    if len(others) > 1 or "count" in table.settings.columns:
+        raise BadInput("it has a row for each cell, but no column of counts: name it in the site's input.columns.count")
+    return next(iter(others))
+
+
+def _refuse_own_vpts(table: CsvLayout, rows: Rows) -> None:
+    """Other programs work from reflectivity, and fill those columns too."""
+    indices = [index for index, name in enumerate(table.names) if name in ("eta", "dbz_all", "n_all", "source_file")]
+    if len(indices) == 4 and not any(row[index] for row in rows.values() for index in indices):
+        raise BadInput(OWN_OUTPUT)
+
+
+def _distinct_cells(time: Floats, height: Floats, count: Floats) -> np.ndarray:
+    """Return the rows with usable times, by time and height. Of a few rows for the same cell, the last is kept."""
+    order = np.lexsort((height, time))[: np.isfinite(time).sum()]
+    is_replaced = np.append((np.diff(time[order]) == 0) & (np.diff(height[order]) == 0), False)
+    filled = np.nan_to_num(count[order])
+    differ = np.count_nonzero(is_replaced & (filled != np.roll(filled, -1)))
+    if differ > max(MAX_CONFLICTING_SHARE * np.count_nonzero(filled), 2):
+        raise BadInput(
+            f"{differ:,} of its cells have the time and height of another, but another count: {SHARED_TIMES}"
+        )
+    return order[~is_replaced]
+
+
+def _stops_within(sizes: np.ndarray, last: int) -> bool:
+    """Return whether the scan that was written last has fewer rows than the one beside it."""
+    return len(sizes) > 1 and bool(sizes[last] < sizes[last - 1 if last else 1])
 
 
 def _column(table: CsvLayout, rows: Rows, faults: Faults, index: int, may_be_empty: bool = False) -> Floats:
@@ -126,13 +184,15 @@ def _heights(table: CsvLayout, labels: list[str]) -> Floats:
     """Read heights from column labels. Their order shows whether the comma in 1,008 is a decimal mark."""
     matches = []
     for label in labels:
-        if not (match := _HEIGHT_LABEL.fullmatch(label)):
+        match = _HEIGHT_LABEL.fullmatch(label)
+        if not match or (match["unit"] and not (metres_per(match["unit"]) or datum_in(match["unit"]))):
             raise BadInput(f"line {table.header_lines}: {label[:40]!r} is not a height")
         matches.append(match)
-    scales = [UNITS[table.settings.length_unit or (match["unit"] or "m").lower()] for match in matches]
+    scales = [metres_per(table.settings.length_unit or match["unit"] or "m") or 1.0 for match in matches]
+    reach_m = HIGHEST_M + table.heights.ground_m(table.settings)
     for decimal in ".,":
         heights = replace(table, decimal=decimal).numbers([match["number"] for match in matches]) * scales
         # Read with the wrong mark, kilometres such as 1,104 come out in order too, but far out of reach.
-        if ((np.diff(heights) > 0).all() or (np.diff(heights) < 0).all()) and heights.min() < HIGHEST_M:
+        if ((np.diff(heights) > 0).all() or (np.diff(heights) < 0).all()) and heights.min() < reach_m:
             return heights
     raise BadInput(f"line {table.header_lines}: the heights are not numbers in rising or falling order")

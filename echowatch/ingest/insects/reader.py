@@ -7,9 +7,11 @@ from echowatch.core.records import Observation
 from echowatch.core.stations import UNKNOWN_SITE, station_in_name
 from echowatch.errors import BadInput
 from echowatch.ingest.insects.cloudnet import is_cloudnet, read_cloudnet
-from echowatch.ingest.insects.matrix import read_dataset
-from echowatch.ingest.insects.scans import Scans, to_observations
-from echowatch.ingest.netcdf import CLASSIC_SIGNATURES, HDF5_SIGNATURE, location_of, open_netcdf
+from echowatch.ingest.insects.matrix import CountMatrix, matrix_observations
+from echowatch.ingest.insects.matrix_netcdf import read_matrices
+from echowatch.ingest.insects.scans import to_observations
+from echowatch.ingest.insects.settings import input_of
+from echowatch.ingest.netcdf import CLASSIC_SIGNATURES, HDF5_SIGNATURE, location_of, open_netcdf, site_altitude_m
 from echowatch.ingest.reading import (
     NO_SITE,
     Increment,
@@ -49,22 +51,26 @@ def follow_targets(path: Path, site: Site, bookmark: str | None) -> Increment | 
 
 
 def read_matrix(path: Path, site: Site = NO_SITE) -> list[Observation]:
-    """Read a count matrix, as CSV or netCDF, or a Cloudnet classification."""
-    if _is_netcdf(path):
-        with open_netcdf(path) as dataset:
-            named, latitude, longitude = location_of(dataset)
-            site, note = _filed_under(path, site, named)
-            if site.latitude is None or site.longitude is None:
-                site = site._replace(latitude=latitude, longitude=longitude)
-            read = read_cloudnet if is_cloudnet(dataset) else read_dataset
-            scans, position = read(dataset, site), plausible_position(latitude, longitude)
-    else:
+    """Read a count matrix, as CSV or netCDF, or a Cloudnet product."""
+    if not _is_netcdf(path):
         site, note = _filed_under(path, site)
-        scans, position = _read_csv_matrix(path, site), None
-    return to_observations(site.code or UNKNOWN_SITE, replace(scans, note=joined_notes(note, scans.note)), position)
+        return matrix_observations(site, _read_csv_matrices(path, site), note)
+    with open_netcdf(path, site.takes_exports) as dataset:
+        named, latitude, longitude = location_of(dataset)
+        (site, note), position = _filed_under(path, site, named), plausible_position(latitude, longitude)
+        if site.latitude is None or site.longitude is None:
+            site = site._replace(latitude=latitude, longitude=longitude)
+        if is_cloudnet(dataset):
+            scans = read_cloudnet(dataset, site)
+            noted = replace(scans, note=joined_notes(note, scans.note))
+            return to_observations(site.code or UNKNOWN_SITE, noted, position)
+        if (settings := input_of(site)).altitude_m is None:
+            site = site._replace(input=settings.model_copy(update={"altitude_m": site_altitude_m(dataset)}))
+        by_radar = read_matrices(dataset, site)
+    return matrix_observations(site, by_radar, note, position)
 
 
-def _read_csv_matrix(path: Path, site: Site) -> Scans:
+def _read_csv_matrices(path: Path, site: Site) -> dict[str, CountMatrix]:
     from echowatch.ingest.insects import matrix_csv, table
 
     if path.stat().st_size > MAX_MATRIX_CSV_BYTES:
@@ -72,7 +78,7 @@ def _read_csv_matrix(path: Path, site: Site) -> Scans:
     with path.open("rb") as file:
         layout = table.detect_layout(file, site)
         file.seek(layout.header_bytes)
-        return matrix_csv.read_matrix(layout, file.read(), site)
+        return matrix_csv.read_matrices(layout, file.read())
 
 
 def _filed_under(path: Path, site: Site, named: str | None = None) -> tuple[Site, str | None]:

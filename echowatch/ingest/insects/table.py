@@ -3,7 +3,7 @@
 import csv
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import BinaryIO
 
 import numpy as np
@@ -11,32 +11,24 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from echowatch.errors import BadInput
+from echowatch.ingest.insects import headings
 from echowatch.ingest.insects.clock import TimeParser, are_spreadsheet_days, infer_day_first
+from echowatch.ingest.insects.headings import TIME_COLUMNS
+from echowatch.ingest.insects.heights import HeightReference
 from echowatch.ingest.insects.settings import InsectInput, input_of, zone_of
-from echowatch.ingest.reading import Floats, Site
-from echowatch.ingest.text_table import decode_text
-from echowatch.ingest.timestamps import UTC_LABELS, declared_zone, zone_label
+from echowatch.ingest.lengths import Datum, datum_in, metres_per
+from echowatch.ingest.reading import OWN_OUTPUT, Floats, Site
+from echowatch.ingest.text_table import decode_text, is_number
+from echowatch.ingest.timestamps import declared_zone
 
 SAMPLE_BYTES = 2**17
 MAX_TITLE_LINES = 50
 MAX_BAD_SHARE = 0.2
-TEXT_COLUMNS = ("time", "date", "zone")
 SEPARATORS = (";", "\t", ",", "|", " ")
-SPELLINGS = {
-    "time": ("time", "timestamp", "datetime", "utc", "t", "epoch", "unixtime", "ut", "lt"),
-    "date": ("date",),
-    "zone": ("timezone", "tz"),
-    "x": ("x", "east", "easting"),
-    "y": ("y", "north", "northing"),
-    "z": ("z", "height", "altitude", "alt", "h", "up"),
-    "range": ("range", "r", "slantrange"),
-    "azimuth": ("azimuth", "az", "azi"),
-    "elevation": ("elevation", "el", "elev"),
-    "count": ("count", "counts", "n", "targets"),
-}
-# To metres and to radians.
-UNITS = {"m": 1.0, "km": 1000.0, "ft": 0.3048, "deg": np.pi / 180, "degrees": np.pi / 180, "rad": 1.0}
-_QUALIFIERS = {*UNITS, "agl", "s", "ms"}
+RADAR_COLUMNS = ("radar", "beam")
+_CLOCK = re.compile(r"\d:\d\d")
+# A title line about the heights in the table, and not about that of the site.
+_TITLE_ON_HEIGHTS = re.compile(r"(?i)\W*(all )?(height|altitude|z)s?\b\D*")
 
 Faults = dict[int, str]
 """What is wrong with each bad row, by line number."""
@@ -55,16 +47,26 @@ class CsvLayout:
     settings: InsectInput
     header_lines: int
     header_bytes: int
+    datum: Datum | None
+    """What the header or the title says that heights are measured from."""
+    sample: list[list[str]] = field(repr=False)
+    """Some rows from both ends."""
+
+    @property
+    def heights(self) -> HeightReference:
+        """Return what the file says about its heights."""
+        return HeightReference(self.names[self.columns["z"]] if "z" in self.columns else "", self.datum)
 
     def scale(self, quantity: str) -> float:
         """Return the factor that converts a column to metres or radians.
 
         A unit in the column's name is used unless the settings give one.
         """
-        is_angle = quantity in ("azimuth", "elevation")
-        named = (word for word in _words(self.names[self.columns[quantity]])[1:] if word in UNITS)
-        given: str | None = self.settings.angle_unit if is_angle else self.settings.length_unit
-        return UNITS[given or next(named, "deg" if is_angle else "m")]
+        heading, settings = self.names[self.columns[quantity]], self.settings
+        if quantity in ("azimuth", "elevation"):
+            given = headings.RADIANS_PER.get(settings.angle_unit or "")
+            return given or headings.unit_in(heading, is_angle=True) or np.pi / 180
+        return metres_per(settings.length_unit or "") or headings.unit_in(heading, is_angle=False) or 1.0
 
     def data_rows(self, data: bytes, first_line: int) -> tuple[dict[int, list[str]], Faults]:
         """Split the data into rows.
@@ -73,8 +75,9 @@ class CsvLayout:
         stray quote spoils only one line. Empty rows, comments and repeated headers are skipped.
         """
         rows, faults, width = {}, {}, max(index for index, name in enumerate(self.names) if name) + 1
+        headers = (self.names, self.names[1:])
         for number, line in enumerate(_lines(data), first_line):
-            if any(row := split_line(line, self.separator)) and not row[0].startswith("#") and row != self.names:
+            if any(row := split_line(line, self.separator)) and not row[0].startswith("#") and row not in headers:
                 if len(row) < width or any(row[len(self.names) :]):
                     faults[number] = f"it has {len(row)} values where the header has {width}"
                 else:
@@ -100,7 +103,7 @@ class CsvLayout:
 
     def times_of(self, rows: Sequence[list[str]]) -> Floats:
         """Return the times of these rows, as `possible_times` does."""
-        present = {name: self.columns[name] for name in TEXT_COLUMNS if name in self.columns}
+        present = {name: self.columns[name] for name in TIME_COLUMNS if name in self.columns}
         texts = {name: pa.array([row[index] for row in rows], pa.string()) for name, index in present.items()}
         return self.times(texts) if rows else np.empty((2, 0))
 
@@ -113,6 +116,11 @@ class CsvLayout:
                 whole = pc.binary_join_element_wise(*map(pc.utf8_trim_whitespace, parts), " ")
                 times = pc.if_else(pc.match_substring_regex(times, lacks), whole, times)
         return self.clock.seconds(times)
+
+    def radars_of(self, rows: Sequence[list[str]]) -> list[str]:
+        """Return the label of each row's radar and beam, which is empty if the table has none."""
+        indices = [self.columns[name] for name in RADAR_COLUMNS if name in self.columns]
+        return [" ".join(row[index] for index in indices) for row in rows] if indices else [""] * len(rows)
 
 
 def first_fault(faults: Faults) -> str:
@@ -138,22 +146,49 @@ def detect_layout(file: BinaryIO, site: Site) -> CsvLayout:
     head, settings = file.read(SAMPLE_BYTES), input_of(site)
     file.seek(max(file.seek(0, 2) - SAMPLE_BYTES, len(head)))
     lines = _lines(head)
+    tail = _lines(file.read())[1:][-200:]
     for number, line in enumerate(lines[:MAX_TITLE_LINES], start=1):
         for separator in SEPARATORS:
-            names = split_line(line.lstrip("# "), separator)
-            if _is_header(names, columns := _columns(names, settings), separator):
-                sample = [
-                    split_line(row, separator) for row in lines[number : number + 200] + _lines(file.read())[1:][-200:]
-                ]
-                cells = [cell for row in sample for cell in row[:400]]
-                clock = _time_parser(site, lines[: number - 1], names, columns, sample)
-                decimal = settings.decimal or _decimal_mark(cells, separator)
-                offset = sum(map(len, head.splitlines(keepends=True)[:number]))
-                return CsvLayout(names, columns, separator, decimal, clock, settings, number, offset)
+            if len(names := split_line(line.lstrip("# "), separator)) < 2:
+                continue
+            if names[:2] == ["stream", "site"]:
+                raise BadInput(OWN_OUTPUT)
+            names, columns = _with_row_names(names, lines[number : number + 5], separator, settings)
+            if _is_header(names, columns, is_loose=separator == " " and '"' not in line):
+                title, body = lines[: number - 1], lines[number : number + 200] + tail
+                sample = [split_line(row, separator) for row in body]
+                clock = _time_parser(site, title, names, columns, sample)
+                decimal = settings.decimal or _decimal_mark([cell for row in sample for cell in row[:400]], separator)
+                offset, datum = sum(map(len, head.splitlines(keepends=True)[:number])), _datum(title, names, columns)
+                return CsvLayout(names, columns, separator, decimal, clock, settings, number, offset, datum, sample)
     raise BadInput(
         "it is not netCDF, nor UTF-8 CSV with a header that names time and height, x, y and z, or range and elevation: "
         "other names can be given in the site's input.columns"
     )
+
+
+def _with_row_names(
+    names: list[str], below: list[str], separator: str, settings: InsectInput
+) -> tuple[list[str], dict[str, int]]:
+    """Return the headings and the columns, allowing for the row names that R and pandas put first.
+
+    R's `write.table` gives them no heading at all. They are numbers of rows, or a matrix's times or heights.
+    """
+    rows = [row for line in below if any(row := split_line(line, separator))]
+    if rows and all(len(row) == len(names) + 1 and row[-1] for row in rows) and below[0].startswith('"'):
+        names = ["", *names]
+    columns = headings.find_columns(names, settings)
+    if rows and headings.is_row_names(names[0]) and "time" not in columns:
+        if _CLOCK.search(rows[0][0]):
+            columns["time"] = 0
+        elif "z" not in columns and _CLOCK.search(names[1]) and is_number(rows[0][0].replace(",", ".")):
+            columns["z"] = 0
+    return names, columns
+
+
+def _datum(title: list[str], names: list[str], columns: dict[str, int]) -> Datum | None:
+    own = names[columns["z"]] if "z" in columns else names[-1]
+    return next(filter(None, map(datum_in, (own, *filter(_TITLE_ON_HEIGHTS.fullmatch, title)))), None)
 
 
 def _time_parser(
@@ -161,27 +196,13 @@ def _time_parser(
 ) -> TimeParser:
     if (day_first := input_of(site).day_first) is None:
         day_first = infer_day_first(names + [cell for row in sample for cell in row[:400]])
-    labels = (_zone_in(names[columns[name]]) for name in ("time", "date") if name in columns)
+    labels = (headings.zone_in(names[columns[name]]) for name in ("time", "date") if name in columns)
     label = next(filter(None, labels), "") or declared_zone(title)
     index = columns.get("time")
     times = names if index is None else [row[index] for row in sample if index < len(row)]
-    return TimeParser(zone_of(site), label, day_first, are_spreadsheet_days(times))
-
-
-def is_time_heading(heading: str) -> bool:
-    """Return whether a heading is a usual one for a column of times, dates or zones."""
-    bare = _bare(heading)
-    return any(bare in SPELLINGS[quantity] for quantity in TEXT_COLUMNS)
-
-
-def _zone_in(heading: str) -> str:
-    return zone_label(re.sub("(?i)time(stamp)?|date", " ", heading))
-
-
-def _bare(heading: str) -> str:
-    """Return a column's heading without its unit, zone and punctuation."""
-    words = _words(heading.replace(_zone_in(heading), "")) or _words(heading)
-    return "".join(words[:1] + [word for word in words[1:] if word not in _QUALIFIERS])
+    is_birdscan = index is not None and "".join(headings.words(names[index])) == headings.BIRDSCAN_TIME
+    zone = input_of(site).time_zone if is_birdscan else zone_of(site)
+    return TimeParser(zone, label, day_first, are_spreadsheet_days(times))
 
 
 def _lines(data: bytes) -> list[str]:
@@ -189,39 +210,17 @@ def _lines(data: bytes) -> list[str]:
     return decode_text(data).replace("\r\n", "\n").replace("\r", "\n").split("\n")
 
 
-def _words(name: str) -> list[str]:
-    return re.findall(r"[^\W_]+", name.lower())
+def _is_header(names: list[str], columns: dict[str, int], is_loose: bool) -> bool:
+    """Return whether these names form a header. A matrix's header has a name or two, then heights or times.
 
-
-def _columns(names: list[str], settings: InsectInput) -> dict[str, int]:
-    bare, columns = list(map(_bare, names)), {}
-    for quantity, spellings in SPELLINGS.items():
-        if given := settings.columns.get(quantity):  # type: ignore[call-overload]
-            found = [index for index, name in enumerate(names) if _words(name) == _words(given)]
-        else:
-            found = [index for spelling in spellings for index, name in enumerate(bare) if name == spelling]
-        if quantity in TEXT_COLUMNS and found and _zone_in(names[found[0]]):
-            # Of local time and UTC, take the one that needs no settings.
-            found.sort(key=lambda index: _zone_in(names[index]).upper() not in UTC_LABELS)
-        if found:
-            columns[quantity] = found[0]
-    if "date" in columns and "time" not in columns:
-        columns["time"] = columns.pop("date")
-    return columns
-
-
-def _is_header(names: list[str], columns: dict[str, int], separator: str) -> bool:
-    """Return whether these names form a header. A matrix's header has a name or two, then heights or times."""
+    If only spaces part the names, the line `is_loose`, and the words of a title could pass for them.
+    """
     if "time" in columns and ("z" in columns or {"range", "elevation"} <= columns.keys()):
-        # With spaces between them, the words of a title could pass for names.
-        return separator != " " or len(columns) >= len(names) - 2
-    labels = [name for name in names[2:] if name and not is_time_heading(name)]
-    return (
-        bool(columns.keys() & {"time", "z"})
-        and separator != " "
-        and bool(labels)
-        and all(re.search(r"\d", n) for n in labels)
-    )
+        return not is_loose or len(columns) >= len(names) - 2
+    others = (name for index, name in enumerate(names[2:], 2) if name and index not in columns.values())
+    labels = [name for name in others if not headings.is_time_heading(name)]
+    has_axis = bool(columns.keys() & {"time", "z"})
+    return has_axis and not is_loose and bool(labels) and all(re.search(r"\d", name) for name in labels)
 
 
 def _decimal_mark(cells: list[str], separator: str) -> str:

@@ -1,12 +1,11 @@
-"""Reading a growing CSV list of targets, and counting the targets by scan and height."""
+"""Reading a growing CSV list of targets, from where the last reading stopped."""
 
-import base64
 import hashlib
 import json
 import os
 import time
 import zlib
-from collections.abc import Collection
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, BinaryIO
@@ -14,21 +13,17 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from echowatch.core.progress import advance
+from echowatch.core.records import Observation
 from echowatch.core.stations import UNKNOWN_SITE
 from echowatch.core.times import DAY_S
-from echowatch.errors import BadInput
-from echowatch.ingest.insects.scans import (
-    BLOCK_S,
-    MAX_STAMPS,
-    MISSING,
-    ScanRecords,
-    Scans,
-    record_type,
-    to_observations,
-)
-from echowatch.ingest.insects.settings import InsectInput, counting_instrument
+from echowatch.errors import BadInput, NotReady
+from echowatch.ingest.insects.radars import check_radar_count, radar_site
+from echowatch.ingest.insects.scan_counter import ScanCounter, block_of
+from echowatch.ingest.insects.scans import Scans, to_observations
+from echowatch.ingest.insects.settings import counting_instrument
 from echowatch.ingest.insects.table import CsvLayout, check_bad_rows, first_fault
-from echowatch.ingest.insects.target_rows import Targets, parse_rows, position_columns
+from echowatch.ingest.insects.target_rows import parse_rows, position_columns
+from echowatch.ingest.insects.target_survey import Geometry, Survey
 from echowatch.ingest.reading import Increment, Reading, Site
 from echowatch.ingest.timestamps import RecordTimes, left_out
 
@@ -37,29 +32,29 @@ CHUNK_BYTES = 2**21
 CHECKED_BYTES, SAMPLES, SAMPLE_BYTES = 2**22, 256, 4096
 # Rows may come this many scans late without the whole file being read again.
 CARRIED_SCANS = 4
-# A list in which nothing flies this high is in the wrong unit.
-LOWEST_PLAUSIBLE_TOP_M, ROWS_TO_TELL = 60, 200
-
-MAX_SCANS = 100_000
-BOOKMARK_VERSION = 2
+BOOKMARK_VERSION = 3
 
 
 def read_target_list(file: BinaryIO, table: CsvLayout, site: Site, bookmark: str | None) -> Increment:
     """Count the targets that a list has gained since `bookmark`, and return every hour block that they change.
 
-    The whole file is read again if it was rewritten, or if the new rows belong to hours long past.
+    The whole file is read again if it was rewritten, if the new rows belong to hours long past, or if they show that
+    the earlier ones should have been counted in another way.
     """
     saved = json.loads(bookmark) if bookmark else {}
     if saved.get("version") == BOOKMARK_VERSION and _has_only_grown(file, table, site, saved):
-        counter = ScanCounter(table.settings)
-        counter.restore(saved["scans"])
-        reader = _ListReader(table, counter, _ListState(**saved["state"]), RecordTimes(**saved["times"]))
+        reader = _ListReader(table, _ListState(**saved["state"]), RecordTimes(**saved["times"]))
+        reader.restore(saved["radars"])
         if increment := reader.read(file, site, reader.state.offset):
             return increment
-    state = _ListState(table.header_bytes, table.header_lines)
-    increment = _ListReader(table, ScanCounter(table.settings), state, RecordTimes()).read(file, site, 0)
-    assert increment is not None  # a whole reading has no closed blocks
-    return increment
+    geometries: dict[str, Geometry] = {}
+    # The second reading has the geometries that the first one found, unless the file has grown in between.
+    for _ in range(3):
+        reader = _ListReader(table, _ListState(table.header_bytes, table.header_lines), RecordTimes(), geometries)
+        if increment := reader.read(file, site, 0):
+            return increment
+        geometries = reader.found_geometries()
+    raise NotReady("it changes faster than it can be read")
 
 
 def _has_only_grown(file: BinaryIO, table: CsvLayout, site: Site, saved: dict[str, Any]) -> bool:
@@ -82,84 +77,6 @@ def _fingerprint(file: BinaryIO, offset: int, table: CsvLayout, site: Site) -> l
 
 
 @dataclass
-class _Scan:
-    stamps: list[float]
-    """The earliest few distinct times, and the latest."""
-    rows: float
-    counts: np.ndarray
-
-
-class ScanCounter:
-    """Counts targets by scan and height.
-
-    A scan exists if the list has any row for it, even outside the heatmap. Any other scan is missing, not empty.
-    """
-
-    def __init__(self, settings: InsectInput) -> None:
-        self._settings = settings
-        self.scans: dict[int, _Scan] = {}
-
-    def add(self, targets: Targets, row_share: float = 1.0) -> set[int]:
-        """Count these targets, and return the hour blocks that changed.
-
-        `row_share` is what each row adds to the size by which overlapping records of a scan are ranked.
-        """
-        settings, rows = self._settings, self._settings.rows
-        stamps = np.unique(targets.time[np.diff(targets.time, prepend=0) != 0])
-        numbers, firsts = np.unique(np.floor(stamps / settings.scan_seconds), return_index=True)
-        if len(self.scans) + len(numbers) > MAX_SCANS:
-            raise BadInput(f"it spans more than the limit of {MAX_SCANS:,} scans")
-        row = np.floor((targets.height_m - settings.heights_m[0]) / settings.row_m)
-        inside = (row >= 0) & (row < rows)
-        if targets.distance_m is not None:
-            inside &= (targets.distance_m >= settings.ring_m[0]) & (targets.distance_m <= settings.ring_m[1])
-        # One extra row takes the targets outside the heatmap.
-        cells = np.searchsorted(numbers, np.floor(targets.time / settings.scan_seconds)) * (rows + 1) + np.where(
-            inside, row, rows
-        ).astype(int)
-        counts = np.bincount(cells, minlength=len(numbers) * (rows + 1)).reshape(-1, rows + 1)
-        for number, own, times in zip(numbers.astype(int).tolist(), counts, np.split(stamps, firsts[1:]), strict=False):
-            scan = self.scans.setdefault(number, _Scan([], 0, np.zeros(rows, np.int32)))
-            merged = sorted({*scan.stamps, *times[:MAX_STAMPS].tolist(), float(times[-1])})
-            scan.stamps = merged[:MAX_STAMPS] + merged[MAX_STAMPS:][-1:]
-            scan.rows += row_share * int(own.sum())
-            scan.counts += own[:rows]
-        return set(map(self.block_of, numbers.tolist()))
-
-    def block_of(self, number: float) -> int:
-        """Return the hour block in which a scan is stored."""
-        return int(number * self._settings.scan_seconds // BLOCK_S)
-
-    def records(self, blocks: Collection[int]) -> ScanRecords:
-        """Return the scans of these blocks in their stored form."""
-        numbers = self._numbers_in(blocks)
-        records = np.zeros(len(numbers), record_type(self._settings.rows))
-        for index, number in enumerate(numbers):
-            scan, length = self.scans[number], self._settings.scan_seconds
-            times = (number * length, (number + 1) * length, scan.stamps[0], scan.stamps[-1])
-            records[index] = (*times, scan.rows, len(scan.stamps), False, np.minimum(scan.counts, MISSING - 1))
-        return records
-
-    def saved(self, blocks: Collection[int]) -> str:
-        """Return the scans of these blocks as compact text."""
-        numbers = self._numbers_in(blocks)
-        scans = [self.scans[number] for number in numbers]
-        index = json.dumps([(number, scan.stamps, scan.rows) for number, scan in zip(numbers, scans, strict=True)])
-        counts = np.minimum([scan.counts for scan in scans], MISSING - 1).astype("<u2")
-        return base64.b64encode(zlib.compress(index.encode() + b"\n" + counts.tobytes(), 1)).decode()
-
-    def restore(self, saved: str) -> None:
-        """Continue from the scans that `saved` returned."""
-        index, _, packed = zlib.decompress(base64.b64decode(saved)).partition(b"\n")
-        counts = np.frombuffer(packed, "<u2").reshape(-1, self._settings.rows).astype(np.int32)
-        for (number, stamps, rows), own in zip(json.loads(index), counts, strict=True):
-            self.scans[number] = _Scan(stamps, rows, own)
-
-    def _numbers_in(self, blocks: Collection[int]) -> list[int]:
-        return sorted(number for number in self.scans if self.block_of(number) in blocks)
-
-
-@dataclass
 class _ListState:
     """What is known about a list up to the end of its last complete line."""
 
@@ -169,7 +86,6 @@ class _ListState:
     bad_rows: int = 0
     """Those that cannot be parsed. Rows with unusable times are not among them, since there may be an hour of those."""
     first_fault: str = ""
-    top_m: float = 0.0
     last_scan: int = 0
     """The scan of the last good row."""
     closed: list[list[int]] = field(default_factory=list)
@@ -181,25 +97,48 @@ class _ListState:
 class _ListReader:
     """One pass over a list of targets, from a byte offset to the end."""
 
-    def __init__(self, table: CsvLayout, counter: ScanCounter, state: _ListState, times: RecordTimes) -> None:
-        self.table, self.counter, self.state, self.times = table, counter, state, times
+    def __init__(
+        self, table: CsvLayout, state: _ListState, times: RecordTimes, geometries: Mapping[str, Geometry] = {}
+    ) -> None:
+        self.table, self.state, self.times, self.geometries = table, state, times, geometries
+        self.counters: dict[str, ScanCounter] = {}
+        self.surveys: dict[str, Survey] = {}
         self.digest, self.unfinished = hashlib.sha256(), b""
         self.changed = set() if state.unfinished_block is None else {state.unfinished_block}
         self.rows_left_out, self.first_left_out = 0, ""
 
+    def restore(self, radars: dict[str, Any]) -> None:
+        """Continue with the radars of a bookmark."""
+        for radar, (geometry, survey, scans) in radars.items():
+            self.counters[radar] = ScanCounter(self.table.settings, Geometry(*geometry))
+            self.counters[radar].restore(scans)
+            self.surveys[radar] = Survey(**survey)
+
+    def found_geometries(self) -> dict[str, Geometry]:
+        """Return the geometry that suits each radar's targets so far."""
+        return {radar: survey.geometry(self.table.settings) for radar, survey in self.surveys.items()}
+
     def read(self, file: BinaryIO, site: Site, offset: int) -> Increment | None:
-        """Read to the end of the file. Return None if that needs scans from before `offset` that were not carried."""
+        """Read to the end of the file. Return None if it must be read again from the start."""
+        state, earlier_radars = self.state, len(self.counters)
         self._take_lines(file, offset)
         self._check()
-        state, counter = self.state, self.counter
-        earliest, latest = (counter.block_of(state.last_scan + step) for step in (-CARRIED_SCANS, CARRIED_SCANS))
+        is_counted_well = self.found_geometries() == {radar: each.geometry for radar, each in self.counters.items()}
+        # Another radar may change the sites under which the earlier ones are filed.
+        if not is_counted_well or 0 < earlier_radars < len(self.counters):
+            return None
+        earliest, latest = (block_of(state.last_scan + n, self.table.settings) for n in (-CARRIED_SCANS, CARRIED_SCANS))
         carried = set(range(earliest, latest + 1))
-        scans, closing = counter.saved(carried), set(map(counter.block_of, counter.scans)) - carried
+        radars = {
+            radar: (counter.geometry, asdict(self.surveys[radar]), counter.saved(carried))
+            for radar, counter in self.counters.items()
+        }
+        closing = self._blocks() - carried
         self._take_unfinished_line()
         # The result replaces what is stored over its span, so it must hold every block in that span.
         span = range(min(self.changed, default=0), max(self.changed, default=-1) + 1)
         is_complete = not span or not any(first < span.stop and last >= span.start for first, last in state.closed)
-        if not (is_complete and self.changed <= set(map(counter.block_of, counter.scans))):
+        if not (is_complete and self.changed <= self._blocks()):
             return None
         state.closed = _runs([*state.closed, *([block, block] for block in closing)])
         bookmark = {
@@ -208,9 +147,9 @@ class _ListReader:
             "fingerprint": _fingerprint(file, state.offset, self.table, site),
             "state": asdict(state),
             "times": asdict(self.times),
-            "scans": scans,
+            "radars": radars,
         }
-        observations = to_observations(site.code or UNKNOWN_SITE, self._scans(site, span))
+        observations = [each for radar in sorted(self.counters) for each in self._observations(site, radar, span)]
         reading = Reading(observations, left_out(self.first_left_out, self.rows_left_out) or None)
         return Increment(reading, offset, self.digest.hexdigest(), json.dumps(bookmark))
 
@@ -232,28 +171,34 @@ class _ListReader:
                 self._take(data[:cut])
 
     def _take(self, data: bytes) -> None:
-        state = self.state
-        targets, bad, mistimed = parse_rows(self.table, data, state.lines + 1, self.times)
-        self.changed |= self.counter.add(targets)
+        state, settings = self.state, self.table.settings
+        by_radar, bad, mistimed = parse_rows(self.table, data, state.lines + 1, self.times)
+        check_radar_count(len(self.counters.keys() | by_radar.keys()))
+        for radar, targets in by_radar.items():
+            if radar not in self.counters:
+                usual = Survey(has_distances=targets.distance_m is not None).geometry(settings)
+                self.counters[radar] = ScanCounter(settings, self.geometries.get(radar, usual))
+            self.changed |= self.counters[radar].add(targets)
+            self.surveys.setdefault(radar, Survey()).add(targets, settings)
+            state.rows += len(targets.time)
+        if by_radar:
+            state.last_scan = int(max(each.time[-1] for each in by_radar.values()) // settings.scan_seconds)
         state.offset, state.lines = state.offset + len(data), state.lines + (data.count(b"\n") or data.count(b"\r"))
-        state.rows, state.bad_rows = state.rows + len(targets.time), state.bad_rows + len(bad)
+        state.bad_rows += len(bad)
         state.first_fault = state.first_fault or first_fault(bad)
-        state.top_m = float(targets.height_m.max(initial=state.top_m))
-        if len(targets.time):
-            state.last_scan = int(targets.time[-1] // self.table.settings.scan_seconds)
         self.rows_left_out += len(bad) + len(mistimed)
         self.first_left_out = self.first_left_out or first_fault(bad | mistimed)
         if state.bad_rows > 10_000:
             check_bad_rows(state.first_fault, state.bad_rows, state.rows)
 
     def _check(self) -> None:
-        """Raise BadInput if too many rows are bad or the heights are implausible."""
+        """Raise BadInput if too many rows are bad or the targets make no sense."""
         state = self.state
         check_bad_rows(state.first_fault, state.bad_rows, state.rows)
         if not state.rows:
-            raise self.times.refusal(self.first_left_out or "the list has no whole rows")
-        if state.rows >= ROWS_TO_TELL and state.top_m < LOWEST_PLAUSIBLE_TOP_M:
-            raise BadInput(f"no target is above {state.top_m:.3g} m: set the site's input.length_unit or angle_unit")
+            raise self.times.refusal(self.first_left_out or "the list has no whole rows, or only rain")
+        for survey in self.surveys.values():
+            survey.check(self.table.settings, self.table.heights if "z" in position_columns(self.table) else None)
 
     def _take_unfinished_line(self) -> None:
         """Count a last line that has no ending. It may be half written, so it ranks below its finished form."""
@@ -261,21 +206,24 @@ class _ListReader:
         if not self.unfinished.strip():
             return
         with suppress(BadInput):
-            targets, _, _ = parse_rows(self.table, self.unfinished, self.state.lines + 1, replace(self.times))
+            parsed = parse_rows(self.table, self.unfinished, self.state.lines + 1, replace(self.times))
             # A time in the last column may itself be cut, so it counts only if it continues the list.
             has_whole_time = self.table.columns["time"] < len(self.table.names) - 1
-            steps = targets.time // self.table.settings.scan_seconds - self.state.last_scan
-            if len(steps) == 1 and (has_whole_time or steps[0] in (0, 1)):
-                (self.state.unfinished_block,) = self.counter.add(targets, row_share=0.5)
-                self.changed.add(self.state.unfinished_block)
+            for radar, targets in parsed.by_radar.items():
+                steps = targets.time // self.table.settings.scan_seconds - self.state.last_scan
+                if radar in self.counters and len(steps) == 1 and (has_whole_time or steps[0] in (0, 1)):
+                    (self.state.unfinished_block,) = self.counters[radar].add(targets, row_share=0.5)
+                    self.changed.add(self.state.unfinished_block)
 
-    def _scans(self, site: Site, blocks: range) -> Scans:
-        settings = self.table.settings
-        heights_m = [settings.heights_m[0] + settings.row_m * (row + 0.5) for row in range(settings.rows)]
-        instrument = counting_instrument(site, heights_m)
-        if position_columns(self.table) == ("z",):
-            instrument = replace(instrument, area_km2=None)
-        return Scans(instrument, self.counter.records(blocks))
+    def _blocks(self) -> set[int]:
+        return {block for counter in self.counters.values() for block in counter.blocks()}
+
+    def _observations(self, site: Site, radar: str, blocks: range) -> list[Observation]:
+        counter, site = self.counters[radar], radar_site(site, radar, self.counters)
+        is_beam, bottom_m, row_m, rows = counter.geometry
+        heights_m = [round(bottom_m + row_m * (row + 0.5), 3) for row in range(rows)]
+        instrument = counting_instrument(site, heights_m, is_beam, self.table.settings.scan_seconds)
+        return to_observations(site.code or UNKNOWN_SITE, Scans(instrument, counter.records(blocks)))
 
 
 def _runs(runs: list[list[int]]) -> list[list[int]]:
