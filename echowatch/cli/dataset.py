@@ -53,7 +53,12 @@ def dataset(
     ] = None,
     licence: Annotated[str | None, typer.Option(metavar="TEXT", help="The data's licence, for model cards.")] = None,
     labels: Annotated[
-        Path | None, typer.Option(metavar="FILE", exists=True, help="The list of labels, or the CORINE raster.")
+        Path | None,
+        typer.Option(metavar="FILE", exists=True, help="The list of labels, or the raster of land-cover classes."),
+    ] = None,
+    legend: Annotated[
+        str | None,
+        _option(PANEL, "NAME|LIST", "The codes of --labels, such as corine, worldcover, water or 1=water,2=forest."),
     ] = None,
     rename: Annotated[
         list[str] | None, _option("Spread-F", "WORD=CLASS", "The class that a word in the list means.")
