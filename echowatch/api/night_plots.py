@@ -38,7 +38,9 @@ def draw_nights(db: Connection, nights: SiteNights) -> Figure:
     suns = [dark_span(number, station.latitude, station.longitude) or (np.nan, np.nan) for number in numbers]
     hours = (np.array(suns) - nights.span[0]) % DAY_S / 3600
     axes.plot([extent[0], *numbers, extent[1]], hours[[0, *range(len(hours)), -1]], **_SUN_LINE)
-    locator = dates.AutoDateLocator(minticks=min(len(numbers), 4), maxticks=9) if len(numbers) > 6 else dates.DayLocator()
+    locator = (
+        dates.AutoDateLocator(minticks=min(len(numbers), 4), maxticks=9) if len(numbers) > 6 else dates.DayLocator()
+    )
     axes.xaxis.set(major_locator=locator, major_formatter=dates.ConciseDateFormatter(locator))
     axes.set(xlim=extent[:2], xlabel="Date of the evening")
     hours_from_noon(axes, station.longitude is not None, vertical=True)

@@ -58,12 +58,16 @@ class SiteNights(NamedTuple):
         return f"night of {first}" if first == last else f"nights of {first} to {last}"
 
 
-def sounding_table(db: Connection, selection: Selection, newest_first: bool = False, limit: int = -1, offset: int = 0) -> Table:
+def sounding_table(
+    db: Connection, selection: Selection, newest_first: bool = False, limit: int = -1, offset: int = 0
+) -> Table:
     """Return the selected soundings. They are read as they are needed."""
     return Table(soundings.SOUNDING_COLUMNS, soundings.soundings(db, selection, newest_first, limit, offset))
 
 
-def night_table(db: Connection, selection: Selection, newest_first: bool = False, limit: int = -1, offset: int = 0) -> Table:
+def night_table(
+    db: Connection, selection: Selection, newest_first: bool = False, limit: int = -1, offset: int = 0
+) -> Table:
     """Return the selected nights, with the columns that their streams have."""
     columns = nights.night_columns(db, selection)
     return Table(columns, nights.nights(db, selection, columns, newest_first, limit, offset))
@@ -79,7 +83,9 @@ def site_nights(db: Connection, selection: Selection) -> SiteNights:
     records = list(night_table(db, selection).records())
     places = sorted({(each["site"], each["stream"]) for each in records})
     if not places:
-        raise SelectionError("the catalogue has no nights for these filters: `echowatch nights` lists those that it has")
+        raise SelectionError(
+            "the catalogue has no nights for these filters: `echowatch nights` lists those that it has"
+        )
     if places[1:]:
         names = ", ".join(f"{site} ({stream})" for site, stream in places)
         raise SelectionError(f"choose one site, with --site and if need be --stream: {names}")

@@ -36,14 +36,20 @@ def write_release(db: Connection, selection: Selection, folder: Path, terms: Ter
         provenance, credits = _provenance(nights, origins), release_text.credits(nights, origins.archives(), terms)
         with _new_folder(folder) as partial:
             columns: dict[str, Sequence[Column]] = {}
-            notes = {"comment": "README.md describes these data.", "acknowledgement": " ".join(credits), "license": terms.licence}
+            notes = {
+                "comment": "README.md describes these data.",
+                "acknowledgement": " ".join(credits),
+                "license": terms.licence,
+            }
             for name, table in _tables(db, nights).items():
                 columns[name] = _write_csv(table(), partial / f"{name}.csv")
                 title = f"{name.capitalize()} for {nights.stream} at {nights.place}, {nights.dates}"
                 write_table_netcdf(table(), partial / name, title, nights.station, notes)
             columns["inputs"] = _write_csv(Table(INPUT_COLUMNS, origins.inputs()), partial / "inputs.csv")
             (partial / "provenance.json").write_text(json.dumps(provenance, indent=2) + "\n", "utf-8")
-            (partial / "README.md").write_text(release_text.readme(nights, columns, provenance, credits, terms), "utf-8")
+            (partial / "README.md").write_text(
+                release_text.readme(nights, columns, provenance, credits, terms), "utf-8"
+            )
             _write_checksums(partial)
     return nights
 
@@ -53,7 +59,10 @@ def _tables(db: Connection, nights: SiteNights) -> dict[str, Callable[[], Table]
     stream, site = nights.stream, nights.station.code
     since, until = (nights.records[end]["night"] for end in (0, -1))
     selection = select(stream=stream, site=site, since=since, until=until, whole_nights=True)
-    coverage = [(iso(start), iso(end), round(end - start, 3), *rest) for start, end, *rest in runs(db, stream, site, *nights.span)]
+    coverage = [
+        (iso(start), iso(end), round(end - start, 3), *rest)
+        for start, end, *rest in runs(db, stream, site, *nights.span)
+    ]
     tables = {"soundings": lambda: sounding_table(db, selection)} if sounding_sites(db, selection) else {}
     return tables | {
         "nights": lambda: night_table(db, selection),
@@ -64,7 +73,9 @@ def _tables(db: Connection, nights: SiteNights) -> dict[str, Callable[[], Table]
 
 def _events(db: Connection, selection: Selection) -> Table:
     columns, batches = formats.typed_events(event_list.batches(db, selection), event_list.detail_types(db, selection))
-    return Table(list(map(release_text.described, columns)), (row for batch in batches for row in zip(*batch, strict=True)))
+    return Table(
+        list(map(release_text.described, columns)), (row for batch in batches for row in zip(*batch, strict=True))
+    )
 
 
 def _provenance(nights: SiteNights, origins: Origins) -> Record:

@@ -83,7 +83,11 @@ def credits(nights: SiteNights, archives: Collection[str], terms: Terms) -> list
 
 
 def readme(
-    nights: SiteNights, columns: Mapping[str, Sequence[Column]], provenance: Record, credits: Sequence[str], terms: Terms
+    nights: SiteNights,
+    columns: Mapping[str, Sequence[Column]],
+    provenance: Record,
+    credits: Sequence[str],
+    terms: Terms,
 ) -> str:
     """Return the text of a release's README."""
     source = Path(__file__).with_name("release_readme.md.jinja").read_text("utf-8")

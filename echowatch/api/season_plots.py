@@ -59,7 +59,9 @@ def _months(axes: Any, ranges: Sequence[Sequence[Rate]]) -> None:
     for index, (series, colour) in enumerate(zip(ranges, colours, strict=True)):
         shares = np.full((4, 12), np.nan)
         for each in series:
-            shares[:, int(each.bin["month"]) - 1] = np.array([each.rate, each.low, each.high, each.mostly_unusable], float)
+            shares[:, int(each.bin["month"]) - 1] = np.array(
+                [each.rate, each.low, each.high, each.mostly_unusable], float
+            )
         # The ranges are set a little apart, so that their intervals do not hide each other.
         months, (rate, low, high, is_doubtful) = np.arange(1, 13) + 0.1 * (index - (len(ranges) - 1) / 2), 100 * shares
         style = {"color": colour, "marker": _MARKERS[index], "markersize": 5, "linewidth": 1.2, "clip_on": False}
@@ -67,7 +69,9 @@ def _months(axes: Any, ranges: Sequence[Sequence[Rate]]) -> None:
         handles += axes.plot(months, rate, label=_in_words(series[0]), **style)
         axes.plot(months[is_doubtful > 0], rate[is_doubtful > 0], linestyle="none", markerfacecolor="white", **style)
     if any(rate.mostly_unusable and rate.rate is not None for series in ranges for rate in series):
-        handles.append(Line2D([], [], color="grey", marker="o", markerfacecolor="white", linestyle="none", label="mostly unusable"))
+        handles.append(
+            Line2D([], [], color="grey", marker="o", markerfacecolor="white", linestyle="none", label="mostly unusable")
+        )
     tally = ranges[0][0].tally
     axes.set(xlim=(0.5, 12.5), ylabel=f"Share of the {tally.several if tally else 'time'} (%)")
     axes.set_xlabel("Month (vertical lines: 95% intervals)")

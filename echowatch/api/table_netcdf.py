@@ -27,7 +27,9 @@ def write_table_netcdf(table: Table, stem: Path, title: str, station: Station, n
     for column, own in zip(table.columns, parts, strict=True):
         variable = _variable(column, np.concatenate(own))
         attributes = {**variable.attributes, "long_name": column.name.replace("_", " "), "comment": column.meaning}
-        variables[column.name] = variable._replace(attributes=attributes | ({"coordinates": " ".join(position)} if position else {}))
+        variables[column.name] = variable._replace(
+            attributes=attributes | ({"coordinates": " ".join(position)} if position else {})
+        )
     write_netcdf(stem, title, position | variables, notes)
 
 

@@ -35,5 +35,8 @@ def indices(
         for path, count in changed:
             print(printable(f"{path}: {count:,} values are new or changed"))
     with open_read_only(home.catalog) as db:
-        rows = [(each["name"], each["count"], iso(each["start"]), iso(each["end"]), each["sources"]) for each in index_summary(db)]
+        rows = [
+            (each["name"], each["count"], iso(each["start"]), iso(each["end"]), each["sources"])
+            for each in index_summary(db)
+        ]
     print_table(("index", "values", "from", "until", "source"), rows)

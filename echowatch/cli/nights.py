@@ -20,7 +20,6 @@ from echowatch.settings.home import Home
 app = typer.Typer()
 
 
-
 @app.command()
 def soundings(
     home_folder: options.HomeOption = Path(),
@@ -49,9 +48,21 @@ def soundings(
     if night and (since or until):
         raise typer.BadParameter("give either --night, or --since and --until")
     selection = select(
-        stream=stream, site=site, since=night or since, until=night or until, whole_nights=whole_nights or bool(night),
-        months=months, hours=hours, verdict=verdict, type=type_,
-        min_kp=min_kp, max_kp=max_kp, min_ap=min_ap, max_ap=max_ap, min_f107=min_f107, max_f107=max_f107,
+        stream=stream,
+        site=site,
+        since=night or since,
+        until=night or until,
+        whole_nights=whole_nights or bool(night),
+        months=months,
+        hours=hours,
+        verdict=verdict,
+        type=type_,
+        min_kp=min_kp,
+        max_kp=max_kp,
+        min_ap=min_ap,
+        max_ap=max_ap,
+        min_f107=min_f107,
+        max_f107=max_f107,
     )
     form = table_format(form, out)
     with open_read_only(Home(home_folder).catalog) as db:
@@ -83,8 +94,19 @@ def nights(
 ) -> None:
     """List one row for each site and night. A night runs from noon to noon, and has the date of its evening."""
     selection = select(
-        stream=stream, site=site, since=since, until=until, months=months, verdict=verdict, type=type_,
-        min_kp=min_kp, max_kp=max_kp, min_ap=min_ap, max_ap=max_ap, min_f107=min_f107, max_f107=max_f107,
+        stream=stream,
+        site=site,
+        since=since,
+        until=until,
+        months=months,
+        verdict=verdict,
+        type=type_,
+        min_kp=min_kp,
+        max_kp=max_kp,
+        min_ap=min_ap,
+        max_ap=max_ap,
+        min_f107=min_f107,
+        max_f107=max_f107,
     )
     form = table_format(form, out)
     with open_read_only(Home(home_folder).catalog) as db:

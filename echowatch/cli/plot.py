@@ -48,7 +48,9 @@ def night(
 
     def draw(db: Connection, found: SiteNights) -> "Figure":
         if found.records[1:]:
-            raise SelectionError(f"{date} is more than one night: write a whole date, such as {found.records[0]['night']}")
+            raise SelectionError(
+                f"{date} is more than one night: write a whole date, such as {found.records[0]['night']}"
+            )
         return draw_night(db, found)
 
     _save(home_folder, select(stream=stream, site=site, since=date, until=date), draw, out)
@@ -71,12 +73,21 @@ def seasons(
     from echowatch.api.season_plots import draw_seasons
 
     selection = select(
-        stream=stream, site=site, since=since, until=until, hours=hours, max_kp=max_kp, count=count, split=split or "f107"
+        stream=stream,
+        site=site,
+        since=since,
+        until=until,
+        hours=hours,
+        max_kp=max_kp,
+        count=count,
+        split=split or "f107",
     )
     _save(home_folder, selection, lambda db, found: draw_seasons(db, found, selection), out)
 
 
-def _save(home_folder: Path, selection: Selection, draw: Callable[[Connection, SiteNights], "Figure"], out: Path) -> None:
+def _save(
+    home_folder: Path, selection: Selection, draw: Callable[[Connection, SiteNights], "Figure"], out: Path
+) -> None:
     from echowatch.api.figures import figure_format, save_figure
 
     figure_format(out)

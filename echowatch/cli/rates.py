@@ -38,7 +38,9 @@ def rates(
     home_folder: options.HomeOption = Path(),
     by: Annotated[
         Binning,
-        typer.Option(help="The bins. night is noon to noon, season is the months of all years, and climatology is those by hour."),
+        typer.Option(
+            help="The bins. night is noon to noon, season is the months of all years, and climatology is those by hour."
+        ),
     ] = Binning.HOUR,
     count: options.CountOption = HOURS,
     split: options.SplitOption = None,
@@ -67,7 +69,23 @@ def rates(
     from echowatch.catalog.queries import rates as occurrence
 
     selection = select(
-        stream=stream, kind=kind, type=type_, site=site, since=since, until=until, months=months, hours=hours, count=count, split=split, whole_nights=whole_nights, min_kp=min_kp, max_kp=max_kp, min_ap=min_ap, max_ap=max_ap, min_f107=min_f107, max_f107=max_f107,
+        stream=stream,
+        kind=kind,
+        type=type_,
+        site=site,
+        since=since,
+        until=until,
+        months=months,
+        hours=hours,
+        count=count,
+        split=split,
+        whole_nights=whole_nights,
+        min_kp=min_kp,
+        max_kp=max_kp,
+        min_ap=min_ap,
+        max_ap=max_ap,
+        min_f107=min_f107,
+        max_f107=max_f107,
     )
     form = form or options.format_from_name(out, RateFormat)
     with open_read_only(Home(home_folder).catalog) as db:

@@ -41,7 +41,11 @@ def events() -> ResponseReturnValue:
 def download(form: str) -> Response:
     """Send the matching events."""
     selection = requested_selection()
-    return send_list("events", form, lambda db, out: formats.write_events(db, selection, event_list.batches(db, selection), form, out))
+    return send_list(
+        "events",
+        form,
+        lambda db, out: formats.write_events(db, selection, event_list.batches(db, selection), form, out),
+    )
 
 
 def send_list(name: str, form: str, write: Callable[[Connection, TextIO], None]) -> Response:

@@ -8,7 +8,14 @@ from typing import TYPE_CHECKING, TextIO
 from flask import Blueprint, Response, abort, request, url_for
 from flask.typing import ResponseReturnValue
 
-from echowatch.api.night_tables import SCALED_HEADINGS, SiteNights, night_table, own_headings, site_nights, sounding_table
+from echowatch.api.night_tables import (
+    SCALED_HEADINGS,
+    SiteNights,
+    night_table,
+    own_headings,
+    site_nights,
+    sounding_table,
+)
 from echowatch.api.quicklooks import drawing_lock
 from echowatch.api.tables import write_table
 from echowatch.catalog.connection import Connection
@@ -110,7 +117,9 @@ def _figure_url(nights: list[dict[str, str]], form: str) -> str | None:
     days = (date.fromisoformat(last["night"]) - date.fromisoformat(first["night"])).days
     if len({(each["stream"], each["site"]) for each in nights}) > 1 or days >= MOST_DRAWN_NIGHTS:
         return None
-    return url_for(".nights_figure", stream=last["stream"], site=last["site"], form=form, since=first["night"], until=last["night"])
+    return url_for(
+        ".nights_figure", stream=last["stream"], site=last["site"], form=form, since=first["night"], until=last["night"]
+    )
 
 
 def _nights_from(stream: str, site: str, first: str, last: str) -> Selection:

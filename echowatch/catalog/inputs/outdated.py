@@ -6,8 +6,8 @@ from math import inf
 from typing import NamedTuple
 
 from echowatch.catalog.connection import Connection
-from echowatch.catalog.inputs.ledger import FILE_COLUMNS, FILES_WITH_READERS, QueuedFile, ReaderSpec, file_from
 from echowatch.catalog.events.nights import refresh_nights_of
+from echowatch.catalog.inputs.ledger import FILE_COLUMNS, FILES_WITH_READERS, QueuedFile, ReaderSpec, file_from
 from echowatch.core.records import Window
 from echowatch.core.stations import site_code
 

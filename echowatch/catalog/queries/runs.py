@@ -31,7 +31,9 @@ def runs(db: Connection, stream: str, site: str, low: float, high: float) -> lis
     while low < high:
         for run in _runs(db, stream, site, low, low := min(low + STEP_S, high)):
             spans[run[2:]].append(run[:2])
-    return sorted((Run(*span, *key) for key, own in spans.items() for span in united(own, _ROUNDING_S)), key=lambda run: run[:3])
+    return sorted(
+        (Run(*span, *key) for key, own in spans.items() for span in united(own, _ROUNDING_S)), key=lambda run: run[:3]
+    )
 
 
 def _runs(db: Connection, stream: str, site: str, low: float, high: float) -> Iterator[Run]:
