@@ -43,6 +43,8 @@ PAGES = (
     *("/review", "/review?site=SIM07", "/review?of=soundings"),
     "/observations/spread-f/SIM02?start=2015-01-01&end=2015-01-01",
     *("/rates?site=SIM03", "/rates?site=SIM03&by=day", "/rates?site=SIM03&type=each", "/metrics"),
+    *("/nights", "/nights?site=SIM03", "/soundings", "/nights/spread-f/SIM03/2018-03-14"),
+    "/rates?site=SIM03&count=nights&split=f107",
 )
 # What a user would write without the hourly totals or the filters.
 CLIMATOLOGY_SQL = """SELECT strftime('%m %H', start + longitude * 240, 'unixepoch') AS bin,
@@ -157,6 +159,9 @@ def time_commands(home: Path) -> None:
     report("  peer: sqlite-utils with that SQL", timings(lambda: run(*peer), 5))
     climatology = (*COMMAND, "rates", "--home", home, "--site", "SIM03", "--by", "climatology")
     report("the rates command for that climatology", timings(lambda: run(*climatology), 5))
+    for form in ("table", "csv"):
+        nights = (*COMMAND, "nights", "--home", home, "--site", "SIM03", "--format", form)
+        report(f"the nights command for ten years, as {form}", timings(lambda nights=nights: run(*nights), 5))
     run(sys.executable, "-c", "import pandas, pyarrow.parquet")
     for name, arguments in {
         "export a tenth of the events as CSV": (*events, "--site", "SIM03", "--format", "csv"),

@@ -44,13 +44,15 @@ _DETAILS = {
 }
 # The credit for each archive, stream or column of the nights that shows whose data was used.
 _CREDITS = {
-    "giro": "Ionograms are from the Global Ionospheric Radio Observatory (GIRO), under CC BY-NC-SA 4.0. Cite Reinisch and"
-    " Galkin (2011), doi:10.5047/eps.2011.03.001, and credit the station's operator. GIRO's rules restrict passing"
+    "giro": "Ionograms are from the Global Ionospheric Radio Observatory (GIRO), under CC BY-NC-SA 4.0. Cite Reinisch"
+    " and Galkin (2011), doi:10.5047/eps.2011.03.001, and credit the station's operator. GIRO's rules restrict passing"
     " its data on.",
-    "noaa": "Ionograms are from NOAA's National Centers for Environmental Information. Credit it and the station's operator.",
+    "noaa": "Ionograms are from NOAA's National Centers for Environmental Information. Credit it and the station's"
+    " operator.",
     "madrigal": "Radar results were downloaded from Madrigal.",
-    "pmse": "The measurements are EISCAT's, and its Rules of the Road apply. Credit EISCAT, use the data only for teaching"
-    " and non-commercial research, and discuss substantial use with its scientists. These terms must go with any copy.",
+    "pmse": "EISCAT's Rules of the Road apply to its data and to the shipped model. Credit EISCAT, use the data only for"
+    " teaching and non-commercial research, and discuss substantial use with its scientists. These terms must go with"
+    " any copy.",
     "mean_occupancy": "The target classification is in Cloudnet's form. Files from ACTRIS Cloudnet are under CC BY 4.0,"
     " and each names the citation that it needs.",
     **dict.fromkeys(

@@ -65,6 +65,7 @@ def _months(axes: Any, ranges: Sequence[Sequence[Rate]]) -> None:
         # The ranges are set a little apart, so that their intervals do not hide each other.
         months, (rate, low, high, is_doubtful) = np.arange(1, 13) + 0.1 * (index - (len(ranges) - 1) / 2), 100 * shares
         style = {"color": colour, "marker": _MARKERS[index], "markersize": 5, "linewidth": 1.2, "clip_on": False}
+        style["in_layout"] = False  # a line with no points would collapse the layout
         axes.vlines(months, low, high, color=colour, linewidth=0.8)
         handles += axes.plot(months, rate, label=_in_words(series[0]), **style)
         axes.plot(months[is_doubtful > 0], rate[is_doubtful > 0], linestyle="none", markerfacecolor="white", **style)

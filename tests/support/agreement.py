@@ -2,12 +2,14 @@
 
 import csv
 import io
+from collections import Counter
 from datetime import datetime
 
 import numpy as np
 import pytest
 
 from echowatch.api import formats
+from echowatch.api.night_tables import night_table, sounding_table
 from echowatch.catalog.extents import united
 from echowatch.catalog.queries import event_list, rates, stored
 from echowatch.catalog.queries.selection import Binning, select
@@ -78,6 +80,31 @@ def check_dataset(db, stream, listed):
         assert {part[:2] for _, part in own - labelled if part.end > window.start} <= set(each.unjudged)
 
 
+def check_nights(db, stream, listed, tolerance_s):
+    """Each night holds what the rates and the events have for it."""
+    nights = {(each["site"], each["night"]): each for each in night_table(db, select(stream=stream)).records()}
+    for rate in rates.rates(db, select(stream=stream, count="nights"), Binning.NIGHT):
+        if not (night := nights.get((rate.site, rate.bin["night"]))):
+            assert rate.passes is not None or not (rate.observed_h or rate.unusable_h)
+            continue
+        hours = [night[f"{name}_s"] / 3600 for name in ("observed", "detected", "unusable")]
+        assert hours == pytest.approx([rate.observed_h, rate.detected_h, rate.unusable_h], abs=1e-3)
+        verdicts = {(1, 1, 0): stream, (1, 0, 0): "quiet", (0, 0, 1): "unsure", (0, 0, 0): None}
+        assert night["verdict"] == verdicts[rate.tally[2:]]
+        own = list(event_list.events(db, select(**rates.bin_filters({}, rate))))
+        assert night["events"] == len(own) or tolerance_s > 2
+        for edge, field, pick in (("onset", "start", min), ("end", "end", max)):
+            if own and (event := pick(own, key=lambda each: each[field]))[field] == night[edge]:
+                assert night[f"{edge}_seen"] == event[f"{field}_seen"]
+            elif own:
+                assert night[f"{edge}_seen"] is False or tolerance_s > 2
+    if soundings := [each for each in sounding_table(db, select(stream=stream)).records() if each["verdict"]]:
+        spread = Counter(each["event_id"] for each in soundings if each["verdict"] == stream)
+        assert spread == {event["id"]: event["soundings"] for event in listed}
+        unsure_s = sum(each["duration_s"] for each in soundings if each["verdict"] == "unsure")
+        assert unsure_s == pytest.approx(sum(night["unusable_s"] for night in nights.values()), abs=0.1)
+
+
 def check_agreement(db, stream, tolerance_s=2):
     """Times that are whole seconds agree within the rounding of the rates."""
     selection = select(stream=stream)
@@ -92,3 +119,4 @@ def check_agreement(db, stream, tolerance_s=2):
     assert exported == [(e["id"], seconds_of(e["end"]) - seconds_of(e["start"])) for e in listed]
     assert event_list.count(db, selection) == len(listed)
     check_dataset(db, stream, listed)
+    check_nights(db, stream, listed, tolerance_s)

@@ -101,6 +101,7 @@ def contents(db):
         "SELECT mask FROM detections ORDER BY site, start, kind, bottom_m, details",
         "SELECT site, start, end, outcome, seconds, score, details FROM coverage ORDER BY 1, 2",
         "SELECT * FROM hours",
+        "SELECT * FROM nights ORDER BY stream, site, number",
         "SELECT site, newest, round(observed_s, 3), round(detected_s, 3) FROM site_totals ORDER BY 1",
     )
     return without_ids(event_list.events(db)), *([tuple(row) for row in db.execute(each)] for each in statements)

@@ -3,6 +3,7 @@
 import json
 import sqlite3
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from echowatch.catalog.events.counting import DETECTED, OBSERVED, UNUSABLE, Key, counted_spans, within
@@ -18,6 +19,8 @@ MIN_USABLE_SHARE = 0.5
 RISE_S = 3 * 3600
 # A sounding this near to sunset gives the height from which the layer rises.
 NEAR_SUNSET_S = 1800
+# An h'F this many times that of both its neighbours was scaled from a multiple echo.
+MULTIPLE_RATIO = 1.5
 ACTIVITY_DETAILS = ("mean_count", "mean_occupancy")
 _SHORTEST_S = 0.005  # the hours behind the rates are counted in hundredths of a second
 
@@ -47,7 +50,7 @@ def night_totals(db: sqlite3.Connection, night: Night, found: Answer) -> dict[st
         return None
     events = _event_spans(spans)
     share = round(_length(within(spans["time", OBSERVED], *night.dark)) / _length([night.dark]), 3)
-    details = _rise(night, [each for each in heights if each[1] is not None]) | _activity(db, night)
+    details = _rise(night, _believable(heights)) | _activity(db, night)
     return {
         **dict(zip(("sunset", "sunrise"), night.sun or (), strict=False)),
         **{f"{name}_s": round(_length(spans["time", name]), 3) for name in (OBSERVED, UNUSABLE, DETECTED)},
@@ -61,7 +64,7 @@ def night_totals(db: sqlite3.Connection, night: Night, found: Answer) -> dict[st
     }
 
 
-def _length(spans: Any) -> float:
+def _length(spans: Iterable[Span]) -> float:
     return sum(end - start for start, end in spans)
 
 
@@ -119,10 +122,17 @@ def _kinds(night: Night, found: Answer, spans: dict[Key, list[Span]], events: di
     return kinds
 
 
-def _heights(db: sqlite3.Connection, night: Night) -> list[tuple[float, float]]:
+def _heights(db: sqlite3.Connection, night: Night) -> list[tuple[float, float | None]]:
     """Return the time and h'F of each of the night's soundings. The height is None where it was not scaled."""
     query = "SELECT time, hF_km FROM soundings WHERE stream = ? AND site = ? AND time >= ? AND time < ?"
     return sorted(map(tuple, db.execute(query, night[:4])), key=lambda pair: pair[0])
+
+
+def _believable(heights: list[tuple[float, float | None]]) -> list[tuple[float, float]]:
+    scaled = [(time, km) for time, km in heights if km is not None]
+    triples = zip(scaled, scaled[1:], scaled[2:], strict=False)
+    multiples = {own for before, own, after in triples if own[1] > MULTIPLE_RATIO * max(before[1], after[1])}
+    return [each for each in scaled if each not in multiples]
 
 
 def _rise(night: Night, heights: list[tuple[float, float]]) -> Details:

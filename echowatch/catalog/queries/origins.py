@@ -57,8 +57,9 @@ class Origins:
 
     def models(self) -> list[Record]:
         """Return each model, with its card and the code and back end that ran it."""
-        query = f"""SELECT model_sha256 AS sha256, backend, runtime, detector_version, nullif(echowatch, '') AS echowatch,
-                    card FROM engines WHERE id IN (SELECT engine_id {_WINDOWS}) ORDER BY 1, 2, 3, 4, 5"""
+        query = f"""SELECT model_sha256 AS sha256, backend, runtime, detector_version,
+                           nullif(echowatch, '') AS echowatch, card
+                    FROM engines WHERE id IN (SELECT engine_id {_WINDOWS}) ORDER BY 1, 2, 3, 4, 5"""
         return [dict(row, card=json.loads(row["card"])) for row in self._db.execute(query, self._values)]
 
     def joining_rule(self) -> Record | None:
