@@ -22,6 +22,7 @@ from echowatch.streams.registry import STREAMS
 
 # A step finer than this share of the usual one would only repeat each gate many times.
 MIN_STEP_SHARE = 0.2
+FILTERS = ("stream", "kind", "site", "since", "until", "months", "hours")
 BIN_COLUMNS = {
     HeightBinning.HOUR: Column("hour", "integer", "The hour on the site's clock."),
     HeightBinning.DAY_OF_SEASON: Column("day_of_season", "integer", "Days from the site's summer solstice.", "d"),
@@ -52,8 +53,13 @@ MEASURES = (
 _Hours = NDArray[np.int64]
 
 
-def occurrence_table(db: Connection, selection: Selection, by: HeightBinning, step: str | float | None = None) -> Table:
+def occurrence_table(db: Connection, selection: Selection, by: str, step: str | float | None = None) -> Table:
     """Return the rate at each height in each bin of time, for each selected site and kind."""
+    if by not in list(HeightBinning):
+        raise SelectionError(f"by: choose from {', '.join(HeightBinning)}", "by")
+    if selection != Selection(**{name: getattr(selection, name) for name in FILTERS}):
+        raise SelectionError(f"occurrence can be filtered only by {', '.join(FILTERS)}")
+    by = HeightBinning(by)
     selection, step_m = with_layers(selection), parse_like("above", "step", step)
     chosen = [
         each
