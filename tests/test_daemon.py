@@ -183,7 +183,9 @@ def test_a_worker_that_stops_beating_is_in_trouble(monkeypatch):
 @pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="systemd is not installed")
 def test_the_unit_passes_systemd_analyze():
     unit = Path(__file__).parents[1] / "deploy/echowatch.service"
-    result = subprocess.run(["systemd-analyze", "verify", unit], capture_output=True, text=True)
+    result = subprocess.run(
+        ["systemd-analyze", "verify", *unit.parent.glob("*.service")], capture_output=True, text=True
+    )
     assert result.returncode == 0 and "echowatch" not in result.stderr
     subprocess.run(["systemd-analyze", "security", "--offline=true", "--threshold=30", unit], check=True)
 

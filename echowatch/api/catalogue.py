@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self, Unpack
@@ -87,6 +87,44 @@ class Catalogue:
     def masks(self, event_id: int) -> list[StoredMask]:
         """Return a mask for each unbroken stretch of a height-time event, as any review has corrected it."""
         return [decode_mask(part.mask) for part in event_parts(self._db, self.event(event_id).id) if part.mask]
+
+    def layers(self, *event_ids: int, **filters: Unpack[Filters]) -> Iterator[Record]:
+        """Iterate over the base, top and peak of each PMSE or insect layer in each record of some events."""
+        from echowatch.api.layers import layer_table
+
+        return layer_table(self._db, select(**filters), event_ids).typed_records()
+
+    def activity(
+        self, site: str | None = None, since: str | date | None = None, until: str | date | None = None
+    ) -> Iterator[Record]:
+        """Iterate over the insects' activity and heights in each scan, with or without a layer."""
+        from echowatch.api.layers import activity_table
+
+        return activity_table(self._db, select(site=site, since=since, until=until)).typed_records()
+
+    def occurrence(self, by: str = "total", step: str | float | None = None, **filters: Unpack[Period]) -> list[Record]:
+        """Return the rate at each height. `by` is total, hour, day-of-season, day, month, year or season."""
+        from echowatch.api.occurrence import occurrence_table
+
+        return list(occurrence_table(self._db, select(**filters), by, step).typed_records())
+
+    def heating(
+        self,
+        schedule: str | PathLike[str] | None = None,
+        *,
+        start: str | date | None = None,
+        on: str | float | None = None,
+        off: str | float | None = None,
+        by: str = "epoch",
+        site: str | None = None,
+        since: str | date | None = None,
+        until: str | date | None = None,
+    ) -> list[Record]:
+        """Return how PMSE responds to a heater's schedule file or cycle. `by` is total, cycle or epoch."""
+        from echowatch.api.heating import heater_schedule, heating_responses, heating_table
+
+        selection, cycles = select(site=site, since=since, until=until), heater_schedule(schedule, start, on, off)
+        return list(heating_table(heating_responses(self._db, selection, cycles), by).typed_records())
 
     def provenance(self, event_id: int) -> dict[str, list[Record]]:
         """Return the `inputs`, `models` and `reviews` behind an event."""

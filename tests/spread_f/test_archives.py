@@ -166,7 +166,7 @@ def test_files_that_keep_failing_wait_behind_the_rest_of_the_backlog(poller):
     for new in (0, 1):
         archive.publish("JI91J", NEW_YEAR - timedelta(hours=9 + new), PNG)
         giro.faults = {1: Reply(PNG)} if new else {}
-        with pytest.raises(SourceError, match="2021365200304_IO.* arrived empty"):
+        with pytest.raises(SourceError, match=r"2021365200304_IO.* arrived empty"):
             giro.poll(TODAY)
     assert (len(giro.delivered), len(giro.requests)) == (9, 3)
 
