@@ -41,6 +41,10 @@ class SpaceWeather:
         """Return the mean Kp of the intervals that ended between these many hours before each time."""
         return (self._kp.mean(time - 3600 * to_h, time - 3600 * from_h, USUAL_KP) - USUAL_KP) / 2
 
+    def has_recent_kp(self, time: int) -> bool:
+        """Return whether any Kp of the 12 hours before a time was known then."""
+        return bool(np.any((self._kp.ends > time - DAY_S / 2) & (self._kp.ends <= time)))
+
     def flux(self, time: Integers) -> Floats:
         """Return the level of F10.7 over the 81 days up to the last one that was known at each time."""
         newest = np.r_[0, self._flux.ends][np.searchsorted(self._flux.ends, time, side="right")]

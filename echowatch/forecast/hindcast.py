@@ -1,6 +1,7 @@
 """Forecasting the past nights of a history, each from only what was known when it would have been issued."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,10 +16,19 @@ from echowatch.ingest.history import History
 GROWTH = 1.5
 
 
+class Stage(NamedTuple):
+    """The forecasts that one model made, from one noon on."""
+
+    noon: int
+    clock: Clock
+    model: Model
+    forecasts: Forecasts
+
+
 def hindcast(
     history: History, weather: SpaceWeather, since: float, clock: Clock | None = None, shipped: Shipped | None = None
-) -> Iterator[tuple[Model, Clock, Forecasts]]:
-    """Yield each model that is learned on the way, with its clock and its forecasts of the hours from `since` on.
+) -> Iterator[Stage]:
+    """Forecast the hours from `since` on, with a new stage each time that the model is learned again.
 
     Without a `clock`, local time is guessed anew for each model, from the observations before it.
     """
@@ -41,5 +51,6 @@ def hindcast(
         model = Model.learn(grid.part(earlier), past.part(earlier), weather, local, usable)
         issued = grid.noon[later, None] + HOUR_S * np.arange(24)
         found = model.forecast(grid.part(later), past.part(later), weather, issued)
-        yield model, local, Forecasts(*(column[found.start >= since] for column in found))  # type: ignore[arg-type]
+        found = Forecasts(*(column[found.start >= since] for column in found))  # type: ignore[arg-type]
+        yield Stage(int(grid.noon[first]), local, model, found)
         position = grid.start[-1] + HOURS * HOUR_S

@@ -104,6 +104,11 @@ class NightForecaster:
         self.model = Model.learn(grid.part(earlier), past.part(earlier), weather, clock, shipped)
         self._past = Past(*map(np.copy, past.part(slice(-1, None))))
 
+    def is_over(self, time: float) -> bool:
+        """Return whether the last hour that it forecasts has ended."""
+        last_hour = LOCAL_HOURS[self.model.hours].max(initial=0)
+        return bool(last_hour and time >= self.clock.noon(self.night) + (last_hour + 1 - 12) * HOUR_S)
+
     def forecast(self, history: History, weather: SpaceWeather, issued: int) -> Forecasts:
         """Forecast the hours from `issued` on. Of the history, only tonight's part is needed."""
         tonight = history.where(history.time >= self.clock.noon(self.night)).before(issued)

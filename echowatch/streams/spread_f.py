@@ -1,5 +1,7 @@
 """The spread-f stream: episodes of spread-F in ionograms."""
 
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Annotated
 
 from pydantic import Field
@@ -14,6 +16,7 @@ from echowatch.ingest.ionograms import reader, sounding
 from echowatch.ingest.sources.folder import FolderSource
 from echowatch.ingest.sources.giro import GiroSource
 from echowatch.ingest.sources.noaa import NoaaSource
+from echowatch.ingest.sources.settings import HomePath
 from echowatch.streams.stream import RecipeSpec, Stream, Training, output_shapes
 from echowatch.streams.stream_settings import BY_TYPE, SiteSettings, StreamSettings
 
@@ -25,6 +28,7 @@ class IonosondeSettings(SiteSettings):
     """An ionosonde, whose files come from folders, NOAA or GIRO."""
 
     sources: list[Annotated[FolderSource | NoaaSource | GiroSource, BY_TYPE]] = Field([])
+    forecast_history: HomePath | None = None
 
 
 class SpreadFSettings(StreamSettings):
@@ -38,6 +42,9 @@ class SpreadFSettings(StreamSettings):
 
     def joining_rule(self) -> JoiningRule:
         return JoiningRule(60 * self.max_gap_minutes, self.weak_soundings, self.weak_score)
+
+    def forecast_histories(self) -> Mapping[str, Path]:
+        return {code: site.forecast_history for code, site in self.sites.items() if site.forecast_history}
 
 
 def _verdict_shapes(bundle: Bundle) -> dict[str, tuple[int, ...]]:

@@ -74,6 +74,10 @@ class StreamSettings(Settings):
         """Return the rule for the stream's tracker, if that is a `RuledTracker`."""
         return None
 
+    def forecast_histories(self) -> Mapping[str, Path] | None:
+        """Return the files of older observations, by site, if the stream is one that is forecast."""
+        return None
+
     def all_sources(self) -> list[tuple[str, Source]]:
         """Return each configured source with the code of its site."""
         return [(code, source) for code, site in self.sites.items() for source in site.sources]
