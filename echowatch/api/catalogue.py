@@ -3,17 +3,24 @@
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+<<<<<<< ours
 from datetime import date, datetime, timedelta
+=======
+from datetime import datetime, timedelta
+from math import inf
+>>>>>>> theirs
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self, Unpack
 
 from echowatch.catalog.connection import open_read_only
+from echowatch.catalog.forecasts import Place
 from echowatch.catalog.queries import event_list, rates, stored
 from echowatch.catalog.queries.event_list import EVENT_FIELDS, Record
 from echowatch.catalog.queries.rates import Rate
 from echowatch.catalog.queries.selection import Binning, Filters, Period, select
 from echowatch.catalog.reviews.answer import event_parts
+from echowatch.core.stations import site_code
 from echowatch.detectors.masks import StoredMask, decode_mask
 
 _TIMES = ("start", "end", "local_start", "local_end")
@@ -83,6 +90,13 @@ class Catalogue:
         if unusable := filters.keys() - Period.__annotations__.keys():
             raise TypeError(f"rates cannot be filtered by {', '.join(sorted(unusable))}")
         return list(rates.rates(self._db, select(**filters), Binning(by)))
+
+    def forecast(self, site: str, stream: str = "spread-f") -> Record | None:
+        """Return a site's last stored forecast, with its `issued` time, its `explanation` and its `hours`."""
+        from echowatch.api.forecasts import latest_forecast  # SciPy is slow to import
+
+        found = latest_forecast(self._db, Place(stream, site_code(site)), inf)
+        return found.as_record() if found else None
 
     def masks(self, event_id: int) -> list[StoredMask]:
         """Return a mask for each unbroken stretch of a height-time event, as any review has corrected it."""

@@ -18,6 +18,7 @@ from echowatch.catalog.inputs import ledger, sites, sources
 from echowatch.core.times import DAY_S
 from echowatch.daemon.activity_log import CHECK_EVERY_S, ActivityLog
 from echowatch.daemon.alerts import AlertSender, rules_of
+from echowatch.daemon.forecasts import ForecastJob
 from echowatch.daemon.health import CATALOGUE, SUBJECTS, HealthMonitor
 from echowatch.daemon.metrics import Metrics
 from echowatch.daemon.polling import Limiters, SourcePoller, configured_sources, index_sources
@@ -56,6 +57,7 @@ class Daemon:
     supervisors: list[StreamSupervisor]
     troubles: Callable[[], dict[str, str]]
     url: str
+    forecasts: ForecastJob
 
 
 @dataclass
@@ -66,6 +68,8 @@ class Holdings:
     fork_server: ForkServer
     listener: socket.socket
     limiters: Limiters = field(default_factory=lambda: defaultdict(RateLimiter))
+    now: Callable[[], float] = time.time
+    """The time that forecasts go by. The demo, which plays past hours, has its own."""
 
 
 @contextmanager
@@ -108,6 +112,7 @@ def running_with(holdings: Holdings, config: Config, stop: threading.Event) -> I
             stack.callback(undo)
         poller.start(supervisors, scheduler)
         _schedule_upkeep(scheduler, home, config, catalog)
+        (forecasts := ForecastJob(context, holdings.now)).schedule(scheduler)
         scheduler.every(CHECK_EVERY_S, "log activity", activity.check)
         for name, webhook in config.alerts.items():
             _in_background(f"webhook {name}", AlertSender(name, webhook, context, str(config.public_url or url)).run)
@@ -118,7 +123,7 @@ def running_with(holdings: Holdings, config: Config, stop: threading.Event) -> I
         add_monitoring(app := pages(home, config, catalog.transaction), metrics.registry, health.troubles)
         stack.enter_context(serving(holdings.listener, app))
         log.info("ready: home %s, pages at %s/, metrics at %s/metrics", home.root, url, url)
-        yield Daemon(supervisors, health.troubles, url)
+        yield Daemon(supervisors, health.troubles, url, forecasts)
 
 
 def _wait_for_catalog(holdings: Holdings, config: Config, stop: threading.Event) -> CatalogWriter:

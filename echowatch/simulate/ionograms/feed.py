@@ -1,5 +1,6 @@
 """Two simulated equatorial stations for the demo, one behind each kind of archive."""
 
+import json
 import math
 from collections.abc import Callable
 from datetime import UTC, datetime
@@ -7,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from echowatch.core.times import DAY_S, SECONDS_PER_DEGREE
+from echowatch.core.times import DAY_S, SECONDS_PER_DEGREE, iso
 from echowatch.simulate.ionograms.archives import GiroArchive, NoaaArchive
 from echowatch.simulate.ionograms.pictures import Layout, draw_digisonde, to_png
 from echowatch.simulate.ionograms.sounder import Sounder
@@ -15,6 +16,8 @@ from echowatch.simulate.ionograms.sweep import simulate_sweep
 from echowatch.simulate.loopback import Reply
 
 CADENCE_S = 900
+# The days before today that the older logs cover. The demo plays at most the last two.
+LOGGED_DAYS = range(-70, -2)
 LONGITUDES = {"SIM01": -76.8, "SIM02": -44.2}
 DIGISONDE = Sounder(np.arange(1, 16, 0.075), np.arange(80, 1280, 5.0), 14, 30, 1.6, (6, 11))
 
@@ -30,13 +33,24 @@ class IonogramFeed:
 
     def __init__(self, folder: Path) -> None:
         self._noaa, self._giro = NoaaArchive(), GiroArchive(refill_s=1e-6)  # the demo's clock runs fast
+        self._folder = folder
 
     def settings(self, url: str) -> str:
         return "".join(
             f"[streams.spread-f.sites.{site}]\nlongitude = {longitude}\n"
+            f"forecast_history = {json.dumps(str(self._older_log(site, longitude)), ensure_ascii=False)}\n"
             f'sources = [{{ type = "{archive}", url = "{url}", interval_seconds = 0.5, pause_seconds = 0 }}]\n'
             for (site, longitude), archive in zip(LONGITUDES.items(), ("noaa", "giro"), strict=True)
         )
+
+    def _older_log(self, site: str, longitude: float) -> Path:
+        """Write a history from which the forecast can learn, and return its path."""
+        today, offset_s = int(datetime.now(UTC).timestamp()) // DAY_S, round(longitude * SECONDS_PER_DEGREE)
+        times = range((today + LOGGED_DAYS.start) * DAY_S, (today + LOGGED_DAYS.stop) * DAY_S, CADENCE_S)
+        rows = (f"{iso(time)},{_spread_at(time + offset_s, longitude) is not None:d}\n" for time in times)
+        self._folder.mkdir(parents=True, exist_ok=True)
+        (path := self._folder / f"{site}.csv").write_text("time,spread_f\n" + "".join(rows))
+        return path
 
     def respond(self, path: str, query: dict[str, str]) -> Reply:
         return (self._giro if path.startswith("/ionoweb/") else self._noaa).respond(path, query)
