@@ -3,12 +3,8 @@
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-<<<<<<< ours
 from datetime import date, datetime, timedelta
-=======
-from datetime import datetime, timedelta
 from math import inf
->>>>>>> theirs
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self, Unpack
