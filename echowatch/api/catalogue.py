@@ -9,12 +9,22 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Self, Unpack
 
+from echowatch.api.night_tables import night_table, sounding_table
 from echowatch.catalog.connection import open_read_only
 from echowatch.catalog.forecasts import Place
 from echowatch.catalog.queries import event_list, rates, stored
 from echowatch.catalog.queries.event_list import EVENT_FIELDS, Record
 from echowatch.catalog.queries.rates import Rate
-from echowatch.catalog.queries.selection import Binning, Filters, Period, select
+from echowatch.catalog.queries.selection import (
+    Binning,
+    Filters,
+    NightFilters,
+    Period,
+    RateOptions,
+    Selection,
+    SoundingFilters,
+    select,
+)
 from echowatch.catalog.reviews.answer import event_parts
 from echowatch.core.stations import site_code
 from echowatch.detectors.masks import StoredMask, decode_mask
@@ -75,17 +85,23 @@ class Catalogue:
 
     def events(self, **filters: Unpack[Filters]) -> Iterator[Event]:
         """Iterate over the events that match the filters, oldest first. They are read as they are needed."""
-        return map(_typed, event_list.events(self._db, select(**filters)))
+        return map(_typed, event_list.events(self._db, _selection("events", Filters, filters)))
 
     def event(self, event_id: int) -> Event:
         """Return the event with this id. The id of a merged event gives the event that it joined."""
         return _typed(event_list.event(self._db, event_id))
 
-    def rates(self, by: str = "hour", **filters: Unpack[Period]) -> list[Rate]:
-        """Return occurrence rates. `by` is total, hour, day, month, year, season or climatology."""
-        if unusable := filters.keys() - Period.__annotations__.keys():
-            raise TypeError(f"rates cannot be filtered by {', '.join(sorted(unusable))}")
-        return list(rates.rates(self._db, select(**filters), Binning(by)))
+    def rates(self, by: str = "hour", **filters: Unpack[RateOptions]) -> list[Rate]:
+        """Return occurrence rates. `by` is total, hour, day, night, month, year, season or climatology."""
+        return list(rates.rates(self._db, _selection("rates", RateOptions, filters), Binning(by)))
+
+    def soundings(self, **filters: Unpack[SoundingFilters]) -> Iterator[Record]:
+        """Iterate over the soundings that match the filters, oldest first, as dictionaries."""
+        return sounding_table(self._db, _selection("soundings", SoundingFilters, filters)).typed_records()
+
+    def nights(self, **filters: Unpack[NightFilters]) -> list[Record]:
+        """Return the nights that match the filters, oldest first, as dictionaries."""
+        return list(night_table(self._db, _selection("nights", NightFilters, filters)).typed_records())
 
     def forecast(self, site: str, stream: str = "spread-f") -> Record | None:
         """Return a site's last stored forecast, with its `issued` time, its `explanation` and its `hours`."""
@@ -102,7 +118,7 @@ class Catalogue:
         """Iterate over the base, top and peak of each PMSE or insect layer in each record of some events."""
         from echowatch.api.layers import layer_table
 
-        return layer_table(self._db, select(**filters), event_ids).typed_records()
+        return layer_table(self._db, _selection("layers", Filters, filters), event_ids).typed_records()
 
     def activity(
         self, site: str | None = None, since: str | date | None = None, until: str | date | None = None
@@ -116,7 +132,7 @@ class Catalogue:
         """Return the rate at each height. `by` is total, hour, day-of-season, day, month, year or season."""
         from echowatch.api.occurrence import occurrence_table
 
-        return list(occurrence_table(self._db, select(**filters), by, step).typed_records())
+        return list(occurrence_table(self._db, _selection("occurrence", Period, filters), by, step).typed_records())
 
     def heating(
         self,
@@ -149,6 +165,13 @@ def open_catalog(path: str | PathLike[str] = ".") -> Catalogue:
     """Open a catalogue for reading. `path` is a home folder or a catalogue file, such as a backup."""
     path = Path(path).expanduser()
     return Catalogue(path / "catalog.db" if path.is_dir() else path)
+
+
+def _selection(what: str, allowed: type, filters: Any) -> Selection:
+    selection = select(**filters)
+    if unusable := filters.keys() - allowed.__annotations__.keys():
+        raise TypeError(f"{what} cannot be filtered by {', '.join(sorted(unusable))}")
+    return selection
 
 
 def _typed(record: Record) -> Event:
