@@ -155,6 +155,34 @@ def detection_rates():
         ),
         from_metrics(timeseries, "Open events", "none", f"echowatch_open_events{{{SELECTED}}}", "{{site}} {{kind}}"),
     ]
+    forecasts = [
+        points(
+            from_sql(
+                timeseries,
+                "The chance of spread-F in each hour as last forecast, and what happened",
+                "percentunit",
+                f"""SELECT time, series, probability, climatology, outcome FROM (
+                        SELECT start AS time, site AS series, probability, climatology, outcome, max(issued)
+                        FROM forecast_list WHERE {CHOSEN} AND {IN_RANGE}
+                        AND issued BETWEEN $__from / 1000 - 86400 AND $__to / 1000 GROUP BY start, site
+                    ) ORDER BY 1""",
+            )
+        ),
+        from_metrics(
+            timeseries,
+            "The greatest chance in the hours left of the night",
+            "percentunit",
+            f"echowatch_forecast_peak_probability{{{SELECTED}}}",
+            "{{site}}",
+        ).min(0),
+        from_metrics(
+            timeseries,
+            "Brier skill over climatology in the last 90 days",
+            "none",
+            f"echowatch_forecast_skill{{{SELECTED}}}",
+            "{{site}} {{lead}}",
+        ),
+    ]
     board = (
         dashboard.Dashboard("echowatch: detection rates")
         .uid("echowatch-rates")
@@ -162,7 +190,8 @@ def detection_rates():
         .with_variable(variable("stream", "SELECT DISTINCT stream FROM site_totals"))
         .with_variable(variable("site", "SELECT DISTINCT site FROM site_totals WHERE stream IN (${stream:sqlstring})"))
     )
-    return filled(board, {"By time of observation, with reviews": panels, "By time of processing": by_processing})
+    rows = {"By time of observation, with reviews": panels, "By time of processing": by_processing}
+    return filled(board, rows | {"The forecast": forecasts})
 
 
 def operations():

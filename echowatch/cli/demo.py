@@ -39,7 +39,7 @@ def demo(
     backend: BackendOption = None,
 ) -> None:
     """Run the real daemon on simulated feeds served from loopback. Needs no network and no GPU."""
-    from echowatch.daemon.service import running
+    from echowatch.daemon.service import holding, running_with
     from echowatch.pipeline.infer import start_fork_server
     from echowatch.settings.config import load_config
 
@@ -49,12 +49,16 @@ def demo(
         home = Home(home_folder or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="echowatch-demo-"))))
         feeds = _start_feeds(home, stack)
         config = load_config(home).overridden(listen, backend)
-        daemon = stack.enter_context(running(home, config, fork_server, threading.Event()))
-        print(f"Playing the last {hours} hours of simulated data.")
-        print(f"home     {home.root}\npages    {daemon.url}/\nmetrics  {daemon.url}/metrics\n")
         player = _Player(home, feeds, time.time() - hours * 3600)
+        holdings = stack.enter_context(holding(home, config, fork_server))
+        holdings.now = lambda: player.clock
+        daemon = stack.enter_context(running_with(holdings, config, threading.Event()))
+        print(f"Playing the last {hours} hours of simulated data.")
+        print(f"home     {home.root}\npages    {daemon.url}/\nlive     {daemon.url}/live")
+        print(f"metrics  {daemon.url}/metrics\n")
         for _ in range(hours * 3600 // STEP_S):
             player.play_until(player.clock + STEP_S)
+            daemon.forecasts.run()
         with open_read_only(home.catalog) as db:
             print(f"\n{player.published} simulated files gave these events:\n")
             print_events(event_list.events(db))
@@ -95,12 +99,12 @@ class _Player:
 
     def play_until(self, end: float) -> None:
         self.published += sum(feed.advance(self.clock, end) for feed in self._feeds)
-        self.clock = end
         deadline = time.monotonic() + TIMEOUT_S
         while (inputs := status_report(self._home)["inputs"])["done"] + inputs["rejected"] < self.published:
             if time.monotonic() > deadline:
                 raise EchowatchError(f"the daemon has fallen behind the simulated feeds: {inputs}")
             time.sleep(0.05)
+        self.clock = end
         with open_read_only(self._home.catalog) as db:
             for event in event_list.events(db):
                 if self._states.get(event["id"]) != event["state"]:

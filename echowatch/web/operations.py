@@ -25,15 +25,14 @@ def sites() -> str:
     """Show the latest state of each site and source, and all that is wrong."""
     home = context().home
     with context().read() as db:
-        sources = _sources(db)
         return render(
             db,
             "sites.html",
             is_running=home.is_claimed(),
             settings_path=home.config,
             troubles=home.troubles(),
-            cards=_cards(db, sources),
-            shared_sources=[source for source in sources if not source["site"]],
+            cards=site_cards(db),
+            shared_sources=[source for source in _sources(db) if not source["site"]],
             inputs=overview.input_counts(db),
             unread=overview.unread_files(db),
             alerts=[webhook for webhook in overview.waiting_alerts(db) if webhook["error"]],
@@ -70,12 +69,12 @@ def _sources(db: Connection) -> list[Record]:
     return [source | {"site": aliases.get(source["site"], source["site"])} for source in found.values()]
 
 
-def _cards(db: Connection, sources: list[Record]) -> list[Record]:
+def site_cards(db: Connection) -> list[Record]:
     """Return a card for each site that has data or a source. Those with a failing source come first."""
     cards: dict[tuple[str, str], Record] = {
         (site["stream"], site["site"]): site | {"sources": []} for site in overview.live_sites(db)
     }
-    for source in sources:
+    for source in _sources(db):
         if source["site"]:
             place = {"stream": source["stream"], "site": source["site"], "newest": None, "sources": []}
             cards.setdefault((source["stream"], source["site"]), place)["sources"].append(source)
