@@ -10,7 +10,18 @@ from echowatch.api.quicklooks import NothingToShow
 from echowatch.catalog.queries.event_list import NoSuchEvent
 from echowatch.catalog.reviews.writing import StaleReview
 from echowatch.errors import CatalogError, EchowatchError
-from echowatch.web import access, browsing, event_pages, live_page, operations, queue, rate_pages, reviewing, timeline
+from echowatch.web import (
+    access,
+    browsing,
+    event_pages,
+    live_page,
+    night_pages,
+    operations,
+    queue,
+    rate_pages,
+    reviewing,
+    timeline,
+)
 from echowatch.web.context import Context
 from echowatch.web.filters import kept_filters
 from echowatch.web.wording import TEMPLATE_FILTERS
@@ -31,7 +42,7 @@ def create_app(settings: Context) -> Flask:
     app.extensions["echowatch"] = settings
     app.jinja_options = {"trim_blocks": True, "lstrip_blocks": True}
     app.jinja_env.filters |= TEMPLATE_FILTERS
-    for module in (operations, live_page, timeline, browsing, rate_pages, event_pages, queue, reviewing):
+    for module in (operations, live_page, timeline, browsing, night_pages, rate_pages, event_pages, queue, reviewing):
         app.register_blueprint(module.routes)
     app.context_processor(lambda: {"may_review": access.may_review(), "kept": kept_filters()})
     app.before_request(access.check_access)

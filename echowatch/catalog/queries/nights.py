@@ -44,7 +44,12 @@ _COMMON = (
 )
 _STREAM_COLUMNS = {
     "spread-f": (
-        Column("max_hF_km", "number", "The greatest h'F from sunset to sunrise, except any 1.5 times both neighbours.", "km"),
+        Column(
+            "max_hF_km",
+            "number",
+            "The greatest h'F from sunset to sunrise, except any 1.5 times both neighbours.",
+            "km",
+        ),
         Column("max_hF_time", "time", "The time of the greatest h'F."),
         Column("sunset_hF_km", "number", "The h'F nearest to sunset, if one is within 30 minutes of it.", "km"),
         Column("hF_rise_km", "number", "How far h'F rose above that in the 3 hours after sunset.", "km"),
