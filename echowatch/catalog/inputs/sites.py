@@ -7,6 +7,7 @@ from dataclasses import replace
 from echowatch.catalog.connection import Connection
 from echowatch.catalog.events.hours import set_clocks
 from echowatch.catalog.events.nights import NIGHT_SITES, move_nights
+from echowatch.catalog.forecasts import move_forecasts, move_forecasts_back
 from echowatch.catalog.queries.event_list import Record
 from echowatch.core.records import Observation
 from echowatch.core.stations import Station
@@ -159,6 +160,7 @@ def move_back(db: Connection, stream: str, old: str, new: str) -> list[Observati
     )
     move = f"SET site = :old WHERE site = :new AND input_id IN ({inputs})"
     db.execute(f"UPDATE forgotten {move}", values)
+    move_forecasts_back(db, stream, old, new)
     spans = db.execute(f"UPDATE observations {move} RETURNING start, end", values).fetchall()
     db.execute(
         f"""INSERT OR IGNORE INTO renamed_reviews SELECT id, :old FROM reviews WHERE stream = :stream AND site = :new
@@ -198,6 +200,7 @@ def rename(db: Connection, old: str, new: str, reach_s: Mapping[str, float]) -> 
     )
     for stream, reach in reach_s.items():
         _rename_in_stream(db, codes | {"stream": stream, "reach": reach})
+        move_forecasts(db, stream, old, new)
     set_clocks(db)
 
 
