@@ -89,7 +89,7 @@ class Observatory(Site):
         return list(event_list.events(self.db, select(review=review)))
 
     def answer(self):
-        tables = [self.rows(f"SELECT * FROM {table}") for table in ("hours", "event_hours")]
+        tables = [self.rows(f"SELECT * FROM {table}") for table in ("hours", "event_hours", "nights", "soundings")]
         return self.listed("any"), [event_parts(self.db, event["id"]) for event in self.listed()], *tables
 
     def new_data(self):
@@ -164,6 +164,7 @@ class Observatory(Site):
     def recount(self):
         anchor_reviews(self.db, self.stream, SITE, 0, 2 * FIRST_S)
         self.rows("DELETE FROM clocks")
+        self.rows("UPDATE night_places SET offset_s = NULL")
         set_clocks(self.db)
 
 

@@ -39,8 +39,12 @@ _DETAILS = {
     "drift_m_h": ("The least-squares trend of a layer's height.", "m h-1"),
     "peak_count": ("The number of targets in the fullest cell.", "1"),
     "peak_density_km3": ("The density of targets in the fullest cell.", "km-3"),
-    "share_of_column": ("The event's share of the targets at all heights.", "1"),
+    "share_of_column": ("The event's share of the targets, or of the reflectivity, at all heights.", "1"),
     "occupancy": ("The share of the event's cells that have insects.", "1"),
+    "mean_dbz": ("The mean reflectivity factor of the event's insects.", "dBZ"),
+    "temperature_c": ("A weather model's mean temperature at the event's middle height.", "degC"),
+    "wind_speed_m_s": ("The speed of that model's mean wind there.", "m s-1"),
+    "wind_from_deg": ("The direction from which that wind blows.", "degree"),
 }
 # The credit for each archive, stream or column of the nights that shows whose data was used.
 _CREDITS = {
@@ -50,9 +54,9 @@ _CREDITS = {
     "noaa": "Ionograms are from NOAA's National Centers for Environmental Information. Credit it and the station's"
     " operator.",
     "madrigal": "Radar results were downloaded from Madrigal.",
-    "pmse": "EISCAT's Rules of the Road apply to its data and to the shipped model. Credit EISCAT, use the data only for"
-    " teaching and non-commercial research, and discuss substantial use with its scientists. These terms must go with"
-    " any copy.",
+    "pmse": "EISCAT's Rules of the Road apply to its data and to the shipped model. Credit EISCAT, use the data only"
+    " for teaching and non-commercial research, and discuss substantial use with its scientists. These terms must go"
+    " with any copy.",
     "mean_occupancy": "The target classification is in Cloudnet's form. Files from ACTRIS Cloudnet are under CC BY 4.0,"
     " and each names the citation that it needs.",
     **dict.fromkeys(

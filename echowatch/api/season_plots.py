@@ -36,7 +36,7 @@ def draw_seasons(db: Connection, nights: SiteNights, selection: Selection) -> Fi
     by_hour = _ranges(db, replace(selection, count=HOURS), Binning.CLIMATOLOGY)
     figure = new_figure(6.2)
     figure.suptitle(f"{nights.stream} at {nights.place}, {nights.dates}", parse_math=False)
-    upper, lower = figure.subfigures(2)
+    upper, lower = figure.subfigures(2, squeeze=False)[:, 0]
     _months(upper.subplots(), by_month)
     top = max((100 * (rate.rate or 0) for series in by_hour for rate in series), default=0)
     for axes, series in zip(lower.subplots(1, len(by_hour), sharey=True, squeeze=False)[0], by_hour, strict=True):

@@ -99,8 +99,8 @@ def rates(
         if form == RateFormat.JSON:
             formats.write_json((rate.as_record() for rate in found), file)
         elif form == RateFormat.CSV:
-            columns = zip(*(rate.as_record().values() for rate in found), strict=True)
-            formats.write_csv(occurrence.rate_fields(by), [columns], file)
+            fields, records = occurrence.rate_fields(by, selection), [rate.as_record() for rate in found]
+            formats.write_csv(fields, [[[record.get(name) for record in records] for name in fields]], file)
         else:
             for number, (title, series) in enumerate(groupby(found, lambda rate: rate.title)):
                 print("\n" * bool(number) + title)

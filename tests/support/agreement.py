@@ -99,9 +99,9 @@ def check_nights(db, stream, listed, tolerance_s):
             elif own:
                 assert night[f"{edge}_seen"] is False or tolerance_s > 2
     if soundings := [each for each in sounding_table(db, select(stream=stream)).records() if each["verdict"]]:
-        spread = Counter(each["event_id"] for each in soundings if each["verdict"] == stream)
+        spread = Counter(each["event_id"] for each in soundings if each["event_id"])
         assert spread == {event["id"]: event["soundings"] for event in listed}
-        unsure_s = sum(each["duration_s"] for each in soundings if each["verdict"] == "unsure")
+        unsure_s = sum(each["duration_s"] for each in soundings if each["reason"])
         assert unsure_s == pytest.approx(sum(night["unusable_s"] for night in nights.values()), abs=0.1)
 
 

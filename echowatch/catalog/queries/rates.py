@@ -26,7 +26,7 @@ MEASURES = ("rate", "low", "high", "observed_h", "detected_h", "days")
 UNUSABLE_MEASURES = ("unusable_h", "unusable_reasons", "at_least", "at_most", "mostly_unusable")
 PASS_MEASURES = ("passes", "detected_passes", "unusable_passes")
 NIGHT_MEASURES = ("nights", "detected_nights", "unusable_nights")
-_LATER_FIELDS = (*UNUSABLE_MEASURES, *PASS_MEASURES, "type", *NIGHT_MEASURES, "split")
+_LATER_FIELDS = (*UNUSABLE_MEASURES, *PASS_MEASURES, "type")
 CALENDAR_UNITS = {Binning.DAY: "D", Binning.NIGHT: "D", Binning.MONTH: "M", Binning.YEAR: "Y"}
 
 Numbers = NDArray[Any]
@@ -111,13 +111,28 @@ class Rate:
     def as_record(self) -> dict[str, Any]:
         """Return the fields as CSV and JSON show them."""
         place = {"stream": self.stream, "site": self.site, "kind": self.kind, "clock": self.clock}
-        return place | self.bin | {name: getattr(self, name) for name in (*MEASURES, *_LATER_FIELDS)}
+        return (
+            place
+            | self.bin
+            | {name: getattr(self, name) for name in _measure_fields(self.nights is not None, bool(self.split))}
+        )
 
 
-def rate_fields(by: Binning) -> list[str]:
-    """Return the names of the fields that rates in these bins have."""
+def rate_fields(by: Binning, selection: Selection) -> list[str]:
+    """Return the names of the fields that the selected rates have in these bins."""
     names = {Binning.TOTAL: [], Binning.SEASON: ["month"], Binning.CLIMATOLOGY: ["month", "hour"]}.get(by, [by.value])
-    return ["stream", "site", "kind", "clock", *names, *MEASURES, *_LATER_FIELDS]
+    return [
+        "stream",
+        "site",
+        "kind",
+        "clock",
+        *names,
+        *_measure_fields(selection.count == NIGHTS, bool(selection.split)),
+    ]
+
+
+def _measure_fields(counts_nights: bool, is_split: bool) -> tuple[str, ...]:
+    return *MEASURES, *_LATER_FIELDS, *NIGHT_MEASURES * counts_nights, *("split",) * is_split
 
 
 def bin_filters(filters: Mapping[str, str], rate: Rate) -> dict[str, str]:
@@ -239,7 +254,7 @@ def _binned(group: _Group, counts: _Counts, by: Binning, most_bins: int | None =
     basis, own = (tallied, indices[2]) if tallied else (usable, indices[0])
     estimated = zip(*estimates(own, len(labels), basis.hour, *basis.counts[:2]), strict=True)
     bins = list(zip(labels, estimated, *sums, strict=True))[-(most_bins or 0) :]
-    shared = (
+    shared: dict[str, Any] = (
         group.series._asdict()
         | dict.fromkeys(PASS_MEASURES)
         | {"split": group.split, "night_filters": group.night_filters}
