@@ -22,7 +22,8 @@ from echowatch.core.nights import dark_span, night_date
 from echowatch.core.times import DAY_S
 
 PALE_BLUE, PALE_ORANGE, DARK_GREY = "#cfe0f3", "#f6d3ad", "#9a9a9a"
-ROW_S = 60
+# More nights than this are drawn with coarser rows, and blended so that none is lost between the pixels.
+MANY_NIGHTS = 500
 _SUN_LINE: dict[str, Any] = {"color": "black", "linewidth": 1, "linestyle": "--"}
 _POINTS: dict[str, Any] = {"linestyle": "none", "marker": "o", "markersize": 3.5, "markeredgewidth": 0.8}
 
@@ -32,9 +33,8 @@ def draw_nights(db: Connection, nights: SiteNights) -> Figure:
     figure, numbers, station = new_figure(4.2), nights.numbers, nights.station
     axes, colours = figure.subplots(), {DETECTED: ORANGE, QUIET: PALE_BLUE, UNUSABLE: DARK_GREY}
     extent = (numbers[0] - 0.5, numbers[-1] + 0.5, 0, 24)  # matplotlib also counts its dates in days from 1970
-    # With fewer pixels than nights, they are blended so that none is lost.
-    interpolation = "nearest" if len(numbers) < 500 else "hanning"
-    axes.imshow(_raster(db, nights, colours), origin="lower", extent=extent, aspect="auto", interpolation=interpolation)
+    row_s, interpolation = (60, "nearest") if len(numbers) < MANY_NIGHTS else (300, "hanning")
+    axes.imshow(_raster(db, nights, colours, row_s), origin="lower", extent=extent, aspect="auto", interpolation=interpolation)
     suns = [dark_span(number, station.latitude, station.longitude) or (np.nan, np.nan) for number in numbers]
     hours = (np.array(suns) - nights.span[0]) % DAY_S / 3600
     axes.plot([extent[0], *numbers, extent[1]], hours[[0, *range(len(hours)), -1]], **_SUN_LINE)
@@ -48,13 +48,13 @@ def draw_nights(db: Connection, nights: SiteNights) -> Figure:
     return figure
 
 
-def _raster(db: Connection, nights: SiteNights, colours: dict[str, str]) -> Any:
-    """Return a picture with a row for each minute. A run that is shorter than that still gets one."""
+def _raster(db: Connection, nights: SiteNights, colours: dict[str, str], row_s: int) -> Any:
+    """Return a picture with a column for each night. A run that is shorter than a row still gets one."""
     low, high = nights.span
-    pixels = np.full((len(nights.numbers) * DAY_S // ROW_S, 3), 255, np.uint8)
+    pixels = np.full((len(nights.numbers) * DAY_S // row_s, 3), 255, np.uint8)
     rgb = {outcome: np.round(255 * np.array(to_rgb(colour))) for outcome, colour in colours.items()}
     for run in sorted(runs(db, nights.stream, nights.station.code, low, high), key=lambda run: run.outcome == DETECTED):
-        first, last = (round((edge - low) / ROW_S) for edge in run[:2])
+        first, last = (round((edge - low) / row_s) for edge in run[:2])
         pixels[first : max(last, first + 1)] = rgb[run.outcome]
     return pixels.reshape(len(nights.numbers), -1, 3).swapaxes(0, 1)
 

@@ -15,6 +15,7 @@ from echowatch.api.figures import hours_from_noon, legend_above, new_figure
 from echowatch.api.night_tables import SiteNights
 from echowatch.api.rate_plots import month_by_hour
 from echowatch.catalog.connection import Connection
+from echowatch.catalog.extents import united
 from echowatch.catalog.queries.rates import Rate, rates
 from echowatch.catalog.queries.selection import HOURS, Binning, Selection, SelectionError
 
@@ -35,17 +36,25 @@ def draw_seasons(db: Connection, nights: SiteNights, selection: Selection) -> Fi
         raise SelectionError(f"{nights.place} has no verdicts for these filters")
     by_hour = _ranges(db, replace(selection, count=HOURS), Binning.CLIMATOLOGY)
     figure = new_figure(6.2)
-    figure.suptitle(f"{nights.stream} at {nights.place}, {nights.dates}", parse_math=False)
+    figure.suptitle(f"{nights.stream} at {nights.place}, {nights.dates}{_conditions(selection)}", parse_math=False)
     upper, lower = figure.subfigures(2, squeeze=False)[:, 0]
     _months(upper.subplots(), by_month)
     top = max((100 * (rate.rate or 0) for series in by_hour for rate in series), default=0)
     for axes, series in zip(lower.subplots(1, len(by_hour), sharey=True, squeeze=False)[0], by_hour, strict=True):
         mesh = month_by_hour(axes, series, "rate", max(top, 1))
-        axes.set_title(_in_words(series[0]), fontsize="medium")
+        axes.set_title(_in_words(series[0].split), fontsize="medium")
         hours_from_noon(axes, series[0].clock == "local", step=6)
     lower.colorbar(mesh, ax=lower.axes, label="Share of the time (%)")
     lower.supxlabel("Grey: nothing usable. Hatched: mostly unusable.", fontsize="small")
     return figure
+
+
+def _conditions(selection: Selection) -> str:
+    """Return a second line for the title, if the hours or Kp are limited."""
+    spans = united(((hour + 12) % 24, (hour + 12) % 24 + 1) for hour in selection.hours)
+    words = [f"{(start + 12) % 24:02}:00 to {(end + 12) % 24:02}:00" for start, end in spans]
+    words += [] if selection.max_kp is None else [_in_words(f"kp<={selection.max_kp:g}")]
+    return "\n" * bool(words) + ", ".join(words)
 
 
 def _ranges(db: Connection, selection: Selection, by: Binning) -> list[list[Rate]]:
@@ -67,7 +76,7 @@ def _months(axes: Any, ranges: Sequence[Sequence[Rate]]) -> None:
         style = {"color": colour, "marker": _MARKERS[index], "markersize": 5, "linewidth": 1.2, "clip_on": False}
         style["in_layout"] = False  # a line with no points would collapse the layout
         axes.vlines(months, low, high, color=colour, linewidth=0.8)
-        handles += axes.plot(months, rate, label=_in_words(series[0]), **style)
+        handles += axes.plot(months, rate, label=_in_words(series[0].split), **style)
         axes.plot(months[is_doubtful > 0], rate[is_doubtful > 0], linestyle="none", markerfacecolor="white", **style)
     if any(rate.mostly_unusable and rate.rate is not None for series in ranges for rate in series):
         handles.append(
@@ -81,8 +90,8 @@ def _months(axes: Any, ranges: Sequence[Sequence[Rate]]) -> None:
     legend_above(axes, handles, ncols=4)
 
 
-def _in_words(rate: Rate) -> str:
-    text = rate.split or ""
+def _in_words(split: str | None) -> str:
+    text = split or ""
     for code, words in _WORDS.items():
         text = text.replace(code, words)
     return text

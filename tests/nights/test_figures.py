@@ -42,7 +42,8 @@ def test_one_night_shows_the_heights_and_marks_the_spread(home):
 
 
 def test_seasons_have_a_line_for_each_range_with_data(home):
-    figure = drawn(home, partial(draw_seasons, selection=select(count="nights", split="f107")))
+    figure = drawn(home, partial(draw_seasons, selection=select(count="nights", split="f107", hours="18-6")))
+    assert figure.get_suptitle().endswith("\n18:00 to 06:00")
     lines = {line.get_label(): line.get_ydata() for line in figure.axes[0].lines if line.get_label()[0] != "_"}
     assert {name: shares[2] for name, shares in lines.items()} == {"F10.7 ≤ 100": 0, "F10.7 > 150": 100}
     assert np.isnan(lines["F10.7 > 150"][3])

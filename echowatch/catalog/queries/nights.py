@@ -105,6 +105,17 @@ def nights(
     )
 
 
+def night_starts(db: Connection, selection: Selection) -> list[tuple[int, float]]:
+    """Return the number and the first noon of each night that has the selected indices and holds a selected time."""
+    own = replace(selection, months=(), verdict=(), type=())
+    if not selection.whole_nights:
+        times: dict[str, Any] = {
+            name: edge._replace(is_date=False) for name in ("since", "until") if (edge := getattr(selection, name))
+        }
+        own = replace(own, **times)
+    return list(map(tuple, db.execute(f"SELECT number, noon FROM nights WHERE {_where(own)} ORDER BY number")))
+
+
 def usable_nights(db: Connection, stream: str, site: str) -> list[int]:
     """Return the numbers of the nights of which enough was usable to call them quiet."""
     query = "SELECT number FROM night_totals WHERE stream = ? AND site = ? AND is_usable"

@@ -1,19 +1,22 @@
 """Listing soundings, with reviews applied. Records of scaled values that have no ionogram are listed too."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from heapq import merge
 from itertools import islice
 from typing import Any
 
 from echowatch.catalog.connection import Connection
 from echowatch.catalog.queries.event_list import PLACE_COLUMNS
-from echowatch.catalog.queries.night_filters import among, has_indices, in_months, night_at, noon_edges
-from echowatch.catalog.queries.nights import NIGHT_COLUMN, night_sites
+from echowatch.catalog.queries.night_filters import among, in_months, place_tests
+from echowatch.catalog.queries.nights import NIGHT_COLUMN, night_sites, night_starts
 from echowatch.catalog.queries.selection import EACH_TYPE, Selection
 from echowatch.catalog.queries.typed_rows import typed_rows
 from echowatch.catalog.reviews.records import UNKNOWN_TYPE
 from echowatch.catalog.reviews.soundings import has_soundings
 from echowatch.core.columns import Column
+from echowatch.core.nights import NOON_S
+from echowatch.core.times import DAY_S
 
 SCALED_COLUMNS = (
     Column("hF_km", "number", "h'F, the lowest virtual height of the F trace.", "km"),
@@ -47,11 +50,9 @@ def soundings(
     db: Connection, selection: Selection, newest_first: bool = False, limit: int = -1, offset: int = 0
 ) -> Iterator[Sequence[Any]]:
     """Iterate over the selected soundings in order of time, as rows of `SOUNDING_COLUMNS`."""
-    # Each site is read along its own index, so that nothing needs sorting.
-    order = f"ORDER BY soundings.time {'DESC' if newest_first else 'ASC'}"
     sites = [
-        typed_rows(db, SOUNDING_COLUMNS, f"soundings WHERE {_where(db, selection, *place)} {order}")
-        for place in sounding_sites(db, selection)
+        _of_site(db, replace(selection, stream=(stream,), site=(site,)), newest_first)
+        for stream, site in sounding_sites(db, selection)
     ]
     rows = merge(*sites, key=lambda row: row[_TIME], reverse=newest_first)
     return islice(rows, offset, None if limit < 0 else offset + limit)
@@ -63,13 +64,22 @@ def sounding_sites(db: Connection, selection: Selection) -> list[tuple[str, str]
     return [place for place in night_sites(db, selection) if place not in covered or has_soundings(db, *place)]
 
 
-def _where(db: Connection, selection: Selection, stream: str, site: str) -> str:
-    query = "SELECT offset_s FROM night_places WHERE stream = ? AND site = ?"
-    offset = f"({db.execute(query, (stream, site)).fetchone()[0]!r})"
-    edges = {name: repr(moment.time) for name in ("since", "until") if (moment := getattr(selection, name))}
-    edges = noon_edges(selection, offset) if selection.whole_nights else edges
-    tests = [among("stream", (stream,)), among("site", (site,)), *has_indices(selection, night_at("time", offset))]
-    tests += [f"time {'>=' if name == 'since' else '<'} {time}" for name, time in edges.items()]
+def _of_site(db: Connection, selection: Selection, newest_first: bool) -> Iterator[Sequence[Any]]:
+    """Read one site night by night. SQLite would sort all its years before it gave the first row."""
+    if not (noons := night_starts(db, selection)):
+        return
+    (night, noon), order = noons[0], "DESC" if newest_first else "ASC"
+    where = _where(selection, offset=f"({night * DAY_S + NOON_S - noon!r})")
+    source = f"soundings WHERE time >= ?1 AND time < ?1 + {DAY_S} AND {where} ORDER BY soundings.time {order}"
+    for _, noon in reversed(noons) if newest_first else noons:
+        yield from typed_rows(db, SOUNDING_COLUMNS, source, (noon,))
+
+
+def _where(selection: Selection, offset: str) -> str:
+    tests = place_tests(selection)
+    if not selection.whole_nights:
+        edges = (">=", selection.since), ("<", selection.until)
+        tests += [f"+time {test} {moment.time!r}" for test, moment in edges if moment]
     local = f"datetime(time + {offset}, 'unixepoch')"
     if selection.months:
         tests.append(in_months(selection.months, "night" if selection.whole_nights else local))

@@ -12,7 +12,9 @@ _SQL = {
 }
 
 
-def typed_rows(db: Connection, columns: Sequence[Column], source: str) -> Iterator[Sequence[Any]]:
+def typed_rows(
+    db: Connection, columns: Sequence[Column], source: str, parameters: Sequence[object] = ()
+) -> Iterator[Sequence[Any]]:
     """Iterate over the rows of `source`, which is all that follows the FROM of a query."""
     values = ", ".join(_SQL.get(column.type, "{}").format(column.name) for column in columns)
     flags = [index for index, column in enumerate(columns) if column.type == "flag"]
@@ -23,4 +25,4 @@ def typed_rows(db: Connection, columns: Sequence[Column], source: str) -> Iterat
             row[index] = None if row[index] is None else bool(row[index])
         return row
 
-    return map(typed, db.execute(f"SELECT {values} FROM {source}"))
+    return map(typed, db.execute(f"SELECT {values} FROM {source}", parameters))
