@@ -18,6 +18,7 @@ _STRENGTH = {
     "peak_density_m3": "peak equivalent density {:.1e} per m³",
     "peak_density_km3": "peak density {:,.0f} per km³",
     "peak_count": "up to {:.0f} targets in a cell",
+    "mean_dbz": "mean reflectivity {:.0f} dBZ",
     "occupancy": "insects in {:.0%} of its cells",
     "hectares": "area {:,.1f} ha",
 }
