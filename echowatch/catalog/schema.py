@@ -34,7 +34,8 @@ def migrate(connection: sqlite3.Connection, version: int, backup: Path | None = 
         from sqlite_utils import Database, Migrations  # slow to import, and rarely needed
 
     def apply(script: Path, number: int, database: Database) -> None:
-        database.executescript(f"{script.read_text(encoding='utf-8')}\nPRAGMA user_version = {number};")
+        for statement in _statements(f"{script.read_text(encoding='utf-8')}\nPRAGMA user_version = {number};"):
+            database.execute(statement)
         if number == len(SCRIPTS):
             _fill_derived_tables(connection)
 
@@ -50,6 +51,15 @@ def migrate(connection: sqlite3.Connection, version: int, backup: Path | None = 
     if backup and free > pages / 4:
         with suppress(sqlite3.OperationalError):  # with no room for it, the free pages are used again instead
             connection.execute("VACUUM")
+
+
+def _statements(script: str) -> Iterator[str]:
+    """Split a script. Within a transaction sqlite-utils would do that, but it tries after every character."""
+    statement = ""
+    for piece in script.split(";"):
+        if sqlite3.complete_statement(statement := f"{statement}{piece};"):
+            yield statement
+            statement = ""
 
 
 def _fill_derived_tables(connection: sqlite3.Connection) -> None:
