@@ -34,7 +34,9 @@ def draw_nights(db: Connection, nights: SiteNights) -> Figure:
     axes, colours = figure.subplots(), {DETECTED: ORANGE, QUIET: PALE_BLUE, UNUSABLE: DARK_GREY}
     extent = (numbers[0] - 0.5, numbers[-1] + 0.5, 0, 24)  # matplotlib also counts its dates in days from 1970
     row_s, interpolation = (60, "nearest") if len(numbers) < MANY_NIGHTS else (300, "hanning")
-    axes.imshow(_raster(db, nights, colours, row_s), origin="lower", extent=extent, aspect="auto", interpolation=interpolation)
+    axes.imshow(
+        _raster(db, nights, colours, row_s), origin="lower", extent=extent, aspect="auto", interpolation=interpolation
+    )
     suns = [dark_span(number, station.latitude, station.longitude) or (np.nan, np.nan) for number in numbers]
     hours = (np.array(suns) - nights.span[0]) % DAY_S / 3600
     axes.plot([extent[0], *numbers, extent[1]], hours[[0, *range(len(hours)), -1]], **_SUN_LINE)

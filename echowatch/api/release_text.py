@@ -61,9 +61,9 @@ _CREDITS = {
     " and each names the citation that it needs.",
     **dict.fromkeys(
         INDEX_NAMES,
-        "Kp and ap are from the GFZ Helmholtz Centre for Geosciences, under CC BY 4.0. F10.7 is from the Dominion Radio"
-        " Astrophysical Observatory and Natural Resources Canada. They were read from the files of GFZ or of CelesTrak"
-        " (https://celestrak.org).",
+        "Kp and ap are from the GFZ Helmholtz Centre for Geosciences, under CC BY 4.0. Cite Matzka et al. (2021),"
+        " doi:10.1029/2020SW002641. F10.7 is from the Dominion Radio Astrophysical Observatory and Natural Resources"
+        " Canada. They were read from the files of GFZ or of CelesTrak (https://celestrak.org).",
     ),
 }
 

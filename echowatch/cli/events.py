@@ -11,7 +11,6 @@ from echowatch.api import formats
 from echowatch.catalog.connection import open_read_only
 from echowatch.catalog.queries import event_list
 from echowatch.catalog.queries.event_list import NEWEST, OLDEST, Record
-from echowatch.catalog.queries.selection import select
 from echowatch.cli import options
 from echowatch.cli.console import print_table, text_output
 from echowatch.cli.tables import FormatOption, TableFormat, table_format
@@ -19,6 +18,7 @@ from echowatch.settings.home import Home
 
 
 def events(
+    context: typer.Context,
     home_folder: options.HomeOption = Path(),
     stream: options.StreamsOption = None,
     kind: options.KindsOption = None,
@@ -52,31 +52,8 @@ def events(
     out: options.OutOption = None,
 ) -> None:
     """List the catalogue's events, oldest first, whether or not the daemon is running."""
-    selection = select(
-        stream=stream,
-        kind=kind,
-        type=type_,
-        site=site,
-        since=since,
-        until=until,
-        months=months,
-        hours=hours,
-        whole_nights=whole_nights,
-        min_kp=min_kp,
-        max_kp=max_kp,
-        min_ap=min_ap,
-        max_ap=max_ap,
-        min_f107=min_f107,
-        max_f107=max_f107,
-        above=above,
-        below=below,
-        min_score=min_score,
-        max_score=max_score,
-        min_duration=_with_unit(min_duration),
-        max_duration=_with_unit(max_duration),
-        review=review,
-        state=state,
-        counted=counted,
+    selection = options.selection_of(
+        context, min_duration=_with_unit(min_duration), max_duration=_with_unit(max_duration)
     )
     form = table_format(form, out)
     with open_read_only(Home(home_folder).catalog) as db:

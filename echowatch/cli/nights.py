@@ -11,7 +11,6 @@ from echowatch.api.night_tables import SCALED_HEADINGS, night_table, own_heading
 from echowatch.catalog.connection import open_read_only
 from echowatch.catalog.inputs.sites import stations
 from echowatch.catalog.queries.event_list import Record
-from echowatch.catalog.queries.selection import select
 from echowatch.cli import indices, options, plot, release
 from echowatch.cli.console import print_table
 from echowatch.cli.tables import FormatOption, output_table, table_format
@@ -22,6 +21,7 @@ app = typer.Typer()
 
 @app.command()
 def soundings(
+    context: typer.Context,
     home_folder: options.HomeOption = Path(),
     stream: options.StreamsOption = None,
     site: options.SitesOption = None,
@@ -47,22 +47,8 @@ def soundings(
     """List each sounding's verdict, type and scaled values. SAO records with no ionogram are listed too."""
     if night and (since or until):
         raise typer.BadParameter("give either --night, or --since and --until")
-    selection = select(
-        stream=stream,
-        site=site,
-        since=night or since,
-        until=night or until,
-        whole_nights=whole_nights or bool(night),
-        months=months,
-        hours=hours,
-        verdict=verdict,
-        type=type_,
-        min_kp=min_kp,
-        max_kp=max_kp,
-        min_ap=min_ap,
-        max_ap=max_ap,
-        min_f107=min_f107,
-        max_f107=max_f107,
+    selection = options.selection_of(
+        context, **({"since": night, "until": night, "whole_nights": True} if night else {})
     )
     form = table_format(form, out)
     with open_read_only(Home(home_folder).catalog) as db:
@@ -73,6 +59,7 @@ def soundings(
 
 @app.command()
 def nights(
+    context: typer.Context,
     home_folder: options.HomeOption = Path(),
     stream: options.StreamsOption = None,
     site: options.SitesOption = None,
@@ -93,21 +80,7 @@ def nights(
     out: options.OutOption = None,
 ) -> None:
     """List one row for each site and night. A night runs from noon to noon, and has the date of its evening."""
-    selection = select(
-        stream=stream,
-        site=site,
-        since=since,
-        until=until,
-        months=months,
-        verdict=verdict,
-        type=type_,
-        min_kp=min_kp,
-        max_kp=max_kp,
-        min_ap=min_ap,
-        max_ap=max_ap,
-        min_f107=min_f107,
-        max_f107=max_f107,
-    )
+    selection = options.selection_of(context)
     form = table_format(form, out)
     with open_read_only(Home(home_folder).catalog) as db:
         table = night_table(db, selection, newest_first, -1 if limit is None else limit)

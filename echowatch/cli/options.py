@@ -10,7 +10,7 @@ import typer
 from echowatch.catalog.connection import Connection
 from echowatch.catalog.inputs.sites import aliases, stations
 from echowatch.catalog.queries import nights, overview
-from echowatch.catalog.queries.selection import REVIEW_STATES, Selection, SelectionError
+from echowatch.catalog.queries.selection import FILTER_NAMES, REVIEW_STATES, Selection, SelectionError, select
 from echowatch.cli.console import printable
 from echowatch.engines.choice import Backend
 
@@ -85,6 +85,12 @@ OutOption = Annotated[Path | None, typer.Option("--out", metavar="FILE", help="W
 ListenOption = Annotated[
     str | None, typer.Option(metavar="HOST:PORT", help="Serve at this address, not the one in the settings.")
 ]
+
+
+def selection_of(context: typer.Context, **instead: Any) -> Selection:
+    """Parse all of a command's options that are filters. Those that are given here take their place."""
+    given = {name.removesuffix("_"): value for name, value in context.params.items()}
+    return select(**{name: given[name] for name in FILTER_NAMES if name in given} | instead)
 
 
 def format_from_name(out: Path | None, forms: type[AnyFormat]) -> AnyFormat:

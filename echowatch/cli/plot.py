@@ -58,6 +58,7 @@ def night(
 
 @app.command()
 def seasons(
+    context: typer.Context,
     out: FigureOption,
     home_folder: options.HomeOption = Path(),
     stream: options.OneStreamOption = None,
@@ -72,16 +73,7 @@ def seasons(
     """Draw occurrence by season, for each range of solar flux."""
     from echowatch.api.season_plots import draw_seasons
 
-    selection = select(
-        stream=stream,
-        site=site,
-        since=since,
-        until=until,
-        hours=hours,
-        max_kp=max_kp,
-        count=count,
-        split=split or "f107",
-    )
+    selection = options.selection_of(context, split=split or "f107")
     _save(home_folder, selection, lambda db, found: draw_seasons(db, found, selection), out)
 
 

@@ -10,7 +10,7 @@ import typer
 
 from echowatch.api import formats
 from echowatch.catalog.connection import open_read_only
-from echowatch.catalog.queries.selection import HOURS, Binning, select
+from echowatch.catalog.queries.selection import HOURS, Binning
 from echowatch.cli import options
 from echowatch.cli.console import print_table, printable, text_output
 from echowatch.cli.tables import PlotOption
@@ -35,6 +35,7 @@ class RateFormat(StrEnum):
 
 
 def rates(
+    context: typer.Context,
     home_folder: options.HomeOption = Path(),
     by: Annotated[
         Binning,
@@ -68,25 +69,7 @@ def rates(
     """Show how often events occurred, as a share of the usable time or nights, in local time and with 95% intervals."""
     from echowatch.catalog.queries import rates as occurrence
 
-    selection = select(
-        stream=stream,
-        kind=kind,
-        type=type_,
-        site=site,
-        since=since,
-        until=until,
-        months=months,
-        hours=hours,
-        count=count,
-        split=split,
-        whole_nights=whole_nights,
-        min_kp=min_kp,
-        max_kp=max_kp,
-        min_ap=min_ap,
-        max_ap=max_ap,
-        min_f107=min_f107,
-        max_f107=max_f107,
-    )
+    selection = options.selection_of(context)
     form = form or options.format_from_name(out, RateFormat)
     with open_read_only(Home(home_folder).catalog) as db:
         found = list(occurrence.rates(db, selection, by))

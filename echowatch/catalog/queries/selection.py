@@ -173,6 +173,9 @@ class Selection:
         return stream in (self.stream or (stream,)) and site in (self.site or (site,))
 
 
+FILTER_NAMES = tuple(_AnyFilters.__annotations__)
+
+
 def select(**filters: Unpack[_AnyFilters]) -> Selection:
     """Parse filters, and raise `SelectionError` for the first that cannot be understood."""
     values = {}
