@@ -10,7 +10,7 @@ from itertools import chain, pairwise
 import pytest
 
 from echowatch.catalog.connection import CatalogWriter
-from echowatch.catalog.events import joining, results, tracking
+from echowatch.catalog.events import hours, joining, nights, results, tracking
 from echowatch.catalog.events.hours import set_clocks
 from echowatch.catalog.reviews import writing
 from echowatch.catalog.reviews.anchoring import anchor_reviews
@@ -282,18 +282,24 @@ def test_an_event_is_split_where_it_lost_detections_that_are_joined_only_later(n
     assert sorted(site.events().values(), key=str) == sorted((each[:2] for each in site.fresh_events()), key=str)
 
 
-def sqlite_steps(site, change):
+def steps_of(db, function, *arguments):
     steps = []
-    site.db.set_progress_handler(lambda: steps.append(1), 10)
-    site.retrack(*change)
-    site.db.set_progress_handler(None, 0)
+    db.set_progress_handler(lambda: steps.append(1), 10)
+    function(*arguments)
+    db.set_progress_handler(None, 0)
     return 10 * len(steps)
+
+
+def sqlite_steps(site, change):
+    return steps_of(site.db, site.retrack, *change)
 
 
 @pytest.mark.parametrize(
     ("stream", "is_reviewed"), [*((stream, False) for stream in FINDINGS), ("spread-f", True), ("pmse", True)]
 )
-def test_a_longer_event_costs_no_more_to_join(tmp_path, stream, is_reviewed):
+def test_a_longer_event_costs_no_more_to_join(tmp_path, monkeypatch, stream, is_reviewed):
+    # Summing up the night has a cost of its own, which would hide a growth here. The next test measures it.
+    monkeypatch.setattr(hours, "refresh_nights", lambda *arguments: None)
     costs = []
     for length in (150, 1500):
         with closing(Site(tmp_path, stream)) as site:
@@ -305,3 +311,15 @@ def test_a_longer_event_costs_no_more_to_join(tmp_path, stream, is_reviewed):
             costs.append([sum(sqlite_steps(site, site.replace([n], unbroken=True)) for n in each) for each in places])
             assert site.rows("SELECT max(end - start) FROM events")[0][0] > length * site.window_s * site.step
     assert all(long < 1.5 * short for short, long in zip(*costs, strict=True)), costs
+
+
+@pytest.mark.parametrize("stream", FINDINGS)
+def test_a_night_costs_no_more_to_sum_up_inside_a_longer_event(tmp_path, stream):
+    costs = []
+    for days in (3, 9):
+        with closing(Site(tmp_path, stream)) as site:
+            site.retrack(*site.replace(range(days * 86_400 // (site.window_s * site.step)), unbroken=True))
+            site.review_longest(ReviewVerdict.CONFIRMED)
+            middle = FIRST_S + days * 86_400 / 2
+            costs.append(steps_of(site.db, nights.refresh_nights, site.db, stream, SITE, middle, middle))
+    assert 0 < costs[1] < 1.2 * costs[0], costs
