@@ -65,9 +65,15 @@ def _check_extra(found: str, cuda: int) -> Check:
 
 
 def _check_pycuda(cuda: int) -> Iterator[Check]:
-    if not (_is_installed("pycuda") or shutil.which("nvcc")):
+    if _is_installed("pycuda"):
+        return
+    if not (nvcc := shutil.which("nvcc")):
         advice = f"put {TOOLKIT} on PATH" if (TOOLKIT / "nvcc").exists() else f"install the CUDA {cuda} toolkit"
         yield Check(NOTE, "CUDA toolkit", f"pip needs nvcc to build PyCUDA: {advice}")
+    elif not any(
+        (each.parents[1] / "include/curand.h").exists() for each in (Path(nvcc), Path(nvcc).resolve(), TOOLKIT / "nvcc")
+    ):
+        yield Check(NOTE, "CUDA toolkit", "pip needs cuRAND to build PyCUDA: install the whole toolkit, not only nvcc")
 
 
 def _first_card() -> Card | None:
