@@ -14,7 +14,7 @@ from echowatch.api.heating import SiteResponse
 from echowatch.api.stored_profiles import measurer_of
 from echowatch.catalog.queries.event_list import Record
 from echowatch.core.columns import Column
-from echowatch.detectors.measuring.activity import MISSING, OK, PARTIAL
+from echowatch.detectors.measuring.activity import MISSING, OK, PARTIAL, SATURATED
 from echowatch.detectors.measuring.arrays import Arrays
 from echowatch.errors import EchowatchError
 
@@ -22,7 +22,7 @@ MAX_PANELS = 12
 # Beyond this many records, the data is drawn as pixels, or a PDF would be too large to open.
 MAX_VECTOR_RECORDS = 5000
 BAND: dict[str, Any] = {"alpha": 0.25, "linewidth": 0}
-STATUS_COLOURS = {MISSING: GREY, "rain": "#a1d99b", "saturated": "#fdd0a2"}
+STATUS_COLOURS = {MISSING: GREY, "rain": "#a1d99b", SATURATED: "#fdd0a2"}
 
 
 def layer_figure(records: Iterable[Record]) -> Figure:
@@ -219,7 +219,7 @@ def _axis_label(column: Column) -> str:
     """Make a label such as "Peak density (m⁻³)" from a column's name, which ends in its unit."""
     if column.units == "1":
         return column.name.replace("_", " ").capitalize()
-    name = column.name.rpartition("_")[0].replace("_", " ").capitalize().replace("snr", "SNR")
+    name = column.name.rsplit("_", len(column.units.split()))[0].replace("_", " ").capitalize().replace("snr", "SNR")
     return f"{name} ({column.units.translate(str.maketrans('-236', '⁻²³⁶'))})"
 
 

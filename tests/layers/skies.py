@@ -21,11 +21,13 @@ def run_with(echo, record_s=60, seed=1, scatter=0.1, **changes):
     return run_of(quiet._replace(log_density=np.log10(10.0**quiet.log_density + echo)), record_s, **changes)
 
 
-def heated_run(ratio, record_s=4.8, minutes=90, first_on=FIRST_ON, overshoot=0.0, log_peak=11.5, seed=1):
+def heated_run(
+    ratio, record_s=4.8, minutes=90, first_on=FIRST_ON, overshoot=0.0, log_peak=11.5, seed=1, on_s=ON_S, off_s=OFF_S
+):
     """A layer that moves and changes. Each record is the mean over its time, so some hold both states."""
     fine = LATE_EVENING + record_s * (np.arange(round(60 * minutes / record_s))[:, None] + np.arange(0.01, 1, 0.02))
-    phase = np.where(fine < first_on, np.inf, (fine - first_on) % (ON_S + OFF_S))
-    response = np.where(phase < ON_S, ratio, 1 + overshoot * np.exp(-np.abs(phase - ON_S) / 20)).mean(axis=1)
+    phase = np.where(fine < first_on, np.inf, (fine - first_on) % (on_s + off_s))
+    response = np.where(phase < on_s, ratio, 1 + overshoot * np.exp(-np.abs(phase - on_s) / 20)).mean(axis=1)
     age = fine.mean(axis=1) - LATE_EVENING
     natural = layer(85 + 0.5 * np.sin(age / 400), log_peak + 0.3 * np.sin(age / 700), width_km=1.3)
     return run_with(natural * response, record_s, seed)

@@ -3,22 +3,23 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
 from echowatch.core.columns import Column
 from echowatch.core.records import Coverage
+from echowatch.detectors.detector import UNUSABLE
 from echowatch.detectors.measuring.arrays import RECORD_TIMES, Arrays
 from echowatch.detectors.measuring.profiles import CoveredProfiles, Profiles
+from echowatch.engines.bundle import Array
 from echowatch.ingest.reading import Floats
 
-OK, PARTIAL, MISSING = "ok", "partial", "missing"
+OK, PARTIAL, SATURATED, MISSING = "ok", "partial", "saturated", "missing"
 # A scan with data in less than this share of the column is marked, since its sums are too low.
 MIN_MEASURED_SHARE = 0.9
 PERCENTILES = (10, 25, 50, 75, 90)
 STATUS_COLUMNS = (
     *RECORD_TIMES,
-    Column("status", "text", "Either ok, partial, missing, or why the scan is unusable, such as rain or saturated."),
-    Column("reason", "text", "More about an unusable scan."),
+    Column("status", "text", "Either ok, partial, saturated, rain, unusable or missing."),
+    Column("reason", "text", "Why the scan is unusable."),
     Column("measured_m", "integer", "How much of the column has data.", "m"),
 )
 QUANTILE_COLUMNS = tuple(
@@ -35,29 +36,35 @@ def column_activity(windows: Iterable[CoveredProfiles]) -> Iterator[Arrays]:
 
 
 def _measure(profiles: Profiles, coverage: Sequence[Coverage]) -> Arrays:
-    depths_m, measured = np.diff(profiles.edges_m), profiles.measured
-    measured_m = np.isfinite(profiles.amount) @ depths_m
-    middle = (profiles.start + profiles.end) / 2
-    stretch = np.searchsorted([each.start for each in coverage[1:]], middle, "right")
-    outcome, reason = (
-        np.array([getattr(c, name) for c in coverage], object)[stretch] for name in ("outcome", "reason")
-    )
-    is_whole = measured_m >= MIN_MEASURED_SHARE * depths_m.sum()
-    status = np.select([profiles.usable & is_whole, profiles.usable, measured_m > 0], [OK, PARTIAL, outcome], MISSING)
-    sums = {
-        name: np.where(profiles.usable, np.sum(cells, 1, float, where=measured), np.nan)
-        for name, cells in profiles.totals.items()
-    }
-    heights = _quantiles(np.where(measured, profiles.amount, 0), profiles.edges_m)
+    """A saturated scan keeps its totals, which are lower limits, but its heights would say little."""
+    depths_m, has_data = np.diff(profiles.edges_m), np.isfinite(profiles.amount)
+    measured_m = has_data @ depths_m
+    status, reason = _status(profiles, coverage, measured_m / depths_m.sum())
+    has_heights, has_totals = np.isin(status, (OK, PARTIAL)), np.isin(status, (OK, PARTIAL, SATURATED))
+    totals = {name: np.sum(cells, 1, float, where=has_data) for name, cells in profiles.totals.items()}
+    heights = _quantiles(np.where(has_data & has_heights[:, None], profiles.amount * depths_m, 0), profiles.edges_m)
     return {
-        "start": profiles.start,
-        "end": profiles.end,
-        "status": status,
-        "reason": np.where(reason == status, np.array(None), reason),
-        "measured_m": measured_m,
-        **sums,
+        **{"start": profiles.start, "end": profiles.end, "status": status, "reason": reason, "measured_m": measured_m},
+        **{name: np.where(has_totals, values, np.nan) for name, values in totals.items()},
         **dict(zip((each.name for each in QUANTILE_COLUMNS), heights, strict=True)),
     }
+
+
+def _status(profiles: Profiles, coverage: Sequence[Coverage], measured_share: Floats) -> tuple[Array, Array]:
+    """Return each scan's status, and the detector's reason where that says more."""
+    stretch = np.searchsorted([each.start for each in coverage[1:]], (profiles.start + profiles.end) / 2, "right")
+    outcome, reason = np.array([(each.outcome, each.reason) for each in coverage], object)[stretch].T
+    status = np.select(
+        [
+            (outcome == UNUSABLE) & (measured_share == 0),
+            ~profiles.usable,
+            profiles.usable & profiles.is_saturated,
+            measured_share < MIN_MEASURED_SHARE,
+        ],
+        [MISSING, outcome, SATURATED, PARTIAL],
+        OK,
+    )
+    return status, np.where(status == UNUSABLE, reason, np.array(None))
 
 
 def _quantiles(amount: Floats, edges_m: Floats) -> Iterator[Floats]:
@@ -76,6 +83,5 @@ def _with_gaps(scans: Arrays, previous_end: float) -> Arrays:
     """Insert a row wherever there is room for over half a scan."""
     last_end = np.append(previous_end, scans["end"][:-1])
     places = np.flatnonzero(scans["start"] - last_end > (scans["end"] - scans["start"]) / 2)
-    gap: dict[str, NDArray[np.floating] | str | float | None] = {"status": MISSING, "reason": None, "measured_m": 0}
-    gap |= {"start": last_end[places], "end": scans["start"][places]}
+    gap = {"start": last_end[places], "end": scans["start"][places], "status": MISSING, "reason": None, "measured_m": 0}
     return {name: np.insert(values, places, np.array(gap.get(name, np.nan))) for name, values in scans.items()}

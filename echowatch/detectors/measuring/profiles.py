@@ -23,7 +23,7 @@ class Profiles:
     height_m: Floats
     edges_m: Floats
     amount: Floats
-    """How much echo each cell holds, on a linear scale."""
+    """The strength of the echo in each metre of height, on a linear scale."""
     usable: Mask
     """For each record, whether the detector could judge it."""
     peaks: Mapping[str, Floats] = field(default_factory=dict)
@@ -36,6 +36,8 @@ class Profiles:
     """The cells whose values may stand for a failed analysis. Like missing cells, they do not divide a layer."""
     saturated: Mask | bool = False
     """The cells that were measured, but in which no layer could have been seen."""
+    is_saturated: Mask | bool = False
+    """For each record, whether those cells hide most of the column."""
 
     @property
     def measured(self) -> Mask:

@@ -50,7 +50,9 @@ def _measure_bands(profiles: Profiles, mask: Mask) -> Arrays:
     amount = np.where(inside, profiles.amount[record], 0).astype(float)
     has_echo = amount.sum(axis=1) > 0
     mean_m = np.average(
-        np.broadcast_to(profiles.height_m, amount.shape), 1, np.where(has_echo[:, None], amount, inside)
+        np.broadcast_to(profiles.height_m, amount.shape),
+        1,
+        np.where(has_echo[:, None], amount, inside) * np.diff(profiles.edges_m),
     )
     # Of several equal cells, the peak is the one nearest the mean.
     distance = np.where(

@@ -93,8 +93,8 @@ def measure_cycle(records: EchoRecords, cycle: HeaterCycle) -> CycleResponse | N
     if (level_off := (level_before + level_after) / 2) <= 0:
         return None
     bottom_m, top_m = records.height_m[gates][[0, -1]]
-    summary = {"on": on, "off": off, "ratio": level_on / level_off, "on_density_m3": level_on}
-    summary |= {"off_density_m3": level_off, "records_on": len(heated.start), "bottom_m": bottom_m, "top_m": top_m}
+    summary = {"on": on, "off": off, "ratio": level_on / level_off, "echo_on": level_on}
+    summary |= {"echo_off": level_off, "records_on": len(heated.start), "bottom_m": bottom_m, "top_m": top_m}
     parts = [
         _relative(own, phase, switch, echo / level_off)
         for phase, ((own, _, switch), echo) in enumerate(zip(phases, echoes, strict=True))
