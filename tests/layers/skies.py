@@ -1,13 +1,18 @@
 """Runs whose layers and heating are known exactly, over the simulator's background, noise and faults."""
 
+from dataclasses import replace
+
 import numpy as np
 
+from echowatch.simulate.insects.radar import HPAR, Recording
+from tests.insects import nights
 from tests.pmse.runs import LATE_EVENING, run_of, sky
 
 ALTITUDE_KM = np.linspace(75, 95, 56)
 GATE_M = 1000 * np.diff(ALTITUDE_KM)[0]
 ON_S, OFF_S = 48, 168
 FIRST_ON = LATE_EVENING + 600
+CLOUD_RADAR = replace(HPAR, heights_m=tuple(115.0 + 30 * row for row in range(90)), presence=True, area_km2=None)
 
 
 def layer(centre_km, log_peak=11.8, width_km=1.0):
@@ -31,3 +36,8 @@ def heated_run(
     age = fine.mean(axis=1) - LATE_EVENING
     natural = layer(85 + 0.5 * np.sin(age / 400), log_peak + 0.3 * np.sin(age / 700), width_km=1.3)
     return run_with(natural * response, record_s, seed)
+
+
+def cloud_radar_night(presence, rain=None):
+    start = nights.EVENING + 30.0 * np.arange(len(presence))
+    return Recording(CLOUD_RADAR, start, 30.0, presence, np.zeros(len(start), bool) if rain is None else rain, [])

@@ -4,17 +4,12 @@ from datetime import UTC, datetime
 import numpy as np
 import pytest
 
-from echowatch.simulate.insects.radar import HPAR, Recording
+from echowatch.simulate.insects.radar import Recording
 from tests.insects import nights
+from tests.layers.skies import CLOUD_RADAR, cloud_radar_night
 
 QUANTILES = ("q10_m", "q25_m", "q50_m", "q75_m", "q90_m")
 MEASURES = ("count", "density_km2", "occupancy", *QUANTILES)
-CLOUD_RADAR = replace(HPAR, heights_m=tuple(115.0 + 30 * row for row in range(90)), presence=True, area_km2=None)
-
-
-def cloud_radar_night(presence, rain=None):
-    start = nights.EVENING + 30.0 * np.arange(len(presence))
-    return Recording(CLOUD_RADAR, start, 30.0, presence, np.zeros(len(start), bool) if rain is None else rain, [])
 
 
 def test_counts_and_quantiles_are_those_of_the_scan(observe_insects):
@@ -53,3 +48,33 @@ def test_rain_is_marked_and_never_zero(observe_insects, tmp_path):
     assert [row["occupancy"] for row in rows[:50]] == pytest.approx(presence[:50].mean(axis=1), rel=0.005)
     observed.command("activity --plot", tmp_path / "activity.svg")
     assert "<!-- rain -->" in (tmp_path / "activity.svg").read_text()
+
+
+def test_saturated_scans_are_marked_and_their_heights_do_not_count_as_observed(observe_insects):
+    presence = (np.random.default_rng(0).random((480, 90)) < 0.1).astype(np.float32)
+    presence[240:, CLOUD_RADAR.heights < 1300] = 1
+    presence[:240, CLOUD_RADAR.heights < 200] = 1
+    api = observe_insects(cloud_radar_night(presence)).api
+    rows = list(api.activity())
+    assert {row["status"] for row in rows[:200]} == {"ok"}
+    assert {(row["status"], row["q50_m"]) for row in rows[270:]} == {("saturated", None)}
+    assert min(row["occupancy"] for row in rows[270:]) > 0.4
+    observed_h = {row["height_m"]: row["observed_h"] for row in api.occurrence(kind="insect-layer")}
+    assert observed_h[2000] == api.rates("total")[0].observed_h < 2.3 and not observed_h.get(150)
+
+
+def test_two_kinds_of_measurement_in_one_window_come_in_order(observe_insects):
+    presence = cloud_radar_night((np.random.default_rng(0).random((120, 90)) < 0.1).astype(np.float32))
+    radar = replace(CLOUD_RADAR, presence=False, reflectivity=True)
+    middle = Recording(radar, presence.start[40:80], 30.0, 1e-3 * presence.values[40:80], presence.rain[40:80], [])
+    rows = list(observe_insects(presence, middle).api.activity())
+    assert [row["reflectivity_mm6_m2"] is not None for row in rows] == [40 <= scan < 80 for scan in range(120)]
+
+
+def test_a_real_day_has_a_row_for_every_scan(observe, insect_engine, insects):
+    name = "20190725_bucharest_classification.nc"
+    api = observe(insect_engine, {name: (insects / "cloudnet" / name).read_bytes()}).api
+    rows = list(api.activity())
+    assert sum((row["end"] - row["start"]).total_seconds() for row in rows) == pytest.approx(86_400, abs=60)
+    assert "saturated" in {row["status"] for row in rows}
+    assert not any(row["occupancy"] == 0 for row in rows if row["status"] not in ("ok", "partial"))

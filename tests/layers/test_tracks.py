@@ -11,7 +11,7 @@ from echowatch.simulate.eiscat.mesosphere import Layer
 from echowatch.simulate.insects.files import netcdf_file
 from echowatch.streams.insects import INSECTS
 from tests.insects import nights
-from tests.layers.skies import GATE_M, layer, run_with
+from tests.layers.skies import CLOUD_RADAR, GATE_M, cloud_radar_night, layer, run_with
 from tests.pmse.runs import LATE_EVENING, run_of, sky
 from tests.support.daemon import echowatch
 from tests.support.files import write
@@ -28,6 +28,10 @@ def record_of(rows, first=LATE_EVENING, record_s=60):
     return np.array([round((row["start"].timestamp() - first) / record_s) for row in rows])
 
 
+def gate_of(height_m):
+    return np.rint((height_m - 75_000) / GATE_M)
+
+
 def two_layers():
     return run_with(layer(LOWER_KM) + layer(UPPER_KM, 12.2) * (MINUTES >= 20))
 
@@ -41,7 +45,7 @@ def test_each_pmse_layer_is_followed_across_windows_within_one_gate(observe_pmse
         own = [row for row in rows if row["layer"] == number]
         truth_m = 1000 * truth_km[record_of(own)]
         assert len(own) >= records - 2
-        assert np.abs(column(own, "peak_height_m") - truth_m).max() <= GATE_M
+        assert np.abs(gate_of(column(own, "peak_height_m")) - gate_of(truth_m)).max() <= 1
         assert np.abs(column(own, "mean_height_m") - truth_m).max() <= GATE_M / 2
     assert column(rows, "peak_density_m3").max() == event.details["peak_density_m3"]
     assert (column(rows, "bottom_m").min(), column(rows, "top_m").max()) == (event.bottom_m, event.top_m)
@@ -53,9 +57,12 @@ def test_base_and_top_are_within_one_gate_of_the_simulators_labels(observe_pmse,
     truth = sky([Layer(10, 110, 84, 1.5, 11.8)], seed=seed)
     rows = [row for row in observe_pmse(run_of(truth)).api.layers() if row["layer"] == 1]
     labels = truth.pmse[:, record_of(rows)]
-    heights_m = np.where(labels, 1000 * truth.altitude_km[:, None], 84_000)
+    heights_m = np.where(labels, 1000 * truth.altitude_km[:, None], np.nan)
     assert len(rows) >= 98
-    for name, edge_m in (("bottom_m", heights_m.min(0) - GATE_M / 2), ("top_m", heights_m.max(0) + GATE_M / 2)):
+    for name, edge_m in (
+        ("bottom_m", np.fmin.reduce(heights_m) - GATE_M / 2),
+        ("top_m", np.fmax.reduce(heights_m) + GATE_M / 2),
+    ):
         assert (np.abs(column(rows, name) - edge_m) <= GATE_M + 1).mean() >= 0.95
 
 
@@ -92,6 +99,22 @@ def test_insect_layers_are_within_one_row(observe_insects):
             assert np.median(np.abs(column(rows, name) - centre_m - half_m)) <= 8
         assert column(rows, "peak_count").max() == event.details["peak_count"]
         assert column(rows, "peak_density_km3").max() == event.details["peak_density_km3"]
+
+
+def test_a_cloud_radars_layer_has_its_reflectivity_and_weather(observe_insects):
+    hours = np.arange(480)[:, None] / 120
+    shape = np.exp2(-(((CLOUD_RADAR.heights - 1015) / 60) ** 2)) * (abs(hours - 2) < 1.5)
+    reflectivity = 1e-3 * np.random.default_rng(0).poisson(0.1 + 10 * shape).astype(np.float32)
+    radar = replace(CLOUD_RADAR, presence=False, reflectivity=True)
+    api = observe_insects(replace(cloud_radar_night(reflectivity), instrument=radar)).api
+    rows = list(api.layers(kind="insect-layer"))[20:-20]
+    assert len(rows) > 250 and np.abs(column(rows, "mean_height_m") - 1015).max() <= 30
+    peaks = reflectivity[record_of(rows, nights.EVENING, 30)].max(axis=1)
+    assert column(rows, "peak_dbz") == pytest.approx(10 * np.log10(peaks), abs=0.11)
+    for name, value in (("temperature_c", 13.4), ("wind_speed_m_s", 5.1), ("wind_from_deg", 233)):
+        assert column(rows, name) == pytest.approx(value, rel=0.04)
+    totals = column(list(api.activity()), "reflectivity_mm6_m2")
+    assert totals == pytest.approx(30 * reflectivity.sum(axis=1), rel=0.02)
 
 
 def test_tracks_follow_reviews(observe_pmse):

@@ -22,6 +22,8 @@ TRACK_COLUMNS = (
 )
 # Of two layers that could continue in a band, this favours the one that was seen more recently.
 UNSEEN_COST_M_S = 2
+# When a layer splits, a part that is ten times stronger may be this much further away, and still keep the number.
+TENFOLD_M = 700
 
 
 def track_layers(measurer: Measurer, parts: Sequence[Masked], windows: Iterable[Profiles], gap_s: float) -> Arrays:
@@ -64,6 +66,7 @@ def _measure_bands(profiles: Profiles, mask: Mask) -> Arrays:
         "bottom_m": profiles.edges_m[low],
         "top_m": profiles.edges_m[high],
         "mean_height_m": mean_m,
+        "log_echo": np.log10(np.where(has_echo, amount.sum(axis=1), 1)),
         "peak_height_m": np.where(has_echo & bool(profiles.peaks), profiles.height_m[distance.argmin(axis=1)], np.nan),
         **{name: np.fmax.reduce(np.where(inside, cells[record], np.nan), 1) for name, cells in profiles.peaks.items()},
         **{name: cells[record, profiles.gates_at(mean_m)] for name, cells in profiles.ambient.items()},
@@ -85,6 +88,8 @@ class _Band(NamedTuple):
     end: float
     bottom_m: float
     top_m: float
+    mean_height_m: float
+    log_echo: float
 
 
 def _number_layers(found: Arrays, gap_s: float, drift_m_s: float) -> NDArray[np.intp]:
@@ -106,8 +111,8 @@ def _number_layers(found: Arrays, gap_s: float, drift_m_s: float) -> NDArray[np.
 
 
 def _link_cost(last: _Band, band: _Band, drift_m_s: float) -> float:
-    """Return the metres that a layer's edges must move to become the band's, and more if it was long unseen."""
+    """Return the cost, in metres, of taking the band as the layer's next. It is infinite if the layer is too far."""
     elapsed_s = band.start - last.start
     if max(last.bottom_m - band.top_m, band.bottom_m - last.top_m) > drift_m_s * elapsed_s:
         return np.inf
-    return abs(band.bottom_m - last.bottom_m) + abs(band.top_m - last.top_m) + UNSEEN_COST_M_S * elapsed_s
+    return abs(band.mean_height_m - last.mean_height_m) + UNSEEN_COST_M_S * elapsed_s - TENFOLD_M * band.log_echo
