@@ -9,6 +9,7 @@ import typer
 
 from echowatch.cli.console import printable, start_logging
 from echowatch.cli.options import (
+    PANEL,
     BoxOption,
     DemOption,
     FetchOption,
@@ -51,6 +52,12 @@ def detect(
     geoid: GeoidOption = None,
     orbits: OrbitOption = None,
     fetch_terrain: FetchOption = False,
+    backscatter: Annotated[
+        bool, typer.Option("--backscatter", help="Also write VV and VH in dB to --out.", rich_help_panel=PANEL)
+    ] = False,
+    probabilities: Annotated[
+        bool, typer.Option("--probabilities", help="Also write class probabilities to --out.", rich_help_panel=PANEL)
+    ] = False,
 ) -> None:
     """Detect events in files, without a catalogue. The exit status is 1 if any file is rejected."""
     from echowatch.ingest.reading import NO_SITE
@@ -59,10 +66,21 @@ def detect(
     from echowatch.streams.registry import find_stream
 
     start_logging(logging.WARNING)
+    if (backscatter or probabilities) and not out:
+        raise ConfigError("--backscatter and --probabilities need --out")
     stream = find_stream(stream_name)
     site = _configured_site(Home(home_folder), stream.name, site_name) if site_name else NO_SITE
     site = stream.settings.with_options(
-        stream.name, site, user_cache(), bbox=bbox, dem=dem, geoid=geoid, orbits=orbits, fetch_terrain=fetch_terrain
+        stream.name,
+        site,
+        user_cache(),
+        bbox=bbox,
+        dem=dem,
+        geoid=geoid,
+        orbits=orbits,
+        fetch_terrain=fetch_terrain,
+        backscatter=backscatter and out,
+        probabilities=probabilities and out,
     )
     if not (inputs := find_inputs(stream, paths)):
         raise BadInput(f"there are no files to read in {', '.join(map(str, paths))}")
@@ -87,6 +105,8 @@ def _in_words(report: Details) -> str:
     reason = f": {report['reason']}" if report["reason"] else ""
     time = f" ({report['time']})" if report.get("time") else ""
     lines = [f"{report['path']}: {headline}{reason}{time}"]
+    if caution := report.get("caution"):
+        lines.append(f"  caution: {caution}")
     if hectares := report.get("hectares"):
         lines.append("  " + ", ".join(f"{name} {area:,.0f} ha" for name, area in hectares.items()))
     for found in report["detections"]:

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy.io import savemat
 
-from echowatch.detectors.pmse.scene import faults
+from echowatch.detectors.pmse.faults import faults
 from echowatch.errors import BadInput
 from echowatch.ingest.eiscat.profiles import decode
 from echowatch.ingest.eiscat.reader import read_eiscat

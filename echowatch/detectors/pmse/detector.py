@@ -1,6 +1,7 @@
 """Detecting PMSE in the records of one window."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,18 +9,20 @@ import numpy as np
 
 from echowatch.core.records import Coverage, Details, Detection, Findings, Window
 from echowatch.detectors.detector import UNUSABLE
+from echowatch.detectors.pmse import faults
 from echowatch.detectors.pmse import scene as scenes
-from echowatch.detectors.pmse.layers import KIND, measure, without_specks
+from echowatch.detectors.pmse.layers import CAUTION, KIND, caution_in, measure, without_specks
 from echowatch.detectors.pmse.viewer import write_output_files
 from echowatch.detectors.stretches import RecordOutcomes, stretch_coverage, stretches, usable_seconds
 from echowatch.engines.bundle import Array, Outputs
-from echowatch.ingest.eiscat.profiles import ProfileRecords
+from echowatch.ingest.eiscat.profiles import INSTRUMENT_CODES, NOT_RECORDED, ProfileRecords, subset
 from echowatch.ingest.reading import Floats
 
 QUIET, OUT_OF_SEASON = "quiet", "out-of-season"
-# Month and day. The earliest onsets are in mid-May, and winter echoes begin in September.
-SEASON = (510, 905)
-OUT_OF_SEASON_REASON = "outside the PMSE season (10 May to 5 September), when a layer is not PMSE"
+# All the real data that the shipped model learned from are this radar's fitted densities.
+FAMILIAR_INSTRUMENT = INSTRUMENT_CODES["TRO-VHF"]
+NEW_RADAR = "the shipped model never saw real data from this radar"
+NEW_QUANTITY = "the shipped model never saw real profiles of power, only fitted densities from TRO-VHF"
 
 
 class PreparedRecords(NamedTuple):
@@ -34,9 +37,9 @@ class PreparedRecords(NamedTuple):
 
 
 class PmseDetector:
-    """Finds polar mesospheric summer echoes in electron density profiles."""
+    """Finds polar mesospheric summer echoes in profiles of electron density or power."""
 
-    version = 1
+    version = 2
     window_s = scenes.WINDOW_COLUMNS * scenes.COLUMN_S
     context_s = scenes.CONTEXT_COLUMNS * scenes.COLUMN_S
     kinds: tuple[str, ...] = (KIND,)
@@ -45,48 +48,65 @@ class PmseDetector:
 
     def prepare(self, window: Window) -> tuple[PreparedRecords, list[Array]]:
         records, column = scenes.window_records(window)
-        reasons = scenes.faults(records)
-        reasons[~reasons.astype(bool) & ~_in_season(records["start"])] = OUT_OF_SEASON_REASON
+        reasons = faults.reasons_unusable(records)
         own, usable = scenes.is_in_window(column), ~reasons.astype(bool)
         if not (own & usable).any():
-            return PreparedRecords(records[own], reasons[own], None, None), []
-        scene = scenes.grid_records(records[usable], column[usable])
+            return PreparedRecords(subset(records, own), reasons[own], None, None), []
+        scene = scenes.grid_records(subset(records, usable), column[usable])
         columns = scenes.to_columns(scene)
         planes = scenes.network_input(columns, scene.altitude_km)
-        return PreparedRecords(records[own], reasons[own], scene, columns), [planes]
+        return PreparedRecords(subset(records, own), reasons[own], scene, columns), [planes]
 
     def interpret(self, prepared: PreparedRecords, outputs: Sequence[Outputs]) -> Findings:
         records, reasons, scene, columns = prepared
-        outcomes = np.where(reasons == OUT_OF_SEASON_REASON, OUT_OF_SEASON, UNUSABLE).astype(object)
+        classified = RecordOutcomes(records["start"], records["end"], _first_outcomes(reasons), reasons.copy())
+        if scene is None or columns is None:
+            return Findings(stretch_coverage(classified, KIND), [])
+        probability = outputs[0]["pmse"][0, : len(columns)] * np.isfinite(columns)
+        own, usable = scene.is_own.nonzero()[0], (~reasons.astype(bool)).nonzero()[0]
+        mask = without_specks(probability, columns, scene.spacing_km).T[scene.column[own]]
+        mask &= np.isfinite(scene.log_density[own])
+        _classify(classified, records, usable, mask.any(axis=1))
         detections: list[Detection] = []
-        if scene is not None and columns is not None:
-            probability = outputs[0]["pmse"][0, : len(columns)] * np.isfinite(columns)
-            mask = without_specks(probability, columns, scene.spacing_km).T[scene.column] & np.isfinite(
-                scene.log_density
-            )
-            own, usable = np.flatnonzero(scene.is_own), ~reasons.astype(bool)
-            outcomes[usable] = np.where(mask[own].any(axis=1), KIND, QUIET)
-            classified = RecordOutcomes(
-                records["start"][usable], records["end"][usable], outcomes[usable], reasons[usable]
-            )
-            for rows in (own[run] for run in stretches(classified) if classified.outcomes[run.start] == KIND):
-                detections.append(measure(scene, rows, mask[rows], probability.T[scene.column[rows]]))
-        return Findings(
-            stretch_coverage(RecordOutcomes(records["start"], records["end"], outcomes, reasons), KIND), detections
+        judged = RecordOutcomes(*(each[usable] for each in classified))
+        for run in (run for run in stretches(judged) if judged.outcomes[run.start] == KIND):
+            rows = slice(own[run.start], own[run.stop - 1] + 1)
+            detections.append(measure(scene, rows, mask[run], probability.T[scene.column[rows]]))
+        return _with_caution(
+            Findings(stretch_coverage(classified, KIND), detections), subset(scene.records, scene.is_own)
         )
 
     def describe(self, coverage: Sequence[Coverage]) -> Details:
-        details: Details = {"observed_s": usable_seconds(coverage)}
-        if not details["observed_s"] and any(covered.outcome == OUT_OF_SEASON for covered in coverage):
-            details["reason"] = OUT_OF_SEASON_REASON
-        return details
+        details: Details = {"observed_s": usable_seconds(coverage), **caution_in(coverage)}
+        reasons = [covered.reason for covered in coverage if covered.outcome == OUT_OF_SEASON]
+        return details | ({"reason": reasons[0]} if reasons and not details["observed_s"] else {})
 
     def write_outputs(self, results: Sequence[tuple[Window, Findings]], stem: Path) -> None:
         write_output_files(results, stem)
 
 
-def _in_season(times: Floats) -> Array:
-    days = times.astype("datetime64[s]").astype("datetime64[D]")
-    months = days.astype("datetime64[M]")
-    month_and_day = 100 * (months.astype(int) % 12 + 1) + (days - months).astype(int) + 1
-    return (month_and_day >= SEASON[0]) & (month_and_day <= SEASON[1])
+def _first_outcomes(reasons: Array) -> Array:
+    outcomes = np.full(len(reasons), QUIET, object)
+    for reason in filter(None, set(reasons)):
+        outcomes[reasons == reason] = OUT_OF_SEASON if reason.startswith(faults.OUT_OF_SEASON) else UNUSABLE
+    return outcomes
+
+
+def _classify(classified: RecordOutcomes, records: ProfileRecords, usable: Array, has_echo: Array) -> None:
+    """Mark the records with an echo. Of the others, those that saw only a part of the heights become unusable."""
+    classified.outcomes[usable[has_echo]] = KIND
+    if len(without := usable[~has_echo]):
+        unsure = without[faults.is_partly_seen(records)[without]]
+        classified.outcomes[unsure], classified.reasons[unsure] = UNUSABLE, faults.PARTLY_SEEN
+
+
+def _with_caution(findings: Findings, records: ProfileRecords) -> Findings:
+    """Say on the results if the records are of a kind that the model did not learn from."""
+    is_familiar = (records["instrument"] == FAMILIAR_INSTRUMENT) | (records["instrument"] == NOT_RECORDED)
+    if is_familiar.all() and records["fitted"].all():
+        return findings
+    caution = {CAUTION: NEW_QUANTITY if is_familiar.all() else NEW_RADAR}
+    return Findings(
+        [replace(each, details=each.details | caution) if each.usable else each for each in findings.coverage],
+        [replace(each, details=each.details | caution) for each in findings.detections],
+    )

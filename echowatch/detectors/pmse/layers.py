@@ -6,7 +6,6 @@ from itertools import accumulate, zip_longest
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
 
 from echowatch.core.records import FIXED_POINT, Coverage, Details, Detection, TrackedEvent
 from echowatch.detectors.masks import Mask, StoredMask
@@ -39,35 +38,50 @@ def _bright_cells(inside: Mask, outside: Mask, log_density: Floats) -> int:
 
 
 KIND = "pmse"
+PEAK_DENSITY, PEAK_SNR, CAUTION = "peak_density_m3", "peak_snr_db", "caution"
 # A count of layers must hold for this long, or for half of a shorter event, to be the event's.
 LAYERS_HOLD_S = 300
 
 
-def measure(scene: GriddedRecords, rows: NDArray[np.intp], mask: Mask, probability: Floats) -> Detection:
+def measure(scene: GriddedRecords, rows: slice, mask: Mask, probability: Floats) -> Detection:
     """Measure one unbroken stretch of echo. The details are sums and means, which combine exactly across windows."""
-    records = scene.records[rows]
+    records, spacing_m = scene.records[rows], 1000 * scene.spacing_km
     seconds = np.maximum(records["end"] - records["start"], 0.01)
-    record, gate = np.nonzero(mask)
-    weights, altitude_m = seconds[record], 1000 * scene.altitude_km[gate].astype(float)
-    density, spacing_m = 10.0 ** scene.log_density[rows][mask].astype(float), 1000 * scene.spacing_km
-    layers = np.count_nonzero(np.diff(mask, axis=1, prepend=False) & mask, axis=1)
+    record, gate = mask.nonzero()
+    weights, altitude_m = seconds[record], 1000 * scene.altitude_km.astype(float)[gate]
+    shares = weights / weights.sum()
+    layers = mask[:, 0] + (mask[:, 1:] > mask[:, :-1]).sum(axis=1)
     details = {
         "area_m_s": float(weights.sum()) * spacing_m,
         "seconds_by_layers": np.bincount(layers, seconds).tolist(),
-        "mean_altitude_m": float(np.average(altitude_m, weights=weights)),
-        "mean_density_m3": float(np.average(density, weights=weights)),
-        "peak_density_m3": float(density.max()),
+        "mean_altitude_m": float((altitude_m * shares).sum()),
+        **_strength(scene.log_density[rows][mask], records["is_density"][record], shares),
     }
     return Detection(
         KIND,
         float(records["start"][0]),
         float(records["end"].max()),
-        round(float(np.average(probability[mask], weights=weights)), 4),
+        round(float((probability[mask] * shares).sum()), 4),
         float(round(altitude_m.min() - spacing_m / 2)),
         float(round(altitude_m.max() + spacing_m / 2)),
         details,
         StoredMask(records["start"], records["end"], 1000 * scene.altitude_km.astype(float), mask).encode(),
     )
+
+
+def _strength(logs: Floats, is_density: Mask, shares: Floats) -> Details:
+    """Return the mean and peak density of an echo's cells. A power is no density, so it gives a peak in decibels."""
+    density = np.exp(np.log(10) * logs[is_density].astype(float))
+    peak = {PEAK_DENSITY: float(density.max()) if len(density) else None}
+    if is_density.all():
+        return {"mean_density_m3": float((density * shares).sum()), **peak}
+    return {"mean_density_m3": None, **peak, PEAK_SNR: round(10 * float(logs[~is_density].max()), 1)}
+
+
+def caution_in(results: Iterable[Coverage | Detection]) -> Details:
+    """Return the caution that any of the results has, as a field."""
+    cautions = {each.details[CAUTION] for each in results if CAUTION in each.details}
+    return {CAUTION: min(cautions)} if cautions else {}
 
 
 class LayerTracker:
@@ -94,7 +108,10 @@ class LayerTracker:
             name: [sum(terms) for terms in zip_longest(*(each[name] for each in totals), fillvalue=0)]
             for name in ("sums", "seconds")
         }
-        details["peak_density_m3"] = max(part.details["peak_density_m3"] for part in parts)
+        for name in (PEAK_DENSITY, PEAK_SNR):
+            if peaks := [peak for part in parts if (peak := part.details.get(name)) is not None]:
+                details[name] = max(peaks)
+        details |= caution_in(parts)
         bottom, top = min(part.bottom_m or 0 for part in parts), max(part.top_m or 0 for part in parts)
         area, score, *_ = details["sums"]
         return Detection(KIND, parts[0].start, parts[-1].end, round(score / area, 4), bottom, top, details)
@@ -105,7 +122,7 @@ def _totals(part: Detection) -> Details:
     details = part.details
     if "sums" in details:
         return details
-    means = (1, part.score, details["mean_altitude_m"], details["mean_density_m3"])
+    means = (1, part.score, details["mean_altitude_m"], details["mean_density_m3"] or 0)
     return {
         "sums": [int(mean * details["area_m_s"] * FIXED_POINT) for mean in means],
         "seconds": [int(seconds * FIXED_POINT) for seconds in details["seconds_by_layers"]],
@@ -119,10 +136,12 @@ def _summary(echo: Detection) -> Detection:
         "mean_altitude_m": round(altitude / area),
         "thickness_m": round(area / sum(layers * each for layers, each in enumerate(seconds))),
         "layers": sum(float(with_at_least) >= hold for with_at_least in accumulate(reversed(seconds))) - 1,
-        "peak_density_m3": _three_figures(echo.details["peak_density_m3"]),
-        "mean_density_m3": _three_figures(density / area),
+        PEAK_DENSITY: _three_figures(echo.details[PEAK_DENSITY]) if PEAK_DENSITY in echo.details else None,
+        "mean_density_m3": None if PEAK_SNR in echo.details else _three_figures(density / area),
     }
-    return replace(echo, details=details)
+    return replace(
+        echo, details=details | {name: echo.details[name] for name in (PEAK_SNR, CAUTION) if name in echo.details}
+    )
 
 
 def _three_figures(value: float) -> float:

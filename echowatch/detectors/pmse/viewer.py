@@ -20,10 +20,12 @@ from echowatch.detectors.plot import (
     span_title,
 )
 from echowatch.detectors.pmse import scene as scenes
+from echowatch.detectors.pmse.altitudes import common_altitudes, values_at
+from echowatch.detectors.pmse.layers import caution_in
 from echowatch.detectors.stretches import records_between, usable_records
 from echowatch.detectors.viewer import OutlinedEvent, StoredSpan
 from echowatch.detectors.windows import all_findings
-from echowatch.ingest.eiscat.profiles import HIGHEST_KM, LOWEST_KM
+from echowatch.ingest.eiscat.profiles import HIGHEST_KM, LOWEST_KM, joined, subset
 from echowatch.ingest.reading import Floats
 
 if TYPE_CHECKING:
@@ -31,6 +33,7 @@ if TYPE_CHECKING:
 
 COLOUR_RANGE = (8.0, 13.0)
 DENSITY_LABEL = "log₁₀ of equivalent electron density (m⁻³)"
+SNR_RANGE_DB, SNR_LABEL = (-5.0, 45.0), "Power over the noise (dB)"
 
 
 class DensityGrid(NamedTuple):
@@ -42,13 +45,16 @@ class DensityGrid(NamedTuple):
     log_density: Floats
     mask: Mask
     usable: Mask
+    is_density: bool = True
+    """If false, `log_density` is log10 of the power over the noise."""
 
 
 def write_output_files(results: Sequence[tuple[Window, Findings]], stem: Path) -> None:
     """Write one input's netCDF file and quick-look."""
     grid, site = assemble(results), results[0][0].site
-    netcdf.write_netcdf(stem, f"PMSE at {site}", netcdf_variables(grid))
-    save_quicklook(draw_density(grid, site, results[0][1].coverage), stem)
+    coverage = all_findings(results).coverage
+    netcdf.write_netcdf(stem, f"PMSE at {site}", netcdf_variables(grid), caution_in(coverage))
+    save_quicklook(draw_density(grid, site, coverage), stem)
 
 
 def assemble(results: Sequence[tuple[Window, Findings]]) -> DensityGrid:
@@ -60,25 +66,29 @@ def density_grid(
     windows: Sequence[Window], coverage: Sequence[Coverage], parts: Sequence[Detection], first: float, last: float
 ) -> DensityGrid:
     """Put the records between two times, and the parts' masks, on one set of altitudes."""
-    records = np.concatenate([own[scenes.is_in_window(column)] for own, column in map(scenes.window_records, windows)])
-    records = records[records_between(records["start"], records["end"], first, last)]
+    records = joined([subset(own, scenes.is_in_window(column)) for own, column in map(scenes.window_records, windows)])
+    records = subset(records, records_between(records["start"], records["end"], first, last))
     start, end = records["start"], records["end"]
     usable = usable_records(start, end, coverage)
-    altitude_km = scenes.usual_altitudes(records[usable] if usable.any() else records)
-    if len(altitude_km) < 2:
+    typical = subset(records, usable) if usable.any() else records
+    if len(altitude_km := common_altitudes(typical)) < 2:
         altitude_km = np.linspace(75, 95, 21)
-    log_density = scenes.regrid(records["altitude_km"], records["log_density"], altitude_km)
-    return DensityGrid(
-        start, end, altitude_km, log_density, regrid_masks(parts, start, end, 1000.0 * altitude_km), usable
-    )
+    # Density and power cannot share a scale, so a span that has both shows the more common one.
+    is_density = bool(typical["is_density"].mean() >= 0.5)
+    log_density = np.where(records["is_density"][:, None] == is_density, values_at(records, altitude_km), np.nan)
+    mask = regrid_masks(parts, start, end, 1000.0 * altitude_km)
+    return DensityGrid(start, end, altitude_km, log_density, mask, usable, is_density)
 
 
 def netcdf_variables(grid: DensityGrid) -> dict[str, netcdf.Variable]:
     """Return the grid as netCDF variables."""
+    name, described, unit = (
+        ("density", "equivalent electron density", "m-3") if grid.is_density else ("snr", "power over the noise", "1")
+    )
     return {
         **netcdf.axes(grid.start, grid.end, grid.usable, 1000 * grid.altitude_km.astype(float), "altitude"),
         "mask": netcdf.flags(netcdf.GRID, grid.mask, "PMSE mask", "no_pmse pmse"),
-        "density": netcdf.quantity(10**grid.log_density, "equivalent electron density", "m-3"),
+        name: netcdf.quantity(10**grid.log_density, described, unit),
     }
 
 
@@ -87,18 +97,21 @@ def draw_density(
 ) -> "Figure":
     """Draw the density, and outline the grid's mask and the events."""
     others = " White outline: other events." * any(event.is_neighbour for event in events)
-    subtitle = f"Red outline: PMSE.{others} Grey: no data." if grid.usable.any() else f"Unusable: {coverage[0].reason}"
+    caution = "".join(f" Caution: {text}." for text in caution_in(coverage).values())
+    legend = f"Red outline: PMSE.{others} Grey: no data.{caution}"
+    subtitle = legend if grid.usable.any() else f"Unusable: {coverage[0].reason}"
     figure, (axes,) = new_figure(span_title(site, grid.start[0], grid.end.max()), subtitle, TIME_HEIGHT_SIZE)
     altitude_m = 1000.0 * grid.altitude_km
     half_gate_m = np.gradient(altitude_m) / 2
     edges_m = np.append(altitude_m - half_gate_m, altitude_m[-1] + half_gate_m[-1])
     plot = TimeHeightPlot(axes, grid.start, grid.end, edges_m, (1000 * LOWEST_KM, 1000 * HIGHEST_KM))
-    image = plot.show(grid.log_density, cmap="viridis", vmin=COLOUR_RANGE[0], vmax=COLOUR_RANGE[1])
+    scale, (least, most), label = (1, COLOUR_RANGE, DENSITY_LABEL) if grid.is_density else (10, SNR_RANGE_DB, SNR_LABEL)
+    image = plot.show(scale * grid.log_density, cmap="viridis", vmin=least, vmax=most)
     plot.outline(grid.mask, "red")
     for event in events:
         mask = regrid_masks(event.parts, grid.start, grid.end, altitude_m)
         plot.outline(mask, "white" if event.is_neighbour else "red", str(event.id))
-    add_colour_bar(axes, image, DENSITY_LABEL, extend="both")
+    add_colour_bar(axes, image, label, extend="both")
     axes.set_ylabel("Altitude (km)")
     axes.yaxis.set_major_formatter(lambda metres, _: f"{metres / 1000:g}")
     return figure

@@ -1,1 +1,1 @@
-"""Readers that turn every form of EISCAT result into one height-time form."""
+"""The PMSE stream's readers: EISCAT's formats, Madrigal's, and netCDF from other radars."""

@@ -14,8 +14,8 @@ import numpy as np
 from echowatch.core.progress import advance
 from echowatch.errors import BadInput
 from echowatch.ingest.compression import is_compressed, plain_name, unpacked_chunks
-from echowatch.ingest.eiscat.profiles import Gates, altitude_from_range, analysis_time, site_from_names
-from echowatch.ingest.reading import plausible_position
+from echowatch.ingest.eiscat.gates import Gates, altitude_from_range
+from echowatch.ingest.eiscat.radars import analysis_time, site_from_names
 
 MAX_RESULT_BYTES = 16 * 2**20
 MAX_UNPACKED_BYTES = 2 * 2**30
@@ -30,7 +30,7 @@ TAR_NOTES = (
     tarfile.GNUTYPE_LONGLINK,
 )
 VARIABLES = ("r_time", "r_h", "r_param", "r_pp", "r_pprange", "r_ppw", "r_el", "name_ant", "name_site", "name_sig")
-RECEIVER = "r_RECloc"
+RECEIVER, AZIMUTH = "r_RECloc", "r_az"
 RAW_DUMP_VARIABLES = {"d_parbl", "d_data", "d_raw"}
 RAW_DUMP = "it is a raw correlator dump, not a result: analyse it with GUISDAP first"
 
@@ -51,10 +51,10 @@ def read_result(file: IO[bytes]) -> Gates:
     if altitude.shape != density.shape:
         raise BadInput("its densities and altitudes differ in number")
     counts = np.array([len(altitude)])
-    place = np.ravel(variables.get(RECEIVER, ()))
-    position = plausible_position(*place[:2]) if len(place) > 1 else None
-    site = site_from_names(antenna, letter)
-    return Gates(site, start, end, analysis_time(signature), counts, altitude, density, width, position)
+    place = np.ravel(variables.get(RECEIVER, ()))[:2]
+    elevation, azimuth = (float(np.ravel(variables.get(name, np.nan))[0]) for name in ("r_el", AZIMUTH))
+    site, analysed = site_from_names(antenna, letter, start[0]), analysis_time(signature)
+    return Gates(site, start, end, counts, altitude, density, width, True, elevation, azimuth, analysed, *place)
 
 
 def read_archive(path: Path) -> Iterator[Gates]:
@@ -109,7 +109,7 @@ def _variables(data: bytes) -> dict[str, Any]:
     try:
         if len(data) * MOST_INFLATION > MAX_INFLATED_BYTES:
             _check_inflation(data)
-        return loadmat(io.BytesIO(data), variable_names=[*VARIABLES, RECEIVER, *RAW_DUMP_VARIABLES])
+        return loadmat(io.BytesIO(data), variable_names=[*VARIABLES, RECEIVER, AZIMUTH, *RAW_DUMP_VARIABLES])
     except NotImplementedError as error:
         raise BadInput("it is a MATLAB 7.3 file: have GUISDAP save with -v7, or export HDF5") from error
     except MemoryError as error:  # SciPy reserves what a variable claims before it reads any

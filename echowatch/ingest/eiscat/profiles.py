@@ -1,124 +1,70 @@
-"""The common form of all EISCAT results: density profiles, their radar and analysis time, and their encoding."""
+"""The common form of all PMSE inputs: profiles of the mesosphere, and how the catalogue stores them."""
 
-import re
 import struct
 from collections.abc import Callable, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, replace
-from datetime import UTC, datetime
-from functools import cache, cached_property
-from typing import Self
+from functools import cache
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
 from echowatch.core.records import Observation
-from echowatch.core.times import MONTHS
-from echowatch.errors import BadInput
 from echowatch.ingest.reading import Floats, Position
-from echowatch.ingest.timestamps import usable_times
 
 # 75 to 95 km, with room for gates that lie on the ends and wander.
 LOWEST_KM, HIGHEST_KM = 74.7, 95.3
+PMSE_KM = (80.0, 90.0)
 MAX_GATES = 64
 # GUISDAP's limits for a fit. The lower one stands for "too weak to measure", and is kept as such.
 FLOOR, CEILING = 6.0, 14.0
-MAX_RECORD_S = 3600
+# The logarithm that is stored for a power of zero or less, which is usual once the noise has been subtracted.
+NO_POWER = -30.0
 BLOCK_S = 1800
-EARTH_RADIUS_KM = 6372.0
-_HEADER = struct.Struct("<H")
+# The first and last day of the season, each as 100 x month + day. The earliest onsets are six weeks before the
+# solstice, and winter echoes begin in the third month after it.
+NORTHERN_SEASON, SOUTHERN_SEASON = (510, 905), (1110, 305)
+# Madrigal's code for each EISCAT radar.
+INSTRUMENT_CODES = {
+    **{"TRO-VHF": 74, "TRO-UHF": 72, "ESR": 95, "ESR-32M": 95, "ESR-42M": 95},
+    **{"KIR-UHF": 71, "SOD-UHF": 73, "KIR-VHF": 75, "SOD-VHF": 76},
+}
+OTHER_INSTRUMENT, NOT_RECORDED = 0, -1
 
-Counts = NDArray[np.integer]
 ProfileRecords = NDArray[np.void]
-"""Profiles. Gates rise, and unused ones at the end have no altitude."""
+"""Profiles. Gates rise, and unused ones at the end have no altitude. Gates with no value are left out.
 
-INSTRUMENT_CODES = {"TRO-VHF": 74, "TRO-UHF": 72, "ESR": 95, "KIR-UHF": 71, "SOD-UHF": 73, "KIR-VHF": 75, "SOD-VHF": 76}
-_SITE_LETTERS = {"V": "TRO-VHF", "T": "TRO-UHF", "L": "ESR", "K": "KIR-UHF", "S": "SOD-UHF"}
-_ANTENNAS = {"vhf": "TRO-VHF", "uhf": "TRO-UHF", "32m": "ESR", "42m": "ESR", "kir": "KIR-UHF", "sod": "SOD-UHF"}
-_MONTH, _CLOCK = f"(?P<month>{'|'.join(MONTHS).title()})", r"(?P<clock>\d\d:\d\d:\d\d)"
-_ANALYSIS_DATES = (
-    re.compile(rf"(?P<day>\d\d)-{_MONTH}-(?P<year>\d{{4}}) {_CLOCK}"),
-    re.compile(rf"CANDATE +\w+ {_MONTH} +(?P<day>\d+) {_CLOCK} (?P<year>\d{{4}})"),
-)
+Unless a record `is_density`, its `log_density` is log10 of a power or signal-to-noise ratio in the file's own unit.
+"""
+
+_TIMES = [("start", "<f8"), ("end", "<f8"), ("analysed", "<f8")]
+_BEAM = [("resolution_km", "<f4"), ("elevation", "<f4"), ("azimuth", "<f4"), ("instrument", "<i4")]
+_SCALARS = [*_TIMES, *_BEAM, ("season", "<u2", (2,)), ("fitted", "?"), ("is_density", "?"), ("spare", "<u2")]
+_SCALAR_BYTES = np.dtype(_SCALARS).itemsize
+# A payload has its numbers of gates and records, then all the scalars, all the altitudes and all the values.
+_HEADER = struct.Struct("<BBxxI")
+# Its layout. Up to version 0.3, whole records with fewer fields followed the first two bytes.
+_FIRST_LAYOUT, _OWN_ALTITUDES, _SHARED_ALTITUDES = range(3)
+
+
+def _gate_fields(gates: int) -> list[tuple[str, str, tuple[int]]]:
+    return [("altitude_km", "<f4", (gates,)), ("log_density", "<f4", (gates,))]
 
 
 @cache
 def record_type(gates: int) -> np.dtype[np.void]:
-    """Return the stored layout of one profile with this many gates."""
-    times = [("start", "<f8"), ("end", "<f8"), ("analysed", "<f8")]
-    profile = [("altitude_km", "<f4", (gates,)), ("log_density", "<f4", (gates,))]
-    return np.dtype([*times, ("fitted", "?"), ("resolution_km", "<f4"), *profile])
+    """Return the layout of one profile with this many gates."""
+    return np.dtype([*_SCALARS, *_gate_fields(gates)])
 
 
-@dataclass(frozen=True)
-class Gates:
-    """The contents of a file: its records, and the gates of all of them end to end."""
-
-    site: str | None
-    start: Floats
-    end: Floats
-    analysed: Floats | float
-    """When the analysis was run, or 0 if the file does not say."""
-    counts: Counts
-    """How many gates each record has."""
-    altitude_km: Floats
-    density: Floats
-    width_km: Floats | None = None
-    """Given for power profiles, whose gates may be far wider than their spacing."""
-    position: Position | None = None
-    note: str | None = None
-    """What was left out in reading."""
-
-    @cached_property
-    def record(self) -> Counts:
-        """Return, for each gate, the index of its record."""
-        return np.repeat(np.arange(len(self.counts)), self.counts)
-
-    def selection(self, is_kept: NDArray[np.bool_]) -> Self:
-        """Keep only the flagged gates."""
-        if is_kept.all():
-            return self
-        kept = np.flatnonzero(is_kept)
-        return self.taking(kept, np.diff(np.searchsorted(kept, np.cumsum(self.counts)), prepend=0))
-
-    def taking(self, positions: Counts, counts: Counts) -> Self:
-        """Keep the gates at these positions, with `counts` of them in each record."""
-        width = None if self.width_km is None else self.width_km[positions]
-        altitude, density = self.altitude_km[positions], self.density[positions]
-        return replace(self, counts=counts, altitude_km=altitude, density=density, width_km=width)
+def is_in_pmse_band(altitude_km: Floats) -> NDArray[np.bool_]:
+    """Return which altitudes are those at which PMSE occurs."""
+    return (altitude_km >= PMSE_KM[0]) & (altitude_km <= PMSE_KM[1])
 
 
-def altitude_from_range(range_km: Floats, elevation_deg: Floats | float) -> Floats:
-    """Convert range along the beam to altitude above a spherical Earth, in km."""
-    rise = 2 * EARTH_RADIUS_KM * range_km * np.sin(np.radians(elevation_deg))
-    return np.sqrt(EARTH_RADIUS_KM**2 + range_km**2 + rise) - EARTH_RADIUS_KM
-
-
-def to_records(gates: Gates) -> ProfileRecords:
-    """Convert gates to stored profiles of the mesosphere. Each profile keeps its own altitudes."""
-    if not len(gates.start):
-        raise BadInput("it holds no records")
-    kept = _mesospheric(gates)
-    sizes, altitude, density = _at_most_max_gates(kept.counts, kept.altitude_km, kept.density)
-    records = np.zeros(len(sizes), record_type(max(int(sizes.max()), 1)))
-    records["start"], records["end"], records["analysed"] = gates.start, gates.end, gates.analysed
-    records["fitted"] = gates.width_km is None
-    log_density = np.log10(np.clip(density, 10**FLOOR, 10**CEILING).astype(np.float32))
-    for name, values in (("altitude_km", altitude), ("log_density", log_density)):
-        records[name] = _side_by_side(values, sizes, records[name].shape[1])
-    records["resolution_km"] = _spacing(records["altitude_km"], sizes)
-    if kept.width_km is not None:
-        np.maximum.at(records["resolution_km"], kept.record, kept.width_km)
-    return records
-
-
-def with_usable_times(records: ProfileRecords) -> tuple[ProfileRecords, str]:
-    """Leave out the profiles whose times cannot be right. Return the others, and a note about those left out."""
-    start, lengths = records["start"], records["end"] - records["start"]
-    if (lengths > MAX_RECORD_S).all():
-        raise BadInput(f"a record is integrated over {lengths.min():.0f} s, more than the limit of {MAX_RECORD_S}")
-    times, note = usable_times(np.where((start > 0) & (lengths >= 0) & (lengths <= MAX_RECORD_S), start, np.nan))
-    return records[np.isfinite(times)] if note else records, note
+def subset(records: ProfileRecords, is_kept: NDArray[np.bool_]) -> ProfileRecords:
+    """Return the flagged records. If they follow one another, as they mostly do, nothing is copied."""
+    kept = is_kept.nonzero()[0]
+    return records[kept[0] : kept[-1] + 1] if len(kept) and kept[-1] - kept[0] < len(kept) else records.take(kept)
 
 
 def to_observations(
@@ -129,108 +75,79 @@ def to_observations(
     Each has only as many gates as it uses, so that its bytes do not depend on the rest of the file.
     """
     if (np.diff(records["start"]) < 0).any():
-        records = records[np.argsort(records["start"], kind="stable")]
+        records = records.take(np.argsort(records["start"], kind="stable"))
     firsts = np.flatnonzero(np.diff(records["start"] // BLOCK_S, prepend=-1))
     starts, ends = records["start"][firsts].tolist(), np.maximum.reduceat(records["end"], firsts).tolist()
-    widths = np.logical_or.reduceat(np.isfinite(records["altitude_km"]), firsts).sum(axis=1).clip(1).tolist()
-    observations = []
-    for start, end, gates, block in zip(starts, ends, widths, np.split(records, firsts[1:]), strict=True):
-        narrowed = block if gates == block["altitude_km"].shape[1] else _with_gates(block, gates)
-        payload = _HEADER.pack(gates) + narrowed.view(np.uint8).data
-        observations.append(Observation(site, start, end, payload, position=position, note=note))
-    return observations
-
-
-def select(observation: Observation, keep: Callable[[Floats], NDArray[np.bool_]]) -> list[Observation]:
-    """Return the part of an observation for whose records `keep` is true. It is given their middle times."""
-    (gates,) = _HEADER.unpack_from(observation.payload)
-    records = np.frombuffer(observation.payload, record_type(gates), offset=_HEADER.size)
-    kept = records[keep((records["start"] + records["end"]) / 2)]
-    return to_observations(observation.site, kept) if len(kept) else []
-
-
-def joined(parts: Sequence[ProfileRecords]) -> ProfileRecords:
-    """Concatenate arrays of profiles that may have different numbers of gates."""
-    gates = max(part["altitude_km"].shape[1] for part in parts)
-    return parts[0] if len(parts) == 1 else np.concatenate([_with_gates(part, gates) for part in parts])
+    scalars, altitude_km, values = _scalar_bytes(records), records["altitude_km"], records["log_density"]
+    widths = np.maximum.reduceat(np.isfinite(altitude_km).sum(axis=1), firsts).clip(1).tolist()
+    blocks = (slice(*edges) for edges in pairwise([*firsts.tolist(), len(records)]))
+    payloads = (
+        _payload(scalars[rows], altitude_km[rows, :gates], values[rows, :gates])
+        for rows, gates in zip(blocks, widths, strict=True)
+    )
+    return [Observation(site, *each, position=position, note=note) for each in zip(starts, ends, payloads, strict=True)]
 
 
 def decode(observations: Sequence[Observation]) -> ProfileRecords:
     """Decode observations into one array of profiles, which is not sorted."""
-    bodies: dict[int, list[bytes]] = {}
-    for each in observations:
-        bodies.setdefault(_HEADER.unpack_from(each.payload)[0], []).append(each.payload[_HEADER.size :])
-    parts = [np.frombuffer(b"".join(chunks), record_type(gates)) for gates, chunks in bodies.items()]
-    return np.concatenate([_with_gates(part, MAX_GATES) for part in parts])
+    return _assembled([_parts(each.payload) for each in observations], MAX_GATES)
 
 
-def _with_gates(records: ProfileRecords, gates: int) -> ProfileRecords:
-    resized = np.empty(len(records), record_type(gates))
+def joined(parts: Sequence[ProfileRecords]) -> ProfileRecords:
+    """Concatenate arrays of profiles that may have different numbers of gates."""
+    if len(parts) == 1:
+        return parts[0]
+    gates = max(part["altitude_km"].shape[1] for part in parts)
+    return _assembled([(_scalar_bytes(part), part["altitude_km"], part["log_density"]) for part in parts], gates)
+
+
+def select(observation: Observation, keep: Callable[[Floats], NDArray[np.bool_]]) -> list[Observation]:
+    """Return the part of an observation for whose records `keep` is true. It is given their middle times."""
+    records = decode([observation])
+    kept = subset(records, keep((records["start"] + records["end"]) / 2))
+    return to_observations(observation.site, kept) if len(kept) else []
+
+
+_Parts = tuple[NDArray[np.uint8], Floats, Floats]
+"""The scalars' bytes, the altitudes and the values, with a row for each record. One row of altitudes serves all."""
+
+
+def _scalar_bytes(records: ProfileRecords) -> NDArray[np.uint8]:
+    return records[:, None].view(np.uint8)[:, :_SCALAR_BYTES]
+
+
+def _payload(scalars: NDArray[np.uint8], altitude_km: Floats, values: Floats) -> bytes:
+    count, gates = values.shape
+    altitudes, first = altitude_km.tobytes(), altitude_km[0].tobytes()
+    layout, altitudes = (_SHARED_ALTITUDES, first) if altitudes == first * count else (_OWN_ALTITUDES, altitudes)
+    return b"".join((_HEADER.pack(gates, layout, count), scalars.tobytes(), altitudes, values.tobytes()))
+
+
+def _parts(payload: bytes) -> _Parts:
+    gates, layout, count = _HEADER.unpack_from(payload)
+    if layout == _FIRST_LAYOUT:
+        return _parts_of_first_layout(payload, gates)
+    rows = 1 if layout == _SHARED_ALTITUDES else count
+    table = np.ndarray((rows + count, gates), "<f4", payload, _HEADER.size + count * _SCALAR_BYTES)
+    return np.ndarray((count, _SCALAR_BYTES), np.uint8, payload, _HEADER.size), table[:rows], table[rows:]
+
+
+def _parts_of_first_layout(payload: bytes, gates: int) -> _Parts:
+    old = np.frombuffer(payload[2:], [*_TIMES, ("fitted", "?"), ("resolution_km", "<f4"), *_gate_fields(gates)])
+    scalars = np.zeros(len(old), _SCALARS)
     for name in ("start", "end", "analysed", "fitted", "resolution_km"):
-        resized[name] = records[name]
-    for name in ("altitude_km", "log_density"):
-        shared = min(gates, records[name].shape[1])
-        resized[name][:, :shared], resized[name][:, shared:] = records[name][:, :shared], np.nan
-    return resized
+        scalars[name] = old[name]
+    scalars["elevation"] = scalars["azimuth"] = np.nan
+    scalars["instrument"], scalars["season"], scalars["is_density"] = NOT_RECORDED, NORTHERN_SEASON, True
+    return _scalar_bytes(scalars), old["altitude_km"], old["log_density"]
 
 
-def _mesospheric(gates: Gates) -> Gates:
-    """The gates in the height range, rising within each record."""
-    kept = gates.selection((gates.altitude_km >= LOWEST_KM) & (gates.altitude_km <= HIGHEST_KM))
-    if kept.width_km is not None:
-        # A record may hold several power profiles over the same heights. Take its finest.
-        finest = np.full(len(kept.counts), np.inf)
-        np.minimum.at(finest, kept.record, kept.width_km)
-        kept = kept.selection(kept.width_km <= 1.5 * finest[kept.record])
-    falls = np.flatnonzero(kept.altitude_km[1:] < kept.altitude_km[:-1]) + 1
-    if np.isin(falls, np.cumsum(kept.counts), kind="table").all():
-        return kept
-    return kept.taking(np.lexsort((kept.altitude_km, kept.record)), kept.counts)
-
-
-def _at_most_max_gates(sizes: Counts, altitude: Floats, density: Floats) -> tuple[Counts, Floats, Floats]:
-    """Average neighbouring gates in records that have too many."""
-    if sizes.max() <= MAX_GATES:
-        return sizes, altitude, density
-    together = np.maximum(-(-sizes // MAX_GATES), 1)
-    place = np.arange(len(altitude)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
-    firsts = np.flatnonzero(place % np.repeat(together, sizes) == 0)
-    members = np.diff(firsts, append=len(altitude))
-    altitude, density = (np.add.reduceat(values, firsts) / members for values in (altitude, density))
-    return -(-sizes // together), altitude, density
-
-
-def _side_by_side(values: Floats, sizes: Counts, slots: int) -> Floats:
-    if len(values) == len(sizes) * slots:
-        return values.reshape(-1, slots)
-    table = np.full((len(sizes), slots), np.nan, np.float32)
-    table[np.arange(slots) < sizes[:, None]] = values
-    return table
-
-
-def _spacing(altitude_km: Floats, sizes: Counts) -> Floats:
-    """The mean distance between each record's gates. Infinite if it has fewer than two."""
-    span = altitude_km[np.arange(len(sizes)), np.maximum(sizes - 1, 0)] - altitude_km[:, 0]
-    return np.where(sizes > 1, span / np.maximum(sizes - 1, 1), np.inf)
-
-
-def site_from_names(antenna: str, letter: str = "") -> str | None:
-    """Return the site code for GUISDAP's antenna name or site letter, if it is known."""
-    return _ANTENNAS.get(antenna[:3].lower()) or _SITE_LETTERS.get(letter)
-
-
-def site_from_instrument(code: int) -> str | None:
-    """Return the site code for a Madrigal instrument code, if it is known."""
-    return next((site for site, known in INSTRUMENT_CODES.items() if known == code), None)
-
-
-def analysis_time(text: str) -> float:
-    """Find the time of analysis in GUISDAP's signature or Madrigal's notes. Return 0 if there is none."""
-    for pattern in _ANALYSIS_DATES:
-        if match := pattern.search(text):
-            stamp = (
-                f"{match['year']}-{MONTHS.index(match['month'].lower()) + 1:02}-{int(match['day']):02}T{match['clock']}"
-            )
-            with suppress(ValueError):
-                return datetime.fromisoformat(stamp).replace(tzinfo=UTC).timestamp()
-    return 0.0
+def _assembled(parts: Sequence[_Parts], gates: int) -> ProfileRecords:
+    records = np.empty(sum(len(values) for *_, values in parts), record_type(gates))
+    all_scalars, all_altitudes, all_values = _scalar_bytes(records), records["altitude_km"], records["log_density"]
+    fewest, first = min((values.shape[1] for *_, values in parts), default=0), 0
+    all_altitudes[:, fewest:] = all_values[:, fewest:] = np.nan
+    for scalars, altitude_km, values in parts:
+        rows, used = slice(first, first := first + len(values)), slice(values.shape[1])
+        all_scalars[rows], all_altitudes[rows, used], all_values[rows, used] = scalars, altitude_km, values
+    return records

@@ -11,7 +11,12 @@ from scipy.io import savemat
 from echowatch.ingest.eiscat.profiles import INSTRUMENT_CODES
 from echowatch.ingest.reading import Floats
 
-_ANTENNAS = {"TRO-VHF": ("vhf", "V"), "TRO-UHF": ("uhf", "T"), "ESR": ("42m", "L")}
+# GUISDAP's antenna name and site letter.
+_ANTENNAS = {
+    **{"TRO-VHF": ("vhf", "V"), "TRO-UHF": ("uhf", "T"), "ESR-32M": ("32m", "L"), "ESR-42M": ("42m", "L")},
+    **{"ESR": ("42m", "L"), "KIR-UHF": ("kir", "K"), "KIR-VHF": ("kir", "K")},
+    **{"SOD-UHF": ("sod", "S"), "SOD-VHF": ("sod", "S")},
+}
 
 
 @dataclass(frozen=True)
@@ -51,11 +56,9 @@ def madrigal_file(run: Run) -> bytes:
         "gdalt": np.tile(run.altitude_km, records),
         "ne": 10.0 ** run.log_density.T.ravel().astype(float),
     }
-    note = f"CANDATE  {run.analysed:%a %b %d %H:%M:%S %Y} UT"
+    notes = [(f"CMODEXP  EISCAT {_ANTENNAS[run.site][0]}",), (f"CANDATE  {run.analysed:%a %b %d %H:%M:%S %Y} UT",)]
     table = np.rec.fromarrays(list(columns.values()), dtype=[(name, array.dtype) for name, array in columns.items()])
-    return _hdf5(
-        {"Data/Table Layout": table, "Metadata/Experiment Notes": np.array([(note,)], [("File Notes", "S80")])}
-    )
+    return _hdf5({"Data/Table Layout": table, "Metadata/Experiment Notes": np.array(notes, [("File Notes", "S80")])})
 
 
 def level3_file(run: Run) -> bytes:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from echowatch.ingest.eiscat.profiles import CEILING, FLOOR
+from echowatch.ingest.eiscat.profiles import CEILING, FLOOR, NO_POWER
 from echowatch.ingest.reading import Floats
 from echowatch.simulate.noise import smooth_noise
 
@@ -66,6 +66,26 @@ def simulate(
     scatter = 10 ** (rng.uniform(0, 0.3) * rng.random() * rng.standard_normal(signal.shape))
     log_density = _fit(rng, signal * scatter, noise, disturbed)
     return Mesosphere(altitude[:, 0], log_density, pmse)
+
+
+def simulate_power(
+    rng: Generator, records: int, layers: list[Layer], is_subtracted: bool, gates: int = 67, record_s: float = 60
+) -> Mesosphere:
+    """Simulate log10 of the power at an MST radar, which sees echoes, meteors and noise, but no D region.
+
+    The noise is near 1e10, so a layer's `log_peak` of 11 is 10 dB above it. If it `is_subtracted`, as it is from a
+    signal-to-noise ratio, its fluctuations have that size.
+    """
+    altitude = np.linspace(75, 95, gates)[:, None]
+    minutes = np.arange(records) * record_s / 60
+    noise = 10 ** (10 + rng.uniform(0, 0.08) * smooth_noise(rng, minutes, 60))
+    has_interference = rng.random(records) < rng.uniform(0, 0.03)
+    noise = noise * np.where(has_interference, 10 ** rng.uniform(0.3, 2.5, records), 1)
+    scatter = rng.standard_normal((gates, records))
+    echo = sum((_echo(rng, layer, altitude, minutes)[0] for layer in layers), np.zeros(scatter.shape))
+    signal = echo * 10 ** (rng.uniform(0, 0.25) * rng.standard_normal(echo.shape)) + _meteors(rng, echo.shape, record_s)
+    power = signal + noise * (1.5 * scatter if is_subtracted else np.exp(rng.uniform(0.02, 0.4) * scatter))
+    return Mesosphere(altitude[:, 0], np.log10(np.maximum(power, 10**NO_POWER)).astype(np.float32), echo > 4e10)
 
 
 def _background(rng: Generator, altitude: Floats, minutes: Floats) -> Floats:

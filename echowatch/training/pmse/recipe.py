@@ -1,8 +1,7 @@
-"""The compact PMSE network, its batches, its loss and its schedule."""
+"""The recipe for the compact PMSE networks: batches, loss and schedule."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -11,61 +10,20 @@ from numpy.random import Generator
 from torch import Tensor, nn
 from torch.nn import functional
 
+from echowatch.detectors.pmse.levels import as_log_density, noise_level
 from echowatch.detectors.pmse.scene import network_input
 from echowatch.ingest.eiscat.profiles import FLOOR, MAX_GATES
-from echowatch.simulate.eiscat.mesosphere import Mesosphere, random_layers, simulate
+from echowatch.simulate.eiscat.mesosphere import Mesosphere, random_layers, simulate, simulate_power
 from echowatch.training.datasets.pmse import pictures
 from echowatch.training.datasets.store import UNLABELLED, Sample
-from echowatch.training.layers import UpPath, conv_layer, down_and_up
 from echowatch.training.loop import BatchSampler, TrainingBatch
+from echowatch.training.pmse.network import PmseNet, QuickUNet, SmallUNet, features
 from echowatch.training.recipe import CompactRecipe
 
-WIDTHS = (16, 24, 40, 56)
-FEATURES = 5
 CROP = 32
 REAL_IN_BATCH, SIMULATED_IN_BATCH = 16, 3
 # The real pictures have 22, 46, 58 or 60 gates. Others are learned from simulation.
 GATE_COUNTS = (18, 22, 28, 34, 40, 46, 46, 50, 56, 56, 58, 60, 64)
-
-
-def features(planes: Tensor) -> Tensor:
-    """Scale the input planes for the network. The fit's lower limit is a flag, so it gets its own plane."""
-    density, height_km, spacing_km = planes.split(1, dim=1)
-    measured = torch.clamp(density, max=1)
-    level = (torch.clamp(density, min=7.5) - 9.5) / 1.2
-    at_floor = torch.clamp(2 * (FLOOR + 0.5 - density), 0, 1)
-    fineness = (20 / torch.clamp(spacing_km, min=0.25) - 49) / 10
-    return torch.cat([level, at_floor, measured, height_km / 5, fineness], dim=1) * measured
-
-
-class SmallUNet(nn.Module):
-    """One member of the ensemble, which maps features to logits."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.down = nn.ModuleList(
-            nn.Sequential(conv_layer(inputs, outputs, 1 if inputs == FEATURES else 2), conv_layer(outputs, outputs))
-            for inputs, outputs in pairwise((FEATURES, *WIDTHS))
-        )
-        self.up = UpPath(WIDTHS, dropout=0.1)
-        self.head = nn.Conv2d(WIDTHS[0], 1, 1)
-
-    def forward(self, x: Tensor) -> Tensor:
-        """From features to logits."""
-        return self.head(down_and_up(self.down, self.up, x))
-
-
-class PmseNet(nn.Module):
-    """The mean of several small U-Nets. With so few labelled days they differ, and the mean beats each of them."""
-
-    def __init__(self, members: Sequence[SmallUNet]) -> None:
-        super().__init__()
-        self.members = nn.ModuleList(members)
-
-    def forward(self, planes: Tensor) -> dict[str, Tensor]:
-        x = features(planes)
-        total, *others = (torch.sigmoid(member(x)) for member in self.members)
-        return {"pmse": sum(others, total) / len(self.members)}
 
 
 def simulated_pictures(count: int, seed: int) -> list[Mesosphere]:
@@ -79,12 +37,29 @@ def simulated_pictures(count: int, seed: int) -> list[Mesosphere]:
     ]
 
 
+def simulated_power_pictures(count: int, seed: int) -> list[Mesosphere]:
+    """Simulate pictures from MST radars, as the detector shows them to the network."""
+    rng, found = np.random.default_rng(seed), []
+    for _ in range(count):
+        layers = random_layers(rng, 64) if rng.random() < 0.5 else []
+        layers = [layer._replace(log_peak=rng.uniform(10.8, 14)) for layer in layers]
+        altitude_km, log_power, pmse = simulate_power(rng, 64, layers, rng.random() < 0.5, rng.choice(GATE_COUNTS))
+        log_snr = log_power - noise_level(log_power, altitude_km[:, None])
+        found.append(Mesosphere(altitude_km, as_log_density(log_snr), pmse))
+    return found
+
+
 def make_batch(rng: Generator, real: Sequence[Mesosphere], simulated: Sequence[Mesosphere]) -> TrainingBatch:
     """Return the inputs and targets of augmented crops from real and simulated pictures."""
     widths = np.array([picture.pmse.shape[1] for picture in real])
     pictures = [real[i] for i in rng.choice(len(real), REAL_IN_BATCH, p=widths / widths.sum())]
     if simulated:
         pictures += [simulated[i] for i in rng.integers(len(simulated), size=SIMULATED_IN_BATCH)]
+    return augmented_crops(rng, pictures)
+
+
+def augmented_crops(rng: Generator, pictures: Sequence[Mesosphere]) -> TrainingBatch:
+    """Return the inputs and targets of one crop from each picture."""
     inputs, targets = zip(*(_augmented(rng, picture) for picture in pictures), strict=True)
     return np.stack(inputs), np.stack(targets)
 
@@ -130,16 +105,17 @@ def _crop(rng: Generator, picture: Mesosphere) -> tuple[np.ndarray, np.ndarray]:
 
 @dataclass(frozen=True)
 class PmseCompact(CompactRecipe):
-    """The recipe for the shipped PMSE network."""
+    """The recipe for the compact PMSE networks. The shipped one is `quick`, and has one member."""
 
     simulated: int = 1000
     members: int = 3
+    quick: bool = False
 
     scratch = (1800, 5e-3)
     tuning = (200, 2e-4)
 
     def network(self) -> PmseNet:
-        return PmseNet([SmallUNet() for _ in range(max(self.members, 1))])
+        return PmseNet([QuickUNet() if self.quick else SmallUNet() for _ in range(max(self.members, 1))])
 
     def simulate(self) -> list[Mesosphere]:
         return simulated_pictures(self.simulated, self.simulation_seed)
