@@ -197,7 +197,7 @@ def location_of(dataset: "Dataset") -> tuple[str | None, float | None, float | N
     """Return the site that a file names, its latitude and its longitude, each None if it is not given."""
     named = attribute(dataset, "location", "site") or None
     latitude, longitude = (
-        _first_number(dataset, (name, name[:3], *(f"{owner}_{name}" for owner in ("site", "station", "radar"))))
+        first_number(dataset, (name, name[:3], *(f"{owner}_{name}" for owner in ("site", "station", "radar"))))
         for name in ("latitude", "longitude")
     )
     if longitude is None or plausible_position(latitude, longitude) is None:
@@ -220,7 +220,7 @@ def site_altitude_m(dataset: "Dataset") -> float | None:
     return None
 
 
-def _first_number(dataset: "Dataset", names: Iterable[str]) -> float | None:
+def first_number(dataset: "Dataset", names: Iterable[str]) -> float | None:
     """Read one number from a variable or an attribute. Some files repeat the position for every profile."""
     for name in names:
         values = physical_values(dataset[name]) if name in dataset.variables else _attribute_numbers(dataset, name)

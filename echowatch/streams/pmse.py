@@ -8,13 +8,15 @@ from pydantic import Field
 from echowatch.core.stations import Station
 from echowatch.detectors.pmse.detector import PmseDetector
 from echowatch.detectors.pmse.layers import LayerTracker
+from echowatch.detectors.pmse.measuring import PMSE_MEASURER
 from echowatch.detectors.pmse.viewer import PmseViewer
 from echowatch.engines.bundle import SHIPPED
 from echowatch.ingest.eiscat import beams, profiles, reader
 from echowatch.ingest.eiscat.settings import MIN_LATITUDE, MonthAndDay, RadarSettings
 from echowatch.ingest.reading import Site
 from echowatch.ingest.sources.folder import FolderSource
-from echowatch.ingest.sources.madrigal import MadrigalSource, series_prefix
+from echowatch.ingest.sources.madrigal import MadrigalSource
+from echowatch.ingest.sources.polled import series_prefix
 from echowatch.streams.stream import RecipeSpec, Stream, Training
 from echowatch.streams.stream_settings import BY_TYPE, SiteSettings, StreamSettings
 
@@ -67,6 +69,7 @@ PMSE = Stream(
     detector=PmseDetector(),
     tracker=LayerTracker(),
     viewer=PmseViewer(),
+    measurer=PMSE_MEASURER,
     default_model=SHIPPED / "pmse",
     settings=PmseSettings,
     demo_feed="echowatch.simulate.eiscat.feed:EiscatFeed",

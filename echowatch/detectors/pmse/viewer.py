@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 import numpy as np
 
+from echowatch.core.masks import gate_edges
 from echowatch.core.records import Coverage, Detection, Findings, Window
 from echowatch.detectors import netcdf
 from echowatch.detectors.masks import Mask, regrid_masks
@@ -102,9 +103,7 @@ def draw_density(
     subtitle = legend if grid.usable.any() else f"Unusable: {coverage[0].reason}"
     figure, (axes,) = new_figure(span_title(site, grid.start[0], grid.end.max()), subtitle, TIME_HEIGHT_SIZE)
     altitude_m = 1000.0 * grid.altitude_km
-    half_gate_m = np.gradient(altitude_m) / 2
-    edges_m = np.append(altitude_m - half_gate_m, altitude_m[-1] + half_gate_m[-1])
-    plot = TimeHeightPlot(axes, grid.start, grid.end, edges_m, (1000 * LOWEST_KM, 1000 * HIGHEST_KM))
+    plot = TimeHeightPlot(axes, grid.start, grid.end, gate_edges(altitude_m), (1000 * LOWEST_KM, 1000 * HIGHEST_KM))
     scale, (least, most), label = (1, COLOUR_RANGE, DENSITY_LABEL) if grid.is_density else (10, SNR_RANGE_DB, SNR_LABEL)
     image = plot.show(scale * grid.log_density, cmap="viridis", vmin=least, vmax=most)
     plot.outline(grid.mask, "red")

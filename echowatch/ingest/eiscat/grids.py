@@ -12,7 +12,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from echowatch.core.stations import station_in_name
 from echowatch.errors import BadInput
-from echowatch.ingest import cf_time, netcdf
+from echowatch.ingest import netcdf
 from echowatch.ingest.eiscat import quantities
 from echowatch.ingest.eiscat.beams import MAX_BEAMS
 from echowatch.ingest.eiscat.gates import Gates, altitude_from_range, check_rows
@@ -160,22 +160,16 @@ def _angle(group: "Dataset", names: tuple[str, ...], order: list[str]) -> Floats
 def _record_edges(group: "Dataset", time: "Variable[Any]") -> tuple[Floats, Floats]:
     """Return each record's start and end. With no bounds, a time is the middle unless its name says otherwise."""
     is_unix = "unix" in attribute(time, "units").lower() or (time.name == "timestamps" and not attribute(time, "units"))
-    values = physical_values(time)
-    times = values if is_unix else netcdf.read_times(group, time)[0]
+    times = physical_values(time) if is_unix else netcdf.read_times(group, time)[0]
     bounds = group.variables.get(attribute(time, "bounds"))
     if bounds is not None and bounds.shape == (len(times), 2):
-        unit_s = 1 if is_unix else _seconds_per_unit(time)
-        start, end = times + (physical_values(bounds).T - values) * unit_s
+        edges = physical_values(bounds).T
+        start, end = edges if is_unix else (netcdf.read_times(group, time, values=edge)[0] for edge in edges)
         return start.round(3), end.round(3)
     words = f"{time.name} {attribute(time, 'long_name')}".lower().replace("_", " ").partition("since")[0].split()
     share_before = 0 if {"start", "begin", "beginning"} & set(words) else 1 if {"end", "stop"} & set(words) else 0.5
     lengths = _lengths(times := times.round(3))
     return (times - share_before * lengths).round(3), (times + (1 - share_before) * lengths).round(3)
-
-
-def _seconds_per_unit(time: "Variable[Any]") -> float:
-    origin, later = cf_time.decode(np.array([0, 1e6]), attribute(time, "units"), "standard", "UTC", None)[0]
-    return (later - origin) / 1e6
 
 
 def _lengths(times: Floats) -> Floats:

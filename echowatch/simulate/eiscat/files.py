@@ -1,4 +1,4 @@
-"""Writing densities as the files that EISCAT and Madrigal hand out."""
+"""Writing densities as the files that EISCAT, Madrigal and other radars hand out."""
 
 import io
 from dataclasses import dataclass
@@ -9,6 +9,7 @@ import numpy as np
 from scipy.io import savemat
 
 from echowatch.ingest.eiscat.profiles import INSTRUMENT_CODES
+from echowatch.ingest.netcdf import NETCDF_LOCK
 from echowatch.ingest.reading import Floats
 
 # GUISDAP's antenna name and site letter.
@@ -100,6 +101,26 @@ def guisdap_files(run: Run) -> dict[str, bytes]:
         savemat(buffer := io.BytesIO(), variables)
         files[f"{int((end - datetime(end.year, 1, 1, tzinfo=UTC)).total_seconds()):08}.mat"] = buffer.getvalue()
     return files
+
+
+def netcdf_file(run: Run, name: str = "ne", units: str = "m-3", **attributes: object) -> bytes:
+    """Write a run as plain netCDF with these global attributes. With the units "dB", its values are in decibels."""
+    from netCDF4 import Dataset  # the demo has no use for it
+
+    logs = run.log_density.T.astype(float)
+    with NETCDF_LOCK:
+        dataset = Dataset("in memory", "w", format="NETCDF3_64BIT_OFFSET", memory=1)
+        dataset.setncatts(attributes)
+        for axis, values, unit in (
+            ("time", run.edges[1:] - run.record_s / 2, "seconds since 1970-01-01"),
+            ("altitude", run.altitude_km, "km"),
+        ):
+            dataset.createDimension(axis, len(values))
+            dataset.createVariable(axis, "f8", (axis,))[:] = values
+            dataset[axis].units = unit
+        dataset.createVariable(name, "f8", ("time", "altitude"))[:] = 10 * logs if units == "dB" else 10**logs
+        dataset[name].units = units
+        return bytes(dataset.close())
 
 
 def _hdf5(datasets: dict[str, np.ndarray]) -> bytes:
