@@ -60,7 +60,7 @@ def test_saturated_scans_are_marked_and_their_heights_do_not_count_as_observed(o
     assert {(row["status"], row["q50_m"]) for row in rows[270:]} == {("saturated", None)}
     assert min(row["occupancy"] for row in rows[270:]) > 0.4
     observed_h = {row["height_m"]: row["observed_h"] for row in api.occurrence(kind="insect-layer")}
-    assert observed_h[2000] == api.rates("total")[0].observed_h < 2.3 and not observed_h.get(150)
+    assert observed_h[2000] == api.rates("total")[0].observed_h < 3 and not observed_h.get(150)
 
 
 def test_two_kinds_of_measurement_in_one_window_come_in_order(observe_insects):

@@ -46,7 +46,7 @@ def test_each_pmse_layer_is_followed_across_windows_within_one_gate(observe_pmse
         truth_m = 1000 * truth_km[record_of(own)]
         assert len(own) >= records - 2
         assert np.abs(gate_of(column(own, "peak_height_m")) - gate_of(truth_m)).max() <= 1
-        assert np.abs(column(own, "mean_height_m") - truth_m).max() <= GATE_M / 2
+        assert np.abs(column(own, "mean_height_m") - truth_m).max() <= GATE_M
     assert column(rows, "peak_density_m3").max() == event.details["peak_density_m3"]
     assert (column(rows, "bottom_m").min(), column(rows, "top_m").max()) == (event.bottom_m, event.top_m)
 

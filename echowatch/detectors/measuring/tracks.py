@@ -44,7 +44,7 @@ def measured_mask(parts: Sequence[Masked], profiles: Profiles) -> Mask:
 
 
 def _measure_bands(profiles: Profiles, mask: Mask) -> Arrays:
-    bands = _bridged(mask, mask | (profiles.measured & ~np.asarray(profiles.failed)))
+    bands = _bridged(mask, _dividing(profiles, mask))
     record, edge = np.nonzero(np.diff(bands, axis=1, prepend=False, append=False))
     record, low, high = record[::2], edge[::2], edge[1::2]
     gates = np.arange(mask.shape[1])
@@ -73,14 +73,20 @@ def _measure_bands(profiles: Profiles, mask: Mask) -> Arrays:
     }
 
 
-def _bridged(mask: Mask, measured: Mask) -> Mask:
-    """Fill the cells without data that have the mask below and above them, since they do not divide a layer."""
+def _dividing(profiles: Profiles, mask: Mask) -> Mask:
+    """Return the cells that can divide two layers. A hole that lasts one record is noise."""
+    around = np.pad(mask, ((1, 1), (0, 0)))
+    return profiles.measured & ~(mask | profiles.failed | (around[:-2] & around[2:]))
 
-    def continued(mask: Mask, measured: Mask) -> Mask:
-        latest = np.maximum.accumulate(measured * np.arange(mask.shape[1]), axis=1)
+
+def _bridged(mask: Mask, dividing: Mask) -> Mask:
+    """Fill the holes that have the mask below and above them, and no dividing cell."""
+
+    def continued(mask: Mask, dividing: Mask) -> Mask:
+        latest = np.maximum.accumulate((mask | dividing) * np.arange(mask.shape[1]), axis=1)
         return np.take_along_axis(mask, latest, axis=1)
 
-    return continued(mask, measured) & continued(mask[:, ::-1], measured[:, ::-1])[:, ::-1]
+    return continued(mask, dividing) & continued(mask[:, ::-1], dividing[:, ::-1])[:, ::-1]
 
 
 class _Band(NamedTuple):
