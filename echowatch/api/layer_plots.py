@@ -164,8 +164,10 @@ def _panels(
 ) -> tuple[Figure, list[tuple[Any, list[Record]]]]:
     """Return a figure, and a titled part of it with its rows for each site."""
     groups = _grouped(records, "stream", "site", *keys)
-    if not 0 < len(groups) <= MAX_PANELS:
-        raise EchowatchError(f"a plot can show 1 to {MAX_PANELS} sites, but the filters select data at {len(groups)}")
+    if not groups:
+        raise EchowatchError("there is nothing to draw: the filters select no such data")
+    if len(groups) > MAX_PANELS:
+        raise EchowatchError(f"a plot can show {MAX_PANELS} sites, but the filters select {len(groups)}")
     figure = new_figure(height_in * len(groups), width_in)
     panels = list(zip(figure.subfigures(len(groups), squeeze=False).flat, groups, strict=True))
     for part, (first, *_) in panels:

@@ -12,7 +12,7 @@ from echowatch.catalog.queries.heights import WindowKey, window_coverage, window
 from echowatch.catalog.queries.rates import selected_series
 from echowatch.catalog.queries.selection import Selection, SelectionError, select
 from echowatch.catalog.reviews.answer import answer
-from echowatch.core.records import Window
+from echowatch.core.records import Coverage, Observation, Window
 from echowatch.detectors.masks import Mask
 from echowatch.detectors.measuring.profiles import CoveredProfiles, Measurer, Profiles
 from echowatch.detectors.measuring.tracks import measured_mask
@@ -33,11 +33,11 @@ class SiteProfiles:
         return window_keys(self.db, self.stream, self.site, low, high, STREAMS[self.stream].detector.window_s)
 
     def load(self, key: WindowKey) -> list[CoveredProfiles]:
-        """Load a window, unless its observations have just been forgotten."""
+        """Load a window, unless its observations were forgotten and it has not yet been analysed again."""
         stream, window = STREAMS[self.stream], Window(self.site, key.start, key.end, ())
         observations = stored_observations(self.db, self.stream, window, stream.detector.context_s)
         coverage = window_coverage(self.db, key.id)
-        if not (coverage and any(each.end > coverage[0].start and each.start < key.end for each in observations)):
+        if not any(_overlap(each, covered) for covered in coverage for each in observations):
             return []
         return measurer_of(self.stream).covered(replace(window, observations=observations), coverage)
 
@@ -49,6 +49,12 @@ class SiteProfiles:
         """Return the cells that the listed events hold, as reviews have corrected them."""
         pieces = answer(self.db, self.stream, self.site, profiles.start[0], profiles.end.max()).pieces
         return measured_mask([piece.part for piece in pieces if kind in (None, piece.kind)], profiles)
+
+
+def _overlap(observation: Observation, covered: Coverage) -> bool:
+    """Neighbouring records may share a little time, so a second is needed."""
+    shared_s = min(observation.end, covered.end) - max(observation.start, covered.start)
+    return shared_s >= min(1, covered.end - covered.start)
 
 
 def measurer_of(stream: str) -> Measurer:

@@ -50,14 +50,13 @@ def layers(
     plot: PlotOption = None,
 ) -> None:
     """List the base, top and peak of each PMSE or insect layer against time."""
-    from echowatch.api import layer_plots
     from echowatch.api.layers import layer_table
 
     selection = select(
         stream=stream, kind=kind, site=site, since=since, until=until, months=months, hours=hours, review=review
     )
     with _output(home_folder, selection, form, out, plot) as (db, write):
-        write(layer_table(db, selection, event_ids or ()), layer_plots.layer_figure)
+        write(layer_table(db, selection, event_ids or ()), lambda records: _plots().layer_figure(records))
 
 
 @app.command()
@@ -71,12 +70,11 @@ def activity(
     plot: PlotOption = None,
 ) -> None:
     """List how many insects the column holds in each scan and how high they fly, with or without a layer."""
-    from echowatch.api import layer_plots
     from echowatch.api.layers import activity_table
 
     selection = select(site=site, since=since, until=until)
     with _output(home_folder, selection, form, out, plot) as (db, write):
-        write(activity_table(db, selection), layer_plots.activity_figure)
+        write(activity_table(db, selection), lambda records: _plots().activity_figure(records))
 
 
 @app.command()
@@ -100,13 +98,12 @@ def occurrence(
     plot: PlotOption = None,
 ) -> None:
     """Show how often PMSE or insect events occurred at each height, as a share of the usable time there."""
-    from echowatch.api import layer_plots
     from echowatch.api.occurrence import BIN_COLUMNS, occurrence_table
 
     selection = select(stream=stream, kind=kind, site=site, since=since, until=until, months=months, hours=hours)
     with _output(home_folder, selection, form, out, plot) as (db, write):
         table = occurrence_table(db, selection, by, step)
-        write(table, lambda records: layer_plots.occurrence_figure(records, BIN_COLUMNS.get(by)))
+        write(table, lambda records: _plots().occurrence_figure(records, BIN_COLUMNS.get(by)))
 
 
 @app.command()
@@ -129,13 +126,12 @@ def heating(
     plot: PlotOption = None,
 ) -> None:
     """Measure how PMSE responds to a heater: the on/off ratio, and the echo against the time from switch-on."""
-    from echowatch.api import layer_plots
     from echowatch.api.heating import heater_schedule, heating_responses, heating_table, ratio_in_words
 
     selection, cycles = select(site=site, since=since, until=until), heater_schedule(schedule, start, on, off)
     with _output(home_folder, selection, form, out, plot) as (db, write):
         responses = heating_responses(db, selection, cycles)
-        write(heating_table(responses, by), lambda _: layer_plots.heating_figure(responses))
+        write(heating_table(responses, by), lambda _: _plots().heating_figure(responses))
     is_for_a_program = out is None and form not in (None, TableFormat.TABLE)
     for total in heating_table(responses, HeatingRows.TOTAL).records():
         print(printable(ratio_in_words(total)), file=sys.stderr if is_for_a_program else sys.stdout)
@@ -146,10 +142,10 @@ def _output(
     home: Path, selection: Selection, form: TableFormat | None, out: Path | None, plot: Path | None
 ) -> Iterator[tuple[Connection, Callable[[Table, Callable[..., Any]], None]]]:
     """Open the catalogue, with a function that takes a table and a way to draw its records, and writes both."""
-    from echowatch.api.figures import figure_format, save_figure
-
     chosen = table_format(form, out)
     if plot:
+        from echowatch.api.figures import figure_format, save_figure
+
         figure_format(plot)
 
     def write(table: Table, draw: Callable[..., Any]) -> None:
@@ -161,6 +157,13 @@ def _output(
     with open_read_only(Home(home).catalog) as db:
         options.warn_of_unknown_names(db, selection)
         yield db, write
+
+
+def _plots() -> Any:
+    """Import the figures only when one is wanted, since matplotlib is slow to load."""
+    from echowatch.api import layer_plots
+
+    return layer_plots
 
 
 def _print_records(records: Iterable[Record]) -> None:
