@@ -46,7 +46,7 @@ def test_at_the_height_of_the_only_layer_it_is_the_rate(observe_pmse, by, filter
 
 def test_a_height_counts_only_while_it_was_measured(observe_pmse):
     run = steady_run(0, 100, 88)
-    run.log_density[ALTITUDE_KM > 86, 100:] = np.nan
+    run.log_density[abs(ALTITUDE_KM - 88) < 0.4, 100:] = np.nan
     rows = observe_pmse(run).api.occurrence(step="1km")
     assert [row["height_m"] for row in rows] == list(range(75_000, 96_000, 1000))
     (low,), (high,) = at(rows, 82_000), at(rows, 88_000)
@@ -102,7 +102,7 @@ def test_insects_are_counted_by_kind_and_overlapping_events_once(observe_insects
         ({"step": "1m"}, "from 50 to 25000 m"),
         ({"step": "tall"}, "step: cannot read 'tall'"),
         ({"by": "climatology"}, "choose from total"),
-        ({"min_score": 0.9}, "filtered only by"),
+        ({"type": "range"}, "filtered only by"),
         ({"kind": "spread-f"}, "no kind of event that has layers"),
     ],
 )

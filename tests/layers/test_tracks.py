@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from echowatch.catalog.queries.selection import SelectionError
+from echowatch.simulate.eiscat import files as eiscat_files
 from echowatch.simulate.eiscat.files import madrigal_file
 from echowatch.simulate.eiscat.mesosphere import Layer
 from echowatch.simulate.insects.files import netcdf_file
@@ -81,6 +82,17 @@ def test_a_gate_without_data_does_not_divide_a_layer(observe_pmse):
     run.log_density[28, 10:50:4] = np.nan
     rows = list(observe_pmse(run).api.layers())
     assert record_of(rows).tolist() == list(range(60))
+
+
+def test_power_gives_a_peak_in_decibels_and_no_density(observe, pmse_engine):
+    echo = layer(np.full(90, 85), log_peak=3) * (abs(np.arange(90) - 45) < 25)
+    power = echo + np.random.default_rng(0).gamma(30, 1 / 30, echo.shape)
+    run = replace(run_with(echo), log_density=np.log10(power))
+    content = eiscat_files.netcdf_file(run, "power", "dB", title="ESRAD", latitude=67.9, longitude=21.1)
+    api = observe(pmse_engine, {"esrad.nc": content}).api
+    rows, (event,) = list(api.layers()), api.events()
+    assert {(row["peak_height_m"] in (84_818, 85_182), row["peak_density_m3"]) for row in rows[2:-2]} == {(True, None)}
+    assert column(rows, "peak_snr_db").max() == event.details["peak_snr_db"] == pytest.approx(29.6, abs=0.5)
 
 
 def test_insect_layers_are_within_one_row(observe_insects):
