@@ -22,7 +22,7 @@ MAX_PANELS = 12
 # Beyond this many records, the data is drawn as pixels, or a PDF would be too large to open.
 MAX_VECTOR_RECORDS = 5000
 BAND: dict[str, Any] = {"alpha": 0.25, "linewidth": 0}
-STATUS_COLOURS = {MISSING: GREY, "rain": "#a1d99b", SATURATED: "#fdd0a2"}
+STATUS_COLOURS = {MISSING: GREY, "rain": "#a1d99b", SATURATED: "#feedde"}
 
 
 def layer_figure(records: Iterable[Record]) -> Figure:

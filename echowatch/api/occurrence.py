@@ -103,7 +103,7 @@ def _rows(
         for height_m, (*shares, days, observed_h, detected_h) in zip(
             (step_m * counts.level).tolist(), levels, strict=True
         ):
-            lost_h = max(round(with_data_h - observed_h, 3), 0.0)
+            lost_h = max(0.0, round(with_data_h - observed_h, 3))
             times = round(observed_h, 3), round(detected_h, 3), days, lost_h
             measures = *(shares if days else [None] * 3), *times, *rates.bounds(observed_h, detected_h, lost_h)
             yield series.stream, series.site, series.kind, series.clock, *label, height_m, *measures

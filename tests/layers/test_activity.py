@@ -57,7 +57,7 @@ def test_saturated_scans_are_marked_and_their_heights_do_not_count_as_observed(o
     api = observe_insects(cloud_radar_night(presence)).api
     rows = list(api.activity())
     assert {row["status"] for row in rows[:200]} == {"ok"}
-    assert {(row["status"], row["q50_m"]) for row in rows[270:]} == {("saturated", None)}
+    assert {(row["status"], 700 <= row["q50_m"] < 950) for row in rows[270:]} == {("saturated", True)}
     assert min(row["occupancy"] for row in rows[270:]) > 0.4
     observed_h = {row["height_m"]: row["observed_h"] for row in api.occurrence(kind="insect-layer")}
     assert observed_h[2000] == api.rates("total")[0].observed_h < 3 and not observed_h.get(150)

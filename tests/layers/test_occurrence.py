@@ -45,13 +45,13 @@ def test_at_the_height_of_the_only_layer_it_is_the_rate(observe_pmse, by, filter
 
 
 def test_a_height_counts_only_while_it_was_measured(observe_pmse):
-    run = steady_run(0, 100, 88)
-    run.log_density[abs(ALTITUDE_KM - 88) < 0.4, 100:] = np.nan
+    run = steady_run(0, 100)
+    run.log_density[ALTITUDE_KM > 90.5, 100:] = np.nan
     rows = observe_pmse(run).api.occurrence(step="1km")
     assert [row["height_m"] for row in rows] == list(range(75_000, 96_000, 1000))
-    (low,), (high,) = at(rows, 82_000), at(rows, 88_000)
-    assert (low["rate"], low["observed_h"], low["unusable_h"]) == (0, 3.333, 0)
-    assert (high["rate"], high["observed_h"], high["unusable_h"], high["at_least"]) == (1, 1.667, 1.667, 0.5)
+    (low,), (high,) = at(rows, 85_000), at(rows, 93_000)
+    assert (low["rate"], low["observed_h"], low["unusable_h"]) == (0.5, 3.333, 0)
+    assert (high["rate"], high["observed_h"], high["unusable_h"], high["at_most"]) == (0, 1.667, 1.667, 0.5)
 
 
 def test_it_follows_reviews(observe_pmse):

@@ -36,16 +36,15 @@ def column_activity(windows: Iterable[CoveredProfiles]) -> Iterator[Arrays]:
 
 
 def _measure(profiles: Profiles, coverage: Sequence[Coverage]) -> Arrays:
-    """A saturated scan keeps its totals, which are lower limits, but its heights would say little."""
     depths_m, has_data = np.diff(profiles.edges_m), np.isfinite(profiles.amount)
     measured_m = has_data @ depths_m
     status, reason = _status(profiles, coverage, measured_m / depths_m.sum())
-    has_heights, has_totals = np.isin(status, (OK, PARTIAL)), np.isin(status, (OK, PARTIAL, SATURATED))
+    has_values = np.isin(status, (OK, PARTIAL, SATURATED))
     totals = {name: np.sum(cells, 1, float, where=has_data) for name, cells in profiles.totals.items()}
-    heights = _quantiles(np.where(has_data & has_heights[:, None], profiles.amount * depths_m, 0), profiles.edges_m)
+    heights = _quantiles(np.where(has_data & has_values[:, None], profiles.amount * depths_m, 0), profiles.edges_m)
     return {
         **{"start": profiles.start, "end": profiles.end, "status": status, "reason": reason, "measured_m": measured_m},
-        **{name: np.where(has_totals, values, np.nan) for name, values in totals.items()},
+        **{name: np.where(has_values, values, np.nan) for name, values in totals.items()},
         **dict(zip((each.name for each in QUANTILE_COLUMNS), heights, strict=True)),
     }
 
