@@ -14,7 +14,7 @@ from echowatch.api.heating import SiteResponse
 from echowatch.api.stored_profiles import measurer_of
 from echowatch.catalog.queries.event_list import Record
 from echowatch.core.columns import Column
-from echowatch.detectors.measuring.activity import MISSING, OK, PARTIAL
+from echowatch.detectors.measuring.activity import MISSING, OK, PARTIAL, SATURATED
 from echowatch.detectors.measuring.arrays import Arrays
 from echowatch.errors import EchowatchError
 
@@ -22,7 +22,7 @@ MAX_PANELS = 12
 # Beyond this many records, the data is drawn as pixels, or a PDF would be too large to open.
 MAX_VECTOR_RECORDS = 5000
 BAND: dict[str, Any] = {"alpha": 0.25, "linewidth": 0}
-STATUS_COLOURS = {MISSING: GREY, "rain": "#a1d99b", "saturated": "#fdd0a2"}
+STATUS_COLOURS = {MISSING: GREY, "rain": "#a1d99b", SATURATED: "#feedde"}
 
 
 def layer_figure(records: Iterable[Record]) -> Figure:
@@ -164,8 +164,10 @@ def _panels(
 ) -> tuple[Figure, list[tuple[Any, list[Record]]]]:
     """Return a figure, and a titled part of it with its rows for each site."""
     groups = _grouped(records, "stream", "site", *keys)
-    if not 0 < len(groups) <= MAX_PANELS:
-        raise EchowatchError(f"a plot can show 1 to {MAX_PANELS} sites, but the filters select data at {len(groups)}")
+    if not groups:
+        raise EchowatchError("there is nothing to draw: the filters select no such data")
+    if len(groups) > MAX_PANELS:
+        raise EchowatchError(f"a plot can show {MAX_PANELS} sites, but the filters select {len(groups)}")
     figure = new_figure(height_in * len(groups), width_in)
     panels = list(zip(figure.subfigures(len(groups), squeeze=False).flat, groups, strict=True))
     for part, (first, *_) in panels:
@@ -219,7 +221,7 @@ def _axis_label(column: Column) -> str:
     """Make a label such as "Peak density (m⁻³)" from a column's name, which ends in its unit."""
     if column.units == "1":
         return column.name.replace("_", " ").capitalize()
-    name = column.name.rpartition("_")[0].replace("_", " ").capitalize().replace("snr", "SNR")
+    name = column.name.rsplit("_", len(column.units.split()))[0].replace("_", " ").capitalize().replace("snr", "SNR")
     return f"{name} ({column.units.translate(str.maketrans('-236', '⁻²³⁶'))})"
 
 
