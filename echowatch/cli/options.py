@@ -116,7 +116,8 @@ def warn_of_unknown_names(db: Connection, selection: Selection) -> None:
     if count := nights.count_without_indices(db, selection):
         message = f"nights left out because their indices are missing: {count:,}. See `echowatch indices`"
         print(f"echowatch: {message}", file=sys.stderr)
-    for field, known in overview.known_names(db).items():
+    names = overview.known_names(db)
+    for field, known in (names | {"verdict": [*names["stream"], "normal", "quiet", "unsure"]}).items():
         for name in sorted(set(getattr(selection, field)) - set(known)):
             message = f"the catalogue has no data for the {field} {name}. It has: {', '.join(known) or 'none'}"
             if field == "site" and (code := aliases(db).get(name)):

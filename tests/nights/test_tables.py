@@ -218,3 +218,7 @@ def test_an_older_catalogue_gets_its_nights(tmp_path, version):
             own = [each["detected_s"] for each in nights if (each["stream"], each["site"]) == (rate.stream, rate.site)]
             assert sum(own) / 3600 == pytest.approx(rate.detected_h, abs=1e-3)
         assert "land-cover" not in {each["stream"] for each in nights}
+
+
+def test_a_misspelt_verdict_is_pointed_out(home):
+    assert "verdict spreadf. It has: spread-f" in run(home, "nights", "--verdict", "spreadF").stderr

@@ -129,7 +129,7 @@ def count_without_indices(db: Connection, selection: Selection) -> int:
     if not (used := used | ({selection.split.name} if selection.split else set())):
         return 0
     missing = " OR ".join(f"{name} IS NULL" for name in used)
-    where = _where(replace(selection, type=(), **limits))
+    where = _where(replace(selection, type=(), verdict=(), **limits))
     return db.execute(f"SELECT count(*) FROM nights WHERE {where} AND ({missing})").fetchone()[0]
 
 

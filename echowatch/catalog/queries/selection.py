@@ -188,7 +188,9 @@ def select(**filters: Unpack[_AnyFilters]) -> Selection:
                 values[name] = read(given)
         except (ValueError, KeyError, OverflowError):
             raise SelectionError(f"{name.replace('_', '-')}: cannot read {given!r}. Write {example}", name) from None
-    selection = Selection(**values | ({"whole_nights": True} if values.get("count") == NIGHTS else {}))
+    if values.get("count") == NIGHTS:
+        values["whole_nights"] = True
+    selection = Selection(**values)
     # Behind a rate, a date is local, so it can end up to a day later than in UTC.
     if selection.since and selection.until and selection.since.time >= selection.until.time + DAY_S * selection.counted:
         raise SelectionError("the time for since must be earlier than the time for until", "until")
