@@ -117,30 +117,31 @@ def _celestrak_csv(fields: list[str]) -> _Row | None:
         raise ValueError(f"F10.7_DATA_TYPE is {origin[:30]!r}, and must be OBS, INT, PRD or PRM")
     if not (parts := re.fullmatch(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)([ T]0?0:00\S*)?", day)):
         raise ValueError(f"write the date {day[:30]!r} with its year first, as in 2024-05-11")
-    return _Row("CelesTrak", _start(*parts.groups()[:3]), values[:8], values[8:], flux * (origin == "OBS"), 10)
+    return _Row("CelesTrak", _start(parts.groups()[:3]), values[:8], values[8:], flux * (origin == "OBS"), 10)
 
 
 def _celestrak_text(fields: list[str]) -> _Row:
     flux = fields[30] if fields[27] in MEASURED_FLUX else ""
-    return _Row("CelesTrak", _start(*fields[:3]), fields[5:13], fields[14:22], flux, kp_scale=10)
+    return _Row("CelesTrak", _start(fields[:3]), fields[5:13], fields[14:22], flux, kp_scale=10)
 
 
 def _gfz_daily(fields: list[str]) -> _Row:
-    return _Row("GFZ", _start(*fields[:3]), fields[7:15], fields[15:23], fields[25], is_definitive=fields[27] != "0")
+    return _Row("GFZ", _start(fields[:3]), fields[7:15], fields[15:23], fields[25], is_definitive=fields[27] != "0")
 
 
 def _gfz_three_hourly(fields: list[str]) -> _Row:
     hour, middle = map(_number, fields[3:5])
     if hour not in range(0, 24, 3) or middle != hour + 1.5:
         raise ValueError("its interval is not one of Kp's three hours, so this may be a file of Hp30 or Hp60")
-    return _Row("GFZ", _start(*fields[:3], hour), fields[7:8], fields[8:9], is_definitive=fields[9] != "0")
+    return _Row("GFZ", _start(fields[:3], hour), fields[7:8], fields[8:9], is_definitive=fields[9] != "0")
 
 
-def _start(year: str, month: str, day: str, hour: float = 0) -> int:
+def _start(date: Sequence[str], hour: float = 0) -> int:
+    year, month, day = date
     try:
         return int(datetime(int(year), int(month), int(day), int(hour), tzinfo=UTC).timestamp())
     except ValueError:
-        raise ValueError(f"{f'{year}-{month}-{day}'[:30]} is not a date") from None
+        raise ValueError(f"{'-'.join(date)[:30]} is not a date") from None
 
 
 def _number(field: str) -> float:
