@@ -135,6 +135,12 @@ def test_a_land_cover_change_is_mapped_shown_and_reviewed(demo, tmp_path):
     assert json.loads(echowatch(*listing).stdout)["features"] == others
 
 
+def test_the_demo_issues_and_scores_a_forecast_for_each_ionosonde(demo):
+    with open_catalog(demo.home) as catalogue:
+        scored = "SELECT DISTINCT site, outcome FROM forecast_list WHERE basis = 'own' AND outcome IS NOT NULL"
+        assert len(list(catalogue.query(scored))) == 4
+
+
 def test_the_dashboards_are_what_their_generator_writes():
     assert runpy.run_path(str(DEPLOY / "grafana/generate.py"))["dashboards"]() == BOARDS
 

@@ -22,8 +22,9 @@ MAX_BYTES = 100 * 2**20
 HEADINGS = {
     "time": r"(time|timestamp|datetime)(?!zone)\w*|utc?",
     "date": r"date(?!time)\w*",
-    "spread_f": r"(is|has)?(spreadf?|e?sf)(flag|01)?",
+    "spread_f": r"(is|has)?(spreadf?|e?sf)(flag|01)?|verdict",
     "hF_km": r"hf(km)?",
+    "site": r"site|station",
 }
 FLAGS = dict.fromkeys(("true", "yes", "y", "spread-f"), 1.0) | dict.fromkeys(("false", "no", "n", "normal"), 0.0)
 MISSING = ("", "-", "na", "n/a", "#n/a", "nan", "null", "none", "unsure")
@@ -73,22 +74,40 @@ def read_history(path: Path, zone: ZoneInfo | None = None) -> tuple[History, str
 def _parse(lines: list[str], zone: ZoneInfo | None) -> tuple[History, str]:
     first, separator, names = _header(lines)
     columns, rows = _columns(names), _rows(lines, first, separator, names)
+    clock = [columns[name] for name in ("date", "time") if name in columns]
+    units = _drop_trimmings(rows, clock[-1])
     if not rows:
         raise BadInput("it has no rows")
-    cells = {name: [row[index] for row in rows.values()] for name, index in columns.items()}
-    numbers, clock_columns = list(rows), [name for name in ("date", "time") if name in columns]
-    written = [" ".join(parts) for parts in zip(*(cells[name] for name in clock_columns), strict=True)]
-    headings = re.sub("(?i)time(stamp)?|date", " ", " ".join(names[columns[name]] for name in clock_columns))
-    label = zone_label(headings) or declared_zone(lines[:first])
+    cells, numbers = {name: [row[index] for row in rows.values()] for name, index in columns.items()}, list(rows)
+    if len(codes := sorted(set(cells.get("site", ())) - {""})) > 1:
+        raise BadInput(f"it mixes the sites {codes[0][:30]!r} and {codes[1][:30]!r}: give each a file of its own")
+    headings = re.sub("(?i)time(stamp)?|date", " ", " ".join(row[index] for row in (names, *units) for index in clock))
+    times, note = _times(cells, numbers, zone_label(headings) or declared_zone(lines[:first]), zone)
+    spread = _values(cells["spread_f"], numbers, is_flag=True)
+    if np.isnan(spread).all():
+        raise BadInput("its column spread_f has no values")
+    heights = _values(cells.get("hF_km", [""] * len(rows)), numbers, is_flag=False)
+    heights[(heights < HEIGHTS_KM[0]) | (heights > HEIGHTS_KM[1])] = np.nan
+    return History(times, spread, heights).where(np.isfinite(times + spread)), note
+
+
+def _drop_trimmings(rows: _Rows, time_column: int) -> list[list[str]]:
+    """Remove a row of units at the top and one of totals at the bottom. Return the first, which may name a zone."""
+    top, bottom = min(rows, default=0), max(rows, default=0)
+    if rows and not re.search(r"\d", rows[bottom][time_column]):
+        del rows[bottom]
+    return [rows.pop(top)] if rows and not re.search(r"\d:\d|\d{4}", rows[top][time_column]) else []
+
+
+def _times(cells: dict[str, list[str]], numbers: list[int], label: str, zone: ZoneInfo | None) -> tuple[Floats, str]:
+    written = cells.get("time") or cells["date"]
+    if "date" in cells and re.match(r"\d\d?:", written[0]):
+        written = [f"{date} {time}" for date, time in zip(cells["date"], written, strict=True)]
     parser = TimeParser(zone, label, infer_day_first(written), are_spreadsheet_days(written[:200]))
     possible = parser.seconds(pa.array(written, pa.string()))
     if (unread := np.flatnonzero(np.isnan(possible[0]))).size:
         raise BadInput(f"line {numbers[unread[0]]}: {written[unread[0]][:40]!r} is not a date with a time")
-    times, note = usable_times(possible, lambda index: f"line {numbers[index]}")
-    spread = _values(cells["spread_f"], numbers, is_flag=True)
-    heights = _values(cells.get("hF_km", [""] * len(rows)), numbers, is_flag=False)
-    heights[(heights < HEIGHTS_KM[0]) | (heights > HEIGHTS_KM[1])] = np.nan
-    return History(times, spread, heights).where(np.isfinite(times + spread)), note
+    return usable_times(possible, lambda index: f"line {numbers[index]}")
 
 
 def _header(lines: list[str]) -> tuple[int, str, list[str]]:

@@ -84,7 +84,8 @@ def draw_sounding(sounding: ClassifiedSounding, title: str) -> "Figure":
     if heights := sounding.spread_km():
         notes.append(f"Orange: spread from {heights[0]:.0f} to {heights[1]:.0f} km")
     if sounding.spread and (spread_type := sounding.spread.details.get("spread_type")):
-        notes.append(f"Type: {spread_type}")
+        is_episode = "soundings" in sounding.spread.details  # its type may differ from this sounding's
+        notes.append(f"Type{' of the episode' * is_episode}: {spread_type}")
     original = sounding.original()
     heading, columns = (f"{title}  {sounding.verdict()}", ". ".join(notes)), 1 if original is None else 2
     figure, panels = new_figure(*heading, SINGLE_SIZE, columns=columns, gap=70, right=LEGEND_WIDTH)
