@@ -68,6 +68,13 @@ def latest_issue(db: Connection, place: Place, until: float) -> Issue | None:
     return row and Issue(*row)
 
 
+def sites_forecast_since(db: Connection, stream: str, since: float) -> list[str]:
+    """Return the stations that have had a forecast since a time."""
+    query = """SELECT code FROM stations WHERE code NOT IN (SELECT alias FROM site_aliases)
+               AND EXISTS (SELECT 1 FROM forecasts WHERE stream = ? AND site = code AND issued >= ?)"""
+    return [code for (code,) in db.execute(query, (stream, since))]
+
+
 def first_issued(db: Connection, place: Place) -> int | None:
     """Return the time of a site's first forecast."""
     return db.execute("SELECT min(issued) FROM forecasts WHERE stream = ? AND site = ?", place).fetchone()[0]

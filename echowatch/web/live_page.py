@@ -9,7 +9,7 @@ from flask.typing import ResponseReturnValue
 from echowatch.api.forecasts import LEADS, SKILL_DAYS, latest_forecast, running_skill
 from echowatch.api.tables import Table
 from echowatch.catalog.connection import Connection
-from echowatch.catalog.forecasts import Place, forecast_hours
+from echowatch.catalog.forecasts import Place, forecast_hours, sites_forecast_since
 from echowatch.catalog.inputs.sites import aliases, stations
 from echowatch.catalog.queries.event_list import Record
 from echowatch.catalog.queries.selection import Moment, Selection
@@ -18,7 +18,7 @@ from echowatch.catalog.reviews.soundings import has_soundings
 from echowatch.catalog.reviews.writing import span_state
 from echowatch.core.nights import clock_offset_s, dark_span, night_date, night_of, night_span
 from echowatch.core.stations import Station, site_code
-from echowatch.core.times import SLACK_S
+from echowatch.core.times import DAY_S, SLACK_S
 from echowatch.forecast.grid import HOUR_S
 from echowatch.web.context import context, render
 from echowatch.web.event_pages import renderer_for
@@ -35,11 +35,11 @@ AFTERNOON_S = 4 * HOUR_S
 @routes.get("/live")
 def first_site() -> ResponseReturnValue:
     """Go to the site that the filters name. Without one, go to the first of the first stream that has data."""
-    streams, code = list(context().streams), site_code(request.args.get("site", ""))
+    code = site_code(request.args.get("site", ""))
 
     def preference(card: Record) -> tuple[object, ...]:
         is_other = card["site"] != code, card["stream"] != request.args.get("stream")
-        return *is_other, card["newest"] is None, card["is_retired"], streams.index(card["stream"]), card["site"]
+        return *is_other, card["newest"] is None, card["is_retired"]
 
     with context().read() as db:
         if not (cards := _cards(db)):
@@ -64,8 +64,14 @@ def site(stream: str, site: str) -> ResponseReturnValue:
 
 
 def _cards(db: Connection) -> list[Record]:
-    cards = (card for card in site_cards(db) if card["stream"] in context().streams)
-    return sorted(cards, key=lambda card: (list(context().streams).index(card["stream"]), card["site"]))
+    """Return the sites that have data, a source or a recent forecast, in the order of their streams."""
+    known, cards = site_cards(db), []
+    for stream in context().streams:
+        blank = {"stream": stream, "newest": None, "is_retired": False, "sources": []}
+        found = {code: blank | {"site": code} for code in sites_forecast_since(db, stream, time.time() - 7 * DAY_S)}
+        found |= {card["site"]: card for card in known if card["stream"] == stream}
+        cards += [found[code] for code in sorted(found)]
+    return cards
 
 
 def _night(db: Connection, place: Place, newest: float) -> Record:
