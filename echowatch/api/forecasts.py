@@ -82,4 +82,4 @@ def running_skill(db: Connection, place: Place, now: float) -> list[Skill]:
         return []
     *columns, outcomes = (np.array(column, float) for column in zip(*hours, strict=True))
     issue = latest_issue(db, place, now)
-    return skills(Forecasts(*columns), outcomes, Clock(issue.offset_s if issue else 0))  # type: ignore[arg-type]
+    return skills(Forecasts(*columns), outcomes, Clock(issue.offset_s if issue else 0))

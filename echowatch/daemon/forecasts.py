@@ -15,6 +15,7 @@ from echowatch.catalog.events.alerts import queue_notice
 from echowatch.catalog.forecasts import Place, forecast_hours, store_forecast
 from echowatch.catalog.indices import stored_indices
 from echowatch.catalog.inputs.sites import retired
+from echowatch.core.history import NO_HISTORY, History
 from echowatch.core.times import DAY_S, iso
 from echowatch.daemon.alerts import wants_site
 from echowatch.daemon.metrics import PREFIX, SITE
@@ -24,7 +25,6 @@ from echowatch.errors import BadInput, CatalogError
 from echowatch.forecast.grid import HOUR_S, joined
 from echowatch.forecast.model import Basis
 from echowatch.forecast.skill import Skill
-from echowatch.ingest.history import NO_HISTORY, History, read_history
 from echowatch.jobs.forecasting import ForecastSite, SiteForecaster, catalogued_history, forecast_sites, score_forecasts
 
 log = logging.getLogger(__name__)
@@ -155,8 +155,12 @@ def _must_learn(state: _SiteState, site: ForecastSite, now: float) -> bool:
 
 def _history_file(site: ForecastSite) -> tuple[History, str]:
     """Return the site's older observations. If they cannot be read, it is forecast without them, and says so."""
+    if not site.history_file:
+        return NO_HISTORY, ""
+    from echowatch.ingest.history import read_history  # Arrow is large, and few daemons need it
+
     try:
-        history, note = read_history(site.history_file, site.time_zone) if site.history_file else (NO_HISTORY, "")
+        history, note = read_history(site.history_file, site.time_zone)
     except (BadInput, OSError) as error:
         history, note = NO_HISTORY, f"Its history file was not used: {error}"
     if note:

@@ -4,10 +4,9 @@ from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.optimize import minimize
-from scipy.special import expit
 
 from echowatch.forecast.grid import EVENING_HOUR, FIRST_HOUR, HOUR_S, HOURS, QUARTERS, Integers
+from echowatch.forecast.logistic import chance, fit, log_losses
 from echowatch.forecast.predictors import HEIGHT_PREDICTORS, Cases, Predictors
 from echowatch.ingest.reading import Floats
 
@@ -24,7 +23,9 @@ _HEIGHT_TRIAL_GAPS = (4, 12)
 def corrected(predictors: Predictors, weights: Floats, cases: Cases) -> Floats:
     """Return the probability of spread-F in each case."""
     group = np.where(cases.newest < 0, -1, np.searchsorted(GAPS, 4 * cases.hour - cases.newest - 1, side="right") - 1)
-    return expit(predictors.past.outlook[cases.night, cases.hour] + (predictors.of(cases) * weights[group]).sum(axis=1))
+    return chance(
+        predictors.past.outlook[cases.night, cases.hour] + (predictors.of(cases) * weights[group]).sum(axis=1)
+    )
 
 
 def learn_weights(predictors: Predictors, hours: NDArray[np.bool_], shipped: Floats | None) -> Floats:
@@ -36,7 +37,7 @@ def learn_weights(predictors: Predictors, hours: NDArray[np.bool_], shipped: Flo
     for index, cases in reversed(list(enumerate(groups))):
         rows, outlook, outcomes = _examples(predictors, cases, uses_height)
         start = shipped[index] if shipped is not None else fitted[-1] if fitted else np.zeros(rows.shape[1])
-        fitted.append(_fit(rows, outlook, outcomes, start, factor * (PENALTY if fitted else PENALTY_BEFORE_NIGHT)))
+        fitted.append(fit(rows, outlook, outcomes, start, factor * (PENALTY if fitted else PENALTY_BEFORE_NIGHT)))
     return np.array(fitted[::-1])
 
 
@@ -71,8 +72,8 @@ def _height_helps(predictors: Predictors, targets: NDArray[np.bool_]) -> bool:
     is_earlier, losses = cases.night < nights[len(nights) // 2], []
     for uses_height in (False, True):
         rows, outlook, outcomes = _examples(predictors, cases, uses_height)
-        weights = _fit(rows[is_earlier], outlook[is_earlier], outcomes[is_earlier], np.zeros(rows.shape[1]), PENALTY)
-        losses.append(_losses(outlook + rows @ weights, outcomes))
+        weights = fit(rows[is_earlier], outlook[is_earlier], outcomes[is_earlier], np.zeros(rows.shape[1]), PENALTY)
+        losses.append(log_losses(outlook + rows @ weights, outcomes))
     return _is_clear_gain((losses[0] - losses[1])[~is_earlier], cases.night[~is_earlier])
 
 
@@ -80,22 +81,3 @@ def _is_clear_gain(gains: Floats, night: Integers) -> bool:
     """The hours of one night are alike, so the nights are what is counted."""
     by_night = np.bincount(night, gains)
     return bool(by_night.sum() > 2 * np.linalg.norm(by_night))
-
-
-def _losses(log_odds: Floats, outcomes: Floats) -> Floats:
-    return np.logaddexp(0, log_odds) - outcomes * log_odds
-
-
-def _fit(rows: Floats, offset: Floats, outcomes: Floats, start: Floats, penalty: float) -> Floats:
-    """Fit a logistic regression whose weights are drawn towards `start`."""
-
-    def loss(weights: Floats) -> tuple[float, Floats]:
-        log_odds, change = offset + rows @ weights, weights - start
-        gradient = rows.T @ (expit(log_odds) - outcomes) + penalty * change
-        return _losses(log_odds, outcomes).sum() + penalty * change @ change / 2, gradient
-
-    def curvature(weights: Floats) -> Floats:
-        chance = expit(offset + rows @ weights)
-        return (rows.T * chance * (1 - chance)) @ rows + penalty * np.eye(len(start))
-
-    return minimize(loss, start, method="trust-exact", jac=True, hess=curvature).x

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from echowatch.core.history import History
 from echowatch.core.nights import NOON_S, clock_offset_s, night_of, night_span
 from echowatch.core.times import DAY_S
-from echowatch.ingest.history import History
 from echowatch.ingest.reading import Floats
 
 Integers = NDArray[np.int64]

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from echowatch.core.history import History
 from echowatch.core.times import DAY_S
 from echowatch.forecast.drivers import SpaceWeather
 from echowatch.forecast.grid import HOUR_S, HOURS, Clock, on_grid
 from echowatch.forecast.model import CLIMATOLOGY_NIGHTS, MODEL_NIGHTS, Forecasts, Model, past_of
 from echowatch.forecast.shipped import Shipped
-from echowatch.ingest.history import History
 
 # The outlook learns from every night. The slower weights are learned again once the record has grown by this factor.
 GROWTH = 1.5

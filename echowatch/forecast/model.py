@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from echowatch.core.history import History
 from echowatch.forecast.correction import corrected, learn_weights
 from echowatch.forecast.drivers import SpaceWeather
 from echowatch.forecast.grid import HOUR_S, HOURS, LOCAL_HOURS, QUARTER_S, QUARTERS, Clock, Grid, Integers, on_grid
 from echowatch.forecast.outlook import outlooks
 from echowatch.forecast.predictors import HEIGHT_PREDICTORS, Cases, Past, Predictors
 from echowatch.forecast.shipped import Shipped
-from echowatch.ingest.history import History
 from echowatch.ingest.reading import Floats
 
 CLIMATOLOGY_NIGHTS, MODEL_NIGHTS = 7, 60

@@ -6,11 +6,13 @@ change of instrument, and its outlook for a night has never seen that night. Its
 nights up to 2012.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
-from scipy.special import expit
 
 from echowatch.forecast.drivers import LUNAR_MONTH_S, YEAR_S, SpaceWeather, harmonics
 from echowatch.forecast.grid import HOURS, Grid, Integers
+from echowatch.forecast.logistic import chance
 from echowatch.ingest.reading import Floats
 
 # The standard deviation of each anomaly in log-odds, and the days in which it fades.
@@ -47,7 +49,7 @@ def _terms(noon: Integers, weather: SpaceWeather) -> Floats:
     """Return each night's terms, scaled by how large their effects are thought to be."""
     one, flux, kp = np.ones(len(noon)), weather.flux(noon), 1.5 * weather.kp(noon, 0, 12)
     season = harmonics(noon, YEAR_S, 1, 2)
-    groups = (
+    groups: tuple[tuple[float, Sequence[Floats]], ...] = (
         (1.5, [one]),
         (0.8, season),
         (0.2, harmonics(noon, YEAR_S, 3, 4)),
@@ -76,11 +78,11 @@ def _expect_and_learn(mean: Floats, covariance: Floats, design: Floats, outcomes
     # Log-odds that are uncertain give a probability nearer to a half.
     expected = log_odds / np.sqrt(1 + np.pi / 8 * uncertainty.diagonal())
     if seen.any():
-        chance, pairs = expit(log_odds[seen]).clip(1e-4, 1 - 1e-4), np.ix_(seen, seen)
-        deviation = np.sqrt(chance * (1 - chance))
+        likely, pairs = chance(log_odds[seen]).clip(1e-4, 1 - 1e-4), np.ix_(seen, seen)
+        deviation = np.sqrt(likely * (1 - likely))
         errors = uncertainty[pairs] + _ERROR_CORRELATION[pairs] / np.outer(deviation, deviation)
         whiten = np.linalg.inv(np.linalg.cholesky(errors))
         gain = cross[:, seen] @ whiten.T
-        mean += gain @ (whiten @ ((outcomes[seen] - chance) / deviation**2))
+        mean += gain @ (whiten @ ((outcomes[seen] - likely) / deviation**2))
         covariance -= gain @ gain.T
     return expected

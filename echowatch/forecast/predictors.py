@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import expit
 
 from echowatch.forecast.drivers import YEAR_S, SpaceWeather, harmonics
 from echowatch.forecast.grid import LOCAL_HOURS, QUARTERS, Grid, Integers
+from echowatch.forecast.logistic import chance
 from echowatch.ingest.reading import Floats
 
 HEIGHT_PREDICTORS = 4
@@ -33,7 +33,7 @@ class Past(NamedTuple):
     @classmethod
     def of(cls, grid: Grid, outlook: Floats) -> "Past":
         """Work out the past of each night of a grid."""
-        surprise = np.nan_to_num(grid.hourly - expit(outlook))
+        surprise = np.nan_to_num(grid.hourly - chance(outlook))
         last_night, usual_km = np.zeros_like(outlook), np.full_like(grid.height_km, np.nan)
         last_night[1:] = surprise[:-1] * (np.diff(grid.number) == 1)[:, None]
         usual_km[1:] = _fading_mean(grid.height_km[:-1].T, USUAL_HEIGHT_NIGHTS).T
@@ -99,7 +99,7 @@ def _so_far(spread: Floats, outlook: Floats) -> Floats:
     since_spread = np.where(last_spread < 0, np.inf, _QUARTER - last_spread)
     lasted = _QUARTER - _latest((spread == 0) | (count == 0))
     shares = [np.nan_to_num(_fading_mean(spread, quarters)) for quarters in (1.5, 4, 12)]
-    had, expected = (each.cumsum(axis=1) / (count + 8) for each in (now, expit(outlook) * is_observed))
+    had, expected = (each.cumsum(axis=1) / (count + 8) for each in (now, chance(outlook) * is_observed))
     states = [now, *shares, last_spread >= 0, np.exp(-since_spread / 2), np.exp(-since_spread / 8), 2 * had]
     bounded = outlook.clip(-2.5, 2.5)
     return np.array(

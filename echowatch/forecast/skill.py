@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from echowatch.core.history import History
 from echowatch.forecast.grid import EVENING_HOUR, HOUR_S, Clock, Integers
 from echowatch.forecast.model import Forecasts
-from echowatch.ingest.history import History
 from echowatch.ingest.reading import Floats
 
 CALIBRATION_BINS = 10

@@ -1,14 +1,13 @@
-"""A site's history of spread-F, and reading one from a CSV file of `time,spread_f`."""
+"""Reading a site's history of spread-F from a CSV file of `time,spread_f`."""
 
 import re
 from pathlib import Path
-from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
+from echowatch.core.history import History
 from echowatch.errors import BadInput
 from echowatch.ingest.compression import unpacked
 from echowatch.ingest.insects.clock import TimeParser, are_spreadsheet_days, infer_day_first
@@ -33,27 +32,6 @@ HEIGHTS_KM = (100, 1000)
 
 _Rows = dict[int, list[str]]
 """The cells of each line, by its number."""
-
-
-class History(NamedTuple):
-    """Usable observations of one site."""
-
-    time: Floats
-    spread: Floats
-    """1 where there was spread-F, and 0 where there was none."""
-    height_km: Floats
-    """h'F, or NaN."""
-
-    def where(self, chosen: NDArray[np.bool_]) -> "History":
-        """Return the chosen observations."""
-        return History(*(column[chosen] for column in self))
-
-    def before(self, time: float) -> "History":
-        """Return what had been observed before a time."""
-        return self.where(self.time < time)
-
-
-NO_HISTORY = History(*np.empty((3, 0)))
 
 
 def read_history(path: Path, zone: ZoneInfo | None = None) -> tuple[History, str]:

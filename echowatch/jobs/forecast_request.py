@@ -11,6 +11,7 @@ from echowatch.catalog.connection import Connection
 from echowatch.catalog.forecasts import Place
 from echowatch.catalog.indices import stored_indices
 from echowatch.catalog.inputs.sites import aliases
+from echowatch.core.history import NO_HISTORY, History
 from echowatch.core.indices import Indices
 from echowatch.core.stations import UNKNOWN_SITE, Station, find_station, site_code
 from echowatch.core.times import DAY_S, iso
@@ -20,7 +21,7 @@ from echowatch.forecast.grid import HOUR_S, joined
 from echowatch.forecast.hindcast import hindcast
 from echowatch.forecast.model import Forecasts
 from echowatch.forecast.skill import Skill, outcomes_of, skills
-from echowatch.ingest.history import NO_HISTORY, History, read_history
+from echowatch.ingest.history import read_history
 from echowatch.ingest.indices import read_indices
 from echowatch.jobs.forecasting import ForecastSite, SiteForecaster, catalogued_history, forecast_sites
 from echowatch.settings.config import load_config

@@ -21,6 +21,7 @@ from echowatch.catalog.forecasts import (
 from echowatch.catalog.indices import stored_indices
 from echowatch.catalog.inputs import sites
 from echowatch.catalog.queries import overview
+from echowatch.core.history import History
 from echowatch.core.indices import Indices
 from echowatch.core.stations import Station
 from echowatch.core.times import DAY_S
@@ -28,7 +29,6 @@ from echowatch.forecast.drivers import SpaceWeather
 from echowatch.forecast.grid import HOUR_S, Clock
 from echowatch.forecast.model import NightForecaster
 from echowatch.forecast.shipped import Shipped, shipped_for
-from echowatch.ingest.history import History
 from echowatch.settings.config import Config
 
 # Enough for the mean flux of 81 days.
@@ -60,7 +60,8 @@ class ForecastSite(NamedTuple):
 def forecast_sites(config: Config, db: Connection | None) -> list[ForecastSite]:
     """Return each site that is in the settings, or has data, of a stream that is forecast."""
     stations = {station.code: station for station in config.stations()} | (sites.stations(db) if db else {})
-    aliases, found = sites.aliases(db) if db else {}, {}
+    aliases = sites.aliases(db) if db else {}
+    found: dict[Place, ForecastSite] = {}
 
     def site_at(stream: str, code: str) -> ForecastSite:
         place = Place(stream, aliases.get(code, code))

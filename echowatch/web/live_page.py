@@ -11,6 +11,7 @@ from echowatch.api.tables import Table
 from echowatch.catalog.connection import Connection
 from echowatch.catalog.forecasts import Place, forecast_hours, sites_forecast_since
 from echowatch.catalog.inputs.sites import aliases, stations
+from echowatch.catalog.queries import stored
 from echowatch.catalog.queries.event_list import Record
 from echowatch.catalog.queries.selection import Moment, Selection
 from echowatch.catalog.queries.soundings import SOUNDING_COLUMNS, soundings
@@ -67,7 +68,7 @@ def _cards(db: Connection) -> list[Record]:
     """Return the sites that have data, a source or a recent forecast, in the order of their streams."""
     known, cards = site_cards(db), []
     for stream in context().streams:
-        blank = {"stream": stream, "newest": None, "is_retired": False, "sources": []}
+        blank: Record = {"stream": stream, "newest": None, "is_retired": False, "sources": []}
         found = {code: blank | {"site": code} for code in sites_forecast_since(db, stream, time.time() - 7 * DAY_S)}
         found |= {card["site"]: card for card in known if card["stream"] == stream}
         cards += [found[code] for code in sorted(found)]
@@ -78,7 +79,10 @@ def _night(db: Connection, place: Place, newest: float) -> Record:
     """Return the newest sounding, and the soundings and events of its night."""
     _, _, latitude, longitude = stations(db).get(place.site, Station(place.site, None, None, None))
     offset_s = clock_offset_s(longitude)
-    night = night_of(newest - AFTERNOON_S, offset_s)
+    night = night_of(newest, offset_s)
+    noon = night_span(night, offset_s)[0]
+    if newest < noon + AFTERNOON_S and stored.coverage(db, *place, noon - DAY_S, noon):
+        night -= 1
     start, end = night_span(night, offset_s)
     selection = Selection((place.stream,), (), (place.site,), Moment(start, False), Moment(newest + SLACK_S, False))
     listed = [each for each in Table(SOUNDING_COLUMNS, soundings(db, selection)).records() if each["verdict"]]

@@ -4,9 +4,9 @@ from datetime import UTC, datetime
 
 import numpy as np
 
+from echowatch.core.history import History
 from echowatch.core.indices import KP_STEP_S, Indices
 from echowatch.core.times import DAY_S, iso
-from echowatch.ingest.history import History
 
 FIRST = int(datetime(2019, 1, 1, tzinfo=UTC).timestamp())
 LOCAL = np.arange(18, 30, 0.25)

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from echowatch.core.history import NO_HISTORY, History
 from echowatch.core.indices import INTERVALS_S, Indices
 from echowatch.core.stations import Station, find_station
 from echowatch.core.times import DAY_S
@@ -14,7 +15,6 @@ from echowatch.forecast.hindcast import hindcast
 from echowatch.forecast.model import Basis, Forecasts, NightForecaster
 from echowatch.forecast.shipped import JICAMARCA, load_shipped, shipped_for
 from echowatch.forecast.skill import outcomes_of, skills
-from echowatch.ingest.history import NO_HISTORY, History
 from tests.conftest import samples
 from tests.forecast.histories import FIRST, history, indices
 
