@@ -89,8 +89,8 @@ def ask_prometheus(api):
 
     wait_for(lambda: ask("rate(echowatch_inputs_total[5m])"))
     rules = (DEPLOY / "prometheus/echowatch.rules.yml").read_text()
-    # A webhook's gauge exists only where one is configured.
-    names = set(re.findall(r"echowatch_\w+", rules)) - {"echowatch_alerts_waiting"}
+    # A webhook's metrics exist only where one is configured.
+    names = set(re.findall(r"echowatch_\w+", rules)) - {"echowatch_alerts_waiting", "echowatch_alerts_refused_total"}
     return {query: ask(query) for query in (*(target["expr"] for target in targets("prometheus")), *names)}
 
 

@@ -35,7 +35,7 @@ def test_every_page_fits_and_shows_its_picture(new_page, catalogue, options):
     page, events = new_page(**options), {event.stream: f"/events/{event.id}" for event in catalogue.events()}
     for path in (
         *("/", "/faults", "/unusable", "/timeline", "/timeline?days=3653", "/events", "/rates", "/rates?by=day"),
-        "/review?of=soundings",
+        *("/review?of=soundings", "/nights", "/soundings"),
         "/observations/spread-f/JI91J?start=2022-01-01T00:15",
         "/observations/pmse/TRO-VHF?start=2020&end=2020-01-01",
         *events.values(),

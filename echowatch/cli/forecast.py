@@ -5,7 +5,6 @@ import sys
 import time
 from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
-from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -16,6 +15,7 @@ from echowatch.catalog.connection import open_read_only
 from echowatch.catalog.queries.selection import select
 from echowatch.cli import options
 from echowatch.cli.console import print_table, printable, text_output
+from echowatch.cli.rates import RateFormat as ForecastFormat
 from echowatch.core.columns import Column
 from echowatch.core.times import iso
 from echowatch.settings.home import Home
@@ -28,14 +28,6 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 COLUMNS = (Column("issued", "time"), Column("start", "time"), Column("probability", "number"))
-
-
-class ForecastFormat(StrEnum):
-    """The formats in which forecasts can be written."""
-
-    TABLE = "table"
-    CSV = "csv"
-    JSON = "json"
 
 
 @app.command()
