@@ -39,7 +39,7 @@ def demo(
     backend: BackendOption = None,
 ) -> None:
     """Run the real daemon on simulated feeds served from loopback. Needs no network and no GPU."""
-    from echowatch.daemon.service import holding, running_with
+    from echowatch.daemon.service import holding, running
     from echowatch.pipeline.infer import start_fork_server
     from echowatch.settings.config import load_config
 
@@ -52,7 +52,7 @@ def demo(
         player = _Player(home, feeds, time.time() - hours * 3600)
         holdings = stack.enter_context(holding(home, config, fork_server))
         holdings.now = lambda: player.clock
-        daemon = stack.enter_context(running_with(holdings, config, threading.Event()))
+        daemon = stack.enter_context(running(holdings, config, threading.Event()))
         print(f"Playing the last {hours} hours of simulated data.")
         print(f"home     {home.root}\npages    {daemon.url}/\nlive     {daemon.url}/live")
         print(f"metrics  {daemon.url}/metrics\n")

@@ -16,6 +16,14 @@ from echowatch.engines.choice import Backend
 
 AnyFormat = TypeVar("AnyFormat", bound=StrEnum)
 
+
+def _file_path(text: str) -> Path:
+    """Path drops a final slash, which would turn a folder's name into a file's."""
+    if text.endswith("/"):
+        raise typer.BadParameter(f"{text} names a folder: add the name of a file")
+    return Path(text)
+
+
 HomeOption = Annotated[
     Path,
     typer.Option(
@@ -81,7 +89,7 @@ ReviewOption = Annotated[
     str | None,
     typer.Option(metavar="STATE", help=f"One of {', '.join(REVIEW_STATES)}. The default is all but rejected."),
 ]
-OutOption = Annotated[Path | None, typer.Option("--out", metavar="FILE", help="Write to this file.")]
+OutOption = Annotated[Path | None, typer.Option("--out", metavar="FILE", parser=_file_path, help="Write to this file.")]
 ListenOption = Annotated[
     str | None, typer.Option(metavar="HOST:PORT", help="Serve at this address, not the one in the settings.")
 ]

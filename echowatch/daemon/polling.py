@@ -253,4 +253,7 @@ class SourcePoller:
             log.log(level, "%s: %s", " ".join(filter(None, key)), error or "working again, and up to date")
         self._last_errors[key] = error
         with suppress(CatalogError), self._catalog.transaction() as db:  # the writer remembers the fault for /healthz
-            sources.record_poll(db, key, error)
+            if error and not is_fault:
+                sources.record_catching_up(db, key, error)
+            else:
+                sources.record_poll(db, key, error)

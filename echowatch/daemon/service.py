@@ -84,14 +84,7 @@ def holding(home: Home, config: Config, fork_server: ForkServer) -> Iterator[Hol
 
 
 @contextmanager
-def running(home: Home, config: Config, fork_server: ForkServer, stop: threading.Event) -> Iterator[Daemon]:
-    """Run the daemon in the background for as long as the block lasts."""
-    with holding(home, config, fork_server) as holdings, running_with(holdings, config, stop) as daemon:
-        yield daemon
-
-
-@contextmanager
-def running_with(holdings: Holdings, config: Config, stop: threading.Event) -> Iterator[Daemon]:
+def running(holdings: Holdings, config: Config, stop: threading.Event) -> Iterator[Daemon]:
     """Run all the parts that depend on the settings, for as long as the block lasts."""
     home, url = holdings.home, url_of(holdings.listener)
     with ExitStack() as stack:

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 
 from echowatch.daemon.server import listen
-from echowatch.daemon.service import Daemon, Holdings, holding, running_with
+from echowatch.daemon.service import Daemon, Holdings, holding, running
 from echowatch.engines.cpu import load_cpu_engine
 from echowatch.errors import ConfigError, EchowatchError
 from echowatch.settings.config import Config, exposure
@@ -73,7 +73,7 @@ class SignalledDaemon:
         self._stop = threading.Event()
         if self._is_ending:
             self._stop.set()
-        return self._parts.enter_context(running_with(holdings, config, self._stop))
+        return self._parts.enter_context(running(holdings, config, self._stop))
 
     def _beat(self, daemon: Daemon) -> None:
         troubles = "; ".join(f"{subject}: {text}" for subject, text in (daemon.troubles() | self._refusal).items())

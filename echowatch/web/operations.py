@@ -81,7 +81,7 @@ def site_cards(db: Connection) -> list[Record]:
     retired, now = site_table.retired(db), time.time()
     for card in cards.values():
         card["is_retired"] = card["site"] in retired
-        card["is_failing"] = any(source.get("error") for source in card["sources"])
+        card["is_failing"] = any(source.get("failing_since") for source in card["sources"])
         if card["newest"] is not None:
             card["age_s"] = max(now - card["newest"], 0)
             if not card["is_retired"] and (stream := context().streams.get(card["stream"])):

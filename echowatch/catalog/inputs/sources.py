@@ -68,6 +68,11 @@ def record_poll(db: Connection, key: SourceKey, error: str | None) -> None:
     db.execute(f"UPDATE sources SET {change}, error = ? WHERE {_ONE}", (time.time(), error, *key))
 
 
+def record_catching_up(db: Connection, key: SourceKey, message: str) -> None:
+    """Record that a poll had no fault, but left work for the next one."""
+    db.execute(f"UPDATE sources SET failing_since = NULL, error = ? WHERE {_ONE}", (message, *key))
+
+
 def record_unread(db: Connection, rows: Iterable[tuple[str, int, str]]) -> None:
     """Store each reason why files in the inbox are not read, with their number and one of their paths."""
     db.execute("DELETE FROM unread_files")

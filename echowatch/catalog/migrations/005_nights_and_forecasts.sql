@@ -1,4 +1,4 @@
--- Times are Unix seconds. docs/catalogue.md describes each table.
+-- Times are Unix seconds. docs/catalogue.md and docs/forecast.md describe each table.
 
 CREATE TABLE indices (
     name TEXT NOT NULL CHECK (name IN ('kp', 'ap', 'f107')),
@@ -145,3 +145,57 @@ FROM (
     SELECT *, number * 86400 + 43200 - offset_s AS noon, iif(stream = 'insects', 0, NULL) AS none_found
     FROM night_places CROSS JOIN night_totals USING (stream, site)
 ) AS own;
+
+CREATE TABLE forecasts (
+    id INTEGER PRIMARY KEY,
+    stream TEXT NOT NULL,
+    site TEXT NOT NULL,
+    issued INTEGER NOT NULL,  -- a whole hour: nothing later was used
+    made REAL NOT NULL,
+    offset_s INTEGER NOT NULL,  -- the site's clock less UTC, to the nearest hour
+    basis TEXT NOT NULL,  -- none, climatology, own or shipped
+    nights INTEGER NOT NULL,  -- the observed nights that it had learned from
+    note TEXT NOT NULL,
+    echowatch TEXT NOT NULL,
+    former_site TEXT,  -- its code before the site was last renamed
+    UNIQUE (stream, site, issued)
+) STRICT;
+
+CREATE TABLE forecast_hours (
+    forecast_id INTEGER NOT NULL REFERENCES forecasts,
+    start INTEGER NOT NULL,
+    probability REAL NOT NULL,
+    climatology REAL NOT NULL,
+    outcome INTEGER,  -- NULL until the hour is over, and if it had no usable sounding
+    PRIMARY KEY (forecast_id, start)
+) STRICT, WITHOUT ROWID;
+
+CREATE TRIGGER forecast_unchanged BEFORE UPDATE OF forecast_id, start, probability, climatology ON forecast_hours BEGIN
+    SELECT raise(ABORT, 'a forecast stays as it was issued');
+END;
+
+CREATE VIEW forecast_list AS
+SELECT stream, site, strftime('%Y-%m-%dT%H:%M:%SZ', issued, 'unixepoch') AS issued_utc,
+       strftime('%Y-%m-%dT%H:%M:%SZ', start, 'unixepoch') AS start_utc,
+       probability, climatology, outcome, basis, issued, start, forecast_id
+FROM forecasts CROSS JOIN forecast_hours ON forecast_id = id;
+
+-- An alert need not be about an event. One that was refused for good has both `delivered` and `error`.
+CREATE TABLE new_alerts (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    webhook TEXT NOT NULL,  -- its name: the URL may be a secret
+    event_id INTEGER REFERENCES events,
+    change TEXT NOT NULL,
+    event TEXT NOT NULL,
+    made REAL NOT NULL,
+    attempts INTEGER NOT NULL DEFAULT 0,
+    due REAL NOT NULL DEFAULT 0,
+    error TEXT,
+    delivered REAL
+) STRICT;
+INSERT INTO new_alerts SELECT * FROM alerts;
+DROP TABLE alerts;
+ALTER TABLE new_alerts RENAME TO alerts;
+CREATE INDEX alerts_by_event ON alerts (event_id, webhook);
+CREATE INDEX alerts_waiting ON alerts (webhook, id) WHERE delivered IS NULL;
+CREATE INDEX alerts_refused ON alerts (delivered) WHERE error IS NOT NULL;
