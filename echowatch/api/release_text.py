@@ -31,6 +31,8 @@ _DETAILS = {
     "thickness_m": ("The mean thickness of one layer.", "m"),
     "layers": ("The most layers that were seen at once.", "1"),
     "peak_density_m3": ("The highest equivalent density. It measures backscatter, not electrons.", "m-3"),
+    "peak_snr_db": ("The highest power over the noise, for a radar that gives no density.", "dB"),
+    "caution": ("Why the model may be less reliable on this radar.", ""),
     "mean_density_m3": ("The mean equivalent density.", "m-3"),
     "minutes_from_sunrise": ("The time from sunrise to the start, if that is nearer than sunset.", "min"),
     "minutes_from_sunset": ("The time from sunset to the start, if that is nearer than sunrise.", "min"),

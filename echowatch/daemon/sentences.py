@@ -16,6 +16,7 @@ _CHANGES = {
 _STRENGTH = {
     "soundings": "soundings {}",
     "peak_density_m3": "peak equivalent density {:.1e} per m³",
+    "peak_snr_db": "peak {:.0f} dB over the noise",
     "peak_density_km3": "peak density {:,.0f} per km³",
     "peak_count": "up to {:.0f} targets in a cell",
     "mean_dbz": "mean reflectivity {:.0f} dBZ",

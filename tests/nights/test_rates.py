@@ -15,14 +15,14 @@ def tallies(home, options):
 
 def test_a_share_of_nights_has_wilsons_interval_and_bounds(home):
     (rate,) = listed(home, "rates", "--count", "nights", "--by", "total")
-    assert [rate[name] for name in ("rate", "low", "high", "at_least", "at_most")] == [
-        0.6667,
-        0.2077,
-        0.9385,
-        0.5,
-        0.75,
-    ]
-    assert "Unusable: 1 of 4 nights. 100% no echoes." in run(home, "rates", "--count", "nights", "--by", "month").stdout
+    assert [rate[name] for name in ("rate", "low", "high", "at_least", "at_most")] == [0.5, 0.0945, 0.9055, 0.25, 0.75]
+    assert "Unusable: 2 of 4 nights." in run(home, "rates", "--count", "nights", "--by", "month").stdout
+
+
+def test_a_night_that_was_hardly_observed_does_not_count_even_with_an_event(home):
+    (night,) = listed(home, "nights", "--since", "2022-04")
+    assert (night["verdict"], night["usable_share"] < 0.5) == ("spread-f", True)
+    assert tallies(home, "--by total --since 2022-04") == [(0, 0, 1)]
 
 
 def test_midnight_splits_a_day_but_not_a_night(home):
@@ -31,14 +31,14 @@ def test_midnight_splits_a_day_but_not_a_night(home):
         for by in ("day", "night")
     }
     assert hours == {"day": [("2022-04-01", 1), ("2022-04-02", 0.5)], "night": [("2022-04-01", 1.5)]}
-    assert tallies(home, "--by month") == [(2, 1, 1), (1, 1, 0)]
-    assert tallies(home, "--by total --months 4") == tallies(home, "--by total --since 2022-04") == [(1, 1, 0)]
+    assert tallies(home, "--by month") == [(2, 1, 1), (0, 0, 1)]
+    assert tallies(home, "--by total --months 4") == tallies(home, "--by total --since 2022-04") == [(0, 0, 1)]
 
 
 def test_with_hours_or_types_only_those_are_judged(home):
     assert tallies(home, "--by total --hours 18-20") == [(3, 1, 0)]
-    assert tallies(home, "--by hour --hours 0,19,23") == [(3, 2, 1), (3, 1, 0), (3, 2, 1)]
-    assert tallies(home, "--by total --type each") == [(3, 2, 1), (2, 1, 2)]
+    assert tallies(home, "--by hour --hours 0,19,23") == [(2, 1, 2), (3, 1, 0), (3, 2, 1)]
+    assert tallies(home, "--by total --type each") == [(2, 1, 2), (2, 1, 2)]
 
 
 def test_rates_are_filtered_and_split_by_indices_and_say_what_is_left_out(home):

@@ -24,8 +24,9 @@ def counted_nights(
 ) -> tuple[Numbers, Numbers]:
     """Return an hour that stands for each night with data, and whether that was usable, detected and unusable.
 
-    `usable` holds hours with their observed and detected parts. A night is usable if it had a detection, or if enough
-    of it was usable to call it quiet. With bins or filters for hours, only those hours of the night are judged.
+    `usable` holds hours with their observed and detected parts. A night counts only if enough of it was usable, even if
+    it had a detection: otherwise poorly observed nights could only raise the rate. With bins or filters for hours,
+    only those hours of the night are judged.
     """
     by_hour = by in (Binning.HOUR, Binning.CLIMATOLOGY)
     hour = np.concatenate([usable[0], unusable_hours])
@@ -35,8 +36,7 @@ def counted_nights(
         is_enough = observed_h / (1 if by_hour else len(selection.hours)) >= MIN_USABLE_SHARE - 1e-6
     else:
         is_enough = np.isin(first_hours // 24, usable_nights)
-    is_usable = is_enough | (detected_h > 0)
-    return first_hours, np.array([is_usable, detected_h > 0, ~is_usable], float)
+    return first_hours, np.array([is_enough, is_enough & (detected_h > 0), ~is_enough], float)
 
 
 def index_groups(selection: Selection) -> Iterator[tuple[str | None, dict[str, Any]]]:
