@@ -19,7 +19,7 @@ _UNITS = re.compile(
     r"(?:[ T_](?P<clock>\d\d?(?::\d\d?){1,2}(?:\.\d*)?|\d{6}|\d{4}|\d\d?)(?![\d:]))? ?(?P<zone>.*)",
     re.IGNORECASE,
 )
-_UNIX = "seconds since 1970-01-01"
+_UNIX_JULIAN_DAY = 2_440_588
 _REAL_CALENDARS = ("standard", "gregorian", "proleptic_gregorian", "julian")
 _SMALL_UNITS = {"nanoseconds": 1e-9, "nanosecond": 1e-9, "ns": 1e-9, "us": 1e-6, "µs": 1e-6}
 
@@ -64,8 +64,8 @@ def _epoch_and_elapsed(values: Floats, units: re.Match[str], calendar: str) -> t
     with warnings.catch_warnings(action="ignore", category=cftime.CFWarning):
         epoch, one_later = cftime.num2date([0, 1], since, calendar)
         if calendar in _REAL_CALENDARS:
-            seconds = cftime.date2num(epoch.change_calendar("proleptic_gregorian", True), _UNIX, "proleptic_gregorian")
-            return float(seconds), values * (one_later - epoch).total_seconds()
+            clock = 3600 * epoch.hour + 60 * epoch.minute + epoch.second + epoch.microsecond / 1e6
+            return (epoch.toordinal() - _UNIX_JULIAN_DAY) * DAY_S + clock, values * (one_later - epoch).total_seconds()
         # In a calendar without leap years, the dates are right and the time between them is not.
         dates = cftime.num2date(np.nan_to_num(values), since, calendar)
     written = np.where(

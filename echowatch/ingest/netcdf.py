@@ -31,6 +31,7 @@ PADDING_BYTES, MAX_HEADER_BYTES = 2**14, 2**24
 _ENDS_EARLY = "it ends before its data does"
 OWN_SOURCE = "echowatch"
 """The `source` attribute of every netCDF file that echowatch writes."""
+_VALUE_ATTRIBUTES = ("_FillValue", "missing_value", "_Unsigned", "scale_factor", "add_offset")
 _GROUND_NAMES = ("altitude", "alt", "site_altitude", "station_altitude", "radar_altitude", "radar_height")
 
 NETCDF_LOCK = threading.RLock()
@@ -124,17 +125,18 @@ def physical_values(variable: "Variable[Any]", kind: type[np.floating] = np.floa
     from netCDF4 import default_fillvals
 
     stored = stored_values(variable)
-    fills = [variable.getncattr(name) for name in ("_FillValue", "missing_value") if name in variable.ncattrs()]
+    stated = {name: variable.getncattr(name) for name in variable.ncattrs() if name in _VALUE_ATTRIBUTES}
+    fills = [stated[name] for name in ("_FillValue", "missing_value") if name in stated]
     if stored.dtype.kind in "iu" and stored.itemsize > 1:
         fills.append(default_fillvals[stored.dtype.str[1:]])
-    is_unsigned = stored.dtype.kind == "i" and text(getattr(variable, "_Unsigned", "")).lower() == "true"
+    is_unsigned = stored.dtype.kind == "i" and text(stated.get("_Unsigned", "")).lower() == "true"
     values = (stored.view(stored.dtype.str.replace("i", "u")) if is_unsigned else stored).astype(kind)
-    for fill in np.hstack([[], *fills]).astype(float).astype(np.result_type(stored, np.float32)):
+    for fill in np.hstack(fills).astype(float).astype(np.result_type(stored, np.float32)) if fills else ():
         values[stored == fill] = np.nan
     if stored.dtype.kind == "f":
         values[np.abs(stored) > 9e36] = np.nan
-    if {"scale_factor", "add_offset"} & set(variable.ncattrs()):
-        return values * getattr(variable, "scale_factor", 1) + getattr(variable, "add_offset", 0)
+    if {"scale_factor", "add_offset"} & stated.keys():
+        return values * stated.get("scale_factor", 1) + stated.get("add_offset", 0)
     return values
 
 
@@ -231,6 +233,6 @@ def _first_number(dataset: "Dataset", names: Iterable[str]) -> float | None:
 
 def _attribute_numbers(dataset: "Dataset", name: str) -> Floats:
     try:
-        return np.array(getattr(dataset, name, np.nan), float, ndmin=1)
+        return np.array(dataset.getncattr(name) if name in dataset.ncattrs() else [], float, ndmin=1)
     except ValueError:
-        return np.array([np.nan])
+        return np.empty(0)

@@ -105,7 +105,7 @@ def scan_lengths(times: Floats, expected_s: float) -> Floats:
     steps, lengths = np.diff(distinct), np.full(len(distinct), float(expected_s))
     first, count, usual = 0, FIRST_STEPS, expected_s
     while len(steps) and first <= len(steps):
-        usual = float(np.quantile(steps[:count], 0.25, method="lower"))
+        usual = float(np.sort(steps[:count])[(len(steps[:count]) - 1) // 4])  # the lower quartile
         if abs(usual - expected_s) >= 0.05 * expected_s and usual <= MAX_SCAN_S:
             lengths[first : 2 * count] = round(usual, 1)
         first = count = 2 * count
