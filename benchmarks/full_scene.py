@@ -8,7 +8,7 @@ import numpy as np
 import rasterio
 from affine import Affine
 
-from echowatch.ingest.sar.terrain import tile_name
+from echowatch.ingest.sar.dem_tiles import tile_name
 from echowatch.simulate.sar.landscape import simulate_landscape
 from echowatch.simulate.sar.product import digital_numbers
 

@@ -1,17 +1,19 @@
 """Step 6, terrain correction: each map pixel takes the value that the radar recorded for its place and height."""
 
+from functools import reduce
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from echowatch.ingest.sar import radiometry
+from echowatch.ingest.sar import flattening, radiometry
 from echowatch.ingest.sar.geometry import Geometry
-from echowatch.ingest.sar.grid import LON_LAT, PIXEL_M, Grid, transformer
+from echowatch.ingest.sar.grid import LON_LAT, NODE_STEP, PIXEL_M, Grid, transformer
 from echowatch.ingest.sar.radiometry import ImageWindow, Singles
 from echowatch.ingest.sar.scene import Backscatter, Scene
 from echowatch.ingest.sar.terrain import Terrain
+from echowatch.ingest.sar.voids import extend_over_gaps
 from echowatch.ingest.sar.xml_values import Doubles
 
 BLOCK = 768
@@ -65,34 +67,38 @@ def image_positions(block: Grid, placement: Placement, heights: Singles, patch: 
     return positions[0], positions[1]
 
 
-def geocode(scene: Scene, terrain: Terrain, block: Grid, wanted: Grid, filtered: bool) -> Backscatter | None:
-    """Resample the scene's backscatter onto a map block.
+def geocode(
+    scene: Scene, terrain: Terrain, block: Grid, wanted: Grid, filtered: bool, flattened: bool = True
+) -> Backscatter | None:
+    """Resample the scene's backscatter onto a map block. If it is `flattened`, layover and shadow are not valid.
 
     Return None if the scene has no data there. Heights may be missing only outside `wanted`, or where the scene has no
     data.
     """
-    longitude, latitude = block.nodes()
-    heights = terrain.heights(block, longitude, latitude)
-    unknown = np.isnan(heights) if np.isnan(heights.max()) else None
-    if unknown is not None:
-        # A guess serves to tell whether the gap matters.
-        heights[unknown] = np.median(scene.geometry.tie_points["height"]) if unknown.all() else heights[~unknown].mean()
-    placement = place(scene.geometry, longitude, latitude, terrain.undulation(longitude, latitude), heights)
+    around = block.grown(flattening.MARGIN)
+    own, nodes = block.within(around), around.nodes()
+    heights, unknown = _heights(scene.geometry, terrain, around, nodes)
+    placement = place(scene.geometry, *nodes, terrain.undulation(*nodes), heights)
     patch = ImageWindow(
         *(whole[max(a.start, 0) : max(a.stop, 0)] for a, whole in zip(placement.reach, scene.image, strict=True))
     )
     if not (all(patch) and (radar := scene.backscatter(patch, filtered))):
         return None
-    positions = image_positions(block, placement, heights, patch)
-    if radar.valid is None and patch == placement.reach and unknown is None:
-        return Backscatter(_sample(radar.vv, positions), _sample(radar.vh, positions), None)
-    valid = (
-        _sample(np.ones_like(radar.vv) if radar.valid is None else radar.valid.astype(np.float32), positions) > 0.999
-    )
+    positions = [axis[own] for axis in image_positions(around, placement, heights, patch)]
+    vv, vh, masks = _sample(radar.vv, positions), _sample(radar.vh, positions), []
+    if radar.valid is not None or patch != placement.reach:
+        has_data = np.ones_like(radar.vv) if radar.valid is None else radar.valid.astype(np.float32)
+        masks.append(_sample(has_data, positions) > 0.999)
     if unknown is not None:
-        _require_heights(terrain, block, wanted, valid & unknown)
-        valid &= ~unknown
-    return Backscatter(_sample(radar.vv, positions), _sample(radar.vh, positions), valid) if valid.any() else None
+        _require_heights(terrain, block, wanted, reduce(np.logical_and, masks, unknown[own]))
+        masks.append(~unknown[own])
+    if flattened:
+        gain, usable = flattening.flatten(terrain, around, heights, _view(placement))
+        vv *= gain[own]
+        vh *= gain[own]
+        masks += [each[own] for each in usable]
+    valid = reduce(np.logical_and, masks) if masks else None
+    return Backscatter(vv, vh, valid) if valid is None or valid.any() else None
 
 
 def blocks_in_view(scene: Scene, grid: Grid) -> list[Grid]:
@@ -111,12 +117,36 @@ def blocks_in_view(scene: Scene, grid: Grid) -> list[Grid]:
     return sorted(lines, key=lambda block: lines[block])
 
 
+def _heights(
+    geometry: Geometry, terrain: Terrain, block: Grid, nodes: tuple[Doubles, Doubles]
+) -> tuple[Singles, NDArray[np.bool_] | None]:
+    """Return a block's heights, and which are unknown. Those get a guess, which serves to tell whether they matter."""
+    middle = _position(block, *np.divide(block.shape, 2))
+    heights = terrain.heights(block, *nodes, geometry.lowest_near(*middle))
+    if not np.isnan(heights.max()):
+        return heights, None
+    if (unknown := np.isnan(heights)).all():
+        heights[:] = np.median(geometry.tie_points["height"])
+    else:
+        extend_over_gaps(heights, unknown)
+    return heights, unknown
+
+
+def _view(placement: Placement) -> flattening.View:
+    """Range runs along a line of the image. Raising the ground moves it nearer by the cotangent of incidence."""
+    line, sample = (np.mean(np.gradient(each[0], NODE_STEP), axis=(1, 2))[::-1] for each in placement[1:3])
+    along = np.array([line[1], -line[0]]) / np.hypot(*line)
+    samples_per_pixel = along @ sample
+    across, down = (along * np.sign(samples_per_pixel)).tolist()
+    return flattening.View(across, down, -placement.sample[1] * PIXEL_M / abs(samples_per_pixel))
+
+
 def _position(grid: Grid, row: float, column: float) -> tuple[float, float]:
     return transformer(grid.crs, LON_LAT).transform(*grid.transform @ (column, row))
 
 
-def _sample(image: Singles, positions: tuple[Singles, Singles]) -> Singles:
-    return cv2.remap(image, *positions, cv2.INTER_LINEAR)
+def _sample(image: Singles, positions: list[Singles]) -> Singles:
+    return cv2.remap(image, positions[0], positions[1], cv2.INTER_LINEAR)
 
 
 def _require_heights(terrain: Terrain, block: Grid, wanted: Grid, lacking: NDArray[np.bool_]) -> None:

@@ -26,6 +26,8 @@ NEWTON_STEPS = 3
 MAX_LINES, MAX_SAMPLES = 50_000, 40_000
 TIE_POINT = np.dtype([(name, float) for name in ("longitude", "latitude", "height", "line", "pixel", "slantRangeTime")])
 
+# The geolocation grid's points are up to 20 km apart.
+NEAR_M = 25_000
 # Records are some 670 lines apart.
 UNCOVERED_LINES = 100
 
@@ -143,6 +145,16 @@ class Geometry:
         # The satellite moves while the pulse travels, which the processor allows for at mid-swath only.
         line = (seconds - (2 * range_m / LIGHT_M_PER_S - self._mid_delay_s) / 2) / self._line_s
         return line.reshape(shape), (self._ground_range.at(line, range_m) / self._spacing_m).reshape(shape)
+
+    def lowest_near(self, longitude: float, latitude: float) -> float:
+        """Return the least height in the geolocation grid near a place: 0 at sea, and if the grid cannot tell."""
+        points, zero = self.tie_points, np.zeros(())
+        # Older products give each line the mean height of the whole swath.
+        if 1 < len(np.unique(points["height"].round())) <= len(np.unique(points["line"])):
+            return 0
+        place = earth_fixed(np.array([longitude]), np.array([latitude]), zero)
+        distance_m = np.linalg.norm(earth_fixed(points["longitude"], points["latitude"], zero) - place, axis=0)
+        return float(points["height"][distance_m <= max(NEAR_M, distance_m.min())].min())
 
 
 class GroundRange:

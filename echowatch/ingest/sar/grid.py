@@ -39,6 +39,20 @@ def outline(box: Box) -> Doubles:
     return np.array([np.interp(along, range(5), values) for values in corners])
 
 
+def near_longitude(points: ArrayLike, longitude: float) -> Doubles:
+    """Return rows of longitude and latitude, moved by whole turns to lie near this longitude with no jump at 180."""
+    moved = np.array(points, float)
+    first = longitude + (moved[0, 0] - longitude + 180) % 360 - 180
+    moved[:, 0] = first + (moved[:, 0] - moved[0, 0] + 180) % 360 - 180
+    return moved
+
+
+def centre_of(points: ArrayLike) -> tuple[float, float]:
+    """Return the mean longitude and latitude of rows of them."""
+    longitude, latitude = near_longitude(points, 0).mean(axis=0).tolist()
+    return (longitude + 180) % 360 - 180, latitude
+
+
 class Grid(NamedTuple):
     """A north-up rectangle of 10 m pixels in a map projection."""
 

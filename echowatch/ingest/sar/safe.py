@@ -17,6 +17,8 @@ SCHEMAS = {
     "noise": "s1Level1NoiseSchema",
     "measurement": "s1Level1MeasurementSchema",
 }
+# AWS and Planetary Computer shorten this to the mode and polarisation, but leave the manifest as it is.
+_LONG_NAME = re.compile(r"s1[a-z]?-(\w+)-grd-([vh]{2})-.*")
 
 
 class Product:
@@ -84,7 +86,8 @@ class Product:
             if member.is_absolute() or ".." in member.parts:
                 raise BadInput(f"its manifest names a file outside the product: {member}")
             if f"-{polarisation}-" in member.name.lower():
-                return str(member)
+                short = str(member.with_name(_LONG_NAME.sub(r"\1-\2", member.stem) + member.suffix))
+                return short if not self._size(str(member)) and self._size(short) else str(member)
         raise BadInput(f"its manifest names no {polarisation.upper()} {kind} file")
 
     def _size(self, member: str) -> int:

@@ -84,12 +84,17 @@ class Scene:
             raise BadInput(f"{Path(raster.name).name} is damaged or cut short") from error
 
 
+def check_blocks(raster: rasterio.DatasetReader) -> None:
+    """Refuse a TIFF of which no small part can be unpacked."""
+    if np.prod(raster.block_shapes[0]) * raster.count > MAX_TIFF_BLOCK_PIXELS:
+        raise BadInput(f"{Path(raster.name).name} is stored in blocks of over {MAX_TIFF_BLOCK_PIXELS:,} pixels")
+
+
 def _check_image(raster: rasterio.DatasetReader, shape: tuple[int, int], file_bytes: int) -> None:
     name, block = Path(raster.name).name, raster.block_shapes[0]
     if (raster.shape, raster.dtypes) != (shape, ("uint16",)):
         raise BadInput(f"{name} is not the 16-bit image that the annotation describes")
-    if np.prod(block) > MAX_TIFF_BLOCK_PIXELS:
-        raise BadInput(f"{name} is stored in blocks of over {MAX_TIFF_BLOCK_PIXELS:,} pixels")
+    check_blocks(raster)
     # Reading directly, GDAL does not notice that a file ends early.
     row, column = ((side - 1) // step for side, step in zip(shape, block, strict=True))
     last = (raster.get_tag_item(f"BLOCK_{part}_{column}_{row}", "TIFF", 1) for part in ("OFFSET", "SIZE"))

@@ -43,12 +43,31 @@ class TerrainSettings(Settings):
     cache: HomePath = Field(Path("terrain"), validate_default=True)
     cache_gb: float = Field(5, gt=0)
     dem_url: HttpUrl = HttpUrl("https://copernicus-dem-30m.s3.amazonaws.com/")
+    dem90_url: HttpUrl | None = None
+    """Where GLO-90 is. By default it is `dem_url` with 90m for 30m, so that a mirror's user asks no other host."""
     geoid_url: HttpUrl = HttpUrl("https://cdn.proj.org/us_nga_egm08_25.tif")
 
 
+class LayerSettings(NamedTuple):
+    """The optional GeoTIFFs that are written beside each map."""
+
+    names: tuple[str, ...] = ()
+    folder: Path = Path()
+    has_site_folders: bool = False
+    """Whether they go in a folder for each site, as in a home. Otherwise `detect` names them."""
+
+
 class MapSettings(NamedTuple):
-    """The areas to map, and the terrain settings."""
+    """The areas to map, the terrain settings, and what to write."""
 
     areas: Mapping[str, Box] = {}
     """By site code. With none, the whole scene is mapped."""
     terrain: TerrainSettings = TerrainSettings()
+    layers: LayerSettings = LayerSettings()
+
+
+class Processing(NamedTuple):
+    """The optional steps of the chain, which must be those that the model was trained with."""
+
+    speckle_filter: bool = True
+    terrain_flattening: bool = True

@@ -15,7 +15,7 @@ from rasterio.errors import NotGeoreferencedWarning
 from rasterio.io import MemoryFile
 
 from echowatch.ingest.sar.geometry import LIGHT_M_PER_S, earth_fixed
-from echowatch.ingest.sar.grid import PIXEL_M, transformer
+from echowatch.ingest.sar.grid import LON_LAT, PIXEL_M, transformer
 from echowatch.ingest.sar.safe import POLARISATIONS, SCHEMAS
 from echowatch.ingest.sar.xml_values import Doubles
 from echowatch.simulate.sar.landscape import Plane, speckled
@@ -110,19 +110,31 @@ def digital_numbers(rng: Generator, decibels: Plane) -> NDArray[np.uint16]:
     return np.sqrt(power).round().clip(1, 2**16 - 1).astype(np.uint16)
 
 
-def tiff(values: NDArray[np.generic], bounds: Sequence[float] | None = None) -> bytes:
-    """Write a one-band GeoTIFF. `bounds` are west, south, east and north."""
-    height, width = values.shape
-    place = {}
+def tiff(
+    values: NDArray[np.generic],
+    bounds: Sequence[float] | None = None,
+    crs: str = LON_LAT,
+    names: Sequence[str] = (),
+    tags: Mapping[str, str] | None = None,
+    nodata: float | None = None,
+    scale: float = 1,
+) -> bytes:
+    """Write a GeoTIFF of one band, or of several along the first axis. `bounds` are west, south, east and north."""
+    bands = values.reshape(-1, *values.shape[-2:])
+    layout = dict(zip(("count", "height", "width"), bands.shape, strict=True), dtype=values.dtype, nodata=nodata)
     if bounds:
         west, south, east, north = bounds
-        place = {
-            "crs": "EPSG:4326",
-            "transform": Affine((east - west) / width, 0, west, 0, (south - north) / height, north),
-        }
+        across, down = (east - west) / bands.shape[2], (south - north) / bands.shape[1]
+        layout |= {"crs": crs, "transform": Affine(across, 0, west, 0, down, north)}
     with warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning), MemoryFile() as file:
-        with file.open(driver="GTiff", height=height, width=width, count=1, dtype=values.dtype, **place) as raster:
-            raster.write(values, 1)
+        with file.open(driver="GTiff", **layout) as raster:
+            # These come first, so that the directory is written once, at the start of the file.
+            raster.update_tags(**tags or {})
+            if names:
+                raster.descriptions = names
+            if scale != 1:
+                raster.scales = [scale] * len(bands)
+            raster.write(bands)
         return bytes(file.getbuffer())
 
 
