@@ -5,9 +5,10 @@ import tarfile
 from dataclasses import replace
 from datetime import UTC, datetime
 
+import h5py
 import numpy as np
 
-from echowatch.simulate.eiscat.files import Run
+from echowatch.simulate.eiscat.files import Run, madrigal_file
 from echowatch.simulate.eiscat.mesosphere import simulate
 
 # Half an hour before midnight, which is also the edge of a window.
@@ -33,3 +34,32 @@ def tar_gz(files):
             member.size = len(content)
             archive.addfile(member, io.BytesIO(content))
     return buffer.getvalue()
+
+
+def table_of(content):
+    with h5py.File(io.BytesIO(content)) as file:
+        return file["Data/Table Layout"][()]
+
+
+def madrigal_table(latitude=None, **columns):
+    with h5py.File(buffer := io.BytesIO(), "w") as file:
+        file["Data/Table Layout"] = np.rec.fromarrays(np.broadcast_arrays(*columns.values()), names=list(columns))
+        if latitude:
+            file["Metadata/Experiment Parameters"] = np.array([("instrument latitude", latitude)], "S20,S20")
+    return buffer.getvalue()
+
+
+def columns_of(run, **changes):
+    """A run's Madrigal columns. A change to None leaves the column out."""
+    table = table_of(madrigal_file(run))
+    columns = {name: table[name] for name in table.dtype.names} | changes
+    return {name: np.broadcast_to(values, len(table)) for name, values in columns.items() if values is not None}
+
+
+def rows(columns, chosen):
+    return {name: values[chosen] for name, values in columns.items()}
+
+
+def as_text(columns):
+    lines = (" ".join(map(str, row)) for row in zip(*(each.tolist() for each in columns.values()), strict=True))
+    return "\n".join((" ".join(columns).upper(), *lines, "")).encode()

@@ -1,7 +1,6 @@
 import bz2
 import io
 
-import h5py
 import numpy as np
 import pytest
 from scipy.io import savemat
@@ -11,7 +10,7 @@ from echowatch.errors import BadInput
 from echowatch.ingest.eiscat.profiles import decode
 from echowatch.ingest.eiscat.reader import read_eiscat
 from echowatch.simulate.eiscat.files import guisdap_files, level3_file, madrigal_file
-from tests.pmse.runs import LATE_EVENING, run_of, sky, tar_gz
+from tests.pmse.runs import LATE_EVENING, madrigal_table, run_of, sky, table_of, tar_gz
 
 RUN = run_of(sky(records=40))
 
@@ -28,19 +27,6 @@ def read(tmp_path):
         return records_of(tmp_path / name)
 
     return read
-
-
-def table_of(content):
-    with h5py.File(io.BytesIO(content)) as file:
-        return file["Data/Table Layout"][()]
-
-
-def madrigal_table(latitude=None, **columns):
-    with h5py.File(buffer := io.BytesIO(), "w") as file:
-        file["Data/Table Layout"] = np.rec.fromarrays(np.broadcast_arrays(*columns.values()), names=list(columns))
-        if latitude:
-            file["Metadata/Experiment Parameters"] = np.array([("instrument latitude", latitude)], "S20,S20")
-    return buffer.getvalue()
 
 
 def madrigal_text(run, separator=" ", decimal="."):

@@ -11,7 +11,8 @@ from echowatch.engines.cpu import load_cpu_engine
 from echowatch.simulate.eiscat.mesosphere import Layer
 from echowatch.training.export import predict
 from echowatch.training.loop import Schedule, fit
-from echowatch.training.pmse.recipe import PmseNet, SmallUNet, loss, make_batch
+from echowatch.training.pmse.network import PmseNet, SmallUNet
+from echowatch.training.pmse.recipe import loss, make_batch
 from tests.pmse.runs import sky
 from tests.support.daemon import echowatch
 

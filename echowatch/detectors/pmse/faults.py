@@ -43,13 +43,14 @@ def faults(records: ProfileRecords) -> Reasons:
     """Return for each record the reason why it cannot show PMSE, or None. A later test here overrides an earlier."""
     values, resolution = records["log_density"], records["resolution_km"]
     in_band, resolution = is_in_pmse_band(records["altitude_km"]), np.where(resolution < np.inf, resolution, np.nan)
-    band = np.where(in_band, values, np.nan)
+    band, gates = np.where(in_band, values, np.nan), np.isfinite(values).sum(axis=1)
     is_constant = (np.fmax.reduce(band, axis=1) == np.fmin.reduce(band, axis=1)) & (in_band.sum(axis=1) > 1)
     tests = {
         TOO_LONG: records["end"] - records["start"] > MAX_INTEGRATION_S,
         TOO_FEW: ~((in_band & is_measured(records)).sum(axis=1) * resolution >= MIN_PMSE_SPAN_KM),
-        **_density_tests(records),
+        **_tests_of_low_density(records, gates),
         CONSTANT: is_constant,
+        TOO_HIGH: records["is_density"] & (2 * (values > USUAL_DENSITIES[1]).sum(axis=1) > gates),
         **_power_tests(records, in_band),
         REPEATED_GATES: resolution == 0,
         TOO_COARSE: resolution > MAX_RESOLUTION_KM,
@@ -83,15 +84,14 @@ def is_partly_seen(records: ProfileRecords) -> Flags:
     return inside | (reached[:, 0] > bottom + MAX_UNMEASURED_KM) | (reached[:, -1] < top - MAX_UNMEASURED_KM)
 
 
-def _density_tests(records: ProfileRecords) -> dict[str, Flags]:
-    values, is_density = records["log_density"], records["is_density"]
-    gates, usual = (values > -np.inf).sum(axis=1), (values > USUAL_DENSITIES[0]).sum(axis=1)
-    tests = {TOO_HIGH: is_density & (2 * (values > USUAL_DENSITIES[1]).sum(axis=1) > gates)}
-    if (is_doubtful := is_density & (2 * usual < gates)).any():
-        fitted = gates - (np.abs(values - FLOOR) < 0.01).sum(axis=1)
-        tests[TOO_LOW] = is_low = is_doubtful & ((2 * usual < fitted) | (usual < MIN_USUAL_SHARE * gates))
-        tests[LOGARITHMS] = is_low & (np.fmax.reduce(values, axis=1) < LARGEST_LOGARITHM)
-    return tests
+def _tests_of_low_density(records: ProfileRecords, gates: NDArray[np.intp]) -> dict[str, Flags]:
+    values = records["log_density"]
+    usual = (values > USUAL_DENSITIES[0]).sum(axis=1)
+    if not (is_doubtful := records["is_density"] & (2 * usual < gates)).any():
+        return {}
+    fitted = gates - (np.abs(values - FLOOR) < 0.01).sum(axis=1)
+    is_low = is_doubtful & ((2 * usual < fitted) | (usual < MIN_USUAL_SHARE * gates))
+    return {TOO_LOW: is_low, LOGARITHMS: is_low & (np.fmax.reduce(values, axis=1) < LARGEST_LOGARITHM)}
 
 
 def _power_tests(records: ProfileRecords, in_band: Flags) -> dict[str, Flags]:

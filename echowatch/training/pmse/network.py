@@ -49,16 +49,16 @@ class QuickUNet(nn.Module):
     It gives each cell a straight line from its own density to its logit, so the outline keeps the full resolution.
     """
 
-    def __init__(self, widths=QUICK_WIDTHS) -> None:
+    def __init__(self) -> None:
         super().__init__()
         self.down = nn.ModuleList(
             nn.Sequential(
                 conv_layer(inputs, outputs, 2, kernel=4 if inputs == FEATURES else 3), conv_layer(outputs, outputs)
             )
-            for inputs, outputs in pairwise((FEATURES, *widths))
+            for inputs, outputs in pairwise((FEATURES, *QUICK_WIDTHS))
         )
-        self.up = UpPath(widths)
-        self.head = nn.Conv2d(widths[0], 8, 1)
+        self.up = UpPath(QUICK_WIDTHS)
+        self.head = nn.Conv2d(QUICK_WIDTHS[0], 8, 1)
 
     def forward(self, x: Tensor) -> Tensor:
         """From features to logits."""

@@ -66,12 +66,17 @@ def augmented_crops(rng: Generator, pictures: Sequence[Mesosphere]) -> TrainingB
 
 def loss(network: nn.Module, planes: Tensor, targets: Tensor) -> Tensor:
     """Return cross-entropy plus Dice loss over the batch's measured and labelled cells."""
-    measured = ((planes[:, :1] > 0) & (targets != UNLABELLED)).float()
-    logits, targets = (network(features(planes).contiguous(memory_format=torch.channels_last)), targets * measured)
-    entropy = functional.binary_cross_entropy_with_logits(logits, targets, measured, reduction="sum")
-    entropy = entropy / measured.sum().clamp(min=1)
-    predicted = torch.sigmoid(logits) * measured
+    entropy, logits, measured = cross_entropy(network, planes, targets)
+    predicted, targets = torch.sigmoid(logits) * measured, targets * measured
     return entropy + 1 - (2 * (predicted * targets).sum() + 1) / (predicted.sum() + targets.sum() + 1)
+
+
+def cross_entropy(network: nn.Module, planes: Tensor, targets: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Return the mean cross-entropy of the measured and labelled cells, the logits, and which those cells are."""
+    measured = ((planes[:, :1] > 0) & (targets != UNLABELLED)).float()
+    logits = network(features(planes).contiguous(memory_format=torch.channels_last))
+    entropy = functional.binary_cross_entropy_with_logits(logits, targets * measured, measured, reduction="sum")
+    return entropy / measured.sum().clamp(min=1), logits, measured
 
 
 def _augmented(rng: Generator, picture: Mesosphere) -> tuple[np.ndarray, np.ndarray]:
@@ -118,7 +123,8 @@ class PmseCompact(CompactRecipe):
         return PmseNet([QuickUNet() if self.quick else SmallUNet() for _ in range(max(self.members, 1))])
 
     def simulate(self) -> list[Mesosphere]:
-        return simulated_pictures(self.simulated, self.simulation_seed)
+        of_power = simulated_power_pictures(self.simulated // 4 if self.quick else 0, self.simulation_seed)
+        return simulated_pictures(self.simulated, self.simulation_seed) + of_power
 
     def real_pictures(self, samples: Sequence[Sample]) -> list[Mesosphere]:
         """Return the pictures that the real crops are cut from."""
