@@ -52,7 +52,7 @@ def run(*arguments: object) -> float:
 
 
 def orfeo(product: Path, dem: Path, reach, work: Path) -> None:
-    """Only the part of the image that the window needs, and a 40 m resampling grid in place of its slow default."""
+    """It cannot flatten. It gets only the part of the image that is needed, and a quick 40 m resampling grid."""
     box = f"?&box={reach.samples.start}:{reach.lines.start}:{len(reach.samples)}:{len(reach.lines)}"
     west, north = WINDOW.transform @ (0.5, 0.5)
     grid = {"ulx": west, "uly": north, "sizex": SIDE, "sizey": SIDE, "spacingx": 10, "spacingy": -10}
@@ -78,9 +78,9 @@ def orfeo(product: Path, dem: Path, reach, work: Path) -> None:
 
 
 def sarsen(product: Path, work: Path) -> None:
-    """It neither denoises nor filters, and is handed the heights ready on the map's grid."""
+    """It flattens, but neither denoises nor filters, and is handed the heights ready on the map's grid."""
     for group in ("IW/VV", "IW/VH"):
-        run("sarsen", "gtc", product, group, work / "heights.tif", "--output-urlpath", work / "sarsen.tif")
+        run("sarsen", "rtc", product, group, work / "heights.tif", "--output-urlpath", work / "sarsen.tif")
 
 
 def likeness(ours: Path, theirs: Path) -> str:
@@ -92,12 +92,13 @@ def likeness(ours: Path, theirs: Path) -> str:
 def compare_chains(product: Path, dem: Path, work: Path) -> None:
     command = (sys.executable, "-m", "benchmarks.sigma0_window", product, dem, GEOID, work / "ours.tif")
     ours = seconds(lambda: run(*command))
-    report("4,096-pixel window, both polarisations, start to exit", f"{ours:.2f} s")
+    report("4,096-pixel window, both polarisations, flattened, start to exit", f"{ours:.2f} s")
     terrain, nodes = Terrain(TerrainSettings(dem=dem, geoid=GEOID)), WINDOW.nodes()
     heights, undulation = terrain.heights(WINDOW, *nodes), terrain.undulation(*nodes)
     if shutil.which("otbcli_SARCalibration"):
         reach = place(Geometry(Product(product).xml("annotation", "vv")), *nodes, undulation, heights).reach
         theirs = seconds(lambda: orfeo(product, dem, reach, work), 1)
+        run(*command, "unflattened")
         report(
             "  Orfeo ToolBox",
             f"{theirs:.1f} s, {theirs / ours:.1f}x; {likeness(work / 'ours.tif', work / 'orfeo.tif')}",
@@ -106,7 +107,7 @@ def compare_chains(product: Path, dem: Path, work: Path) -> None:
         with rasterio.open(work / "heights.tif", "w", "GTiff", count=1, **PROFILE) as raster:
             raster.write(heights + WINDOW.spread(undulation), 1)
         theirs = seconds(lambda: sarsen(product, work), 1)
-        report("  sarsen", f"{theirs:.1f} s, {theirs / ours:.1f}x")
+        report("  sarsen, flattening", f"{theirs:.1f} s, {theirs / ours:.1f}x")
 
 
 def time_detect(name: str, product: Path, dem: Path, *options: object, repeats: int = 1) -> None:

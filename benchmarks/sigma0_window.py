@@ -1,6 +1,6 @@
-"""The work that Orfeo ToolBox and sarsen are compared on: a window of a product to terrain-corrected float32 sigma0.
+"""The work that Orfeo ToolBox and sarsen are compared on: a window of a product to flattened float32 backscatter.
 
-python -m benchmarks.sigma0_window PRODUCT DEM GEOID OUT.tif
+python -m benchmarks.sigma0_window PRODUCT DEM GEOID OUT.tif [unflattened]
 """
 
 import sys
@@ -26,7 +26,7 @@ WINDOW = Grid("EPSG:32631", range(-553_000, -553_000 + SIDE), range(66_000, 66_0
 PROFILE = {"height": SIDE, "width": SIDE, "crs": WINDOW.crs, "transform": WINDOW.transform, "dtype": "float32"}
 
 
-def main(product: Path, dem: Path, geoid: Path, out: Path) -> None:
+def main(product: Path, dem: Path, geoid: Path, out: Path, flattened: bool) -> None:
     terrain = Terrain(TerrainSettings(dem=dem, geoid=geoid))
     with (
         open_scene(Product(product)) as scene,
@@ -35,11 +35,11 @@ def main(product: Path, dem: Path, geoid: Path, out: Path) -> None:
     ):
         blocks = blocks_in_view(scene, WINDOW)
         for block, found in zip(
-            blocks, pool.map(lambda b: geocode(scene, terrain, b, WINDOW, True), blocks), strict=True
+            blocks, pool.map(lambda b: geocode(scene, terrain, b, WINDOW, True, flattened), blocks), strict=True
         ):
             for band, plane in enumerate(found[:2], 1):
                 raster.write(plane, band, window=tuple((axis.start, axis.stop) for axis in block.within(WINDOW)))
 
 
 if __name__ == "__main__":
-    main(*map(Path, sys.argv[1:]))
+    main(*map(Path, sys.argv[1:5]), flattened=not sys.argv[5:])

@@ -93,7 +93,7 @@ def _read_queued(stream: Stream, file: QueuedFile, site: Site, unread: ReadResul
         if increment:
             name = f"{key.name}@{increment.offset}" if increment.offset else key.name
             key = key._replace(name=name, sha256=increment.sha256)
-        key = key._replace(sha256=key.sha256 or _sha256(file.path))
+        key = key._replace(sha256=key.sha256 or _input_sha256(stream, file.path))
         if not all(each.dated for each in reading.observations):
             raise BadInput("neither it nor its name gives a date and time: name it like STATION_20130316_2200")
     except (NotReady, OSError) as error:
@@ -125,17 +125,24 @@ def _with_hash(stream: Stream, file: QueuedFile, key: InputKey) -> InputKey:
     """A file that is too large, or cannot be opened, gets no hash."""
     try:
         _check_size(stream, file.path)
-        return key._replace(sha256=key.sha256 or _sha256(file.path))
+        return key._replace(sha256=key.sha256 or _input_sha256(stream, file.path))
     except (BadInput, OSError):
         return key
 
 
-def _sha256(path: Path) -> str:
-    """The hash of a folder is that of the listing that sha256sum would print for it."""
+def _input_sha256(stream: Stream, path: Path) -> str:
+    """The hash of a folder, or of a file with companions, is that of the listing that sha256sum would print."""
     if path.is_dir():
-        files = filter(file_state, walk_files(path, lambda _: None))
-        listing = "".join(f"{_sha256(file)}  {file.relative_to(path)}\n" for file in files)
-        return hashlib.sha256(os.fsencode(listing)).hexdigest()
+        folder, files = path, list(filter(file_state, walk_files(path, lambda _: None)))
+    elif companions := stream.companions_of(path):
+        folder, files = path.parent, [path, *companions]
+    else:
+        return _sha256(path)
+    listing = "".join(f"{_sha256(file)}  {file.relative_to(folder)}\n" for file in files)
+    return hashlib.sha256(os.fsencode(listing)).hexdigest()
+
+
+def _sha256(path: Path) -> str:
     digest = hashlib.sha256()
     with path.open("rb", buffering=0) as content:
         while chunk := content.read(HASH_CHUNK_BYTES):

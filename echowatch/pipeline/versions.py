@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 from math import inf
+from pathlib import Path
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
@@ -19,7 +20,7 @@ from echowatch.catalog.inputs import ledger, versions
 from echowatch.catalog.inputs.versions import Forgotten, KnownFile, StoredObservation, Version
 from echowatch.core.records import Observation
 from echowatch.core.times import DAY_S
-from echowatch.ingest.sources.folder import file_identity, input_state
+from echowatch.ingest.sources.folder import file_identity, input_state, walk_files
 from echowatch.pipeline.read import ReadResult
 from echowatch.streams.stream import Stream
 
@@ -71,8 +72,9 @@ def store_input(db: Connection, stream: Stream, read: ReadResult, reader_id: int
     outcome = ledger.FileOutcome(stored.input_id, read.identity, read.bookmark, read.is_part, try_again)
     ledger.finish_file(db, read.file._replace(id=file_id), outcome)
     for input_id_ in filter(None, superseded - {stored.input_id}):
-        if not _has_copy(db, input_id_, file_id):
+        if not _has_copy(db, stream, input_id_, file_id):
             versions.supersede(db, input_id_, file_id)
+    _absorb_parts(db, stream, read.file.path)
     return stored
 
 
@@ -120,7 +122,7 @@ def _replace_versions(
     """Store the observations that differ from the earlier versions'. Return the ids of the versions touched."""
     input_id, observations = stored.input_id, read.observations
     assert input_id
-    own = (each for each in earlier if each.id == input_id or not _has_copy(db, each.id, file_id))
+    own = (each for each in earlier if each.id == input_id or not _has_copy(db, stream, each.id, file_id))
     replacements = _replacements(db, list(own), read)
     # Those of all versions are fetched first, because they move to the new one.
     for replacement, pieces in [(each, versions.forgotten_pieces(db, each.version.id)) for each in replacements]:
@@ -248,13 +250,23 @@ def _version_under_other_name(db: Connection, stream: Stream, read: ReadResult, 
     return None
 
 
-def _has_copy(db: Connection, input_id: int, file_id: int) -> bool:
+def _absorb_parts(db: Connection, stream: Stream, path: Path) -> None:
+    """Withdraw the rejections of an input's files that arrived before it was whole, and were tried alone."""
+    for part in walk_files(path, lambda _: None) if path.is_dir() else stream.companions_of(path):
+        if known := ledger.find_file(db, stream.name, part):
+            file_id, input_id = ledger.register_file(db, stream.name, known)
+            if input_id:
+                versions.detach(db, [file_id])
+                versions.supersede(db, input_id, file_id)
+
+
+def _has_copy(db: Connection, stream: Stream, input_id: int, file_id: int) -> bool:
     """Return whether another file still holds this input, which must then stay whole."""
-    return any(map(_is_unchanged, versions.other_files_with(db, input_id, file_id)))
+    return any(_is_unchanged(stream, file) for file in versions.other_files_with(db, input_id, file_id))
 
 
-def _is_unchanged(file: KnownFile) -> bool:
-    state = input_state(file.path)
+def _is_unchanged(stream: Stream, file: KnownFile) -> bool:
+    state = input_state(file.path, stream.companions_of(file.path))
     return state is not None and state.signature == file.signature
 
 

@@ -6,11 +6,13 @@ from functools import cache
 import numpy as np
 
 from echowatch.ingest.reading import Site
-from echowatch.ingest.sar.settings import Box, MapSettings, TerrainSettings
+from echowatch.ingest.sar.inputs import open_input
+from echowatch.ingest.sar.settings import Box, MapSettings, Processing, TerrainSettings
 from echowatch.simulate.sar.feed import BOX, REPEAT_S, SWATH, valley
 from echowatch.simulate.sar.product import GEOID_M, GROUND_M, Acquisition, digital_numbers, tiff
 
 FIRST = datetime(2025, 5, 3, 16, 30, tzinfo=UTC).timestamp()
+UNFILTERED = Processing(speckle_filter=False)
 landscape = cache(valley)
 
 
@@ -43,3 +45,15 @@ def terrain(folder):
 
 def valley_site(folder):
     return Site(input=MapSettings({"VALLEY": Box(*BOX)}, terrain(folder)))
+
+
+def backscatter(path, grid, terrain=None, processing=UNFILTERED):
+    """VV and VH on a grid, with NaN where they are not valid."""
+    planes = np.full((2, *grid.shape), np.nan, np.float32)
+    with open_input(path, terrain or TerrainSettings(), processing) as source:
+        for block in source.blocks(grid):
+            if found := source.backscatter(block, grid):
+                planes[:, *block.within(grid)] = np.where(
+                    True if found.valid is None else found.valid, found[:2], np.nan
+                )
+    return planes

@@ -17,7 +17,7 @@ from echowatch.ingest.sar.terrain import Terrain
 from echowatch.ingest.sar.xml_values import Doubles
 
 # The slope is averaged over about what one resolution cell of the radar, or one pixel of GLO-30, covers.
-SMOOTHING_PIXELS, MARGIN = 1.5, 5
+SMOOTHING_PIXELS, MARGIN = 2, 6
 # A stronger correction belongs to ground on the edge of layover or shadow, which the DEM cannot resolve.
 MAX_CORRECTION = 10
 # How far along range a mountain can hide the ground, and the spacing of the profiles on which that is looked for.

@@ -22,7 +22,7 @@ POLARISATION = re.compile(r"(?<![A-Z])(?:VV|VH|HH|HV)(?![A-Z])|(?<![A-Za-z])(?:v
 HYP3_MASK, OPERA_MASK = "ls_map", "mask"
 _BY_PRODUCT = re.compile(
     r"\.(eof|md5|sha256|txt|json|log|png|kmz|h5|shp|shx|dbf|prj|tfw|ovr|(aux|iso|png|tiff?)\.xml)$"
-    r"|(_mask|_ls_map|_inc_map|\.angle|_RTC\d\d_\w+_(area|dem|rgb)|_RTC-S1-STATIC_.*|_BROWSE)\.tiff?$",
+    r"|(_mask|_ls_map|_inc_map|\.(angle|map|backscatter|probabilities|passes)|_RTC\d\d_\w+_(area|dem|rgb)|_RTC-S1-STATIC_.*|_BROWSE)\.tiff?$",
     re.IGNORECASE,
 )
 
@@ -37,7 +37,7 @@ class Pair(NamedTuple):
 
 
 def is_by_product(name: str) -> bool:
-    """Return whether the name is that of an orbit file, mask, picture or note that is kept beside the inputs."""
+    """Return whether the name is that of an orbit file, mask, note or map that is kept beside the inputs."""
     return _BY_PRODUCT.search(name) is not None
 
 

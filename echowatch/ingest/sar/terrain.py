@@ -13,7 +13,6 @@ from rasterio.errors import NotGeoreferencedWarning
 
 from echowatch.errors import NotReady
 from echowatch.ingest.sar.dem_tiles import TILE, TILE_LIST, Square, TerrainCache, is_withheld, square_of, tile_url
-from echowatch.ingest.sar.dem_tiles import tile_name as tile_name
 from echowatch.ingest.sar.height_file import HeightFile, Lattice
 from echowatch.ingest.sar.names import is_geotiff
 from echowatch.ingest.sar.radiometry import Singles

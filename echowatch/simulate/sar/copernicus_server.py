@@ -11,7 +11,7 @@ from urllib.parse import urlencode
 
 import numpy as np
 
-from echowatch.ingest.sar.terrain import tile_name
+from echowatch.ingest.sar.dem_tiles import tile_name
 from echowatch.simulate.loopback import NOT_FOUND, Query, Reply
 from echowatch.simulate.sar.product import GEOID_M, GROUND_M, tiff
 
