@@ -16,6 +16,8 @@ Floats = NDArray[np.floating]
 Position = tuple[float, float]
 """Degrees north and east."""
 
+OWN_OUTPUT = "it was written by echowatch, and results are not observations: give the instrument's own file"
+
 _MARKUP = re.compile(rb"(\xef\xbb\xbf)?\s*<(!doctype|html|head|body|title|p\b|h1|\?xml|!--)", re.IGNORECASE)
 
 
@@ -29,6 +31,8 @@ class Site(NamedTuple):
     """The stream's own settings for reading this site's files."""
     time_zones: Mapping[str, ZoneInfo | None] = {}
     """Every site that the stream has in the settings, with its `time_zone`. Downloads are in UTC, and get none."""
+    takes_exports: bool = False
+    """Whether echowatch's own exports are read too. They are no observations, but a dataset may be made from them."""
 
 
 NO_SITE = Site()

@@ -1,146 +1,99 @@
-"""Ready-made grids of time by height: count matrices, and Cloudnet classifications in netCDF."""
+"""Turning a ready-made grid of counts by time and height into scans, whatever file it came from."""
 
-import re
+from collections.abc import Mapping
 from dataclasses import replace
-from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any
-from zoneinfo import ZoneInfo
+from typing import NamedTuple
 
 import numpy as np
 
-from echowatch.core.times import DAY_S
+from echowatch.core.records import Observation
+from echowatch.core.stations import UNKNOWN_SITE
 from echowatch.errors import BadInput
-from echowatch.ingest.insects.scans import Instrument, Scans, usable_rows, whole_scans
-from echowatch.ingest.insects.settings import counting_instrument, input_of, zone_of
-from echowatch.ingest.netcdf import physical_values, text
-from echowatch.ingest.reading import Floats, Site, plausible_position
-from echowatch.ingest.timestamps import WrittenTime, parse_time, possible_times, usable_times, zone_label
+from echowatch.ingest.insects.count_checks import checked_counts
+from echowatch.ingest.insects.grids import on_grids
+from echowatch.ingest.insects.heights import HeightReference
+from echowatch.ingest.insects.radars import SHARED_TIMES, radar_site
+from echowatch.ingest.insects.scans import HIGHEST_M, Scans, to_observations, usable_rows, whole_scans
+from echowatch.ingest.insects.settings import InsectInput, counting_instrument, input_of
+from echowatch.ingest.reading import Floats, Position, Site, joined_notes
 
-if TYPE_CHECKING:
-    from netCDF4 import Dataset, Variable
-
-COUNT_NAMES = ("counts", "count", "insect_counts", "insect_count", "n_targets", "targets", "n")
-HEIGHT_NAMES = ("height", "altitude", "z", "range")
-CLASSES = "target_classification"
-INSECT_CLASSES, CLEAR_CLASSES, RAIN_CLASSES = (9, 10), (0, 8), (2, 3)
-CLOUDNET_SCAN_S = 30.0
 MAX_SCAN_S = 3600
 FIRST_STEPS = 8
-TIME_NAMES = ("time", "time_utc", "time_local", "local_time")
-# Rain reaches the lowest gates or fills the column. Other "drizzle" is mostly insects, and counts only as missing.
-LOWEST_GATES, RAIN_COLUMN_M, RAIN_SHARE = 5, 1500, 0.6
-UNIT_SECONDS = {
-    "nanosecond": 1e-9,
-    "microsecond": 1e-6,
-    "millisecond": 1e-3,
-    "second": 1,
-    "minute": 60,
-    "hour": 3600,
-    "day": 86_400,
-}
+MAX_CONFLICTING_SHARE = 0.2
 
 
-def location_of(dataset: "Dataset") -> tuple[str | None, float | None, float | None]:
-    """Return the site that a file names, its latitude and its longitude, each None if it is not given."""
-    named = next((text(getattr(dataset, key)) for key in ("location", "site") if hasattr(dataset, key)), None)
-    latitude, longitude = (_scalar(dataset, name) for name in ("latitude", "longitude"))
-    if longitude is None or plausible_position(latitude, longitude) is None:
-        return named, None, None
-    return named, latitude, (longitude + 180) % 360 - 180
+class CountMatrix(NamedTuple):
+    """One radar's counts as a file gives them."""
+
+    start: Floats
+    """A scan whose start is NaN is left out."""
+    heights_m: Floats
+    """For all scans, or in the shape of `counts` for each one."""
+    counts: Floats
+    """With the axes (scan, height)."""
+    reference: HeightReference
+    note: str | None = None
+    fault: str | None = None
+    """Why it is unusable, if that is known from the file's form."""
 
 
-def read_dataset(dataset: "Dataset", site: Site) -> Scans:
-    """Read a count matrix or a Cloudnet classification."""
-    if CLASSES in dataset.variables:
-        return _read_cloudnet(dataset, site)
-    columns = input_of(site).columns
-    counts = _find(dataset, columns.get("count"), COUNT_NAMES, dimensions=2)
-    time, height = _find(dataset, columns.get("time"), TIME_NAMES), _find(dataset, columns.get("z"), HEIGHT_NAMES)
-    start, note = usable_times(_seconds(dataset, time, zone_of(site)))
-    heights_m, values = _metres(height, site), physical_values(counts)
-    # A square matrix shows its order only in the names of its dimensions.
-    if values.shape != (len(start), len(heights_m)) or counts.dimensions[1:] == (time.name,):
-        values = values.T
-    if values.shape != (len(start), len(heights_m)):
-        raise BadInput("its counts are not time by height")
-    return replace(count_matrix(site, start, heights_m, values), note=note or None)
+def matrix_observations(
+    site: Site, by_radar: Mapping[str, CountMatrix], note: str | None, position: Position | None = None
+) -> list[Observation]:
+    """Return the observations of each radar in a file."""
+    observations = []
+    for radar, matrix in by_radar.items():
+        own = radar_site(site, radar, by_radar)
+        for scans in _scans(own, matrix) if np.isfinite(matrix.start).any() else ():
+            noted = replace(scans, note=joined_notes(note, matrix.note, scans.note))
+            observations += to_observations(own.code or UNKNOWN_SITE, noted, position)
+    return observations
 
 
-def _read_cloudnet(dataset: "Dataset", site: Site) -> Scans:
-    if (ground_m := _scalar(dataset, "altitude")) is None:
-        raise BadInput("the Cloudnet file does not give the site's altitude")
-    heights_m = physical_values(_find(dataset, None, ("height",))) - ground_m
-    times, note = usable_times(_seconds(dataset, _find(dataset, None, ("time",)), None))
-    middle, rows = times[np.isfinite(times)].round(), usable_rows(heights_m)
-    classes = physical_values(dataset[CLASSES])[:, rows][np.isfinite(times)]
-    is_insect, is_wet = np.isin(classes, INSECT_CLASSES), np.isin(classes, RAIN_CLASSES)
-    instrument = Instrument(tuple(heights_m[rows].round(2).tolist()), True, None, site.latitude, site.longitude)
-    duration = scan_lengths(middle, CLOUDNET_SCAN_S)
-    scans = whole_scans(
-        instrument,
-        middle - duration / 2,
-        duration,
-        np.where(is_insect | np.isin(classes, CLEAR_CLASSES), is_insect, np.nan),
-    )
-    parts = (is_wet[:, :LOWEST_GATES], is_wet[:, : max(np.searchsorted(instrument.heights, RAIN_COLUMN_M), 1)])
-    scans.records["rain"] = np.any([part.mean(axis=1) >= RAIN_SHARE for part in parts], axis=0)
-    return replace(scans, note=note or None)
+def _scans(site: Site, matrix: CountMatrix) -> list[Scans]:
+    settings = input_of(site)
+    order = np.argsort(matrix.start, kind="stable")[: np.isfinite(matrix.start).sum()]
+    start, counts = matrix.start[order], matrix.counts[order]
+    heights_m = _above_ground(matrix._replace(heights_m=_own_heights(matrix, order)), settings)
+    _check_one_radar(start, counts)
+    duration, found = scan_lengths(start, settings.scan_seconds), []
+    grids = [each for each in on_grids(heights_m, counts) if _rows_in_reach(each.heights_m) > 1]
+    if not grids:
+        raise BadInput(f"it needs two or more distinct heights between 0 and {HIGHEST_M} m above ground")
+    for scans, grid_m, values in grids:
+        rows = usable_rows(grid_m)
+        values, fault, note = checked_counts(start[scans], values.take(rows, axis=1))
+        instrument = counting_instrument(site, grid_m[rows].round(2).tolist(), settings.is_beam, float(duration[0]))
+        instrument = replace(instrument, fault=matrix.fault or fault)
+        found.append(replace(whole_scans(instrument, start[scans], duration[scans], values), note=note))
+    return found
 
 
-def _find(dataset: "Dataset", given: str | None, usual: tuple[str, ...], dimensions: int = 1) -> "Variable[Any]":
-    suitable = {name.lower(): v for name, v in dataset.variables.items() if v.ndim == dimensions}
-    for name in [given.lower()] if given else usual:
-        if name in suitable:
-            return suitable[name]
-    raise BadInput(
-        f"it is neither a Cloudnet classification nor a count matrix: it has no variable {given or usual[0]!r}"
-    )
+def _own_heights(matrix: CountMatrix, scans: np.ndarray) -> Floats:
+    return matrix.heights_m if matrix.heights_m.ndim == 1 else matrix.heights_m[scans]
 
 
-def _scalar(dataset: "Dataset", name: str) -> float | None:
-    """Read one number from a variable or an attribute. Newer Cloudnet files repeat the position for every profile."""
-    values = (
-        physical_values(dataset[name]) if name in dataset.variables else np.array(getattr(dataset, name, np.nan), float)
-    )
-    return round(float(values[known][0]), 4) if (known := np.isfinite(values)).any() else None
+def _above_ground(matrix: CountMatrix, settings: InsectInput) -> Floats:
+    known = np.unique(matrix.heights_m[np.isfinite(matrix.heights_m)])
+    if len(known) > 1 and known[0] in (0, 1) and (np.diff(known) == 1).all() and len(known) > 20:
+        raise BadInput("its heights are the numbers of the rows: give each row's height")
+    if len(known) and known[-1] < 20:
+        raise BadInput(f"its heights reach only {known[-1]:g} m: set the site's input.length_unit")
+    if len(known) and not matrix.fault:
+        matrix.reference.check(settings, known[0])
+    return matrix.heights_m - matrix.reference.ground_m(settings)
 
 
-def _metres(height: "Variable[Any]", site: Site) -> Floats:
-    unit = input_of(site).length_unit or text(getattr(height, "units", "m")).lower()
-    return physical_values(height) * (1000 if unit.startswith("k") else 0.3048 if unit.startswith("f") else 1)
+def _rows_in_reach(heights_m: Floats) -> int:
+    return int(np.count_nonzero((heights_m >= 0) & (heights_m <= HIGHEST_M)))
 
 
-def _seconds(dataset: "Dataset", time: "Variable[Any]", zone: ZoneInfo | None) -> Floats:
-    """Read a time variable as `possible_times` does."""
-    units = text(getattr(time, "units", ""))
-    match = re.fullmatch(rf"(?:decimal )?({'|'.join(UNIT_SECONDS)})s? since (.+)", units, re.IGNORECASE)
-    try:
-        if match and match[2].startswith("midnight"):
-            year, month, day = (int(np.ravel(getattr(dataset, key))[0]) for key in ("year", "month", "day"))
-            epoch, label = datetime(year, month, day, tzinfo=UTC).timestamp(), zone_label(match[2])
-        else:
-            epoch, label = parse_time(match[2] if match else "", datetime(1, 1, 1, tzinfo=UTC))
-    except (ValueError, AttributeError, OverflowError) as error:
-        raise BadInput(f"its time is in {units[:60]!r}, which gives no date") from error
-    declared = (text(getattr(owner, key, "")) for owner in (time, dataset) for key in ("time_zone", "timezone"))
-    label = label or next(filter(None, declared), "") or zone_label(f"{time.name} {getattr(time, 'long_name', '')}")
-    elapsed = physical_values(time) * UNIT_SECONDS[match[1].lower() if match else "second"]
-    if not epoch and not label:
-        return elapsed  # Unix time
-    if np.isfinite(elapsed).any() and abs(elapsed[np.isfinite(elapsed)][0]) > 2 * DAY_S:
-        # Far from its epoch, a local time is a clock reading that was converted to a number.
-        return possible_times(epoch + elapsed, label, zone)
-    return WrittenTime(epoch, label).to_utc(zone) + elapsed
-
-
-def count_matrix(site: Site, start: Floats, heights_m: Floats, counts: Floats) -> Scans:
-    """Make scans from counts with the axes (scan, height). A scan whose start is NaN is left out."""
-    if np.nanmax(heights_m) < 20:
-        raise BadInput(f"its heights reach only {np.nanmax(heights_m):g} m: set the site's input.length_unit")
-    rows, kept = usable_rows(heights_m), np.isfinite(start)
-    instrument = counting_instrument(site, heights_m[rows].round(2).tolist())
-    duration = scan_lengths(start[kept], input_of(site).scan_seconds)
-    return whole_scans(instrument, start[kept], duration, counts[np.ix_(kept, rows)])
+def _check_one_radar(start: Floats, counts: Floats) -> None:
+    """A few scans may be written twice, as after a restart. The fuller one is then used."""
+    twice = np.flatnonzero(np.diff(start) == 0)
+    differ = (np.nan_to_num(counts[twice]) != np.nan_to_num(counts[twice + 1])).any(axis=1).sum()
+    if differ > max(MAX_CONFLICTING_SHARE * len(start), 2):
+        raise BadInput(f"{differ:,} of its scans have the time of another, but other counts: {SHARED_TIMES}")
 
 
 def scan_lengths(times: Floats, expected_s: float) -> Floats:
