@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from echowatch.cli.console import print_table, printable, start_logging
-from echowatch.cli.options import HomeOption, JsonOption
+from echowatch.cli.options import PANEL, HomeOption, JsonOption
 from echowatch.cli.training_support import MODEL_HELP, bundle_named, needing_extras
 from echowatch.engines.choice import Backend
 from echowatch.errors import ConfigError
@@ -29,11 +29,28 @@ SplitOption = Annotated[Split, typer.Option(help="Which of the dataset's samples
 IncludeSeenOption = Annotated[
     bool, typer.Option("--include-seen", help="Score even on nights, days or areas that a model learned from.")
 ]
+LegendOption = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAME|LIST",
+        help="The raster's codes: corine, worldcover, classes, water, or a list such as 1=water,2=forest.",
+        rich_help_panel=PANEL,
+    ),
+]
 
 
 def evaluate(
-    data: Annotated[Path, typer.Option(metavar="DIR", help="The dataset to score on.")],
     models: Annotated[list[str] | None, typer.Argument(metavar="[MODEL [MODEL]]", help=MODEL_HELP)] = None,
+    data: Annotated[Path | None, typer.Option(metavar="DIR", help="The dataset to score on.")] = None,
+    map_path: Annotated[
+        Path | None,
+        typer.Option("--map", metavar="FILE", exists=True, help="A finished map to score.", rich_help_panel=PANEL),
+    ] = None,
+    reference: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", exists=True, help="The raster of true classes.", rich_help_panel=PANEL),
+    ] = None,
+    legend: LegendOption = None,
     split: SplitOption = Split.TEST,
     include_seen: IncludeSeenOption = False,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="Draw the worst cases in this folder.")] = None,
@@ -42,7 +59,13 @@ def evaluate(
     as_json: JsonOption = False,
     home_folder: HomeOption = Path(),
 ) -> None:
-    """Score a model on a dataset, with confidence intervals. Two models are compared by McNemar's test."""
+    """Score a model on a dataset, or a map against a reference. Two models are compared by McNemar's test."""
+    if map_path and reference and not (data or models or out):
+        _evaluate_map(map_path, reference, legend, as_json)
+        return
+    if not data or map_path or reference or legend:
+        raise ConfigError("evaluate takes either --data, with any models, or else --map and --reference")
+
     from echowatch.engines.backends import Backends
     from echowatch.streams.registry import find_stream
     from echowatch.training.datasets.store import load_dataset
@@ -88,9 +111,42 @@ def print_report(report: dict[str, Any]) -> None:
         )
 
 
-def _in_words(estimate: dict[str, Any]) -> str:
+def _evaluate_map(map_path: Path, reference: Path, legend: str | None, as_json: bool) -> None:
+    with needing_extras():
+        from echowatch.training.evaluation.map_accuracy import evaluate_map
+
+    report = evaluate_map(map_path, reference, legend)
+    if as_json:
+        print(json.dumps(report, indent=2))
+        return
+    print(printable(f"{report['compared_pixels']:,} pixels compared, by the legend {report['legend']}"))
+    print(f"pixel accuracy {_in_words(report['pixel_accuracy'])}, mean IoU {_in_words(report['mean_iou'])}\n")
+    matrix = report["confusion"]
+    rows = ((name, *row) for name, row in zip(matrix["reference"], matrix["pixels"], strict=True))
+    print_table(("reference \\ map", *matrix["map"]), rows)
+    print()
+    shares = ("users_accuracy", "producers_accuracy", "iou")
+    print_table(
+        ("class", "mapped ha", "estimated ha", "user's accuracy", "producer's accuracy", "IoU"),
+        (
+            (name, f"{own['mapped_hectares']:.0f}", _in_words(own["hectares"], 0), *(_in_words(own[s]) for s in shares))
+            for name, own in report["classes"].items()
+        ),
+    )
+    if report["pixel_accuracy"]["interval_95"]:
+        print(f"\nthe 95% intervals come from resampling {report['blocks']} blocks of {report['block_m']} m")
+    else:
+        print(f"\nthere are no intervals, because the labels lie in too few blocks of {report['block_m']} m")
+    if count := report["labelled_but_unseen_pixels"]:
+        print(f"left out: {count:,} labelled pixels that the radar did not see")
+    if hectares := report["unchecked_hectares"]:
+        print(f"not checked: {hectares:,.1f} ha in classes of the map that no label falls in")
+
+
+def _in_words(estimate: dict[str, Any], digits: int = 3) -> str:
     if estimate["value"] is None:
         return "-"
-    interval = " ({:.3f} to {:.3f})".format(*estimate["interval_95"]) if estimate["interval_95"] else ""
+    ends = estimate["interval_95"]
+    interval = f" ({ends[0]:.{digits}f} to {ends[1]:.{digits}f})" if ends else ""
     counts = f" {estimate['count']}/{estimate['of']}" if "of" in estimate else ""
-    return f"{estimate['value']:.3f}{interval}{counts}"
+    return f"{estimate['value']:.{digits}f}{interval}{counts}"

@@ -15,6 +15,7 @@ from echowatch.catalog.inputs.ledger import QueuedFile
 from echowatch.catalog.inputs.outdated import Scope
 from echowatch.core.records import Observation
 from echowatch.detectors.windows import cut_windows
+from echowatch.jobs.maps import tidy_maps
 from echowatch.jobs.outdated import worker_context
 from echowatch.pipeline.commit import CommitSummary
 from echowatch.pipeline.executor import LocalExecutor, backfill_pool
@@ -61,6 +62,7 @@ def correcting(home: Home) -> Iterator[CatalogWriter]:
             pool = backfill_pool(stream, config.hang_seconds, None)
             with closing(LocalExecutor(fork_server, worker_context(home, config, stream), pool)) as executor:
                 Pipeline(catalog, executor, _NoFiles()).infer_stale_windows()
+        tidy_maps(home, catalog)
 
 
 def forget(catalog: CatalogWriter, scope: Scope, names: Sequence[str]) -> None:

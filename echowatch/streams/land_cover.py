@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
@@ -16,10 +16,11 @@ from echowatch.engines.bundle import SHIPPED, Bundle
 from echowatch.errors import ConfigError, EchowatchError, missing_extra
 from echowatch.ingest.reading import Site
 from echowatch.ingest.sar import names
-from echowatch.ingest.sar.settings import AreaBox, Box, MapSettings, TerrainSettings, checked_box
+from echowatch.ingest.sar.settings import AreaBox, Box, LayerSettings, MapSettings, TerrainSettings, checked_box
 from echowatch.ingest.sources.copernicus import CopernicusSource
 from echowatch.ingest.sources.copernicus_login import Login
 from echowatch.ingest.sources.folder import FolderSource
+from echowatch.ingest.sources.settings import HomePath
 from echowatch.streams.stream import RecipeSpec, Resources, Stream, Training, output_shapes
 from echowatch.streams.stream_settings import BY_TYPE, FAIL, NOTE, OK, Check, SiteSettings, StreamSettings
 
@@ -45,13 +46,16 @@ class LandCoverSettings(StreamSettings):
 
     sites: dict[str, AreaSettings] = Field({})
     terrain: TerrainSettings = Field({}, validate_default=True)
+    layers: tuple[Literal["backscatter", "probabilities"], ...] = ()
+    """The optional GeoTIFFs to write for each map."""
+    layers_folder: HomePath = Field(Path("maps"), validate_default=True)
 
     def reader_sites(self, stations: Mapping[str, Station]) -> dict[str, Site]:
         return {code: Site(code or None, input=self._map_settings(code)) for code in ("", *self.sites)}
 
     @classmethod
     def describe(cls, site: Site) -> dict[str, Any]:
-        areas, terrain = site.input or MapSettings()
+        areas, terrain, *_ = site.input or MapSettings()
         return {"areas": dict(areas), "dem": terrain.dem, "geoid": terrain.geoid, "orbits": terrain.orbits}
 
     def checks(self, stream: str) -> Iterator[Check]:
@@ -67,18 +71,23 @@ class LandCoverSettings(StreamSettings):
                 yield Check(OK, f"{stream} account", f"the credentials of {account} are set, but were not tried")
 
     def cache_folders(self) -> list[Path]:
-        return [self.terrain.cache]
+        return [self.terrain.cache, self.layers_folder]
 
     @classmethod
     def with_options(cls, stream: str, site: Site, cache: Path, **options: Any) -> Site:
-        """Return the site with only its own area, and with the options in place of its settings."""
+        """Return the site with only its own area, and with the options in place of its settings.
+
+        The value of `backscatter` or `probabilities` is the folder to write that layer in.
+        """
         settings = site.input or MapSettings({}, TerrainSettings(cache=cache / "terrain"))
         areas = {code: box for code, box in settings.areas.items() if code == site.code}
         if bbox := options.pop("bbox"):
-            areas = {site.code or AREA_CODE: _parse_box(bbox)}
+            areas = {site.code or AREA_CODE: parse_box(bbox)}
         options["fetch"] = options.pop("fetch_terrain")
-        given = {name: value for name, value in options.items() if value}
-        return site._replace(input=MapSettings(areas, settings.terrain.model_copy(update=given)))
+        folders = {name: folder for name in ("backscatter", "probabilities") if (folder := options.pop(name, None))}
+        layers = LayerSettings(tuple(folders), next(iter(folders.values()), Path()))
+        terrain = settings.terrain.model_copy(update={name: value for name, value in options.items() if value})
+        return site._replace(input=settings._replace(areas=areas, terrain=terrain, layers=layers))
 
     def _map_settings(self, code: str) -> MapSettings:
         """A site's scenes are mapped for it and for sites that share its folder. The inbox's are mapped for all."""
@@ -88,7 +97,8 @@ class LandCoverSettings(StreamSettings):
         areas = {name: box for name in sorted(wanted, key=code.__ne__) if (box := self.sites[name].bbox)}
         is_online = any(not isinstance(each, FolderSource) for own in sources.values() for each in own)
         fetch = is_online if self.terrain.fetch is None else self.terrain.fetch
-        return MapSettings(areas, self.terrain.model_copy(update={"fetch": fetch}))
+        layers = LayerSettings(tuple(dict.fromkeys(self.layers)), self.layers_folder, has_site_folders=True)
+        return MapSettings(areas, self.terrain.model_copy(update={"fetch": fetch}), layers=layers)
 
     def _check_terrain(self, subject: str) -> Check:
         terrain = self._map_settings("").terrain
@@ -110,7 +120,8 @@ class LandCoverSettings(StreamSettings):
             return Check(unfit, subject, str(error))
 
 
-def _parse_box(text: str) -> Box:
+def parse_box(text: str) -> Box:
+    """Read the value of --bbox."""
     try:
         edges = Box(*map(float, text.replace(",", " ").split()))
     except (ValueError, TypeError):
@@ -133,6 +144,7 @@ LAND_COVER = Stream(
     max_file_bytes=names.MAX_FILE_BYTES,
     is_by_product=names.is_by_product,
     group_files=names.group_files,
+    reader_version=2,
     detector=LandCoverDetector(),
     tracker=ChangeTracker(),
     viewer=LandCoverViewer(),
@@ -164,7 +176,7 @@ LAND_COVER = Stream(
         },
         remake="echowatch.training.land_cover.remake:train",
         dataset_from_files="echowatch.training.datasets.land_cover:read_samples",
-        dataset_options=("labels", "bbox", "dem", "geoid", "orbits", "fetch-terrain", "no-speckle-filter"),
+        dataset_options=("labels", "legend", "bbox", "dem", "geoid", "orbits", "fetch-terrain", "no-speckle-filter"),
         dataset_from_reviews=None,
         scorer="echowatch.training.evaluation.land_cover:LandCoverScorer",
     ),

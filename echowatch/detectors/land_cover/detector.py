@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from echowatch.core.atomic import atomic_write
-from echowatch.core.land_classes import CLASSES, UNCLASSIFIED
+from echowatch.core.land_classes import CLASSES, PIXELS_PER_HECTARE, UNCLASSIFIED
 from echowatch.core.records import Coverage, Details, Detection, Findings, Observation, Window
 from echowatch.core.times import DAY_S
 from echowatch.detectors.detector import UNUSABLE
@@ -23,11 +23,10 @@ if TYPE_CHECKING:
     from echowatch.detectors.land_cover.passes import Pass
 
 MAPPED = "mapped"
-PIXELS_PER_HECTARE = 100
 
 
 def map_scene(path: Path, site: Site, engine: Engine) -> list[Observation]:
-    """Read a Sentinel-1 product, and return its map of each area as an observation."""
+    """Read a Sentinel-1 product or an analysis-ready GeoTIFF, and return its map of each area as an observation."""
     try:
         from echowatch.detectors.land_cover.mapping import map_product
     except ModuleNotFoundError as error:
@@ -38,7 +37,7 @@ def map_scene(path: Path, site: Site, engine: Engine) -> list[Observation]:
 class LandCoverDetector:
     """Finds changes by comparing the maps of successive passes."""
 
-    version = 1
+    version = 2
     window_s = 12 * DAY_S
     context_s = REACH_S + DAY_S
     kinds: tuple[str, ...] = (KIND,)
@@ -65,13 +64,15 @@ class LandCoverDetector:
         return {name: value for covered in coverage[:1] for name, value in covered.details.items() if name != "maps"}
 
     def write_outputs(self, results: Sequence[tuple[Window, Findings]], stem: Path) -> None:
+        from echowatch.detectors.land_cover.layers import name_layers
         from echowatch.detectors.land_cover.passes import passes_in
         from echowatch.detectors.land_cover.quicklook import draw_pass
 
         window = results[0][0]
         if attachment := window.observations[0].attachment:
-            with atomic_write(stem.with_name(f"{stem.name}.tif")) as file:
+            with atomic_write(path := stem.with_name(f"{stem.name}.tif")) as file:
                 file.write(attachment.content)
+            name_layers(stem.parent, path)
             save_quicklook(draw_pass(window.site, passes_in(window.observations)[-1]), stem)
 
 
@@ -80,12 +81,15 @@ def _coverage(satellite_pass: "Pass", changes: list[Detection]) -> Coverage:
     details: Details = {"platform": summary.platform, "relative_orbit": summary.relative_orbit}
     if not satellite_pass.maps:
         return Coverage(start, end, UNUSABLE, False, False, reason=summary.reason, details=details)
-    counts = map(sum, zip(*(each.summary.pixels for each in satellite_pass.maps), strict=True))
+    counts = satellite_pass.pixels()
     details |= {
         "hectares": {name: n / PIXELS_PER_HECTARE for name, n in zip((UNCLASSIFIED, *CLASSES), counts, strict=True)},
         "products": [each.summary.product for each in satellite_pass.maps],
         "maps": [each.summary.map for each in satellite_pass.maps],
         "orbit_source": summary.orbit_source,
+        "chain": summary.chain,
+        "model_name": summary.model_name,
         "model_sha256": summary.model_sha256,
+        "starter_model": summary.provisional,
     }
     return Coverage(start, end, KIND if changes else MAPPED, True, bool(changes), details=details)

@@ -1,103 +1,127 @@
-"""Mapping each area in a product, and encoding the map as a GeoTIFF."""
+"""Mapping each area in a product, and describing the map for the catalogue."""
 
 import hashlib
 import re
-from collections.abc import Mapping
 from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Self
-
-import numpy as np
-import rasterio.shutil
-from numpy.typing import NDArray
-from rasterio.io import MemoryFile
 
 from echowatch.core.host import CPU_COUNT
-from echowatch.core.land_classes import CLASSES, COLOURS
 from echowatch.core.progress import advance
 from echowatch.core.records import Attachment, Observation
 from echowatch.core.times import iso
+from echowatch.detectors.land_cover import layers
+from echowatch.detectors.land_cover.geotiff import MapWriter
 from echowatch.detectors.land_cover.levels import Levels
 from echowatch.detectors.land_cover.mosaic import Mosaic, corrected
 from echowatch.detectors.land_cover.payload import MapReducer, Summary, pack
 from echowatch.detectors.land_cover.tiling import Strip, classify
+from echowatch.engines.bundle import Bundle
 from echowatch.engines.engine import Engine
 from echowatch.ingest.reading import Site
 from echowatch.ingest.sar.areas import Area, areas_for
 from echowatch.ingest.sar.grid import Grid
-from echowatch.ingest.sar.safe import Product
-from echowatch.ingest.sar.scene import Scene, open_scene
-from echowatch.ingest.sar.settings import MapSettings
-from echowatch.ingest.sar.terrain import Terrain
+from echowatch.ingest.sar.inputs import SarInput, open_input
+from echowatch.ingest.sar.settings import MapSettings, Processing
 
 NO_DATA = "the scene has no data in the area"
+PAPER_RECIPES = ("land-cover-unet", "land-cover-pspnet", "land-cover-hrnet")
+
+
+def processing_for(bundle: Bundle) -> Processing:
+    """Return the chain that a model asks for. Older cards do not say whether to flatten, so their recipe decides."""
+    card = bundle.card
+    return Processing(card.get("speckle_filter", True), card.get("terrain_flattening", card.get("recipe") not in PAPER_RECIPES))
 
 
 def map_product(path: Path, site: Site, engine: Engine) -> list[Observation]:
     """Return one observation for each area: its map, or the reason why there is none."""
-    product, settings = Product(path), site.input or MapSettings()
-    orbit = (product.platform, product.absolute_orbit, product.relative_orbit, product.orbit_start)
-    summary = Summary(product.name, *orbit, product.processed)
-    areas = areas_for(product, settings.areas, site.code)
-    if reason := product.unsuitable():
-        return [
-            Observation(area.code, product.start, product.end, pack(replace(summary, reason=reason))) for area in areas
-        ]
-    with open_scene(product, settings.terrain.orbits) as scene, ThreadPoolExecutor(CPU_COUNT, "scene") as pool:
-        mapper = _Mapper(product, scene, settings, engine, pool, summary)
-        return [mapper.observe(area) for area in areas]
+    settings = site.input or MapSettings()
+    with (
+        open_input(path, settings.terrain, processing_for(engine.bundle)) as source,
+        ThreadPoolExecutor(CPU_COUNT, "scene") as pool,
+    ):
+        mapper = _Mapper(source, settings, engine, pool)
+        return [mapper.observe(area) for area in areas_for(source, settings.areas, site.code)]
 
 
 @dataclass(frozen=True)
 class _Mapper:
-    product: Product
-    scene: Scene
+    source: SarInput
     settings: MapSettings
     engine: Engine
     pool: Executor
-    summary: Summary
 
     def observe(self, area: Area) -> Observation:
-        found = None
-        if area.in_view:
-            grid, filtered = area.grid(self.scene), self.engine.bundle.card.get("speckle_filter", True)
-            with corrected(self.scene, Terrain(self.settings.terrain), grid, filtered, self.pool) as mosaic:
+        found, source, about = None, self.source, self.source.metadata
+        if area.in_view and not source.unsuitable:
+            grid = area.grid(source)
+            with corrected(source, grid, self.pool) as mosaic:
                 if extent := mosaic.extent:
                     found = self._map(area, mosaic, grid if area.box else extent)
-        payload, attachment = found or (pack(replace(self.summary, reason=NO_DATA)), None)
-        return Observation(area.code, self.product.start, self.product.end, payload, attachment=attachment)
+        payload, attachment = found or (pack(replace(self._summary(), reason=source.unsuitable or NO_DATA)), None)
+        return Observation(area.code, about.start, about.end, payload, about.dated, attachment, note=source.note)
+
+    def _summary(self) -> Summary:
+        about = self.source.metadata
+        orbit = (about.platform, about.absolute_orbit, about.relative_orbit, about.orbit_start)
+        return Summary(about.name, *orbit, about.processed, chain=about.chain, part=about.part)
+
+    def _tags(self) -> dict[str, object]:
+        about, bundle = self.source.metadata, self.engine.bundle
+        tags: dict[str, object] = {
+            "PRODUCT": about.name,
+            "CHAIN": about.chain,
+            "MODEL_NAME": bundle.card["name"],
+            "MODEL_SHA256": bundle.sha256,
+            "STARTER_MODEL": "yes" if bundle.card.get("starter") else "no",
+            "TIFFTAG_COPYRIGHT": f"Contains modified Copernicus Sentinel data {iso(about.start)[:4] * about.dated}".strip(),
+        }
+        return tags | ({"ACQUIRED": iso(about.start)} if about.dated else {})
 
     def _map(self, area: Area, mosaic: Mosaic, grid: Grid) -> tuple[bytes, Attachment] | None:
-        def read(rows: range, columns: range) -> Levels:
-            advance()
-            return mosaic.read(grid.part(rows, columns))
-
-        bundle, reducer = self.engine.bundle, MapReducer(grid)
-        tags = {"PRODUCT": self.product.name, "ACQUIRED": iso(self.product.start), "MODEL_SHA256": bundle.sha256}
-        tags["TIFFTAG_COPYRIGHT"] = f"Contains modified Copernicus Sentinel data {iso(self.product.start)[:4]}"
-        with MapWriter(grid, tags) as writer:
-            for strip in map(partial(_clipped, area, grid), classify(read, grid.shape, self.engine, self.pool.map)):
-                writer.write(strip.top, strip.classes)
-                reducer.add(strip)
-            if not reducer.pixels.any():
-                return None
-            geotiff = writer.finish()
+        about, bundle, wanted = self.source.metadata, self.engine.bundle, self.settings.layers
+        geotiff, reducer = self._classify(area, mosaic, grid)
+        if not reducer.pixels.any():
+            layers.discard_layers(wanted)
+            return None
         # The hash keeps the maps of another model, area or DEM from taking this one's place.
-        name = f"maps/{area.code}/{re.sub('[-:Z]', '', iso(self.product.start))}_{self.product.platform}"
+        name = f"{re.sub('[-:Z]', '', iso(about.start))}_{about.platform}_{hashlib.sha256(geotiff).hexdigest()[:8]}.tif"
+        if wanted.has_site_folders:
+            layers.name_layers(wanted.folder, wanted.folder / area.code / name)
         summary = replace(
-            self.summary,
+            self._summary(),
+            model_name=bundle.card["name"],
             model_sha256=bundle.sha256,
             provisional=bundle.card.get("starter", False),
-            orbit_source=self.scene.geometry.orbit.source,
-            map=f"{name}_{hashlib.sha256(geotiff).hexdigest()[:8]}.tif",
+            orbit_source=self.source.orbit_source,
+            map=f"maps/{area.code}/{name}",
             crs=grid.crs,
             bounds=(grid.rows.start, grid.rows.stop, grid.columns.start, grid.columns.stop),
             pixels=reducer.pixels.tolist(),
             brightness_db=reducer.brightness_db(),
         )
         return pack(summary, **reducer.arrays()), Attachment(summary.map, geotiff)
+
+    def _classify(self, area: Area, mosaic: Mosaic, grid: Grid) -> tuple[bytes, MapReducer]:
+        """Return the map's GeoTIFF and its reduced form, and write the optional layers."""
+
+        def read(rows: range, columns: range) -> Levels:
+            advance()
+            return mosaic.read(grid.part(rows, columns))
+
+        reducer, tags = MapReducer(grid), self._tags()
+        with MapWriter(grid, tags) as writer, layers.open_layers(self.settings.layers, grid, tags) as opened:
+            strips = classify(read, grid.shape, self.engine, self.pool.map, layers.PROBABILITIES in opened)
+            for strip in map(partial(_clipped, area, grid), strips):
+                writer.write(strip.top, strip.classes, seen := strip.levels[0] > 0)
+                reducer.add(strip)
+                if strip.probabilities is not None:
+                    layers.write_part(opened[layers.PROBABILITIES], (strip.top, 0), strip.probabilities, seen)
+            if layers.BACKSCATTER in opened:
+                layers.write_backscatter(opened[layers.BACKSCATTER], self.source, area, grid)
+            return writer.finish(), reducer
 
 
 def _clipped(area: Area, grid: Grid, strip: Strip) -> Strip:
@@ -106,37 +130,3 @@ def _clipped(area: Area, grid: Grid, strip: Strip) -> Strip:
         return strip
     inside = area.mask(grid.part(range(strip.top, strip.top + len(strip.classes)), range(len(grid.columns))))
     return strip._replace(levels=strip.levels * inside, classes=strip.classes * inside)
-
-
-class MapWriter:
-    """Builds a class map as a cloud-optimised GeoTIFF in memory, where it is small once compressed."""
-
-    def __init__(self, grid: Grid, tags: Mapping[str, object]) -> None:
-        self._draft = MemoryFile()
-        height, self._width = grid.shape
-        place = {"height": height, "width": self._width, "crs": grid.crs, "transform": grid.transform}
-        packing = {"compress": "zstd", "zstd_level": 1, "blockysize": 32}
-        self._raster = self._draft.open(driver="GTiff", count=1, dtype="uint8", nodata=0, **place, **packing)
-        self._raster.write_colormap(1, {code: (*colour, 255 if code else 0) for code, colour in enumerate(COLOURS)})
-        self._raster.set_band_description(1, "land cover")
-        self._raster.update_tags(1, **{f"CLASS_{code}": name for code, name in enumerate(CLASSES, 1)})
-        self._raster.update_tags(**tags)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._raster.close()
-        self._draft.close()
-
-    def write(self, top: int, classes: NDArray[np.uint8]) -> None:
-        """Write a strip of classes that begins at row `top`."""
-        self._raster.write(classes, 1, window=((top, top + len(classes)), (0, self._width)))
-
-    def finish(self) -> bytes:
-        """Return the finished file."""
-        self._raster.close()
-        with MemoryFile() as final:
-            options = {"compress": "deflate", "resampling": "nearest", "num_threads": "all_cpus"}
-            rasterio.shutil.copy(self._draft.name, final.name, driver="COG", **options)
-            return bytes(final.getbuffer())

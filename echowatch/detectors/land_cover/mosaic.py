@@ -16,10 +16,8 @@ from echowatch.core.host import scratch_folder
 from echowatch.core.progress import advance
 from echowatch.detectors.land_cover.levels import Levels, to_levels
 from echowatch.errors import ConfigError
-from echowatch.ingest.sar.geocoding import blocks_in_view, geocode
 from echowatch.ingest.sar.grid import Grid
-from echowatch.ingest.sar.scene import Scene
-from echowatch.ingest.sar.terrain import Terrain
+from echowatch.ingest.sar.inputs import SarInput
 
 # What the network is shown beyond an area's edge, in pixels.
 CONTEXT = 32
@@ -65,17 +63,17 @@ class Mosaic:
 
 
 @contextmanager
-def corrected(scene: Scene, terrain: Terrain, grid: Grid, filtered: bool, pool: Executor) -> Iterator[Mosaic]:
-    """Terrain-correct a scene into a mosaic. Its file has no name, so it is gone however the process ends."""
+def corrected(source: SarInput, grid: Grid, pool: Executor) -> Iterator[Mosaic]:
+    """Put a scene on the map grid, as a mosaic. Its file has no name, so it is gone however the process ends."""
     with tempfile.TemporaryFile(dir=scratch_folder()) as scratch:
         mosaic = Mosaic(scratch)
 
         def add(block: Grid) -> None:
             advance()
-            if found := geocode(scene, terrain, block, grid, filtered):
+            if found := source.backscatter(block, grid):
                 mosaic.add(block, to_levels(*found))
 
-        run_all(pool, add, blocks_in_view(scene, grid.grown(CONTEXT)))
+        run_all(pool, add, source.blocks(grid.grown(CONTEXT)))
         yield mosaic
 
 

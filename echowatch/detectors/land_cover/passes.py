@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from echowatch.core.land_classes import CLASSES
 from echowatch.core.records import Observation
-from echowatch.detectors.land_cover.payload import Summary, stored_array
+from echowatch.detectors.land_cover.payload import SURE_BIT, Summary, stored_array
 from echowatch.ingest.sar.grid import CELL, Grid
 
 # Processing one acquisition again moves its start by a fraction of a second; the next slice starts 25 s later.
@@ -28,6 +29,11 @@ class Slice(NamedTuple):
         top, bottom, left, right = self.summary.bounds
         return Grid(self.summary.crs, range(top, bottom), range(left, right))
 
+    def is_version_of(self, other: "Slice") -> bool:
+        """Return whether both hold the same part of a pass."""
+        is_near = abs(self.observation.start - other.observation.start) <= SAME_SLICE_S
+        return is_near and self.summary.part == other.summary.part
+
     def array(self, name: str) -> NDArray[np.uint8]:
         """Read one of its stored arrays."""
         return stored_array(self.observation.payload, name)
@@ -39,12 +45,12 @@ class Pass:
     def __init__(self, slices: list[Slice]) -> None:
         winners: list[Slice] = []
         for each in sorted(slices, key=_rank, reverse=True):
-            if all(abs(each.observation.start - other.observation.start) > SAME_SLICE_S for other in winners):
+            if not any(map(each.is_version_of, winners)):
                 winners.append(each)
         self.summary = winners[0].summary
         """The best slice's."""
         self.orbit_start = min(each.summary.orbit_start for each in slices)
-        winners.sort(key=lambda each: each.observation.start)
+        winners.sort(key=lambda each: (each.observation.start, each.summary.part))
         self.maps = [each for each in winners if not each.summary.reason and each.summary.crs == self.summary.crs]
         self.start = (self.maps or winners)[0].observation.start
         self.end = (self.maps or winners)[-1].observation.end
@@ -55,11 +61,19 @@ class Pass:
         return reduce(Grid.joined_with, (each.grid for each in self.maps))
 
     def is_comparable(self, other: "Pass") -> bool:
-        """Return whether both have maps from the same angle of view, model and projection."""
+        """Return whether both have maps from the same angle of view, chain, model and projection."""
         first, second = (
-            (each.summary.relative_orbit, each.summary.model_sha256, each.summary.crs) for each in (self, other)
+            (each.summary.relative_orbit, each.summary.chain, each.summary.model_sha256, each.summary.crs) for each in (self, other)
         )
         return bool(self.maps and other.maps) and first == second
+
+    def pixels(self) -> list[int]:
+        """Return how many pixels have each class code. Where slices overlap, the last one's cells count."""
+        counts = np.sum([each.summary.pixels for each in self.maps], axis=0)
+        if len(self.maps) > 1:
+            joined = _cell_counts(self.cells_on(self.grid))
+            counts[1:] -= (sum(_cell_counts(each.array("cells")) for each in self.maps) - joined)[1:] * CELL**2
+        return counts.clip(min=0).tolist()
 
     def cells_on(self, grid: Grid) -> NDArray[np.uint8]:
         """Return the class of each cell of the grid, with SURE_BIT."""
@@ -81,11 +95,15 @@ class Pass:
 def passes_in(observations: Iterable[Observation]) -> list[Pass]:
     """Group observations into passes, in time order."""
 
-    def orbit(each: Slice) -> tuple[str, int]:
-        return each.summary.platform, each.summary.absolute_orbit
+    def orbit(each: Slice) -> tuple[str, int, str]:
+        return each.summary.platform, each.summary.absolute_orbit, each.summary.chain
 
     slices = sorted((Slice(each, Summary.of(each.payload)) for each in observations), key=orbit)
     return sorted((Pass(list(same)) for _, same in groupby(slices, orbit)), key=lambda each: each.start)
+
+
+def _cell_counts(cells: NDArray[np.uint8]) -> NDArray[np.int64]:
+    return np.array([np.count_nonzero(cells % SURE_BIT == code) for code in range(len(CLASSES) + 1)])
 
 
 def _rank(each: Slice) -> tuple[bool, float, str, bytes]:

@@ -29,7 +29,7 @@ class Summary:
     product: str
     platform: str
     absolute_orbit: int
-    relative_orbit: int
+    relative_orbit: int | None
     orbit_start: float
     processed: float
     reason: str | None = None
@@ -45,6 +45,11 @@ class Summary:
     pixels: list[int] = field(default_factory=list)
     """How many have data, by class code."""
     brightness_db: float = 0.0
+    model_name: str = ""
+    chain: str = "sigma0"
+    """What made the backscatter. The default is the unflattened chain, which made the payloads that do not say."""
+    part: str = ""
+    """Tells apart the bursts or tiles of one pass that start at nearly the same time."""
 
     @classmethod
     def of(cls, payload: bytes) -> Self:

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 import cv2
 import numpy as np
 
-from echowatch.core.land_classes import CLASSES, COLOURS
+from echowatch.core.land_classes import CLASSES, COLOURS, UNCLASSIFIED
 from echowatch.core.records import Details
 from echowatch.core.times import iso
-from echowatch.detectors.land_cover.passes import Pass
+from echowatch.detectors.land_cover.passes import Pass, Slice
 from echowatch.detectors.plot import NO_DATA, add_label, add_legend, new_figure
 from echowatch.detectors.viewer import OutlinedEvent
 from echowatch.engines.bundle import Array
@@ -27,14 +27,14 @@ MAX_BLACK = 24
 # How much ground is shown on each side of a change: a share of its size, and at least this many pixels.
 CLOSE_MARGIN, WIDE_MARGIN = (0.5, 60), (2.0, 400)
 COMPOSITE = "red VV, green VH, blue VV/VH"
-CLASS_COLOURS = dict(zip(CLASSES, COLOURS[1:], strict=True))
+CLASS_COLOURS = dict(zip(CLASSES, COLOURS[1:], strict=True)) | {UNCLASSIFIED: COLOURS[0]}
 
 
 def draw_pass(site: str, satellite_pass: Pass, changes: Sequence[OutlinedEvent] = ()) -> "Figure":
     """Draw a pass's composite beside its classes, with `changes` outlined."""
     grid = satellite_pass.grid
     height, width = (max(round(side * PANEL / max(grid.shape)), MIN_PANEL) for side in grid.shape)
-    title = f"{site}  {iso(satellite_pass.start)}"
+    title = f"{site}  {_time(satellite_pass)}"
     figure, (radar, classes) = new_figure(title, _subtitle(satellite_pass), (width, height), 1, 2, right=LEGEND)
     _draw_radar(radar, satellite_pass)
     _draw_classes(classes, satellite_pass)
@@ -82,26 +82,34 @@ def draw_change(
     return figure
 
 
+def _time(satellite_pass: Pass) -> str:
+    return iso(satellite_pass.start) if satellite_pass.maps[0].observation.dated else "undated"
+
+
 def _day(satellite_pass: Pass) -> str:
-    return iso(satellite_pass.start)[:10]
+    return _time(satellite_pass)[:10]
 
 
 def _subtitle(satellite_pass: Pass) -> str:
     summary = satellite_pass.summary
-    words = f"Relative orbit {summary.relative_orbit}. Coordinates in {summary.crs}. Grey: no data or no class."
-    return words + " Starter model." * summary.provisional
+    orbit = f"Relative orbit {summary.relative_orbit}. " if summary.relative_orbit else ""
+    return f"{orbit}Coordinates in {summary.crs}. Grey: not seen." + " Starter model." * summary.provisional
 
 
 def _draw_radar(axes: "Axes", satellite_pass: Pass) -> None:
     for each in satellite_pass.maps:
-        composite = cv2.imdecode(each.array("backdrop"), cv2.IMREAD_COLOR_RGB)
-        _draw_slice(axes, each.grid, composite, (composite.max(axis=2) > MAX_BLACK) | (each.array("small_classes") > 0))
+        _draw_slice(axes, each.grid, *_backdrop(each))
 
 
 def _draw_classes(axes: "Axes", satellite_pass: Pass) -> None:
     for each in satellite_pass.maps:
-        classes = each.array("small_classes")
-        _draw_slice(axes, each.grid, np.array(COLOURS, np.uint8)[classes], classes > 0)
+        _draw_slice(axes, each.grid, np.array(COLOURS, np.uint8)[each.array("small_classes")], _backdrop(each)[1])
+
+
+def _backdrop(part: Slice) -> tuple[Array, Array]:
+    """Return a slice's composite, and where it has data."""
+    composite = cv2.imdecode(part.array("backdrop"), cv2.IMREAD_COLOR_RGB)
+    return composite, (composite.max(axis=2) > MAX_BLACK) | (part.array("small_classes") > 0)
 
 
 def _draw_slice(axes: "Axes", grid: Grid, rgb: Array, has_data: Array) -> None:

@@ -35,10 +35,12 @@ class Strip(NamedTuple):
     levels: Levels
     classes: NDArray[np.uint8]
     confidence: Probabilities
+    probabilities: Probabilities | None = None
+    """Of each class, if they were asked for."""
 
 
 def classify(
-    read: Read, shape: tuple[int, int], engine: Engine, map_function: Callable[..., Iterator[Any]] = map
+    read: Read, shape: tuple[int, int], engine: Engine, map_function: Callable[..., Iterator[Any]] = map, with_probabilities: bool = False
 ) -> Iterator[Strip]:
     """Classify a raster in strips, from the top down. Give a pool's `map` to use more than one core."""
     height, width = shape
@@ -57,18 +59,25 @@ def classify(
         rows = slice(max(HALO, -top), min(HALO + STRIDE, height - top))
         own = levels[:, rows, LEAD : LEAD + width]
         strip = Strip(top + rows.start, own, np.zeros(own.shape[1:], np.uint8), np.zeros(own.shape[1:], np.float32))
+        if with_probabilities:
+            strip = strip._replace(probabilities=np.zeros((len(CLASSES), *own.shape[1:]), np.float32))
         list(map_function(partial(_choose_classes, sums, scale, rows, strip), range(0, width, CHUNK_COLUMNS)))
         yield strip
 
 
 def classify_whole(levels: Levels, engine: Engine) -> NDArray[np.uint8]:
     """Classify a raster that is in memory."""
+    return np.vstack([strip.classes for strip in strips_of(levels, engine)])
+
+
+def strips_of(levels: Levels, engine: Engine) -> Iterator[Strip]:
+    """Classify a raster that is in memory, in strips."""
     padded = np.pad(levels, ((0, 0), (LEAD, 2 * TILE), (LEAD, 2 * TILE)))
 
     def read(rows: range, columns: range) -> Levels:
         return padded[:, rows.start + LEAD : rows.stop + LEAD, columns.start + LEAD : columns.stop + LEAD]
 
-    return np.vstack([strip.classes for strip in classify(read, levels[0].shape, engine)])
+    return classify(read, levels[0].shape, engine)
 
 
 def _output_scale(engine: Engine) -> int:
@@ -100,3 +109,5 @@ def _choose_classes(sums: Probabilities, scale: int, rows: slice, strip: Strip, 
     classes = sum((plane > MIN_CONFIDENCE) * np.uint8(code) for code, plane in enumerate(planes, 1))
     strip.classes[:, columns] = classes * valid
     strip.confidence[:, columns] = reduce(np.maximum, planes)
+    if strip.probabilities is not None:
+        strip.probabilities[:, :, columns] = planes

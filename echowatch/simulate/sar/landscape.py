@@ -43,6 +43,36 @@ def simulate_landscape(rng: Generator, shape: Shape, classes: NDArray[np.uint8] 
     return Landscape(classes, decibels.astype(np.float32))
 
 
+def flood_outline(rng: Generator, shape: Shape) -> NDArray[np.bool_]:
+    """Return where water stands: in hollows of any size, and sometimes along a channel."""
+    ground = _field(rng, shape, np.exp(rng.uniform(1.2, 3.2))) + rng.uniform(0.1, 0.5) * _field(rng, shape, 2.5)
+    course = _field(rng, shape, rng.uniform(15, 50))
+    channel = np.abs(course) < rng.uniform(-2, 4) * np.hypot(*np.gradient(course))
+    return (ground > rng.uniform(-0.3, 1.8)) | channel
+
+
+def flooded(rng: Generator, landscape: Landscape) -> Landscape:
+    """Flood whole fields or hollows. Shallow water leaves plants standing, which keep some of the land's echo."""
+    shape = landscape.classes.shape
+    if (kind := rng.random()) < 0.5:
+        depth = _field(rng, shape, rng.uniform(7, 35)) + rng.uniform(0.15, 0.45) * _field(rng, shape, rng.uniform(2, 6))
+        depth += rng.uniform(-0.8, 1.0)
+        wet, loss_db = depth > 0, rng.uniform(0, 2.5) + rng.uniform(1.5, 7) * depth.clip(min=0)
+    else:
+        fields = _by_parcel(rng, _parcels(rng, shape), 1) + _field(rng, shape, 30) > rng.uniform(0, 1.8)
+        wet = fields if kind < 0.7 else flood_outline(rng, shape)
+        loss_db = (rng.uniform(5, 16) + 4 * _field(rng, shape, rng.uniform(2, 10))).clip(min=2)
+    wet &= landscape.classes != URBAN
+    # Stems and the water between them reflect VV back as a corner does.
+    bounce_db = np.minimum(rng.uniform(1, 9 if kind < 0.5 else 5), 1.5 + loss_db)
+    vh = rng.normal(-16.5, 1) + 0.6 * _field(rng, shape, 2) - loss_db
+    plants = np.stack([vh + 6.8 + bounce_db, vh])
+    water = np.reshape([rng.uniform(-25, -15), rng.uniform(-34, -26)], (2, 1, 1))
+    share = _blur(wet.astype(np.float32), 0.8)
+    decibels = landscape.decibels * (1 - share) + _with(water, 10 ** (plants / 10)) * share
+    return Landscape(np.where(wet, np.uint8(WATER), landscape.classes), decibels.astype(np.float32))
+
+
 def speckled(rng: Generator, power: Plane) -> Plane:
     """Add gamma-distributed speckle. Neighbours are correlated, since pixels are half a resolution cell."""
     normal = np.stack([_field(rng, plane.shape, 0.75) for plane in power])
@@ -118,9 +148,9 @@ def _town(rng: Generator, parcels: NDArray[np.intp]) -> tuple[Plane, Plane]:
 
 def _farmland(rng: Generator, parcels: NDArray[np.intp]) -> tuple[Plane, Plane]:
     shape, variety = parcels.shape, rng.uniform(0.9, 2.4)
-    vh = rng.normal(-19.0, 1.4) + _by_parcel(rng, parcels, variety) + 0.5 * _field(rng, shape, 3)
+    vh = rng.normal(-18.3, 1.3) + _by_parcel(rng, parcels, variety) + 0.5 * _field(rng, shape, 3)
     # The less a field's crop scatters, the more its soil shows in VV.
-    vv = vh + rng.normal(7.0, 0.9) + _by_parcel(rng, parcels, variety * 0.7) - 0.25 * (vh + 19)
+    vv = vh + rng.normal(6.5, 0.7) + _by_parcel(rng, parcels, variety * 0.6) - 0.1 * (vh + 19)
     edges = cv2.morphologyEx(parcels.astype(np.float32), cv2.MORPH_GRADIENT, np.ones((2, 2))) > 0
     trees = edges * (_field(rng, shape, 6) > rng.uniform(-0.5, 2.5)) * np.float32(0.12)
     farms = _scatterers(rng, shape, (_field(rng, shape, 4) > rng.uniform(2, 3.5)) * np.float32(0.06), -1)

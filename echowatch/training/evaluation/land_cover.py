@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from echowatch.core.land_classes import CLASSES, COLOURS, UNCLASSIFIED
+from echowatch.core.land_classes import ANY_LAND, CLASSES, COLOURS, LAND, UNCLASSIFIED, WATER
 from echowatch.detectors.land_cover.levels import ratio_composite
 from echowatch.detectors.land_cover.tiling import MIN_CONFIDENCE, OUTPUT
 from echowatch.engines.bundle import Array, Outputs
@@ -17,6 +17,7 @@ from echowatch.training.evaluation.pictures import Panel, Scale
 from echowatch.training.evaluation.scorer import Focus, SampleScore
 
 CODES = len(CLASSES) + 1
+ANY_LAND_COLOUR = (200, 200, 200)
 
 
 class LandCoverScorer:
@@ -27,7 +28,7 @@ class LandCoverScorer:
 
     def score(self, sample: Sample, outputs: Outputs) -> SampleScore:
         labels, classes = sample.arrays["labels"], _classes(outputs[OUTPUT], sample.input)
-        right = (labels == classes)[labels > 0]
+        right = np.where(labels == ANY_LAND, np.isin(classes, LAND), labels == classes)[labels > 0]
         return SampleScore(
             confusion(labels, classes), right, int((~right).sum()), f"{right.sum()} of {right.size} pixels right"
         )
@@ -40,7 +41,7 @@ class LandCoverScorer:
         return known | {name: known.get(name, nan) for name in (f"iou_{each}" for each in CLASSES)}
 
     def panels(self, sample: Sample, outputs: Outputs) -> list[Panel]:
-        backdrop, colours = self.backdrop(sample.input), np.array(COLOURS, np.uint8)
+        backdrop, colours = self.backdrop(sample.input), np.array([*COLOURS, ANY_LAND_COLOUR], np.uint8)
         labels, found = colours[sample.arrays["labels"]], colours[_classes(outputs[OUTPUT], sample.input)]
         legend = dict(zip((UNCLASSIFIED, *CLASSES), COLOURS, strict=True))
         return [
@@ -68,18 +69,21 @@ def _classes(probability: Array, levels: Array) -> Array:
 
 
 def confusion(labels: NDArray[np.uint8], predicted: NDArray[np.uint8]) -> NDArray[np.int64]:
-    """Return the confusion matrix. Its rows are the five true classes; its columns are unclassified and the five."""
-    return np.bincount((labels * np.uint8(CODES) + predicted).ravel(), minlength=CODES**2).reshape(CODES, CODES)[1:]
+    """Return the confusion matrix. Its rows are the five true classes and ANY_LAND, and its columns the map's codes."""
+    cases = (labels * np.uint8(CODES) + predicted).ravel()
+    return np.bincount(cases, minlength=(ANY_LAND + 1) * CODES).reshape(-1, CODES)[1:]
 
 
 def metrics(counts: NDArray[np.int64]) -> dict[str, float]:
     """Return the paper's metrics from a confusion matrix. The means are over the classes that the labels contain."""
-    right, true, claimed = counts[:, 1:].diagonal(), counts.sum(axis=1), counts[:, 1:].sum(axis=0)
+    known, any_land = counts[:-1], counts[-1]
+    right, true, claimed = known[:, 1:].diagonal(), known.sum(axis=1), known[:, 1:].sum(axis=0)
+    claimed[WATER - 1] += any_land[WATER]
     present = np.flatnonzero(true)
     iou = right[present] / (true + claimed - right)[present]
     return {
-        "pixel_accuracy": float(right.sum() / true.sum()),
-        "mean_accuracy": float(np.mean(right[present] / true[present])),
-        "mean_iou": float(iou.mean()),
+        "pixel_accuracy": float((right.sum() + any_land[list(LAND)].sum()) / counts.sum()),
+        "mean_accuracy": float(np.mean(right[present] / true[present])) if len(present) else nan,
+        "mean_iou": float(iou.mean()) if len(present) else nan,
         **{f"iou_{CLASSES[index]}": float(value) for index, value in zip(present, iou, strict=True)},
     }

@@ -148,7 +148,9 @@ def _score_samples(
 
 
 def _outputs(engine: Engine, samples: Sequence[Sample]) -> Iterator[Outputs]:
-    outputs = engine.run(np.stack([sample.input for sample in samples]))
+    """A card may name another array as its model's input, which is used if the samples have it."""
+    name = engine.bundle.card.get("input_array", "input")
+    outputs = engine.run(np.stack([sample.arrays.get(name, sample.input) for sample in samples]))
     return ({name: rows[index] for name, rows in outputs.items()} for index in range(len(samples)))
 
 

@@ -1,7 +1,4 @@
-"""The compact land-cover network, its batches, its loss and its schedule.
-
-A target is a set of classes, with one bit for each, because some labels say only which classes a patch holds.
-"""
+"""The compact land-cover network, its simulated samples, its loss and its schedule."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -13,24 +10,29 @@ from typing import Any
 import cv2
 import numpy as np
 import torch
-from numpy.random import Generator
 from torch import Tensor, nn
+from torch.nn import functional
 
-from echowatch.core.land_classes import CLASSES
-from echowatch.detectors.land_cover.levels import DB_PER_LEVEL, FLOOR_DB, Levels, to_levels
+from echowatch.core.land_classes import CLASSES, WATER, WETLAND
+from echowatch.detectors.land_cover.levels import DB_PER_LEVEL, FLOOR_DB, to_levels
 from echowatch.detectors.land_cover.tiling import OUTPUT
 from echowatch.errors import BadInput
 from echowatch.ingest.sar.radiometry import lee_filter
-from echowatch.simulate.sar.landscape import simulate_landscape, speckled
+from echowatch.simulate.sar.landscape import flooded, simulate_landscape, speckled
 from echowatch.training.datasets.store import Sample
+from echowatch.training.land_cover.batches import as_bits, class_set, make_batch
 from echowatch.training.layers import UpPath, conv_layer, down_and_up
 from echowatch.training.loop import BatchSampler, Schedule
 from echowatch.training.recipe import Recipe, simulate_many
 
 STEM, WIDTHS = 16, (24, 32, 48, 48)
-SCALE = 4
-CROP, BATCH = 128, 24
 SIMULATED_SIDE = 176
+# Missing water costs this many times as much as any other mistake. Floods are rare in the labels, and often faint.
+WATER_WEIGHT = 2.0
+# The weight of the disagreement between two dates.
+STEADINESS = 2.0
+# Simulated marsh that is darker than this in VH cannot be told from a flood.
+DARK_MARSH_DB = -19
 
 
 def features(levels: Tensor) -> Tensor:
@@ -64,11 +66,6 @@ class LandCoverNet(nn.Module):
         return {OUTPUT: torch.softmax(self.logits(levels), dim=1)}
 
 
-def as_bits(labels: Levels) -> Levels:
-    """Convert class codes to sets of one class each."""
-    return ((1 << labels) >> 1).astype(np.uint8)
-
-
 def simulated_samples(count: int, seed: int, speckle_filter: bool) -> list[Sample]:
     """Simulate several labelled landscapes."""
     return simulate_many(partial(simulated_sample, speckle_filter), count, seed)
@@ -78,6 +75,7 @@ def simulated_sample(speckle_filter: bool, seed: tuple[int, int]) -> Sample:
     """Simulate one labelled landscape, with a random noise level and processing chain."""
     rng = np.random.default_rng(seed)
     landscape = simulate_landscape(rng, (SIMULATED_SIDE, SIMULATED_SIDE))
+    landscape = flooded(rng, landscape) if rng.random() < 0.55 else landscape
     noise = np.float32(10 ** (rng.uniform(-29, -22) / 10))
     planes = list(speckled(rng, 10 ** (landscape.decibels / 10) + noise))
     # Other chains resample first and filter afterwards, and some leave the noise in.
@@ -86,57 +84,23 @@ def simulated_sample(speckle_filter: bool, seed: tuple[int, int]) -> Sample:
         planes = [step(plane) for plane in planes]
     left_in = rng.choice((0, rng.uniform(-0.1, 0.3), 1))
     vv, vh = (plane - noise * np.float32(1 - left_in) for plane in planes)
-    return Sample(str(seed), "simulated", {"input": to_levels(vv, vh), "labels": landscape.classes})
+    labels, possible = landscape.classes, as_bits(landscape.classes)
+    possible[(labels == WETLAND) & (landscape.decibels[1] < DARK_MARSH_DB)] = class_set([WETLAND, WATER])
+    return Sample(str(seed), "simulated", {"input": to_levels(vv, vh), "labels": labels, "possible": possible})
 
 
-def make_batch(rng: Generator, pools: Sequence[Sequence[Sample]], shares: Sequence[float]) -> list[Levels]:
-    """Return the inputs and targets of augmented crops. `shares` says how often each pool is drawn from."""
+def loss(network: LandCoverNet, levels: Tensor, possible: Tensor, is_repeat: Tensor) -> Tensor:
+    """Return the cross-entropy with the sets of possible classes, plus the disagreement between dates of one place.
 
-    def draw() -> Levels:
-        pool = pools[rng.choice(len(pools), p=np.divide(shares, sum(shares)))]
-        return _varied(rng, _crop(rng, pool[int(rng.integers(len(pool)))]))
-
-    crops = np.stack([_cut(rng, draw()) if rng.random() < 0.75 else _joined(rng, draw(), draw()) for _ in range(BATCH)])
-    return [crops[:, :2].copy(), crops[:, 2, SCALE // 2 :: SCALE, SCALE // 2 :: SCALE].copy()]
-
-
-def _crop(rng: Generator, sample: Sample) -> Levels:
-    """Cut a random crop with the planes VV, VH and target. A sample that is too small is padded with no data."""
-    target = sample.arrays["possible"] if "possible" in sample.arrays else as_bits(sample.arrays["labels"])
-    planes = np.concatenate([sample.input, target[None]])
-    if (lacking := CROP - min(target.shape)) > 0:
-        planes = np.pad(planes, ((0, 0), (lacking, lacking), (lacking, lacking)))
-    top, left = (rng.integers(side - CROP + 1) for side in planes.shape[1:])
-    crop = np.rot90(planes[:, top : top + CROP, left : left + CROP], int(rng.integers(4)), (1, 2))
-    return crop[:, ::-1] if rng.random() < 0.5 else crop
-
-
-def _varied(rng: Generator, crop: Levels) -> Levels:
-    shift = (rng.normal(0, 0.7) + rng.normal(0, 0.3, (2, 1, 1))) / DB_PER_LEVEL
-    levels = (crop[:2] + shift.round().astype(np.int16)).clip(1, 255).astype(np.uint8) * (crop[0] > 0)
-    return np.concatenate([levels, crop[2:]])
-
-
-def _half_plane(rng: Generator) -> Levels:
-    angle, offsets = rng.uniform(0, 2 * np.pi), np.arange(CROP) - CROP / 2
-    return (offsets[:, None] * np.cos(angle) + offsets * np.sin(angle) > rng.uniform(-50, 20)).view(np.uint8)
-
-
-def _cut(rng: Generator, crop: Levels) -> Levels:
-    """Sometimes blank a part of the crop, as at the edge of a scene."""
-    return crop * _half_plane(rng) if rng.random() < 0.2 else crop
-
-
-def _joined(rng: Generator, first: Levels, second: Levels) -> Levels:
-    return np.where(_half_plane(rng), first, second)
-
-
-def loss(network: LandCoverNet, levels: Tensor, possible: Tensor) -> Tensor:
-    """Return the cross-entropy with each cell's set of possible classes."""
-    bits = 1 << torch.arange(len(CLASSES), device=possible.device)[:, None, None]
-    probability = (torch.softmax(network.logits(levels).float(), dim=1) * (possible[:, None] & bits > 0)).sum(dim=1)
-    labelled = possible > 0
-    return -(torch.log(probability + 1e-3) * labelled).sum() / labelled.sum().clamp(min=1)
+    A cell has four targets, so it learns the share of each class in it. That places a shore within a cell.
+    """
+    probability = torch.softmax(network.logits(levels).float(), dim=1)
+    targets = functional.pixel_unshuffle(possible[:, None], 2)
+    bits = 1 << torch.arange(len(CLASSES), dtype=torch.uint8, device=possible.device)[:, None, None]
+    allowed = (probability[:, None] * (targets[:, :, None] & bits > 0)).sum(dim=2)
+    weights = torch.where(targets == class_set([WATER]), WATER_WEIGHT, (targets > 0).float())
+    entropy = -(torch.log(allowed + 1e-3) * weights).sum() / weights.sum().clamp(min=1)
+    return entropy + STEADINESS * (probability.diff(dim=0).square().sum(dim=1) * is_repeat[1:, None, None]).mean()
 
 
 def is_filtered(samples: Sequence[Sample]) -> bool:
@@ -175,4 +139,4 @@ class LandCoverCompact(Recipe):
         return Schedule(steps, 5e-4) if fine_tuning else Schedule(3 * steps, 4e-3)
 
     def card(self, network: Any) -> Mapping[str, Any]:
-        return {"speckle_filter": network.speckle_filter}
+        return {"speckle_filter": network.speckle_filter, "terrain_flattening": True}

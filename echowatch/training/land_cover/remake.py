@@ -24,7 +24,7 @@ from echowatch.training.datasets.land_cover import corrected_product, five_class
 from echowatch.training.datasets.store import Sample
 from echowatch.training.evaluation.land_cover import confusion, metrics
 from echowatch.training.export import export_bundle, with_scores
-from echowatch.training.land_cover.recipe import LandCoverCompact, as_bits, simulated_samples
+from echowatch.training.land_cover.recipe import LandCoverCompact, simulated_samples
 from echowatch.training.run import TrainingPlan, scaled, train_on_samples
 
 ZEEBRUGGE, LA_ROCHE = "20200606", "20200729"
@@ -74,62 +74,6 @@ def corine_labels(data: Path, crop: SceneCrop) -> Levels:
     """Return the CORINE labels of a crop, where it has data."""
     with open_corine(data / "corine_flanders/CLC2018_V2020_20u1_flanders.tif") as labels_on:
         return labels_on(crop.grid) * (crop.levels[0] > 0)
-
-
-def bigearthnet(data: Path) -> Iterator[tuple[Path, list[int]]]:
-    """Yield each BigEarthNet patch with the classes that it holds."""
-    for listing in sorted(data.glob("bigearthnet_v*/labels.json")):
-        for name, labels in sorted(json.loads(listing.read_bytes()).items()):
-            yield listing.with_name(f"{name}.tif"), labels["corine_level1"]
-
-
-def patch_levels(path: Path) -> Levels:
-    """Read a patch in decibels as speckle-filtered input levels."""
-    vv, vh = (lee_filter(10 ** (plane.astype(np.float32) / 10)) for plane in _bands(path))
-    return to_levels(vv, vh)
-
-
-def mixed_patches(data: Path) -> list[Sample]:
-    """Return BigEarthNet's patches with more than one class. Those with a single class are kept for scoring."""
-    samples = []
-    for path, classes in bigearthnet(data):
-        if len(classes) > 1:
-            pixel_map = next(path.parent.glob(f"*{path.stem[-11:]}_reference_map.tif"), None)
-            everywhere = np.full(_bands(path).shape[1:], _bits(classes), np.uint8)
-            possible = as_bits(five_classes(_bands(pixel_map)[0])) if pixel_map else everywhere
-            samples.append(_patch(path, MIXED_GROUP, possible))
-    return samples
-
-
-def other_patches(data: Path) -> list[Sample]:
-    """Return the labelled patches of TerraMesh, DFC2020 and SEN12MS."""
-    samples = []
-    for pattern, radar, labels, legend in OTHER_SETS:
-        for path in sorted(data.glob(pattern)):
-            codes = _bands(data / str(path.relative_to(data)).replace(radar, labels))[0]
-            samples.append(_patch(path, OTHER_GROUP, _translated(codes, legend)))
-    return [sample for sample in samples if sample.arrays["possible"].any()]
-
-
-def _bands(path: Path) -> NDArray[np.float64]:
-    with rasterio.open(path) as raster:
-        return raster.read()
-
-
-def _bits(classes: Sequence[int]) -> int:
-    return sum(1 << (code - 1) for code in classes)
-
-
-def _translated(codes: NDArray[np.float64], legend: Mapping[int, Sequence[int]]) -> Levels:
-    return np.select([codes == code for code in legend], [_bits(each) for each in legend.values()]).astype(np.uint8)
-
-
-def _sample(name: str, group: str, **arrays: Levels) -> Sample:
-    return Sample(name, group, {**arrays, "speckle_filter": np.array(True)})
-
-
-def _patch(path: Path, group: str, possible: Levels) -> Sample:
-    return _sample(path.stem, group, input=patch_levels(path), possible=possible)
 
 
 class ShippedLandCover(LandCoverCompact):

@@ -11,9 +11,10 @@ from numpy.random import Generator
 from torch import Tensor, nn
 from torch.nn import functional
 
-from echowatch.core.land_classes import CLASSES
+from echowatch.core.land_classes import ANY_LAND, CLASSES
 from echowatch.detectors.land_cover.tiling import OUTPUT
 from echowatch.errors import ConfigError
+from echowatch.training.datasets.land_cover import UNFLATTENED
 from echowatch.training.datasets.store import Sample
 from echowatch.training.land_cover.recipe import features, is_filtered
 from echowatch.training.layers import conv_layer
@@ -96,7 +97,7 @@ class LandCoverRecipe(Recipe):
         return draw
 
     def loss(self, network: PaperLandCoverNet, tiles: Tensor, labels: Tensor) -> Tensor:
-        classes = (labels * (tiles.amin(dim=1) > 0)).long() - 1
+        classes = (labels * (labels != ANY_LAND) * (tiles.amin(dim=1) > 0)).long() - 1
         logits = enlarged(network.logits(tiles).float(), tiles)
         return functional.cross_entropy(logits, classes, ignore_index=-1, reduction="sum") / (classes >= 0).sum().clamp(
             min=1
@@ -110,6 +111,8 @@ class LandCoverRecipe(Recipe):
         return {
             "summary": "One of the land-cover paper's networks, on the composite of VV, VH and their ratio.",
             "speckle_filter": network.speckle_filter,
+            "terrain_flattening": False,
+            "input_array": UNFLATTENED,
         }
 
 
@@ -146,4 +149,4 @@ class LandCoverHrNet(LandCoverRecipe):
 
 def _flipped(rng: Generator, sample: Sample) -> tuple[np.ndarray, np.ndarray]:
     axes = tuple(axis for axis in (-2, -1) if rng.random() < 0.5)
-    return np.flip(sample.input, axes), np.flip(sample.arrays["labels"], axes)
+    return np.flip(sample.arrays.get(UNFLATTENED, sample.input), axes), np.flip(sample.arrays["labels"], axes)
