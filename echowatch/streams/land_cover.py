@@ -143,6 +143,7 @@ LAND_COVER = Stream(
     input_of=names.product_of,
     max_file_bytes=names.MAX_FILE_BYTES,
     is_by_product=names.is_by_product,
+    companions_of=names.companions_of,
     group_files=names.group_files,
     reader_version=2,
     detector=LandCoverDetector(),

@@ -14,7 +14,7 @@ from echowatch.ingest.sar.scene import open_scene
 from echowatch.ingest.sar.settings import MapSettings
 from echowatch.simulate.sar.feed import SWATH
 from echowatch.simulate.sar.product import Swath, digital_numbers
-from tests.land_cover import scenes
+from tests.land_cover import rasters, scenes
 
 
 @pytest.fixture
@@ -111,3 +111,34 @@ def test_fresh_speckle_over_real_hills_and_woods_raises_nothing(new_bench, land_
         bench.queue({f"{index}.zip": scenes.acquisition(index, swath=Swath(15.5, 58.5, (1000, 1000))).zipped(numbers)})
     bench.feed({})
     assert bench.events() == [] and bench.rows("SELECT outcome FROM coverage") == [("mapped",)] * 6
+
+
+def test_maps_of_different_chains_are_never_compared(new_valley, land_cover_engine):
+    card = land_cover_engine.bundle.card | {"terrain_flattening": False}
+    bench = fed(new_valley(replace(land_cover_engine, bundle=replace(land_cover_engine.bundle, card=card))), passes(0))
+    bench.use(land_cover_engine)
+    assert fed(bench, passes(0, 1, 1, 1)[1:]).events() == []
+    chains = bench.rows("SELECT json_extract(details, '$.chain') FROM coverage ORDER BY start")
+    assert chains == [("sigma0",), *[("flattened",)] * 3]
+
+
+@pytest.mark.parametrize(("first_tags", "changes"), [({}, ["new-water"]), ({"RADIOMETRY": "gamma0"}, [])])
+def test_geotiffs_raise_a_change_if_they_are_of_one_kind(new_bench, land_cover_engine, first_tags, changes):
+    files = {rasters.day_name(n): rasters.radar(rasters.valley_db(n, n > 0), tags={} if n else first_tags) for n in range(4)}
+    assert [event["change"] for event in fed(new_bench(land_cover_engine), [files]).events()] == changes
+
+
+@pytest.mark.parametrize("is_flooded", [False, True])
+def test_a_real_flood_set_into_a_real_dry_series_raises_new_water(new_bench, land_cover_engine, sentinel1, is_flooded):
+    """Five months of the BioMassters place 0060c0a5, and flooded fields of the chip Spain_7370579."""
+    folder, files = sentinel1 / "analysis_ready", {}
+    flood = rasters.read(folder / "sen1floods11/Spain_7370579_S1Hand.tif")[0][:, 40:160, 380:500]
+    for index, month in enumerate(("09", "10", "11", "00", "01")):
+        decibels = rasters.read(folder / f"biomassters/0060c0a5_S1_{month}.tif")[0][:2]
+        if is_flooded and index >= 2:
+            decibels[:, 60:180, 120:240] = flood
+        files[rasters.day_name(index)] = rasters.radar(decibels)
+    events = fed(new_bench(land_cover_engine), [files]).events()
+    water = [event for event in events if event["change"] == "new-water"]
+    assert bool(water) == bool(events) == is_flooded and {event["start"][:10] for event in events} <= {"2025-05-27"}
+    assert not is_flooded or 30 < sum(event["hectares"] for event in water) < 110

@@ -112,7 +112,7 @@ def test_missing_terrain_is_an_error_that_says_how_to_get_it(tmp_path, land_cove
         with pytest.raises(NotReady, match=advice):
             map_scene(path, Site(input=MapSettings({}, settings)), land_cover_engine)
     with pytest.raises(BadInput, match="nor a whole zip"):
-        map_scene(half, Site(), land_cover_engine)
+        map_scene(half.rename(half.with_suffix(".zip")), Site(), land_cover_engine)
 
 
 @pytest.mark.parametrize("scale", [1, 4])

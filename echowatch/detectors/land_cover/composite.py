@@ -16,17 +16,19 @@ from echowatch.core.atomic import atomic_write
 from echowatch.core.land_classes import CLASSES, PIXELS_PER_HECTARE
 from echowatch.core.records import Details
 from echowatch.detectors.land_cover.geotiff import (
+    CREDIT,
     MAP_LEGEND,
     UNCLASSIFIED_CODE,
     MapFile,
     MapWriter,
     grid_around,
+    is_map,
     open_geotiff,
     placed_on,
 )
 from echowatch.errors import BadInput
 from echowatch.ingest.sar.areas import MAX_MAP_SIDE, Area
-from echowatch.ingest.sar.grid import LON_LAT, PIXEL_M, Grid, outline, utm_at
+from echowatch.ingest.sar.grid import PIXEL_M, Grid, outline, utm_at
 from echowatch.ingest.sar.settings import Box
 
 STRIP_ROWS = 256
@@ -49,14 +51,18 @@ def maps_below(folder: Path) -> Iterator[MapFile]:
     """Yield the maps of single passes in a folder. Composites, optional layers and other rasters are passed over."""
     for path in sorted(folder.rglob("*.tif")):
         with open_geotiff(path) as raster:
-            is_map = "CLASS_1" in raster.tags(1) and "PASSES" not in raster.tags()
-        if is_map:
+            is_pass = is_map(raster) and "PASSES" not in raster.tags()
+        if is_pass:
             yield MapFile.at(path)
 
 
 def write_composite(maps: Sequence[MapFile], out: Path, box: Box | None = None) -> Details:
     """Write the composite of the maps, and beside it NAME.passes.tif with the counts of passes. Return a report."""
-    crs = utm_at((box.west + box.east) / 2, (box.south + box.north) / 2) if box else mode(sorted(m.grid.crs for m in maps))
+    crs = (
+        utm_at((box.west + box.east) / 2, (box.south + box.north) / 2)
+        if box
+        else mode(sorted(m.grid.crs for m in maps))
+    )
     placed = [_Placed(m, grid_around(crs, m.grid.crs, array_bounds(*m.grid.shape, m.grid.transform))) for m in maps]
     grid = Grid.around(crs, *outline(box)) if box else reduce(Grid.joined_with, (each.grid for each in placed))
     if max(grid.shape) > MAX_MAP_SIDE:
@@ -94,7 +100,7 @@ def _tags(passes: Sequence[Sequence[_Placed]]) -> Details:
     if starter := values("STARTER_MODEL"):
         tags["STARTER_MODEL"] = "yes" if "yes" in starter else "no"
     years = ", ".join(sorted({time[:4] for time in times}))
-    return tags | {"TIFFTAG_COPYRIGHT": f"Contains modified Copernicus Sentinel data {years}".strip()}
+    return tags | {"TIFFTAG_COPYRIGHT": f"{CREDIT} {years}".strip()}
 
 
 def _write(
@@ -102,8 +108,19 @@ def _write(
 ) -> NDArray[np.int64]:
     """Write both files strip by strip, and return the number of pixels with each value."""
     pixels, (height, width) = np.zeros(UNCLASSIFIED_CODE + 1, int), grid.shape
-    profile = {"driver": "GTiff", "count": 2, "dtype": "uint16", "compress": "deflate", "tiled": True, **placed_on(grid)}
-    with MapWriter(grid, tags) as writer, atomic_write(counts_path) as file, rasterio.open(file, "w", **profile) as counts:
+    profile = {
+        "driver": "GTiff",
+        "count": 2,
+        "dtype": "uint16",
+        "compress": "deflate",
+        "tiled": True,
+        **placed_on(grid),
+    }
+    with (
+        MapWriter(grid, tags) as writer,
+        atomic_write(counts_path) as file,
+        rasterio.open(file, "w", **profile) as counts,
+    ):
         counts.descriptions = COUNT_BANDS
         for top in range(0, height, STRIP_ROWS):
             strip = grid.part(rows := range(top, min(top + STRIP_ROWS, height)), range(width))

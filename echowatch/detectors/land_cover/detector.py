@@ -64,15 +64,16 @@ class LandCoverDetector:
         return {name: value for covered in coverage[:1] for name, value in covered.details.items() if name != "maps"}
 
     def write_outputs(self, results: Sequence[tuple[Window, Findings]], stem: Path) -> None:
+        from echowatch.detectors.land_cover.geotiff import map_path
         from echowatch.detectors.land_cover.layers import name_layers
         from echowatch.detectors.land_cover.passes import passes_in
         from echowatch.detectors.land_cover.quicklook import draw_pass
 
         window = results[0][0]
         if attachment := window.observations[0].attachment:
-            with atomic_write(path := stem.with_name(f"{stem.name}.tif")) as file:
+            with atomic_write(map_path(stem)) as file:
                 file.write(attachment.content)
-            name_layers(stem.parent, path)
+            name_layers(stem.parent, stem.with_name(f"{stem.name}.tif"))
             save_quicklook(draw_pass(window.site, passes_in(window.observations)[-1]), stem)
 
 

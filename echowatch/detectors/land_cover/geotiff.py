@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -22,6 +22,7 @@ from echowatch.ingest.sar.grid import LON_LAT, PIXEL_M, Grid, utm_at
 
 # A map's values besides the five classes.
 UNSEEN, UNCLASSIFIED_CODE = 0, 6
+CREDIT = "Contains modified Copernicus Sentinel data"
 MAP_LEGEND = (*CLASSES, UNCLASSIFIED)
 
 
@@ -85,6 +86,20 @@ def open_codes(path: Path) -> Iterator[DatasetReader]:
         yield raster
 
 
+def is_map(raster: DatasetReader) -> bool:
+    """Return whether echowatch wrote this raster as a map."""
+    return "CLASS_1" in raster.tags(1) and "MODEL_SHA256" in raster.tags()
+
+
+def map_path(stem: Path) -> Path:
+    """Return NAME.tif, or NAME.map.tif if that is a file of the user's, such as the input itself."""
+    path = stem.with_name(f"{stem.name}.tif")
+    with suppress(BadInput), open_geotiff(path) as raster:
+        if is_map(raster):
+            return path
+    return path.with_suffix(".map.tif") if path.exists() else path
+
+
 def codes_on(raster: DatasetReader, grid: Grid) -> np.ma.MaskedArray:
     """Return a raster's nearest code for each pixel of a grid, masked where it has none."""
     with WarpedVRT(raster, add_alpha=raster.nodata is None, **placed_on(grid)) as warped:
@@ -129,5 +144,7 @@ def grid_around(crs: str, source_crs: object, bounds: tuple[float, ...]) -> Grid
     west, south, east, north = np.divide(transform_bounds(source_crs, crs, *bounds), PIXEL_M).round(3)
     if not max(abs(east - west), abs(north - south)) <= MAX_MAP_SIDE:
         raise BadInput(f"a map may span {MAX_MAP_SIDE * PIXEL_M // 1000} km at most")
-    rows, columns = (range(int(np.floor(min(ends))), int(np.ceil(max(ends)))) for ends in ((-north, -south), (west, east)))
+    rows, columns = (
+        range(int(np.floor(min(ends))), int(np.ceil(max(ends)))) for ends in ((-north, -south), (west, east))
+    )
     return Grid(crs, rows, columns)

@@ -29,7 +29,14 @@ BANDS = {BACKSCATTER: ("VV", "VH"), PROBABILITIES: CLASSES}
 # Values are rounded to this share of a decibel or of 1, which makes the files far smaller.
 STEP = 1 / 256
 # Strips and blocks begin on multiples of these tiles, so no tile is written twice.
-PACKING = {"tiled": True, "blockysize": 32, "blockxsize": 256, "compress": "deflate", "zlevel": 1, "bigtiff": "if_safer"}
+PACKING = {
+    "tiled": True,
+    "blockysize": 32,
+    "blockxsize": 256,
+    "compress": "deflate",
+    "zlevel": 1,
+    "bigtiff": "if_safer",
+}
 
 
 def _draft(folder: Path, name: str) -> Path:
@@ -71,7 +78,9 @@ def name_layers(folder: Path, map_path: Path) -> None:
             draft.replace(map_path.with_suffix(f".{name}.tif"))
 
 
-def write_part(layer: DatasetWriter, corner: tuple[int, int], values: NDArray[np.float32], seen: NDArray[np.bool_]) -> None:
+def write_part(
+    layer: DatasetWriter, corner: tuple[int, int], values: NDArray[np.float32], seen: NDArray[np.bool_]
+) -> None:
     """Write bands from this row and column on, with NaN where nothing was seen."""
     window = tuple((first, first + size) for first, size in zip(corner, seen.shape, strict=True))
     layer.write(np.where(seen, np.rint(values / STEP) * STEP, np.nan), window=window)

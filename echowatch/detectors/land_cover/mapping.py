@@ -12,7 +12,7 @@ from echowatch.core.progress import advance
 from echowatch.core.records import Attachment, Observation
 from echowatch.core.times import iso
 from echowatch.detectors.land_cover import layers
-from echowatch.detectors.land_cover.geotiff import MapWriter
+from echowatch.detectors.land_cover.geotiff import CREDIT, MapWriter
 from echowatch.detectors.land_cover.levels import Levels
 from echowatch.detectors.land_cover.mosaic import Mosaic, corrected
 from echowatch.detectors.land_cover.payload import MapReducer, Summary, pack
@@ -32,7 +32,9 @@ PAPER_RECIPES = ("land-cover-unet", "land-cover-pspnet", "land-cover-hrnet")
 def processing_for(bundle: Bundle) -> Processing:
     """Return the chain that a model asks for. Older cards do not say whether to flatten, so their recipe decides."""
     card = bundle.card
-    return Processing(card.get("speckle_filter", True), card.get("terrain_flattening", card.get("recipe") not in PAPER_RECIPES))
+    return Processing(
+        card.get("speckle_filter", True), card.get("terrain_flattening", card.get("recipe") not in PAPER_RECIPES)
+    )
 
 
 def map_product(path: Path, site: Site, engine: Engine) -> list[Observation]:
@@ -76,7 +78,7 @@ class _Mapper:
             "MODEL_NAME": bundle.card["name"],
             "MODEL_SHA256": bundle.sha256,
             "STARTER_MODEL": "yes" if bundle.card.get("starter") else "no",
-            "TIFFTAG_COPYRIGHT": f"Contains modified Copernicus Sentinel data {iso(about.start)[:4] * about.dated}".strip(),
+            "TIFFTAG_COPYRIGHT": f"{CREDIT} {iso(about.start)[:4]}" if about.dated else CREDIT,
         }
         return tags | ({"ACQUIRED": iso(about.start)} if about.dated else {})
 

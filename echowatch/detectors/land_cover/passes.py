@@ -63,7 +63,8 @@ class Pass:
     def is_comparable(self, other: "Pass") -> bool:
         """Return whether both have maps from the same angle of view, chain, model and projection."""
         first, second = (
-            (each.summary.relative_orbit, each.summary.chain, each.summary.model_sha256, each.summary.crs) for each in (self, other)
+            (each.summary.relative_orbit, each.summary.chain, each.summary.model_sha256, each.summary.crs)
+            for each in (self, other)
         )
         return bool(self.maps and other.maps) and first == second
 

@@ -40,7 +40,11 @@ class Strip(NamedTuple):
 
 
 def classify(
-    read: Read, shape: tuple[int, int], engine: Engine, map_function: Callable[..., Iterator[Any]] = map, with_probabilities: bool = False
+    read: Read,
+    shape: tuple[int, int],
+    engine: Engine,
+    map_function: Callable[..., Iterator[Any]] = map,
+    with_probabilities: bool = False,
 ) -> Iterator[Strip]:
     """Classify a raster in strips, from the top down. Give a pool's `map` to use more than one core."""
     height, width = shape

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from echowatch.core.host import CPU_COUNT
+from echowatch.detectors.land_cover.geotiff import CREDIT
 from echowatch.detectors.land_cover.levels import TILE
 from echowatch.detectors.land_cover.mosaic import Mosaic, corrected
 from echowatch.errors import BadInput, ConfigError
@@ -20,7 +21,6 @@ from echowatch.training.datasets.build import DatasetRequest, SampleSource
 from echowatch.training.datasets.store import Sample
 from echowatch.training.land_cover.reference import Reference, open_reference
 
-LICENCE = "Contains modified Copernicus Sentinel data"
 CORINE_LICENCE = "CORINE Land Cover is the European Environment Agency's"
 # A tile of a SAFE product also has this array: its input by the paper's chain.
 UNFLATTENED = "unflattened"
@@ -44,9 +44,13 @@ def read_samples(request: DatasetRequest) -> SampleSource:
     # This reports a bad raster once, and not for every scene.
     with open_reference(labels, request.options.get("legend")) as reference:
         legend = reference.legend_name
-    about = {"what": "Tiles of Sentinel-1 scenes", "labels": f"{labels.name}, by the legend {legend}", "licence": LICENCE}
+    about = {
+        "what": "Tiles of Sentinel-1 scenes",
+        "labels": f"{labels.name}, by the legend {legend}",
+        "licence": CREDIT,
+    }
     if legend.lower() == "corine":
-        about |= {"labels": f"CORINE, from {labels.name}", "licence": f"{LICENCE}; {CORINE_LICENCE}"}
+        about |= {"labels": f"CORINE, from {labels.name}", "licence": f"{CREDIT}; {CORINE_LICENCE}"}
     return SampleSource(_samples(request, labels, legend), about)
 
 

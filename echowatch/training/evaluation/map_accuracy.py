@@ -33,7 +33,9 @@ def evaluate_map(map_path: Path, reference_path: Path, legend: str | None = None
         counts = _block_counts(file, reference, side)
     names, blocks, mapped = _by_class(counts, is_water_mask=ANY_LAND in reference.legend.values())
     if not len(blocks := blocks[blocks.any(axis=(1, 2))]):
-        raise BadInput(f"{reference_path} has no labels, by the legend {reference.legend_name}, where {map_path} has data")
+        raise BadInput(
+            f"{reference_path} has no labels, by the legend {reference.legend_name}, where {map_path} has data"
+        )
     matrix = blocks.sum(axis=0)
     values = _estimates(matrix, mapped)
     draws = _estimates(_resampled(blocks), mapped) if len(blocks) >= MIN_GROUPS else {}

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from rasterio.io import DatasetReader
 
 from echowatch.core.land_classes import AGRICULTURE, ANY_LAND, CLASSES, FOREST, URBAN, WATER, WETLAND
-from echowatch.detectors.land_cover.geotiff import UNCLASSIFIED_CODE, codes_on, open_codes
+from echowatch.detectors.land_cover.geotiff import UNCLASSIFIED_CODE, codes_on, is_map, open_codes
 from echowatch.errors import BadInput, ConfigError
 from echowatch.ingest.sar.grid import Grid
 
@@ -69,7 +69,7 @@ def open_reference(path: Path, legend: str | None = None) -> Iterator[Reference]
 def _codes_in(raster: DatasetReader) -> set[float]:
     survey = raster.read(1, out_shape=[min(side, SURVEY_SIDE) for side in raster.shape], masked=True)
     codes = set(np.unique(np.ma.masked_invalid(survey).compressed()).tolist())
-    return codes - {UNCLASSIFIED_CODE} if "CLASS_1" in raster.tags(1) else codes
+    return codes - {UNCLASSIFIED_CODE} if is_map(raster) else codes
 
 
 def _recognised(path: Path, codes: Collection[float]) -> str:

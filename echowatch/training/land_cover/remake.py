@@ -1,52 +1,51 @@
-"""Making the shipped land-cover model again from the few real labelled samples, and scoring it."""
+"""Making the shipped land-cover model again from the real samples, and scoring it.
+
+A base network learns without the flood chips and the series, and is then tuned with them. For scoring, it is tuned
+three more times, each time without a third of the countries and of the series' places.
+"""
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+import cv2
 import numpy as np
-import rasterio
 from numpy.typing import NDArray
-from scipy.ndimage import gaussian_filter
+from torch import nn
 
-from echowatch.core.land_classes import AGRICULTURE, CLASSES, FOREST, UNCLASSIFIED, URBAN, WATER, WETLAND
-from echowatch.detectors.land_cover.levels import TILE, Levels, to_levels
-from echowatch.detectors.land_cover.tiling import classify_whole
+from echowatch.core.land_classes import AGRICULTURE, FOREST, URBAN, WATER, WETLAND
+from echowatch.detectors.land_cover.levels import TILE, Levels, to_decibels
 from echowatch.engines.bundle import Bundle
 from echowatch.engines.cpu import load_cpu_engine
-from echowatch.engines.engine import Engine
 from echowatch.errors import BadInput
 from echowatch.ingest.sar.grid import Grid
-from echowatch.ingest.sar.radiometry import lee_filter
-from echowatch.ingest.sar.settings import MapSettings, TerrainSettings
-from echowatch.training.datasets.land_cover import corrected_product, five_classes, open_corine
+from echowatch.ingest.sar.settings import MapSettings, Processing, TerrainSettings
+from echowatch.training.datasets.land_cover import corrected_product
 from echowatch.training.datasets.store import Sample
-from echowatch.training.evaluation.land_cover import confusion, metrics
-from echowatch.training.export import export_bundle, with_scores
+from echowatch.training.export import export_bundle, predict, with_scores
+from echowatch.training.land_cover import patches, scores
+from echowatch.training.land_cover.batches import as_bits, class_set
 from echowatch.training.land_cover.recipe import LandCoverCompact, simulated_samples
+from echowatch.training.land_cover.reference import open_reference
+from echowatch.training.land_cover.series import all_series, mirrored
 from echowatch.training.run import TrainingPlan, scaled, train_on_samples
 
 ZEEBRUGGE, LA_ROCHE = "20200606", "20200729"
 BLOCK, FOLDS = 256, 3
-# Each data set's codes, with their possible classes. Grass and scrub may be pasture or semi-natural land.
-TERRAMESH = {1: [WATER], 2: [FOREST], 3: [WETLAND], 4: [AGRICULTURE], 5: [URBAN, AGRICULTURE], 9: [AGRICULTURE, FOREST]}
-DFC2020 = {1: [FOREST], 2: [FOREST], 9: [FOREST], 10: [WATER]}
-SEN12MS = {4: [FOREST], 5: [FOREST], 8: [FOREST]}
-# For each set: its radar files, a word in their paths, that word in the paths of their labels, and the legend.
-OTHER_SETS = (
-    ("terramesh/S1RTC/*", "S1RTC", "LULC", TERRAMESH),
-    ("dfc2020/*_s1_*", "_s1_", "_dfc_", DFC2020),
-    ("sen12ms/*_s1_*", "_s1_", "_lc_", SEN12MS),
-)
-CARD_TEXT = Path(__file__).with_name("card_text.json")
-SIMULATED = 1500
-SCHEDULE_CHANGES = {"steps": 4000, "weight_decay": 0.05}
-TRAINING_SEED, TEST_SEED = 1, 2
 HELD_OUT_FOLD = 0
-ZEEBRUGGE_GROUP, MIXED_GROUP, OTHER_GROUP = "Zeebrugge", "BigEarthNet's mixed patches", "other patches"
-# The shares of each batch.
-REAL_SHARES, SIMULATED_SHARE = {ZEEBRUGGE_GROUP: 0.4, MIXED_GROUP: 0.12, OTHER_GROUP: 0.1}, 0.38
+CARD_TEXT = Path(__file__).with_name("card_text.json")
+SIMULATED = 1000
+TRAINING_SEED, TEST_SEED = 1, 2
+SCHEDULE = {"weight_decay": 0.05, "optimiser": "muon", "cpu_bfloat16": True}
+BASE_SCHEDULE, TUNING_SCHEDULE = SCHEDULE | {"steps": 2500}, SCHEDULE | {"steps": 800, "learning_rate": 1.5e-3}
+# Each source's share of a batch.
+BASE_SHARES = {"zeebrugge": 0.28, "coast": 0.07, "optical": 0.17, "mixed": 0.08, "other": 0.05, "simulated": 0.35}
+TUNING_SHARES = BASE_SHARES | {"floods": 0.25, "series": 0.08}
+COAST_SIDE, COAST_STEP, MIN_COAST_SHARE = 160, 32, 0.15
+POND_DB = (-16, -25)
 PROBE_SIDE = 72
 
 
@@ -65,41 +64,91 @@ def belgian_crop(data: Path, day: str) -> SceneCrop:
     """Read and terrain-correct the Belgian scene of one day."""
     if not (path := next(data.glob(f"derived_radar_geometry/*_{day}T*.SAFE"), None)):
         raise BadInput(f"{data} has no product of {day} in derived_radar_geometry/")
-    with corrected_product(path, MapSettings({}, TerrainSettings(dem=data / "openeo_belgium")), True) as (_, _, mosaic):
-        assert mosaic.extent
-        return SceneCrop(mosaic.read(mosaic.extent), mosaic.extent)
+    with corrected_product(path, MapSettings({}, TerrainSettings(dem=data / "openeo_belgium")), Processing()) as scene:
+        assert scene.mosaic.extent
+        return SceneCrop(scene.mosaic.read(scene.mosaic.extent), scene.mosaic.extent)
 
 
 def corine_labels(data: Path, crop: SceneCrop) -> Levels:
     """Return the CORINE labels of a crop, where it has data."""
-    with open_corine(data / "corine_flanders/CLC2018_V2020_20u1_flanders.tif") as labels_on:
-        return labels_on(crop.grid) * (crop.levels[0] > 0)
+    with open_reference(data / "corine_flanders/CLC2018_V2020_20u1_flanders.tif", "corine") as corine:
+        return corine.labels_on(crop.grid) * (crop.levels[0] > 0)
 
 
+def _zeebrugge(levels: Levels, labels: Levels) -> Sample:
+    """CORINE leaves out ponds and canals, so dark pixels in towns and fields may also be water."""
+    vv, vh = (to_decibels(cv2.blur(plane, (3, 3))) < limit for plane, limit in zip(levels, POND_DB, strict=True))
+    ponds = (vv & vh & np.isin(labels, (URBAN, AGRICULTURE))) * np.uint8(class_set([WATER]))
+    return patches.filtered_sample("Zeebrugge", "Zeebrugge", input=levels, possible=as_bits(labels) | ponds)
+
+
+def _coast(scene: Sample) -> Iterator[Sample]:
+    """Cut out the dunes and tidal flats, which are too small to be learned from random crops."""
+    possible = scene.arrays["possible"]
+    is_rare = np.isin(possible, (class_set([FOREST]), class_set([WETLAND])))
+    for top in range(0, possible.shape[0] - COAST_SIDE, COAST_STEP):
+        for left in range(0, possible.shape[1] - COAST_SIDE, COAST_STEP):
+            part = np.s_[..., top : top + COAST_SIDE, left : left + COAST_SIDE]
+            if is_rare[part][COAST_STEP:-COAST_STEP, COAST_STEP:-COAST_STEP].mean() > MIN_COAST_SHARE:
+                yield patches.filtered_sample(scene.name, scene.group, input=scene.input[part], possible=possible[part])
+
+
+@dataclass(frozen=True)
 class ShippedLandCover(LandCoverCompact):
-    """The compact recipe with the shipped model's share of each source of samples."""
+    """The compact recipe with a fixed share for each source of samples. A sample's `label` names its source."""
+
+    shares: Mapping[str, float] = field(default_factory=dict)
 
     def pools(self, samples: Sequence[Sample]) -> tuple[list[Sequence[Sample]], list[float]]:
-        real = ([sample for sample in samples if sample.group == group] for group in REAL_SHARES)
-        simulated = simulated_samples(self.simulated, TRAINING_SEED, speckle_filter=True)
-        return [*real, simulated], [*REAL_SHARES.values(), SIMULATED_SHARE]
+        return [[each for each in samples if each.label == name] for name in self.shares], list(self.shares.values())
+
+
+def _fold(samples: Sequence[Sample], number: int) -> list[Sample]:
+    groups = sorted({each.group for each in samples})[number::FOLDS]
+    return [each for each in samples if each.group in groups]
 
 
 def train(data: Path, out: Path, work: Path, effort: float = 1.0) -> Bundle:
-    """Train and score the model, and write its bundle. A third of the Zeebrugge scene is held out for scoring."""
+    """Train and score the model, and write its bundle. A third of the Zeebrugge scene is held out throughout."""
     zeebrugge = belgian_crop(data, ZEEBRUGGE)
     labels, held_out = corine_labels(data, zeebrugge), zeebrugge.folds() == HELD_OUT_FOLD
-    seen = _sample("Zeebrugge", ZEEBRUGGE_GROUP, input=zeebrugge.levels * ~held_out, labels=labels * ~held_out)
-    recipe = ShippedLandCover(scaled(SIMULATED, effort, 2))
-    plan = TrainingPlan("starter", recipe, TRAINING_SEED, effort, SCHEDULE_CHANGES)
-    network = train_on_samples(plan, [seen, *mixed_patches(data), *other_patches(data)], work)
-    probes = np.stack([_probe(sample.input) for sample in simulated_samples(2, TRAINING_SEED, speckle_filter=True)])
-    engine = load_cpu_engine(export_bundle(network, probes, json.loads(CARD_TEXT.read_bytes()), work / "starter"))
+    chips, series, count = list(patches.flood_chips(data)), all_series(data), scaled(SIMULATED, effort, 2)
+    if not (chips and series):
+        raise BadInput(f"{data} has no flood chips or series in analysis_ready/")
+    sources = {
+        "zeebrugge": [seen := _zeebrugge(zeebrugge.levels * ~held_out, labels * ~held_out)],
+        "coast": _coast(seen),
+        "optical": patches.optical_patches(data),
+        "mixed": patches.mixed_patches(data),
+        "other": patches.other_patches(data),
+        "floods": chips,
+        "series": map(mirrored, series),
+        "simulated": (simulated := simulated_samples(count, TRAINING_SEED, speckle_filter=True)),
+    }
+    samples = [replace(each, label=name) for name, own in sources.items() for each in own]
+    plan = TrainingPlan("base", ShippedLandCover(shares=BASE_SHARES), TRAINING_SEED, effort, BASE_SCHEDULE)
+    base = train_on_samples(plan, samples, work)
+
+    def tuned(name: str, without: Sequence[Sample]) -> nn.Module:
+        plan = TrainingPlan(name, ShippedLandCover(shares=TUNING_SHARES), TRAINING_SEED + 1, effort, TUNING_SCHEDULE)
+        groups = {each.group for each in without}
+        return train_on_samples(plan, [each for each in samples if each.group not in groups], work, base)
+
+    probes = np.stack([_probe(sample.input) for sample in simulated[:2]])
+    card = json.loads(CARD_TEXT.read_bytes())
+    engine = load_cpu_engine(export_bundle(tuned("starter", ()), probes, card, work / "starter"))
+    networks = (tuned(f"fold-{number}", _fold(chips, number) + _fold(series, number)) for number in range(FOLDS))
+    engines = [replace(engine, run_batch=partial(predict, network)) for network in networks]
+    judged_chips, judged_series = (
+        [(each, engines[number]) for number in range(FOLDS) for each in _fold(own, number)] for own in (chips, series)
+    )
     measured = {
-        "real_zeebrugge_blocks_held_out": held_out_blocks(engine, zeebrugge.levels, labels, held_out),
-        "real_la_roche_unlabelled_shares": class_shares(engine, belgian_crop(data, LA_ROCHE).levels),
-        "real_bigearthnet_single_class": single_class_patches(engine, data),
-        "simulated": simulated_scores(engine, max(recipe.simulated // 10, 2), TEST_SEED),
+        "real_floods_countries_held_out": scores.flood_scores(judged_chips),
+        "real_series_places_held_out": scores.series_scores(judged_series),
+        "real_zeebrugge_blocks_held_out": scores.held_out_blocks(engine, zeebrugge.levels, labels, held_out),
+        "real_la_roche_unlabelled_shares": scores.class_shares(engine, belgian_crop(data, LA_ROCHE).levels),
+        "real_bigearthnet_single_class": scores.single_class_patches(engine, data),
+        "simulated": scores.simulated_scores(engine, max(count // 10, 2), TEST_SEED),
     }
     return with_scores(engine.bundle, measured, out)
 
@@ -107,47 +156,3 @@ def train(data: Path, out: Path, work: Path, effort: float = 1.0) -> Bundle:
 def _probe(levels: Levels) -> Levels:
     """Make a probe input that is mostly empty, which keeps the bundle small."""
     return np.pad(levels[:, :PROBE_SIDE, :PROBE_SIDE], ((0, 0), (0, TILE - PROBE_SIDE), (0, TILE - PROBE_SIDE)))
-
-
-def held_out_blocks(engine: Engine, levels: Levels, labels: Levels, held_out: NDArray[np.bool_]) -> dict[str, Any]:
-    """Score a model and a per-pixel baseline on the held-out blocks of a scene."""
-    baseline = _per_pixel_baseline(levels, labels * ~held_out)
-    return {
-        **_rounded(metrics(confusion(labels * held_out, classify_whole(levels, engine)))),
-        "labelled_pixels": int(np.count_nonzero(labels * held_out)),
-        "per_pixel_baseline": _rounded(metrics(confusion(labels * held_out, baseline))),
-    }
-
-
-def class_shares(engine: Engine, levels: Levels) -> dict[str, float]:
-    """Return the share of a scene that a model puts in each class."""
-    counts = np.bincount(classify_whole(levels, engine)[levels[0] > 0], minlength=len(CLASSES) + 1)
-    return _rounded(dict(zip((UNCLASSIFIED, *CLASSES), counts / counts.sum(), strict=True)))
-
-
-def single_class_patches(engine: Engine, data: Path) -> dict[str, Any]:
-    """Return a model's pixel accuracy on BigEarthNet's single-class patches."""
-    shares: dict[str, list[float]] = {}
-    for path, (code, *others) in bigearthnet(data):
-        if not others:
-            right = classify_whole(patch_levels(path), engine) == code
-            shares.setdefault(CLASSES[code - 1], []).append(round(float(right.mean()), 3))
-    return {name: {"pixel_accuracy": round(float(np.mean(each)), 3), "by_patch": each} for name, each in shares.items()}
-
-
-def simulated_scores(engine: Engine, count: int, seed: int) -> dict[str, float]:
-    """Score a model on simulated landscapes."""
-    samples = simulated_samples(count, seed, speckle_filter=True)
-    counts = [confusion(each.arrays["labels"], classify_whole(each.input, engine)) for each in samples]
-    return _rounded(metrics(np.sum(counts, axis=0)))
-
-
-def _per_pixel_baseline(levels: Levels, labels: Levels) -> Levels:
-    """Classify each pixel as the commonest class at its VV and VH. No rule on one pixel can do much better."""
-    votes = np.zeros((len(CLASSES) + 1, 256, 256))
-    np.add.at(votes, (labels, *levels), 1)
-    return (gaussian_filter(votes[1:], (0, 2, 2)).argmax(axis=0) + 1).astype(np.uint8)[*levels]
-
-
-def _rounded(scores: dict[str, float]) -> dict[str, float]:
-    return {name: round(float(value), 3) for name, value in scores.items()}

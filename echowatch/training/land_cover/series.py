@@ -5,6 +5,7 @@ A sample has the levels of all its `dates`, and their `times`.
 
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
+from math import log10
 from pathlib import Path
 
 import cv2
@@ -15,6 +16,7 @@ import rasterio
 from echowatch.core.land_classes import AGRICULTURE, FOREST, URBAN
 from echowatch.core.times import DAY_S
 from echowatch.detectors.land_cover.levels import Levels
+from echowatch.ingest.sar.analysis_ready import GAMMA0_TO_SIGMA0
 from echowatch.training.datasets.store import Sample
 from echowatch.training.land_cover.batches import CROP, class_set
 from echowatch.training.land_cover.patches import (
@@ -28,13 +30,20 @@ from echowatch.training.land_cover.patches import (
 
 WORLDCEREAL = {11: [AGRICULTURE], 13: [AGRICULTURE], 60: [URBAN, AGRICULTURE], 99: [URBAN, AGRICULTURE, FOREST]}
 FOREST_TONNES_PER_HECTARE = 40
-GAMMA_TO_SIGMA_DB = -1.1
 
 
 def all_series(data: Path) -> list[Sample]:
     """Return the series of OPERA, WorldCereal and BioMassters."""
     folder = data / "analysis_ready"
     return [*_opera(folder), *_worldcereal(folder), *_biomassters(folder)]
+
+
+def mirrored(series: Sample) -> Sample:
+    """Mirror a series of a small place at its edges, until it fills a crop."""
+    margin = (0, max(CROP - len(series.arrays["possible"]), 0))
+    dates = np.pad(series.arrays["dates"], ((0, 0), (0, 0), margin, margin), "symmetric")
+    possible = np.pad(series.arrays["possible"], margin, "symmetric")
+    return _series(series.name, series.group, list(dates), series.arrays["times"].tolist(), possible)
 
 
 def _series(name: str, place: str, dates: Sequence[Levels], times: Sequence[float], possible: Levels) -> Sample:
@@ -49,25 +58,24 @@ def _opera(folder: Path) -> Iterator[Sample]:
         with rasterio.open(path) as raster:
             times = [datetime.fromisoformat(day).replace(tzinfo=UTC).timestamp() for day in raster.descriptions]
         decibels = np.stack([read_bands(path), read_bands(path.with_stem(f"{name}_VH"))], axis=1)
-        dates = [patch_levels(each + GAMMA_TO_SIGMA_DB, 3) for each in decibels]
+        dates = [patch_levels(each + 10 * log10(GAMMA0_TO_SIGMA0), 3) for each in decibels]
         yield _series(name, name, dates, times, drawn_labels(name, dates[0][0].shape))
 
 
 def _worldcereal(folder: Path) -> Iterator[Sample]:
-    """A place is only 640 m wide, so it is mirrored to fill a crop."""
     for path in sorted(folder.glob("worldcereal/S1_GRD-ASCENDING_20m_*.nc")):
         name = path.stem.removeprefix("S1_GRD-ASCENDING_20m_")
         with netCDF4.Dataset(path) as radar, netCDF4.Dataset(path.with_stem(f"OUTPUT_POLY-110_10m_{name}")) as labels:
             decibels = np.stack([radar[band][:].filled(np.nan) for band in ("VV", "VH")], axis=1)
-            times, possible = radar["timestamp"][:].tolist(), translated(labels["LC"][:].filled(0), WORLDCEREAL)
-        margin = (0, CROP - len(possible))
-        dates = [np.pad(patch_levels(each, 2), ((0, 0), margin, margin), "symmetric") for each in decibels]
+            first = datetime.fromisoformat(radar["timestamp"].units.split("since ")[1]).replace(tzinfo=UTC)
+            times = (radar["timestamp"][:] + first.timestamp()).tolist()
+            possible = translated(labels["LC"][:].filled(0), WORLDCEREAL)
         place = name.rsplit("_", 3)[0]
-        yield _series(place, place, dates, times, np.pad(possible, margin, "symmetric"))
+        yield _series(place, place, [patch_levels(each, 2) for each in decibels], times, possible)
 
 
 def _biomassters(folder: Path) -> Iterator[Sample]:
-    """Each direction of the orbit is a series of monthly means."""
+    """Each direction of the orbit is a series of monthly means. They are put 12 days apart for the change rule."""
     for path in sorted(folder.glob("biomassters/*_agbm.tif")):
         place = path.stem.removesuffix("_agbm")
         months = [read_bands(each) for each in sorted(path.parent.glob(f"{place}_S1_*.tif"))]
@@ -77,4 +85,4 @@ def _biomassters(folder: Path) -> Iterator[Sample]:
             dates = [patch_levels(month[bands]) for month in months]
             vh = np.median([levels[1] for levels in dates if levels.any()], axis=0).astype(np.uint8)
             possible = with_water(land, next(path.parent.glob(f"{place}_S2_*.tif")), vh)
-            yield _series(f"{place}-{direction}", place, dates, [30 * DAY_S * n for n in range(len(dates))], possible)
+            yield _series(f"{place}-{direction}", place, dates, [12 * DAY_S * n for n in range(len(dates))], possible)
