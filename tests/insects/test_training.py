@@ -9,7 +9,8 @@ from echowatch.engines.bundle import load_bundle
 from echowatch.simulate.insects.files import netcdf_file
 from echowatch.training.export import predict
 from echowatch.training.insects import recipe, remake, scores
-from echowatch.training.insects.recipe import InsectNet, loss, make_batch, simulated_example
+from echowatch.training.insects.network import InsectNet
+from echowatch.training.insects.recipe import loss, make_batch, simulated_example
 from echowatch.training.loop import Schedule, fit
 from tests.support.daemon import echowatch
 from tests.support.files import write
@@ -41,7 +42,13 @@ def test_the_truth_scores_perfectly_and_a_shifted_copy_does_not():
 def test_the_network_learns(tmp_path):
     torch.manual_seed(0)
     network = InsectNet()
-    fit(network, lambda rng: make_batch(rng, [EXAMPLE]), loss, Schedule(60, 1e-2), tmp_path / "checkpoint")
+    fit(
+        network,
+        lambda rng: make_batch(rng, [EXAMPLE]),
+        loss,
+        Schedule(60, 2e-2, optimiser="muon"),
+        tmp_path / "checkpoint",
+    )
     marked, wanted = (
         predict(network, EXAMPLE.planes[None].astype(np.float32))["maps"][0, 0] > 0.5,
         EXAMPLE.maps[0] > 127,

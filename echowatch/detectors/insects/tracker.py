@@ -1,7 +1,6 @@
 """Joining the parts of an instance from different windows into an event, and summing up their measures."""
 
 import math
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
@@ -88,11 +87,11 @@ class InstanceTracker:
 
     def merge(self, parts: Sequence[Detection]) -> Detection:
         totals = [_totals(part) for part in parts]
-        sums: Counter[str] = Counter()
-        for each in totals:
-            sums.update(each["sums"])
+        sums = dict(totals[0]["sums"])
+        for each in totals[1:]:
+            sums |= {name: sums.get(name, 0) + value for name, value in each["sums"].items()}
         peaks = {name: max(each["peaks"][name] for each in totals) for name in PEAKS}
-        details = {"first": totals[0]["first"], "sums": dict(sums), "peaks": peaks}
+        details = {"first": totals[0]["first"], "sums": sums, "peaks": peaks}
         bottom, top = min(part.bottom_m or 0 for part in parts), max(part.top_m or 0 for part in parts)
         score = round(sums["score"] / FIXED_POINT / sums["scans"], 4)
         return Detection(parts[0].kind, parts[0].start, parts[-1].end, score, bottom, top, details)

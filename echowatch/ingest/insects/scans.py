@@ -73,7 +73,7 @@ class Instrument:
         """Return the volume of air whose insects each row counts in one scan, or None if that is not known."""
         if self.beam_deg:
             width_m = 2 * self.heights * np.tan(np.radians(self.beam_deg / 2))
-            return (np.pi / 4 * width_m**2 + width_m * self.swept_m) * np.diff(self.edges) / 1e9
+            return np.maximum(np.pi / 4 * width_m**2, width_m * self.swept_m) * np.diff(self.edges) / 1e9
         return self.area_km2 * np.diff(self.edges) / 1000 if self.area_km2 else None
 
 

@@ -10,12 +10,12 @@ from echowatch.engines.cpu import load_cpu_engine
 from echowatch.training.export import export_bundle, with_scores
 from echowatch.training.insects.cloudnet_scores import cloudnet_scores
 from echowatch.training.insects.recipe import InsectCompact, simulated_example
-from echowatch.training.insects.scores import simulated_scores
+from echowatch.training.insects.scores import reflectivity_scores, simulated_scores
 from echowatch.training.run import TrainingPlan, scaled, train_on_samples
 
 CARD_TEXT = Path(__file__).with_name("card_text.json")
 SIMULATED, TEST_NIGHTS, PROBES = 7000, 200, 2
-TRAINING_SEED, TEST_SEED, BATCH_SEED = 1, 1000, 0
+TRAINING_SEED, TEST_SEED, REFLECTIVITY_SEED, BATCH_SEED = 1, 1000, 2000, 0
 
 
 class ShippedInsects(InsectCompact):
@@ -34,5 +34,6 @@ def train(data: Path, out: Path, work: Path, effort: float = 1.0) -> Bundle:
     scores = {
         "real_cloudnet_development": cloudnet_scores(engine, data),
         "simulated": simulated_scores(engine, scaled(TEST_NIGHTS, effort, 2), TEST_SEED),
+        "simulated_reflectivity": reflectivity_scores(engine, scaled(TEST_NIGHTS // 2, effort, 2), REFLECTIVITY_SEED),
     }
     return with_scores(engine.bundle, scores, out)

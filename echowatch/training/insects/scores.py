@@ -1,7 +1,8 @@
 """Scores on simulated nights: COCO mask AP beside that of a tuned threshold, and false events."""
 
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -22,9 +23,9 @@ from echowatch.detectors.windows import all_findings, detect_observations
 from echowatch.engines.engine import Engine
 from echowatch.ingest.insects.reader import read_matrix
 from echowatch.simulate.insects.files import netcdf_file
-from echowatch.simulate.insects.radar import Recording, record
+from echowatch.simulate.insects.radar import CLOUD_RADAR_SCAN_S, Recording, cloud_radar, record
 from echowatch.training.evaluation.insects import InstanceMask, match, mean_precisions, precisions
-from echowatch.training.insects.recipe import random_plan
+from echowatch.training.insects.recipe import random_plan, with_reflectivity
 
 HOURS = 12
 
@@ -56,6 +57,36 @@ def wide_recording(seed: tuple[int, int], empty: bool = False) -> Recording:
     return record(rng, random_plan(rng, HOURS)._replace(wide=True, empty=empty))
 
 
+def reflectivity_recording(seed: tuple[int, int], empty: bool = False) -> Recording:
+    """Simulate a test night of a cloud radar's reflectivity. In a third of them, take-off is a slow ascent."""
+    rng = np.random.default_rng(seed)
+    plan = random_plan(rng, HOURS)._replace(wide=True, empty=empty, slow=seed[1] % 3 == 0, scan_s=CLOUD_RADAR_SCAN_S)
+    radar = replace(cloud_radar(rng), latitude=plan.instrument.latitude, longitude=plan.instrument.longitude)
+    return record(rng, with_reflectivity(plan._replace(instrument=radar)))
+
+
+def as_presence(recording: Recording) -> Recording:
+    """Return what a classification would show of a recording of reflectivity."""
+    instrument = replace(recording.instrument, presence=True, reflectivity=False)
+    return replace(recording, instrument=instrument, values=np.sign(recording.values))
+
+
+def reflectivity_scores(engine: Engine, nights: int, seed: int) -> dict[str, Any]:
+    """Score a model on simulated reflectivity, and on the mere presence of the same insects."""
+    test = [reflectivity_recording((seed, index)) for index in range(nights)]
+    empty = (reflectivity_recording((seed + 1, index), empty=True) for index in range(nights))
+    return {
+        "nights": nights,
+        "network": average_precision(test, partial(by_network, engine)),
+        "from_presence_alone": average_precision(list(map(as_presence, test)), partial(by_network, engine)),
+        "false_events_in_as_many_empty_nights": _events_in(engine, empty),
+    }
+
+
+def _events_in(engine: Engine, recordings: Iterable[Recording]) -> int:
+    return sum(len(detect_recording(engine, each).outlines) for each in recordings)
+
+
 def simulated_scores(engine: Engine, nights: int, seed: int) -> dict[str, Any]:
     """Score a model and a tuned threshold on simulated nights, and count false events on empty nights."""
     test, tuning = (
@@ -68,7 +99,7 @@ def simulated_scores(engine: Engine, nights: int, seed: int) -> dict[str, Any]:
         "nights": nights,
         "network": average_precision(test, partial(by_network, engine)),
         "tuned_threshold": average_precision(test, baseline),
-        "false_events_in_as_many_empty_nights": sum(len(detect_recording(engine, night).outlines) for night in empty),
+        "false_events_in_as_many_empty_nights": _events_in(engine, empty),
     }
 
 

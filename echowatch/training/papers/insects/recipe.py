@@ -1,7 +1,7 @@
 """HFF-Net's training, with MMDetection's losses. With its three modules off, it is the paper's baseline."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,6 +13,7 @@ from torch.nn import functional
 
 from echowatch.engines.bundle import Bundle
 from echowatch.training.datasets.store import Sample
+from echowatch.training.insects.network import network_like
 from echowatch.training.loop import BatchSampler, Schedule, TrainingBatch
 from echowatch.training.papers.insects.boxes import crop, encode, overlaps, pick
 from echowatch.training.papers.insects.heads import BACKGROUND, MASK_SIDE, Proposals
@@ -51,7 +52,7 @@ class HffNetRecipe(HffNetConfig, Recipe):
         return ServedHffNet(HffNet(self, self.pretrained), compact_network(STREAM))
 
     def network_of(self, base: Bundle) -> nn.Module:
-        return replace(self, pretrained=False).network()
+        return ServedHffNet(HffNet(self, False), network_like(base).requires_grad_(False))
 
     def batches(self, network: nn.Module, samples: Sequence[Sample], work: Path) -> BatchSampler:
         def draw(rng: Generator) -> TrainingBatch:
