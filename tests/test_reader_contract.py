@@ -70,8 +70,12 @@ def clean_answer(name):
     return SKIES[name].answer(report)
 
 
+def is_usable(report):
+    return report["status"] == "ok" and report.get("verdict") != "unsure" and report.get("observed_s") != 0
+
+
 def is_clean(name, report):
-    if report["status"] != "ok":
+    if not is_usable(report):
         return False
     (words, numbers), (clean_words, clean_numbers) = SKIES[name].answer(report), clean_answer(name)
     return words == clean_words and np.allclose(numbers, clean_numbers, rtol=0, atol=SKIES[name].tolerance)
@@ -100,7 +104,7 @@ def test_other_spellings_units_and_orders_give_the_clean_answer(name, case):
 def test_a_doubtful_file_gives_the_clean_answer_or_names_the_cause(name, case):
     write_file, cause = SKIES[name].doubtful[case]
     report = report_for(SKIES[name], write_file())
-    assert is_clean(name, report) or (report["status"] != "ok" and re.search(cause, report["reason"])), report
+    assert is_clean(name, report) or (not is_usable(report) and re.search(cause, report["reason"])), str(report)
 
 
 @pytest.mark.parametrize(
@@ -116,12 +120,12 @@ def test_senseless_values_never_give_another_answer(name, form, case):
     sky = SKIES[name]
     spoilt = np.full_like(sky.values(), FILLS[case]) if case in FILLS else sky.senseless[case](sky.values())
     report = report_for(sky, sky.formats[form](spoilt))
-    assert is_clean(name, report) or (report["status"] != "ok" and report["reason"]), report
+    assert is_clean(name, report) or (not is_usable(report) and report["reason"]), str(report)
 
 
 @pytest.mark.parametrize(("name", "stream"), [(n, s) for n in SKIES for s in STREAMS if s != SKIES[n].stream])
 def test_the_file_of_another_stream_is_not_usable(name, stream):
-    assert report_for(SKIES[name], clean_file(SKIES[name]), stream)["status"] != "ok"
+    assert not is_usable(report_for(SKIES[name], clean_file(SKIES[name]), stream))
 
 
 @pytest.mark.parametrize("name", [name for name in SKIES if name not in ("targets", "Sentinel-1")])

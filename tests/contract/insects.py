@@ -1,12 +1,10 @@
 """An insect layer, as counts, as targets and as a cloud radar sees it."""
 
 from dataclasses import replace
-from functools import cache
 
 import numpy as np
 
 from echowatch.simulate.insects.files import TARGET_HEADER, netcdf_file, target_rows
-from echowatch.simulate.insects.radar import HPAR
 from tests.contract.sky import Sky
 from tests.insects.nights import EVENING, Z, hours, hours_of, layer, night
 from tests.support.matrices import (
@@ -33,7 +31,9 @@ RANGE, ELEVATION = np.hypot(700, HEIGHTS).round(2), np.arctan2(HEIGHTS, 700).rou
 def layer_in(report):
     """Hours are weighted so that one tolerance suits them and metres."""
     found = report["detections"]
-    return [each["kind"] for each in found], [[each["mean_height_m"], *np.multiply(hours_of(each), 100)] for each in found]
+    return [each["kind"] for each in found], [
+        [each["mean_height_m"], *np.multiply(hours_of(each), 100)] for each in found
+    ]
 
 
 def timed(units, values):
@@ -157,6 +157,7 @@ CLASSIFIED = Sky(
     doubtful={"km unsaid": (lambda: classified(heights=((GATES + 90) / 1000, {})), "heights")},
     answer=layer_in,
     tolerance=20,
+    cannot_hold={"classification": {"zeros"}},  # class 0 is clear sky
 )
 
 CATEGORIZED = Sky(

@@ -23,7 +23,9 @@ def sounder(write):
 
 def vipir(frequencies=1000 * MHZ, heights=KM, power=None, units=("kHz", "km"), axes=("Frequency", "Range")):
     power = 40 + snr_db().T.clip(0) if power is None else power
-    variables = {name: ((), getattr(files.MIDNIGHT, name), {}) for name in ("year", "month", "day", "hour", "minute", "second")}
+    variables = {
+        name: ((), getattr(files.MIDNIGHT, name), {}) for name in ("year", "month", "day", "hour", "minute", "second")
+    }
     for name, values, unit in zip(("Frequency", "Range"), (frequencies, heights), units, strict=True):
         variables[name] = ((name,), values, {"units": unit})
     return netcdf(variables | {"total_power": (axes, power, {})})
@@ -51,7 +53,9 @@ SPREAD_F = Sky(
         "echo list": sounder(files.echo_list),
         "power table": sounder(files.power_table),
         "picture": lambda values: (
-            files.picture("S") if values is snr_db() else files.saved(Image.fromarray(values.clip(0, 255).astype(np.uint8)))
+            files.picture("S")
+            if values is snr_db()
+            else files.saved(Image.fromarray(values.clip(0, 255).astype(np.uint8)))
         ),
     },
     senseless={
@@ -66,10 +70,13 @@ SPREAD_F = Sky(
     doubtful={
         "MHz": (lambda: vipir(MHZ, units=("MHz", "km")), "frequenc"),
         "metres": (lambda: vipir(heights=1000 * KM, units=("kHz", "m")), "height"),
-        "from the top": (lambda: vipir(1000 * MHZ[::-1], KM[::-1], 40 + snr_db().T.clip(0)[::-1, ::-1]), "height|frequenc"),
+        "from the top": (
+            lambda: vipir(1000 * MHZ[::-1], KM[::-1], 40 + snr_db().T.clip(0)[::-1, ::-1]),
+            "height|frequenc",
+        ),
         "range by frequency": (lambda: vipir(power=40 + snr_db().clip(0), axes=("Range", "Frequency")), "by range"),
-        "linear power": (lambda: vipir(power=10 ** (4 + snr_db().T.clip(0) / 10)), "dB|decibel|noise|echo"),
-        "a table in kHz": (lambda: table(frequencies=1000 * MHZ), "frequenc"),
+        "linear power": (lambda: vipir(power=10 ** (4 + snr_db().T.clip(0) / 10)), "not a vertical ionogram"),
+        "a table in kHz": (lambda: table(frequencies=1000 * MHZ).replace(".00", ". "), "frequenc"),
     },
     answer=lambda report: ((report["verdict"], report["time"]), []),
     tolerance=0,

@@ -4,12 +4,14 @@ import netCDF4
 from compliance_checker.suite import CheckSuite
 
 
-def assert_cf(path):
+def assert_cf(path, skip=()):
     """Fail on any error, warning or recommendation, by the version of CF that the file itself claims."""
     suite = CheckSuite()
     suite.load_all_available_checkers()
     with netCDF4.Dataset(path) as file:
-        ((groups, crashes),) = suite.run_all(file, [file.Conventions.replace("CF-", "cf:")], skip_checks=[]).values()
+        ((groups, crashes),) = suite.run_all(
+            file, [file.Conventions.replace("CF-", "cf:")], skip_checks=list(skip)
+        ).values()
     assert groups and not crashes, crashes
     assert not (faults := list(_faults(groups))), "\n".join([str(path), *faults])
 

@@ -63,7 +63,8 @@ def _labels(table: CsvLayout, rows: Rows) -> dict[int, str]:
 
 
 def _is_vpts(table: CsvLayout) -> bool:
-    return {"radar", "datetime", "height"} <= {name.lower() for name in table.names} and "count" not in table.columns
+    names = {name.lower() for name in table.names}
+    return {"radar", "datetime", "height"} <= names and bool(names & {"dens", "eta", "dbz"})
 
 
 def _lists_cells(table: CsvLayout) -> bool:
