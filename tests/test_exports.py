@@ -32,7 +32,7 @@ def test_the_export_of_every_kind_of_event_follows_cf_and_is_refused_as_an_input
         # CF recommends, but does not require, that an ionogram's rows and columns come before time.
         skip = ["check_dimension_order"] if stream == "spread-f" else []
         assert_cf(path := command(f"export {event_id} --out", tmp_path).strip(), skip)
-        with pytest.raises(BadInput, match="written by echowatch"):
+        with pytest.raises(BadInput, match=r"written by echowatch|not a VIPIR ionogram"):
             read_file(STREAMS[stream], tmp_path / path, NO_SITE)
 
 

@@ -222,6 +222,7 @@ def two_lists(labels):
         (labelled(scan_rows, "beam", "12"), ["DY-1", "DY-2"]),
         (labelled(cell_rows, "Site", ["DY", "Yunnan"]), ["DY", "YUNNAN"]),
         (labelled(height_rows, "radar_id", ["east", "west"]), ["DY-EAST", "DY-WEST"]),
+        (labelled(cell_rows, "beam", "AB") + "Total,,,123\n", ["DY-A", "DY-B"]),
         (two_lists("AB"), ["DY-A", "DY-B"]),
         (netcdf(count_variables(np.stack([COUNTS, OTHER]))), ["DY-1", "DY-2"]),
         (netcdf(count_variables(np.stack([COUNTS, OTHER])) | {"beam": (("beam",), [3.0, 7], {})}), ["DY-3", "DY-7"]),

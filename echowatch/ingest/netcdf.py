@@ -188,11 +188,16 @@ def read_metres(length: "Variable[Any]", default_unit: str = "m") -> Floats:
 
 def datum_of(height: "Variable[Any]") -> Datum | None:
     """Return what a variable's heights are measured from, or None if the file does not say."""
+    by_standard_name = {"altitude": "above sea level", "height": "above ground"}
+    standard_name = attribute(height, "standard_name")
     # Cloudnet has files whose standard name is wrong and whose long name is right.
-    described = (attribute(height, name) for name in ("long_name", "units", "description", "comment", "standard_name"))
-    by_standard: dict[str, Datum] = {"altitude": "sea", "height": "ground"}
-    stated = next(filter(None, map(datum_in, (*described, height.name))), None)
-    return stated or by_standard.get(attribute(height, "standard_name"))
+    texts = (
+        *(attribute(height, name) for name in ("long_name", "units")),
+        height.name,
+        by_standard_name.get(standard_name, standard_name),
+        attribute(height, "description", "comment"),
+    )
+    return next(filter(None, map(datum_in, texts)), None)
 
 
 def location_of(dataset: "Dataset") -> tuple[str | None, float | None, float | None]:

@@ -15,7 +15,8 @@ SCANS_TO_TELL, CELLS_TO_TELL = 10, 200
 SILENCE_S, BUSY_SHARE = 3600, 1 / 3
 ASK_FOR_COUNTS = "give the number of targets in each cell"
 _OTHER_QUANTITY = re.compile(
-    r"dens(ity|ities)?(?![a-z])|concentration|(?<![a-z])(log|ln(?![a-z])|db|k?m\W{0,2}[23]|k?m[⁻²³])|%", re.IGNORECASE
+    r"dens(ity|ities)?(?![a-z])|concentration|(?<![a-z])((log(arithm\w*)?|ln)(?![a-z])|db|k?m\W{0,2}[23]|k?m[⁻²³])|%",
+    re.IGNORECASE,
 )
 
 

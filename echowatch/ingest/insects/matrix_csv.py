@@ -21,6 +21,7 @@ from echowatch.ingest.timestamps import left_out, usable_times
 
 EMPTY = {"", "na", "nan", "n/a", "null", "-"}
 CELLS_TO_TELL = 20
+_DENSITY_HEADING = re.compile(r"dens|conc|log[_ (]?(10)?[_ (]?(n\b|count|dens)", re.IGNORECASE)
 _HEIGHT_LABEL = re.compile(r"[^\d]*?(?P<number>\d[\d., ]*?(e[-+]?\d+)?)[ _]?(?P<unit>[a-z(\[][^\d]*)?", re.IGNORECASE)
 
 Rows = dict[int, list[str]]
@@ -33,7 +34,7 @@ def is_matrix(table: CsvLayout) -> bool:
         return False
     if not {"time", "z"} <= table.columns.keys() or "count" in table.columns or _is_vpts(table):
         return True
-    return any(re.match("(?i)dens|conc|log", name) for name in _others(table).values()) or _lists_cells(table)
+    return any(_DENSITY_HEADING.match(name) for name in _others(table).values()) or _lists_cells(table)
 
 
 def read_matrices(table: CsvLayout, data: bytes) -> dict[str, CountMatrix]:
@@ -42,6 +43,10 @@ def read_matrices(table: CsvLayout, data: bytes) -> dict[str, CountMatrix]:
     if not rows:
         raise BadInput(first_fault(faults) or "the table has no rows")
     read = _from_heights if "time" not in table.columns else _from_cells if "z" in table.columns else _from_scans
+    if "time" in table.columns and len(set(table.radars_of(list(rows.values())))) > 1:
+        # A row of totals or units must not pass for another radar.
+        _possible_times(table, rows, faults)
+        rows = {line: row for line, row in rows.items() if line not in faults} or rows
     lines, by_radar = list(rows), rows_by_radar(table.radars_of(list(rows.values())))
     return {
         radar: read(table, {lines[i]: rows[lines[i]] for i in own}, dict(faults)) for radar, own in by_radar.items()
@@ -170,11 +175,17 @@ def _column(table: CsvLayout, rows: Rows, faults: Faults, index: int, may_be_emp
     return values
 
 
+def _possible_times(table: CsvLayout, rows: Rows, faults: Faults) -> Floats:
+    """Read the times as `possible_times` does, and add the lines that hold something else to `faults`."""
+    possible = table.times_of(list(rows.values()))
+    for line in np.array(list(rows))[np.isnan(possible[0])].tolist():
+        faults.setdefault(line, f"{rows[line][table.columns['time']][:40]!r} is not a date and time")
+    return possible
+
+
 def _times(table: CsvLayout, rows: Rows, faults: Faults) -> tuple[Floats, str | None]:
     """Return the time of each row, with NaN for a bad row, and a note about the bad rows."""
-    possible, lines = table.times_of(list(rows.values())), np.array(list(rows))
-    for line in lines[np.isnan(possible[0])].tolist():
-        faults.setdefault(line, f"{rows[line][table.columns['time']][:40]!r} is not a date and time")
+    possible, lines = _possible_times(table, rows, faults), np.array(list(rows))
     good, times = ~np.isin(lines, list(faults)), np.full(len(rows), np.nan)
     check_bad_rows(first_fault(faults), len(faults), int(good.sum()))
     times[good], note = usable_times(possible[:, good], lambda index: f"line {lines[good][index]}")

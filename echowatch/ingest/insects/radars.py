@@ -1,5 +1,6 @@
 """Keeping apart the radars or beams that share one file."""
 
+import unicodedata
 import zlib
 from collections.abc import Collection, Sequence
 
@@ -12,7 +13,7 @@ from echowatch.ingest.reading import Site
 
 MAX_RADARS = 16
 RADAR_NAMES = ("radar", "radarid", "radarname", "site", "siteid", "sitecode", "station", "stationid", "instrument")
-BEAM_NAMES = ("beam", "beamid", "antenna", "sensor", "channel")
+BEAM_NAMES = ("beam", "beamid", "antenna", "sensor")
 SHARED_TIMES = "if it holds several radars or beams, name the column that tells them apart in input.columns.radar"
 
 
@@ -46,7 +47,9 @@ def radar_site(site: Site, radar: str, radars: Collection[str]) -> Site:
 
 
 def _code(label: str) -> str:
-    if ((code := site_code(label)) and label.isascii()) or not label.strip():
-        return code
-    # Labels in another script would all lose their letters.
-    return code if len(code) >= len(label.strip()) else f"{code[:20]}{zlib.crc32(label.encode()) % 2**16:04X}"
+    label = unicodedata.normalize("NFC", label.strip())
+    if label.upper() in ("NA", "NAN"):
+        return ""
+    # Labels in another script would all lose their letters, and become one.
+    is_foreign = any(letter.isalpha() and not site_code(letter) for letter in label)
+    return f"{site_code(label)[:20]}{zlib.crc32(label.encode()) % 2**16:04X}" if is_foreign else site_code(label)

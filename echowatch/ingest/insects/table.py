@@ -220,7 +220,8 @@ def _is_header(names: list[str], columns: dict[str, int], is_loose: bool) -> boo
     others = (name for index, name in enumerate(names[2:], 2) if name and index not in columns.values())
     labels = [name for name in others if not headings.is_time_heading(name)]
     has_axis = bool(columns.keys() & {"time", "z"})
-    return has_axis and not is_loose and bool(labels) and all(re.search(r"\d", name) for name in labels)
+    # One spoilt label among many is reported later, by name.
+    return has_axis and not is_loose and sum(bool(re.search(r"\d", name)) for name in labels) > 0.9 * len(labels)
 
 
 def _decimal_mark(cells: list[str], separator: str) -> str:
