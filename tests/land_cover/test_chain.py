@@ -1,5 +1,7 @@
 """The six steps, against ESA's own answers, sarsen's, and simulated truth."""
 
+import shutil
+from pathlib import Path
 from xml.etree import ElementTree
 
 import cv2
@@ -168,3 +170,14 @@ def test_a_missing_tile_is_sea_only_if_the_tile_list_says_so(tmp_path):
     np.testing.assert_allclose(heights(), [GROUND_M, 0])
     with pytest.raises(NotReady, match="not a geoid"):
         Terrain(TerrainSettings(dem=tile, geoid=tile)).undulation(*block.nodes())
+
+
+@pytest.mark.parametrize("packed", [False, True])
+def test_a_product_with_the_short_names_of_aws_is_read_alike(tmp_path, packed):
+    files = scenes.acquisition().files(scenes.numbers())
+    short = {name.replace("s1-iw-grd-", "iw-").replace("-001.", "."): content for name, content in files.items()}
+    assert {"measurement/iw-vv.tiff", "annotation/calibration/noise-iw-vh.xml"} < short.keys()
+    usual, path = (scenes.write(tmp_path / name, each).parent for name, each in (("usual", files), ("short", short)))
+    path = Path(shutil.make_archive(path, "zip", path)) if packed else path
+    with open_scene(Product(usual)) as first, open_scene(Product(path)) as second:
+        np.testing.assert_array_equal(*(each.backscatter(each.image, False)[:2] for each in (first, second)))

@@ -21,7 +21,7 @@ from echowatch.ingest.sar.bands import DECIBELS, GAMMA0, Band, Channel
 from echowatch.ingest.sar.geocoding import BLOCK, HALO
 from echowatch.ingest.sar.georeference import Georeference, Neighbourhood
 from echowatch.ingest.sar.grid import LON_LAT, PIXEL_M, Grid, centre_of, outline
-from echowatch.ingest.sar.metadata import geotiff_metadata, time_in_tags
+from echowatch.ingest.sar.metadata import date_conflict, geotiff_metadata, time_in_tags
 from echowatch.ingest.sar.radiometry import Singles, lee_filter
 from echowatch.ingest.sar.scene import GDAL_CACHE_BYTES, Backscatter, check_blocks
 from echowatch.ingest.sar.settings import Box
@@ -59,7 +59,8 @@ class AnalysisReady:
         # The degree square that holds it lies in its own UTM zone, so a file in UTM keeps its pixels.
         self.whole_degree = floor(centre[0]), floor(centre[1])
         is_named = bool(others or names.polarisations_in(vv.band.description))
-        self.note = joined_notes(None if is_named else f"band {vv.band.index}, the stronger, is taken as VV", unused)
+        guess = None if is_named else f"band {vv.band.index}, the stronger, is taken as VV"
+        self.note = joined_notes(guess, unused, date_conflict(name, vv.band.tags))
 
     def whole_grid(self, crs: str) -> Grid:
         return Grid.around(crs, *np.transpose(self.footprint))

@@ -40,7 +40,9 @@ class Band:
         self.raster, self.index, self._lock = raster, index, lock
         self.file = PurePosixPath(raster.name).name
         self.description: str = raster.descriptions[index - 1] or ""
-        self.tags = {key.upper(): value for key, value in (raster.tags() | raster.tags(index)).items()}
+        self.tags = {
+            re.sub(r"\W", "_", key).upper(): value for key, value in (raster.tags() | raster.tags(index)).items()
+        }
         self.scale, self.offset = np.float32(raster.scales[index - 1]), np.float32(raster.offsets[index - 1])
 
     def read(self, window: Window | None = None, shape: tuple[int, int] | None = None) -> Singles:

@@ -39,7 +39,8 @@ class HeightFile:
     def __init__(self, path: Path) -> None:
         self.path, self._lock = path, threading.Lock()
         try:
-            with self._open() as raster:
+            # Without this option, GDAL leaves out the vertical datum of older GeoTIFFs.
+            with rasterio.Env(GTIFF_REPORT_COMPD_CS=True), self._open() as raster:
                 if not raster.crs:
                     raise NotReady(f"{path} has no coordinate system, so it cannot give heights")
                 self._georeference = Georeference(raster)
@@ -64,10 +65,8 @@ class HeightFile:
         return near and _sample(np.zeros(near.shape, np.float32), points.spread(near.columns), points.spread(near.rows))
 
     def _open(self) -> rasterio.DatasetReader:
-        # Without this, GDAL leaves out the vertical datum of older GeoTIFFs.
-        with rasterio.Env(GTIFF_REPORT_COMPD_CS=True):
-            # Other formats can point at further files, or at servers.
-            return rasterio.open(self.path.absolute(), driver="GTX" if self.path.suffix.lower() == ".gtx" else "GTiff")
+        # Other formats can point at further files, or at servers.
+        return rasterio.open(self.path.absolute(), driver="GTX" if self.path.suffix.lower() == ".gtx" else "GTiff")
 
     @cached_property
     def _kept_open(self) -> rasterio.DatasetReader:

@@ -9,8 +9,7 @@ from typing import NamedTuple
 
 from dateutil.parser import isoparse
 
-from echowatch.core.times import DAY_S
-from echowatch.errors import BadInput
+from echowatch.core.times import DAY_S, iso
 
 # Every Sentinel-1 satellite flies 175 orbits in 12 days, and starts relative orbit 1 at this time of day.
 ORBITS, CYCLE_DAYS, FIRST_NODE_S = 175, 12, 64_795
@@ -21,13 +20,14 @@ OFF_TRACK = radians(4.2)
 # TIFFTAG_DATETIME is not among them, because it says when the file was written.
 TIME_TAGS = (
     *("ZERO_DOPPLER_START_TIME", "ACQUISITION_START_TIME", "ACQUISITION_DATETIME", "ACQUISITION_TIME", "ACQUIRED"),
-    *("START_TIME", "DATETIME", "ACQUISITION_DATE", "DATE"),
+    *("START_TIME", "DATETIME", "ACQUISITION_DATE"),
 )
 ORBIT_TAGS = ("TRACK_NUMBER", "RELATIVE_ORBIT_NUMBER", "RELATIVE_ORBIT", "RELATIVEORBITNUMBER_START")
 _DATE = re.compile(
     r"(?<!\d)(20[1-9]\d)[-_.]?(\d\d)[-_.]?(\d\d)(?:[Tt_ -]?([01]\d|2[0-3])[-_:]?([0-5]\d)(?:[-_:]?([0-5]\d))?)?(?!\d)"
 )
 _ORBIT = re.compile(r"(?<![A-Za-z\d])[RT](\d{3})(?![A-Za-z\d])")
+_BURST = re.compile(r"T(\d{3})[-_]\d{6}[-_]IW")
 _PLATFORM = re.compile(r"(?<![A-Z\d])S(?:ENTINEL-?)?1([A-H])(?![A-Z])")
 _OPERA_MADE = re.compile(r"(?<=\dZ_)\d{8}T\d{6}Z")
 
@@ -57,7 +57,7 @@ def geotiff_metadata(name: str, tags: Mapping[str, str], centre: tuple[float, fl
     start = stated or 0.0
     # Midnight stands for a day with no time.
     orbit, orbit_start = (start % DAY_S and orbit_at(start, *centre)) or (None, start)
-    numbers = [*(tags[key] for key in ORBIT_TAGS if key in tags), *_ORBIT.findall(name)]
+    numbers = [*(tags[key] for key in ORBIT_TAGS if key in tags), *(_BURST if orbit else _ORBIT).findall(name)]
     orbit = next((int(each) for each in numbers if each.isdecimal() and 1 <= int(each) <= ORBITS), orbit)
     letter = _PLATFORM.search(f"{tags.get('PLATFORM', '')} {name}".upper())
     made = _OPERA_MADE.search(name)
@@ -92,14 +92,23 @@ def orbit_at(time: float, longitude: float, latitude: float) -> tuple[int, float
 
 
 def time_in_tags(tags: Mapping[str, str]) -> float | None:
-    """Return the time of acquisition that the tags give. Without a zone it is UTC."""
-    if not (key := next((key for key in TIME_TAGS if tags.get(key)), None)):
-        return None
-    try:
-        time = isoparse(tags[key].strip())
-    except ValueError:
-        raise BadInput(f"its tag {key} is not a time such as 2021-03-04T05:06:07Z: {tags[key][:40]!r}") from None
-    return time.replace(tzinfo=time.tzinfo or UTC).timestamp()
+    """Return the first time of acquisition that the tags give in ISO form. Without a zone it is UTC."""
+    if (milliseconds := tags.get("SYSTEM_TIME_START", "")).isdecimal() and len(milliseconds) == 13:
+        return int(milliseconds) / 1000
+    for text in (tags.get(key, "").strip() for key in TIME_TAGS):
+        with suppress(ValueError):
+            if _DATE.match(text):
+                time = isoparse(text)
+                return time.replace(tzinfo=time.tzinfo or UTC).timestamp()
+    return None
+
+
+def date_conflict(name: str, tags: Mapping[str, str]) -> str | None:
+    """Return a note if the name gives another day than the tags do."""
+    tagged, named = time_in_tags(tags), _time_in_name(name)
+    if tagged and named and abs(tagged - named) >= DAY_S:
+        return f"it is dated {iso(tagged)} by its tags, and not by its name"
+    return None
 
 
 def _time_in_name(name: str) -> float | None:

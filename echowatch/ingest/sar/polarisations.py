@@ -4,7 +4,7 @@ import numpy as np
 
 from echowatch.errors import BadInput
 from echowatch.ingest.sar.bands import Band, Channel
-from echowatch.ingest.sar.names import polarisations_in
+from echowatch.ingest.sar.names import polarisations_in, renamed
 
 INCIDENCE_DEGREES = (15, 55)
 # VV is usually 4 to 15 dB above VH. Over calm water both may be noise, and about equal.
@@ -30,6 +30,9 @@ def in_one_file(bands: list[Band]) -> tuple[Channel, Channel]:
     known = {each for own in mentioned for each in own} or set(in_name)
     if known and not known & {"VV", "VH"}:
         raise BadInput(f"its polarisation is {'/'.join(sorted(known))}, not VV/VH")
+    if len(bands) == 1 and in_name in (["VV"], ["VH"]):
+        partner = renamed(bands[0].file, "VH" if in_name == ["VV"] else "VV")
+        raise BadInput(f"it holds only {in_name[0]}, and {partner} is not beside it")
     if len(bands) == 1:
         raise BadInput(
             "it has one band: VV and VH must be two bands, or two files whose names differ only in VV and VH"

@@ -114,7 +114,9 @@ def _root_in_zip(path: Path) -> str:
         with zipfile.ZipFile(path) as archive:
             manifests = [name for name in archive.namelist() if PurePosixPath(name).name == MANIFEST]
     except zipfile.BadZipFile as error:
-        raise BadInput("it is neither a Sentinel-1 SAFE folder nor a whole zip of one") from error
+        raise BadInput(
+            "it is neither a Sentinel-1 SAFE folder nor a whole zip of one, and is not named .tif"
+        ) from error
     if len(manifests) != 1:
         raise BadInput(f"the zip holds {len(manifests) or 'no'} Sentinel-1 products, not one")
     return manifests[0].removesuffix(MANIFEST)

@@ -7,7 +7,7 @@ from rasterio.fill import fillnodata
 
 from echowatch.ingest.sar.radiometry import Singles
 
-# A void is sea if a tenth of its shore is below this. A DEM's pixels beside the water are a little above it.
+# A void is sea if a tenth of its shore is this near sea level.
 SHORE_M = 10
 # A void on land is filled if none of it is further than this from a known height: 200 m.
 SMALL_PIXELS = 20
@@ -21,7 +21,7 @@ def fill_voids(heights: Singles, void: NDArray[np.bool_], may_be_open_sea: bool)
         return
     count, labels = cv2.connectedComponents(void.view(np.uint8), connectivity=4)
     beside = cv2.dilate(labels.astype(np.float32), None)[known].astype(int)
-    shore, low = (np.bincount(beside, weights, count) for weights in (None, heights[known] < SHORE_M))
+    shore, low = (np.bincount(beside, weights, count) for weights in (None, np.abs(heights[known]) < SHORE_M))
     is_sea = np.where(shore > 0, low >= shore / 10, may_be_open_sea)
     is_far = cv2.distanceTransform((~known).view(np.uint8), cv2.DIST_L2, 3) > SMALL_PIXELS
     is_large = np.bincount(labels[is_far], minlength=count) > 0

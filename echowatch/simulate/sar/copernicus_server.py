@@ -5,13 +5,14 @@ import json
 import re
 import secrets
 import uuid
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import urlencode
 
 import numpy as np
 
-from echowatch.ingest.sar.dem_tiles import tile_name
+from echowatch.ingest.sar.dem_tiles import Square, tile_name
 from echowatch.simulate.loopback import NOT_FOUND, Query, Reply
 from echowatch.simulate.sar.product import GEOID_M, GROUND_M, tiff
 
@@ -21,13 +22,15 @@ USERNAME, PASSWORD = "demo@example.org", "simulated-password"
 class CopernicusServer:
     """A simulated Copernicus Data Space, which also serves a flat DEM and geoid."""
 
-    def __init__(self, land: list[tuple[int, int]]) -> None:
-        """`land` is the south-west corners of the DEM's tiles."""
+    def __init__(self, land: Sequence[Square], withheld: Sequence[Square] = ()) -> None:
+        """`land` is the south-west corners of GLO-30's tiles, and `withheld` those that only GLO-90 has."""
         self.records: list[dict[str, Any]] = []
         self.contents: dict[str, bytes] = {}
         self.tokens: set[str] = set()
         self.lifetime_s = 600
         self._tiles = {tile_name(*corner): corner for corner in land}
+        self._listed = "\n".join(self._tiles).encode()
+        self._tiles |= {tile_name(*corner, coarse=True): corner for corner in withheld}
 
     def publish(self, name: str, content: bytes, **fields: Any) -> dict[str, Any]:
         """Add a product, and return its record. `fields` replace those of the record."""
@@ -92,7 +95,7 @@ class CopernicusServer:
         if path == "/geoid.tif":
             return Reply(tiff(np.full((18, 36), GEOID_M, np.float32), (-180, -90, 180, 90)))
         if path == "/dem/tileList.txt":
-            return Reply("\n".join(self._tiles).encode())
+            return Reply(self._listed)
         if not (corner := self._tiles.get(path.rpartition("/")[2].removesuffix(".tif"))):
             return NOT_FOUND
         return Reply(tiff(np.full((60, 60), GROUND_M, np.float32), (*corner, corner[0] + 1, corner[1] + 1)))
