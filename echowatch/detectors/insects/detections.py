@@ -1,5 +1,8 @@
 """Measuring the part of an instance that lies in one window."""
 
+from functools import cached_property
+from math import inf
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -8,7 +11,7 @@ from echowatch.core.sun import SUN_EVENTS, minutes_from
 from echowatch.detectors.insects.heatmap import Heatmap
 from echowatch.detectors.insects.instances import STEP_S, Indices, Instance
 from echowatch.detectors.masks import Mask, StoredMask
-from echowatch.ingest.insects.scans import WEATHER, Instrument
+from echowatch.ingest.insects.scans import WEATHER
 from echowatch.ingest.reading import Floats
 
 
@@ -34,7 +37,7 @@ class DetectionBuilder:
             **_shape((heatmap.middle[scans] - start[0]) / 3600, instrument.edges[low], instrument.edges[high]),
             **self._strength(scans, rows, mask[:, rows]),
             **({} if heatmap.weather is None else _weather(heatmap.weather[scans, :, (low + high) // 2])),
-            **_sun(instrument, start[0]),
+            **self._sun(scans[0]),
         }
         bottom, top = (float(round(instrument.edges[row])) for row in (rows.start, rows.stop))
         stored = StoredMask(start, end, instrument.heights, mask).encode()
@@ -50,6 +53,19 @@ class DetectionBuilder:
         low = heights.searchsorted(np.interp(at, steps, bottoms))
         high = heights.searchsorted(np.interp(at, steps, tops), "right")
         return scans[has_rows := high > low], low[has_rows], high[has_rows]
+
+    @cached_property
+    def _minutes_from_the_sun(self) -> dict[str, Floats]:
+        latitude, longitude = self._heatmap.instrument.latitude, self._heatmap.instrument.longitude
+        if latitude is None or longitude is None:
+            return {}
+        return {event: minutes_from(event, self._heatmap.start, latitude, longitude) for event in SUN_EVENTS}
+
+    def _sun(self, scan: int) -> Details:
+        """Return the minutes from sunrise or sunset, whichever is nearer."""
+        by_event = ((float(minutes[scan]), event) for event, minutes in self._minutes_from_the_sun.items())
+        minutes, event = min(by_event, key=lambda pair: abs(pair[0]), default=(inf, ""))
+        return {f"minutes_from_{event}": round(minutes)} if abs(minutes) < inf else {}
 
     def _strength(self, scans: Indices, rows: slice, mask: Mask) -> Details:
         """Measure how many insects the mask holds. Presence saturates, so it gives no density or share."""
@@ -89,14 +105,3 @@ def _weather(at_centre: Floats) -> Details:
     return {
         key: float(value) for name, total, scans in sums for key, value in ((name, total), (f"{name}_scans", scans))
     }
-
-
-def _sun(instrument: Instrument, time: float) -> Details:
-    """Return the minutes from sunrise or sunset, whichever is nearer."""
-    latitude, longitude = instrument.latitude, instrument.longitude
-    if latitude is None or longitude is None:
-        return {}
-    minutes, event = min(
-        ((minutes_from(e, time, latitude, longitude)[0], e) for e in SUN_EVENTS), key=lambda pair: abs(pair[0])
-    )
-    return {f"minutes_from_{event}": round(minutes)} if np.isfinite(minutes) else {}

@@ -70,7 +70,7 @@ def window_heatmaps(window: Window) -> list[Heatmap]:
                 before = np.searchsorted(better.start, middle, "right") - 1
                 is_wanted &= (before < 0) | (middle >= better.end[before])
             if is_wanted.any():
-                groups.append(Scans(scans.instrument, scans.records[is_wanted]))
+                groups.append(Scans(scans.instrument, scans.records.compress(is_wanted)))
         if groups:
             heatmaps.append(_joined(groups))
     return heatmaps
@@ -119,8 +119,9 @@ def _on_rows_of(main: Instrument, heatmap: Heatmap) -> Heatmap:
 
 def _one_for_each_time(records: Heatmap, times: ScanRecords) -> Heatmap:
     """Of records that overlap in time the fuller wins. Parts of one scan that do not overlap add up."""
-    order = np.argsort(times["first"], kind="stable")
-    times, records = times[order], records[order]
+    if (np.diff(times["first"]) < 0).any():
+        order = np.argsort(times["first"], kind="stable")
+        times, records = times[order], records[order]
     is_apart = times["first"][1:] > np.maximum.accumulate(times["last"])[:-1]
     if not is_apart.all():
         kept = np.ones(len(times), bool)

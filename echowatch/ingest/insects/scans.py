@@ -189,13 +189,19 @@ def decode(observations: Sequence[Observation]) -> list[Scans]:
     """Decode observations into one `Scans` for each instrument. The records in each are not sorted."""
     bodies: dict[bytes, list[bytes]] = {}
     for each in observations:
-        header, _, body = zlib.decompress(each.payload).partition(b"\n")
+        header, _, body = _unpacked(each.payload)
         bodies.setdefault(header, []).append(body)
     instruments = {header: _instrument(header) for header in sorted(bodies)}
     return [
         Scans(each, np.frombuffer(b"".join(bodies[header]), record_type(len(each.heights_m), each.reflectivity)))
         for header, each in instruments.items()
     ]
+
+
+@lru_cache(12)
+def _unpacked(payload: bytes) -> tuple[bytes, bytes, bytes]:
+    """The last few are kept, since one window's context is the next one's own data."""
+    return zlib.decompress(payload).partition(b"\n")
 
 
 @lru_cache(64)
