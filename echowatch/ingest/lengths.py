@@ -1,6 +1,7 @@
 """Units of length, and what a height is measured from, as files write them."""
 
 import re
+from functools import lru_cache
 from typing import Literal
 
 Datum = Literal["ground", "sea"]
@@ -17,6 +18,7 @@ _DATUMS: dict[Datum, str] = {
 }
 
 
+@lru_cache(256)
 def metres_per(unit: str) -> float | None:
     """Return the metres in a unit such as "km" or "m a.s.l.", or None if it is not a length."""
     words = _words(unit)
@@ -26,6 +28,7 @@ def metres_per(unit: str) -> float | None:
     return None
 
 
+@lru_cache(256)
 def datum_in(description: str) -> Datum | None:
     """Return the level that a heading or description says heights are measured from, if it says."""
     words = _words(description)

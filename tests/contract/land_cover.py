@@ -74,11 +74,12 @@ SAFE = Sky(
     "",
     lambda: scenes.numbers().astype(float),
     formats={"SAFE": product},
-    senseless={"one value": lambda numbers: np.full_like(numbers, 150), "decibels": lambda n: 20 * np.log10(n)},
+    senseless={},
     equivalents={},
     doubtful={},
     answer=shares,
     tolerance=0.02,
-    cannot_hold={"SAFE": {*FILLS} - {"zeros", "9999", "65535"}},
+    # The format fixes the units and the fill value, so any other number is a measurement.
+    cannot_hold={"SAFE": {*FILLS} - {"zeros"}},
     site=lambda folder: Site(input=MapSettings({"VALLEY": Box(15.49, 58.494, 15.51, 58.506)}, scenes.terrain(folder))),
 )

@@ -41,6 +41,8 @@ def table(**axes):
 
 
 ONLY_BYTES = {*FILLS} - {"zeros"}
+# A format that lists only the echoes has no cells to fill.
+ONLY_ECHOES = ONLY_BYTES | {"one value"}
 SPREAD_F = Sky(
     "spread-f",
     files.name_at(0, ending=""),
@@ -80,5 +82,6 @@ SPREAD_F = Sky(
     },
     answer=lambda report: ((report["verdict"], report["time"]), []),
     tolerance=0,
-    cannot_hold=dict.fromkeys(("RSF", "SBF", "CADI", "picture"), ONLY_BYTES),
+    cannot_hold=dict.fromkeys(("RSF", "SBF", "picture"), ONLY_BYTES)
+    | dict.fromkeys(("CADI", "echo list"), ONLY_ECHOES),
 )

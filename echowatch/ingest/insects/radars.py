@@ -19,6 +19,8 @@ SHARED_TIMES = "if it holds several radars or beams, name the column that tells 
 
 def rows_by_radar(labels: Sequence[str]) -> dict[str, NDArray[np.intp]]:
     """Return the indices of each radar's rows, by a code made from its label."""
+    if labels and not any(labels):
+        return {"": np.arange(len(labels))}
     distinct, which = np.unique(np.asarray(labels, str), return_inverse=True)
     check_radar_count(len(distinct))
     codes = np.array([_code(label) for label in distinct.tolist()], str)
