@@ -1,6 +1,7 @@
 import bz2
 import io
 
+import h5py
 import numpy as np
 import pytest
 from scipy.io import savemat
@@ -144,3 +145,23 @@ def test_real_records_that_share_a_start_stay_apart(eiscat):
     (twin,) = np.flatnonzero(np.diff(records["start"]) == 0)
     assert (records["end"] - records["start"])[twin : twin + 2].tolist() == [5, 55]
     assert records["analysed"][0] == 1618502873
+
+
+@pytest.mark.parametrize(
+    "storage",
+    [{}, {"compression": "gzip", "shuffle": True}, {"compression": "gzip", "chunks": (9,)}, {"compression": "lzf"}],
+)
+def test_a_madrigal_table_is_read_alike_however_it_is_stored(read, storage):
+    table = table_of(madrigal_file(RUN))
+    with h5py.File(buffer := io.BytesIO(), "w") as file:
+        file.create_dataset("Data/Table Layout", data=table.astype(table.dtype.newbyteorder(">")), **storage)
+    assert np.array_equal(
+        read(buffer.getvalue())["log_density"][:, :56], read(madrigal_file(RUN))["log_density"][:, :56]
+    )
+
+
+def test_a_damaged_chunk_is_refused(read):
+    with h5py.File(buffer := io.BytesIO(madrigal_file(RUN)), "r+") as file:
+        file["Data/Table Layout"].id.write_direct_chunk((0,), b"not deflated")
+    with pytest.raises(BadInput, match="damaged"):
+        read(buffer.getvalue())

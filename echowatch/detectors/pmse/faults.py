@@ -43,14 +43,14 @@ def faults(records: ProfileRecords) -> Reasons:
     """Return for each record the reason why it cannot show PMSE, or None. A later test here overrides an earlier."""
     values, resolution = records["log_density"], records["resolution_km"]
     in_band, resolution = is_in_pmse_band(records["altitude_km"]), np.where(resolution < np.inf, resolution, np.nan)
-    band, gates = np.where(in_band, values, np.nan), np.isfinite(values).sum(axis=1)
-    is_constant = (np.fmax.reduce(band, axis=1) == np.fmin.reduce(band, axis=1)) & (in_band.sum(axis=1) > 1)
+    band, gates = np.where(in_band, values, np.nan), _count(np.isfinite(values))
+    is_constant = (np.fmax.reduce(band, axis=1) == np.fmin.reduce(band, axis=1)) & (_count(in_band) > 1)
     tests = {
         TOO_LONG: records["end"] - records["start"] > MAX_INTEGRATION_S,
-        TOO_FEW: ~((in_band & is_measured(records)).sum(axis=1) * resolution >= MIN_PMSE_SPAN_KM),
+        TOO_FEW: ~(_count(in_band & is_measured(records)) * resolution >= MIN_PMSE_SPAN_KM),
         **_tests_of_low_density(records, gates),
         CONSTANT: is_constant,
-        TOO_HIGH: records["is_density"] & (2 * (values > USUAL_DENSITIES[1]).sum(axis=1) > gates),
+        TOO_HIGH: records["is_density"] & (2 * _count(values > USUAL_DENSITIES[1]) > gates),
         **_power_tests(records, in_band),
         REPEATED_GATES: resolution == 0,
         TOO_COARSE: resolution > MAX_RESOLUTION_KM,
@@ -84,12 +84,17 @@ def is_partly_seen(records: ProfileRecords) -> Flags:
     return inside | (reached[:, 0] > bottom + MAX_UNMEASURED_KM) | (reached[:, -1] < top - MAX_UNMEASURED_KM)
 
 
-def _tests_of_low_density(records: ProfileRecords, gates: NDArray[np.intp]) -> dict[str, Flags]:
+def _count(flags: Flags) -> NDArray[np.uint8]:
+    """Count each record's flagged gates. Twice the most gates fits in a byte, and bytes are quickest to add."""
+    return np.add.reduce(flags.view(np.uint8), axis=1, dtype=np.uint8)
+
+
+def _tests_of_low_density(records: ProfileRecords, gates: NDArray[np.uint8]) -> dict[str, Flags]:
     values = records["log_density"]
-    usual = (values > USUAL_DENSITIES[0]).sum(axis=1)
+    usual = _count(values > USUAL_DENSITIES[0])
     if not (is_doubtful := records["is_density"] & (2 * usual < gates)).any():
         return {}
-    fitted = gates - (np.abs(values - FLOOR) < 0.01).sum(axis=1)
+    fitted = gates - _count(np.abs(values - FLOOR) < 0.01)
     is_low = is_doubtful & ((2 * usual < fitted) | (usual < MIN_USUAL_SHARE * gates))
     return {TOO_LOW: is_low, LOGARITHMS: is_low & (np.fmax.reduce(values, axis=1) < LARGEST_LOGARITHM)}
 
@@ -99,7 +104,7 @@ def _power_tests(records: ProfileRecords, in_band: Flags) -> dict[str, Flags]:
         return {}
     outside = np.where(in_band, np.nan, records["log_density"])
     is_power = ~records["is_density"] & np.isfinite(records["resolution_km"])
-    span_km = np.isfinite(outside).sum(axis=1) * np.where(is_power, records["resolution_km"], 0)
+    span_km = _count(np.isfinite(outside)) * np.where(is_power, records["resolution_km"], 0)
     return {NEGATIVE: is_power & ~(outside > NO_POWER).any(axis=1), NO_NOISE: is_power & (span_km < MIN_NOISE_SPAN_KM)}
 
 

@@ -27,7 +27,7 @@ def without_specks(probability: Floats, log_density: Floats, spacing_km: float) 
     keep = is_sure & (columns >= MIN_COLUMNS) & (cells * spacing_km >= MIN_AREA_KM_MIN)
     for label in np.flatnonzero(keep & (cells < SMALL_PATCH_CELLS)):
         keep[label] = _bright_cells(patch == label, patch == 0, log_density) >= MIN_BRIGHT_CELLS
-    return keep[patch]
+    return keep.take(patch)
 
 
 def _bright_cells(inside: Mask, outside: Mask, log_density: Floats) -> int:

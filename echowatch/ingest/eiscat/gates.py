@@ -157,10 +157,11 @@ def _mesospheric(gates: Gates) -> Gates:
 
 def _rising(gates: Gates) -> Gates:
     """Sort each record's gates. A record that runs through its heights twice is first divided into two."""
-    steps, ends = np.diff(gates.altitude_km, prepend=np.nan), np.cumsum(gates.counts)
-    steps[ends[ends < len(steps)]] = np.nan
-    if not (steps < 0).any():
+    altitude_km, ends = gates.altitude_km, np.cumsum(gates.counts)
+    if np.isin(np.flatnonzero(altitude_km[1:] < altitude_km[:-1]) + 1, ends, kind="table").all():
         return gates
+    steps = np.diff(altitude_km, prepend=np.nan)
+    steps[ends[ends < len(steps)]] = np.nan
     contrary = np.flatnonzero(steps * np.nanmedian(steps) < 0)
     if len(contrary) and np.abs(steps[contrary]).min() > RESTART_KM:
         gates = gates.divided(contrary)

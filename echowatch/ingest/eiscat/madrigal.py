@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from echowatch.errors import BadInput
 from echowatch.ingest.eiscat.gates import Gates, altitude_from_range, check_rows, from_log10, without_fills
+from echowatch.ingest.eiscat.hdf5_table import read_columns
 from echowatch.ingest.eiscat.profiles import HIGHEST_KM
 from echowatch.ingest.eiscat.radars import analysis_time, site_from_instrument, with_dish
 from echowatch.ingest.netcdf import text
@@ -33,7 +34,7 @@ def read_madrigal(file: Any) -> list[Gates]:
     check_rows(len(table))
     spelling = {name.lower(): name for name in table.dtype.names}
     names = _needed_columns(list(spelling))
-    rows = table.fields([spelling[name] for name in names])[()]
+    columns = dict(zip(names, read_columns(table, [spelling[name] for name in names]), strict=True))
     notes = text(b"\n".join(line for (line,) in file[NOTES][()].tolist())) if NOTES in file else ""
     parameters = {text(name): text(value) for name, value in file[PARAMETERS][()]} if PARAMETERS in file else {}
     antenna = " ".join([*re.findall("CMODEXP.*", notes), parameters.get("Cedar file name", "")])
@@ -41,7 +42,7 @@ def read_madrigal(file: Any) -> list[Gates]:
     place: dict[str, Any] = {name: float(value) for name, value in stated.items() if is_number(value)}
     return [
         replace(gates, site=with_dish(gates.site, antenna), analysed=analysis_time(notes), **place)
-        for gates in _by_radar({name: rows[spelling[name]] for name in names})
+        for gates in _by_radar(columns)
     ]
 
 
@@ -116,9 +117,11 @@ def _first_rows(columns: Columns) -> NDArray[np.intp]:
     opens = np.zeros(len(columns["ut1_unix"]), bool)
     opens[:1] = True
     for name in columns.keys() & {*RECORD_KEYS, *POINTING}:
-        opens[1:] |= np.abs(np.diff(columns[name])) > (0.5 if name in POINTING else 0)
-    for name in RECORD_KEYS[:2]:
-        opens[1:] |= np.diff(np.isnan(columns[name]))
+        before, after = columns[name][:-1], columns[name][1:]
+        changes = np.flatnonzero(before != after)
+        before, after = before[changes], after[changes]
+        is_new = (np.abs(after - before) > (0.5 if name in POINTING else 0)) | (np.isnan(before) != np.isnan(after))
+        opens[changes[is_new] + 1] = True
     return np.flatnonzero(opens)
 
 

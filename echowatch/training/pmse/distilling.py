@@ -9,6 +9,7 @@ import numpy as np
 from numpy.random import Generator
 from torch import Tensor, nn
 
+from echowatch.ingest.eiscat.profiles import FLOOR
 from echowatch.simulate.eiscat.mesosphere import Mesosphere
 from echowatch.training.datasets.store import Sample
 from echowatch.training.export import predict
@@ -16,12 +17,14 @@ from echowatch.training.loop import BatchSampler, Schedule, TrainingBatch
 from echowatch.training.pmse.network import PmseNet
 from echowatch.training.pmse.recipe import PmseCompact, augmented_crops, cross_entropy, make_batch
 
-STEPS, LEARNING_RATE = 6000, 1e-2
+STEPS, LEARNING_RATE, WEIGHT_DECAY = 5000, 1e-2, 0.05
 # The teacher is slower than a step of its pupil, so it answers this many batches, and each is used several times.
 ANSWERED_BATCHES = 1000
 # The share of the expert's label in a real crop's target. The rest is the teacher's answer.
 LABEL_SHARE = 0.25
-SIMULATED_IN_BATCH = 5
+SIMULATED_IN_BATCH = 4
+# The most noise in log10, and the largest share of failed fits, that are added to a crop.
+MOST_NOISE, MOST_FAILED = 0.15, 0.06
 
 
 @dataclass(frozen=True)
@@ -41,15 +44,13 @@ class DistilledPmse(ShippedPmse):
     teacher: nn.Module = field(kw_only=True, repr=False)
 
     def schedule(self, samples: int, fine_tuning: bool) -> Schedule:
-        return Schedule(STEPS, LEARNING_RATE, optimiser="muon")
+        return Schedule(STEPS, LEARNING_RATE, WEIGHT_DECAY, optimiser="muon")
 
     def batches(self, network: nn.Module, samples: Sequence[Sample], work: Path) -> BatchSampler:
         answered = cache(partial(answered_batch, self.teacher, self.real_pictures(samples)))
 
         def draw(rng: Generator) -> TrainingBatch:
-            # The teacher is not asked again after a reversal in time, so its pupil learns the mean of both ways.
-            direction = rng.choice([-1, 1])
-            real = (each[..., ::direction] for each in answered(int(rng.integers(ANSWERED_BATCHES))))
+            real = disturbed(rng, *answered(int(rng.integers(ANSWERED_BATCHES))))
             pictures = [self.examples[index] for index in rng.integers(len(self.examples), size=SIMULATED_IN_BATCH)]
             return [np.concatenate(pair) for pair in zip(real, augmented_crops(rng, pictures), strict=True)]
 
@@ -65,3 +66,14 @@ def answered_batch(teacher: nn.Module, real: Sequence[Mesosphere], number: int) 
     planes, labels = (each.astype(np.float16) for each in make_batch(np.random.default_rng((1, number)), real, ()))
     answers = predict(teacher, planes.astype(np.float32))["pmse"].astype(np.float16)
     return planes, (1 - LABEL_SHARE) * answers + LABEL_SHARE * labels
+
+
+def disturbed(rng: Generator, planes: np.ndarray, targets: np.ndarray) -> TrainingBatch:
+    """Reverse half the batches in time, and add noise, so that the pupil cannot learn its few pictures by heart."""
+    direction, each_crop = rng.choice([-1, 1]), (len(planes), 1, 1)
+    planes, targets = (each[..., ::direction].astype(np.float32) for each in (planes, targets))
+    density = planes[:, 0]
+    noisy = density + rng.uniform(0, MOST_NOISE, each_crop) * rng.standard_normal(density.shape, np.float32)
+    has_failed = rng.random(density.shape, np.float32) < MOST_FAILED * rng.random(each_crop) ** 2
+    planes[:, 0] = np.where(density > FLOOR + 0.5, np.where(has_failed, FLOOR, noisy), density)
+    return planes, targets

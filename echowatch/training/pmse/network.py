@@ -57,7 +57,7 @@ class QuickUNet(nn.Module):
             )
             for inputs, outputs in pairwise((FEATURES, *QUICK_WIDTHS))
         )
-        self.up = UpPath(QUICK_WIDTHS)
+        self.up = UpPath(QUICK_WIDTHS, dropout=0.1)
         self.head = nn.Conv2d(QUICK_WIDTHS[0], 8, 1)
 
     def forward(self, x: Tensor) -> Tensor:
