@@ -22,6 +22,8 @@ TRACK_COLUMNS = (
 )
 # Of two layers that could continue in a band, this favours the one that was seen more recently.
 UNSEEN_COST_M_S = 2
+# When a layer splits, a part that is ten times stronger may be this much further away, and still keep the number.
+TENFOLD_M = 700
 
 
 def track_layers(measurer: Measurer, parts: Sequence[Masked], windows: Iterable[Profiles], gap_s: float) -> Arrays:
@@ -42,7 +44,7 @@ def measured_mask(parts: Sequence[Masked], profiles: Profiles) -> Mask:
 
 
 def _measure_bands(profiles: Profiles, mask: Mask) -> Arrays:
-    bands = _bridged(mask, mask | (profiles.measured & ~np.asarray(profiles.failed)))
+    bands = _bridged(mask, _dividing(profiles, mask))
     record, edge = np.nonzero(np.diff(bands, axis=1, prepend=False, append=False))
     record, low, high = record[::2], edge[::2], edge[1::2]
     gates = np.arange(mask.shape[1])
@@ -50,7 +52,9 @@ def _measure_bands(profiles: Profiles, mask: Mask) -> Arrays:
     amount = np.where(inside, profiles.amount[record], 0).astype(float)
     has_echo = amount.sum(axis=1) > 0
     mean_m = np.average(
-        np.broadcast_to(profiles.height_m, amount.shape), 1, np.where(has_echo[:, None], amount, inside)
+        np.broadcast_to(profiles.height_m, amount.shape),
+        1,
+        np.where(has_echo[:, None], amount, inside) * np.diff(profiles.edges_m),
     )
     # Of several equal cells, the peak is the one nearest the mean.
     distance = np.where(
@@ -62,20 +66,27 @@ def _measure_bands(profiles: Profiles, mask: Mask) -> Arrays:
         "bottom_m": profiles.edges_m[low],
         "top_m": profiles.edges_m[high],
         "mean_height_m": mean_m,
+        "log_echo": np.log10(np.where(has_echo, amount.sum(axis=1), 1)),
         "peak_height_m": np.where(has_echo & bool(profiles.peaks), profiles.height_m[distance.argmin(axis=1)], np.nan),
         **{name: np.fmax.reduce(np.where(inside, cells[record], np.nan), 1) for name, cells in profiles.peaks.items()},
         **{name: cells[record, profiles.gates_at(mean_m)] for name, cells in profiles.ambient.items()},
     }
 
 
-def _bridged(mask: Mask, measured: Mask) -> Mask:
-    """Fill the cells without data that have the mask below and above them, since they do not divide a layer."""
+def _dividing(profiles: Profiles, mask: Mask) -> Mask:
+    """Return the cells that can divide two layers. A hole that lasts one record is noise."""
+    around = np.pad(mask, ((1, 1), (0, 0)))
+    return profiles.measured & ~(mask | profiles.failed | (around[:-2] & around[2:]))
 
-    def continued(mask: Mask, measured: Mask) -> Mask:
-        latest = np.maximum.accumulate(measured * np.arange(mask.shape[1]), axis=1)
+
+def _bridged(mask: Mask, dividing: Mask) -> Mask:
+    """Fill the holes that have the mask below and above them, and no dividing cell."""
+
+    def continued(mask: Mask, dividing: Mask) -> Mask:
+        latest = np.maximum.accumulate((mask | dividing) * np.arange(mask.shape[1]), axis=1)
         return np.take_along_axis(mask, latest, axis=1)
 
-    return continued(mask, measured) & continued(mask[:, ::-1], measured[:, ::-1])[:, ::-1]
+    return continued(mask, dividing) & continued(mask[:, ::-1], dividing[:, ::-1])[:, ::-1]
 
 
 class _Band(NamedTuple):
@@ -83,6 +94,8 @@ class _Band(NamedTuple):
     end: float
     bottom_m: float
     top_m: float
+    mean_height_m: float
+    log_echo: float
 
 
 def _number_layers(found: Arrays, gap_s: float, drift_m_s: float) -> NDArray[np.intp]:
@@ -104,8 +117,8 @@ def _number_layers(found: Arrays, gap_s: float, drift_m_s: float) -> NDArray[np.
 
 
 def _link_cost(last: _Band, band: _Band, drift_m_s: float) -> float:
-    """Return the metres that a layer's edges must move to become the band's, and more if it was long unseen."""
+    """Return the cost, in metres, of taking the band as the layer's next. It is infinite if the layer is too far."""
     elapsed_s = band.start - last.start
     if max(last.bottom_m - band.top_m, band.bottom_m - last.top_m) > drift_m_s * elapsed_s:
         return np.inf
-    return abs(band.bottom_m - last.bottom_m) + abs(band.top_m - last.top_m) + UNSEEN_COST_M_S * elapsed_s
+    return abs(band.mean_height_m - last.mean_height_m) + UNSEEN_COST_M_S * elapsed_s - TENFOLD_M * band.log_echo
