@@ -188,18 +188,23 @@ def read_metres(length: "Variable[Any]", default_unit: str = "m") -> Floats:
 
 def datum_of(height: "Variable[Any]") -> Datum | None:
     """Return what a variable's heights are measured from, or None if the file does not say."""
+    by_standard_name = {"altitude": "above sea level", "height": "above ground"}
+    standard_name = attribute(height, "standard_name")
     # Cloudnet has files whose standard name is wrong and whose long name is right.
-    described = (attribute(height, name) for name in ("long_name", "units", "description", "comment", "standard_name"))
-    by_standard: dict[str, Datum] = {"altitude": "sea", "height": "ground"}
-    stated = next(filter(None, map(datum_in, (*described, height.name))), None)
-    return stated or by_standard.get(attribute(height, "standard_name"))
+    texts = (
+        *(attribute(height, name) for name in ("long_name", "units")),
+        height.name,
+        by_standard_name.get(standard_name, standard_name),
+        attribute(height, "description", "comment"),
+    )
+    return next(filter(None, map(datum_in, texts)), None)
 
 
 def location_of(dataset: "Dataset") -> tuple[str | None, float | None, float | None]:
     """Return the site that a file names, its latitude and its longitude, each None if it is not given."""
     named = attribute(dataset, "location", "site") or None
     latitude, longitude = (
-        _first_number(dataset, (name, name[:3], *(f"{owner}_{name}" for owner in ("site", "station", "radar"))))
+        first_number(dataset, (name, name[:3], *(f"{owner}_{name}" for owner in ("site", "station", "radar"))))
         for name in ("latitude", "longitude")
     )
     if longitude is None or plausible_position(latitude, longitude) is None:
@@ -222,7 +227,7 @@ def site_altitude_m(dataset: "Dataset") -> float | None:
     return None
 
 
-def _first_number(dataset: "Dataset", names: Iterable[str]) -> float | None:
+def first_number(dataset: "Dataset", names: Iterable[str]) -> float | None:
     """Read one number from a variable or an attribute. Some files repeat the position for every profile."""
     for name in names:
         values = physical_values(dataset[name]) if name in dataset.variables else _attribute_numbers(dataset, name)

@@ -1,5 +1,6 @@
 """Which paths are Sentinel-1 products or analysis-ready GeoTIFFs, and which files belong together."""
 
+import os
 import re
 from collections.abc import Callable, Collection
 from pathlib import Path
@@ -22,7 +23,7 @@ POLARISATION = re.compile(r"(?<![A-Z])(?:VV|VH|HH|HV)(?![A-Z])|(?<![A-Za-z])(?:v
 HYP3_MASK, OPERA_MASK = "ls_map", "mask"
 _BY_PRODUCT = re.compile(
     r"\.(eof|md5|sha256|txt|json|log|png|kmz|h5|shp|shx|dbf|prj|tfw|ovr|(aux|iso|png|tiff?)\.xml)$"
-    r"|(_mask|_ls_map|_inc_map|\.angle|_RTC\d\d_\w+_(area|dem|rgb)|_RTC-S1-STATIC_.*|_BROWSE)\.tiff?$",
+    r"|(_mask|_ls_map|_inc_map|\.(angle|map|backscatter|probabilities|passes)|_RTC\d\d_\w+_(area|dem|rgb)|_RTC-S1-STATIC_.*|_BROWSE)\.tiff?$",
     re.IGNORECASE,
 )
 
@@ -37,7 +38,7 @@ class Pair(NamedTuple):
 
 
 def is_by_product(name: str) -> bool:
-    """Return whether the name is that of an orbit file, mask, picture or note that is kept beside the inputs."""
+    """Return whether the name is that of an orbit file, mask, note or map that is kept beside the inputs."""
     return _BY_PRODUCT.search(name) is not None
 
 
@@ -68,7 +69,7 @@ def pair_of(name: str, exists: Callable[[str], bool]) -> Pair | None:
 
 def pair_at(path: Path) -> Pair | None:
     """Return the pair that a file on disk is in."""
-    return pair_of(path.name, lambda name: path.with_name(name).is_file())
+    return pair_of(path.name, lambda name: os.path.isfile(path.with_name(name)))
 
 
 def product_of(path: Path) -> Path:
