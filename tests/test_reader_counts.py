@@ -308,6 +308,12 @@ def test_other_quantities_are_refused(read, content, cause):
         read(content)
 
 
+def test_a_few_cells_that_span_a_huge_grid_are_refused(read):
+    scans = np.arange(30_000)
+    with pytest.raises(BadInput, match="limit of 50,000,000 cells"):
+        read(columns_text(time=EVENING + 66 * scans, height=100 + scans / 10, count=1))
+
+
 def test_the_samples_of_misread_files_all_give_their_layer(tmp_path):
     paths = sorted(samples("faults").glob("counts_*"))
     write(tmp_path, {"echowatch.toml": "[streams.insects.sites.HILL]\ninput.altitude_m = 680"})

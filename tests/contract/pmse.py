@@ -60,9 +60,7 @@ PMSE = Sky(
         "level 3": eiscat(level3_file),
         "GUISDAP": eiscat(lambda run: tar_gz(guisdap_files(run))),
         "netCDF density": grid,
-        "netCDF power": lambda density: (
-            grid(density / 1e9, "power", "1") if density is DENSITY else grid(density, "power", "1")
-        ),
+        "netCDF power": lambda values: grid(values, "power", "1"),
     },
     senseless={
         "one value": lambda density: np.full_like(density, 3e9),

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from echowatch.errors import BadInput
 from echowatch.ingest.insects.scans import MAX_ROWS
+from echowatch.ingest.netcdf import MAX_CELLS
 from echowatch.ingest.reading import Floats
 
 MAX_GRIDS = 50
@@ -45,7 +46,7 @@ def on_grids(heights_m: Floats, counts: Floats) -> list[Gridded]:
             grids.append(found := (_with_gaps_filled(own), []))
         if len(grids) > MAX_GRIDS:
             raise BadInput(f"its heights form more than the limit of {MAX_GRIDS} different grids")
-        values = np.full((len(members[index]), len(found[0])), np.nan)
+        values = _matrix(len(members[index]), len(found[0]), np.nan)
         values[:, _nearest(own, found[0])] = counts[np.ix_(members[index], cells)]
         found[1].append((members[index], values))
     return [_joined(grid, parts) for grid, parts in grids]
@@ -82,11 +83,11 @@ def profiles_from_cells(scan: NDArray[np.intp], height_m: Floats, count: Floats)
     """
     if lists_every_cell(scan, height_m, count):
         slot = np.arange(len(scan)) - np.searchsorted(scan, scan)
-        heights, counts = np.full((2, scan[-1] + 1, slot.max() + 1), np.nan)
+        heights, counts = (_matrix(scan[-1] + 1, slot.max() + 1, np.nan) for _ in range(2))
         heights[scan, slot], counts[scan, slot] = height_m, count
         return heights, counts
     heights, slot = _implied_heights(scan, height_m)
-    counts = np.zeros((scan[-1] + 1, heights.shape[-1]))
+    counts = _matrix(scan[-1] + 1, heights.shape[-1], 0)
     counts[scan, slot] = count
     return heights, counts
 
@@ -113,4 +114,12 @@ def _implied_heights(scan: NDArray[np.intp], height_m: Floats) -> tuple[Floats, 
     place = (height_m - height_m.min()) / step
     slot, shift = np.floor(place + 0.05).astype(np.intp), np.zeros(scan[-1] + 1)
     shift[scan] = (place - slot).round(2)
-    return height_m.min() + step * (shift[:, None] + np.arange(slot.max() + 1)), slot
+    return height_m.min() + step * (
+        _matrix(len(shift), slot.max() + 1, shift[:, None]) + np.arange(slot.max() + 1)
+    ), slot
+
+
+def _matrix(scans: int, rows: int, value: Floats | float) -> Floats:
+    if scans * rows > MAX_CELLS:
+        raise BadInput(f"its times and heights span more than the limit of {MAX_CELLS:,} cells")
+    return np.full((scans, rows), value, float)

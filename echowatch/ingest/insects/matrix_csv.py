@@ -15,7 +15,6 @@ from echowatch.ingest.insects.radars import SHARED_TIMES, rows_by_radar
 from echowatch.ingest.insects.scans import HIGHEST_M
 from echowatch.ingest.insects.table import CsvLayout, Faults, check_bad_rows, first_fault
 from echowatch.ingest.lengths import datum_in, metres_per
-from echowatch.ingest.netcdf import MAX_CELLS
 from echowatch.ingest.reading import OWN_OUTPUT, Floats, joined_notes
 from echowatch.ingest.timestamps import left_out, usable_times
 
@@ -121,8 +120,6 @@ def _from_cells(table: CsvLayout, rows: Rows, faults: Faults) -> CountMatrix:
     check_bad_rows(first_fault(bad_counts), len(bad_counts), len(rows) - len(bad_counts))
     cells = _distinct_cells(time, height, count)
     times, scan = np.unique(time[cells], return_inverse=True)
-    if len(times) * np.bincount(scan).max() > MAX_CELLS:
-        raise BadInput(f"its times and heights span more than the limit of {MAX_CELLS:,} cells")
     if lists_every_cell(scan, height[cells], count[cells]) and _stops_within(np.bincount(scan), scan[cells.argmax()]):
         times[scan[cells.argmax()]], note = np.nan, joined_notes(note, "its last scan is incomplete, and is left out")
     note = joined_notes(note, left_out(first_fault(bad_counts), len(bad_counts)))

@@ -31,14 +31,14 @@ def read_matrices(dataset: "Dataset", site: Site) -> dict[str, CountMatrix]:
         raise BadInput(f"its {counts.name!r} is described as {described.strip()[:60]!r}: {ASK_FOR_COUNTS}")
     time = _find(dataset, columns.get("time"), TIME_NAMES, 1)
     height = _heights(dataset, columns.get("z"), time)
-    axes = _axes(counts, time, height)
+    possible, axes = _starts(dataset, time, site), _axes(counts, time, height)
     values = netcdf.physical_values(counts, np.float32).transpose(axes).reshape(-1, len(time), counts.shape[axes[-1]])
     if netcdf.is_own_export(dataset):
         values = values.round()  # it may hold means of sweeps
     heights_m = netcdf.physical_values(height) * (metres_per(unit) or 1) if unit else netcdf.read_metres(height)
     if height.ndim == 2 and height.dimensions[0] != time.dimensions[0]:
         heights_m = heights_m.T
-    reference, possible = HeightReference(height.name, netcdf.datum_of(height)), _starts(dataset, time, site)
+    reference = HeightReference(height.name, netcdf.datum_of(height))
 
     def matrix(own: Floats, scans: np.ndarray) -> CountMatrix:
         start, note = usable_times(possible[:, scans], lambda index: f"record {scans[index] + 1}")
