@@ -90,6 +90,7 @@ def test_reflectivity_shows_a_layer_that_presence_hides_with_its_weather(saved, 
     recording = sky(DENSE + layer(600, 40))
     coverage, events = judge(saved(as_presence(recording)))
     assert not events and hours_by_outcome(coverage) == {"saturated": 8}
+    assert InsectDetector().describe(coverage)["status"] == "unusable"
     (report,) = detect("insects", saved(recording), "--out", tmp_path / "out")
     (found,) = report["detections"]
     assert (report["observed_s"], report["saturated_s"]) == (8 * 3600, 0)
@@ -182,6 +183,18 @@ def test_bad_weather_is_left_out_with_a_note(saved, change, cause):
     observations = read_matrix(saved(part(sky(SPARSE), slice(50)), change))
     assert cause in observations[0].note
     assert np.isfinite(decode(observations)[0].weather).all(axis=(0, 2)).tolist() == [False, True, True]
+
+
+def test_insects_whose_reflectivity_is_impossible_give_presence_with_a_note(saved):
+    observations = read_matrix(saved(sky(SPARSE), lambda file: file["Z"].setncattr("scale_factor", 100)))
+    assert decode(observations)[0].instrument.presence and "only their presence" in observations[0].note
+
+
+def test_echoes_without_a_category_and_unknown_classes_are_refused(saved):
+    with pytest.raises(BadInput, match="no category"):
+        read_matrix(saved(sky(SPARSE), lambda file: file["category_bits"].setncattr("scale_factor", 0)))
+    with pytest.raises(BadInput, match="not Cloudnet's classes"):
+        read_matrix(saved(as_presence(sky(SPARSE)), lambda f: f["target_classification"].setncattr("scale_factor", 0.1)))
 
 
 def test_reflectivity_in_another_unit_is_refused(saved):

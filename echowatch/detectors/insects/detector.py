@@ -71,10 +71,12 @@ class InsectDetector:
         )
 
     def describe(self, coverage: Sequence[Coverage]) -> Details:
-        return {"observed_s": usable_seconds(coverage)} | {
+        details: Details = {"observed_s": usable_seconds(coverage)} | {
             f"{outcome}_s": round(sum(each.end - each.start for each in coverage if each.outcome == outcome), 1)
             for outcome in (RAIN, SATURATED)
         }
+        is_hidden = details["saturated_s"] and not details["observed_s"]
+        return details | ({"status": UNUSABLE, "reason": HIDDEN_BY_INSECTS} if is_hidden else {})
 
     def write_outputs(self, results: Sequence[tuple[Window, Findings]], stem: Path) -> None:
         write_output_files(results, stem)

@@ -27,7 +27,7 @@ CLOUDNET_SCAN_S = 30.0
 LOWEST_GATES, RAIN_COLUMN_M, RAIN_SHARE = 5, 1500, 0.6
 # Cloudnet takes the ragged edge of a cloud for insects, and also what falls from ice, in air too cold for flight.
 LIQUID_REACH_M, ICE_REACH_M, CLOUD_REACH_S, MIN_CLOUD_SCANS = 100, 500, 300, 3
-DBZ_LIMITS = (-100, 80)
+DBZ_LIMITS, MAX_UNKNOWN_SHARE = (-100, 80), 0.01
 
 
 class Targets(NamedTuple):
@@ -59,21 +59,21 @@ def read_cloudnet(dataset: "Dataset", site: Site) -> Scans:
     # NaN is sorted last.
     scans, rows = np.argsort(times, kind="stable")[: np.isfinite(times).sum()], usable_rows(heights_m)
     middle, heights_m, cells = times[scans].round(), heights_m[rows].round(2), np.ix_(scans, rows)
-    targets = _categorized(dataset, cells) if BITS in dataset.variables else _classified(_grid(dataset, CLASSES)[cells])
-    values = np.where(
-        (targets.insects | targets.clear) & ~_near_cloud(targets, middle, heights_m), targets.insects, np.nan
-    )
-    weather = None
-    if has_reflectivity := BITS in dataset.variables and "Z" in dataset.variables:
-        values = np.where(values > 0, _reflectivity(dataset, cells), values)
-        weather, weather_note = read_weather(dataset, middle, heights_m)
-        note = joined_notes(note, weather_note) or ""
+    echoes = _reflectivity(dataset, cells)
+    targets = _categorized(dataset, cells, echoes) if BITS in dataset.variables else _classified(dataset, cells)
+    is_seen = (targets.insects | targets.clear) & ~_near_cloud(targets, middle, heights_m)
+    values, weather, remark = np.where(is_seen, targets.insects, np.nan), None, None
+    if echoes is not None and 2 * np.isnan(echoes[targets.insects]).sum() <= targets.insects.sum():
+        values = np.where(values > 0, echoes, values)
+        weather, remark = read_weather(dataset, middle, heights_m)
+    elif BITS in dataset.variables:
+        remark = "most of its insects have no possible reflectivity 'Z', so only their presence is used"
     position = {"latitude": site.latitude, "longitude": site.longitude}
-    instrument = Instrument(tuple(heights_m.tolist()), not has_reflectivity, reflectivity=has_reflectivity, **position)
+    instrument = Instrument(tuple(heights_m.tolist()), weather is None, reflectivity=weather is not None, **position)
     duration = scan_lengths(middle, CLOUDNET_SCAN_S)
     read = whole_scans(instrument, middle - duration / 2, duration, values, weather)
     read.records["rain"] = _is_rain(targets.drizzle, heights_m)
-    return replace(read, note=note or None)
+    return replace(read, note=joined_notes(note, remark))
 
 
 def _grid(dataset: "Dataset", name: str) -> Floats:
@@ -84,12 +84,15 @@ def _grid(dataset: "Dataset", name: str) -> Floats:
     return physical_values(variable) if variable.dimensions == axes else physical_values(variable).T
 
 
-def _classified(classes: Floats) -> Targets:
+def _classified(dataset: "Dataset", cells: Any) -> Targets:
+    classes = _grid(dataset, CLASSES)[cells]
+    if (np.isfinite(classes) & (classes >= 0) & ~np.isin(classes, range(11))).mean() > MAX_UNKNOWN_SHARE:
+        raise BadInput(f"its {CLASSES!r} has values that are not Cloudnet's classes, which are 0 to 10")
     return Targets(*(np.isin(classes, each) for each in ((9, 10), (0, 8), (2, 3), (1, 3, 5, 7), (4, 5, 6, 7))))
 
 
-def _categorized(dataset: "Dataset", cells: Any) -> Targets:
-    """Sort the cells as a classification does. Ground clutter is missing data."""
+def _categorized(dataset: "Dataset", cells: Any, echoes: Floats | None) -> Targets:
+    """Sort the cells as a classification does. Ground clutter is missing data, and so is an echo without a category."""
     stored = _grid(dataset, BITS)[cells]
     is_known = stored >= 0
     if "quality_bits" in dataset.variables:
@@ -99,11 +102,16 @@ def _categorized(dataset: "Dataset", cells: Any) -> Targets:
         bits & bit > 0 for bit in (DROPLET_BIT, FALLING_BIT, COLD_BIT, MELTING_BIT, INSECT_BIT)
     )
     clear, ice = is_known & ~(liquid | falling | melting | insects), (falling & cold | melting) & ~insects
-    return Targets(is_known & insects, clear, falling & ~ice & ~insects, liquid & ~insects, ice)
+    has_echo = np.zeros_like(clear) if echoes is None else np.isfinite(echoes)
+    if (clear & has_echo).sum() > max(has_echo.sum() / 2, MAX_UNKNOWN_SHARE * clear.size):
+        raise BadInput(f"most echoes in its 'Z' have no category in {BITS!r}")
+    return Targets(is_known & insects, clear & ~has_echo, falling & ~ice & ~insects, liquid & ~insects, ice)
 
 
-def _reflectivity(dataset: "Dataset", cells: Any) -> Floats:
-    """Read the radar's reflectivity in mm⁶ m⁻³."""
+def _reflectivity(dataset: "Dataset", cells: Any) -> Floats | None:
+    """Read a categorize file's reflectivity in mm⁶ m⁻³, with NaN where there is no echo."""
+    if not {BITS, "Z"} <= dataset.variables.keys():
+        return None
     if (unit := attribute(dataset["Z"], "units") or "dBZ").lower() != "dbz":
         raise BadInput(f"its 'Z' is in {unit[:40]!r}, not in dBZ")
     dbz = _grid(dataset, "Z")[cells]
