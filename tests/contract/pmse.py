@@ -32,7 +32,10 @@ def eiscat(write):
 def grid(values=DENSITY, name="ne", units="m-3", height=("altitude", KM, "km"), time=None, transposed=False):
     time = time or (SECONDS, "seconds since 2021-07-02 02:30:00")
     axes, values = (("gate", "time"), values.T) if transposed else (("time", "gate"), values)
-    variables = {"time": (("time",), time[0], {"units": time[1]}), height[0]: (("gate",), height[1], {"units": height[2]})}
+    variables = {
+        "time": (("time",), time[0], {"units": time[1]}),
+        height[0]: (("gate",), height[1], {"units": height[2]}),
+    }
     return netcdf(variables | {name: (axes, values, {"units": units})}, latitude=69.3, longitude=16.0)
 
 
@@ -57,7 +60,9 @@ PMSE = Sky(
         "level 3": eiscat(level3_file),
         "GUISDAP": eiscat(lambda run: tar_gz(guisdap_files(run))),
         "netCDF density": grid,
-        "netCDF power": lambda density: grid(density / 1e9, "power", "1") if density is DENSITY else grid(density, "power", "1"),
+        "netCDF power": lambda density: (
+            grid(density / 1e9, "power", "1") if density is DENSITY else grid(density, "power", "1")
+        ),
     },
     senseless={
         "one value": lambda density: np.full_like(density, 3e9),
@@ -81,7 +86,10 @@ PMSE = Sky(
     },
     doubtful={
         "altitude in metres": (lambda: madrigal(gdalt=1000 * ROWS["gdalt"], range=1000 * ROWS["range"]), "km"),
-        "time in milliseconds": (lambda: madrigal(ut1_unix=1e3 * ROWS["ut1_unix"], ut2_unix=1e3 * ROWS["ut2_unix"]), r"\bs\b|dated"),
+        "time in milliseconds": (
+            lambda: madrigal(ut1_unix=1e3 * ROWS["ut1_unix"], ut2_unix=1e3 * ROWS["ut2_unix"]),
+            r"\bs\b|dated",
+        ),
         "km called metres": (lambda: grid(height=("altitude", KM, "m")), "km"),
         "dB unsaid": (lambda: grid(10 * np.log10(DENSITY) - 95, "snr", ""), "decibels"),
         "dB called linear": (lambda: grid(10 * np.log10(DENSITY), "power", "1"), "decibels|logarithm"),

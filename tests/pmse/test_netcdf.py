@@ -87,6 +87,7 @@ def test_every_layout_gives_the_event_of_the_madrigal_file(judge, made, changes)
         ({"ne": (GRID, NE, "kg m-3")}, "not a unit of density"),
         ({"ne": None, "snr": (GRID, NE, "dB")}, "said to be logarithmic"),
         ({"ne": None, "snr": (GRID, np.log10(NE), {})}, "linear or in decibels"),
+        ({"ne": None, "power": (GRID, 10 * np.log10(NE), "1")}, "linear or in decibels"),
         ({"altitude": (("z",), KM, "m")}, "spans 0.075 to 0.095 km"),
         ({"altitude": None}, "no axis called altitude"),
         ({"time": (("t",), MINUTES, "minutes")}, "gives no date"),

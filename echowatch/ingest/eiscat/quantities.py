@@ -59,13 +59,18 @@ def linear_values(variable: "Variable[Any]") -> Floats:
     # The unit has the last word, since a description may outlive a conversion.
     stated = _words(unit if unit.lower() == "linear" else f"{_description(variable)} {unit}")
     per_decade = 10 if _DECIBELS.search(stated) else 1 if _LOGARITHM.search(stated) else 0
-    largest = np.fmax.reduce(values, axis=None, initial=-np.inf)
     if per_decade and np.count_nonzero(values > per_decade * LARGEST_LOG) > 0.01 * values.size:
-        raise BadInput(f"its {variable.name!r} is said to be logarithmic, but reaches {largest:.3g}: correct its units")
-    if not (per_decade or unit or is_density(variable) or "linear" in stated) and largest < 10 * LARGEST_LOG:
-        raise BadInput(f'its {variable.name!r} may be linear or in decibels: give it the units "1" or "dB"')
+        raise BadInput(f"its {variable.name!r} is said to be logarithmic, but is far too large: correct its units")
+    if not (per_decade or is_density(variable) or "linear" in stated) and _may_be_decibels(values, unit):
+        raise BadInput(f'its {variable.name!r} may be linear or in decibels: give it the units "linear" or "dB"')
     linear = from_log10(values / per_decade) if per_decade else values
     return linear * _to_per_cubic_metre(variable, unit) if is_density(variable) else linear
+
+
+def _may_be_decibels(values: Floats, unit: str) -> bool:
+    """Small numbers with no unit may be. So may those that never vary tenfold, whatever their unit is said to be."""
+    least, most = (each.reduce(values, axis=None, initial=np.nan) for each in (np.fmin, np.fmax))
+    return bool(most < 10 * LARGEST_LOG and (not unit or (least > 2 and least < most < 10 * least)))
 
 
 def _to_per_cubic_metre(variable: "Variable[Any]", unit: str) -> float:
