@@ -10,7 +10,7 @@ import typer
 from echowatch.catalog.connection import Connection
 from echowatch.catalog.inputs.sites import aliases, stations
 from echowatch.catalog.queries import nights, overview
-from echowatch.catalog.queries.selection import REVIEW_STATES, Selection, SelectionError
+from echowatch.catalog.queries.selection import FILTER_NAMES, REVIEW_STATES, Selection, SelectionError, select
 from echowatch.cli.console import printable
 from echowatch.engines.choice import Backend
 
@@ -87,6 +87,12 @@ ListenOption = Annotated[
 ]
 
 
+def selection_of(context: typer.Context, **instead: Any) -> Selection:
+    """Parse all of a command's options that are filters. Those that are given here take their place."""
+    given = {name.removesuffix("_"): value for name, value in context.params.items()}
+    return select(**{name: given[name] for name in FILTER_NAMES if name in given} | instead)
+
+
 def format_from_name(out: Path | None, forms: type[AnyFormat]) -> AnyFormat:
     """Return the format that the output file's ending names, or the table if there is no file."""
     try:
@@ -110,7 +116,8 @@ def warn_of_unknown_names(db: Connection, selection: Selection) -> None:
     if count := nights.count_without_indices(db, selection):
         message = f"nights left out because their indices are missing: {count:,}. See `echowatch indices`"
         print(f"echowatch: {message}", file=sys.stderr)
-    for field, known in overview.known_names(db).items():
+    names = overview.known_names(db)
+    for field, known in (names | {"verdict": [*names["stream"], "normal", "quiet", "unsure"]}).items():
         for name in sorted(set(getattr(selection, field)) - set(known)):
             message = f"the catalogue has no data for the {field} {name}. It has: {', '.join(known) or 'none'}"
             if field == "site" and (code := aliases(db).get(name)):
