@@ -11,7 +11,7 @@ from echowatch.errors import BadInput
 from echowatch.ingest.eiscat.profiles import decode
 from echowatch.ingest.eiscat.reader import read_eiscat
 from echowatch.simulate.eiscat.files import guisdap_files, level3_file, madrigal_file
-from tests.pmse.runs import LATE_EVENING, run_of, sky, tar_gz
+from tests.pmse.runs import LATE_EVENING, madrigal_table, run_of, sky, table_of, tar_gz
 
 RUN = run_of(sky(records=40))
 
@@ -28,19 +28,6 @@ def read(tmp_path):
         return records_of(tmp_path / name)
 
     return read
-
-
-def table_of(content):
-    with h5py.File(io.BytesIO(content)) as file:
-        return file["Data/Table Layout"][()]
-
-
-def madrigal_table(latitude=None, **columns):
-    with h5py.File(buffer := io.BytesIO(), "w") as file:
-        file["Data/Table Layout"] = np.rec.fromarrays(np.broadcast_arrays(*columns.values()), names=list(columns))
-        if latitude:
-            file["Metadata/Experiment Parameters"] = np.array([("instrument latitude", latitude)], "S20,S20")
-    return buffer.getvalue()
 
 
 def madrigal_text(run, separator=" ", decimal="."):
@@ -158,3 +145,23 @@ def test_real_records_that_share_a_start_stay_apart(eiscat):
     (twin,) = np.flatnonzero(np.diff(records["start"]) == 0)
     assert (records["end"] - records["start"])[twin : twin + 2].tolist() == [5, 55]
     assert records["analysed"][0] == 1618502873
+
+
+@pytest.mark.parametrize(
+    "storage",
+    [{}, {"compression": "gzip", "shuffle": True}, {"compression": "gzip", "chunks": (9,)}, {"compression": "lzf"}],
+)
+def test_a_madrigal_table_is_read_alike_however_it_is_stored(read, storage):
+    table = table_of(madrigal_file(RUN))
+    with h5py.File(buffer := io.BytesIO(), "w") as file:
+        file.create_dataset("Data/Table Layout", data=table.astype(table.dtype.newbyteorder(">")), **storage)
+    assert np.array_equal(
+        read(buffer.getvalue())["log_density"][:, :56], read(madrigal_file(RUN))["log_density"][:, :56]
+    )
+
+
+def test_a_damaged_chunk_is_refused(read):
+    with h5py.File(buffer := io.BytesIO(madrigal_file(RUN)), "r+") as file:
+        file["Data/Table Layout"].id.write_direct_chunk((0,), b"not deflated")
+    with pytest.raises(BadInput, match="damaged"):
+        read(buffer.getvalue())
