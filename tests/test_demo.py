@@ -89,8 +89,8 @@ def ask_prometheus(api):
 
     wait_for(lambda: ask("rate(echowatch_inputs_total[5m])"))
     rules = (DEPLOY / "prometheus/echowatch.rules.yml").read_text()
-    # A webhook's gauge exists only where one is configured.
-    names = set(re.findall(r"echowatch_\w+", rules)) - {"echowatch_alerts_waiting"}
+    # A webhook's metrics exist only where one is configured.
+    names = set(re.findall(r"echowatch_\w+", rules)) - {"echowatch_alerts_waiting", "echowatch_alerts_refused_total"}
     return {query: ask(query) for query in (*(target["expr"] for target in targets("prometheus")), *names)}
 
 
@@ -133,6 +133,12 @@ def test_a_land_cover_change_is_mapped_shown_and_reviewed(demo, tmp_path):
     assert Path(json.loads(echowatch("show", first["id"], *home, "--json").stdout)["picture"]).stat().st_size > 10_000
     echowatch("review", "reject", first["id"], *home)
     assert json.loads(echowatch(*listing).stdout)["features"] == others
+
+
+def test_the_demo_issues_and_scores_a_forecast_for_each_ionosonde(demo):
+    with open_catalog(demo.home) as catalogue:
+        scored = "SELECT DISTINCT site, outcome FROM forecast_list WHERE basis = 'own' AND outcome IS NOT NULL"
+        assert len(list(catalogue.query(scored))) == 4
 
 
 def test_the_dashboards_are_what_their_generator_writes():
