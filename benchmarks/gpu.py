@@ -22,7 +22,7 @@ from threading import BrokenBarrierError
 import numpy as np
 import torch
 
-from benchmarks.torch_engine import full_size_network
+from benchmarks.networks import full_size_network
 from echowatch.detectors.pmse.scene import COLUMNS, network_input
 from echowatch.engines.bundle import SHIPPED, Bundle, load_bundle
 from echowatch.engines.cpu import load_cpu_engine

@@ -11,7 +11,7 @@ from PIL import Image
 from torchvision.models.detection import maskrcnn_resnet50_fpn
 
 from benchmarks.harness import CORES, seconds
-from benchmarks.torch_engine import full_size_network
+from benchmarks.networks import full_size_network
 from echowatch.training.papers.unet import UNetPlusPlus
 
 torch.set_num_threads(CORES)

@@ -7,6 +7,7 @@ import typer
 
 from echowatch.cli import (
     backfill,
+    compare,
     composite,
     corrections,
     dataset,
@@ -47,7 +48,7 @@ for command in (
         maintenance.doctor,
     ),
     *(events.events, show.show, rates.rates, review.review, export.export, service.serve, maintenance.backup),
-    *(dataset.dataset, train.train, evaluate.evaluate, explain.explain),
+    *(dataset.dataset, train.train, evaluate.evaluate, compare.compare, explain.explain),
 ):
     app.command()(command)
 for group in (nights, forecast, layers, composite):

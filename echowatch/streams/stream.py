@@ -48,6 +48,8 @@ class RecipeSpec(NamedTuple):
     """Its `Recipe` class, as "module:name"."""
     summary: str
     """What `echowatch train --list` says about it."""
+    detects: bool = True
+    """False for a generator of training samples, which is neither compared with detectors nor served."""
 
 
 @dataclass(frozen=True)

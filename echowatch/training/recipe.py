@@ -14,7 +14,7 @@ import numpy as np
 from torch import Tensor, nn
 
 from echowatch.core.host import CPU_COUNT
-from echowatch.engines.bundle import Bundle
+from echowatch.engines.bundle import Array, Bundle
 from echowatch.errors import ConfigError
 from echowatch.training.datasets.store import Sample
 from echowatch.training.loop import BatchSampler, Schedule, on_device
@@ -78,8 +78,16 @@ class Recipe(ABC):
         """Build the network that a bundle's weights are loaded into for fine-tuning."""
         return self.network()
 
+    def exported(self, network: Any, probes: Array) -> tuple[nn.Module, Array]:
+        """Return the part of a trained network that goes into its bundle, and the inputs that probe it."""
+        return network, probes
+
     def card(self, network: Any) -> Mapping[str, Any]:
-        """Return extra fields for the model's card, such as `max_batch`, `limits` or further `training_data`."""
+        """Return extra fields for the model's card, such as `max_batch`, `limits` or further `training_data`.
+
+        A network that holds a copy of another model names, in `independent_metrics`, the scores that the copy cannot
+        affect. A comparison by one of those may use the data that only the copy learned from.
+        """
         return {}
 
     @classmethod

@@ -111,7 +111,8 @@ def _train(
 def train_bundle(plan: TrainingPlan, dataset: Dataset, out: Path, work: Path) -> Bundle:
     """Train a network on a dataset, and export it as a bundle in `out`."""
     network, result = train_network(plan, dataset, work)
-    return export_bundle(network, _probes(dataset.split(TRAIN)), _card(plan, dataset, network, result), out)
+    exported, probes = plan.recipe.exported(network, _probes(dataset.split(TRAIN)))
+    return export_bundle(exported, probes, _card(plan, dataset, network, result), out)
 
 
 def _probes(samples: Sequence[Sample]) -> np.ndarray:
@@ -123,6 +124,9 @@ def _card(plan: TrainingPlan, dataset: Dataset, network: nn.Module, result: FitR
     base, own = plan.base.card if plan.base else {}, dict(plan.recipe.card(network))
     used = dataset.split(TRAIN) + (dataset.split(VALIDATION) if result.best_step else [])
     sources = [*base.get("training_data", ()), *own.pop("training_data", ()), {**dataset.about, "samples": len(used)}]
+    if metrics := own.pop("independent_metrics", None):
+        before = base.get("independent", base).get("learned_from", ())
+        own["independent"] = {"metrics": list(metrics), "learned_from": sorted({*before, *(s.group for s in used)})}
     return {
         "stream": dataset.stream,
         "name": f"{plan.name}-tuned" if plan.base else plan.name,

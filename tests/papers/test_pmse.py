@@ -4,12 +4,15 @@ from typing import get_args
 
 import numpy as np
 import pytest
+import timm
 import torch
 from scipy.ndimage import binary_dilation
+from torch import nn
 from torchvision.ops import sigmoid_focal_loss
 
+from echowatch.errors import ConfigError
 from echowatch.training.datasets.store import VALIDATION, Dataset
-from echowatch.training.papers import pmse_patches
+from echowatch.training.papers import pmse_encoders, pmse_patches
 from echowatch.training.papers.pmse import Objective, PmseBest, PmseUNet, increase, losses, rebalance, signed_distances
 from echowatch.training.papers.pmse_patches import cut, with_objects_moved
 from echowatch.training.run import TrainingPlan, train_network
@@ -25,6 +28,49 @@ DISTANCES = torch.tensor(signed_distances(PATCH.pmse))
 def test_the_networks_have_their_published_sizes(recipe, millions):
     with torch.device("meta"):
         assert round(sum(each.numel() for each in recipe.network().parameters()) / 1e6, 1) == millions
+
+
+def test_width_32_starts_from_the_brain_unets_file_in_pytorchs_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("TORCH_HOME", str(tmp_path))
+    layers, stored, inputs = [], {}, 3
+    for level, block in enumerate(
+        ["encoder1.enc1", "encoder2.enc2", "encoder3.enc3", "encoder4.enc4", "bottleneck.bottleneck"]
+    ):
+        layers += [nn.MaxPool2d(2)] * (level > 0)
+        for number in (1, 2):
+            convolution, norm = (
+                nn.Conv2d(inputs, inputs := 32 * 2**level, 3, padding=1, bias=False),
+                nn.BatchNorm2d(inputs),
+            )
+            nn.init.uniform_(norm.running_var, 0.1, 0.3)
+            stored |= convolution.state_dict(prefix=f"{block}conv{number}.") | norm.state_dict(
+                prefix=f"{block}norm{number}."
+            )
+            layers += [convolution, norm, nn.ReLU()]
+    (file := tmp_path / "hub/checkpoints/unet-e012d006.pt").parent.mkdir(parents=True)
+    torch.save(stored, file)
+    encoder, picture = PmseUNet(pretrained=True).network().unet.encoder.eval(), torch.randn(1, 1, 16, 16)
+    torch.testing.assert_close(encoder(picture)[-1], nn.Sequential(*layers).eval()(picture.expand(-1, 3, -1, -1)))
+    file.write_text("<html>")
+    with pytest.raises(ConfigError, match=r"put https://.* in .*checkpoints"):
+        PmseUNet(pretrained=True).network()
+
+
+@pytest.mark.parametrize("architecture", ["unet", "unet++"])
+def test_width_64_keeps_every_convolution_of_vgg16(architecture, monkeypatch):
+    recipe = PmseUNet(architecture, 64, pretrained=True)
+    with torch.device("meta"):
+        vgg = timm.create_model("vgg16", in_chans=1, features_only=True)
+        monkeypatch.setattr(pmse_encoders, "backbone", lambda *_, **__: vgg)
+        network = recipe.network()
+        assert network.unet(torch.zeros(1, 1, 64, 64)).shape == (1, 1, 64, 64)
+    assert list(map(id, network.unet.encoder.parameters())) == list(map(id, vgg.parameters()))
+    assert "ImageNet" in recipe.card(network)["training_data"][0]["what"]
+
+
+def test_the_learning_rate_halves_as_the_authors_does_or_as_often_as_asked():
+    recipes = PmseUNet(), PmseUNet(object_aug=True), PmseUNet(halvings=5)
+    assert [recipe.schedule(1, False).rate_at(320) / 0.008 for recipe in recipes] == [1 / 64, 1 / 4, 1 / 2]
 
 
 @pytest.mark.parametrize("objective", get_args(Objective))

@@ -14,11 +14,14 @@ from scipy.ndimage import distance_transform_edt
 from torch import Tensor, nn
 from torch.nn import functional
 
+from echowatch.engines.bundle import Bundle
+from echowatch.errors import ConfigError
 from echowatch.ingest.eiscat.profiles import MAX_GATES
 from echowatch.simulate.eiscat.mesosphere import Mesosphere
 from echowatch.training.datasets.pmse import pictures
 from echowatch.training.datasets.store import Sample
 from echowatch.training.loop import BatchSampler, Schedule, TrainingBatch, on_device
+from echowatch.training.papers.pmse_encoders import ENCODERS
 from echowatch.training.papers.pmse_patches import (
     TRAINING_OVERLAP,
     cut,
@@ -29,7 +32,7 @@ from echowatch.training.papers.pmse_patches import (
     with_contrast,
     with_objects_moved,
 )
-from echowatch.training.papers.unet import UNet, UNetPlusPlus
+from echowatch.training.papers.unet import Encoder, UNet, UNetPlusPlus
 from echowatch.training.recipe import Recipe, check_ranges
 
 Architecture = Literal["unet", "unet++"]
@@ -43,21 +46,21 @@ BATCH, STEPS, CHECK_EVERY = 8, 1500, 10
 MAX_VALIDATION_PATCHES = 64
 # The paper trains on 900 changed samples beside the 180 that they were made from.
 OBJECT_AUG_SHARE = 900 / 1080
-# Table 1: learning rate and weight decay.
+# Table 1: learning rate and weight decay, from random weights and with a pretrained encoder.
 RATES = {
-    ("unet", 32): (0.008, 0.005),
-    ("unet", 64): (0.006, 0.005),
-    ("unet++", 32): (0.005, 0.005),
-    ("unet++", 64): (0.002, 0.006),
+    ("unet", 32): ((0.008, 0.005), (0.003, 0.007)),
+    ("unet", 64): ((0.006, 0.005), (0.003, 0.007)),
+    ("unet++", 32): ((0.005, 0.005), (0.003, 0.006)),
+    ("unet++", 64): ((0.002, 0.006), (0.001, 0.008)),
 }
 
 
 class PaperPmseNet(nn.Module):
     """The paper's UNet or UNet++, applied to the electron density alone."""
 
-    def __init__(self, architecture: Architecture, width: int) -> None:
+    def __init__(self, architecture: Architecture, width: int, encoder: Encoder | None = None) -> None:
         super().__init__()
-        self.unet = (UNet if architecture == "unet" else UNetPlusPlus)(1, 1, width)
+        self.unet = (UNet if architecture == "unet" else UNetPlusPlus)(1, 1, width, encoder)
 
     def logits(self, planes: Tensor) -> Tensor:
         """Return the logits of PMSE. As in the paper, a picture with few gates is first doubled in height."""
@@ -114,9 +117,9 @@ def signed_distances(mask: NDArray[np.bool_]) -> NDArray[np.float32]:
     return np.where(mask, 1 - distance_transform_edt(mask), distance_transform_edt(~mask)).astype(np.float32)
 
 
-def halving(every: int, progress: float) -> float:
-    """Return the share of a learning rate that is halved every so many steps of a full run."""
-    return 0.5 ** int(progress * STEPS / every)
+def halving(times: int, progress: float) -> float:
+    """Return the share of a learning rate that is halved so many times in a run."""
+    return 0.5 ** int(progress * times)
 
 
 @dataclass(frozen=True)
@@ -131,12 +134,21 @@ class PmseUNet(Recipe):
     contrast: bool = False
     object_aug: bool = False
     inpainting_steps: int = 1000
+    halvings: int = 0
+    """How often the learning rate halves in the run. 0 follows the author, which is too often for a shortened run."""
+    pretrained: bool = False
 
     def __post_init__(self) -> None:
         check_ranges(self, width=(1, 128), inpainting_steps=(1, 1_000_000))
+        if self.pretrained and self.width not in ENCODERS:
+            raise ConfigError(f"a pretrained encoder needs a width of 32 or 64, not {self.width}")
 
-    def network(self) -> nn.Module:
-        return PaperPmseNet(self.architecture, self.width)
+    def network(self, download: bool = True) -> nn.Module:
+        encoder = ENCODERS[self.width].build(download) if self.pretrained else None
+        return PaperPmseNet(self.architecture, self.width, encoder)
+
+    def network_of(self, base: Bundle) -> nn.Module:
+        return self.network(download=False)
 
     def batches(self, network: nn.Module, samples: Sequence[Sample], work: Path) -> BatchSampler:
         patches = cut(pictures(samples), TRAINING_OVERLAP)
@@ -158,7 +170,7 @@ class PmseUNet(Recipe):
         return losses(network.logits(planes), truth, (planes[:, :1] > 0).float(), distances, ramp)[self.objective]
 
     def schedule(self, samples: int, fine_tuning: bool) -> Schedule:
-        rate, decay = RATES[self.architecture, 64 if self.width >= 64 else 32]
+        rate, decay = RATES[self.architecture, 64 if self.width >= 64 else 32][self.pretrained]
         is_augmented = self.horizontal_flip or self.vertical_flip or self.contrast or self.object_aug
         return Schedule(
             STEPS,
@@ -166,10 +178,11 @@ class PmseUNet(Recipe):
             decay,
             optimiser="adam",
             # The paper gives no decay. These are from the author's two configurations.
-            shape=partial(halving, 150 if self.object_aug else 50),
+            shape=partial(halving, self.halvings or STEPS // (150 if self.object_aug else 50)),
             ramp=BOUNDARY_WEIGHTS.get(self.objective),
             check_every=CHECK_EVERY,
             patience=20 if is_augmented else 10,
+            cpu_bfloat16=True,
         )
 
     def validator(self, network: Any, samples: Sequence[Sample]) -> Callable[[], float]:
@@ -181,7 +194,10 @@ class PmseUNet(Recipe):
         return lambda: -self.loss(network, *on_device(network, batch)).item()
 
     def card(self, network: Any) -> Mapping[str, Any]:
-        return {"summary": f"The PMSE paper's {self.architecture} of width {self.width}, on electron density alone."}
+        return {
+            "summary": f"The PMSE paper's {self.architecture} of width {self.width}, on electron density alone.",
+            "training_data": [ENCODERS[self.width].credit] if self.pretrained else [],
+        }
 
 
 @dataclass(frozen=True)

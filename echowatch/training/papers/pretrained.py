@@ -31,18 +31,22 @@ def compact_network(stream: str) -> nn.Module:
     return restored_network(recipe_of(bundle), bundle).requires_grad_(False)
 
 
+def imagenet_credit(name: str) -> dict[str, str]:
+    """Return a card's entry for the data behind a timm model's weights."""
+    return {
+        "what": f"ImageNet-1k, through the weights huggingface.co/timm/{name}",
+        "labels": "ImageNet's",
+        "licence": "that of the weights' model card; ImageNet itself is for non-commercial research and teaching",
+    }
+
+
 def pretrained_card_fields(pretrained: str | None, stream: str) -> dict[str, Any]:
     """Return the card fields that credit ImageNet and the shipped network.
 
     `learned_from` keeps what the shipped network was trained on out of later scores.
     """
-    imagenet = {
-        "what": f"ImageNet-1k, through the weights huggingface.co/timm/{pretrained}",
-        "labels": "ImageNet's",
-        "licence": "that of the weights' model card; ImageNet itself is for non-commercial research and teaching",
-    }
     compact = load_bundle(SHIPPED / stream).card
     return {
-        "training_data": [*([imagenet] if pretrained else []), *compact["training_data"]],
+        "training_data": [*([imagenet_credit(pretrained)] if pretrained else []), *compact["training_data"]],
         "learned_from": compact.get("learned_from", []),
     }

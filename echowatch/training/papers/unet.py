@@ -3,6 +3,7 @@
 The versions in segmentation-models-pytorch use a classifier as their encoder, so they cannot have these widths.
 """
 
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
 
 import torch
@@ -26,10 +27,9 @@ def _initialise(module: nn.Module) -> None:
 class Encoder(nn.Module):
     """The encoder of a U-Net, which returns the features of each level."""
 
-    def __init__(self, inputs: int, width: int) -> None:
+    def __init__(self, blocks: Iterable[nn.Module], widths: Sequence[int]) -> None:
         super().__init__()
-        self.widths = [width * 2**level for level in range(LEVELS)]
-        self.blocks = nn.ModuleList(_block(*pair) for pair in pairwise([inputs, *self.widths]))
+        self.blocks, self.widths = nn.ModuleList(blocks), widths
 
     def forward(self, x: Tensor) -> list[Tensor]:
         levels: list[Tensor] = []
@@ -38,16 +38,21 @@ class Encoder(nn.Module):
         return levels
 
 
+def plain_encoder(inputs: int, width: int) -> Encoder:
+    """Return the original encoder, with random weights."""
+    widths = [width * 2**level for level in range(LEVELS)]
+    return Encoder((_block(*pair) for pair in pairwise([inputs, *widths])), widths).apply(_initialise)
+
+
 class UNet(nn.Module):
     """The original U-Net, with transposed convolutions and concatenated skip connections."""
 
-    def __init__(self, inputs: int, outputs: int, width: int) -> None:
+    def __init__(self, inputs: int, outputs: int, width: int, encoder: Encoder | None = None) -> None:
         super().__init__()
-        self.encoder = Encoder(inputs, width)
-        widths = self.encoder.widths[:-1]
-        self.enlarge = nn.ModuleList(nn.ConvTranspose2d(2 * each, each, 2, 2) for each in widths)
-        self.mix = nn.ModuleList(_block(2 * each, each) for each in widths)
-        self.apply(_initialise)
+        self.encoder = encoder or plain_encoder(inputs, width)
+        pairs = list(pairwise(self.encoder.widths))
+        self.enlarge = nn.ModuleList(nn.ConvTranspose2d(below, each, 2, 2) for each, below in pairs).apply(_initialise)
+        self.mix = nn.ModuleList(_block(2 * each, each) for each, _ in pairs).apply(_initialise)
         self.head = nn.Conv2d(width, outputs, 1)
 
     def forward(self, x: Tensor) -> Tensor:
@@ -60,17 +65,16 @@ class UNet(nn.Module):
 class UNetPlusPlus(nn.Module):
     """UNet++, in which each node takes all earlier nodes of its level and the node below it."""
 
-    def __init__(self, inputs: int, outputs: int, width: int) -> None:
+    def __init__(self, inputs: int, outputs: int, width: int, encoder: Encoder | None = None) -> None:
         super().__init__()
-        self.encoder = Encoder(inputs, width)
+        self.encoder = encoder or plain_encoder(inputs, width)
         self.nodes = nn.ModuleDict(
             {
-                f"{level}_{step}": _block(each * (step + 2), each)
-                for level, each in enumerate(self.encoder.widths)
+                f"{level}_{step}": _block(each * step + below, each)
+                for level, (each, below) in enumerate(pairwise(self.encoder.widths))
                 for step in range(1, LEVELS - level)
             }
-        )
-        self.apply(_initialise)
+        ).apply(_initialise)
         self.head = nn.Conv2d(width, outputs, 1)
 
     def forward(self, x: Tensor) -> Tensor:
