@@ -16,10 +16,11 @@ from echowatch.core.host import echowatch_version
 from echowatch.engines.bundle import CARD, Bundle, load_bundle
 from echowatch.engines.cpu import load_cpu_engine
 from echowatch.engines.engine import Engine
-from echowatch.errors import BadInput, EchowatchError
+from echowatch.errors import BadInput, ConfigError, EchowatchError
 from echowatch.training.datasets.store import TEST, TRAIN, VALIDATION, Dataset
 from echowatch.training.evaluation.comparison import Run
 from echowatch.training.evaluation.report import NothingHeldOut, evaluate
+from echowatch.training.evaluation.scorer import Scorer, scorer_for
 
 if TYPE_CHECKING:
     from echowatch.training.run import TrainingPlan
@@ -47,7 +48,14 @@ def run_rows(
             except EchowatchError as error:
                 log.error("%s is left out: %s", name, error)
                 del runs[name]
+            else:
+                _check_metric(metric, scorer_for(dataset.stream), runs[name][-1])
     return runs
+
+
+def _check_metric(metric: str, scorer: Scorer, run: Run) -> None:
+    if metric not in (known := scorer.metrics(scorer.pool(run.stats))):
+        raise ConfigError(f"there is no metric called {metric!r}: choose from {', '.join(known)}")
 
 
 def _as_judged(bundle: Bundle, metric: str) -> Bundle:

@@ -87,6 +87,11 @@ def test_a_wrong_row_is_named_before_anything_is_trained(data, row, message):
     assert not data.with_name("work").exists()
 
 
+def test_a_wrong_metric_stops_the_comparison_at_its_first_model(data):
+    with pytest.raises(ConfigError, match="no metric called 'auc': choose from iou, dice"):
+        compare(data, "shipped", "pmse-unet", "--metric", "auc")
+
+
 def test_a_generator_is_no_row(data, monkeypatch):
     recipes = STREAMS["pmse"].training.recipes
     monkeypatch.setitem(recipes, "pmse-unet", recipes["pmse-unet"]._replace(detects=False))

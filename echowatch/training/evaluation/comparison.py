@@ -9,7 +9,6 @@ from scipy.special import stdtrit
 
 from echowatch.core.columns import Column
 from echowatch.engines.bundle import Array
-from echowatch.errors import ConfigError
 from echowatch.training.evaluation.report import MIN_GROUPS, RESAMPLES, NothingHeldOut, estimate, resampled
 from echowatch.training.evaluation.scorer import Proportion, Scorer
 
@@ -56,8 +55,6 @@ def compare_runs(rows: Mapping[str, Sequence[Run]], scorer: Scorer, metric: str)
         raise NothingHeldOut("between them, the models learned from every night, day or area in the test split")
     scores = {name: _row_scores(scorer, runs, held_out) for name, runs in rows.items()}
     first = next(iter(scores.values()))
-    if metric not in first:
-        raise ConfigError(f"there is no metric called {metric!r}: choose from {', '.join(first)}")
     valid = [name for name in first if all(name in run.card.get("metrics", first) for run in every_run)]
     metrics = sorted(valid, key=lambda name: name != metric)
     samples = sum(group in held_out for group in every_run[0].groups)
