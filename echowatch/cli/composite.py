@@ -9,7 +9,7 @@ import typer
 
 from echowatch.catalog.queries.selection import select
 from echowatch.cli.console import printable
-from echowatch.cli.options import BoxOption, HomeOption, JsonOption, SinceOption, UntilOption
+from echowatch.cli.options import BoxOption, HomeOption, JsonOption, SinceOption, SitesOption, UntilOption
 from echowatch.cli.training_support import needing_extras
 from echowatch.errors import BadInput, ConfigError
 from echowatch.settings.home import Home
@@ -27,7 +27,7 @@ def composite(
         list[Path] | None,
         typer.Argument(metavar="[MAP]...", exists=True, help="Maps, or folders of them. By default, the catalogue's."),
     ] = None,
-    site: Annotated[str | None, typer.Option(metavar="CODE", help="The site in the catalogue.")] = None,
+    site: SitesOption = None,
     since: SinceOption = None,
     until: UntilOption = None,
     bbox: BoxOption = None,
@@ -49,7 +49,7 @@ def composite(
         if paths:
             maps = _within(_maps_in(paths), low, high)
         else:
-            maps = list(map(MapFile.at, catalogued_maps(Home(home_folder), period.site, low, high)))
+            maps = list(map(MapFile.at, catalogued_maps(Home(home_folder), period.site, low, high, bool(bbox))))
         if not maps:
             raise BadInput("there is no map of a pass" + " in that period" * bool(since or until))
         if out.resolve() in {each.path.resolve() for each in maps}:

@@ -18,14 +18,14 @@ OWN_NAME = re.compile(r"(\d{8}T\d{6}_\w+_[0-9a-f]{8})(\.backscatter|\.probabilit
 UNCOMMITTED_S = 600
 
 
-def catalogued_maps(home: Home, sites: Sequence[str], low: float, high: float) -> list[Path]:
-    """Return the maps of a period at these sites. No site is needed if the catalogue has maps of only one."""
+def catalogued_maps(home: Home, sites: Sequence[str], low: float, high: float, has_area: bool) -> list[Path]:
+    """Return the maps of a period at these sites. None is needed with an area, or if only one site has maps."""
     with open_read_only(home.catalog) as db:
         known, wanted = maps_by_site(db).keys(), maps_by_site(db, low, high)
     if not known:
         raise BadInput(f"{home.catalog} holds no land-cover maps")
-    if not known >= set(sites) or not (sites or len(known) == 1):
-        raise ConfigError(f"choose a site that has maps with --site: {', '.join(known)}")
+    if not known >= set(sites) or not (sites or has_area or len(known) == 1):
+        raise ConfigError(f"give --bbox, or --site with one or more of {', '.join(known)}")
     return [home.root / path for site in sites or known for path in wanted.get(site, ())]
 
 

@@ -66,10 +66,11 @@ def test_the_catalogues_passes_of_both_directions_fill_each_others_gaps(new_benc
     bench, evening, morning = new_bench(land_cover_engine), rasters.valley_db(0), rasters.valley_db(1)
     evening[:, 100:140, 100:140] = morning[:, 120:160, 120:160] = np.nan
     bench.feed({"S1A_20250503T163000.tif": rasters.radar(evening), "S1A_20250507T051500.tif": rasters.radar(morning)})
-    ((site,),) = bench.rows("SELECT DISTINCT site FROM coverage WHERE start = (SELECT min(start) FROM coverage)")
-    report, codes = composite(tmp_path / "out.tif", "--home", bench.folder)
+    (site,), (other,) = bench.rows("SELECT site FROM coverage")
+    both = "--home", bench.folder, "--site", site, "--site", other
+    report, codes = composite(tmp_path / "out.tif", *both)
     assert report["passes"] == 2 and (codes == 0).sum() == 20 * 20
     assert np.mean(codes == scenes.landscape(False, False).classes[:320, :320]) > 0.85
-    assert composite(tmp_path / "out.tif", "--home", bench.folder, "--site", site, "--until", "2025-05-03")[0]["passes"] == 1
+    assert composite(tmp_path / "out.tif", *both, "--until", "2025-05-03")[0]["passes"] == 1
     with pytest.raises(ConfigError, match=site):
         composite(tmp_path / "out.tif", "--home", bench.folder, "--site", "elsewhere")

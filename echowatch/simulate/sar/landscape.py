@@ -62,7 +62,7 @@ def flooded(rng: Generator, landscape: Landscape) -> Landscape:
         fields = _by_parcel(rng, _parcels(rng, shape), 1) + _field(rng, shape, 30) > rng.uniform(0, 1.8)
         wet = fields if kind < 0.7 else flood_outline(rng, shape)
         loss_db = (rng.uniform(5, 16) + 4 * _field(rng, shape, rng.uniform(2, 10))).clip(min=2)
-    wet &= landscape.classes != URBAN
+    wet &= ~np.isin(landscape.classes, (URBAN, WATER))
     # Stems and the water between them reflect VV back as a corner does.
     bounce_db = np.minimum(rng.uniform(1, 9 if kind < 0.5 else 5), 1.5 + loss_db)
     vh = rng.normal(-16.5, 1) + 0.6 * _field(rng, shape, 2) - loss_db

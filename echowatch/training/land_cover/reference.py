@@ -67,8 +67,10 @@ def open_reference(path: Path, legend: str | None = None) -> Iterator[Reference]
 
 
 def _codes_in(raster: DatasetReader) -> set[float]:
-    survey = raster.read(1, out_shape=[min(side, SURVEY_SIDE) for side in raster.shape], masked=True)
+    survey = raster.read(1, out_shape=tuple(min(side, SURVEY_SIDE) for side in raster.shape), masked=True)
     codes = set(np.unique(np.ma.masked_invalid(survey).compressed()).tolist())
+    if survey.shape != raster.shape and codes <= FILL_CODES:
+        return set()  # the survey has passed between sparse labels, and must not take their background for dry land
     return codes - {UNCLASSIFIED_CODE} if is_map(raster) else codes
 
 
