@@ -14,7 +14,9 @@ CRS, WEST, NORTH = "EPSG:32633", 520_000, 6_480_000
 
 def placed(values, pixel_m=10, east_m=0, **options):
     height, width = values.shape[-2:]
-    return tiff(values, (WEST + east_m, NORTH - height * pixel_m, WEST + east_m + width * pixel_m, NORTH), CRS, **options)
+    return tiff(
+        values, (WEST + east_m, NORTH - height * pixel_m, WEST + east_m + width * pixel_m, NORTH), CRS, **options
+    )
 
 
 def radar(decibels, **options):

@@ -124,7 +124,9 @@ def test_maps_of_different_chains_are_never_compared(new_valley, land_cover_engi
 
 @pytest.mark.parametrize(("first_tags", "changes"), [({}, ["new-water"]), ({"RADIOMETRY": "gamma0"}, [])])
 def test_geotiffs_raise_a_change_if_they_are_of_one_kind(new_bench, land_cover_engine, first_tags, changes):
-    files = {rasters.day_name(n): rasters.radar(rasters.valley_db(n, n > 0), tags={} if n else first_tags) for n in range(4)}
+    files = {
+        rasters.day_name(n): rasters.radar(rasters.valley_db(n, n > 0), tags={} if n else first_tags) for n in range(4)
+    }
     assert [event["change"] for event in fed(new_bench(land_cover_engine), [files]).events()] == changes
 
 

@@ -23,7 +23,9 @@ def stripes(*codes):
 def test_each_pixel_takes_the_commonest_class_of_the_period(tmp_path):
     for month, codes in {4: (1, 1, 1, 1, 1), 5: (2, 3, 0, 6, 6), 6: (2, 5, 0, 0, 6), 7: (3, 5, 0, 6, 4)}.items():
         starter = "yes" if month == 6 else "no"
-        rasters.write_map(tmp_path / f"{month}.tif", stripes(*codes), f"2025-0{month}-28T06:00:00Z", STARTER_MODEL=starter)
+        rasters.write_map(
+            tmp_path / f"{month}.tif", stripes(*codes), f"2025-0{month}-28T06:00:00Z", STARTER_MODEL=starter
+        )
     for _ in range(2):  # the second time, the composite lies among the maps
         report, codes = composite(tmp_path / "all.tif", tmp_path, "--since", "2025-05", "--until", "2025-07")
         np.testing.assert_array_equal(codes, stripes(2, 5, 0, 6, 4))

@@ -28,7 +28,9 @@ def halves():
 )
 def test_every_legend_gives_the_known_matrix_and_areas(tmp_path, land, water, options):
     codes, is_water = halves()
-    report = evaluated(tmp_path, codes, rasters.placed(np.int16(np.where(is_water, water, land))[::10, ::5].repeat(2, 0), 50), *options)
+    report = evaluated(
+        tmp_path, codes, rasters.placed(np.int16(np.where(is_water, water, land))[::10, ::5].repeat(2, 0), 50), *options
+    )
     pixels = np.array(report["confusion"]["pixels"])
     assert pixels[[1, 4]].tolist() == [[0, 92_500, 0, 0, 0, 5000], [0, 18_500, 0, 0, 37_000, 3000]]
     assert (report["compared_pixels"], report["labelled_but_unseen_pixels"]) == (156_000, 4000)

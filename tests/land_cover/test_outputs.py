@@ -36,7 +36,9 @@ def test_detect_maps_an_undated_geotiff_with_its_layers_and_spares_the_input(tmp
     probabilities, backscatter = (rasters.read(tmp_path / f"chip.{n}.tif")[0] for n in ("probabilities", "backscatter"))
     assert (np.isnan(probabilities) == unseen).all() and (np.isnan(backscatter) == unseen).all()
     np.testing.assert_allclose(probabilities.sum(axis=0)[~unseen], 1, atol=0.01)
-    np.testing.assert_array_equal(probabilities.argmax(axis=0)[sure := probabilities.max(axis=0) > 0.51] + 1, codes[sure])
+    np.testing.assert_array_equal(
+        probabilities.argmax(axis=0)[sure := probabilities.max(axis=0) > 0.51] + 1, codes[sure]
+    )
     assert probabilities.max(axis=0)[codes == 6].max() <= 0.5
     means = (np.nanmean(10 ** (each / 10), axis=(1, 2)) for each in (backscatter, decibels))
     np.testing.assert_allclose(*means, rtol=0.03)
@@ -87,7 +89,9 @@ def test_an_older_model_is_flattened_unless_it_is_the_papers(land_cover_engine, 
 
 
 def test_an_older_payload_is_of_the_unflattened_chain(land_cover_engine, tmp_path):
-    (observation,) = map_scene(scenes.write(tmp_path, {"a.tif": rasters.radar(rasters.valley_db())}), Site(), land_cover_engine)
+    (observation,) = map_scene(
+        scenes.write(tmp_path, {"a.tif": rasters.radar(rasters.valley_db())}), Site(), land_cover_engine
+    )
     fields = json.loads(stored_array(observation.payload, "summary").tobytes())
     older = {name: value for name, value in fields.items() if name not in ("chain", "part", "model_name")}
     np.savez(payload := io.BytesIO(), summary=np.frombuffer(json.dumps(older).encode(), np.uint8))

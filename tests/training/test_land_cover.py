@@ -6,8 +6,8 @@ import pytest
 from echowatch.errors import BadInput
 from echowatch.simulate.sar.feed import BOX
 from echowatch.simulate.sar.product import tiff
-from echowatch.training.datasets.store import Sample, load_dataset
 from echowatch.streams.land_cover import LAND_COVER
+from echowatch.training.datasets.store import Sample, load_dataset
 from echowatch.training.land_cover.batches import make_batch
 from echowatch.training.land_cover.recipe import LandCoverCompact
 from echowatch.training.loop import on_device
