@@ -102,8 +102,8 @@ class LandCoverSettings(StreamSettings):
 
     def _check_terrain(self, subject: str) -> Check:
         terrain = self._map_settings("").terrain
-        # With neither areas nor terrain in the settings, the user may not want this stream at all.
-        unfit = FAIL if self.sites or terrain.dem or terrain.geoid else NOTE
+        # Without terrain or downloads in the settings, the user may have only analysis-ready files, or none at all.
+        unfit = FAIL if terrain.fetch or terrain.dem or terrain.geoid else NOTE
         try:
             from echowatch.ingest.sar.terrain import Terrain
 

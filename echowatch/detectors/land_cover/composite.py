@@ -128,7 +128,7 @@ def _write(
             votes, inner = _votes(passes, wider) * area.mask(wider), strip.within(wider)
             classes, seen, agreeing = _winners(votes)[inner], votes.sum(axis=0)[inner], votes[:-1].max(axis=0)[inner]
             writer.write(top, classes, seen > 0)
-            counts.write(np.uint16([seen, agreeing * (classes > 0)]), window=((rows.start, rows.stop), (0, width)))
+            counts.write(np.array([seen, agreeing * (classes > 0)], np.uint16), window=((rows.start, rows.stop), (0, width)))
             pixels += np.bincount(np.where(classes, classes, UNCLASSIFIED_CODE)[seen > 0], minlength=len(pixels))
         with atomic_write(out) as map_file:
             map_file.write(writer.finish())

@@ -12,6 +12,8 @@ from echowatch.ingest.sar.radiometry import LOOKS
 
 # In the order of the class codes 1 to 5.
 USUAL_SHARES = (0.7, 1.0, 1.0, 0.25, 0.6)
+# A field is bare if a normal deviate is above this. Its ratio of VV to VH is then as high as a flooded marsh's.
+BARE_FIELDS_FROM = 1.2
 
 Plane = NDArray[Any]
 Shape = tuple[int, int]
@@ -57,7 +59,7 @@ def flooded(rng: Generator, landscape: Landscape) -> Landscape:
     if (kind := rng.random()) < 0.5:
         depth = _field(rng, shape, rng.uniform(7, 35)) + rng.uniform(0.15, 0.45) * _field(rng, shape, rng.uniform(2, 6))
         depth += rng.uniform(-0.8, 1.0)
-        wet, loss_db = depth > 0, rng.uniform(0, 2.5) + rng.uniform(1.5, 7) * depth.clip(min=0)
+        wet, loss_db = depth > 0, rng.uniform(0.8, 3) + rng.uniform(1.5, 7) * depth.clip(min=0)
     else:
         fields = _by_parcel(rng, _parcels(rng, shape), 1) + _field(rng, shape, 30) > rng.uniform(0, 1.8)
         wet = fields if kind < 0.7 else flood_outline(rng, shape)
@@ -151,6 +153,8 @@ def _farmland(rng: Generator, parcels: NDArray[np.intp]) -> tuple[Plane, Plane]:
     vh = rng.normal(-18.3, 1.3) + _by_parcel(rng, parcels, variety) + 0.5 * _field(rng, shape, 3)
     # The less a field's crop scatters, the more its soil shows in VV.
     vv = vh + rng.normal(6.5, 0.7) + _by_parcel(rng, parcels, variety * 0.6) - 0.1 * (vh + 19)
+    is_bare = _by_parcel(rng.spawn(1)[0], parcels, 1) > BARE_FIELDS_FROM
+    vv, vh = vv + 1.5 * is_bare, vh - 1.5 * is_bare
     edges = cv2.morphologyEx(parcels.astype(np.float32), cv2.MORPH_GRADIENT, np.ones((2, 2))) > 0
     trees = edges * (_field(rng, shape, 6) > rng.uniform(-0.5, 2.5)) * np.float32(0.12)
     farms = _scatterers(rng, shape, (_field(rng, shape, 4) > rng.uniform(2, 3.5)) * np.float32(0.06), -1)

@@ -41,7 +41,7 @@ def evaluate_map(map_path: Path, reference_path: Path, legend: str | None = None
     draws = _estimates(_resampled(blocks), mapped) if len(blocks) >= MIN_GROUPS else {}
 
     def estimated(name: str, *index: int) -> dict[str, Any]:
-        return estimate(float(values[name][index]), draws[name][:, *index] if draws else None)
+        return estimate(float(values[name][index]), draws[name].T[index] if draws else None)
 
     by_class = [name for name, value in values.items() if value.ndim]
     return {

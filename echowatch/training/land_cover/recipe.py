@@ -28,9 +28,11 @@ from echowatch.training.recipe import Recipe, simulate_many
 STEM, WIDTHS = 16, (24, 32, 48, 48)
 SIMULATED_SIDE = 176
 # Missing water costs this many times as much as any other mistake. Floods are rare in the labels, and often faint.
-WATER_WEIGHT = 2.0
+WATER_WEIGHT = 1.6
 # The weight of the disagreement between two dates.
 STEADINESS = 2.0
+# The weight of indecision. Without it, a label that allows several classes teaches the network to choose none.
+DECISIVENESS = 0.15
 # Simulated marsh that is darker than this in VH cannot be told from a flood.
 DARK_MARSH_DB = -19
 
@@ -90,7 +92,7 @@ def simulated_sample(speckle_filter: bool, seed: tuple[int, int]) -> Sample:
 
 
 def loss(network: LandCoverNet, levels: Tensor, possible: Tensor, is_repeat: Tensor) -> Tensor:
-    """Return the cross-entropy with the sets of possible classes, plus the disagreement between dates of one place.
+    """Return the cross-entropy with the sets of possible classes, plus penalties for indecision and unsteadiness.
 
     A cell has four targets, so it learns the share of each class in it. That places a shore within a cell.
     """
@@ -100,7 +102,9 @@ def loss(network: LandCoverNet, levels: Tensor, possible: Tensor, is_repeat: Ten
     allowed = (probability[:, None] * (targets[:, :, None] & bits > 0)).sum(dim=2)
     weights = torch.where(targets == class_set([WATER]), WATER_WEIGHT, (targets > 0).float())
     entropy = -(torch.log(allowed + 1e-3) * weights).sum() / weights.sum().clamp(min=1)
-    return entropy + STEADINESS * (probability.diff(dim=0).square().sum(dim=1) * is_repeat[1:, None, None]).mean()
+    disagreement = (probability.diff(dim=0).square().sum(dim=1) * is_repeat[1:, None, None]).mean()
+    indecision = ((1 - probability.square().sum(dim=1)) * (targets[:, 0] > 0)).mean()
+    return entropy + STEADINESS * disagreement + DECISIVENESS * indecision
 
 
 def is_filtered(samples: Sequence[Sample]) -> bool:

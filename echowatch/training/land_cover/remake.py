@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import nn
 
-from echowatch.core.land_classes import AGRICULTURE, FOREST, URBAN, WATER, WETLAND
+from echowatch.core.land_classes import AGRICULTURE, ANY_LAND, FOREST, URBAN, WATER, WETLAND
 from echowatch.detectors.land_cover.levels import TILE, Levels, to_decibels
 from echowatch.engines.bundle import Bundle
 from echowatch.engines.cpu import load_cpu_engine
@@ -40,10 +40,10 @@ CARD_TEXT = Path(__file__).with_name("card_text.json")
 SIMULATED = 1000
 TRAINING_SEED, TEST_SEED = 1, 2
 SCHEDULE = {"weight_decay": 0.05, "optimiser": "muon", "cpu_bfloat16": True}
-BASE_SCHEDULE, TUNING_SCHEDULE = SCHEDULE | {"steps": 2500}, SCHEDULE | {"steps": 800, "learning_rate": 1.5e-3}
-# Each source's share of a batch.
-BASE_SHARES = {"zeebrugge": 0.28, "coast": 0.07, "optical": 0.17, "mixed": 0.08, "other": 0.05, "simulated": 0.35}
-TUNING_SHARES = BASE_SHARES | {"floods": 0.25, "series": 0.08}
+BASE_SCHEDULE, TUNING_SCHEDULE = SCHEDULE | {"steps": 3600}, SCHEDULE | {"steps": 800, "learning_rate": 1e-3}
+# How often each source is drawn from, relative to the others.
+BASE_SHARES = {"zeebrugge": 30, "coast": 6, "la-roche": 5, "optical": 16, "mixed": 8, "other": 5, "simulated": 34}
+TUNING_SHARES = BASE_SHARES | {"zeebrugge": 38, "floods": 28, "series": 14}
 COAST_SIDE, COAST_STEP, MIN_COAST_SHARE = 160, 32, 0.15
 POND_DB = (-16, -25)
 PROBE_SIDE = 72
@@ -75,11 +75,11 @@ def corine_labels(data: Path, crop: SceneCrop) -> Levels:
         return corine.labels_on(crop.grid) * (crop.levels[0] > 0)
 
 
-def _zeebrugge(levels: Levels, labels: Levels) -> Sample:
-    """CORINE leaves out ponds and canals, so dark pixels in towns and fields may also be water."""
+def _with_ponds(name: str, levels: Levels, labels: Levels) -> Sample:
+    """The labels leave out ponds, canals and rivers, so dark pixels in towns and fields may also be water."""
     vv, vh = (to_decibels(cv2.blur(plane, (3, 3))) < limit for plane, limit in zip(levels, POND_DB, strict=True))
-    ponds = (vv & vh & np.isin(labels, (URBAN, AGRICULTURE))) * np.uint8(class_set([WATER]))
-    return patches.filtered_sample("Zeebrugge", "Zeebrugge", input=levels, possible=as_bits(labels) | ponds)
+    ponds = (vv & vh & np.isin(labels, (URBAN, AGRICULTURE, ANY_LAND))) * np.uint8(class_set([WATER]))
+    return patches.filtered_sample(name, name, input=levels, possible=as_bits(labels) | ponds)
 
 
 def _coast(scene: Sample) -> Iterator[Sample]:
@@ -115,9 +115,11 @@ def train(data: Path, out: Path, work: Path, effort: float = 1.0) -> Bundle:
     chips, series, count = list(patches.flood_chips(data)), all_series(data), scaled(SIMULATED, effort, 2)
     if not (chips and series):
         raise BadInput(f"{data} has no flood chips or series in analysis_ready/")
+    west, east = np.array_split(belgian_crop(data, LA_ROCHE).levels, 2, axis=2)
     sources = {
-        "zeebrugge": [seen := _zeebrugge(zeebrugge.levels * ~held_out, labels * ~held_out)],
+        "zeebrugge": [seen := _with_ponds("Zeebrugge", zeebrugge.levels * ~held_out, labels * ~held_out)],
         "coast": _coast(seen),
+        "la-roche": [_with_ponds("La Roche", west, (west[0] > 0) * np.uint8(ANY_LAND))],
         "optical": patches.optical_patches(data),
         "mixed": patches.mixed_patches(data),
         "other": patches.other_patches(data),
@@ -146,7 +148,7 @@ def train(data: Path, out: Path, work: Path, effort: float = 1.0) -> Bundle:
         "real_floods_countries_held_out": scores.flood_scores(judged_chips),
         "real_series_places_held_out": scores.series_scores(judged_series),
         "real_zeebrugge_blocks_held_out": scores.held_out_blocks(engine, zeebrugge.levels, labels, held_out),
-        "real_la_roche_unlabelled_shares": scores.class_shares(engine, belgian_crop(data, LA_ROCHE).levels),
+        "real_la_roche_east_unlabelled_shares": scores.class_shares(engine, east),
         "real_bigearthnet_single_class": scores.single_class_patches(engine, data),
         "simulated": scores.simulated_scores(engine, max(count // 10, 2), TEST_SEED),
     }
