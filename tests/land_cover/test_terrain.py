@@ -24,9 +24,9 @@ def with_dem(folder, files):
     return scenes.terrain(folder).model_copy(update={"dem": scenes.write(folder / "own", files).parent})
 
 
-def heights(folder, values, lowest_m=0, **options):
+def heights(folder, values, is_inland=False, **options):
     settings = with_dem(folder, {"dem.tif": tiff(np.asarray(values, np.float32), BOUNDS, **options)})
-    return Terrain(settings).heights(BLOCK, *BLOCK.nodes(), lowest_m)
+    return Terrain(settings).heights(BLOCK, *BLOCK.nodes(), is_inland)
 
 
 @pytest.mark.parametrize(
@@ -73,7 +73,7 @@ def test_voids_on_land_are_filled_if_small_and_never_taken_for_sea(tmp_path):
 
 def test_a_void_with_no_shore_in_sight_is_sea_unless_the_product_says_land(tmp_path):
     values = np.full((9, 9), np.nan)
-    assert (heights(tmp_path, values) == 0).all() and np.isnan(heights(tmp_path, values, lowest_m=400)).all()
+    assert (heights(tmp_path, values) == 0).all() and np.isnan(heights(tmp_path, values, is_inland=True)).all()
 
 
 def test_only_newer_products_know_where_the_land_is(sentinel1):

@@ -54,8 +54,9 @@ def _gain(block: Grid, heights: Singles, view: View) -> tuple[Singles, NDArray[n
     slope += cv2.sepFilter2D(heights, -1, smooth, rise * view.down, borderType=cv2.BORDER_REPLICATE)
     cotangent = block.spread(view.cotangent)
     # The ground's length along the line of sight, and across it, each relative to level ground's.
-    along, facing = 1 - slope * cotangent, np.maximum(1 + slope / cotangent, 1e-6)
-    gain = np.divide(along, facing, out=along)
+    along, facing = 1 - slope * cotangent, np.divide(slope, cotangent, out=slope)
+    facing += 1
+    gain = np.divide(along, np.maximum(facing, 1e-6, out=facing), out=along)
     low, high = cv2.minMaxLoc(gain)[:2]
     if low > 1 / MAX_CORRECTION and high < MAX_CORRECTION:
         return gain, None

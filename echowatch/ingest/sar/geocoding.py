@@ -19,6 +19,8 @@ from echowatch.ingest.sar.xml_values import Doubles
 BLOCK = 768
 # How far 4.5 km of relief can move the ground from where the geolocation grid has it.
 RELIEF_SHIFT_M = 8000
+# There is no open sea where a product's own coarse heights are all above this.
+INLAND_M = 30
 HALO = radiometry.WINDOW // 2 + 3
 
 
@@ -77,8 +79,9 @@ def geocode(
     """
     around = block.grown(flattening.MARGIN)
     own, nodes = block.within(around), around.nodes()
-    heights, unknown = _heights(scene.geometry, terrain, around, nodes)
-    placement = place(scene.geometry, *nodes, terrain.undulation(*nodes), heights)
+    geoid_m = terrain.undulation(*nodes)
+    heights, unknown = _heights(scene.geometry, terrain, around, nodes, geoid_m)
+    placement = place(scene.geometry, *nodes, geoid_m, heights)
     patch = ImageWindow(
         *(whole[max(a.start, 0) : max(a.stop, 0)] for a, whole in zip(placement.reach, scene.image, strict=True))
     )
@@ -118,11 +121,11 @@ def blocks_in_view(scene: Scene, grid: Grid) -> list[Grid]:
 
 
 def _heights(
-    geometry: Geometry, terrain: Terrain, block: Grid, nodes: tuple[Doubles, Doubles]
+    geometry: Geometry, terrain: Terrain, block: Grid, nodes: tuple[Doubles, Doubles], geoid_m: Singles
 ) -> tuple[Singles, NDArray[np.bool_] | None]:
     """Return a block's heights, and which are unknown. Those get a guess, which serves to tell whether they matter."""
-    middle = _position(block, *np.divide(block.shape, 2))
-    heights = terrain.heights(block, *nodes, geometry.lowest_near(*middle))
+    lowest_m = geometry.lowest_near(*_position(block, *np.divide(block.shape, 2)))
+    heights = terrain.heights(block, *nodes, is_inland=lowest_m > INLAND_M + max(float(geoid_m.max()), 0))
     if not np.isnan(heights.max()):
         return heights, None
     if (unknown := np.isnan(heights)).all():

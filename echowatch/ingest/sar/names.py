@@ -1,6 +1,5 @@
 """Which paths are Sentinel-1 products or analysis-ready GeoTIFFs, and which files belong together."""
 
-import os
 import re
 from collections.abc import Callable, Collection
 from pathlib import Path
@@ -69,7 +68,7 @@ def pair_of(name: str, exists: Callable[[str], bool]) -> Pair | None:
 
 def pair_at(path: Path) -> Pair | None:
     """Return the pair that a file on disk is in."""
-    return pair_of(path.name, lambda name: os.path.isfile(path.with_name(name)))
+    return pair_of(path.name, lambda name: path.with_name(name).is_file())
 
 
 def product_of(path: Path) -> Path:

@@ -24,8 +24,6 @@ from echowatch.ingest.sources.folder import walk_files
 GEOID_NAMES = ("us_nga_egm08_25.tif", "egm08_25.gtx", "us_nga_egm96_15.tif", "egm96_15.gtx")
 PROJ_FOLDERS = ("/usr/share/proj", "/usr/local/share/proj")
 HOW_TO_FETCH = "or let it be fetched (--fetch-terrain; fetch = true in the terrain settings)"
-# There is no open sea where a product's own coarse heights are all above this.
-INLAND_M = 30
 
 warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)
 
@@ -62,12 +60,11 @@ class Terrain:
             raise NotReady(f"{self._geoid.path} is not a geoid that covers this area")
         return found
 
-    def heights(self, block: Lattice, longitude: Doubles, latitude: Doubles, lowest_m: float = 0) -> Singles:
+    def heights(self, block: Lattice, longitude: Doubles, latitude: Doubles, is_inland: bool = False) -> Singles:
         """Return the height above the geoid at each pixel of a block with these nodes, or NaN where it is unknown.
 
-        `lowest_m` is the least height that the product gives near the block, which keeps land from being taken for sea.
+        If the block `is_inland`, only a shore within it can show that a gap is sea.
         """
-        is_inland = lowest_m > INLAND_M and lowest_m - self.undulation(longitude, latitude).max() > INLAND_M
         heights = self.measured(block, longitude, latitude, is_inland)
         # Without a geoid, nothing says where sea level is.
         if not (np.isnan(heights.max()) and self._geoid):
