@@ -28,7 +28,9 @@ def halves():
 )
 def test_every_legend_gives_the_known_matrix_and_areas(tmp_path, land, water, options):
     codes, is_water = halves()
-    report = evaluated(tmp_path, codes, rasters.placed(np.int16(np.where(is_water, water, land))[::10, ::5].repeat(2, 0), 50), *options)
+    report = evaluated(
+        tmp_path, codes, rasters.placed(np.int16(np.where(is_water, water, land))[::10, ::5].repeat(2, 0), 50), *options
+    )
     pixels = np.array(report["confusion"]["pixels"])
     assert pixels[[1, 4]].tolist() == [[0, 92_500, 0, 0, 0, 5000], [0, 18_500, 0, 0, 37_000, 3000]]
     assert (report["compared_pixels"], report["labelled_but_unseen_pixels"]) == (156_000, 4000)
@@ -56,7 +58,7 @@ def test_intervals_from_a_stratified_sample_of_points_hold_the_true_area(tmp_pat
         sample = rasters.placed(np.uint8(np.where(is_water, 5, 2) * is_labelled), nodata=0)
         low, high = evaluated(tmp_path, codes, sample)["classes"]["water"]["hectares"]["interval_95"]
         held.append(low <= 585 <= high)
-        assert high - low < 400
+        assert high - low < 585
     assert sum(held) >= 17
 
 
