@@ -62,6 +62,7 @@ FORMS = {
     "HyP3 amplitude": pair(HYP3.format("gau"), GAMMA**0.5),
     "HyP3 sigma0 in dB": pair(HYP3.format("sdu"), DB),
     "OPERA": pair(OPERA, GAMMA),
+    "OPERA by its burst": pair("T044-092701-IW2_{}.tif", GAMMA),
     "OPERA converted to dB": pair(OPERA, 10 * np.log10(GAMMA), tags={"UNITS": "linear backscatter intensity"}),
 }
 

@@ -12,6 +12,7 @@ import numpy as np
 import rasterio
 from numpy.typing import NDArray
 from pyproj.exceptions import ProjError
+from rasterio.enums import ColorInterp
 from rasterio.errors import RasterioError
 
 from echowatch.errors import BadInput
@@ -130,7 +131,8 @@ def _open(name: str, files: ExitStack) -> list[Band]:
         raise BadInput(f"{file} holds complex numbers, not backscatter")
     check_blocks(raster)
     lock = threading.Lock()
-    return [Band(raster, index, lock) for index in raster.indexes]
+    kinds = enumerate(raster.colorinterp, 1)
+    return [Band(raster, index, lock) for index, kind in kinds if index == 1 or kind != ColorInterp.alpha]
 
 
 def _image_name(folder: str, pair: names.Pair) -> str:

@@ -19,7 +19,12 @@ DECIBELS, AMPLITUDE, POWER = "dB", "amplitude", "linear power"
 # The first that is mentioned counts, since "linear amplitude" and "power in dB" are both in use.
 UNIT_WORDS = {DECIBELS: "db|decibels?", AMPLITUDE: "amp|amplitude", POWER: "lin|linear|pow|power|pwr|intensity"}
 GAMMA0, SIGMA0, BETA0 = "gamma0", "sigma0", "beta0"
-RADIOMETRY_WORDS = {SIGMA0: "sigma(nought)?", BETA0: "beta(0|.?nought)", GAMMA0: "gamma(nought)?|(s1)?rtc"}
+# A burst's number in the name marks a file from OPERA.
+RADIOMETRY_WORDS = {
+    SIGMA0: "sigma(nought)?",
+    BETA0: "beta(0|.?nought)",
+    GAMMA0: r"gamma(nought)?|(s1)?rtc|t\d{3}[-_]\d{6}[-_]iw",
+}
 DESCRIBING_TAGS = (
     *("UNITS", "UNIT", "LONG_NAME"),
     *(f"PROCESSING_INFORMATION_OUTPUT_BACKSCATTER_{what}_CONVENTION" for what in ("EXPRESSION", "NORMALIZATION")),

@@ -52,6 +52,9 @@ class SarInput(Protocol):
 class SafeInput:
     """A SAFE product. Its images and the terrain are opened only if an area is in view."""
 
+    _terrain: Terrain
+    """Opened by `blocks`, before any thread needs it."""
+
     def __init__(self, path: Path, terrain: TerrainSettings, processing: Processing, files: ExitStack) -> None:
         self._product = product = Product(path)
         self._settings, self._processing, self._files = terrain, processing, files
