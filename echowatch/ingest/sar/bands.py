@@ -19,7 +19,12 @@ DECIBELS, AMPLITUDE, POWER = "dB", "amplitude", "linear power"
 # The first that is mentioned counts, since "linear amplitude" and "power in dB" are both in use.
 UNIT_WORDS = {DECIBELS: "db|decibels?", AMPLITUDE: "amp|amplitude", POWER: "lin|linear|pow|power|pwr|intensity"}
 GAMMA0, SIGMA0, BETA0 = "gamma0", "sigma0", "beta0"
-RADIOMETRY_WORDS = {SIGMA0: "sigma(nought)?", BETA0: "beta(0|.?nought)", GAMMA0: "gamma(nought)?|(s1)?rtc"}
+# A burst's number in the name marks a file from OPERA.
+RADIOMETRY_WORDS = {
+    SIGMA0: "sigma(nought)?",
+    BETA0: "beta(0|.?nought)",
+    GAMMA0: r"gamma(nought)?|(s1)?rtc|t\d{3}[-_]\d{6}[-_]iw",
+}
 DESCRIBING_TAGS = (
     *("UNITS", "UNIT", "LONG_NAME"),
     *(f"PROCESSING_INFORMATION_OUTPUT_BACKSCATTER_{what}_CONVENTION" for what in ("EXPRESSION", "NORMALIZATION")),
@@ -40,7 +45,9 @@ class Band:
         self.raster, self.index, self._lock = raster, index, lock
         self.file = PurePosixPath(raster.name).name
         self.description: str = raster.descriptions[index - 1] or ""
-        self.tags = {key.upper(): value for key, value in (raster.tags() | raster.tags(index)).items()}
+        self.tags = {
+            re.sub(r"\W", "_", key).upper(): value for key, value in (raster.tags() | raster.tags(index)).items()
+        }
         self.scale, self.offset = np.float32(raster.scales[index - 1]), np.float32(raster.offsets[index - 1])
 
     def read(self, window: Window | None = None, shape: tuple[int, int] | None = None) -> Singles:
