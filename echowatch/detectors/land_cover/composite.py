@@ -10,7 +10,8 @@ import cv2
 import numpy as np
 import rasterio
 from numpy.typing import NDArray
-from rasterio.transform import array_bounds
+from rasterio.coords import disjoint_bounds
+from rasterio.warp import transform_bounds
 
 from echowatch.core.atomic import atomic_write
 from echowatch.core.land_classes import CLASSES, PIXELS_PER_HECTARE
@@ -28,7 +29,7 @@ from echowatch.detectors.land_cover.geotiff import (
 )
 from echowatch.errors import BadInput
 from echowatch.ingest.sar.areas import MAX_MAP_SIDE, Area
-from echowatch.ingest.sar.grid import PIXEL_M, Grid, outline, utm_at
+from echowatch.ingest.sar.grid import LON_LAT, PIXEL_M, Grid, outline, utm_at
 from echowatch.ingest.sar.settings import Box
 
 STRIP_ROWS = 256
@@ -37,6 +38,7 @@ TIE_REACH = 12
 # Maps that start within this time of each other are slices of one pass. The next orbit is 99 minutes later.
 PASS_S = 600
 COUNT_BANDS = ("passes that saw the pixel", "passes that gave its class")
+COUNT_PROFILE = {"driver": "GTiff", "count": 2, "dtype": "uint16", "compress": "deflate", "tiled": True}
 
 Votes = NDArray[np.uint16]
 
@@ -58,12 +60,14 @@ def maps_below(folder: Path) -> Iterator[MapFile]:
 
 def write_composite(maps: Sequence[MapFile], out: Path, box: Box | None = None) -> Details:
     """Write the composite of the maps, and beside it NAME.passes.tif with the counts of passes. Return a report."""
-    crs = (
-        utm_at((box.west + box.east) / 2, (box.south + box.north) / 2)
-        if box
-        else mode(sorted(m.grid.crs for m in maps))
-    )
-    placed = [_Placed(m, grid_around(crs, m.grid.crs, array_bounds(*m.grid.shape, m.grid.transform))) for m in maps]
+    if box:
+        crs = utm_at((box.west + box.east) / 2, (box.south + box.north) / 2)
+        maps = [
+            each for each in maps if not disjoint_bounds(box, transform_bounds(each.grid.crs, LON_LAT, *each.bounds))
+        ]
+    else:
+        crs = mode(sorted(each.grid.crs for each in maps))
+    placed = [_Placed(each, grid_around(crs, each.grid.crs, each.bounds)) for each in maps]
     grid = Grid.around(crs, *outline(box)) if box else reduce(Grid.joined_with, (each.grid for each in placed))
     if max(grid.shape) > MAX_MAP_SIDE:
         raise BadInput(f"the maps span more than {MAX_MAP_SIDE * PIXEL_M // 1000} km: choose an area with --bbox")
@@ -108,14 +112,7 @@ def _write(
 ) -> NDArray[np.int64]:
     """Write both files strip by strip, and return the number of pixels with each value."""
     pixels, (height, width) = np.zeros(UNCLASSIFIED_CODE + 1, int), grid.shape
-    profile = {
-        "driver": "GTiff",
-        "count": 2,
-        "dtype": "uint16",
-        "compress": "deflate",
-        "tiled": True,
-        **placed_on(grid),
-    }
+    profile = COUNT_PROFILE | placed_on(grid)
     with (
         MapWriter(grid, tags) as writer,
         atomic_write(counts_path) as file,
@@ -128,7 +125,8 @@ def _write(
             votes, inner = _votes(passes, wider) * area.mask(wider), strip.within(wider)
             classes, seen, agreeing = _winners(votes)[inner], votes.sum(axis=0)[inner], votes[:-1].max(axis=0)[inner]
             writer.write(top, classes, seen > 0)
-            counts.write(np.array([seen, agreeing * (classes > 0)], np.uint16), window=((rows.start, rows.stop), (0, width)))
+            bands = np.array([seen, agreeing * (classes > 0)], np.uint16)
+            counts.write(bands, window=((rows.start, rows.stop), (0, width)))
             pixels += np.bincount(np.where(classes, classes, UNCLASSIFIED_CODE)[seen > 0], minlength=len(pixels))
         with atomic_write(out) as map_file:
             map_file.write(writer.finish())

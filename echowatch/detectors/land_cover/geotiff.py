@@ -12,6 +12,7 @@ import rasterio.shutil
 from numpy.typing import NDArray
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
 from rasterio.io import DatasetReader, MemoryFile
+from rasterio.transform import array_bounds
 from rasterio.vrt import WarpedVRT
 from rasterio.warp import transform_bounds
 
@@ -124,6 +125,11 @@ class MapFile(NamedTuple):
             is_utm = (raster.crs.to_epsg() or 0) // 100 in (326, 327)
             crs = raster.crs.to_string() if is_utm else utm_at((west + east) / 2, (south + north) / 2)
             return cls(path, grid_around(crs, raster.crs, raster.bounds), raster.tags())
+
+    @property
+    def bounds(self) -> tuple[float, ...]:
+        """The west, south, east and north edges of its grid, in metres."""
+        return array_bounds(*self.grid.shape, self.grid.transform)
 
     @property
     def acquired(self) -> float | None:

@@ -88,7 +88,8 @@ def simulated_sample(speckle_filter: bool, seed: tuple[int, int]) -> Sample:
     vv, vh = (plane - noise * np.float32(1 - left_in) for plane in planes)
     labels, possible = landscape.classes, as_bits(landscape.classes)
     possible[(labels == WETLAND) & (landscape.decibels[1] < DARK_MARSH_DB)] = class_set([WETLAND, WATER])
-    return Sample(str(seed), "simulated", {"input": to_levels(vv, vh), "labels": labels, "possible": possible})
+    arrays = {"input": to_levels(vv, vh), "labels": labels, "possible": possible}
+    return Sample(str(seed), "simulated", arrays | {"speckle_filter": np.array(speckle_filter)})
 
 
 def loss(network: LandCoverNet, levels: Tensor, possible: Tensor, is_repeat: Tensor) -> Tensor:
