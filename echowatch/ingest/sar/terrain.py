@@ -113,8 +113,9 @@ class Terrain:
         squares = _squares(longitude, latitude)
         for file in self._own(squares):
             found = file.over(points, longitude, latitude)
-            is_raised = file.is_ellipsoidal and found is not None
-            yield found - points.spread(self.undulation(longitude, latitude)) if is_raised else found
+            if file.is_ellipsoidal and found is not None:
+                found -= points.spread(self.undulation(longitude, latitude).astype(float))
+            yield found
         if not self._cache:
             return
         for square in squares:
