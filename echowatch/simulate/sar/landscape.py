@@ -153,8 +153,9 @@ def _farmland(rng: Generator, parcels: NDArray[np.intp]) -> tuple[Plane, Plane]:
     vh = rng.normal(-18.3, 1.3) + _by_parcel(rng, parcels, variety) + 0.5 * _field(rng, shape, 3)
     # The less a field's crop scatters, the more its soil shows in VV.
     vv = vh + rng.normal(6.5, 0.7) + _by_parcel(rng, parcels, variety * 0.6) - 0.1 * (vh + 19)
-    is_bare = _by_parcel(rng.spawn(1)[0], parcels, 1) > BARE_FIELDS_FROM
-    vv, vh = vv + 1.5 * is_bare, vh - 1.5 * is_bare
+    (season,) = rng.spawn(1)
+    is_bare, rain_db = _by_parcel(season, parcels, 1) > BARE_FIELDS_FROM, max(season.uniform(-16, 4), 0)
+    vv, vh = vv + 1.5 * is_bare + rain_db, vh - 1.5 * is_bare + rain_db / 2
     edges = cv2.morphologyEx(parcels.astype(np.float32), cv2.MORPH_GRADIENT, np.ones((2, 2))) > 0
     trees = edges * (_field(rng, shape, 6) > rng.uniform(-0.5, 2.5)) * np.float32(0.12)
     farms = _scatterers(rng, shape, (_field(rng, shape, 4) > rng.uniform(2, 3.5)) * np.float32(0.06), -1)

@@ -45,33 +45,46 @@ def make_batch(rng: Generator, pools: Sequence[Sequence[Sample]], shares: Sequen
     while len(crops) < BATCH:
         if len(dates := draw()) == 1:
             dates = [_mixed(rng, dates[0], (draw()[0] for _ in range(4)))]
-        crops += [_varied(rng, crop) for crop in dates]
+        seen = _footprint(rng)
+        crops += [_varied(rng, crop) * seen for crop in dates]
         is_repeat += [False, True][: len(dates)]
     batch = np.stack(crops[:BATCH])
     return [batch[:, :2].copy(), batch[:, 2, 1::2, 1::2].copy(), np.array(is_repeat[:BATCH])]
 
 
 def _crops(rng: Generator, sample: Sample) -> list[Levels]:
-    """Cut a random crop, or from a series the same crop of two dates. A small sample is padded with no data."""
+    """Cut a random crop, or from a series the same crop of two dates. A small sample is mirrored to fill it."""
     arrays = sample.arrays
     dates = arrays["dates"][rng.integers(len(arrays["dates"]), size=2)] if "dates" in arrays else [sample.input]
     target = arrays["possible" if "possible" in arrays else "labels"]
     top, left = (rng.integers(max(side - CROP, 0) + 1) for side in target.shape)
     part, turns, step = np.s_[..., top : top + CROP, left : left + CROP], int(rng.integers(4)), rng.choice((-1, 1))
     possible = target[part] if "possible" in arrays else as_bits(target[part])
-    crops = np.zeros((len(dates), 3, CROP, CROP), np.uint8)
-    crops[..., : possible.shape[0], : possible.shape[1]] = [[*levels[part], possible] for levels in dates]
+    crops = np.array([[*levels[part], possible] for levels in dates])
+    if possible.shape != (CROP, CROP):
+        crops = np.pad(crops, ((0, 0), (0, 0), *((0, CROP - side) for side in possible.shape)), "symmetric")
     return list(np.rot90(crops, turns, (2, 3))[:, :, ::step])
 
 
 def _mixed(rng: Generator, crop: Levels, others: Iterable[Levels]) -> Levels:
-    """Sometimes join the crop to another, flood it with another's water, or blank a part as at a scene's edge."""
+    """Sometimes join the crop to another, or flood it with another's water."""
     chance = rng.random()
     if chance < 0.15:
         return np.where(_half_plane(rng), crop, next(iter(others)))
     if chance < 0.4:
         return next((_flooded(rng, crop, other) for other in others if _open_water(other).mean() > 0.4), crop)
-    return crop * _half_plane(rng) if chance < 0.52 else crop
+    return crop
+
+
+def _footprint(rng: Generator) -> Levels:
+    """Return where a crop has data. It is sometimes at the slanting edge of a scene, or at the corner of a file."""
+    if (chance := rng.random()) < 0.1:
+        return _half_plane(rng)
+    seen = np.ones((CROP, CROP), np.uint8)
+    if chance < 0.3:
+        rows, columns = rng.integers(-CROP // 4, CROP // 3, size=2).clip(min=0)
+        seen[:rows] = seen[:, :columns] = 0
+    return np.rot90(seen, int(rng.integers(4)))
 
 
 def _open_water(crop: Levels) -> np.ndarray:
@@ -92,7 +105,7 @@ def _half_plane(rng: Generator) -> Levels:
 
 def _varied(rng: Generator, crop: Levels) -> Levels:
     """Change the calibration, the thermal noise that is left in, the highest value and the resolution."""
-    gains = 10 ** ((rng.normal(0, 0.7) + rng.normal(0, 0.3, 2)) / 10)
+    gains = 10 ** ((rng.normal(0, 0.9) + rng.normal(0, 0.3, 2)) / 10)
     noise = rng.choice((0, 10 ** rng.uniform(-3.0, -2.35), -(10 ** rng.uniform(-3.2, -2.7))), p=(0.6, 0.25, 0.15))
     ceiling = 1 if rng.random() < 0.15 else np.inf
     tables = to_levels(*(np.minimum(_POWER * gain + noise, ceiling).astype(np.float32) for gain in gains))

@@ -30,7 +30,7 @@ SIMULATED_SIDE = 176
 # Missing water costs this many times as much as any other mistake. Floods are rare in the labels, and often faint.
 WATER_WEIGHT = 1.6
 # The weight of the disagreement between two dates.
-STEADINESS = 2.0
+STEADINESS = 4.0
 # The weight of indecision. Without it, a label that allows several classes teaches the network to choose none.
 DECISIVENESS = 0.15
 # Simulated marsh that is darker than this in VH cannot be told from a flood.

@@ -30,7 +30,7 @@ from echowatch.training.land_cover import patches, scores
 from echowatch.training.land_cover.batches import as_bits, class_set
 from echowatch.training.land_cover.recipe import LandCoverCompact, simulated_samples
 from echowatch.training.land_cover.reference import open_reference
-from echowatch.training.land_cover.series import all_series, mirrored
+from echowatch.training.land_cover.series import all_series
 from echowatch.training.run import TrainingPlan, scaled, train_on_samples
 
 ZEEBRUGGE, LA_ROCHE = "20200606", "20200729"
@@ -40,12 +40,12 @@ CARD_TEXT = Path(__file__).with_name("card_text.json")
 SIMULATED = 1000
 TRAINING_SEED, TEST_SEED = 1, 2
 SCHEDULE = {"weight_decay": 0.05, "optimiser": "muon", "cpu_bfloat16": True}
-BASE_SCHEDULE, TUNING_SCHEDULE = SCHEDULE | {"steps": 3600}, SCHEDULE | {"steps": 800, "learning_rate": 1e-3}
+BASE_SCHEDULE, TUNING_SCHEDULE = SCHEDULE | {"steps": 3400}, SCHEDULE | {"steps": 900, "learning_rate": 1e-3}
 # How often each source is drawn from, relative to the others.
 BASE_SHARES = {"zeebrugge": 30, "coast": 6, "la-roche": 5, "optical": 16, "mixed": 8, "other": 5, "simulated": 34}
-TUNING_SHARES = BASE_SHARES | {"zeebrugge": 38, "floods": 28, "series": 14}
+TUNING_SHARES = BASE_SHARES | {"zeebrugge": 38, "floods": 30, "series": 20}
 COAST_SIDE, COAST_STEP, MIN_COAST_SHARE = 160, 32, 0.15
-POND_DB = (-16, -25)
+POND_DB, BRIGHTEST_WATER_VH_DB = (-16, -25), -16.5
 PROBE_SIDE = 72
 
 
@@ -80,6 +80,13 @@ def _with_ponds(name: str, levels: Levels, labels: Levels) -> Sample:
     vv, vh = (to_decibels(cv2.blur(plane, (3, 3))) < limit for plane, limit in zip(levels, POND_DB, strict=True))
     ponds = (vv & vh & np.isin(labels, (URBAN, AGRICULTURE, ANY_LAND))) * np.uint8(class_set([WATER]))
     return patches.filtered_sample(name, name, input=levels, possible=as_bits(labels) | ponds)
+
+
+def _visible_water(chip: Sample) -> Sample:
+    """Drop the labels of water that is as bright as land. Learning from them would flood every wet field."""
+    possible, vh = chip.arrays["possible"], to_decibels(cv2.blur(chip.input[1], (9, 9)))
+    is_hidden = (possible == class_set([WATER])) & (vh > BRIGHTEST_WATER_VH_DB)
+    return replace(chip, arrays={**chip.arrays, "possible": possible * ~is_hidden})
 
 
 def _coast(scene: Sample) -> Iterator[Sample]:
@@ -123,8 +130,8 @@ def train(data: Path, out: Path, work: Path, effort: float = 1.0) -> Bundle:
         "optical": patches.optical_patches(data),
         "mixed": patches.mixed_patches(data),
         "other": patches.other_patches(data),
-        "floods": chips,
-        "series": map(mirrored, series),
+        "floods": map(_visible_water, chips),
+        "series": series,
         "simulated": (simulated := simulated_samples(count, TRAINING_SEED, speckle_filter=True)),
     }
     samples = [replace(each, label=name) for name, own in sources.items() for each in own]

@@ -18,7 +18,7 @@ from echowatch.core.times import DAY_S
 from echowatch.detectors.land_cover.levels import Levels
 from echowatch.ingest.sar.analysis_ready import GAMMA0_TO_SIGMA0
 from echowatch.training.datasets.store import Sample
-from echowatch.training.land_cover.batches import CROP, class_set
+from echowatch.training.land_cover.batches import class_set
 from echowatch.training.land_cover.patches import (
     drawn_labels,
     filtered_sample,
@@ -36,14 +36,6 @@ def all_series(data: Path) -> list[Sample]:
     """Return the series of OPERA, WorldCereal and BioMassters."""
     folder = data / "analysis_ready"
     return [*_opera(folder), *_worldcereal(folder), *_biomassters(folder)]
-
-
-def mirrored(series: Sample) -> Sample:
-    """Mirror a series of a small place at its edges, until it fills a crop."""
-    margin = (0, max(CROP - len(series.arrays["possible"]), 0))
-    dates = np.pad(series.arrays["dates"], ((0, 0), (0, 0), margin, margin), "symmetric")
-    possible = np.pad(series.arrays["possible"], margin, "symmetric")
-    return _series(series.name, series.group, list(dates), series.arrays["times"].tolist(), possible)
 
 
 def _series(name: str, place: str, dates: Sequence[Levels], times: Sequence[float], possible: Levels) -> Sample:
