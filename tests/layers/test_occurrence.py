@@ -35,7 +35,7 @@ def at(rows, height_m):
 )
 def test_at_the_height_of_the_only_layer_it_is_the_rate(observe_pmse, by, filters):
     later = steady_run(100, 190, seed=2, record_s=48, start=LATE_EVENING + 2 * DAY_S + 17)
-    api = observe_pmse(part_of(steady_run(20, 140), 0, 80), part_of(steady_run(20, 140), 95, 200), later).api
+    api = observe_pmse(part_of(steady_run(25, 140), 0, 80), part_of(steady_run(25, 140), 95, 200), later).api
     rows, rates = api.occurrence(by, **filters), api.rates(by, **filters)
     assert any(rate.detected_h for rate in rates)
     for row, rate in zip(at(rows, 85_000), rates, strict=True):

@@ -125,7 +125,8 @@ def test_power_gives_the_same_event_in_any_unit_and_no_density(judge, is_subtrac
     (event,) = first.events
     assert (event.start, event.end) == pytest.approx(RUN.edges[[10, 50]], abs=60) and first.site == "MAARSY"
     assert event.details["peak_density_m3"] is event.details["mean_density_m3"] is None
-    assert event.details["peak_snr_db"] == pytest.approx(35, abs=2)
+    # Gates are averaged in pairs, which lowers the fluctuations of a subtracted noise by 1.5 dB.
+    assert event.details["peak_snr_db"] == pytest.approx(35 + 1.5 * is_subtracted, abs=1)
     assert all(each.events == first.events for each in others)
 
 

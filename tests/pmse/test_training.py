@@ -1,6 +1,8 @@
 import json
+from dataclasses import replace
 
 import numpy as np
+import pytest
 import torch
 from PIL import Image
 from scipy.io import savemat
@@ -9,10 +11,14 @@ from echowatch.detectors.pmse.scene import network_input
 from echowatch.engines.bundle import load_bundle
 from echowatch.engines.cpu import load_cpu_engine
 from echowatch.simulate.eiscat.mesosphere import Layer
+from echowatch.training.datasets.store import Sample
 from echowatch.training.export import predict
 from echowatch.training.loop import Schedule, fit
+from echowatch.training.pmse import distilling
 from echowatch.training.pmse.network import PmseNet, SmallUNet
 from echowatch.training.pmse.recipe import loss, make_batch
+from echowatch.training.run import TrainingPlan, train_on_samples
+from echowatch.training.weights import recipe_of, restored_network
 from tests.pmse.runs import sky
 from tests.support.daemon import echowatch
 
@@ -26,6 +32,23 @@ def test_the_network_learns(tmp_path):
     planes = network_input(PICTURE.log_density, PICTURE.altitude_km)[None]
     mask = predict(PmseNet([member]), planes)["pmse"][0, 0, :56] > 0.5
     assert (mask & PICTURE.pmse).sum() / (mask | PICTURE.pmse).sum() > 0.7
+
+
+def test_the_pupil_learns_its_teachers_answers_rather_than_the_labels(tmp_path, pmse_engine, monkeypatch):
+    monkeypatch.setattr(distilling, "ANSWERED_BATCHES", 8)
+    teacher = restored_network(recipe_of(pmse_engine.bundle), pmse_engine.bundle)
+    recipe = distilling.DistilledPmse(4, members=1, quick=True, teacher=teacher)
+    unlabelled = Sample("a", "a", PICTURE._replace(pmse=PICTURE.pmse & False)._asdict())
+    pupil = train_on_samples(TrainingPlan("pupil", recipe, changes={"steps": 120}), [unlabelled], tmp_path)
+    planes = network_input(PICTURE.log_density, PICTURE.altitude_km)[None]
+    taught, learned = (predict(network, planes)["pmse"][0, 0, :56] > 0.4 for network in (teacher, pupil))
+    assert (taught & learned).sum() / (taught | learned).sum() > 0.7
+
+
+@pytest.mark.parametrize("card", [{}, {"recipe": "pmse-compact", "options": {"simulated": 1000, "members": 3}}])
+def test_the_card_of_an_earlier_model_still_gives_its_three_networks(pmse_engine, card):
+    earlier = replace(pmse_engine.bundle, card={"name": "pmse-compact"} | card)
+    assert [type(member) for member in recipe_of(earlier).network_of(earlier).members] == [SmallUNet] * 3
 
 
 def test_the_train_command_reads_the_authors_layout_and_makes_a_bundle(tmp_path):
