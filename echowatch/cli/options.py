@@ -10,11 +10,19 @@ import typer
 from echowatch.catalog.connection import Connection
 from echowatch.catalog.inputs.sites import aliases, stations
 from echowatch.catalog.queries import nights, overview
-from echowatch.catalog.queries.selection import REVIEW_STATES, Selection, SelectionError
+from echowatch.catalog.queries.selection import FILTER_NAMES, REVIEW_STATES, Selection, SelectionError, select
 from echowatch.cli.console import printable
 from echowatch.engines.choice import Backend
 
 AnyFormat = TypeVar("AnyFormat", bound=StrEnum)
+
+
+def _file_path(text: str) -> Path:
+    """Path drops a final slash, which would turn a folder's name into a file's."""
+    if text.endswith("/"):
+        raise typer.BadParameter(f"{text} names a folder: add the name of a file")
+    return Path(text)
+
 
 HomeOption = Annotated[
     Path,
@@ -81,10 +89,16 @@ ReviewOption = Annotated[
     str | None,
     typer.Option(metavar="STATE", help=f"One of {', '.join(REVIEW_STATES)}. The default is all but rejected."),
 ]
-OutOption = Annotated[Path | None, typer.Option("--out", metavar="FILE", help="Write to this file.")]
+OutOption = Annotated[Path | None, typer.Option("--out", metavar="FILE", parser=_file_path, help="Write to this file.")]
 ListenOption = Annotated[
     str | None, typer.Option(metavar="HOST:PORT", help="Serve at this address, not the one in the settings.")
 ]
+
+
+def selection_of(context: typer.Context, **instead: Any) -> Selection:
+    """Parse all of a command's options that are filters. Those that are given here take their place."""
+    given = {name.removesuffix("_"): value for name, value in context.params.items()}
+    return select(**{name: given[name] for name in FILTER_NAMES if name in given} | instead)
 
 
 def format_from_name(out: Path | None, forms: type[AnyFormat]) -> AnyFormat:
@@ -110,7 +124,8 @@ def warn_of_unknown_names(db: Connection, selection: Selection) -> None:
     if count := nights.count_without_indices(db, selection):
         message = f"nights left out because their indices are missing: {count:,}. See `echowatch indices`"
         print(f"echowatch: {message}", file=sys.stderr)
-    for field, known in overview.known_names(db).items():
+    names = overview.known_names(db)
+    for field, known in (names | {"verdict": [*names["stream"], "normal", "quiet", "unsure"]}).items():
         for name in sorted(set(getattr(selection, field)) - set(known)):
             message = f"the catalogue has no data for the {field} {name}. It has: {', '.join(known) or 'none'}"
             if field == "site" and (code := aliases(db).get(name)):

@@ -10,7 +10,7 @@ import typer
 
 from echowatch.api import formats
 from echowatch.catalog.connection import open_read_only
-from echowatch.catalog.queries.selection import HOURS, Binning, select
+from echowatch.catalog.queries.selection import HOURS, Binning
 from echowatch.cli import options
 from echowatch.cli.console import print_table, printable, text_output
 from echowatch.cli.tables import PlotOption
@@ -35,6 +35,7 @@ class RateFormat(StrEnum):
 
 
 def rates(
+    context: typer.Context,
     home_folder: options.HomeOption = Path(),
     by: Annotated[
         Binning,
@@ -68,25 +69,7 @@ def rates(
     """Show how often events occurred, as a share of the usable time or nights, in local time and with 95% intervals."""
     from echowatch.catalog.queries import rates as occurrence
 
-    selection = select(
-        stream=stream,
-        kind=kind,
-        type=type_,
-        site=site,
-        since=since,
-        until=until,
-        months=months,
-        hours=hours,
-        count=count,
-        split=split,
-        whole_nights=whole_nights,
-        min_kp=min_kp,
-        max_kp=max_kp,
-        min_ap=min_ap,
-        max_ap=max_ap,
-        min_f107=min_f107,
-        max_f107=max_f107,
-    )
+    selection = options.selection_of(context)
     form = form or options.format_from_name(out, RateFormat)
     with open_read_only(Home(home_folder).catalog) as db:
         found = list(occurrence.rates(db, selection, by))
@@ -99,8 +82,8 @@ def rates(
         if form == RateFormat.JSON:
             formats.write_json((rate.as_record() for rate in found), file)
         elif form == RateFormat.CSV:
-            columns = zip(*(rate.as_record().values() for rate in found), strict=True)
-            formats.write_csv(occurrence.rate_fields(by), [columns], file)
+            fields, records = occurrence.rate_fields(by, selection), [rate.as_record() for rate in found]
+            formats.write_csv(fields, [[[record.get(name) for record in records] for name in fields]], file)
         else:
             for number, (title, series) in enumerate(groupby(found, lambda rate: rate.title)):
                 print("\n" * bool(number) + title)

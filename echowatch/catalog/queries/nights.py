@@ -44,7 +44,12 @@ _COMMON = (
 )
 _STREAM_COLUMNS = {
     "spread-f": (
-        Column("max_hF_km", "number", "The greatest h'F from sunset to sunrise.", "km"),
+        Column(
+            "max_hF_km",
+            "number",
+            "The greatest h'F from sunset to sunrise, except any 1.5 times both neighbours.",
+            "km",
+        ),
         Column("max_hF_time", "time", "The time of the greatest h'F."),
         Column("sunset_hF_km", "number", "The h'F nearest to sunset, if one is within 30 minutes of it.", "km"),
         Column("hF_rise_km", "number", "How far h'F rose above that in the 3 hours after sunset.", "km"),
@@ -100,6 +105,17 @@ def nights(
     )
 
 
+def night_starts(db: Connection, selection: Selection) -> list[tuple[int, float]]:
+    """Return the number and the first noon of each night that has the selected indices and holds a selected time."""
+    own = replace(selection, months=(), verdict=(), type=())
+    if not selection.whole_nights:
+        times: dict[str, Any] = {
+            name: edge._replace(is_date=False) for name in ("since", "until") if (edge := getattr(selection, name))
+        }
+        own = replace(own, **times)
+    return list(map(tuple, db.execute(f"SELECT number, noon FROM nights WHERE {_where(own)} ORDER BY number")))
+
+
 def usable_nights(db: Connection, stream: str, site: str) -> list[int]:
     """Return the numbers of the nights of which enough was usable to call them quiet."""
     query = "SELECT number FROM night_totals WHERE stream = ? AND site = ? AND is_usable"
@@ -113,7 +129,7 @@ def count_without_indices(db: Connection, selection: Selection) -> int:
     if not (used := used | ({selection.split.name} if selection.split else set())):
         return 0
     missing = " OR ".join(f"{name} IS NULL" for name in used)
-    where = _where(replace(selection, type=(), **limits))
+    where = _where(replace(selection, type=(), verdict=(), **limits))
     return db.execute(f"SELECT count(*) FROM nights WHERE {where} AND ({missing})").fetchone()[0]
 
 
