@@ -16,6 +16,7 @@ from echowatch.catalog.connection import open_read_only
 from echowatch.catalog.queries import event_list
 from echowatch.catalog.queries.selection import select
 from echowatch.core.records import Coverage
+from echowatch.core.sun import SUN_EVENTS
 from echowatch.detectors import netcdf
 from echowatch.detectors.plot import FRAME_KEY, TIME_HEIGHT_SIZE, TimeHeightPlot, new_figure, to_png
 from echowatch.detectors.spread_f.drawing import ClassifiedSounding, draw_sounding, draw_soundings
@@ -101,7 +102,9 @@ def test_the_streams_and_pages_load_without_matplotlib_or_netcdf4():
 
 
 def labels_in(renderer, span):
-    return sorted({text.get_text() for axes in renderer.stream.viewer.draw(span).axes for text in axes.texts})
+    return sorted(
+        {text.get_text() for axes in renderer.stream.viewer.draw(span).axes for text in axes.texts} - {*SUN_EVENTS}
+    )
 
 
 @pytest.mark.parametrize("stream", ["pmse", "insects"])

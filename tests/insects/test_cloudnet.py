@@ -80,10 +80,10 @@ def test_a_saturated_column_is_not_a_quiet_sky(saved, judge):
     assert last.usable and last.details["saturated_share"] == 0 and 0 < last.details["mean_occupancy"] < 0.1
 
 
-def test_a_layer_above_a_saturated_column_counts(saved, judge):
+def test_a_layer_above_a_saturated_column_is_found_but_makes_no_time_usable(saved, judge):
     coverage, (event,) = judge(saved(as_presence(sky(DENSE + layer(1700, 3)))))
     assert event.details["mean_height_m"] == pytest.approx(1700, abs=30)
-    assert hours_by_outcome(coverage) == pytest.approx({"insects": 4, "saturated": 4}, abs=0.2)
+    assert hours_by_outcome(coverage) == {"saturated": 8}
 
 
 def test_reflectivity_shows_a_layer_that_presence_hides_with_its_weather(saved, judge, tmp_path):
@@ -194,7 +194,9 @@ def test_echoes_without_a_category_and_unknown_classes_are_refused(saved):
     with pytest.raises(BadInput, match="no category"):
         read_matrix(saved(sky(SPARSE), lambda file: file["category_bits"].setncattr("scale_factor", 0)))
     with pytest.raises(BadInput, match="not Cloudnet's classes"):
-        read_matrix(saved(as_presence(sky(SPARSE)), lambda f: f["target_classification"].setncattr("scale_factor", 0.1)))
+        read_matrix(
+            saved(as_presence(sky(SPARSE)), lambda f: f["target_classification"].setncattr("scale_factor", 0.1))
+        )
 
 
 def test_reflectivity_in_another_unit_is_refused(saved):

@@ -14,8 +14,8 @@ from echowatch.training.insects.scores import detect_file
 def test_the_listed_features_of_the_real_days_are_found_as_the_card_says(insects, insect_engine):
     days = cloudnet_scores(insect_engine, insects / "cloudnet")
     found, missed = ([name for day in days.values() for name in day[key]] for key in ("found", "missed"))
-    assert set(missed) <= {"insect-layer at 1000 m from 0.0 h"}
-    assert sum(day["unlisted_layers_in_listed_hours"] for day in days.values()) <= len(found) / 2
+    assert len(found) == 11 and not missed
+    assert sum(day["unlisted_layers_in_all"] for day in days.values()) <= 1
     assert not any(days[f"201907{day}_bucharest_classification.nc"]["unlisted_layers_in_all"] for day in (23, 25))
     assert days == insect_engine.bundle.card["scores"]["real_cloudnet_development"]
 

@@ -63,6 +63,20 @@ def test_saturated_scans_are_marked_and_their_heights_do_not_count_as_observed(o
     assert observed_h[2000] == api.rates("total")[0].observed_h < 3 and not observed_h.get(150)
 
 
+def test_a_layer_over_a_saturated_column_is_listed_with_its_heights_and_adds_to_no_rate(observe_insects):
+    presence = (np.random.default_rng(0).random((480, 90)) < 0.05).astype(np.float32)
+    presence[240:, CLOUD_RADAR.heights < 1000] = 1
+    presence[300:450, np.abs(CLOUD_RADAR.heights - 1600) < 60] = 1
+    api = observe_insects(cloud_radar_night(presence)).api
+    (event,) = api.events(kind="insect-layer")
+    heights = [row["mean_height_m"] for row in api.layers(kind="insect-layer")]
+    assert len(heights) > 130 and np.allclose(heights, 1600, atol=45)
+    assert sum(part.mask.any(axis=1).sum() for part in api.masks(event["id"])) == len(heights)
+    (total,) = api.rates("total", kind="insect-layer")
+    assert total.rate == 0 and total.observed_h < 2.2
+    assert not any(row["rate"] for row in api.occurrence(kind="insect-layer"))
+
+
 def test_two_kinds_of_measurement_in_one_window_come_in_order(observe_insects):
     presence = cloud_radar_night((np.random.default_rng(0).random((120, 90)) < 0.1).astype(np.float32))
     radar = replace(CLOUD_RADAR, presence=False, reflectivity=True)

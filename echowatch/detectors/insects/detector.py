@@ -15,16 +15,13 @@ from echowatch.detectors.insects.heatmap import COLUMN_S, Heatmap
 from echowatch.detectors.insects.instances import KINDS, MAPS, STEP_S, find_instances
 from echowatch.detectors.insects.screening import screened
 from echowatch.detectors.insects.viewer import write_output_files
-from echowatch.detectors.insects.visibility import LAYER_HEIGHTS_M, MAX_HIDDEN_SHARE, hidden_shares
+from echowatch.detectors.insects.visibility import HIDDEN_BY_CLOUD, HIDDEN_BY_INSECTS, MAX_HIDDEN_SHARE, hidden_shares
 from echowatch.detectors.stretches import RecordOutcomes, stretch_coverage, usable_seconds
 from echowatch.engines.bundle import Array, Outputs
 
 INSECTS, QUIET, RAIN, SATURATED = "insects", "quiet", "rain", "saturated"
 MAX_ROW_M, MAX_SCAN_S = 60.0, 330.0
 MIN_MEASURED_M = 300.0
-_LAYER_HEIGHTS = "{:,.0f} to {:,.0f} m".format(*LAYER_HEIGHTS_M)
-HIDDEN_BY_INSECTS = f"presence is saturated over most of {_LAYER_HEIGHTS}, where it would hide a layer"
-HIDDEN_BY_CLOUD = f"cloud or drizzle hides most of {_LAYER_HEIGHTS}"
 
 
 class PreparedScans(NamedTuple):
@@ -101,7 +98,10 @@ def _detections(prepared: PreparedScans, planes: Array, maps: Array) -> list[Det
 
 
 def _coverage(prepared: PreparedScans, detections: list[Detection]) -> list[Coverage]:
-    """Return the stretches of one outcome. In a hidden column an event counts, but the lack of one does not."""
+    """Return the stretches of one outcome.
+
+    A hidden column is unusable even if an event shows above it. Otherwise rates would gain only the time with events.
+    """
     whole, own, _, reasons, _ = prepared
     has_event = np.zeros(len(own.start), bool)
     for part in detections:
@@ -109,7 +109,7 @@ def _coverage(prepared: PreparedScans, detections: list[Detection]) -> list[Cove
     measures = _activity(own)
     if own.instrument.is_cloud_radar:
         saturated, clouded = (share[np.searchsorted(whole.start, own.start)] for share in hidden_shares(whole))
-        is_hidden = (saturated + clouded > MAX_HIDDEN_SHARE) & ~has_event & ~reasons.astype(bool)
+        is_hidden = (saturated + clouded > MAX_HIDDEN_SHARE) & ~reasons.astype(bool)
         reasons[is_hidden] = np.where(saturated >= clouded, HIDDEN_BY_INSECTS, HIDDEN_BY_CLOUD)[is_hidden].tolist()
         measures |= {"saturated_share": saturated} if own.instrument.presence else {}
     outcomes = np.full(len(reasons), QUIET, object)

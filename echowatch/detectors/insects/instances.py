@@ -23,7 +23,7 @@ MIN_STEPS = {LAYER: 5, TAKE_OFF: 3, LANDING: 3}
 # Take-off and landing are tall, and reach down near the ground.
 MIN_BURST_ROWS, MAX_BURST_BASE_M = 16, 400
 INSIDE, MIN_CENTRE = 0.4, 0.15
-MIN_SCORE = {LAYER: 0.72, TAKE_OFF: 0.7, LANDING: 0.78}
+MIN_SCORE = {LAYER: 0.72, TAKE_OFF: 0.7, LANDING: 0.72}
 # Loose swarms resemble brief layers, so those must be clearer.
 BRIEF_STEPS, MIN_BRIEF_LAYER_SCORE = 11, 0.85
 # Two peaks of the centre map are two layers only if it dips this far between them.

@@ -9,7 +9,7 @@ import numpy as np
 from echowatch.core.columns import Column
 from echowatch.core.records import Coverage, Window
 from echowatch.detectors.insects.heatmap import Heatmap, window_heatmaps
-from echowatch.detectors.insects.visibility import MAX_HIDDEN_SHARE, hidden_shares, saturated_cells
+from echowatch.detectors.insects.visibility import HIDDEN_BY_CLOUD, HIDDEN_BY_INSECTS, saturated_cells
 from echowatch.detectors.measuring.profiles import Measurer, Profiles
 from echowatch.detectors.stretches import usable_records
 from echowatch.ingest.insects.scans import decibels
@@ -50,12 +50,12 @@ def _profiles(whole: Heatmap, rows: slice, coverage: Sequence[Coverage]) -> Prof
         return _with_counts(bare, scans)
     depths_m = np.diff(instrument.edges)
     measured_m = np.maximum(np.isfinite(scans.values) @ depths_m, 1)[:, None]
-    bare = replace(bare, totals={"occupancy": (scans.values > 0) * depths_m / measured_m})
+    hidden = [replace(each, usable=True) for each in coverage if each.reason in (HIDDEN_BY_INSECTS, HIDDEN_BY_CLOUD)]
+    is_hidden = usable_records(scans.start, scans.end, hidden)
+    bare = replace(bare, totals={"occupancy": (scans.values > 0) * depths_m / measured_m}, is_hidden=is_hidden)
     if instrument.reflectivity:
         return _with_reflectivity(bare, scans)
-    saturated, clouded = (share[rows] for share in hidden_shares(whole))
-    is_saturated = (saturated + clouded > MAX_HIDDEN_SHARE) & (saturated >= clouded)
-    return replace(bare, saturated=saturated_cells(whole)[rows], is_saturated=is_saturated)
+    return replace(bare, saturated=saturated_cells(whole)[rows])
 
 
 def _with_counts(bare: Profiles, scans: Heatmap) -> Profiles:

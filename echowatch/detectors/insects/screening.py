@@ -6,13 +6,13 @@ from echowatch.detectors.insects.heatmap import LOWEST_EDGE_M, ROW_M, Heatmap
 from echowatch.detectors.insects.instances import LAYER, STEP_S, Instance
 from echowatch.engines.bundle import Array
 
-# A layer must have this many times the insects of the emptiest air within its reach below.
-MIN_CONTRAST, REACH_DEPTHS, SMOOTHED_ROWS = 1.25, 1.6, 3
+# A layer is compared with the emptiest air within this many of its depths below.
+REACH_DEPTHS, SMOOTHED_ROWS, MIN_CONTRAST = 1.6, 3, 1.25
 # The last drops of a shower are taken for insects, so a layer must also be seen well away from rain.
 RAIN_REACH_S, MIN_DRY_S = 900, 1200
-# Wisps of cloud and the ragged top of a swarm look like faint layers, but do not last. So a brief layer's share of
-# scans with insects must exceed that of the air below by this much.
-BRIEF_S, MIN_BRIEF_EXCESS = 3600, 1 / 3
+# Wisps of cloud and loose swarms look like faint layers in presence, but do not last. So the excess over the air below
+# must reach this many standard deviations. A swarm takes minutes to pass, so each step counts as one trial.
+MIN_SIGNIFICANCE = 3.3
 
 
 def screened(instances: list[Instance], planes: Array, heatmap: Heatmap, origin: float) -> list[Instance]:
@@ -33,13 +33,11 @@ def _is_seen_dry(layer: Instance, rain_steps: Array) -> bool:
 
 def _stands_out(layer: Instance, planes: Array, heatmap: Heatmap) -> bool:
     inside, below = _levels(layer, planes)
-    if heatmap.instrument.presence:
-        if (np.ptp(layer.steps) + 1) * STEP_S < BRIEF_S and inside - below < MIN_BRIEF_EXCESS:
-            return False
-        inside, below = (-np.log1p(-0.98 * share) for share in (inside, below))
-    elif heatmap.instrument.reflectivity:
-        inside, below = inside**2, below**2
-    return bool(inside > MIN_CONTRAST * below)
+    if heatmap.instrument.reflectivity:
+        return inside**2 > MIN_CONTRAST * below**2
+    # On this scale, the share of n trials has a variance of 1/n.
+    high, low = 2 * np.arcsin(np.sqrt(np.minimum([inside, below], 1)))
+    return bool((high - low) * np.sqrt(len(layer.steps)) >= MIN_SIGNIFICANCE)
 
 
 def _levels(layer: Instance, planes: Array) -> tuple[float, float]:
@@ -48,13 +46,10 @@ def _levels(layer: Instance, planes: Array) -> tuple[float, float]:
     centres = ((layer.tops_m + layer.bottoms_m) / 2 - LOWEST_EDGE_M) // ROW_M
     offsets = np.arange(-round(REACH_DEPTHS * depth) - SMOOTHED_ROWS, round(depth / 2) + 2)
     rows = (centres.astype(int) + offsets[:, None]).clip(0, planes.shape[1] - 1)
-    total, cells = (
-        np.convolve(
-            sum(plane[rows, 2 * layer.steps + half] for half in (0, 1)).sum(axis=1), np.ones(SMOOTHED_ROWS), "same"
-        )
-        for plane in planes[:2]
-    )
+    along = (planes[:2, rows, 2 * layer.steps] + planes[:2, rows, 2 * layer.steps + 1]).sum(axis=2)
+    total, cells = (np.convolve(each, np.ones(SMOOTHED_ROWS), "same") for each in along)
     # A row counts if at least half of it was measured.
     is_seen, means = cells >= SMOOTHED_ROWS * len(layer.steps), total / cells.clip(1)
     is_inside = np.abs(offsets) <= depth / 2
-    return means[is_seen & is_inside].max(initial=0), means[is_seen & (offsets < 0)].min(initial=means.max())
+    inside = float(means[is_seen & is_inside].max(initial=0))
+    return inside, float(means[is_seen & (offsets < 0)].min(initial=inside))

@@ -11,6 +11,9 @@ from echowatch.ingest.reading import Floats
 # Most layers lie between these heights.
 LAYER_HEIGHTS_M, MAX_HIDDEN_SHARE = (200.0, 1000.0), 0.5
 SATURATED_OCCUPANCY, NEARBY_S = 0.9, 600.0
+_LAYER_HEIGHTS = "{:,.0f} to {:,.0f} m".format(*LAYER_HEIGHTS_M)
+HIDDEN_BY_INSECTS = f"presence is saturated over most of {_LAYER_HEIGHTS}, where it would hide a layer"
+HIDDEN_BY_CLOUD = f"cloud or drizzle hides most of {_LAYER_HEIGHTS}"
 
 
 def saturated_cells(heatmap: Heatmap) -> Mask:

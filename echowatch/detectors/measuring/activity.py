@@ -57,10 +57,9 @@ def _status(profiles: Profiles, coverage: Sequence[Coverage], measured_share: Fl
         [
             (outcome == UNUSABLE) & (measured_share == 0),
             ~profiles.usable,
-            profiles.usable & profiles.is_saturated,
             measured_share < MIN_MEASURED_SHARE,
         ],
-        [MISSING, outcome, SATURATED, PARTIAL],
+        [MISSING, outcome, PARTIAL],
         OK,
     )
     return status, np.where(status == UNUSABLE, reason, np.array(None))

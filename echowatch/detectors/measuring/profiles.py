@@ -36,13 +36,13 @@ class Profiles:
     """The cells whose values may stand for a failed analysis. Like missing cells, they do not divide a layer."""
     saturated: Mask | bool = False
     """The cells that were measured, but in which no layer could have been seen."""
-    is_saturated: Mask | bool = False
-    """For each record, whether those cells hide most of the column."""
+    is_hidden: Mask | bool = False
+    """For each record, whether it is unusable only because most of its column is hidden. It can still hold an event."""
 
     @property
     def measured(self) -> Mask:
-        """The cells of usable records that have data."""
-        return np.isfinite(self.amount) & self.usable[:, None]
+        """The cells that have data, in records that the detector searched."""
+        return np.isfinite(self.amount) & (self.usable | self.is_hidden)[:, None]
 
     def gates_at(self, height_m: Floats) -> np.ndarray:
         """Return the gate that holds each height, or the nearest one."""
