@@ -63,10 +63,10 @@ def test_a_profile_that_stops_below_the_layer_is_not_quiet(judge, fill):
     assert (found.outcomes, found.observed_s) == ({"unusable"}, 0)
 
 
-def test_an_echo_counts_in_a_short_profile_but_its_absence_does_not(judge):
+def test_an_echo_in_a_short_profile_is_listed_but_none_of_its_time_counts(judge):
     found = judge(madrigal_table(**rows(COLUMNS, ALTITUDE > 83.5)))
     assert_finds_the_layer(found)
-    assert found.outcomes == {"pmse", "unusable"} and "not measured" in found.reasons
+    assert found.observed_s == 0 and "not measured" in found.reasons
 
 
 def test_a_gap_among_the_gates_is_not_measured_and_single_absent_gates_do_no_harm(judge):

@@ -66,9 +66,12 @@ class PmseDetector:
         own, usable = scene.is_own.nonzero()[0], (~reasons.astype(bool)).nonzero()[0]
         mask = without_specks(probability, columns, scene.spacing_km).T[scene.column[own]]
         mask &= np.isfinite(scene.log_density[own])
-        _classify(classified, records, usable, mask.any(axis=1))
+        classified.outcomes[usable[mask.any(axis=1)]] = KIND
         detections: list[Detection] = []
         judged = RecordOutcomes(*(each[usable] for each in classified))
+        # An echo is listed even there. But counting the time only if it has one would raise the rates.
+        partly_seen = usable[faults.is_partly_seen(records)[usable]]
+        classified.outcomes[partly_seen], classified.reasons[partly_seen] = UNUSABLE, faults.PARTLY_SEEN
         for run in (run for run in stretches(judged) if judged.outcomes[run.start] == KIND):
             rows = slice(own[run.start], own[run.stop - 1] + 1)
             detections.append(measure(scene, rows, mask[run], probability.T[scene.column[rows]]))
@@ -92,14 +95,6 @@ def _first_outcomes(reasons: Array) -> Array:
     return outcomes
 
 
-def _classify(classified: RecordOutcomes, records: ProfileRecords, usable: Array, has_echo: Array) -> None:
-    """Mark the records with an echo. Of the others, those that saw only a part of the heights become unusable."""
-    classified.outcomes[usable[has_echo]] = KIND
-    if len(without := usable[~has_echo]):
-        unsure = without[faults.is_partly_seen(records)[without]]
-        classified.outcomes[unsure], classified.reasons[unsure] = UNUSABLE, faults.PARTLY_SEEN
-
-
 def _with_caution(findings: Findings, records: ProfileRecords) -> Findings:
     """Say on the results if the records are of a kind that the model did not learn from."""
     is_familiar = (records["instrument"] == FAMILIAR_INSTRUMENT) | (records["instrument"] == NOT_RECORDED)
@@ -107,6 +102,9 @@ def _with_caution(findings: Findings, records: ProfileRecords) -> Findings:
         return findings
     caution = {CAUTION: NEW_QUANTITY if is_familiar.all() else NEW_RADAR}
     return Findings(
-        [replace(each, details=each.details | caution) if each.usable else each for each in findings.coverage],
+        [
+            replace(each, details=each.details | caution) if faults.was_searched(each) else each
+            for each in findings.coverage
+        ],
         [replace(each, details=each.details | caution) for each in findings.detections],
     )

@@ -5,6 +5,7 @@ import calendar
 import numpy as np
 from numpy.typing import NDArray
 
+from echowatch.core.records import Coverage
 from echowatch.ingest.eiscat.profiles import FLOOR, NO_POWER, PMSE_KM, ProfileRecords, is_in_pmse_band
 
 MAX_RESOLUTION_KM, MAX_INTEGRATION_S = 1.2, 660
@@ -23,7 +24,7 @@ LARGEST_LOGARITHM = 1.5
 
 OUT_OF_SEASON = "outside the PMSE season"
 FROZEN = "the same profile is repeated for over 11 minutes, so it is not being measured"
-PARTLY_SEEN = f"no echo was found, but over {MAX_UNMEASURED_KM:g} km between 80 and 90 km were not measured"
+PARTLY_SEEN = f"over {MAX_UNMEASURED_KM:g} km between 80 and 90 km were not measured, and a layer could lie there"
 TOO_LONG = "records over 11 minutes long are too long to resolve PMSE"
 TOO_FEW = "too few gates between 80 and 90 km have a value, and zeros and fill values do not count"
 TOO_LOW = "the densities are far too low to be in m⁻³: they may be in cm⁻³"
@@ -82,6 +83,11 @@ def is_partly_seen(records: ProfileRecords) -> Flags:
     np.maximum.accumulate(reached, axis=1, out=reached)
     inside = (reached[:, 1:] - reached[:, :-1] > MAX_UNMEASURED_KM).any(axis=1)
     return inside | (reached[:, 0] > bottom + MAX_UNMEASURED_KM) | (reached[:, -1] < top - MAX_UNMEASURED_KM)
+
+
+def was_searched(covered: Coverage) -> bool:
+    """Return whether echoes were looked for in a stretch. They are, even if it was only partly seen."""
+    return covered.usable or covered.reason == PARTLY_SEEN
 
 
 def _count(flags: Flags) -> NDArray[np.uint8]:

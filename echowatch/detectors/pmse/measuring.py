@@ -24,7 +24,9 @@ def density_profiles(window: Window, coverage: Sequence[Coverage]) -> list[Profi
     """Return a window's own records, at their own resolution."""
     grid = density_grid([window], coverage, [], -inf, inf)
     altitude_m, amount = 1000 * grid.altitude_km.astype(float), np.exp(np.log(10) * grid.log_density.astype(float))
-    bare = Profiles(grid.start, grid.end, altitude_m, gate_edges(altitude_m), amount, grid.usable)
+    bare = Profiles(
+        grid.start, grid.end, altitude_m, gate_edges(altitude_m), amount, grid.usable, is_hidden=grid.is_partly_seen
+    )
     if not grid.is_density:
         return [replace(bare, peaks={PEAK_SNR: 10 * grid.log_density})]
     at_floor = np.pad(grid.log_density <= FLOOR, ((0, 0), (1, 1)))

@@ -1,6 +1,7 @@
 """Drawing and exporting density profiles and their PMSE mask."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from math import inf
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, NamedTuple
@@ -22,6 +23,7 @@ from echowatch.detectors.plot import (
 )
 from echowatch.detectors.pmse import scene as scenes
 from echowatch.detectors.pmse.altitudes import common_altitudes, values_at
+from echowatch.detectors.pmse.faults import was_searched
 from echowatch.detectors.pmse.layers import caution_in
 from echowatch.detectors.stretches import records_between, usable_records
 from echowatch.detectors.viewer import OutlinedEvent, StoredSpan
@@ -46,7 +48,9 @@ class DensityGrid(NamedTuple):
     log_density: Floats
     mask: Mask
     usable: Mask
-    is_density: bool = True
+    is_partly_seen: Mask
+    """These records are unusable, but can hold an echo."""
+    is_density: bool
     """If false, `log_density` is log10 of the power over the noise."""
 
 
@@ -71,14 +75,15 @@ def density_grid(
     records = subset(records, records_between(records["start"], records["end"], first, last))
     start, end = records["start"], records["end"]
     usable = usable_records(start, end, coverage)
-    typical = subset(records, usable) if usable.any() else records
+    searched = usable_records(start, end, [replace(each, usable=True) for each in filter(was_searched, coverage)])
+    typical = subset(records, searched) if searched.any() else records
     if len(altitude_km := common_altitudes(typical)) < 2:
         altitude_km = np.linspace(75, 95, 21)
     # Density and power cannot share a scale, so a span that has both shows the more common one.
     is_density = bool(typical["is_density"].mean() >= 0.5)
     log_density = np.where(records["is_density"][:, None] == is_density, values_at(records, altitude_km), np.nan)
     mask = regrid_masks(parts, start, end, 1000.0 * altitude_km)
-    return DensityGrid(start, end, altitude_km, log_density, mask, usable, is_density)
+    return DensityGrid(start, end, altitude_km, log_density, mask, usable, searched & ~usable, is_density)
 
 
 def netcdf_variables(grid: DensityGrid) -> dict[str, netcdf.Variable]:

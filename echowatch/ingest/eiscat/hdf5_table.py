@@ -46,7 +46,7 @@ def _is_plainly_deflated(table: Any) -> bool:
     )
 
 
-def _unpacked(table: Any, first_row: int, size: int) -> bytes:
+def _unpacked(table: Any, first_row: int, size: int) -> bytes | bytearray:
     is_raw, stored = table.id.read_direct_chunk((first_row,))
     try:
         chunk = stored if is_raw else deflate.zlib_decompress(stored, size)
