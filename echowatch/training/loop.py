@@ -27,6 +27,7 @@ OPTIMISERS: dict[str, Callable[..., torch.optim.Optimizer]] = {
     "adamw": torch.optim.AdamW,
     "muon": Muon,
     "adam": torch.optim.Adam,
+    "adam-gan": partial(torch.optim.Adam, betas=(0.0, 0.99)),
     "sgd": partial(torch.optim.SGD, momentum=0.9),
 }
 
@@ -52,8 +53,8 @@ class Schedule:
     learning_rate: float
     weight_decay: float = 0.02
     seed: int = 0
-    optimiser: Literal["adamw", "muon", "adam", "sgd"] = "adamw"
-    """SGD has a momentum of 0.9."""
+    optimiser: Literal["adamw", "muon", "adam", "adam-gan", "sgd"] = "adamw"
+    """SGD has a momentum of 0.9, and Adam for GANs has none."""
     shape: Callable[[float], float] = warm_cosine
     """Maps the share of the steps that are done to the share of the learning rate."""
     ramp: Callable[[int], float] | None = None

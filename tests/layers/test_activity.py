@@ -71,7 +71,7 @@ def test_a_layer_over_a_saturated_column_is_listed_with_its_heights_and_adds_to_
     (event,) = api.events(kind="insect-layer")
     heights = [row["mean_height_m"] for row in api.layers(kind="insect-layer")]
     assert len(heights) > 130 and np.allclose(heights, 1600, atol=45)
-    assert sum(part.mask.any(axis=1).sum() for part in api.masks(event["id"])) == len(heights)
+    assert sum(part.mask.any(axis=1).sum() for part in api.masks(event.id)) == len(heights)
     (total,) = api.rates("total", kind="insect-layer")
     assert total.rate == 0 and total.observed_h < 2.2
     assert not any(row["rate"] for row in api.occurrence(kind="insect-layer"))

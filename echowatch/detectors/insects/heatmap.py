@@ -93,7 +93,7 @@ def _joined(groups: list[Scans]) -> Heatmap:
     main = max(groups, key=lambda scans: len(set(scans.records["start"].tolist()))).instrument
     times = np.concatenate([scans.records[list(_TIMES.names or ())].astype(_TIMES) for scans in groups])
     parts = (
-        Heatmap(g.instrument, *(g.records[name] for name in ("start", "end", "rain")), g.values, g.weather)
+        Heatmap(g.instrument, g.records["start"], g.records["end"], g.records["rain"], g.values, g.weather)
         for g in groups
     )
     return _one_for_each_time(concatenated(main, parts), times)

@@ -101,7 +101,7 @@ def _blanks(heatmap: Heatmap, is_empty: Mask, usable: Mask) -> Floats:
     """
     is_grey = np.zeros(is_empty.shape, bool)
     is_grey[~usable & usable.any() & (heatmap.rain | (not heatmap.instrument.is_cloud_radar))] = True
-    is_grey[~usable, -max(round(STRIP_SHARE * is_grey.shape[1]), 1) :] = True
+    is_grey[~usable, -max(round(STRIP_SHARE * is_empty.shape[1]), 1) :] = True
     return np.where(is_grey, 1, np.where(is_empty, 0, np.nan))
 
 

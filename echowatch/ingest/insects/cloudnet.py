@@ -68,8 +68,8 @@ def read_cloudnet(dataset: "Dataset", site: Site) -> Scans:
         weather, remark = read_weather(dataset, middle, heights_m)
     elif BITS in dataset.variables:
         remark = "most of its insects have no possible reflectivity 'Z', so only their presence is used"
-    position = {"latitude": site.latitude, "longitude": site.longitude}
-    instrument = Instrument(tuple(heights_m.tolist()), weather is None, reflectivity=weather is not None, **position)
+    bare = Instrument(tuple(heights_m.tolist()), latitude=site.latitude, longitude=site.longitude)
+    instrument = replace(bare, presence=weather is None, reflectivity=weather is not None)
     duration = scan_lengths(middle, CLOUDNET_SCAN_S)
     read = whole_scans(instrument, middle - duration / 2, duration, values, weather)
     read.records["rain"] = _is_rain(targets.drizzle, heights_m)
@@ -121,7 +121,7 @@ def _reflectivity(dataset: "Dataset", cells: Any) -> Floats | None:
 def _near_cloud(targets: Targets, times: Floats, heights_m: Floats) -> Cells:
     """Return the cells beside liquid cloud or under ice, where an insect cannot be told from cloud."""
     near = np.zeros(targets.clear.shape, bool)
-    for cloud, below_m, above_m in ((targets.liquid, *[LIQUID_REACH_M] * 2), (targets.ice, 0, ICE_REACH_M)):
+    for cloud, below_m, above_m in ((targets.liquid, LIQUID_REACH_M, LIQUID_REACH_M), (targets.ice, 0, ICE_REACH_M)):
         in_scan = count_within(cloud.T, heights_m, below_m, above_m).T > 0
         near |= count_within(in_scan, times, CLOUD_REACH_S, CLOUD_REACH_S) >= MIN_CLOUD_SCANS
     return near

@@ -91,7 +91,7 @@ class Scans:
     def values(self) -> Floats:
         """Return the counts, presence or reflectivity, by scan and row. NaN is missing."""
         stored = self.records["values"]
-        values = stored.astype(np.float32)
+        values: Floats = stored.astype(np.float32)
         if self.instrument.reflectivity:
             values = 10 ** ((np.where(stored == MISSING, 0, values) / STEPS_PER_DB + LOWEST_DBZ) / 10) * (stored > 0)
         values[stored == MISSING] = np.nan

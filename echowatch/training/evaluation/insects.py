@@ -83,7 +83,7 @@ class InsectScorer:
     needed = ("recall",)
 
     def score(self, sample: Sample, outputs: Outputs) -> SampleScore:
-        stats = match(_truths(sample), _found(sample, outputs))
+        stats = match(_truths(sample), found_instances(sample, outputs))
         matched, is_truth = stats["mask"][:, 0], stats["is_truth"]
         right, false = matched[is_truth], int((~matched & ~is_truth).sum())
         return SampleScore(stats, right, int((~matched).sum()), f"{right.sum()} of {len(right)} found, {false} false")
@@ -105,7 +105,7 @@ class InsectScorer:
         backdrop = replace(self.backdrop(sample.input), labelled=labelled)
         sides = {
             "Labelled: layer red, take-off magenta, landing black": _truths(sample),
-            "Found": _found(sample, outputs),
+            "Found": found_instances(sample, outputs),
         }
         return [
             replace(backdrop, caption=caption, outlines=[(each.mask, OUTLINE_COLOURS[each.kind]) for each in side])
@@ -136,7 +136,7 @@ def _truths(sample: Sample) -> list[InstanceMask]:
     ]
 
 
-def _found(sample: Sample, outputs: Outputs) -> list[InstanceMask]:
+def found_instances(sample: Sample, outputs: Outputs) -> list[InstanceMask]:
     """Return the detected instances on the input's grid, only where it is labelled."""
     found, heights = [], ROW_EDGES_M[1:] - ROW_M / 2
     for instance in find_instances(outputs["maps"] * measured_steps(sample.input)):
