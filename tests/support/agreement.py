@@ -89,7 +89,9 @@ def check_nights(db, stream, listed, tolerance_s):
             continue
         hours = [night[f"{name}_s"] / 3600 for name in ("observed", "detected", "unusable")]
         assert hours == pytest.approx([rate.observed_h, rate.detected_h, rate.unusable_h], abs=1e-3)
-        verdicts = {(1, 1, 0): stream, (1, 0, 0): "quiet", (0, 0, 1): "unsure", (0, 0, 0): None}
+        # A poorly observed night keeps its event, although it counts in no rate.
+        poor = stream if rate.detected_h else "unsure"
+        verdicts = {(1, 1, 0): stream, (1, 0, 0): "quiet", (0, 0, 1): poor, (0, 0, 0): None}
         assert night["verdict"] == verdicts[rate.tally[2:]]
         own = list(event_list.events(db, select(**rates.bin_filters({}, rate))))
         assert night["events"] == len(own) or tolerance_s > 2
