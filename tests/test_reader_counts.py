@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from echowatch.core.records import Window
-from echowatch.detectors.insects.heatmap import window_heatmap
+from echowatch.detectors.insects.heatmap import window_heatmaps
 from echowatch.errors import BadInput
 from echowatch.ingest.insects.scans import decode
 from echowatch.ingest.insects.settings import InsectInput
@@ -35,7 +35,7 @@ def read(tmp_path):
         read.found, note = read_file(STREAMS["insects"], write(tmp_path, {"f": content}) / "f", site)
         read.note, sites = note or read.found[0].note, {each.site for each in read.found}
         windows = (Window(s, EVENING, EVENING + 20_000, [each for each in read.found if each.site == s]) for s in sites)
-        heatmaps = {window.site: window_heatmap(window) for window in windows}
+        heatmaps = {window.site: window_heatmaps(window)[0] for window in windows}
         return heatmaps.get("DY") if sites == {"DY"} else heatmaps
 
     return read

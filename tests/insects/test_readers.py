@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from echowatch.core.records import Window
-from echowatch.detectors.insects.heatmap import window_heatmap
+from echowatch.detectors.insects.heatmap import window_heatmaps
 from echowatch.errors import BadInput
 from echowatch.ingest.insects import target_list
 from echowatch.ingest.insects.reader import read_matrix
@@ -45,7 +45,7 @@ def read(tmp_path):
         observations, read.note = read_file(
             STREAMS["insects"], write(tmp_path, {"f": content}) / "f", Site(input=InsectInput(**settings))
         )
-        return window_heatmap(Window("", observations[0].start, observations[-1].end, observations))
+        return window_heatmaps(Window("", observations[0].start, observations[-1].end, observations))[0]
 
     return read
 

@@ -76,11 +76,6 @@ def window_heatmaps(window: Window) -> list[Heatmap]:
     return heatmaps
 
 
-def window_heatmap(window: Window) -> Heatmap | None:
-    """Return the heatmap with most of a window's scans, or None if it has no scans."""
-    return max(window_heatmaps(window), key=lambda heatmap: len(heatmap.start), default=None)
-
-
 def _rank(scans: Scans) -> tuple[str, bool, bool]:
     return scans.instrument.fault or "", scans.instrument.presence, scans.instrument.reflectivity
 
