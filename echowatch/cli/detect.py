@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from echowatch.api.formats import length_in_words
 from echowatch.cli.console import printable, start_logging
 from echowatch.cli.options import (
     PANEL,
@@ -105,6 +106,11 @@ def _in_words(report: Details) -> str:
     reason = f": {report['reason']}" if report["reason"] else ""
     time = f" ({report['time']})" if report.get("time") else ""
     lines = [f"{report['path']}: {headline}{reason}{time}"]
+    if report["status"] == "ok" and "observed_s" in report:
+        # Without this, a day that was nearly all hidden would read as a quiet one.
+        times = {"usable": "observed_s", "rain": "rain_s", "saturated": "saturated_s"}
+        known = {name: report[key] for name, key in times.items() if report.get(key) or key == "observed_s"}
+        lines.append("  " + ", ".join(f"{name} {length_in_words(seconds)}" for name, seconds in known.items()))
     if caution := report.get("caution"):
         lines.append(f"  caution: {caution}")
     if hectares := report.get("hectares"):
