@@ -70,15 +70,10 @@ def window_heatmaps(window: Window) -> list[Heatmap]:
                 before = np.searchsorted(better.start, middle, "right") - 1
                 is_wanted &= (before < 0) | (middle >= better.end[before])
             if is_wanted.any():
-                groups.append(Scans(scans.instrument, scans.records[is_wanted]))
+                groups.append(Scans(scans.instrument, scans.records.compress(is_wanted)))
         if groups:
             heatmaps.append(_joined(groups))
     return heatmaps
-
-
-def window_heatmap(window: Window) -> Heatmap | None:
-    """Return the heatmap with most of a window's scans, or None if it has no scans."""
-    return max(window_heatmaps(window), key=lambda heatmap: len(heatmap.start), default=None)
 
 
 def _rank(scans: Scans) -> tuple[str, bool, bool]:
@@ -93,7 +88,7 @@ def _joined(groups: list[Scans]) -> Heatmap:
     main = max(groups, key=lambda scans: len(set(scans.records["start"].tolist()))).instrument
     times = np.concatenate([scans.records[list(_TIMES.names or ())].astype(_TIMES) for scans in groups])
     parts = (
-        Heatmap(g.instrument, *(g.records[name] for name in ("start", "end", "rain")), g.values, g.weather)
+        Heatmap(g.instrument, g.records["start"], g.records["end"], g.records["rain"], g.values, g.weather)
         for g in groups
     )
     return _one_for_each_time(concatenated(main, parts), times)
@@ -119,8 +114,9 @@ def _on_rows_of(main: Instrument, heatmap: Heatmap) -> Heatmap:
 
 def _one_for_each_time(records: Heatmap, times: ScanRecords) -> Heatmap:
     """Of records that overlap in time the fuller wins. Parts of one scan that do not overlap add up."""
-    order = np.argsort(times["first"], kind="stable")
-    times, records = times[order], records[order]
+    if (np.diff(times["first"]) < 0).any():
+        order = np.argsort(times["first"], kind="stable")
+        times, records = times[order], records[order]
     is_apart = times["first"][1:] > np.maximum.accumulate(times["last"])[:-1]
     if not is_apart.all():
         kept = np.ones(len(times), bool)

@@ -73,7 +73,7 @@ class Instrument:
         """Return the volume of air whose insects each row counts in one scan, or None if that is not known."""
         if self.beam_deg:
             width_m = 2 * self.heights * np.tan(np.radians(self.beam_deg / 2))
-            return (np.pi / 4 * width_m**2 + width_m * self.swept_m) * np.diff(self.edges) / 1e9
+            return np.maximum(np.pi / 4 * width_m**2, width_m * self.swept_m) * np.diff(self.edges) / 1e9
         return self.area_km2 * np.diff(self.edges) / 1000 if self.area_km2 else None
 
 
@@ -91,7 +91,7 @@ class Scans:
     def values(self) -> Floats:
         """Return the counts, presence or reflectivity, by scan and row. NaN is missing."""
         stored = self.records["values"]
-        values = stored.astype(np.float32)
+        values: Floats = stored.astype(np.float32)
         if self.instrument.reflectivity:
             values = 10 ** ((np.where(stored == MISSING, 0, values) / STEPS_PER_DB + LOWEST_DBZ) / 10) * (stored > 0)
         values[stored == MISSING] = np.nan
@@ -189,13 +189,19 @@ def decode(observations: Sequence[Observation]) -> list[Scans]:
     """Decode observations into one `Scans` for each instrument. The records in each are not sorted."""
     bodies: dict[bytes, list[bytes]] = {}
     for each in observations:
-        header, _, body = zlib.decompress(each.payload).partition(b"\n")
+        header, _, body = _unpacked(each.payload)
         bodies.setdefault(header, []).append(body)
     instruments = {header: _instrument(header) for header in sorted(bodies)}
     return [
         Scans(each, np.frombuffer(b"".join(bodies[header]), record_type(len(each.heights_m), each.reflectivity)))
         for header, each in instruments.items()
     ]
+
+
+@lru_cache(12)
+def _unpacked(payload: bytes) -> tuple[bytes, bytes, bytes]:
+    """The last few are kept, since one window's context is the next one's own data."""
+    return zlib.decompress(payload).partition(b"\n")
 
 
 @lru_cache(64)
