@@ -19,6 +19,8 @@ from echowatch.workers.fork_server import PROGRESS, RAISED, ForkServer
 
 T = TypeVar("T")
 POLL_EVERY_S = 0.2
+# A fork server that is a new interpreter must first import the readers.
+START_WITHIN_S = 60
 # Workers are replaced this often, in case a library leaks memory.
 LIFETIME_S = DAY_S
 
@@ -116,7 +118,7 @@ class ProcessPool:
     def _new_worker(self) -> _Worker:
         try:
             pipe = _with_timeout(self._fork_server.fork(), self._timeout_s)
-            pid = self._receive(pipe, self._timeout_s)
+            pid = self._receive(pipe, max(self._timeout_s, START_WITHIN_S))
             pipe.send((self.context, self._niceness))
         except (OSError, EOFError, WorkerLost) as error:
             raise EchowatchError(f"no process could be started to do the work: {error!r}") from error
