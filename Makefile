@@ -44,6 +44,8 @@ benchmark: .venv/installed
 	$(BIN)/python -m benchmarks.target_list
 	$(BIN)/python -m benchmarks.land_cover
 	$(BIN)/python -m benchmarks.catalogue
+	$(BIN)/python -m benchmarks.forecast
+	$(BIN)/python -m benchmarks.layers
 	$(BIN)/python -m benchmarks.growth
 	$(BIN)/python -m benchmarks.long_event
 

@@ -46,7 +46,9 @@ def test_every_commented_example_in_the_starter_file_is_valid(home):
     assert (
         config.sites("insects")["DONGYING"].input.model_copy(update={"columns": {}, "time_zone": None}) == InsectInput()
     )
-    assert config.model_copy(update={"streams": {}, "alerts": {}, "public_url": None, "indices": None}) == type(config)()
+    assert (
+        config.model_copy(update={"streams": {}, "alerts": {}, "public_url": None, "indices": None}) == type(config)()
+    )
 
 
 @pytest.mark.parametrize(

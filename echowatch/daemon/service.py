@@ -28,6 +28,7 @@ from echowatch.daemon.supervisor import RETRY_AFTER_FAULT_S, DaemonContext, Stre
 from echowatch.errors import CatalogBlocked, CatalogError, EngineError
 from echowatch.ingest.sources.http import RateLimiter
 from echowatch.jobs.corrections import apply_joining_rules
+from echowatch.jobs.maps import tidy_maps
 from echowatch.jobs.outdated import remember_wanted
 from echowatch.jobs.retention import (
     PRUNE_EVERY_S,
@@ -164,6 +165,7 @@ def _schedule_upkeep(scheduler: Scheduler, home: Home, config: Config, catalog: 
     scheduler.every(PRUNE_EVERY_S, "prune downloads", partial(prune_downloads, home, config, catalog))
     scheduler.every(PRUNE_EVERY_S, "prune quick-looks", partial(prune_quicklooks, home, config))
     scheduler.every(PRUNE_EVERY_S, "prune partial files", partial(prune_partials, home, config))
+    scheduler.every(PRUNE_EVERY_S, "set old maps aside", partial(tidy_maps, home, catalog))
 
 
 def _in_background(name: str, work: Callable[[], None]) -> None:

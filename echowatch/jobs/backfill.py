@@ -21,6 +21,7 @@ from echowatch.ingest.sources.folder import input_state, walk_files
 from echowatch.ingest.sources.polled import PolledSource
 from echowatch.jobs.backfill_downloads import ArchiveDownloads
 from echowatch.jobs.corrections import apply_joining_rules
+from echowatch.jobs.maps import tidy_maps
 from echowatch.jobs.outdated import CAUSES
 from echowatch.jobs.retention import prune_downloads
 from echowatch.pipeline.batch import WINDOWS_PER_TASK
@@ -154,6 +155,7 @@ class Backfill:
         if request.reprocess:
             self._read_outdated_inputs()
             self._infer_outdated_windows()
+        tidy_maps(request.home, self._catalog)
         return self._totals
 
     def next_files(self, limit: int, in_progress: Sequence[QueuedFile]) -> list[QueuedFile]:

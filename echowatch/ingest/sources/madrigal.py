@@ -17,7 +17,6 @@ from echowatch.ingest.netcdf import HDF5_SIGNATURE
 from echowatch.ingest.reading import Site
 from echowatch.ingest.sources.archive import ArchiveSource, Day, NothingToFetch, RemoteFile
 from echowatch.ingest.sources.http import Client, Request
-from echowatch.ingest.sources.polled import series_prefix as series_prefix
 from echowatch.ingest.sources.polled import versioned_name
 
 FITTED_KINDS = range(6400, 6414)
