@@ -122,7 +122,7 @@ def test_maps_of_different_chains_are_never_compared(new_valley, land_cover_engi
     assert chains == [("sigma0",), *[("flattened",)] * 3]
 
 
-@pytest.mark.parametrize(("first_tags", "changes"), [({}, ["new-water"]), ({"RADIOMETRY": "gamma0"}, [])])
+@pytest.mark.parametrize(("first_tags", "changes"), [({}, ["new-water"]), ({"LONG_NAME": "gamma0"}, [])])
 def test_geotiffs_raise_a_change_if_they_are_of_one_kind(new_bench, land_cover_engine, first_tags, changes):
     files = {
         rasters.day_name(n): rasters.radar(rasters.valley_db(n, n > 0), tags={} if n else first_tags) for n in range(4)

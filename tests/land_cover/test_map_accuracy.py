@@ -66,7 +66,7 @@ def test_what_cannot_be_compared_is_refused_with_the_cause(tmp_path):
     codes, is_water = halves()
     for reference, cause in (
         (rasters.placed(np.uint8(np.where(is_water, 1, 7))), r"truth.tif \(1, 7\) do not show which legend"),
-        (rasters.placed(np.uint8(is_water), east_m=90_000), "has no labels"),
+        (rasters.placed(np.int16(is_water), east_m=90_000), "has no labels"),
         (rasters.radar(np.zeros((2, 9, 9))), "one band of codes"),
         (b"II*", "truth.tif is not a readable GeoTIFF"),
     ):

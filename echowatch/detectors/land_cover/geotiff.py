@@ -104,7 +104,9 @@ def map_path(stem: Path) -> Path:
 def codes_on(raster: DatasetReader, grid: Grid) -> np.ma.MaskedArray:
     """Return a raster's nearest code for each pixel of a grid, masked where it has none."""
     with WarpedVRT(raster, add_alpha=raster.nodata is None, **placed_on(grid)) as warped:
-        return np.ma.masked_invalid(np.ma.array(warped.read(1), mask=warped.read_masks(1) == 0))
+        # GDAL takes an alpha band for a mask only if it is unsigned, so it is read as a band.
+        covered = warped.read(2) if raster.nodata is None else warped.read_masks(1)
+        return np.ma.masked_invalid(np.ma.array(warped.read(1), mask=covered == 0))
 
 
 class MapFile(NamedTuple):

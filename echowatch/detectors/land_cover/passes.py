@@ -72,9 +72,13 @@ class Pass:
         """Return how many pixels have each class code. Where slices overlap, the last one's cells count."""
         counts = np.sum([each.summary.pixels for each in self.maps], axis=0)
         if len(self.maps) > 1:
-            joined = _cell_counts(self.cells_on(self.grid))
-            counts[1:] -= (sum(_cell_counts(each.array("cells")) for each in self.maps) - joined)[1:] * CELL**2
+            apart = sum(Pass([each])._cell_counts() for each in self.maps)
+            counts -= (apart - self._cell_counts()) * CELL**2
         return counts.clip(min=0).tolist()
+
+    def _cell_counts(self) -> NDArray[np.int64]:
+        seen = self.cells_on(self.grid)[self.vh_on(self.grid) > 0] % SURE_BIT
+        return np.array([np.count_nonzero(seen == code) for code in range(len(CLASSES) + 1)])
 
     def cells_on(self, grid: Grid) -> NDArray[np.uint8]:
         """Return the class of each cell of the grid, with SURE_BIT."""
@@ -101,10 +105,6 @@ def passes_in(observations: Iterable[Observation]) -> list[Pass]:
 
     slices = sorted((Slice(each, Summary.of(each.payload)) for each in observations), key=orbit)
     return sorted((Pass(list(same)) for _, same in groupby(slices, orbit)), key=lambda each: each.start)
-
-
-def _cell_counts(cells: NDArray[np.uint8]) -> NDArray[np.int64]:
-    return np.array([np.count_nonzero(cells % SURE_BIT == code) for code in range(len(CLASSES) + 1)])
 
 
 def _rank(each: Slice) -> tuple[bool, float, str, bytes]:

@@ -39,7 +39,7 @@ def valley(flooded: bool = False, felled: bool = False) -> Landscape:
         cv2.ellipse(classes, (210, 160), (62, 30), 20, 0, 360, WATER, cv2.FILLED)
     if felled:
         classes[CLEARING] = AGRICULTURE
-    landscape = simulate_landscape(np.random.default_rng(3), SWATH.shape, classes)
+    landscape = simulate_landscape(np.random.default_rng(5), SWATH.shape, classes)
     landscape.decibels[:, *CLEARING] += BARE_GROUND_DB * felled
     return landscape
 

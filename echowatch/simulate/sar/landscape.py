@@ -45,6 +45,18 @@ def simulate_landscape(rng: Generator, shape: Shape, classes: NDArray[np.uint8] 
     return Landscape(classes, decibels.astype(np.float32))
 
 
+def cleared_forest(rng: Generator, shape: Shape) -> Landscape:
+    """Simulate dry fields and clearings in a forest. Like a flood, they are darker than what is around them."""
+    is_open = _field(rng, shape, rng.uniform(15, 50)) > rng.uniform(-0.6, 1.5)
+    for (top, left), (height, width) in zip(
+        rng.integers(shape, size=(3, 2)), rng.integers(15, 90, (3, 2)), strict=True
+    ):
+        is_open[top : top + height, left : left + width] = True
+    landscape = simulate_landscape(rng, shape, np.where(is_open, AGRICULTURE, FOREST).astype(np.uint8))
+    landscape.decibels[:, is_open] -= rng.uniform(0, 2)
+    return landscape
+
+
 def flood_outline(rng: Generator, shape: Shape) -> NDArray[np.bool_]:
     """Return where water stands: in hollows of any size, and sometimes along a channel."""
     ground = _field(rng, shape, np.exp(rng.uniform(1.2, 3.2))) + rng.uniform(0.1, 0.5) * _field(rng, shape, 2.5)

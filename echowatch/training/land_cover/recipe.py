@@ -18,7 +18,7 @@ from echowatch.detectors.land_cover.levels import DB_PER_LEVEL, FLOOR_DB, to_lev
 from echowatch.detectors.land_cover.tiling import OUTPUT
 from echowatch.errors import BadInput
 from echowatch.ingest.sar.radiometry import lee_filter
-from echowatch.simulate.sar.landscape import flooded, simulate_landscape, speckled
+from echowatch.simulate.sar.landscape import Landscape, cleared_forest, flooded, simulate_landscape, speckled
 from echowatch.training.datasets.store import Sample
 from echowatch.training.land_cover.batches import as_bits, class_set, make_batch
 from echowatch.training.layers import UpPath, conv_layer, down_and_up
@@ -78,6 +78,16 @@ def simulated_sample(speckle_filter: bool, seed: tuple[int, int]) -> Sample:
     rng = np.random.default_rng(seed)
     landscape = simulate_landscape(rng, (SIMULATED_SIDE, SIMULATED_SIDE))
     landscape = flooded(rng, landscape) if rng.random() < 0.55 else landscape
+    return _as_seen(rng, landscape, str(seed), speckle_filter)
+
+
+def simulated_clearings(seed: tuple[int, int]) -> Sample:
+    """Simulate one labelled forest with dry clearings."""
+    rng = np.random.default_rng(seed)
+    return _as_seen(rng, cleared_forest(rng, (SIMULATED_SIDE, SIMULATED_SIDE)), str(seed), speckle_filter=True)
+
+
+def _as_seen(rng: np.random.Generator, landscape: Landscape, name: str, speckle_filter: bool) -> Sample:
     noise = np.float32(10 ** (rng.uniform(-29, -22) / 10))
     planes = list(speckled(rng, 10 ** (landscape.decibels / 10) + noise))
     # Other chains resample first and filter afterwards, and some leave the noise in.
@@ -89,7 +99,7 @@ def simulated_sample(speckle_filter: bool, seed: tuple[int, int]) -> Sample:
     labels, possible = landscape.classes, as_bits(landscape.classes)
     possible[(labels == WETLAND) & (landscape.decibels[1] < DARK_MARSH_DB)] = class_set([WETLAND, WATER])
     arrays = {"input": to_levels(vv, vh), "labels": labels, "possible": possible}
-    return Sample(str(seed), "simulated", arrays | {"speckle_filter": np.array(speckle_filter)})
+    return Sample(name, "simulated", arrays | {"speckle_filter": np.array(speckle_filter)})
 
 
 def loss(network: LandCoverNet, levels: Tensor, possible: Tensor, is_repeat: Tensor) -> Tensor:

@@ -1,6 +1,6 @@
 """Making the shipped land-cover model again from the real samples, and scoring it.
 
-A base network learns without the flood chips and the series, and is then tuned with them. For scoring, it is tuned
+A base network learns without flood chips, series and clearings, and is then tuned with them. For scoring, it is tuned
 three more times, each time without a third of the countries and of the series' places.
 """
 
@@ -28,7 +28,7 @@ from echowatch.training.datasets.store import Sample
 from echowatch.training.export import export_bundle, predict, with_scores
 from echowatch.training.land_cover import patches, scores
 from echowatch.training.land_cover.batches import as_bits, class_set
-from echowatch.training.land_cover.recipe import LandCoverCompact, simulated_samples
+from echowatch.training.land_cover.recipe import LandCoverCompact, simulated_clearings, simulated_samples
 from echowatch.training.land_cover.reference import open_reference
 from echowatch.training.land_cover.series import all_series
 from echowatch.training.run import TrainingPlan, scaled, train_on_samples
@@ -38,12 +38,12 @@ BLOCK, FOLDS = 256, 3
 HELD_OUT_FOLD = 0
 CARD_TEXT = Path(__file__).with_name("card_text.json")
 SIMULATED = 1000
-TRAINING_SEED, TEST_SEED = 1, 2
+TRAINING_SEED, TEST_SEED, CLEARINGS_SEED = 1, 2, 3
 SCHEDULE = {"weight_decay": 0.05, "optimiser": "muon", "cpu_bfloat16": True}
-BASE_SCHEDULE, TUNING_SCHEDULE = SCHEDULE | {"steps": 3400}, SCHEDULE | {"steps": 900, "learning_rate": 1e-3}
+BASE_SCHEDULE, TUNING_SCHEDULE = SCHEDULE | {"steps": 3400}, SCHEDULE | {"steps": 700, "learning_rate": 1e-3}
 # How often each source is drawn from, relative to the others.
 BASE_SHARES = {"zeebrugge": 30, "coast": 6, "la-roche": 5, "optical": 16, "mixed": 8, "other": 5, "simulated": 34}
-TUNING_SHARES = BASE_SHARES | {"zeebrugge": 38, "floods": 30, "series": 20}
+TUNING_SHARES = BASE_SHARES | {"zeebrugge": 42, "floods": 34, "series": 16, "clearings": 28}
 COAST_SIDE, COAST_STEP, MIN_COAST_SHARE = 160, 32, 0.15
 POND_DB, BRIGHTEST_WATER_VH_DB = (-16, -25), -16.5
 PROBE_SIDE = 72
@@ -132,6 +132,7 @@ def train(data: Path, out: Path, work: Path, effort: float = 1.0) -> Bundle:
         "other": patches.other_patches(data),
         "floods": map(_visible_water, chips),
         "series": series,
+        "clearings": [simulated_clearings((CLEARINGS_SEED, number)) for number in range(count // 4 + 1)],
         "simulated": (simulated := simulated_samples(count, TRAINING_SEED, speckle_filter=True)),
     }
     samples = [replace(each, label=name) for name, own in sources.items() for each in own]
