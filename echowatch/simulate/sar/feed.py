@@ -19,7 +19,7 @@ from echowatch.simulate.sar.product import Acquisition, Swath, digital_numbers
 
 SWATH = Swath(15.5, 58.5, (560, 560))
 BOX = [15.465, 58.482, 15.535, 58.518]
-CLEARING, BARE_GROUND_DB = np.s_[340:420, 130:210], -2.0
+CLEARING, BARE_GROUND_DB = np.s_[340:420, 130:210], -2.5
 PASSES, CHANGED_FROM = 6, 2
 REPEAT_S = 12 * DAY_S
 # In seconds of the demo's clock.
