@@ -107,7 +107,7 @@ def _sun_features(planes: Tensor) -> Tensor:
 
 
 class EarlierInsectNet(MapNet):
-    """The network of echowatch 0.3 and before, so that users' models of that time can be fine-tuned and explained."""
+    """The network of echowatch 0.2, so that users' models of that time can be fine-tuned and explained."""
 
     def __init__(self) -> None:
         super().__init__()
