@@ -9,15 +9,15 @@ from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
 
-from echowatch.api.originals import find_original
 from echowatch.catalog.connection import Connection
+from echowatch.catalog.inputs.originals import with_originals
 from echowatch.catalog.inputs.sites import stations
 from echowatch.catalog.queries import event_list, stored
 from echowatch.catalog.queries.event_list import EVENT_FIELDS, Record
 from echowatch.catalog.queries.selection import Moment, Selection
 from echowatch.catalog.reviews.answer import event_parts
 from echowatch.core.atomic import atomic_write
-from echowatch.core.records import Detection, Window
+from echowatch.core.records import Detection
 from echowatch.core.times import SLACK_S, iso
 from echowatch.detectors.netcdf import write_netcdf
 from echowatch.detectors.plot import to_png
@@ -66,7 +66,8 @@ class SpanRenderer:
         place = (self.stream.name, site, start - SLACK_S, end + SLACK_S)
         if not (coverage := stored.coverage(self.db, *place)):
             raise NothingToShow(f"{site} has no {self.stream.name} observations from {iso(start)} to {iso(end)}")
-        windows = list(map(self._with_originals, stored.windows(self.db, *place, self.stream.detector.context_s)))
+        found = stored.windows(self.db, *place, self.stream.detector.context_s)
+        windows = [with_originals(self.db, self.home, self.stream.name, each) for each in found]
         return StoredSpan(site, start, end, windows, coverage, [], self.home)
 
     def events_in(self, site: str, start: float, end: float) -> list[Record]:
@@ -82,14 +83,6 @@ class SpanRenderer:
 
     def _parts_by_id(self, events: list[Record]) -> dict[int, list[Detection]]:
         return {event["id"]: parts for event in events if (parts := self._parts(event))}
-
-    def _with_originals(self, window: Window) -> Window:
-        files = stored.sounding_files(self.db, self.stream.name, window.site, window.start, window.end)
-        paths = {(file.time, file.payload_bytes): path for file in files if (path := find_original(self.home, file))}
-        observations = [
-            replace(each, original=paths.get((each.start, len(each.payload)))) for each in window.observations
-        ]
-        return replace(window, observations=observations)
 
     def _parts(self, event: Record) -> list[Detection]:
         details = {name: value for name, value in event.items() if name not in EVENT_FIELDS}

@@ -16,7 +16,7 @@ from echowatch.errors import BadInput
 from echowatch.settings.home import Home
 
 if TYPE_CHECKING:
-    from echowatch.engines.bundle import Array
+    from echowatch.engines.bundle import Array, Bundle
     from echowatch.streams.stream import Stream
     from echowatch.training.datasets.build import DatasetRequest
 
@@ -39,8 +39,9 @@ def explain(
     training_of(stream_name)  # raises if the stream has no recipes
     stream, home = find_stream(stream_name), Home(home_folder)
     bundle = bundle_named(model, stream, home)
+    stream = stream.for_model(bundle)
     request = request_for(stream, paths, out, site_named(site, stream, home), {})
-    inputs = (pair for pair in _inputs(stream, request) if match in pair[0])
+    inputs = (pair for pair in _inputs(stream, bundle, request) if match in pair[0])
     with needing_extras():
         from echowatch.training.relevance import write_explanations
 
@@ -53,13 +54,15 @@ def explain(
     raise typer.Exit(bool(request.left_out))
 
 
-def _inputs(stream: "Stream", request: "DatasetRequest") -> Iterator[tuple[str, "Array"]]:
+def _inputs(stream: "Stream", bundle: "Bundle", request: "DatasetRequest") -> Iterator[tuple[str, "Array"]]:
     from echowatch.detectors.windows import cut_windows
     from echowatch.training.datasets.store import is_dataset, load_dataset
+    from echowatch.training.lookup import training_of
 
     for dataset in map(load_dataset, filter(is_dataset, request.sources)):
         dataset.check_stream(stream.name)
-        yield from ((sample.name, sample.input) for sample in dataset.samples)
+        model_input = training_of(stream.name).model_input
+        yield from ((sample.name, model_input(bundle.card, sample.arrays)) for sample in dataset.samples)
     if (
         others := [path for path in request.sources if not is_dataset(path)]
     ) and stream.resources.network_stage == "read":

@@ -128,10 +128,11 @@ def _choice(home: Home, stream_name: str) -> "ModelChoice":
 
 def _check_fit(bundle: "Bundle", stream: "Stream") -> None:
     """A model with another input or other outputs would reject every file. It may leave out the last planes."""
+    usual = bundle if stream.for_model(bundle) is not stream else stream.bundle()  # an adapted stream suits its input
     given, wanted = (
-        {("input", bundle.own_planes(each.probe_input).shape[1:], each.probe_input.dtype)}
+        {("input", bundle.own_planes(taker.probe_input).shape[1:], taker.probe_input.dtype)}
         | {(name, shape, each.probe_outputs[name].dtype) for name, shape in stream.required_shapes(each).items()}
-        for each in (bundle, stream.bundle())
+        for each, taker in ((bundle, bundle), (stream.bundle(), usual))
     )
     if lacking := sorted(name for name, _, _ in wanted - given):
         raise ConfigError(f"{bundle.folder} differs from the stream's models in its {' and '.join(lacking)}")

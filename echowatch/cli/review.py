@@ -7,9 +7,9 @@ from typing import Annotated
 
 import typer
 
-from echowatch.api.originals import keep_originals
 from echowatch.api.reviewing import chosen_kind, relabelling, write_transaction
 from echowatch.catalog.connection import Connection, open_read_only
+from echowatch.catalog.inputs.originals import keep_originals
 from echowatch.catalog.queries import event_list, overview, stored
 from echowatch.catalog.queries.event_list import LEAST_CERTAIN
 from echowatch.catalog.queries.selection import UNREVIEWED, Selection, read_time, select

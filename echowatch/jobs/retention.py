@@ -4,10 +4,10 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from echowatch.api.originals import ORIGINALS, keep_originals
 from echowatch.api.quicklooks import QUICKLOOKS
 from echowatch.catalog.connection import CatalogWriter
 from echowatch.catalog.inputs import ledger
+from echowatch.catalog.inputs.originals import ORIGINALS, keep_originals
 from echowatch.catalog.queries import stored
 from echowatch.core.atomic import remove_orphans
 from echowatch.core.times import DAY_S

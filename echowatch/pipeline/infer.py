@@ -40,6 +40,9 @@ class WorkerContext:
     sites: Mapping[str, Site]
     home: Path | None = None
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "stream", self.stream.for_model(self.bundle))
+
     def is_download(self, path: Path) -> bool:
         """Return whether echowatch fetched the file from an archive."""
         return str(path).startswith(f"{self.home}/downloads/")
@@ -55,7 +58,7 @@ class WorkerContext:
             sort_keys=True,
             default=lambda value: str(value).removeprefix(f"{self.home}/"),  # so that a home can be moved
         )
-        model = self.bundle.sha256 if self.stream.resources.network_stage == "read" else ""
+        model = self.bundle.sha256 if self.stream.resources.network_stage == "read" else self.stream.kept_for_model
         return site, ReaderSpec(code, settings, self.stream.reader_version, model)
 
     def wanted(self) -> Wanted:

@@ -1,17 +1,21 @@
 """The spread-f stream: episodes of spread-F in ionograms."""
 
 from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, get_args
 
 from pydantic import Field
 
 from echowatch.core.joining_rule import JoiningRule
 from echowatch.detectors.spread_f.detector import HOLD_S, SpreadFDetector
 from echowatch.detectors.spread_f.episodes import EpisodeTracker
+from echowatch.detectors.spread_f.pictures import FRAMING, INPUT_SHAPE, Framing, sample_input
 from echowatch.detectors.spread_f.planes import with_all_planes
 from echowatch.detectors.spread_f.viewer import SpreadFViewer
 from echowatch.engines.bundle import SHIPPED, Bundle
+from echowatch.errors import ConfigError
 from echowatch.ingest.ionograms import reader, sounding
 from echowatch.ingest.sources.folder import FolderSource
 from echowatch.ingest.sources.giro import GiroSource
@@ -52,6 +56,16 @@ def _verdict_shapes(bundle: Bundle) -> dict[str, tuple[int, ...]]:
     return {name: shape for name, shape in output_shapes(bundle).items() if name in ("spread", "has_trace")}
 
 
+def _with_pictures(stream: Stream, bundle: Bundle) -> Stream:
+    """Keep pictures with their echoes only while the model sees them. Every such model can use the same ones."""
+    if FRAMING not in bundle.card:
+        return stream
+    if bundle.card[FRAMING] not in get_args(Framing) or bundle.probe_input.shape[1:] != INPUT_SHAPE:
+        raise ConfigError(f"{bundle.folder}: its card has a {FRAMING}, but it does not take whole or cropped pictures")
+    read = partial(reader.read_ionogram, keeps_picture=True)
+    return replace(stream, read=read, detector=SpreadFDetector(bundle.card[FRAMING]), kept_for_model="pictures")
+
+
 SPREAD_F = Stream(
     name="spread-f",
     read=reader.read_ionogram,
@@ -66,16 +80,22 @@ SPREAD_F = Stream(
     viewer=SpreadFViewer(),
     default_model=SHIPPED / "spread-f",
     required_shapes=_verdict_shapes,
+    adapt=_with_pictures,
     settings=SpreadFSettings,
     demo_feed="echowatch.simulate.ionograms.feed:IonogramFeed",
     training=Training(
         recipes={
             "spread-f-compact": RecipeSpec("echowatch.training.spread_f.recipe:SpreadFCompact", "the shipped network"),
             "spread-f-resnet50": RecipeSpec(
-                f"{_PAPER}:ResNet50Transfer", "the paper's best: a head on a frozen ResNet-50"
+                f"{_PAPER}.transfer:ResNet50Transfer", "the paper's best: a head on a frozen ResNet-50"
             ),
-            "spread-f-vgg16": RecipeSpec(f"{_PAPER}:Vgg16Transfer", "the paper's head on a frozen VGG16"),
-            "spread-f-inception": RecipeSpec(f"{_PAPER}:InceptionTransfer", "the paper's head on a frozen InceptionV3"),
+            "spread-f-vgg16": RecipeSpec(f"{_PAPER}.transfer:Vgg16Transfer", "the paper's head on a frozen VGG16"),
+            "spread-f-inception": RecipeSpec(
+                f"{_PAPER}.transfer:InceptionTransfer", "the paper's head on a frozen InceptionV3"
+            ),
+            "spread-f-cnn": RecipeSpec(f"{_PAPER}.baselines:SimpleCnn", "the paper's seven-layer CNN"),
+            "spread-f-autoencoder": RecipeSpec(f"{_PAPER}.baselines:Autoencoder", "the paper's autoencoder"),
+            "spread-f-svm": RecipeSpec(f"{_PAPER}.svm:Svm", "the paper's support vector machine"),
         },
         remake="echowatch.training.spread_f.remake:train",
         dataset_from_files="echowatch.training.datasets.spread_f:read_samples",
@@ -83,5 +103,6 @@ SPREAD_F = Stream(
         dataset_from_reviews="echowatch.training.datasets.reviewed:spread_f_samples",
         scorer="echowatch.training.evaluation.spread_f:SpreadFScorer",
         complete_input=with_all_planes,
+        model_input=sample_input,
     ),
 )

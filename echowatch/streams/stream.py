@@ -50,6 +50,11 @@ class RecipeSpec(NamedTuple):
     """What `echowatch train --list` says about it."""
 
 
+def named_input(card: Mapping[str, Any], arrays: Mapping[str, Array]) -> Array:
+    """Return a sample's input. A card may name another array as its model's, which is used if the sample has it."""
+    return arrays.get(card.get("input_array", "input"), arrays["input"])
+
+
 @dataclass(frozen=True)
 class Training:
     """How a stream's models are trained and scored. Code is named as "module:name", so the daemon loads no torch."""
@@ -67,6 +72,8 @@ class Training:
     """Its `Scorer` class."""
     complete_input: Callable[[Array], Array] | None = None
     """Gives the input of a sample from an older dataset the planes that were added since."""
+    model_input: Callable[[Mapping[str, Any], Mapping[str, Array]], Array] = named_input
+    """Makes the input for the model with a card from a sample's arrays."""
 
 
 def one_input_per_file(paths: list[Path], _named: Collection[Path]) -> list[InputFiles]:
@@ -137,6 +144,14 @@ class Stream:
     """Returns the part of each output's shape in which all the stream's models must agree."""
     news_s: float = 3 * 3600
     """An event that ended longer ago than this raises no alert."""
+    adapt: Callable[["Stream", Bundle], "Stream"] | None = None
+    """Returns the stream with the reader and detector that a model needs, or the same one if it needs no others."""
+    kept_for_model: str = ""
+    """What an adapted reader adds to observations. Inputs that were read without it count as outdated."""
+
+    def for_model(self, bundle: Bundle) -> "Stream":
+        """Return the stream as it must be to serve this model."""
+        return self.adapt(self, bundle) if self.adapt else self
 
     def with_engine(self, load_engine: Callable[[], Engine]) -> Self:
         """Return the stream ready to read. The engine is loaded only if the reader runs the network."""

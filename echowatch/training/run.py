@@ -15,7 +15,7 @@ from echowatch.engines.bundle import Bundle
 from echowatch.errors import BadInput, ConfigError
 from echowatch.training.datasets.store import TRAIN, VALIDATION, Dataset, Sample
 from echowatch.training.export import export_bundle
-from echowatch.training.lookup import find_recipe, recipe_name_of, recipe_streams
+from echowatch.training.lookup import find_recipe, recipe_name_of, recipe_streams, training_of
 from echowatch.training.loop import FitResult, fit
 from echowatch.training.recipe import SCHEDULE_OPTIONS, Recipe, parse_option
 from echowatch.training.weights import restored_network
@@ -111,11 +111,13 @@ def _train(
 def train_bundle(plan: TrainingPlan, dataset: Dataset, out: Path, work: Path) -> Bundle:
     """Train a network on a dataset, and export it as a bundle in `out`."""
     network, result = train_network(plan, dataset, work)
-    return export_bundle(network, _probes(dataset.split(TRAIN)), _card(plan, dataset, network, result), out)
+    card = _card(plan, dataset, network, result)
+    return export_bundle(network, _probes(dataset.split(TRAIN), card), card, out)
 
 
-def _probes(samples: Sequence[Sample]) -> np.ndarray:
-    return np.stack([samples[index].input for index in np.linspace(0, len(samples) - 1, PROBES).astype(int)])
+def _probes(samples: Sequence[Sample], card: Mapping[str, Any]) -> np.ndarray:
+    chosen = (samples[index] for index in np.linspace(0, len(samples) - 1, PROBES).astype(int))
+    return np.stack([training_of(card["stream"]).model_input(card, sample.arrays) for sample in chosen])
 
 
 def _card(plan: TrainingPlan, dataset: Dataset, network: nn.Module, result: FitResult) -> dict[str, Any]:

@@ -7,9 +7,9 @@ import numpy as np
 from flask import Blueprint, request
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
-from echowatch.api.originals import keep_originals
 from echowatch.api.reviewing import chosen_kind, relabelling
 from echowatch.catalog.connection import Connection
+from echowatch.catalog.inputs.originals import keep_originals
 from echowatch.catalog.queries import event_list
 from echowatch.catalog.reviews import writing
 from echowatch.catalog.reviews.records import Part, ReviewVerdict

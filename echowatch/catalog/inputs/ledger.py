@@ -29,7 +29,7 @@ class ReaderSpec(NamedTuple):
     """As JSON."""
     version: int
     model_sha256: str
-    """Empty unless the reader runs the network."""
+    """The hash of the network that the reader runs, or what it keeps for the model. It is usually empty."""
 
 
 class QueuedFile(NamedTuple):

@@ -38,7 +38,8 @@ class Wanted(NamedTuple):
             return SETTINGS
         if reader.site and reader.site not in self.settings and reader.settings not in (NO_SETTINGS, NOT_RECORDED):
             return None  # without the site's settings, its files would be read wrongly
-        if reader.model_sha256 != self.reader_model:
+        # What a reader kept for another model does no harm to one that needs nothing.
+        if self.reader_model and reader.model_sha256 != self.reader_model:
             return MODEL
         return READER if reader.version != self.reader_version else None
 

@@ -1,6 +1,7 @@
 """Detecting spread-F in the soundings of one minute at one station, and scaling them."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,11 +11,12 @@ from echowatch.core.times import iso
 from echowatch.detectors.plot import save_quicklook
 from echowatch.detectors.spread_f.drawing import ClassifiedSounding, draw_sounding, files_of
 from echowatch.detectors.spread_f.labels import pack_labels
-from echowatch.detectors.spread_f.planes import Indices, network_input
+from echowatch.detectors.spread_f.pictures import Framing, with_picture
+from echowatch.detectors.spread_f.planes import PLANES, Indices, network_input
 from echowatch.detectors.spread_f.scaling import VALUES, scale, spread_type
 from echowatch.detectors.spread_f.soundings import TimedSounding, choose_soundings
 from echowatch.detectors.spread_f.traces import Trace, find_traces
-from echowatch.detectors.spread_f.verdict import verdict_from
+from echowatch.detectors.spread_f.verdict import NO_PICTURE, verdict_from
 from echowatch.engines.bundle import Array, Outputs
 from echowatch.ingest.ionograms.sounding import Axis, Echoes
 
@@ -37,8 +39,14 @@ class SpreadFDetector:
     outcomes: tuple[str, ...] = (KIND, "normal", "unsure")
     no_data_reason = "it holds scaled values but no echoes"
 
+    def __init__(self, framing: Framing | None = None) -> None:
+        """`framing` is given for a model that sees the picture as well as the echoes."""
+        self._framing = framing
+
     def prepare(self, window: Window) -> tuple[Prepared, list[Array]]:
         prepared = [(each, network_input(each.sounding.echoes)) for each in choose_soundings(window)]
+        if self._framing:
+            prepared = [(each, with_picture(own, each.sounding.picture, self._framing)) for each, own in prepared]
         return prepared, [planes for _, planes in prepared]
 
     def interpret(self, prepared: Prepared, outputs: Sequence[Outputs]) -> Findings:
@@ -65,6 +73,9 @@ def interpret_sounding(timed: TimedSounding, planes: Array, outputs: Outputs) ->
     """Judge and scale one sounding. Its details hold only the values that could be scaled."""
     time, sounding, from_sao = timed
     verdict = verdict_from(planes, outputs)
+    if len(planes) > len(PLANES) and sounding.form == "picture" and not sounding.picture and verdict.has_trace:
+        # The network saw a drawing instead, which is unlike the pictures that it learned from.
+        verdict = replace(verdict, name="unsure", score=None, reason=NO_PICTURE)
     traces = find_traces(sounding.echoes, verdict.labels)
     from_echoes = scale(sounding.echoes, traces, verdict)
     values, sources = from_echoes | from_sao, dict.fromkeys(from_echoes, "echoes") | dict.fromkeys(from_sao, "sao")

@@ -1,5 +1,6 @@
 """Choosing the soundings of a window, where several files describe the same one."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 from echowatch.core.records import Details, Window
@@ -18,12 +19,15 @@ def choose_soundings(window: Window) -> list[TimedSounding]:
     """Return one sounding for each time in the window.
 
     Within a minute, raw files replace pictures. At one instant the larger file wins, and then the larger payload.
+    A minute's only raw sounding takes over any picture that was kept of it.
     """
     records = [(o.start, decode(o.payload)) for o in sorted(window.observations, key=lambda o: o.payload)]
     soundings = [(time, record) for time, record in records if isinstance(record, Sounding)]
     scalings = [(time, record.values) for time, record in records if isinstance(record, ScaledValues)]
     raw = [(time, sounding) for time, sounding in soundings if sounding.form == "raw"]
     winners = dict(sorted(raw or soundings, key=lambda pair: pair[1].file_size))
+    if raw and len(winners) == 1 and (pictures := [each.picture for _, each in soundings if each.picture]):
+        winners = {time: replace(sounding, picture=pictures[-1]) for time, sounding in winners.items()}
     return [TimedSounding(time, winners[time], _nearest_scaling(time, scalings)) for time in sorted(winners)]
 
 

@@ -15,6 +15,7 @@ HIDDEN_BY_E = "an E layer hides the F region"
 NOISE = "too much noise"
 BORDERLINE = "borderline: the trace is between sharp and spread"
 NOT_AN_IONOGRAM = "not a vertical ionogram"
+NO_PICTURE = "the model needs the picture, which was not kept"
 
 # In full cells of the square. One is 11.5 pixels of an IPS-42 frame.
 MIN_TRACE_CELLS, MIN_E_CELLS = 2.7, 8.0

@@ -15,7 +15,12 @@ from echowatch.ingest.ionograms.binary import is_digisonde, is_vipir, read_digis
 from echowatch.ingest.ionograms.cadi import is_cadi, read_cadi
 from echowatch.ingest.ionograms.echo_list import is_echo_list, read_echo_list
 from echowatch.ingest.ionograms.names import day_from_name, stamp_from_name, station_from_name, time_from_name
-from echowatch.ingest.ionograms.pictures.picture import is_picture, read_picture, read_picture_header
+from echowatch.ingest.ionograms.pictures.picture import (
+    is_picture,
+    read_and_keep_picture,
+    read_picture,
+    read_picture_header,
+)
 from echowatch.ingest.ionograms.sounding import ScaledValues, Sounding, SoundingHeader, encode
 from echowatch.ingest.ionograms.text import is_sao, read_power_table, read_sao
 from echowatch.ingest.reading import NO_SITE, InputFiles, Site, choose_site, is_web_page, joined_notes
@@ -34,7 +39,7 @@ def is_by_product(name: str) -> bool:
     return _BY_PRODUCTS.search(plain_name(name)) is not None
 
 
-def read_ionogram(path: Path, site: Site = NO_SITE) -> list[Observation]:
+def read_ionogram(path: Path, site: Site = NO_SITE, keeps_picture: bool = False) -> list[Observation]:
     """Read an ionogram or an SAO file in any supported format, once it is unpacked.
 
     The station and time come from the content, or else from the name, or else from a picture's header.
@@ -43,7 +48,7 @@ def read_ionogram(path: Path, site: Site = NO_SITE) -> list[Observation]:
     if is_by_product(path.name):
         raise BadInput("its name marks it as a density profile or other by-product, not an ionogram")
     named = station_from_name(path.name, site.time_zones)
-    records, fault = _records(data := path.read_bytes())
+    records, fault = _records(data := path.read_bytes(), keeps_picture)
     observations = []
     for header, record in records:
         written = header.time or time_from_name(path.name)
@@ -98,10 +103,13 @@ def _stem(path: Path) -> str:
     return Path(plain_name(path.name)).stem.upper()
 
 
-def _records(data: bytes) -> tuple[Sequence[tuple[SoundingHeader, Sounding | ScaledValues]], str | None]:
+def _records(
+    data: bytes, keeps_picture: bool
+) -> tuple[Sequence[tuple[SoundingHeader, Sounding | ScaledValues]], str | None]:
     """Return a file's records, and a note about any that were left out."""
     if is_picture(data):
-        return [(SoundingHeader(), Sounding("picture", read_picture(data), len(data)))], None
+        echoes, picture = read_and_keep_picture(data) if keeps_picture else (read_picture(data), None)
+        return [(SoundingHeader(), Sounding("picture", echoes, len(data), picture))], None
     if is_cadi(data):
         return read_cadi(data)
     if is_digisonde(data):

@@ -2,6 +2,7 @@
 
 import json
 import math
+import struct
 import zlib
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
@@ -25,6 +26,7 @@ AMPLITUDE_STEP_DB = 3
 
 EchoGrid = NDArray[np.uint8]
 _ARRAYS = ("grid", "polarisation", "amplitude_db")
+_PLOT = struct.Struct("<4d")
 
 
 class Axis(NamedTuple):
@@ -61,6 +63,15 @@ class Echoes:
     """For each cell: how far its echo is above the noise, in steps of AMPLITUDE_STEP_DB."""
 
 
+class Picture(NamedTuple):
+    """An ionogram's own picture."""
+
+    content: bytes
+    """A picture file."""
+    plot: tuple[float, ...]
+    """The left, top, right and bottom of its plot, as fractions of its size."""
+
+
 @dataclass(frozen=True, slots=True)
 class Sounding:
     """One ionogram, and the kind of file that it was read from."""
@@ -69,6 +80,8 @@ class Sounding:
     echoes: Echoes
     file_size: int
     """Tells a whole sounding from a half-written copy. In a file of several, it counts only this one's part."""
+    picture: Picture | None = None
+    """It is kept only for a model that sees pictures."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -109,7 +122,7 @@ def square_grid(grid: EchoGrid) -> EchoGrid:
 
 
 def encode(record: Sounding | ScaledValues) -> bytes:
-    """Encode a record as one line of JSON, followed for a sounding by its compressed arrays."""
+    """Encode a record as one line of JSON, followed for a sounding by its compressed arrays and any picture."""
     if isinstance(record, ScaledValues):
         return json.dumps({"scaled": record.values}).encode() + b"\n"
     echoes = record.echoes
@@ -126,7 +139,9 @@ def encode(record: Sounding | ScaledValues) -> bytes:
     # Most cells are empty, so only the values of the others follow the mask.
     cells = np.flatnonzero(lit)
     packed = np.packbits(lit).tobytes() + b"".join(array.take(cells).tobytes() for array in arrays.values())
-    return json.dumps(header).encode() + b"\n" + zlib.compress(packed, 3)
+    # The picture is last and not in the header, so that it cannot change which of two soundings is chosen.
+    picture = _PLOT.pack(*record.picture.plot) + record.picture.content if record.picture else b""
+    return json.dumps(header).encode() + b"\n" + zlib.compress(packed, 3) + picture
 
 
 def decode(payload: bytes) -> Sounding | ScaledValues:
@@ -135,7 +150,8 @@ def decode(payload: bytes) -> Sounding | ScaledValues:
     header = json.loads(line)
     if "scaled" in header:
         return ScaledValues(header["scaled"])
-    data = np.frombuffer(zlib.decompress(packed), np.uint8)
+    unpacker = zlib.decompressobj()
+    data, rest = np.frombuffer(unpacker.decompress(packed), np.uint8), unpacker.unused_data
     height, frequency = (header[key] and Axis(*header[key]) for key in ("height_km", "frequency_mhz"))
     if "shape" in header:
         size, arrays = math.prod(header["shape"]), {}
@@ -145,7 +161,9 @@ def decode(payload: bytes) -> Sounding | ScaledValues:
             arrays[name].put(cells, values)
     else:
         arrays = {"grid": data.reshape(GRID_SIZE, GRID_SIZE)}
-    return Sounding(header["form"], Echoes(height_km=height, frequency_mhz=frequency, **arrays), header["file_size"])
+    echoes = Echoes(height_km=height, frequency_mhz=frequency, **arrays)
+    picture = Picture(rest[_PLOT.size :], _PLOT.unpack_from(rest)) if rest else None
+    return Sounding(header["form"], echoes, header["file_size"], picture)
 
 
 def collide(a: Observation, b: Observation) -> bool:

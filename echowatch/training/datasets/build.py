@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from echowatch.catalog.connection import open_read_only
+from echowatch.catalog.inputs.originals import with_originals
 from echowatch.catalog.queries.stored import reviewed_windows
 from echowatch.core.records import Observation
 from echowatch.detectors.detector import Detector
@@ -96,7 +97,7 @@ def _reviewed(
         found = False
         for window in reviewed_windows(db, stream, detector.window_s, detector.context_s):
             found = True
-            yield from label(window)
+            yield from label(window._replace(window=with_originals(db, catalog.parent, stream, window.window)))
     if not found:
         raise BadInput(f"{catalog} holds no reviews of {stream}: make some with `echowatch review`, or name files")
 

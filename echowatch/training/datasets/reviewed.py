@@ -1,6 +1,7 @@
 """Making samples from reviewed windows, for each stream whose observations are kept."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -14,7 +15,9 @@ from echowatch.detectors.insects.instances import KINDS
 from echowatch.detectors.masks import Mask, decode_mask
 from echowatch.detectors.pmse.detector import PmseDetector
 from echowatch.detectors.spread_f.detector import SpreadFDetector
+from echowatch.detectors.spread_f.pictures import picture_arrays
 from echowatch.engines.bundle import Array
+from echowatch.training.datasets.spread_f import with_kept_picture
 from echowatch.training.datasets.store import UNLABELLED, Sample, day_of, night_of
 
 
@@ -22,10 +25,12 @@ def spread_f_samples(reviewed: ReviewedWindow) -> Iterator[Sample]:
     """Yield a sample for each reviewed sounding in a window."""
     site = reviewed.window.site
     labels = {each.time: each.kind or "normal" for each in reviewed.soundings if each.review}
-    for chosen, planes in SpreadFDetector().prepare(reviewed.window)[0] if labels else ():
+    window = replace(reviewed.window, observations=[*map(with_kept_picture, reviewed.window.observations)])
+    for chosen, planes in SpreadFDetector().prepare(window)[0] if labels else ():
         if chosen.time in labels:
             night = night_of(site, chosen.time, reviewed.longitude)
-            yield Sample(f"{site} {iso(chosen.time)}", night, {"input": planes}, labels[chosen.time])
+            arrays = {"input": planes, **picture_arrays(chosen.sounding)}
+            yield Sample(f"{site} {iso(chosen.time)}", night, arrays, labels[chosen.time])
 
 
 def pmse_samples(reviewed: ReviewedWindow) -> Iterator[Sample]:

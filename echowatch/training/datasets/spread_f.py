@@ -4,7 +4,8 @@ import hashlib
 import logging
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
 from datetime import UTC, date, datetime
 from functools import cache, partial
 from itertools import groupby
@@ -13,13 +14,16 @@ from typing import TypeVar
 
 from pydantic import ValidationError
 
+from echowatch.core.records import Observation
 from echowatch.core.times import iso
+from echowatch.detectors.spread_f.pictures import picture_arrays
 from echowatch.detectors.spread_f.planes import network_input
 from echowatch.errors import BadInput, ConfigError, SourceError
-from echowatch.ingest.compression import plain_name
+from echowatch.ingest.compression import plain_name, unpacked
 from echowatch.ingest.ionograms.names import stamp_from_name
-from echowatch.ingest.ionograms.reader import is_by_product
-from echowatch.ingest.ionograms.sounding import Sounding, Stamp, decode
+from echowatch.ingest.ionograms.pictures.picture import read_and_keep_picture
+from echowatch.ingest.ionograms.reader import MAX_FILE_BYTES, is_by_product
+from echowatch.ingest.ionograms.sounding import Sounding, Stamp, decode, encode
 from echowatch.ingest.sources.archive import Day, RemoteFile
 from echowatch.ingest.sources.http import Client, RateLimiter, Throttled, Unavailable
 from echowatch.ingest.sources.noaa import NoaaSource
@@ -127,6 +131,7 @@ def _samples(request: DatasetRequest, files: list[tuple[Path, LabelEntry]]) -> I
 def _sample(request: DatasetRequest, path: Path, entry: LabelEntry) -> Sample:
     """Read one ionogram. An undated one is grouped by its content, so that copies stay in one split."""
     observation, *others = request.read(path)
+    observation = with_kept_picture(replace(observation, original=path))
     if not isinstance(sounding := decode(observation.payload), Sounding):
         raise BadInput("it holds scaled values but no echoes")
     if others:
@@ -134,7 +139,17 @@ def _sample(request: DatasetRequest, path: Path, entry: LabelEntry) -> Sample:
     planes, site = network_input(sounding.echoes), observation.site
     undated = f"{site} undated {hashlib.sha256(planes[0].tobytes()).hexdigest()[:8]}"
     group = night_of(site, observation.start) if observation.dated else undated
-    return Sample(entry.name, group, {"input": planes}, entry.label, entry.split)
+    return Sample(entry.name, group, {"input": planes, **picture_arrays(sounding)}, entry.label, entry.split)
+
+
+def with_kept_picture(observation: Observation) -> Observation:
+    """Add the picture to an observation that was read from one without keeping it, if its file can be read."""
+    record = decode(observation.payload)
+    if observation.original and isinstance(record, Sounding) and record.form == "picture" and not record.picture:
+        with suppress(BadInput, OSError), unpacked(observation.original, MAX_FILE_BYTES) as plain:
+            _, picture = read_and_keep_picture(plain.read_bytes())
+            return replace(observation, payload=encode(replace(record, picture=picture)))
+    return observation
 
 
 def picture_path(folder: Path, stamp: Stamp) -> Path:

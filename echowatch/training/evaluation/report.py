@@ -17,6 +17,7 @@ from echowatch.errors import BadInput
 from echowatch.training.datasets.store import Dataset, Sample
 from echowatch.training.evaluation.pictures import write_sheet
 from echowatch.training.evaluation.scorer import Proportion, SampleScore, Scorer, scorer_for
+from echowatch.training.lookup import training_of
 from echowatch.training.progress import with_progress
 
 ALL = "all"
@@ -111,7 +112,7 @@ def _held_out(bundles: Sequence[Bundle], dataset: Dataset, split: str, include_s
 
 def _check_compatible(bundle: Bundle, dataset: Dataset, sample: Sample) -> None:
     """Raise an error if a sample's shape, or the way it was made, is not what the model's card requires."""
-    taken = bundle.own_planes(sample.input[None])
+    taken = bundle.own_planes(_inputs(bundle, [sample]))
     if (taken.shape[1:], taken.dtype) != (bundle.probe_input.shape[1:], bundle.probe_input.dtype):
         raise BadInput(f"the samples of {dataset.folder} do not have the shape or type that {bundle.folder} takes")
     for name in bundle.card.keys() & sample.arrays.keys():
@@ -147,10 +148,12 @@ def _score_samples(
     return [[cases[index] for cases, _ in rows] for index in range(len(engines))], np.array([row[1] for row in rows])
 
 
+def _inputs(bundle: Bundle, samples: Sequence[Sample]) -> Array:
+    return np.stack([training_of(bundle.card["stream"]).model_input(bundle.card, each.arrays) for each in samples])
+
+
 def _outputs(engine: Engine, samples: Sequence[Sample]) -> Iterator[Outputs]:
-    """A card may name another array as its model's input, which is used if the samples have it."""
-    name = engine.bundle.card.get("input_array", "input")
-    outputs = engine.run(np.stack([sample.arrays.get(name, sample.input) for sample in samples]))
+    outputs = engine.run(_inputs(engine.bundle, samples))
     return ({name: rows[index] for name, rows in outputs.items()} for index in range(len(samples)))
 
 

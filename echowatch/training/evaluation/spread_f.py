@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from echowatch.core.echo_classes import EchoClass
+from echowatch.detectors.spread_f.pictures import SIDE, picture_in
 from echowatch.detectors.spread_f.verdict import verdict_from
 from echowatch.engines.bundle import Array, Outputs
 from echowatch.ingest.ionograms.sounding import FULL_CELL
@@ -43,6 +44,8 @@ class SpreadFScorer:
         clear, hits = table[:UNSURE], table[SPREAD, SPREAD]
         return {
             "accuracy": Proportion(clear.trace(), clear.sum()),
+            # The paper's measure: the score alone decides, and nothing is unsure.
+            "accuracy_at_half": Proportion(((score > 0.5) == label)[label != UNSURE].sum(), clear.sum()),
             "precision": Proportion(hits, clear[:, SPREAD].sum()),
             "recall": Proportion(hits, table[SPREAD].sum()),
             "specificity": Proportion(table[NORMAL, NORMAL], table[NORMAL].sum()),
@@ -58,6 +61,8 @@ class SpreadFScorer:
         return [self.backdrop(sample.input), replace(trace, caption="The first hop that the model found")]
 
     def backdrop(self, planes: Array) -> Panel:
+        if (picture := picture_in(planes)) is not None:
+            return Panel("Picture", picture, Scale("Column", 0, SIDE), Scale("Row", 0, SIDE), is_map=True)
         # Not every sample has the sounder's scales.
         rows, columns = planes[0].shape
         x, y = Scale("Frequency (grid column)", 0, columns), Scale("Virtual height (grid row)", 0, rows)

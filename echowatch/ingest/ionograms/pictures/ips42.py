@@ -13,6 +13,8 @@ FREQUENCY_MHZ = Axis(1.0, 2 ** (WIDTH / 128), logarithmic=True)
 TICK_COLUMNS = np.array([256, 320, 384, 448])
 # The top ticks, the date, the side ticks, and the noise curve.
 MARKINGS = (np.s_[:18], np.s_[:66, :258], np.s_[:, :10], np.s_[:, -10:], np.s_[476:])
+# The left, top, right and bottom of what lies between them, as fractions of the frame.
+PLOT = (10 / WIDTH, 66 / HEIGHT, 1 - 10 / WIDTH, 476 / HEIGHT)
 
 
 def read_ips42(grey: Pixels) -> Echoes | None:

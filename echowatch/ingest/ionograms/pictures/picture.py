@@ -11,19 +11,21 @@ from PIL import Image, UnidentifiedImageError
 from echowatch.errors import BadInput
 from echowatch.ingest.ionograms.pictures.colour_scale import find_colour_scale
 from echowatch.ingest.ionograms.pictures.colours import brightness
-from echowatch.ingest.ionograms.pictures.ips42 import read_ips42
+from echowatch.ingest.ionograms.pictures.ips42 import PLOT, read_ips42
 from echowatch.ingest.ionograms.pictures.legends import digisonde_legend
 from echowatch.ingest.ionograms.pictures.page_header import read_page_header
 from echowatch.ingest.ionograms.pictures.panels import Panel, find_ionogram
 from echowatch.ingest.ionograms.pictures.plot_axes import read_axes
 from echowatch.ingest.ionograms.pictures.plot_echoes import digisonde_echoes, drawn_echoes, power_echoes
-from echowatch.ingest.ionograms.pictures.plot_frame import Pixels, find_frame
-from echowatch.ingest.ionograms.sounding import Echoes, SoundingHeader
+from echowatch.ingest.ionograms.pictures.plot_frame import Frame, Pixels, find_frame
+from echowatch.ingest.ionograms.sounding import Echoes, Picture, SoundingHeader
 
 MAX_PIXELS = 25_000_000
 MIN_SIDE = 100
 # A larger picture shows no more of the sounding, and only takes longer.
 MAX_WORKING_SIDE = 2000
+# A larger file is kept as a JPEG of this side, which is over three times what a network sees.
+MAX_KEPT_BYTES, KEPT_SIDE = 256 * 2**10, 1000
 FORMATS = ("PNG", "GIF", "JPEG", "BMP", "TIFF", "WEBP")
 _SIGNATURES = (b"\x89PNG", b"GIF8", b"\xff\xd8\xff", b"BM", b"II*\0", b"MM\0*", b"RIFF")
 
@@ -50,13 +52,36 @@ def read_picture_header(data: bytes, configured: Iterable[str] = ()) -> Sounding
     return read_page_header(_reduced(decode_picture(data)), configured)
 
 
+def read_and_keep_picture(data: bytes) -> tuple[Echoes, Picture]:
+    """Extract a picture's echoes, and return them with the picture in the form in which it is stored."""
+    pixels = _reduced(decode_picture(data))
+    echoes, plot = _echoes_and_plot(pixels)
+    if len(data) > MAX_KEPT_BYTES:
+        scale, file = min(KEPT_SIDE / max(pixels.shape), 1), io.BytesIO()
+        size = [max(round(side * scale), MIN_SIDE) for side in pixels.shape[1::-1]]
+        Image.fromarray(cv2.resize(pixels, size, interpolation=cv2.INTER_AREA)).save(
+            file, "JPEG", quality=90, subsampling=0
+        )
+        data = file.getvalue()
+    return echoes, Picture(data, tuple(np.divide(plot, pixels.shape[1::-1] * 2).tolist()))
+
+
 def picture_echoes(pixels: Pixels) -> Echoes:
     """Extract the echoes and axes from grey or RGB pixels, top row first."""
-    pixels = _reduced(pixels)
+    return _echoes_and_plot(_reduced(pixels))[0]
+
+
+def _echoes_and_plot(pixels: Pixels) -> tuple[Echoes, Frame]:
     grey = brightness(pixels)
-    if echoes := read_ips42(grey) or read_ips42(_without_white_margin(grey)):
-        return echoes
+    for page in (Frame(0, 0, *grey.shape[::-1]), _inside_white_margin(grey)):
+        if page and (echoes := read_ips42(grey[page.inside])):
+            edges = np.rint(np.multiply(PLOT, (page.width, page.height) * 2)).astype(int)
+            return echoes, Frame(*edges).moved(page.left, page.top)
     panel = _digisonde_plot(pixels, grey) or find_ionogram(pixels, grey)
+    return _panel_echoes(pixels, grey, panel), panel.frame
+
+
+def _panel_echoes(pixels: Pixels, grey: Pixels, panel: Panel) -> Echoes:
     plot = np.ascontiguousarray(pixels[panel.frame.inside])
     if legend := digisonde_legend(pixels, panel.frame):
         return digisonde_echoes(plot, panel.axes, legend)
@@ -79,11 +104,11 @@ def _digisonde_plot(pixels: Pixels, grey: Pixels) -> Panel | None:
     return Panel(frame, read_axes(grey, frame, is_digisonde=True)) if digisonde_legend(pixels, frame) else None
 
 
-def _without_white_margin(grey: Pixels) -> Pixels:
+def _inside_white_margin(grey: Pixels) -> Frame | None:
     if grey[0, 0] < 250:
-        return grey
+        return None
     left, top, width, height = cv2.boundingRect(cv2.compare(grey, 128, cv2.CMP_LT))
-    return grey[top : top + height, left : left + width] if height else grey
+    return Frame(left, top, left + width, top + height) if height else None
 
 
 def decode_picture(data: bytes) -> Pixels:

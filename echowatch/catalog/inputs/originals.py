@@ -3,12 +3,14 @@
 import hashlib
 import logging
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
 from echowatch.catalog.connection import Connection
 from echowatch.catalog.queries import stored
 from echowatch.catalog.queries.stored import OriginalFile
 from echowatch.core.atomic import atomic_write
+from echowatch.core.records import Window
 from echowatch.core.times import SLACK_S
 
 log = logging.getLogger(__name__)
@@ -16,6 +18,14 @@ log = logging.getLogger(__name__)
 ORIGINALS = "originals"
 # Larger files are not single soundings, and would fill the disk.
 MAX_KEPT_BYTES = 64 * 2**20
+
+
+def with_originals(db: Connection, home: Path, stream: str, window: Window) -> Window:
+    """Give each sounding of a window its original file, if that can still be read."""
+    files = stored.sounding_files(db, stream, window.site, window.start, window.end)
+    paths = {(file.time, file.payload_bytes): path for file in files if (path := find_original(home, file))}
+    observations = [replace(each, original=paths.get((each.start, len(each.payload)))) for each in window.observations]
+    return replace(window, observations=observations)
 
 
 def find_original(home: Path, file: OriginalFile) -> Path | None:
