@@ -13,7 +13,7 @@ from echowatch.detectors.insects.detector import InsectDetector
 from echowatch.detectors.insects.instances import LAYER, TAKE_OFF
 from echowatch.detectors.land_cover.levels import TILE, to_levels
 from echowatch.detectors.land_cover.tiling import classify_whole
-from echowatch.detectors.spread_f.detector import SpreadFDetector
+from echowatch.detectors.spread_f.pictures import picture_arrays, sample_input
 from echowatch.detectors.spread_f.planes import network_input
 from echowatch.detectors.windows import detect_observations
 from echowatch.engines.cpu import load_cpu_engine
@@ -23,12 +23,14 @@ from echowatch.ingest.ionograms.reader import read_ionogram
 from echowatch.ingest.ionograms.sounding import decode
 from echowatch.simulate.insects.migration import Truth
 from echowatch.simulate.sar.landscape import simulate_landscape, speckled
+from echowatch.streams.spread_f import SPREAD_F
 from echowatch.training.datasets.store import TRAIN, Dataset, Sample
 from echowatch.training.insects.scores import detect_recording
 from echowatch.training.lookup import find_recipe
 from echowatch.training.loop import warm_cosine
 from echowatch.training.papers.pretrained import normalised
-from echowatch.training.papers.spread_f import painted
+from echowatch.training.papers.spread_f import baselines, pictures
+from echowatch.training.papers.spread_f.baselines import CnnNet
 from echowatch.training.pmse.scores import iou, overlap
 from echowatch.training.run import TrainingPlan, train_bundle
 from echowatch.training.weights import recipe_of, restored_network
@@ -56,38 +58,46 @@ def served(tmp_path, monkeypatch):
     return train
 
 
-def without_download(monkeypatch, pictures):
+def without_download(monkeypatch, seen):
     """Random weights stand in for ImageNet's. A deep network passes no signal until its norms have seen pictures."""
     create = timm.create_model
 
     def random_model(name, pretrained, **options):
         network = create(name, pretrained=False, **options)
-        torch.optim.swa_utils.update_bn([normalised(pictures, network)], network)
+        torch.optim.swa_utils.update_bn([normalised(seen, network)], network)
         return network
 
     monkeypatch.setattr(timm, "create_model", random_model)
 
 
 @pytest.mark.parametrize(
-    ("name", "backbone", "framing"),
+    ("name", "steps", "options", "has_pictures"),
     [
-        ("spread-f-resnet50", "test_resnet", "whole"),
-        ("spread-f-vgg16", "vgg11", "cropped"),
-        ("spread-f-inception", "inception_v3", "whole"),
+        ("spread-f-resnet50", 120, {"backbone": "test_resnet", "framing": "whole"}, False),
+        ("spread-f-vgg16", 120, {"backbone": "vgg11", "framing": "cropped"}, True),
+        ("spread-f-inception", 120, {"backbone": "inception_v3", "framing": "whole"}, True),
+        ("spread-f-cnn", 60, {"framing": "cropped"}, True),
+        ("spread-f-autoencoder", 40, {"framing": "cropped"}, True),
     ],
 )
-def test_spread_f(served, monkeypatch, tmp_path, name, backbone, framing):
+def test_spread_f(served, monkeypatch, tmp_path, name, steps, options, has_pictures):
+    """A dataset without pictures, as echowatch 0.2 made them, gives a model that is served only drawings."""
     labels, soundings = {"S": "spread-f", "N": "normal", "U": "unsure"}, []
     for file_name, content in files.night("".join(labels)).items():
         (tmp_path / file_name).write_bytes(content)
-        soundings += read_ionogram(tmp_path / file_name)
+        soundings += read_ionogram(tmp_path / file_name, keeps_picture=has_pictures)
     samples = [
-        Sample(label, "night", {"input": network_input(decode(sounding.payload).echoes)}, label, TRAIN)
-        for sounding, label in zip(soundings, labels.values(), strict=True)
+        Sample(label, "night", {"input": network_input(each.echoes), **picture_arrays(each)}, label, TRAIN)
+        for each, label in zip((decode(each.payload) for each in soundings), labels.values(), strict=True)
     ]
-    without_download(monkeypatch, painted(torch.tensor(np.stack([each.input for each in samples[:2]])), framing))
-    engine = served(name, samples, 120, 0.003, backbone=backbone, framing=framing)
-    results = detect_observations(SpreadFDetector(), engine, soundings)
+    card = {"framing": options["framing"]} if has_pictures else {}
+    inputs = torch.tensor(np.stack([sample_input(card, each.arrays) for each in samples[:2]]))
+    without_download(monkeypatch, CnnNet(options["framing"]).pictures(inputs))
+    monkeypatch.setattr(baselines, "BATCH", 4)
+    monkeypatch.setattr(pictures, "BATCH", 4)
+    engine = served(name, samples, steps, 0.003, **options)
+    assert engine.bundle.card.get("framing") == card.get("framing")
+    results = detect_observations(SPREAD_F.for_model(engine.bundle).detector, engine, soundings)
     assert [findings.coverage[0].outcome for _, findings in results] == list(labels.values())
 
 
@@ -143,6 +153,7 @@ def test_hff_net(served):
         ("insects-hff-net", {"proposals": 20}, "instances takes 1 to 20, not 24"),
         ("insects-hff-net", {"backbone": "test_efficientnet", "pretrained": False}, "not a ResNet"),
         ("spread-f-resnet50", {"backbone": "resnet51", "pretrained": False}, "resnet51 cannot be loaded"),
+        ("spread-f-svm", {"vectors": 1}, "vectors takes 2 to 8192"),
         ("land-cover-pspnet", {"backbone": "resnet51"}, "resnet51 is not an encoder"),
         ("land-cover-hrnet", {"backbone": "test_resnet"}, "test_resnet cannot be loaded"),
     ],
