@@ -73,8 +73,8 @@ def without_download(monkeypatch, seen):
 @pytest.mark.parametrize(
     ("name", "steps", "options", "has_pictures"),
     [
-        ("spread-f-resnet50", 120, {"backbone": "test_resnet", "framing": "whole"}, False),
-        ("spread-f-vgg16", 120, {"backbone": "vgg11", "framing": "cropped"}, True),
+        ("spread-f-resnet50", 120, {"backbone": "test_resnet", "framing": "whole"}, True),
+        ("spread-f-vgg16", 120, {"backbone": "vgg11", "framing": "cropped"}, False),
         ("spread-f-inception", 120, {"backbone": "inception_v3", "framing": "whole"}, True),
         ("spread-f-cnn", 60, {"framing": "cropped"}, True),
         ("spread-f-autoencoder", 40, {"framing": "cropped"}, True),

@@ -62,7 +62,7 @@ def test_the_svms_features_have_its_kernel_as_their_products(kernel):
     pictures, network = torch.rand(5, 3, 60, 60, generator=torch.Generator().manual_seed(0)), SvmNet("whole", kernel, 5)
     network.span(pictures)
     x = (pictures - pictures.mean(dim=0)).flatten(1)
-    x /= x.square().sum(dim=1).mean().sqrt()
+    x /= torch.pdist(x).median() if kernel == "gaussian" else torch.pdist(x).square().mean().sqrt()
     wanted = {"linear": 1 + x @ x.T, "cubic": (1 + x @ x.T) ** 3, "gaussian": (-(torch.cdist(x, x) ** 2)).exp()}[kernel]
     features = network.features(torch.nn.functional.interpolate(pictures, scale_factor=5))
     assert torch.allclose(features @ features.T, wanted, atol=0.01)

@@ -33,7 +33,10 @@ class CnnNet(PictureNet):
         self.head = nn.Sequential(nn.Linear(CNN_WIDTHS[-1], CNN_HIDDEN), nn.ReLU(), nn.Linear(CNN_HIDDEN, 1))
 
     def logits(self, pictures: Tensor) -> Tensor:
-        return self.head(self.layers(pictures).mean(dim=(2, 3)))
+        # Without this, one white page among black ones would upset a batch's statistics.
+        ink = _centred(pictures)
+        ink = ink / (ink.square().mean(dim=(1, 2, 3), keepdim=True) + 1e-4).sqrt()
+        return self.head(self.layers(ink).mean(dim=(2, 3)))
 
 
 class AutoencoderNet(PictureNet):
@@ -51,21 +54,21 @@ class AutoencoderNet(PictureNet):
         self.register_buffer("slope", torch.zeros(1))
 
     def errors(self, pictures: Tensor) -> Tensor:
-        """Return a column with the mean squared error of each redrawn picture."""
-        return (self.layers(pictures).float() - pictures).square().mean(dim=(1, 2, 3))[:, None]
+        """Return a column with each redrawn picture's mean squared error, as a logarithm so that no page dominates."""
+        ink = _centred(pictures)
+        return torch.log((self.layers(ink).float() - ink).square().mean(dim=(1, 2, 3))[:, None] + 1e-6)
 
     def logits(self, pictures: Tensor) -> Tensor:
-        return self.slope * (_log(self.errors(pictures)) - self.threshold)
+        return self.slope * (self.errors(pictures) - self.threshold)
 
     def calibrate(self, normal: Tensor, spread: Tensor) -> None:
-        """Move towards the linear discriminant of these errors' logarithms."""
-        normal, spread = _log(normal), _log(spread)
+        """Move towards the linear discriminant of these errors."""
         self.threshold.lerp_((normal.mean() + spread.mean()) / 2, MOMENTUM)
         self.slope.lerp_((spread.mean() - normal.mean()) / ((normal.var() + spread.var()) / 2 + 1e-3), MOMENTUM)
 
 
-def _log(errors: Tensor) -> Tensor:
-    return torch.log(errors + 1e-6)
+def _centred(pictures: Tensor) -> Tensor:
+    return pictures - pictures.mean(dim=(2, 3), keepdim=True)
 
 
 @dataclass(frozen=True)

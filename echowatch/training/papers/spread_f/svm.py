@@ -49,9 +49,12 @@ class SvmNet(PictureNet):
         self.register_buffer("lengths", torch.zeros(vectors))
 
     def span(self, reduced: Tensor) -> None:
-        """Take these reduced pictures as the vectors. They are scaled so that their mean squared length is 1."""
+        """Take these reduced pictures as the vectors. The kernel's unit is a typical distance between two of them."""
         self.centre.copy_(reduced.mean(dim=0))
-        self.scale.copy_(_squared_lengths(reduced - self.centre).mean().clamp(min=1e-6) ** -0.5)
+        distances = torch.pdist(reduced.flatten(1).unique(dim=0))
+        # A few pages of another colour would make all the others look alike, but powers must not overflow.
+        typical = distances.median() if self.kernel == "gaussian" else distances.square().mean().sqrt()
+        self.scale.copy_(1 / typical.nan_to_num(1))
         self.products.weight.copy_((reduced - self.centre) * self.scale)
         self.lengths.copy_(_squared_lengths(self.products.weight)[:, 0])
         values, directions = torch.linalg.eigh(self._kernel(reduced).double())
