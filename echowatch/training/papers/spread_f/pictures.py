@@ -115,7 +115,7 @@ class PictureRecipe(Recipe):
         if lost := len(samples) - len(pictures):
             log.warning("%d samples lack their pictures, so the model will see only drawings of the echoes", lost)
         network.card = {FRAMING: self.framing} if any(pictures) and not lost else {}
-        return _clear(samples)
+        return clear_samples(samples)
 
     def examples(self, network: Any, samples: Sequence[Sample], work: Path) -> Callable[[int], Array]:
         """Return a function that gives what `loss` takes of the sample with an index."""
@@ -127,12 +127,12 @@ class PictureRecipe(Recipe):
 
     def validator(self, network: Any, samples: Sequence[Sample]) -> Callable[[], float]:
         """Score by the likelihood of the labels. The inputs are made later, once `prepare` has run."""
-        clear = _clear(samples)
+        clear = clear_samples(samples)
         chosen = clear[:: -(-len(clear) // MAX_VALIDATED) or 1]
 
         def score() -> float:
-            logits = each_picture(network, chosen, network.logits, "validation")
-            return -functional.binary_cross_entropy_with_logits(*map(torch.tensor, (logits, _targets(chosen)))).item()
+            logits = torch.tensor(each_picture(network, chosen, network.logits, "validation"))
+            return -functional.binary_cross_entropy_with_logits(logits, torch.tensor(_targets(chosen))).item()
 
         return score if chosen else lambda: 0.0
 
@@ -174,7 +174,8 @@ def each_picture(network: PictureNet, samples: Sequence[Sample], run: Callable[[
     return np.concatenate(parts)
 
 
-def _clear(samples: Sequence[Sample]) -> list[Sample]:
+def clear_samples(samples: Sequence[Sample]) -> list[Sample]:
+    """Return the samples that are labelled spread-F or normal."""
     return [sample for sample in samples if sample.label in TARGETS]
 
 

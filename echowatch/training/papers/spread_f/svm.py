@@ -14,7 +14,7 @@ from echowatch.detectors.spread_f.pictures import SIDE, Framing
 from echowatch.engines.bundle import Array
 from echowatch.training.datasets.store import Sample
 from echowatch.training.loop import BatchSampler, Schedule
-from echowatch.training.papers.spread_f.pictures import FrozenFeaturesRecipe, PictureNet, each_picture
+from echowatch.training.papers.spread_f.pictures import FrozenFeaturesRecipe, PictureNet, clear_samples, each_picture
 from echowatch.training.recipe import check_ranges
 
 Kernel = Literal["linear", "quadratic", "cubic", "gaussian"]
@@ -97,7 +97,7 @@ class Svm(FrozenFeaturesRecipe):
         check_ranges(self, vectors=(2, 8192))
         return SvmNet(self.framing, self.kernel, self.vectors)
 
-    def batches(self, network: SvmNet, samples: Sequence[Sample], work: Path) -> BatchSampler:
+    def batches(self, network: Any, samples: Sequence[Sample], work: Path) -> BatchSampler:
         clear = self.prepare(network, samples)
         chosen = [clear[index] for index in np.linspace(0, len(clear) - 1, self.vectors).round().astype(int)]
         network.span(torch.tensor(each_picture(network, chosen, _reduced, "vectors")).to(network.centre.device))
@@ -105,7 +105,7 @@ class Svm(FrozenFeaturesRecipe):
 
     def tuning_batches(self, network: SvmNet, samples: Sequence[Sample], work: Path) -> BatchSampler:
         """The vectors stay as they are. A batch also says how many pictures share the cost of the weights."""
-        draw, count = super().batches(network, samples, work), np.array([len(self.prepare(network, samples))])
+        draw, count = super().batches(network, samples, work), np.array([len(clear_samples(samples))])
         return lambda rng: (*draw(rng), count)
 
     def choose(self, rng: np.random.Generator, targets: Array) -> Array:
