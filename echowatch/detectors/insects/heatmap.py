@@ -76,11 +76,6 @@ def window_heatmaps(window: Window) -> list[Heatmap]:
     return heatmaps
 
 
-def window_heatmap(window: Window) -> Heatmap | None:
-    """Return the heatmap with most of a window's scans, or None if it has no scans."""
-    return max(window_heatmaps(window), key=lambda heatmap: len(heatmap.start), default=None)
-
-
 def _rank(scans: Scans) -> tuple[str, bool, bool]:
     return scans.instrument.fault or "", scans.instrument.presence, scans.instrument.reflectivity
 
@@ -93,7 +88,7 @@ def _joined(groups: list[Scans]) -> Heatmap:
     main = max(groups, key=lambda scans: len(set(scans.records["start"].tolist()))).instrument
     times = np.concatenate([scans.records[list(_TIMES.names or ())].astype(_TIMES) for scans in groups])
     parts = (
-        Heatmap(g.instrument, *(g.records[name] for name in ("start", "end", "rain")), g.values, g.weather)
+        Heatmap(g.instrument, g.records["start"], g.records["end"], g.records["rain"], g.values, g.weather)
         for g in groups
     )
     return _one_for_each_time(concatenated(main, parts), times)
