@@ -93,8 +93,8 @@ def test_spread_f(served, monkeypatch, tmp_path, name, steps, options, has_pictu
     card = {"framing": options["framing"]} if has_pictures else {}
     inputs = torch.tensor(np.stack([sample_input(card, each.arrays) for each in samples[:2]]))
     without_download(monkeypatch, CnnNet(options["framing"]).pictures(inputs))
-    monkeypatch.setattr(baselines, "BATCH", 4)
-    monkeypatch.setattr(pictures, "BATCH", 4)
+    for module in () if "backbone" in options else (baselines, pictures):
+        monkeypatch.setattr(module, "BATCH", 4)
     engine = served(name, samples, steps, 0.003, **options)
     assert engine.bundle.card.get("framing") == card.get("framing")
     results = detect_observations(SPREAD_F.for_model(engine.bundle).detector, engine, soundings)
