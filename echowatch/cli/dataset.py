@@ -74,6 +74,16 @@ def dataset(
     peak_count: Annotated[
         float | None, _option("Insects", "N", "The count at the top of a picture's scale.", min=1)
     ] = None,
+    generator: Annotated[
+        Path | None,
+        _option("Insects", "DIR", "Add samples from this generator to the dataset that it learned from.", exists=True),
+    ] = None,
+    count: Annotated[
+        int | None,
+        _option(
+            "Insects", "N", "How many to generate. The default is twice as many as it learned from.", min=1, max=100_000
+        ),
+    ] = None,
     bbox: BoxOption = None,
     dem: DemOption = None,
     geoid: GeoidOption = None,

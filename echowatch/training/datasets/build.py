@@ -5,6 +5,7 @@ import pkgutil
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,6 +22,7 @@ from echowatch.training.progress import with_progress
 log = logging.getLogger(__name__)
 
 COMMON_OPTIONS = ("seed", "published-split", "labelled-by", "licence")
+GENERATOR_OPTIONS = ("generator", "count")
 UNSTATED = {"labels": "not stated", "licence": "not stated"}
 
 
@@ -63,7 +65,9 @@ class SampleSource(NamedTuple):
 def check_options(stream: str, sources: Sequence[Path], options: Mapping[str, Any]) -> None:
     """Raise an error if an option was given that these sources of samples do not use."""
     own = training_of(stream).dataset_options
-    if unknown := options.keys() - {*COMMON_OPTIONS, *(() if all(map(is_dataset, sources)) else own)}:
+    if all(map(is_dataset, sources)):
+        own = GENERATOR_OPTIONS if sources and "generator" in options else ()
+    if unknown := options.keys() - {*COMMON_OPTIONS, *own}:
         raise ConfigError(f"--{min(unknown)} does not apply to this source of {stream} samples")
 
 
@@ -74,6 +78,8 @@ def build_dataset(stream: str, request: DatasetRequest, detector: Detector[Any],
         source: SampleSource = pkgutil.resolve_name(training.dataset_from_files)(request)
     elif request.sources:
         source = _merged(stream, [load_dataset(folder) for folder in request.sources])
+        if "generator" in options:
+            source = _with_generated(stream, source, options)
     elif training.dataset_from_reviews:
         samples = _reviewed(stream, detector, catalog, pkgutil.resolve_name(training.dataset_from_reviews))
         source = SampleSource(samples, {"what": "Observations from the catalogue", "labels": "the catalogue's reviews"})
@@ -83,7 +89,7 @@ def build_dataset(stream: str, request: DatasetRequest, detector: Detector[Any],
         key: options[name] for key, name in (("labels", "labelled-by"), ("licence", "licence")) if name in options
     }
     about = {"what": source.about["what"], **UNSTATED, **source.about, **stated}
-    set_split = _with_published_split if options.get("published-split") else _without_split
+    set_split = _with_published_split if options.keys() & {"published-split", "generator"} else _without_split
     return write_dataset(
         request.out, stream, with_progress(set_split(source.samples), "samples"), about, options.get("seed", 0)
     )
@@ -110,6 +116,18 @@ def _merged(stream: str, datasets: list[Dataset]) -> SampleSource:
     return SampleSource(
         samples.values(), {key: "; ".join(dict.fromkeys(d.about[key] for d in datasets)) for key in keys}
     )
+
+
+def _with_generated(stream: str, source: SampleSource, options: Mapping[str, Any]) -> SampleSource:
+    """Add generated samples. They take the place of any that the same generator gave with the same seed."""
+    from echowatch.training.generators import generated_samples
+
+    samples, folder = list(source.samples), options["generator"]
+    made = generated_samples(stream, folder, samples, options.get("count"), options.get("seed", 0))
+    first = next(made)
+    kept = (sample for sample in samples if sample.group != first.group)
+    what = f"{source.about['what']}; samples and labels from the generator {folder.resolve().name}"
+    return SampleSource(chain(kept, [first], made), {**source.about, "what": what})
 
 
 def _without_split(samples: Iterable[Sample]) -> Iterator[Sample]:

@@ -23,7 +23,8 @@ from echowatch.streams.registry import STREAMS
 TRAIN, VALIDATION, TEST = SPLITS = ("train", "validation", "test")
 # In a PMSE mask, a cell that nobody labelled.
 UNLABELLED = 255
-FORMAT_VERSION = 1
+# Only a dataset with generated samples has version 2, so that no older echowatch can move them to a test split.
+FORMAT_VERSION = 2
 INDEX, ARRAYS = "dataset.json", "samples"
 TEST_SHARE, VALIDATION_SHARE = 0.2, 0.1
 
@@ -41,6 +42,8 @@ class Sample:
     """Its class, for a stream that classifies whole inputs."""
     split: str | None = None
     """With None, the split is chosen when the dataset is written."""
+    parents: Sequence[str] = ()
+    """For a generated sample, the groups that its generator learned from."""
 
     @property
     def input(self) -> Array:
@@ -79,20 +82,25 @@ def write_dataset(
 ) -> Dataset:
     """Write samples as a dataset, choosing a split for those that have none.
 
+    Generated samples and their parents always go in the training split.
     Files are named for their content and the index is written last, so a stopped run damages no earlier dataset.
     """
-    rows = [
-        {"name": s.name, "group": s.group, "label": s.label, "split": s.split, "file": _store(folder, s.arrays)}
-        for s in samples
-    ]
+    rows: list[dict[str, Any]] = []
+    parents: dict[str, Sequence[str]] = {}
+    for s in samples:
+        file_name = _store(folder, s.arrays)
+        rows.append({"name": s.name, "group": s.group, "label": s.label, "split": s.split, "file": file_name})
+        parents |= {s.group: s.parents} if s.parents else {}
     if not rows:
         raise BadInput("there are no usable labelled samples, so no dataset was made")
     labels: dict[str, set[str]] = {}
     for row in (row for row in rows if not row["split"]):
         labels.setdefault(str(row["group"]), set()).update(filter(None, [row["label"]]))
-    splits = split_groups(labels, seed)
+    splits = split_groups(labels, seed) | dict.fromkeys(_related(parents), TRAIN)
     rows = [row | {"split": row["split"] or splits[str(row["group"])]} for row in rows]
-    index = {"format_version": FORMAT_VERSION, "stream": stream, "about": about, "samples": rows}
+    _check_held_out(folder, rows, parents)
+    index = {"format_version": 1, "stream": stream, "about": about, "samples": rows}
+    index |= {"format_version": FORMAT_VERSION, "parents": parents} if parents else {}
     with atomic_write(folder / INDEX) as file:
         file.write(json.dumps(index, indent=1).encode() + b"\n")
     return load_dataset(folder)
@@ -108,8 +116,16 @@ def load_dataset(folder: Path) -> Dataset:
             raise BadInput(f"{folder}: the dataset was made by a newer echowatch")
         training = STREAMS[index["stream"]].training if index["stream"] in STREAMS else None
         on_disk = partial(_OnDisk, complete_input=training.complete_input if training else None)
+        _check_held_out(folder, index["samples"], parents := dict(index.get("parents", {})))
         samples = [
-            Sample(row["name"], row["group"], on_disk(folder / ARRAYS / row["file"]), row["label"], row["split"])
+            Sample(
+                row["name"],
+                row["group"],
+                on_disk(folder / ARRAYS / row["file"]),
+                row["label"],
+                row["split"],
+                parents.get(row["group"], ()),
+            )
             for row in index["samples"]
         ]
         if unknown := {sample.split for sample in samples} - set(SPLITS):
@@ -117,6 +133,19 @@ def load_dataset(folder: Path) -> Dataset:
         return Dataset(folder, index["stream"], index["about"], samples, hashlib.sha256(text).hexdigest())
     except (ValueError, KeyError, TypeError) as error:
         raise BadInput(f"{folder / INDEX}: not a readable index of a dataset ({error!r})") from error
+
+
+def _related(parents: Mapping[str, Sequence[str]]) -> set[str]:
+    return set(parents).union(*parents.values())
+
+
+def _check_held_out(folder: Path, rows: Iterable[Mapping[str, Any]], parents: Mapping[str, Sequence[str]]) -> None:
+    """Raise an error if a generated sample, or one that its generator learned from, is held out."""
+    related = _related(parents)
+    for row in rows:
+        if row["group"] in related and row["split"] != TRAIN:
+            why = "it was generated" if row["group"] in parents else "the dataset's generator learned from it"
+            raise BadInput(f"{folder}: {row['name']} cannot be in the {row['split']} split, because {why}")
 
 
 def _store(folder: Path, arrays: Mapping[str, Array]) -> str:

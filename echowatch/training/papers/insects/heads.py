@@ -20,7 +20,6 @@ from echowatch.training.papers.insects.boxes import (
 ANCHOR_SHAPES = (0.08, 0.4, 3.0)
 ANCHOR_CELLS = 8
 CANDIDATES_PER_PROPOSAL, MAX_OVERLAP = 5, 0.7
-STAGES = 3
 BOX_SIDE, MASK_SIDE = 7, 14
 BACKGROUND = len(KINDS)
 
@@ -128,21 +127,19 @@ class Dcmf(PlainFusion):
 class MaskHeads(nn.Module):
     """The mask heads of all stages, each of which also takes the features of the stage before."""
 
-    def __init__(self, channels: int, dcmf: bool) -> None:
+    def __init__(self, channels: int, dcmf: bool, stages: int) -> None:
         super().__init__()
-        self.fusions = nn.ModuleList((Dcmf if dcmf else PlainFusion)(channels) for _ in range(STAGES - 1))
+        self.fusions = nn.ModuleList((Dcmf if dcmf else PlainFusion)(channels) for _ in range(stages - 1))
         self.convolutions = nn.ModuleList(
             nn.Sequential(*(_rectified(nn.Conv2d(channels, channels, 3, padding=1)) for _ in range(4)))
-            for _ in range(STAGES)
+            for _ in range(stages)
         )
         self.outputs = nn.ModuleList(
             nn.Sequential(_rectified(nn.ConvTranspose2d(channels, channels, 2, 2)), nn.Conv2d(channels, len(KINDS), 1))
-            for _ in range(STAGES)
+            for _ in range(stages)
         )
 
-    def forward(
-        self, pyramid: StackedPyramid, boxes: Tensor, kinds: Tensor, stages: range = range(STAGES)
-    ) -> list[Tensor]:
+    def forward(self, pyramid: StackedPyramid, boxes: Tensor, kinds: Tensor, stages: range) -> list[Tensor]:
         """Return, for each of `stages`, the logits of each box's mask, by picture and box."""
         pooled = pyramid.pool(boxes, MASK_SIDE)
         features = [self.convolutions[0](pooled)]

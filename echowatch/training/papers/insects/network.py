@@ -10,7 +10,7 @@ from torch.nn import functional
 from echowatch.detectors.insects.instances import KINDS, LAYER, MAPS
 from echowatch.training.papers.insects.boxes import StackedPyramid, centre_and_size, non_max_suppression, overlaps, pick
 from echowatch.training.papers.insects.features import HeatmapEnhancer, Pyramid, resnet
-from echowatch.training.papers.insects.heads import BACKGROUND, STAGES, BoxHead, MaskHeads, ProposalHead, Proposals
+from echowatch.training.papers.insects.heads import BACKGROUND, BoxHead, MaskHeads, ProposalHead, Proposals
 from echowatch.training.papers.pretrained import normalised
 
 MAX_OVERLAP = 0.3
@@ -25,6 +25,7 @@ class HffNetConfig:
     gc: bool = True
     saspp: bool = True
     dcmf: bool = True
+    stages: int = 3
     backbone: str = "resnet50.tv_in1k"
     channels: int = 256
     zoom: int = 2
@@ -44,7 +45,7 @@ class Instances(NamedTuple):
 
 
 class HffNet(nn.Module):
-    """A Hybrid Task Cascade with the paper's GC, SASPP and DCMF modules."""
+    """A Hybrid Task Cascade with the paper's GC, SASPP and DCMF modules. One plain stage is Mask R-CNN."""
 
     def __init__(self, config: HffNetConfig, pretrained: bool = False) -> None:
         super().__init__()
@@ -52,8 +53,8 @@ class HffNet(nn.Module):
         self.backbone = resnet(config.backbone, pretrained, config.gc)
         self.pyramid = Pyramid(self.backbone.feature_info.channels(), config.channels, config.saspp)
         self.proposal_head = ProposalHead(config.channels)
-        self.box_heads: Any = nn.ModuleList(BoxHead(config.channels, stage) for stage in range(STAGES))
-        self.mask_heads = MaskHeads(config.channels, config.dcmf)
+        self.box_heads: Any = nn.ModuleList(BoxHead(config.channels, stage) for stage in range(config.stages))
+        self.mask_heads = MaskHeads(config.channels, config.dcmf, config.stages)
 
     def propose(self, planes: Tensor) -> tuple[StackedPyramid, Proposals]:
         """Return the feature pyramid and the region proposals for a batch."""
@@ -70,7 +71,7 @@ class HffNet(nn.Module):
             boxes = head.corrected(boxes, corrections)
             votes.append(logits)
         boxes, kinds, scores = self._chosen(boxes, torch.stack(votes).mean(dim=0).softmax(dim=-1))
-        masks = torch.stack(self.mask_heads(pyramid, boxes, kinds)).sigmoid().mean(dim=0)
+        masks = torch.stack(self.mask_heads(pyramid, boxes, kinds, range(self.config.stages))).sigmoid().mean(dim=0)
         return Instances(boxes, kinds, scores, masks)
 
     def _chosen(self, boxes: Tensor, probabilities: Tensor) -> tuple[Tensor, Tensor, Tensor]:

@@ -1,9 +1,9 @@
-"""HFF-Net's training, with MMDetection's losses. With its three modules off, it is the paper's baseline."""
+"""The training of HFF-Net and of Mask R-CNN, with MMDetection's losses."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 import torch
@@ -42,9 +42,14 @@ class HffNetRecipe(HffNetConfig, Recipe):
 
     pretrained: bool = True
     batch: int = 8
+    optimiser: Literal["sgd", "adamw"] = "sgd"
+    generated: bool = True
+    """Whether to learn from the dataset's generated samples too."""
+
+    title: ClassVar[str] = "HFF-Net"
 
     def __post_init__(self) -> None:
-        check_ranges(self, batch=(1, 64), channels=(1, 512), zoom=(1, 4))
+        check_ranges(self, batch=(1, 64), channels=(1, 512), zoom=(1, 4), stages=(1, len(STAGE_OVERLAPS)))
         # TensorRT keeps at most 3,840 in a top-k, and each proposal has five candidates.
         check_ranges(self, proposals=(4, 768), instances=(1, self.proposals))
 
@@ -55,6 +60,8 @@ class HffNetRecipe(HffNetConfig, Recipe):
         return ServedHffNet(HffNet(self, False), network_like(base).requires_grad_(False))
 
     def batches(self, network: nn.Module, samples: Sequence[Sample], work: Path) -> BatchSampler:
+        samples = [sample for sample in samples if self.generated or not sample.parents]
+
         def draw(rng: Generator) -> TrainingBatch:
             return _batch([samples[index] for index in rng.integers(len(samples), size=self.batch)])
 
@@ -65,17 +72,29 @@ class HffNetRecipe(HffNetConfig, Recipe):
 
     def schedule(self, samples: int, fine_tuning: bool) -> Schedule:
         steps, rate = max(EPOCHS * samples // self.batch, MIN_STEPS), 0.001 if fine_tuning else 0.01
-        return Schedule(steps, rate, 1e-4, optimiser="sgd", shape=stepped, max_gradient=35)
+        return Schedule(steps, rate, 1e-4, optimiser=self.optimiser, shape=stepped, max_gradient=35)
 
     def card(self, network: Any) -> Mapping[str, Any]:
         modules = ", ".join(name.upper() for name in ("gc", "saspp", "dcmf") if getattr(self, name)) or "no module"
         return {
-            "summary": f"HFF-Net with {modules}, its instances drawn as maps. The compact network marks the rain.",
+            "summary": f"{self.title} with {modules}, its instances drawn as maps. The compact network marks the rain.",
             **pretrained_card_fields(self.backbone if self.pretrained else None, STREAM),
             "max_batch": 1,
             # In float16 a near tie picks another box, and the probes would not be reproduced.
             "precision": "float32",
         }
+
+
+@dataclass(frozen=True)
+class MaskRcnnRecipe(HffNetRecipe):
+    """The recipe for Mask R-CNN, which is the first stage of the cascade without the paper's modules."""
+
+    gc: bool = False
+    saspp: bool = False
+    dcmf: bool = False
+    stages: int = 1
+
+    title = "Mask R-CNN"
 
 
 def _batch(samples: Sequence[Sample]) -> TrainingBatch:
@@ -114,7 +133,8 @@ def cascade_loss(network: HffNet, planes: Tensor, truths: GroundTruth) -> Tensor
     pyramid, regions = network.propose(planes)
     config, total = network.config, _proposal_loss(regions, truths)
     boxes = regions.best(2 * config.proposals)
-    for stage, (head, overlap, weight) in enumerate(zip(network.box_heads, STAGE_OVERLAPS, STAGE_WEIGHTS, strict=True)):
+    for stage, head in enumerate(network.box_heads):
+        overlap, weight = STAGE_OVERLAPS[stage], STAGE_WEIGHTS[stage]
         boxes, matches, kinds = _sample(boxes, truths, overlap, config.proposals, config.proposals // 4)
         logits, corrections = head(pyramid, boxes)
         errors = functional.smooth_l1_loss(
@@ -123,8 +143,8 @@ def cascade_loss(network: HffNet, planes: Tensor, truths: GroundTruth) -> Tensor
         box_loss = (
             functional.cross_entropy(logits.transpose(1, 2), kinds) + (errors.sum(-1) * (kinds != BACKGROUND)).mean()
         )
-        # The stage's masks are learned on the boxes that it has just corrected.
-        boxes = head.corrected(boxes, corrections)
+        # A cascade learns each stage's masks on the boxes that it has just corrected, and Mask R-CNN on the proposals.
+        boxes = head.corrected(boxes, corrections) if config.stages > 1 else boxes
         chosen, matches, kinds = _sample(boxes, truths, overlap, config.instances, config.instances)
         (masks,) = network.mask_heads(pyramid, chosen, kinds, range(stage, stage + 1))
         total = total + weight * (box_loss + _mask_loss(masks, chosen, matches, kinds, truths))
