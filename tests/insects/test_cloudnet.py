@@ -194,9 +194,7 @@ def test_echoes_without_a_category_and_unknown_classes_are_refused(saved):
     with pytest.raises(BadInput, match="no category"):
         read_matrix(saved(sky(SPARSE), lambda file: file["category_bits"].setncattr("scale_factor", 0)))
     with pytest.raises(BadInput, match="not Cloudnet's classes"):
-        read_matrix(
-            saved(as_presence(sky(SPARSE)), lambda f: f["target_classification"].setncattr("scale_factor", 0.1))
-        )
+        read_matrix(saved(as_presence(sky(SPARSE)), lambda f: f["target_classification"].setncattr("scale_factor", 0.1)))
 
 
 def test_reflectivity_in_another_unit_is_refused(saved):
