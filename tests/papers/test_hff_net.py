@@ -8,7 +8,7 @@ from echowatch.training.evaluation.scorer import Focus
 from echowatch.training.papers.insects.boxes import DeformableConv, StackedPyramid, non_max_suppression, overlaps
 from echowatch.training.papers.insects.features import equalised
 from echowatch.training.papers.insects.network import HffNet, HffNetConfig, Instances, drawn
-from echowatch.training.papers.insects.recipe import HffNetRecipe
+from echowatch.training.papers.insects.recipe import HffNetRecipe, MaskRcnnRecipe
 from echowatch.training.relevance import relevance
 
 
@@ -28,6 +28,12 @@ def test_the_weights_are_as_many_as_in_the_ablation_table(modules, millions):
     # The paper's count fits a DCMF in the first mask head too, where there is no earlier mask to fuse.
     idle = weights(network.mask_heads.fusions[0]) if network.config.dcmf else 0
     assert round((weights(network) + idle) / 1e6, 3) == millions
+
+
+def test_mask_r_cnn_has_the_papers_weights_but_for_a_box_correction_of_each_kind():
+    with torch.device("meta"):
+        network = HffNet(MaskRcnnRecipe())
+    assert round((weights(network) + (len(KINDS) - 1) * weights(network.box_heads[0].regress)) / 1e6, 3) == 43.982
 
 
 def test_pooling_from_the_stacked_pyramid_is_roi_align_on_the_level_that_suits_each_box():
