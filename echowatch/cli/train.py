@@ -56,12 +56,18 @@ def train(
         elif _is_stream(name) and not (is_dataset(data) or base_name or settings or seed):
             _remake(name, data, out, effort)
         else:
+            from echowatch.training.generators import score_generator
+            from echowatch.training.lookup import training_of
             from echowatch.training.run import plan_for, train_bundle
 
             dataset = load_dataset(data)
             base = _base(base_name or ("current" if _is_stream(name) else None), dataset, Home(home_folder), out)
             plan = plan_for(name, dataset, base, settings or [], seed, effort)
-            _score(train_bundle(plan, dataset, out, _work(out)), base, dataset)
+            bundle = train_bundle(plan, dataset, out, _work(out))
+            if training_of(dataset.stream).recipes[plan.name].detects:
+                _score(bundle, base, dataset)
+            else:
+                print(printable(score_generator(bundle, dataset)))
 
 
 def _work(out: Path) -> Path:

@@ -66,6 +66,14 @@ INSECTS = Stream(
                 "echowatch.training.papers.insects.recipe:HffNetRecipe",
                 "the paper's HFF-Net; GC, SASPP and DCMF can be switched off",
             ),
+            "insects-mask-rcnn": RecipeSpec(
+                "echowatch.training.papers.insects.recipe:MaskRcnnRecipe", "the paper's baseline, Mask R-CNN"
+            ),
+            "insects-stylegan2": RecipeSpec(
+                "echowatch.training.papers.insects.gan_recipe:StyleGanRecipe",
+                "a generator of samples for `dataset --generator`: the paper's StyleGAN2 with ADA",
+                detects=False,
+            ),
         },
         remake="echowatch.training.insects.remake:train",
         dataset_from_files="echowatch.training.datasets.insects:read_samples",
