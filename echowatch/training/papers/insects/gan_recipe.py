@@ -91,7 +91,7 @@ class StyleGanRecipe(GeneratorRecipe):
         }
 
     def draw(self, engine: Engine, parents: Sequence[Sample], count: int, seed: int) -> Iterator[Mapping[str, Array]]:
-        form, rng = PictureFormat.covering(parents, self.shrink), np.random.default_rng(seed)
+        form, rng = _format_of(engine), np.random.default_rng(seed)
         grains: dict[bool, list[float]] = {}
         for parent in parents:
             grains.setdefault(is_presence(parent), []).append(form.grain(parent))
@@ -100,7 +100,7 @@ class StyleGanRecipe(GeneratorRecipe):
             yield form.arrays(_generated(engine, parent, rng), parent, grain, rng)
 
     def fault(self, engine: Engine, parents: Sequence[Sample]) -> str | None:
-        if fault := self._spread(engine, parents).fault:
+        if fault := _spread(engine, parents).fault:
             return fault
         if not any(len(arrays["kinds"]) for arrays in self.draw(engine, parents, DRAWS_WITH_AN_EVENT, 0)):
             return "its labels have collapsed, so that it draws no events; train it for longer"
@@ -110,12 +110,17 @@ class StyleGanRecipe(GeneratorRecipe):
         made = (arrays["input"] for arrays in self.draw(engine, parents, len(parents), 0))
         distance = fid(self.fid_network, made, (sample.input * sample.arrays["labelled"] for sample in parents))
         measured = {"fid": round(distance, 2), "fid_network": self.fid_network, "fid_samples": len(parents)}
-        return measured | self._spread(engine, parents)._asdict()
+        return measured | _spread(engine, parents)._asdict()
 
-    def _spread(self, engine: Engine, parents: Sequence[Sample]) -> Spread:
-        rng = np.random.default_rng(0)
-        made = np.stack([_generated(engine, parent, rng) for parent in parents])
-        return spread(made, *_pictures_and_frames(PictureFormat.covering(parents, self.shrink), parents))
+
+def _spread(engine: Engine, parents: Sequence[Sample]) -> Spread:
+    rng = np.random.default_rng(0)
+    made = np.stack([_generated(engine, parent, rng) for parent in parents])
+    return spread(made, *_pictures_and_frames(_format_of(engine), parents))
+
+
+def _format_of(engine: Engine) -> PictureFormat:
+    return PictureFormat.of_shape(*engine.bundle.probe_outputs["pictures"].shape[2:])
 
 
 def _pictures_and_frames(form: PictureFormat, samples: Sequence[Sample]) -> tuple[Array, Array]:

@@ -48,6 +48,11 @@ class PictureFormat:
         reached = np.flatnonzero(np.any([sample.input[1].any(axis=1) for sample in samples], axis=0))
         return cls(shrink, (int(reached.max(initial=0)) // COARSEST + 1) * COARSEST)
 
+    @classmethod
+    def of_shape(cls, rows: int, columns: int) -> "PictureFormat":
+        """Return the format whose pictures have this shape."""
+        return cls(shrink := COLUMNS // columns, rows * ROWS // cls(shrink).shape[0])
+
     @property
     def shape(self) -> tuple[int, int]:
         """The rows and columns of a picture."""
@@ -75,6 +80,7 @@ class PictureFormat:
         value = grain * rng.poisson(value / grain) if grain > 1e-6 else value
         planes = np.full_like(framed_as.input, FAR_FROM_THE_SUN_H)  # as for a site whose position is not known
         planes[1], planes[2] = _known(framed_as), is_presence(framed_as)
+        planes[1, self.rows :] = 0
         planes[0] = value.clip(max=1 if is_presence(framed_as) else None) * planes[1]
         maps = np.zeros((len(MAPS), ROWS, COLUMNS // 2), np.float32)
         maps[:LABELS] = [self._enlarged(plane, COLUMNS // 2).clip(0, 1) for plane in picture[1:]]
