@@ -12,6 +12,8 @@ from echowatch.ingest.sar.radiometry import LOOKS
 
 # In the order of the class codes 1 to 5.
 USUAL_SHARES = (0.7, 1.0, 1.0, 0.25, 0.6)
+# A field is bare if a normal deviate is above this. Its ratio of VV to VH is then as high as a flooded marsh's.
+BARE_FIELDS_FROM = 1.2
 
 Plane = NDArray[Any]
 Shape = tuple[int, int]
@@ -57,12 +59,12 @@ def flooded(rng: Generator, landscape: Landscape) -> Landscape:
     if (kind := rng.random()) < 0.5:
         depth = _field(rng, shape, rng.uniform(7, 35)) + rng.uniform(0.15, 0.45) * _field(rng, shape, rng.uniform(2, 6))
         depth += rng.uniform(-0.8, 1.0)
-        wet, loss_db = depth > 0, rng.uniform(0, 2.5) + rng.uniform(1.5, 7) * depth.clip(min=0)
+        wet, loss_db = depth > 0, rng.uniform(0.8, 3) + rng.uniform(1.5, 7) * depth.clip(min=0)
     else:
         fields = _by_parcel(rng, _parcels(rng, shape), 1) + _field(rng, shape, 30) > rng.uniform(0, 1.8)
         wet = fields if kind < 0.7 else flood_outline(rng, shape)
         loss_db = (rng.uniform(5, 16) + 4 * _field(rng, shape, rng.uniform(2, 10))).clip(min=2)
-    wet &= landscape.classes != URBAN
+    wet &= ~np.isin(landscape.classes, (URBAN, WATER))
     # Stems and the water between them reflect VV back as a corner does.
     bounce_db = np.minimum(rng.uniform(1, 9 if kind < 0.5 else 5), 1.5 + loss_db)
     vh = rng.normal(-16.5, 1) + 0.6 * _field(rng, shape, 2) - loss_db
@@ -151,6 +153,9 @@ def _farmland(rng: Generator, parcels: NDArray[np.intp]) -> tuple[Plane, Plane]:
     vh = rng.normal(-18.3, 1.3) + _by_parcel(rng, parcels, variety) + 0.5 * _field(rng, shape, 3)
     # The less a field's crop scatters, the more its soil shows in VV.
     vv = vh + rng.normal(6.5, 0.7) + _by_parcel(rng, parcels, variety * 0.6) - 0.1 * (vh + 19)
+    (season,) = rng.spawn(1)
+    is_bare, rain_db = _by_parcel(season, parcels, 1) > BARE_FIELDS_FROM, max(season.uniform(-16, 4), 0)
+    vv, vh = vv + 1.5 * is_bare + rain_db, vh - 1.5 * is_bare + rain_db / 2
     edges = cv2.morphologyEx(parcels.astype(np.float32), cv2.MORPH_GRADIENT, np.ones((2, 2))) > 0
     trees = edges * (_field(rng, shape, 6) > rng.uniform(-0.5, 2.5)) * np.float32(0.12)
     farms = _scatterers(rng, shape, (_field(rng, shape, 4) > rng.uniform(2, 3.5)) * np.float32(0.06), -1)
