@@ -13,9 +13,11 @@ from scipy.linalg import sqrtm
 
 from echowatch.detectors.insects.heatmap import COLUMNS, ROWS
 from echowatch.engines.bundle import SHIPPED, load_bundle, write_bundle
+from echowatch.engines.cpu import load_cpu_engine
 from echowatch.errors import BadInput, ConfigError
 from echowatch.streams.registry import find_stream
 from echowatch.training.datasets.store import INDEX, TEST, TRAIN, VALIDATION, Sample, load_dataset, write_dataset
+from echowatch.training.evaluation.report import ALL, evaluate
 from echowatch.training.papers.insects.ada import MAX_PROBABILITY, Ada
 from echowatch.training.papers.insects.gan_recipe import StyleGanRecipe
 from echowatch.training.papers.insects.pictures import PictureFormat
@@ -156,6 +158,12 @@ def test_generated_samples_can_be_left_out_of_training_and_never_teach_a_generat
     assert seen(True) and not seen(False)
     with pytest.raises(BadInput, match="none that was generated"):
         StyleGanRecipe(**TINY).batches(None, expanded.split(TRAIN), tmp_path)
+
+
+def test_generated_samples_are_not_scored_even_when_all_splits_are(expanded):
+    few = replace(expanded, samples=[expanded.samples[0], *expanded.samples[-3:]])
+    scored = evaluate([load_cpu_engine(load_bundle(SHIPPED / "insects"))], few, ALL).samples
+    assert [sample.name for sample in scored] == ["night 0"]
 
 
 def test_a_detector_is_no_generator(nights, tmp_path):

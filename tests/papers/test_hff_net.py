@@ -36,6 +36,16 @@ def test_mask_r_cnn_has_the_papers_weights_but_for_a_box_correction_of_each_kind
     assert round((weights(network) + (len(KINDS) - 1) * weights(network.box_heads[0].regress)) / 1e6, 3) == 43.982
 
 
+def test_mask_r_cnn_trains_all_its_weights_and_gives_the_detectors_maps():
+    recipe = MaskRcnnRecipe(backbone="test_resnet", channels=8, zoom=1, proposals=8, instances=4, pretrained=False)
+    network, planes, masks = recipe.network(), torch.rand(1, 5, 192, 224), torch.zeros(1, 1, 192, 224, dtype=bool)
+    masks[..., 48:60, 56:168] = True
+    boxes = torch.tensor([[[0.25, 0.25, 0.75, 0.3125]]])
+    recipe.loss(network, planes, boxes, torch.zeros(1, 1, dtype=int), masks).backward()
+    assert all(weight.grad is not None for weight in network.hff_net.parameters())
+    assert network.eval()(planes)["maps"].shape == (1, len(MAPS), 192, 112)
+
+
 def test_pooling_from_the_stacked_pyramid_is_roi_align_on_the_level_that_suits_each_box():
     levels = [torch.randn(1, 3, 768 // stride, 896 // stride) for stride in (4, 8, 16, 32)]
     boxes = torch.tensor([[30.0, 40, 330, 60], [100, 200, 300, 340], [400, 300, 700, 600], [40, 50, 850, 720]])

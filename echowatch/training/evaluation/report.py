@@ -95,7 +95,8 @@ def card_scores(report: dict[str, Any]) -> dict[str, Any]:
 
 def _held_out(bundles: Sequence[Bundle], dataset: Dataset, split: str, include_seen: bool) -> tuple[list[Sample], int]:
     """Return the samples to score, and how many are from nights, days or areas that a model learned from."""
-    if not (samples := list(dataset.samples) if split == ALL else dataset.split(split)):
+    # Generated samples are never scored, since their labels are only a generator's.
+    if not (samples := [s for s in dataset.samples if split in (ALL, s.split) and not s.parents]):
         raise NothingHeldOut(f"{dataset.folder} has no samples in its {split} split: label more nights, days or areas")
     for bundle in bundles:
         _check_compatible(bundle, dataset, samples[0])
