@@ -68,6 +68,7 @@ def train(
                 _score(bundle, base, dataset)
             else:
                 print(printable(score_generator(bundle, dataset)))
+                print(printable(f"the generator is in {out}; draw from it with `echowatch dataset --generator`"))
 
 
 def _work(out: Path) -> Path:

@@ -46,7 +46,7 @@ class GeneratorRecipe(Recipe):
 
 
 def score_generator(bundle: Bundle, dataset: Dataset) -> str:
-    """Save a new generator's scores in its card, and return a report. Raise an error if it is of no use."""
+    """Save a new generator's scores in its card, and return them as text. Raise an error if it is of no use."""
     recipe, engine = _load(dataset.stream, bundle)
     parents = _parents(bundle, dataset.samples)
     scores = recipe.scores(engine, parents)
@@ -54,7 +54,7 @@ def score_generator(bundle: Bundle, dataset: Dataset) -> str:
     report = ", ".join(f"{name} {value}" for name, value in scores.items())
     if fault := recipe.fault(engine, parents):
         raise BadInput(f"the generator in {bundle.folder} cannot be used: {fault}. Its scores are {report}")
-    return f"{report}\nthe generator is in {bundle.folder}; draw from it with `echowatch dataset --generator`"
+    return report
 
 
 def generated_samples(
