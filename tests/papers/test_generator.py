@@ -188,6 +188,19 @@ def test_train_exports_a_generator_with_its_scores_and_says_that_it_is_too_young
         find_stream("insects").bundle(bundle.folder)
 
 
+@pytest.mark.parametrize("shrink", [1, 2])
+def test_larger_generators_fit_a_tall_radar_that_records_presence(shrink, tmp_path):
+    recipe, sample = StyleGanRecipe(**TINY | {"shrink": shrink}), night(0)
+    sample.input[0], sample.input[1:3] = sample.input[0] / sample.input[0].max(), 1
+    gan = recipe.network()
+    real, frames, presence = map(torch.tensor, recipe.batches(gan, [sample] * 8, tmp_path)(np.random.default_rng(0)))
+    assert recipe.loss(gan, real, frames, presence, ramp=1).isfinite() and presence.all()
+    picture = gan.average(gan.random_inputs(presence))["pictures"][0].numpy()
+    form = PictureFormat.of_shape(*picture.shape[1:])
+    planes = form.arrays(picture, sample, form.grain(sample), np.random.default_rng(0))["input"]
+    assert form == PictureFormat(shrink, ROWS) and planes[2].all() and 0 < planes[0].max() <= 1
+
+
 def test_one_loss_moves_each_network_its_own_way():
     torch.manual_seed(0)
     gan, real = StyleGanRecipe(**TINY).network(), torch.ones(4, 5, 96, 56)
