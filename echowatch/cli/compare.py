@@ -107,7 +107,8 @@ def _print(found: "Comparison", dataset: "Dataset", records: Iterable[Record]) -
     from echowatch.training.evaluation.report import MIN_GROUPS
 
     main, *others = found.metrics
-    plain, costs = (f"{main}_sd", *others), ("seeds", "steps", "weights", "ms_per_input")
+    spread = [f"{main}_sd"] if any(record["seeds"] > 1 for record in found.records) else []
+    plain, costs = (*spread, *others), ("seeds", "steps", "weights", "ms_per_input")
     print_table(
         ("model", f"{main} (95% interval)", "minus the first row", *plain, *costs),
         (
