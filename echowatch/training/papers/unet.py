@@ -19,9 +19,10 @@ def _block(inputs: int, outputs: int) -> nn.Sequential:
     return nn.Sequential(conv_layer(inputs, outputs), conv_layer(outputs, outputs))
 
 
-def _initialise(module: nn.Module) -> None:
-    if isinstance(module, nn.Conv2d | nn.ConvTranspose2d):
-        nn.init.kaiming_normal_(module.weight, nonlinearity="relu")
+def _initialise(parts: Iterable[nn.Module]) -> None:
+    for module in nn.ModuleList(parts).modules():
+        if isinstance(module, nn.Conv2d | nn.ConvTranspose2d):
+            nn.init.kaiming_normal_(module.weight, nonlinearity="relu")
 
 
 class Encoder(nn.Module):
@@ -39,9 +40,9 @@ class Encoder(nn.Module):
 
 
 def plain_encoder(inputs: int, width: int) -> Encoder:
-    """Return the original encoder, with random weights."""
+    """Return the original encoder."""
     widths = [width * 2**level for level in range(LEVELS)]
-    return Encoder((_block(*pair) for pair in pairwise([inputs, *widths])), widths).apply(_initialise)
+    return Encoder((_block(*pair) for pair in pairwise([inputs, *widths])), widths)
 
 
 class UNet(nn.Module):
@@ -51,8 +52,9 @@ class UNet(nn.Module):
         super().__init__()
         self.encoder = encoder or plain_encoder(inputs, width)
         pairs = list(pairwise(self.encoder.widths))
-        self.enlarge = nn.ModuleList(nn.ConvTranspose2d(below, each, 2, 2) for each, below in pairs).apply(_initialise)
-        self.mix = nn.ModuleList(_block(2 * each, each) for each, _ in pairs).apply(_initialise)
+        self.enlarge = nn.ModuleList(nn.ConvTranspose2d(below, each, 2, 2) for each, below in pairs)
+        self.mix = nn.ModuleList(_block(2 * each, each) for each, _ in pairs)
+        _initialise(part for part in self.children() if part is not encoder)
         self.head = nn.Conv2d(width, outputs, 1)
 
     def forward(self, x: Tensor) -> Tensor:
@@ -74,7 +76,8 @@ class UNetPlusPlus(nn.Module):
                 for level, (each, below) in enumerate(pairwise(self.encoder.widths))
                 for step in range(1, LEVELS - level)
             }
-        ).apply(_initialise)
+        )
+        _initialise(part for part in self.children() if part is not encoder)
         self.head = nn.Conv2d(width, outputs, 1)
 
     def forward(self, x: Tensor) -> Tensor:
