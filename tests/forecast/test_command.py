@@ -65,7 +65,7 @@ def test_jicamarca_needs_nothing_and_another_site_is_told_what_it_lacks(forecast
         b"\xef\xbb\xbfOld log\r\nSpread F;Time (UTC)\r\nTRUE;13.01.2019 02:00\r\n;\r\nno;13.01.2019 02:15\r\n",
         b"date\ttime\tspread_f\n\tUTC-5\t0/1\n2019-01-12\t21:00\t1.0\n2019-01-12\t21:15\t0\nTotal\t\t1\n",
         b"site,time,verdict\nA,2019-01-13 02:00,spread-f\nA,2019-01-13 02:15,normal\nA,2019-01-13 02:30,unsure\n",
-        gzip.compress(b"time spread_f\n1547344800 1\n1547345700 0\n"),
+        gzip.compress(b"time spread_f\n1547344800 1\n1547345700 0\n", mtime=0),
     ],
 )
 def test_a_history_is_read_as_people_save_it(tmp_path, content):

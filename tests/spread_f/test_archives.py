@@ -79,7 +79,7 @@ class TestEitherArchive:
         archive.publish("JI91J", days(-2), PNG)
         assert feed.poll(TODAY) == ["JI91J_2021364000304_IO.PNG"]
 
-    @pytest.mark.parametrize("unfinished", [gzip.compress(PNG)[:-9], gzip.compress(PNG[:-20])])
+    @pytest.mark.parametrize("unfinished", [gzip.compress(PNG, mtime=0)[:-9], gzip.compress(PNG[:-20], mtime=0)])
     def test_a_compressed_picture_is_taken_only_when_it_is_whole(self, poller, archive_type, unfinished):
         archive = archive_type()
         archive.publish("JI91J", days(0), gzip.compress(PNG))
