@@ -112,13 +112,14 @@ def train_bundle(plan: TrainingPlan, dataset: Dataset, out: Path, work: Path) ->
     """Train a network on a dataset, and export it as a bundle in `out`."""
     network, result = train_network(plan, dataset, work)
     card = _card(plan, dataset, network, result)
-    exported, probes = plan.recipe.exported(network, _probes(dataset.split(TRAIN), card))
+    exported, probes = plan.recipe.exported(network, _probes(dataset, card))
     return export_bundle(exported, probes, card, out)
 
 
-def _probes(samples: Sequence[Sample], card: Mapping[str, Any]) -> np.ndarray:
+def _probes(dataset: Dataset, card: Mapping[str, Any]) -> np.ndarray:
+    samples, model_input = dataset.split(TRAIN), training_of(dataset.stream).model_input
     chosen = (samples[index] for index in np.linspace(0, len(samples) - 1, PROBES).astype(int))
-    return np.stack([training_of(card["stream"]).model_input(card, sample.arrays) for sample in chosen])
+    return np.stack([model_input(card, sample.arrays) for sample in chosen])
 
 
 def _card(plan: TrainingPlan, dataset: Dataset, network: nn.Module, result: FitResult) -> dict[str, Any]:

@@ -56,7 +56,7 @@ def test_early_stopping_keeps_the_best_weights_and_stays_stopped(tmp_path):
 
 @pytest.mark.parametrize("precision", [torch.bfloat16, torch.float16])
 def test_mixed_precision_learns_and_keeps_full_weights(tmp_path, monkeypatch, precision):
-    monkeypatch.setattr(loop, "choose_device", lambda: (torch.device("cpu"), precision))
+    monkeypatch.setattr(loop, "choose_device", lambda _: (torch.device("cpu"), precision))
     seen = set()
 
     def watched(network, x, ramp):
