@@ -103,6 +103,7 @@ def _try_lock(descriptor: int, mode: int, wait_s: float = 0) -> bool:
     try:
         fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
     except BlockingIOError:
-        time.sleep(wait_s)
+        if wait_s:
+            time.sleep(wait_s)
         return False
     return True
