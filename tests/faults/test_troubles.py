@@ -132,12 +132,19 @@ def test_a_full_disk_and_a_read_only_inbox(small_disk, start_daemon, tmp_path):
 
 
 @long_run
-def test_a_disk_that_is_full_at_the_start_is_waited_for(small_disk, start_daemon, tmp_path):
+@pytest.mark.parametrize("is_restored", [False, True])
+def test_a_disk_that_is_full_at_the_start_is_waited_for(small_disk, start_daemon, tmp_path, is_restored):
+    """A stopped daemon leaves its WAL files, so the catalogue opens. A restored one has none, so it does not."""
     start_daemon(home := small_disk / "home", log=tmp_path / "log").terminate()
+    for path in list(home.glob("catalog.db-*")) * is_restored:
+        path.unlink()
     with pytest.raises(OSError, match="No space"):
         (small_disk / "filler").write_bytes(bytes(50 * 2**20))
     with closing(DaemonProcess(home, log=tmp_path / "log")) as daemon:
-        assert is_shown(daemon.wait_until_ready("waiting"), "catalogue", "full")
+        if is_restored:
+            assert "full" in daemon.wait_until_ready("waiting").health()["catalogue"]
+        else:
+            assert is_shown(daemon.wait_until_ready(), "disk", "full")
         (small_disk / "filler").unlink()
         drop(daemon.wait_until_ready(), night("S"))
         daemon.wait_for_inputs(1)
