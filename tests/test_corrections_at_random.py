@@ -5,6 +5,7 @@ import random
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import cache
+from itertools import product
 
 import numpy as np
 import pytest
@@ -25,6 +26,8 @@ SITES = ("AA111", "BB222")
 ZONES = (None, "America/Lima", "Asia/Tokyo")
 SMALL_BOX = [15.484, 58.485, 15.5, 58.493]
 SEEDS = int(os.environ.get("ECHOWATCH_SEEDS", 4))
+# In this sequence, the only file that gives a position is forgotten, and comes back after its site is renamed.
+POSITION_BROUGHT_BACK = ("insects", 31)
 
 
 @dataclass(frozen=True)
@@ -204,8 +207,7 @@ def comparable(home):
     ], rest
 
 
-@pytest.mark.parametrize("seed", range(SEEDS))
-@pytest.mark.parametrize("stream", MAKERS)
+@pytest.mark.parametrize(("stream", "seed"), sorted({*product(MAKERS, range(SEEDS)), POSITION_BROUGHT_BACK}))
 def test_any_sequence_ends_in_the_catalogue_of_a_clean_run(new_home, stream, seed):
     story = Story(new_home(stream), rng := random.Random(seed))
     steps = [story.add, story.grow, story.overwrite, story.change_settings] * 2

@@ -76,14 +76,15 @@ def check_positions(db: Connection, removed: Iterable[Observation]) -> None:
 def find_position_again(db: Connection, site: str) -> None:
     """Take a site's position from its earliest observation that has one, unless the settings give it."""
     current = db.execute("SELECT longitude, position_time FROM stations WHERE code = ?", (site,)).fetchone()
-    if not current or (current["longitude"] is not None and current["position_time"] is None):
+    if current and current["longitude"] is not None and current["position_time"] is None:
         return
     query = """SELECT start, latitude, longitude FROM observations CROSS JOIN inputs ON inputs.id = input_id
                WHERE observations.stream = ? AND observations.site = ? AND longitude IS NOT NULL
                ORDER BY start LIMIT 1"""
     streams = db.execute("SELECT DISTINCT stream FROM input_totals").fetchall()
     found = [tuple(row) for (stream,) in streams for row in db.execute(query, (stream, site))]
-    if found or current["position_time"] != _INHERITED:
+    if found or (current and current["position_time"] != _INHERITED):
+        db.execute("INSERT OR IGNORE INTO stations (code) VALUES (?)", (site,))  # a renamed site may have no row yet
         query = "UPDATE stations SET position_time = ?, latitude = ?, longitude = ? WHERE code = ?"
         db.execute(query, (*min(found, default=(None, None, None)), site))
         set_clocks(db)
