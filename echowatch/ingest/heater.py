@@ -12,7 +12,7 @@ import pyarrow as pa
 from echowatch.core.times import DAY_S, iso
 from echowatch.errors import BadInput
 from echowatch.ingest.insects.clock import TimeParser, are_spreadsheet_days, infer_day_first
-from echowatch.ingest.insects.table import MAX_TITLE_LINES, SEPARATORS, split_line
+from echowatch.ingest.insects.table import SEPARATORS, possible_headers, split_line
 from echowatch.ingest.reading import Floats
 from echowatch.ingest.text_table import decode_text
 from echowatch.ingest.timestamps import declared_zone, zone_label
@@ -140,12 +140,10 @@ class _Table(NamedTuple):
 
 def _read_table(lines: list[str]) -> _Table:
     """Find the header. A table that has none has two columns."""
-    for number, line in enumerate(lines[:MAX_TITLE_LINES], start=1):
-        for separator in SEPARATORS:
-            names = split_line(line.lstrip("# "), separator)
-            if (columns := _columns(names)) and (separator != " " or len(names) <= len(columns) + 1):
-                rows = {n: row for n, row in _rows(lines, number, separator).items() if row != names}
-                return _Table(lines[: number - 1], names, columns, rows)
+    for number, separator, names in possible_headers(lines):
+        if (columns := _columns(names)) and (separator != " " or len(names) <= len(columns) + 1):
+            rows = {n: row for n, row in _rows(lines, number, separator).items() if row != names}
+            return _Table(lines[: number - 1], names, columns, rows)
     for separator in SEPARATORS:
         if (rows := _rows(lines, 0, separator)) and len(first := [*filter(None, rows[min(rows)])]) == 2:
             quantities = ("time", "state") if first[1].lower() in STATES else ("on", "off")

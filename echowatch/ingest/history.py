@@ -11,7 +11,7 @@ from echowatch.core.history import History
 from echowatch.errors import BadInput
 from echowatch.ingest.compression import unpacked
 from echowatch.ingest.insects.clock import TimeParser, are_spreadsheet_days, infer_day_first
-from echowatch.ingest.insects.table import MAX_TITLE_LINES, SEPARATORS, split_line
+from echowatch.ingest.insects.table import possible_headers, split_line
 from echowatch.ingest.reading import Floats
 from echowatch.ingest.text_table import decode_text, is_number
 from echowatch.ingest.timestamps import declared_zone, usable_times, zone_label
@@ -90,13 +90,12 @@ def _times(cells: dict[str, list[str]], numbers: list[int], label: str, zone: Zo
 
 def _header(lines: list[str]) -> tuple[int, str, list[str]]:
     """Return the header's line number, its separator and its names."""
-    for number, line in enumerate(lines[:MAX_TITLE_LINES], start=1):
-        for separator in SEPARATORS:
-            columns = _columns(names := split_line(line.lstrip("# "), separator))
-            # With spaces between them, the words of a title could pass for names.
-            is_title = separator == " " and len(names) > len(columns)
-            if "spread_f" in columns and columns.keys() & {"time", "date"} and not is_title:
-                return number, separator, names
+    for number, separator, names in possible_headers(lines):
+        columns = _columns(names)
+        # With spaces between them, the words of a title could pass for names.
+        is_title = separator == " " and len(names) > len(columns)
+        if "spread_f" in columns and columns.keys() & {"time", "date"} and not is_title:
+            return number, separator, names
     raise BadInput("it is not UTF-8 CSV with a header that names the columns time and spread_f")
 
 

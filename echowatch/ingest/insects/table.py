@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import BinaryIO
 
@@ -141,26 +141,32 @@ def split_line(line: str, separator: str) -> list[str]:
     return [cell.strip() for cell in next(csv.reader([line[:100_000]], delimiter=separator, skipinitialspace=True))]
 
 
+def possible_headers(lines: Sequence[str]) -> Iterator[tuple[int, str, list[str]]]:
+    """Yield each way to read one of the first lines as a header: its line number, separator and names."""
+    for number, line in enumerate(lines[:MAX_TITLE_LINES], start=1):
+        for separator in SEPARATORS:
+            yield number, separator, split_line(line.lstrip("# "), separator)
+
+
 def detect_layout(file: BinaryIO, site: Site) -> CsvLayout:
     """Work out the layout of a CSV file. Only its two ends are read, so a long file takes no longer."""
     head, settings = file.read(SAMPLE_BYTES), input_of(site)
     file.seek(max(file.seek(0, 2) - SAMPLE_BYTES, len(head)))
     lines = _lines(head)
     tail = _lines(file.read())[1:][-200:]
-    for number, line in enumerate(lines[:MAX_TITLE_LINES], start=1):
-        for separator in SEPARATORS:
-            if len(names := split_line(line.lstrip("# "), separator)) < 2:
-                continue
-            if names[:2] == ["stream", "site"]:
-                raise BadInput(OWN_OUTPUT)
-            names, columns = _with_row_names(names, lines[number : number + 5], separator, settings)
-            if _is_header(names, columns, is_loose=separator == " " and '"' not in line):
-                title, body = lines[: number - 1], lines[number : number + 200] + tail
-                sample = [split_line(row, separator) for row in body]
-                clock = _time_parser(site, title, names, columns, sample)
-                decimal = settings.decimal or _decimal_mark([cell for row in sample for cell in row[:400]], separator)
-                offset, datum = sum(map(len, head.splitlines(keepends=True)[:number])), _datum(title, names, columns)
-                return CsvLayout(names, columns, separator, decimal, clock, settings, number, offset, datum, sample)
+    for number, separator, names in possible_headers(lines):
+        if len(names) < 2:
+            continue
+        if names[:2] == ["stream", "site"]:
+            raise BadInput(OWN_OUTPUT)
+        names, columns = _with_row_names(names, lines[number : number + 5], separator, settings)
+        if _is_header(names, columns, is_loose=separator == " " and '"' not in lines[number - 1]):
+            title, body = lines[: number - 1], lines[number : number + 200] + tail
+            sample = [split_line(row, separator) for row in body]
+            clock = _time_parser(site, title, names, columns, sample)
+            decimal = settings.decimal or _decimal_mark([cell for row in sample for cell in row[:400]], separator)
+            offset, datum = sum(map(len, head.splitlines(keepends=True)[:number])), _datum(title, names, columns)
+            return CsvLayout(names, columns, separator, decimal, clock, settings, number, offset, datum, sample)
     raise BadInput(
         "it is not netCDF, nor UTF-8 CSV with a header that names time and height, x, y and z, or range and elevation: "
         "other names can be given in the site's input.columns"
